@@ -1,0 +1,1 @@
+"""The ways in and out. Each translates, and holds no rules."""

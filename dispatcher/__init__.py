@@ -1,0 +1,1 @@
+"""Turns queued tasks into processes."""
