@@ -1,0 +1,108 @@
+"""What a daemon owes systemd: word of its state, a heartbeat, and logs that suit the journal."""
+
+import logging
+import os
+import socket
+import sys
+from contextlib import suppress
+
+# These describe the daemon's own unit. A worker that kept them would take itself for the service.
+VARIABLES = frozenset(
+    {
+        "CACHE_DIRECTORY",
+        "CONFIGURATION_DIRECTORY",
+        "CREDENTIALS_DIRECTORY",
+        "FDSTORE",
+        "INVOCATION_ID",
+        "JOURNAL_STREAM",
+        "LISTEN_FDNAMES",
+        "LISTEN_FDS",
+        "LISTEN_PID",
+        "LOGS_DIRECTORY",
+        "MAINPID",
+        "MANAGERPID",
+        "MEMORY_PRESSURE_WATCH",
+        "MEMORY_PRESSURE_WRITE",
+        "NOTIFY_SOCKET",
+        "RUNTIME_DIRECTORY",
+        "STATE_DIRECTORY",
+        "SYSTEMD_EXEC_PID",
+        "WATCHDOG_PID",
+        "WATCHDOG_USEC",
+    }
+)
+
+# In characters. systemd drops a notification past 4 KiB, and the journal splits a line at 48 KiB.
+NOTIFY_LINE_LIMIT = 300
+LOG_LINE_LIMIT = 8000
+
+PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+DEBUG_PRIORITY = 7
+
+# At INFO these log every tick or request, and a request's URL can hold a token.
+CHATTY_LIBRARIES = ("alembic", "apscheduler", "httpx")
+
+
+def notify(*lines: str) -> None:
+    """Send assignments such as `READY=1` to systemd, if it is listening."""
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):
+        address = "\0" + address[1:]
+    message = "\n".join(_one_line(line, NOTIFY_LINE_LIMIT) for line in lines)
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.settimeout(1)
+        channel.sendto(message.encode(), address)
+
+
+def watchdog_interval() -> float | None:
+    """Seconds between `WATCHDOG=1` pings, or None when this process is not being watched."""
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    watched = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
+    if watched and microseconds.isdecimal() and int(microseconds):
+        return int(microseconds) / 1e6 / 2
+    return None
+
+
+def configure_logging() -> None:
+    """Send the process's logs to stderr, in the journal's format when that is where it leads."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(LineFormatter(journal=_stderr_is_journal()))
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for library in CHATTY_LIBRARIES:
+        logging.getLogger(library).setLevel(logging.WARNING)
+
+
+class LineFormatter(logging.Formatter):
+    """One line for each record. A traceback follows it indented, so it cannot pass for another."""
+
+    def __init__(self, *, journal: bool) -> None:
+        super().__init__()
+        self._journal = journal
+
+    def format(self, record: logging.LogRecord) -> str:
+        lines = [record.getMessage()]
+        if record.exc_info:
+            lines += [f"  | {line}" for line in self.formatException(record.exc_info).split("\n")]
+        if self._journal:
+            prefix = f"<{PRIORITIES.get(record.levelno, DEBUG_PRIORITY)}>"
+        else:
+            prefix = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} "
+        return "\n".join(prefix + _one_line(line, LOG_LINE_LIMIT) for line in lines)
+
+
+def _stderr_is_journal() -> bool:
+    # The variable alone proves nothing: a desktop's terminals inherit it.
+    stream = os.environ.get("JOURNAL_STREAM")
+    if not stream:
+        return False
+    stderr = os.fstat(sys.stderr.fileno())
+    return stream == f"{stderr.st_dev}:{stderr.st_ino}"
+
+
+def _one_line(text: str, limit: int) -> str:
+    """`text` with line ends and terminal controls spelt out, cut to `limit` characters."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
+    return shown if len(shown) <= limit else shown[: limit - 1] + "…"
