@@ -1,5 +1,12 @@
 """One driver for each agent program: how to start a turn, and how to read what it came to."""
 
+from dispatcher.agents import claude, codex, copilot, gemini, hermes
 from dispatcher.agents.contract import Agent
 
-AGENTS: dict[str, Agent] = {}
+AGENTS: dict[str, Agent] = {
+    "claude": claude,
+    "codex": codex,
+    "copilot": copilot,
+    "gemini": gemini,
+    "hermes": hermes,
+}

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+Outcome = Literal["answered", "failed", "rate_limited", "logged_out", "session_lost"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
@@ -38,7 +40,7 @@ class Launch:
 class Report:
     """What a turn came to."""
 
-    outcome: Literal["answered", "failed", "rate_limited", "logged_out", "session_lost"]
+    outcome: Outcome
     text: str  # the answer, or why there is none
     session: str | None = None
     # Each figure is this turn's, unless `running_totals` names it: then it is the session's.

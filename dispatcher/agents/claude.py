@@ -1,0 +1,82 @@
+"""Claude Code."""
+
+import json
+from pathlib import Path
+
+from dispatcher.agents import common
+from dispatcher.agents.common import SERVER, option
+from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+
+WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+SIGNS: dict[Outcome, str] = {
+    "session_lost": r"No conversation found with session ID",
+    "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
+    "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate",
+}
+
+
+def launch(turn: Turn) -> Launch:
+    common.keep_session(turn.folder, turn.session)
+    headless = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
+    message = {
+        "type": "user",
+        "message": {"role": "user", "content": common.as_text(turn.prompt)},
+        "client_composed": True,  # or `@path` anywhere in the text would attach that file
+    }
+    argv = ["claude", *headless, "--permission-mode=dontAsk", *_options(turn), *turn.args]
+    return Launch(argv, json.dumps(message) + "\n", _environment(turn))
+
+
+def chat(turn: Turn) -> Launch:
+    return Launch(["claude", *_options(turn)], env=_environment(turn))
+
+
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+    stream = common.events(stdout)
+    result = common.last(stream, "result")
+    outcome: Outcome = "answered"
+    text = result.get("result", "")
+    if status != 0 or result.get("is_error", True):
+        text = text or "\n".join(result.get("errors", [])) or common.complaint(status, stderr)
+        outcome = common.diagnose(f"HTTP {result.get('api_error_status')} {text}", SIGNS)
+    start = next((event for event in stream if event.get("subtype") == "init"), {})
+    usage = result.get("usage", {})
+    read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    return Report(
+        outcome=outcome,
+        text=text,
+        session=start.get("session_id") or common.kept_session(folder),
+        input_tokens=sum(usage.get(kind) or 0 for kind in read),
+        output_tokens=usage.get("output_tokens", 0),
+        cost_usd=result.get("total_cost_usd", 0.0),
+        running_totals=frozenset({"cost_usd"} if result.get("total_cost_usd") else ()),
+        denied_tools=sorted({each["tool_name"] for each in result.get("permission_denials", [])}),
+    )
+
+
+def _options(turn: Turn) -> list[str]:
+    # Without alwaysLoad the model would have to search for the bus's tools.
+    servers = {"mcpServers": {SERVER: {**common.tool_server(turn), "alwaysLoad": True}}}
+    options = [
+        *option("mcp-config", common.write(turn.folder / "mcp.json", json.dumps(servers))),
+        *option("allowedTools", f"mcp__{SERVER}", *turn.allowed_tools),
+        *option("disallowedTools", *turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())),
+        *option("model", turn.model),
+        *option("resume", turn.session),
+    ]
+    if turn.persona:
+        persona = common.write(turn.folder / "persona.md", turn.persona)
+        # A snapshot would keep the session's first persona through every later turn.
+        options += [f"--append-system-prompt-file={persona}", "--system-prompt-snapshot=off"]
+    return options
+
+
+def _environment(turn: Turn) -> dict[str, str | None]:
+    # A daemon that was started from inside Claude Code must not make its workers look nested.
+    env: dict[str, str | None] = dict.fromkeys(
+        ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT")
+    )
+    env["MCP_TOOL_TIMEOUT"] = turn.env.get("MCP_TOOL_TIMEOUT", str(common.TOOL_TIMEOUT * 1000))
+    if not turn.memory:
+        env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
+    return env

@@ -1,0 +1,72 @@
+"""Codex."""
+
+from pathlib import Path
+
+import tomlkit
+
+from dispatcher.agents import common
+from dispatcher.agents.common import SERVER, option
+from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+
+SIGNS: dict[Outcome, str] = {
+    "session_lost": r"no rollout found",
+    "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
+    "logged_out": r"401 Unauthorized|sign in again|Missing environment variable",
+}
+
+
+def launch(turn: Turn) -> Launch:
+    common.keep_session(turn.folder, turn.session)
+    resume = ["resume", turn.session] if turn.session else []
+    argv = ["codex", "exec", "--json", "--skip-git-repo-check", *_options(turn), *turn.args]
+    return Launch([*argv, *resume, "-"], common.as_text(turn.prompt))
+
+
+def chat(turn: Turn) -> Launch:
+    resume = ["resume", turn.session] if turn.session else []
+    return Launch(["codex", *resume, *_options(turn)])
+
+
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+    stream = common.events(stdout)
+    items = [event["item"] for event in common.of_type(stream, "item.completed")]
+    usage = common.last(stream, "turn.completed").get("usage", {})
+    outcome: Outcome = "answered"
+    text = common.last(items, "agent_message").get("text", "")
+    if status != 0 or not usage:
+        error = common.last(stream, "turn.failed").get("error", {})
+        text = error.get("message") or common.complaint(status, stderr)
+        outcome = common.diagnose(text, SIGNS)
+    return Report(
+        outcome=outcome,
+        text=text,
+        session=common.last(stream, "thread.started").get("thread_id")
+        or common.kept_session(folder),
+        input_tokens=usage.get("input_tokens", 0),
+        output_tokens=usage.get("output_tokens", 0),
+        running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
+    )
+
+
+def _options(turn: Turn) -> list[str]:
+    server = {
+        **common.tool_server(turn),
+        "enabled": True,
+        "required": True,  # or a slow start would leave the turn without the bus's tools
+        "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": common.START_TIMEOUT,
+        "tool_timeout_sec": common.TOOL_TIMEOUT,
+    }
+    config = {f"mcp_servers.{SERVER}.{key}": value for key, value in server.items()}
+    if turn.read_only or not turn.profile:  # a profile chooses its own sandbox
+        config["sandbox_mode"] = "read-only" if turn.read_only else "workspace-write"
+    if turn.persona:
+        config["developer_instructions"] = turn.persona
+    if not turn.memory:
+        config["features.memories"] = False
+    overrides = (f"{key}={tomlkit.item(value).as_string()}" for key, value in config.items())
+    return [
+        *option("config", *overrides),
+        *option("model", turn.model),
+        *option("profile", turn.profile),
+    ]

@@ -1,0 +1,77 @@
+"""GitHub Copilot CLI."""
+
+import json
+from pathlib import Path
+from uuid import uuid4
+
+from dispatcher.agents import common
+from dispatcher.agents.common import SERVER, Event, option
+from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+
+INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
+SIGNS: dict[Outcome, str] = {
+    "session_lost": r"No session.* matched",
+    "rate_limited": r"^(rate_limit|quota):",
+    "logged_out": r"^authentication:|No authentication information|Authentication failed",
+}
+
+
+def launch(turn: Turn) -> Launch:
+    session = turn.session or str(uuid4())
+    common.keep_session(turn.folder, session)
+    argv = [
+        *("copilot", "--output-format=json", "--no-ask-user", "--no-auto-update"),
+        *option("usage-output-file", turn.folder / "usage.json"),
+        *option("session-id", None if turn.session else session),
+        *_options(turn),
+        *turn.args,
+    ]
+    return Launch(argv, common.as_text(turn.prompt), _environment(turn))
+
+
+def chat(turn: Turn) -> Launch:
+    return Launch(["copilot", *_options(turn)], env=_environment(turn))
+
+
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+    stream = common.events(stdout)
+    outcome: Outcome = "answered"
+    text = common.last(stream, "assistant.message").get("data", {}).get("content", "")
+    if status != 0 or not common.last(stream, "result"):
+        error = common.last(stream, "session.error").get("data", {})
+        text = error.get("message") or common.complaint(status, stderr)
+        outcome = common.diagnose(f"{error.get('errorType')}: {text}", SIGNS)
+    metrics = json.loads(status is not None and common.read(folder / "usage.json") or "{}")
+    usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
+    return Report(
+        outcome=outcome,
+        text=text,
+        session=common.kept_session(folder),
+        input_tokens=sum(each["inputTokens"] for each in usage),
+        output_tokens=sum(each["outputTokens"] for each in usage),
+        running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
+        denied_tools=_denied(stream),
+    )
+
+
+def _denied(stream: list[Event]) -> list[str]:
+    return []
+
+
+def _options(turn: Turn) -> list[str]:
+    server = {**common.tool_server(turn), "tools": ["*"], "timeout": common.TOOL_TIMEOUT * 1000}
+    servers = common.write(turn.folder / "mcp.json", json.dumps({"mcpServers": {SERVER: server}}))
+    return [
+        *option("additional-mcp-config", f"@{servers}"),
+        *option("allow-tool", SERVER, *turn.allowed_tools),
+        *option("deny-tool", *turn.denied_tools, turn.read_only and "write"),
+        *option("model", turn.model),
+        *option("resume", turn.session),
+    ]
+
+
+def _environment(turn: Turn) -> dict[str, str | None]:
+    if not turn.persona:
+        return {}
+    persona = common.write(turn.folder / "persona/AGENTS.md", turn.persona)
+    return {INSTRUCTIONS: ",".join(filter(None, [turn.env.get(INSTRUCTIONS), str(persona.parent)]))}

@@ -1,0 +1,83 @@
+"""A home for one turn of Gemini CLI: the user's own, seen through links, plus the turn's settings.
+
+Gemini has no flag for an MCP server, and it reads an extra settings file only if root owns it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from dispatcher.agents import common
+from dispatcher.agents.common import SERVER
+from dispatcher.agents.contract import Turn
+
+# Gemini replaces `@name` in a prompt with any file of a like name, except after a custom command.
+COMMAND = "crossbus-message"
+PERSONA = "crossbus-persona.md"
+WRITING_TOOLS = ("write_file", "replace")
+STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.S)
+
+
+def make(turn: Turn) -> dict[str, str | None]:
+    """Make the home in the turn's folder, and return the environment that selects it."""
+    user = Path(turn.env.get("GEMINI_CLI_HOME") or turn.env.get("HOME") or Path.home())
+    home = turn.folder / "home"
+    theirs, ours = user / ".gemini", home / ".gemini"
+    (theirs / "tmp").mkdir(parents=True, exist_ok=True)  # sessions must outlive the turn's folder
+
+    common.write(ours / "settings.json", json.dumps(_settings(turn, theirs)))
+    common.write(ours / f"commands/{COMMAND}.toml", 'prompt = "A message follows."\n')
+    if turn.persona:
+        common.write(ours / PERSONA, turn.persona)
+    for name in (".gemini", ".agents", ".env"):
+        _link(user / name, home / name)
+    return {"GEMINI_CLI_HOME": str(home)}
+
+
+def _link(theirs: Path, ours: Path) -> None:
+    if ours.is_symlink() or not theirs.exists():
+        return
+    if ours.is_dir():
+        for entry in theirs.iterdir():
+            _link(entry, ours / entry.name)
+    elif not ours.exists():
+        ours.symlink_to(theirs)
+
+
+def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
+    path = theirs / "settings.json"
+    try:
+        text = STRING_OR_COMMENT.sub(r"\1", common.read(path))
+        settings: dict[str, Any] = json.loads(text.strip() or "{}")
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+
+    server = {**common.tool_server(turn), "timeout": common.TOOL_TIMEOUT * 1000, "trust": True}
+    settings.setdefault("mcpServers", {})[SERVER] = server
+    if allowed_servers := settings.get("mcp", {}).get("allowed"):
+        allowed_servers.append(SERVER)
+    settings.setdefault("tools", {}).setdefault("allowed", []).extend(turn.allowed_tools)
+    if rules := list(_denials(turn)):
+        policy = common.write(turn.folder / "policy.toml", tomlkit.dumps({"rule": rules}))
+        # Naming any policy turns the default folder off.
+        policies = settings.get("policyPaths") or [str(theirs / "policies")]
+        settings["policyPaths"] = [*policies, str(policy)]
+    if turn.persona:
+        context = settings.setdefault("context", {})
+        names = context.get("fileName") or "GEMINI.md"
+        context["fileName"] = [*([names] if isinstance(names, str) else names), PERSONA]
+    if not turn.memory:
+        settings.setdefault("experimental", {})["autoMemory"] = False
+    return settings
+
+
+def _denials(turn: Turn) -> Iterator[dict[str, Any]]:
+    """Policy rules, from names as `tools.allowed` spells them: `run_shell_command(git push)`."""
+    for tool in (*turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())):
+        name, _, prefix = tool.removesuffix(")").partition("(")
+        narrowed = {"commandPrefix": prefix} if prefix and name == "run_shell_command" else {}
+        yield {"toolName": name, **narrowed, "decision": "deny", "priority": 999}
