@@ -1,0 +1,55 @@
+"""What the daemon costs once it has answered some messages and has nothing left to do."""
+
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.benchmarks import on_crossbus
+from tests.benchmarks.harness import HUEY, bodies, peer, run_in
+from tests.benchmarks.results import Result
+
+SECONDS = 20
+TEXTS = bodies(100)
+
+
+def measure():
+    if sys.platform != "linux":
+        print("skipped: it reads /proc", file=sys.stderr)
+        return
+    with ThreadPoolExecutor() as pool:  # Both are asleep, so they can share the wait.
+        mine, theirs = pool.map(run_in, [sys.executable, peer(HUEY)], [ours, huey])
+    yield Result("Idle daemon, CPU", "%", mine[0], "huey's defaults", theirs[0], under=0.5)
+    yield Result("Idle daemon, memory", "MB", mine[1], "huey's defaults", theirs[1], under=100)
+
+
+def ours():
+    home = on_crossbus.make_home(Path.cwd())
+    with on_crossbus.serving(home) as daemon:
+        with on_crossbus.connect(home, "alice") as bus:
+            on_crossbus.answer_rate(bus, "echo", TEXTS, TEXTS)
+        return footprint(daemon.pid)
+
+
+def huey():
+    from tests.benchmarks.on_huey import answer_rate, cat, consuming
+
+    with consuming() as consumer:
+        answer_rate(cat, TEXTS, TEXTS)
+        return footprint(consumer.pid)
+
+
+def footprint(pid):
+    """Percent of one core, and resident megabytes."""
+    time.sleep(1)
+    before, _ = usage(pid)
+    time.sleep(SECONDS)
+    after, megabytes = usage(pid)
+    return 100 * (after - before) / SECONDS, megabytes
+
+
+def usage(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    ticks, pages = sum(map(int, fields[11:15])), int(fields[21])  # utime to cstime, and rss
+    return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE") / 1e6
