@@ -1,0 +1,148 @@
+"""`bus install systemd`: a user unit that runs `bus serve` on one home."""
+
+import os
+import pwd
+import re
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from bus.errors import BusError
+from bus.home import Home, bus_command
+
+LINGERING_USERS = Path("/var/lib/systemd/linger")
+
+UNIT = """\
+# Crossbus as a user service. `bus install systemd` writes this file with your own paths.
+# Make changes with `systemctl --user edit crossbus`, where the next install leaves them be.
+
+[Unit]
+Description=Crossbus, a message bus for AI agents
+
+[Service]
+Environment={home}
+Environment={path}
+EnvironmentFile=-{secrets}
+ExecStart={command} serve
+ExecReload=/bin/sh -c "kill -HUP ${{MAINPID}}"
+SyslogIdentifier=crossbus
+
+Type=notify
+WatchdogSec=60
+Restart=on-failure
+RestartSec=5
+
+# Workers outlive a restart, and the next daemon adopts them. `bus stop` stops them too.
+KillMode=process
+# One worker that runs out of memory must not take the service down with it.
+OOMPolicy=continue
+# A core dump would hold every secret in the environment.
+LimitCORE=0
+
+[Install]
+WantedBy=default.target
+"""
+
+SECRETS = """\
+# Secrets for the service, one NAME=value a line. After a change, restart the service.
+# ANTHROPIC_API_KEY=...
+"""
+
+
+def install(home: Path) -> list[str]:
+    """Write the unit, start nothing, and return what to tell the user."""
+    if sys.platform != "linux":
+        raise BusError("systemd runs only on Linux; have your own supervisor run `bus serve`")
+    home = Home(home).path
+    secrets = home / "secrets.env"
+    # Workers run in many folders, where a relative entry would find whatever lies there.
+    folders = dict.fromkeys(folder for folder in os.get_exec_path() if folder.startswith("/"))
+    text = UNIT.format(
+        home=_pin(home),
+        path=_quoted(f"PATH={':'.join(folders)}"),
+        secrets=_literal(re.sub(r"[\\*?\[{]", r"\\\g<0>", str(secrets))),  # read as a glob
+        command=_command_line(bus_command()),
+    )
+    unit = _unit_for(home)
+    again = unit.exists()
+    try:
+        Home(home).make()
+        with suppress(FileExistsError):
+            secrets.touch(0o600, exist_ok=False)
+            secrets.write_text(SECRETS, encoding="utf-8")
+        unit.parent.mkdir(parents=True, exist_ok=True)
+        unit.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BusError(f"cannot install the service: {error}") from error
+
+    lines = [
+        f"Wrote {unit} for the bus in {home}.",
+        f"The service does not see your shell's variables: put keys and tokens in {secrets}.",
+        "To start it, now and from now on:",
+        "  systemctl --user daemon-reload",
+        "  systemctl --user enable --now crossbus",
+    ]
+    if again:
+        lines += ["If it is running already:", "  systemctl --user restart crossbus"]
+    user = pwd.getpwuid(os.getuid()).pw_name
+    if not (LINGERING_USERS / user).exists():
+        lines += [
+            "Lingering is off, so the service would stop when you log out. To keep it running:",
+            f"  loginctl enable-linger {shlex.quote(user)}",
+        ]
+    return lines
+
+
+def remove(home: Path) -> list[str]:
+    """Delete the unit, keep the home and its secrets, and return what to tell the user."""
+    home = Home(home).path
+    unit = _unit_for(home)
+    if not unit.exists():
+        return [f"Nothing to remove: there is no {unit}."]
+    try:
+        (unit.parent / "default.target.wants" / unit.name).unlink(missing_ok=True)
+        unit.unlink()
+    except OSError as error:
+        raise BusError(f"cannot remove the service: {error}") from error
+    return [
+        f"Removed {unit}. Everything in {home} is kept, secrets.env too.",
+        "If the service is still running:",
+        "  bus stop",
+        "  systemctl --user daemon-reload",
+    ]
+
+
+def _unit_for(home: Path) -> Path:
+    """Where the unit goes, provided that no other home's unit is there."""
+    unit = user_config_path("systemd") / "user" / "crossbus.service"
+    pin = f"Environment={_pin(home)}".encode()
+    if unit.is_file() and pin not in unit.read_bytes().splitlines():
+        raise BusError(
+            f"{unit} was not installed for the bus in {home}, so it is left as it is. "
+            "Set BUS_HOME to the home that it names, or delete it first."
+        )
+    return unit
+
+
+def _pin(home: Path) -> str:
+    return _quoted(f"BUS_HOME={home}")
+
+
+def _command_line(command: list[str]) -> str:
+    # systemd refuses quotes and backslashes in a program's path, and has no way to spell $ there.
+    if re.search(r"""["'\\$]""", command[0]):
+        command = ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+    return " ".join(_quoted(word.replace("$", "$$")) for word in command)
+
+
+def _quoted(word: str) -> str:
+    return '"' + _literal(word).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _literal(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
+        raise BusError(f"a unit cannot hold {text!r}: it has a control character or is not UTF-8")
+    return text.replace("%", "%%")
