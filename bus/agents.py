@@ -9,5 +9,5 @@ SETTINGS: dict[str, frozenset[str]] = {
     "hermes": frozenset({"model", "persona", "profile"}),
 }
 
-# The others report only tokens, so a budget in dollars could never stop them.
+# A budget in dollars cannot be trusted to stop the others. Hermes prices only models that it knows.
 REPORTS_COST: frozenset[str] = frozenset({"claude"})

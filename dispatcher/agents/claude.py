@@ -40,17 +40,20 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         text = text or "\n".join(result.get("errors", [])) or common.complaint(status, stderr)
         outcome = common.diagnose(f"HTTP {result.get('api_error_status')} {text}", SIGNS)
     start = next((event for event in stream if event.get("subtype") == "init"), {})
-    usage = result.get("usage", {})
+    # A background task that ends wakes the model again, and each waking has its own result.
+    results = common.of_type(stream, "result")
+    usages = [each.get("usage", {}) for each in results]
+    denials = [denial for each in results for denial in each.get("permission_denials", [])]
     read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
     return Report(
         outcome=outcome,
         text=text,
         session=start.get("session_id") or common.kept_session(folder),
-        input_tokens=sum(usage.get(kind) or 0 for kind in read),
-        output_tokens=usage.get("output_tokens", 0),
+        input_tokens=sum(usage.get(kind) or 0 for usage in usages for kind in read),
+        output_tokens=sum(usage.get("output_tokens", 0) for usage in usages),
         cost_usd=result.get("total_cost_usd", 0.0),
         running_totals=frozenset({"cost_usd"} if result.get("total_cost_usd") else ()),
-        denied_tools=sorted({each["tool_name"] for each in result.get("permission_denials", [])}),
+        denied_tools=sorted({denial["tool_name"] for denial in denials}),
     )
 
 

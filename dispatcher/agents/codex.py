@@ -1,5 +1,6 @@
 """Codex."""
 
+import re
 from pathlib import Path
 
 import tomlkit
@@ -13,13 +14,18 @@ SIGNS: dict[Outcome, str] = {
     "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
     "logged_out": r"401 Unauthorized|sign in again|Missing environment variable",
 }
+# Only Codex's log tells a refused request to leave the sandbox from a command that failed.
+REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")
 
 
 def launch(turn: Turn) -> Launch:
     common.keep_session(turn.folder, turn.session)
+    prompt = common.as_text(turn.prompt)
+    if turn.session and turn.persona:  # a session keeps the instructions that it began with
+        prompt = f"Your instructions for this turn:\n{turn.persona}\n\n{prompt}"
     resume = ["resume", turn.session] if turn.session else []
     argv = ["codex", "exec", "--json", "--skip-git-repo-check", *_options(turn), *turn.args]
-    return Launch([*argv, *resume, "-"], common.as_text(turn.prompt))
+    return Launch([*argv, *resume, "-"], prompt)
 
 
 def chat(turn: Turn) -> Launch:
@@ -35,7 +41,8 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     text = common.last(items, "agent_message").get("text", "")
     if status != 0 or not usage:
         error = common.last(stream, "turn.failed").get("error", {})
-        text = error.get("message") or common.complaint(status, stderr)
+        fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
+        text = error.get("message") or common.complaint(status, fatal)
         outcome = common.diagnose(text, SIGNS)
     return Report(
         outcome=outcome,
@@ -45,6 +52,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         input_tokens=usage.get("input_tokens", 0),
         output_tokens=usage.get("output_tokens", 0),
         running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
+        denied_tools=sorted({tool or "apply_patch" for tool in REFUSAL.findall(stderr)}),
     )
 
 
@@ -53,6 +61,7 @@ def _options(turn: Turn) -> list[str]:
         **common.tool_server(turn),
         "enabled": True,
         "required": True,  # or a slow start would leave the turn without the bus's tools
+        "omit_tools_from": ["deferred", "code_mode"],  # or newer models must search for them
         "default_tools_approval_mode": "approve",
         "startup_timeout_sec": common.START_TIMEOUT,
         "tool_timeout_sec": common.TOOL_TIMEOUT,
@@ -68,5 +77,14 @@ def _options(turn: Turn) -> list[str]:
     return [
         *option("config", *overrides),
         *option("model", turn.model),
-        *option("profile", turn.profile),
+        *option("profile", _profile(turn)),
     ]
+
+
+def _profile(turn: Turn) -> str | None:
+    """Codex would go on without a profile that is missing, and so without its limits."""
+    home = Path(turn.env.get("CODEX_HOME") or common.user_home(turn) / ".codex")
+    path = home / f"{turn.profile}.config.toml"
+    if turn.profile and not path.is_file():
+        raise ValueError(f"Codex has no profile {turn.profile!r}: {path} does not exist")
+    return turn.profile

@@ -22,6 +22,10 @@ def write(path: Path, text: str) -> Path:
     return path
 
 
+def user_home(turn: Turn) -> Path:
+    return Path(turn.env.get("HOME") or Path.home())
+
+
 def tool_server(turn: Turn) -> dict[str, Any]:
     """How a program starts the bus's tools.
 
@@ -55,6 +59,11 @@ def kept_session(folder: Path) -> str | None:
 def read(path: Path) -> str:
     """A file's text, or none if the program never came to write it."""
     return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+
+
+def read_json(path: Path) -> Event:
+    """The object in a file, or an empty one if its writer was killed first."""
+    return next(iter(events(read(path).replace("\n", " "))), {})
 
 
 def events(output: str) -> list[Event]:

@@ -42,7 +42,7 @@ class Report:
 
     outcome: Outcome
     text: str  # the answer, or why there is none
-    session: str | None = None
+    session: str | None = None  # the one to resume next, unless the outcome is session_lost
     # Each figure is this turn's, unless `running_totals` names it: then it is the session's.
     input_tokens: int = 0
     output_tokens: int = 0
@@ -55,7 +55,10 @@ class Agent(Protocol):
     """Each agent's module has these functions."""
 
     def launch(self, turn: Turn) -> Launch:
-        """The command for a turn. Writes whatever files it needs into the turn's folder."""
+        """The command for a turn. Writes whatever files it needs into the turn's folder.
+
+        Raises ValueError, with the reason, for a turn that the program could never take.
+        """
 
     def report(self, folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
         """Read a turn's results, perhaps in a later daemon than the one that launched it.

@@ -9,6 +9,13 @@ from dispatcher.agents.common import SERVER, Event, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
+PERMISSIONS = {
+    "bash": "shell",
+    "apply_patch": "write",
+    "create": "write",
+    "edit": "write",
+    "web_fetch": "url",
+}
 SIGNS: dict[Outcome, str] = {
     "session_lost": r"No session.* matched",
     "rate_limited": r"^(rate_limit|quota):",
@@ -41,7 +48,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         error = common.last(stream, "session.error").get("data", {})
         text = error.get("message") or common.complaint(status, stderr)
         outcome = common.diagnose(f"{error.get('errorType')}: {text}", SIGNS)
-    metrics = json.loads(status is not None and common.read(folder / "usage.json") or "{}")
+    metrics = common.read_json(folder / "usage.json")
     usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
     return Report(
         outcome=outcome,
@@ -55,7 +62,18 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
 
 
 def _denied(stream: list[Event]) -> list[str]:
-    return []
+    """Named as `allowed_tools` would name them, which is by kind of permission."""
+    ends = (event["data"] for event in common.of_type(stream, "tool.execution_complete"))
+    denied = {end["toolCallId"] for end in ends if end.get("error", {}).get("code") == "denied"}
+    calls = (event["data"] for event in common.of_type(stream, "tool.execution_start"))
+    return sorted({_permission(call) for call in calls if call["toolCallId"] in denied})
+
+
+def _permission(call: Event) -> str:
+    if server := call.get("mcpServerName"):
+        return f"{server}({call['mcpToolName']})"
+    tool: str = call["toolName"]
+    return PERMISSIONS.get(tool, tool)
 
 
 def _options(turn: Turn) -> list[str]:
@@ -73,5 +91,5 @@ def _options(turn: Turn) -> list[str]:
 def _environment(turn: Turn) -> dict[str, str | None]:
     if not turn.persona:
         return {}
-    persona = common.write(turn.folder / "persona/AGENTS.md", turn.persona)
+    persona = common.write(turn.folder / "persona/persona.instructions.md", turn.persona)
     return {INSTRUCTIONS: ",".join(filter(None, [turn.env.get(INSTRUCTIONS), str(persona.parent)]))}

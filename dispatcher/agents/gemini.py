@@ -6,6 +6,9 @@ from dispatcher.agents import common, gemini_home
 from dispatcher.agents.common import Event, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
+MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
+UNASKED = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
+# Its exit status is the HTTP status modulo 256: 173 for 429, 145 for 401. 41 is its own.
 SIGNS: dict[Outcome, str] = {
     "session_lost": r"Error resuming session",
     "rate_limited": r"^173:|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
@@ -14,9 +17,12 @@ SIGNS: dict[Outcome, str] = {
 
 
 def launch(turn: Turn) -> Launch:
+    prompt = f"/{gemini_home.COMMAND} {turn.prompt}"
+    if len(prompt.encode()) > MAX_INPUT_BYTES:
+        raise ValueError("The prompt is too long: Gemini reads at most 8 MiB")
     common.keep_session(turn.folder, turn.session)
     argv = ["gemini", "--output-format=stream-json", "--skip-trust", *_options(turn), *turn.args]
-    return Launch(argv, f"/{gemini_home.COMMAND} {turn.prompt}", gemini_home.make(turn))
+    return Launch(argv, prompt, gemini_home.make(turn))
 
 
 def chat(turn: Turn) -> Launch:
@@ -26,13 +32,16 @@ def chat(turn: Turn) -> Launch:
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
     stream = common.events(stdout)
     result = common.last(stream, "result")
+    stats = result.get("stats", {})
     outcome: Outcome = "answered"
     text = _final_text(stream)
     if status != 0 or result.get("status") != "success":
         error = result.get("error") or common.last(stream, "error")
         text = error.get("message") or common.complaint(status, stderr)
         outcome = common.diagnose(f"{status}: {text}", SIGNS)
-    stats = result.get("stats", {})
+        text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
+    elif not text and not stats.get("models"):  # it calls this a success
+        outcome, text = "failed", UNASKED
     return Report(
         outcome=outcome,
         text=text,
@@ -55,7 +64,10 @@ def _final_text(stream: list[Event]) -> str:
 
 
 def _denied(stream: list[Event]) -> list[str]:
-    return []
+    results = common.of_type(stream, "tool_result")
+    denied = {e["tool_id"] for e in results if e.get("error", {}).get("type") == "policy_violation"}
+    calls = common.of_type(stream, "tool_use")
+    return sorted({call["tool_name"] for call in calls if call["tool_id"] in denied})
 
 
 def _options(turn: Turn) -> list[str]:

@@ -15,17 +15,28 @@ from dispatcher.agents import common
 from dispatcher.agents.common import SERVER
 from dispatcher.agents.contract import Turn
 
+FOLDER = "gemini-home"
 # Gemini replaces `@name` in a prompt with any file of a like name, except after a custom command.
 COMMAND = "crossbus-message"
 PERSONA = "crossbus-persona.md"
 WRITING_TOOLS = ("write_file", "replace")
+# With nobody to ask, Gemini hides these tools, and no one learns that the model needed them.
+# Under this rule the model sees them, and each call is denied.
+SHOW_GUARDED_TOOLS = {
+    "toolName": [*WRITING_TOOLS, "run_shell_command", "web_fetch"],
+    "argsPattern": ".",
+    "modes": ["default"],
+    "interactive": False,
+    "decision": "ask_user",
+    "priority": 0,
+}
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.S)
 
 
 def make(turn: Turn) -> dict[str, str | None]:
     """Make the home in the turn's folder, and return the environment that selects it."""
-    user = Path(turn.env.get("GEMINI_CLI_HOME") or turn.env.get("HOME") or Path.home())
-    home = turn.folder / "home"
+    user = Path(turn.env.get("GEMINI_CLI_HOME") or common.user_home(turn))
+    home = turn.folder / FOLDER
     theirs, ours = user / ".gemini", home / ".gemini"
     (theirs / "tmp").mkdir(parents=True, exist_ok=True)  # sessions must outlive the turn's folder
 
@@ -61,11 +72,10 @@ def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
     if allowed_servers := settings.get("mcp", {}).get("allowed"):
         allowed_servers.append(SERVER)
     settings.setdefault("tools", {}).setdefault("allowed", []).extend(turn.allowed_tools)
-    if rules := list(_denials(turn)):
-        policy = common.write(turn.folder / "policy.toml", tomlkit.dumps({"rule": rules}))
-        # Naming any policy turns the default folder off.
-        policies = settings.get("policyPaths") or [str(theirs / "policies")]
-        settings["policyPaths"] = [*policies, str(policy)]
+    rules = tomlkit.dumps({"rule": [SHOW_GUARDED_TOOLS, *_denials(turn)]})
+    # Naming any policy turns the default folder off.
+    policies = settings.get("policyPaths") or [str(theirs / "policies")]
+    settings["policyPaths"] = [*policies, str(common.write(turn.folder / "policy.toml", rules))]
     if turn.persona:
         context = settings.setdefault("context", {})
         names = context.get("fileName") or "GEMINI.md"

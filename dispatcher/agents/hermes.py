@@ -1,22 +1,20 @@
-"""Hermes Agent."""
+"""Hermes Agent. It has no flag for an MCP server, so the bus's tools come from the plugin."""
 
 import json
-import re
-import sqlite3
-from contextlib import closing
+import time
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
-from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, option
+from dispatcher.agents import common, hermes_state
+from dispatcher.agents.common import option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux allows 128 KiB
+NO_MEMORY = {"memory": {"memory_enabled": False, "user_profile_enabled": False, "provider": ""}}
 SIGNS: dict[Outcome, str] = {
-    "session_lost": r"Session not found",
-    "rate_limited": r"\b(HTTP|code:) 429\b|rate.limit|usage limit",
-    "logged_out": r"\b(HTTP|code:) 401\b|isn't configured yet|API key|hermes (auth|login|model)",
+    "session_lost": r"^Session not found",
+    "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
+    "logged_out": r"\bHTTP 401\b|isn't configured yet|No API key|hermes (auth|login)",
 }
 
 
@@ -24,21 +22,42 @@ def launch(turn: Turn) -> Launch:
     common.keep_session(turn.folder, turn.session)
     # Hermes names a new session only as it exits. This tag finds one that was cut short.
     source = f"crossbus-{uuid4().hex[:12]}"
-    common.write(turn.folder / "hermes.json", json.dumps([str(_root(turn)), source]))
-    config: dict[str, Any] = {"mcp_discovery_timeout": common.START_TIMEOUT}
-    if not turn.memory:
-        config["memory"] = {"memory_enabled": False, "user_profile_enabled": False, "provider": ""}
+    start = {"root": str(_root(turn)), "source": source, "time": time.time()}
+    common.write(turn.folder / "start.json", json.dumps(start))
     argv = [*_command(turn), "--cli", "--quiet", f"--source={source}", *turn.args]
-    return Launch([*argv, f"--query={_query(turn)}"], env=_environment(turn, config))
+    return Launch([*argv, f"--query={_query(turn)}"], env=_environment(turn) | _memory(turn))
 
 
 def chat(turn: Turn) -> Launch:
-    return Launch(_command(turn), env=_environment(turn, {}))
+    return Launch(_command(turn), env=_environment(turn))
 
 
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+    log, named, rest = stderr.rpartition("\nsession_id: ")
+    session = rest.partition("\n")[0] if named else common.kept_session(folder)
+    start = common.read_json(folder / "start.json")
+    state = start and hermes_state.find(
+        Path(start["root"]), session, start["source"], start["time"]
+    )
+    outcome: Outcome = "answered"
+    # Standard output mixes the answer with warnings and diffs, so Hermes's record comes first.
+    text = state.answer if state else stdout.strip()
+    if status != 0 or not text:
+        # After a model call the error is the last thing printed; what precedes may be any text.
+        said = stdout.strip().rpartition("\n")[2] if named else stdout
+        text = common.complaint(status, f"{said}\n{log if named else stderr}")
+        outcome = common.diagnose(text, SIGNS) if status else "failed"
+    if not state:
+        return Report(outcome=outcome, text=text, session=session)
     return Report(
-        outcome="failed", text="", session=(re.findall(r"session_id: (\S+)", stderr) or [None])[-1]
+        outcome=outcome,
+        text=text,
+        session=state.session,
+        input_tokens=state.input_tokens,
+        output_tokens=state.output_tokens,
+        cost_usd=state.cost_usd,
+        running_totals=frozenset({"input_tokens", "output_tokens", "cost_usd"}),
+        denied_tools=state.denied_tools,
     )
 
 
@@ -56,24 +75,23 @@ def _query(turn: Turn) -> str:
     return f"Your message is in the file {path}. Read all of it, then do as it says."
 
 
-def _environment(turn: Turn, config: dict[str, Any]) -> dict[str, str | None]:
+def _environment(turn: Turn) -> dict[str, str | None]:
     # What a daemon inherits from a Hermes that started it would make the worker part of that run.
     inherited = ("HERMES_KANBAN_TASK", "HERMES_KANBAN_GOAL_MODE", "HERMES_SESSION_")
     env: dict[str, str | None] = {name: None for name in turn.env if name.startswith(inherited)}
     if turn.persona:
         env["HERMES_EPHEMERAL_SYSTEM_PROMPT"] = turn.persona
-    # Hermes lays one managed folder over the user's config. An administrator's is never displaced.
-    if not turn.env.get("HERMES_MANAGED_DIR") and not Path("/etc/hermes").is_dir():
-        server = {**common.tool_server(turn), "timeout": common.TOOL_TIMEOUT}
-        config = {**config, "mcp_servers": {SERVER: server}}
-        path = common.write(
-            turn.folder / "hermes/config.yaml", json.dumps(config, ensure_ascii=False)
-        )
-        env["HERMES_MANAGED_DIR"] = str(path.parent)
-    return env
+    return {**env, **turn.identity}
+
+
+def _memory(turn: Turn) -> dict[str, str | None]:
+    """Hermes lays one managed folder over the user's config. An administrator's stays in force."""
+    if turn.memory or turn.env.get("HERMES_MANAGED_DIR") or Path("/etc/hermes").is_dir():
+        return {}
+    config = common.write(turn.folder / "managed/config.yaml", json.dumps(NO_MEMORY))
+    return {"HERMES_MANAGED_DIR": str(config.parent)}
 
 
 def _root(turn: Turn) -> Path:
-    user = Path(turn.env.get("HOME") or Path.home())
-    home = Path(turn.env.get("HERMES_HOME") or user / ".hermes")
+    home = Path(turn.env.get("HERMES_HOME") or common.user_home(turn) / ".hermes")
     return home.parent.parent if home.parent.name == "profiles" else home

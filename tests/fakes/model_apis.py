@@ -1,4 +1,4 @@
-"""The four wire formats that the stand-in model speaks: how to read a request and stream a reply."""
+"""The stand-in model's four wire formats: how to read a request and how to stream a reply."""
 
 import json
 import re
@@ -81,7 +81,7 @@ class Responses:
     def tools(self, body):
         """A tool in a namespace is called NAMESPACE.TOOL."""
         names = []
-        for tool in body.get("tools", []):
+        for tool in (tool for part in (body, *body["input"]) for tool in part.get("tools", [])):
             inner = [f"{tool['name']}.{each['name']}" for each in tool.get("tools", [])]
             names += inner or [tool.get("name", tool["type"])]
         return names
