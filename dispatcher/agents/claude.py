@@ -11,7 +11,7 @@ WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 SIGNS: dict[Outcome, str] = {
     "session_lost": r"No conversation found with session ID",
     "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
-    "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate",
+    "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low",
 }
 
 

@@ -12,7 +12,7 @@ from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 SIGNS: dict[Outcome, str] = {
     "session_lost": r"no rollout found",
     "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
-    "logged_out": r"401 Unauthorized|sign in again|Missing environment variable",
+    "logged_out": r"401 Unauthorized|Not logged in|sign in again|Missing environment variable",
 }
 # Only Codex's log tells a refused request to leave the sandbox from a command that failed.
 REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")

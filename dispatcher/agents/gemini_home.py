@@ -16,6 +16,7 @@ from dispatcher.agents.common import SERVER
 from dispatcher.agents.contract import Turn
 
 FOLDER = "gemini-home"
+TRUSTED = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 # Gemini replaces `@name` in a prompt with any file of a like name, except after a custom command.
 COMMAND = "crossbus-message"
 PERSONA = "crossbus-persona.md"
@@ -29,6 +30,13 @@ SHOW_GUARDED_TOOLS = {
     "interactive": False,
     "decision": "ask_user",
     "priority": 0,
+}
+# With nobody to ask, a model that enters plan mode leaves it with every tool approved.
+NO_PLAN_MODE = {
+    "toolName": "enter_plan_mode",
+    "interactive": False,
+    "decision": "deny",
+    "priority": 999,
 }
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.S)
 
@@ -46,7 +54,10 @@ def make(turn: Turn) -> dict[str, str | None]:
         common.write(ours / PERSONA, turn.persona)
     for name in (".gemini", ".agents", ".env"):
         _link(user / name, home / name)
-    return {"GEMINI_CLI_HOME": str(home)}
+    trusted = turn.env.get(TRUSTED) or str(
+        theirs / "trustedFolders.json"
+    )  # which a chat may add to
+    return {"GEMINI_CLI_HOME": str(home), TRUSTED: trusted}
 
 
 def _link(theirs: Path, ours: Path) -> None:
@@ -72,7 +83,7 @@ def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
     if allowed_servers := settings.get("mcp", {}).get("allowed"):
         allowed_servers.append(SERVER)
     settings.setdefault("tools", {}).setdefault("allowed", []).extend(turn.allowed_tools)
-    rules = tomlkit.dumps({"rule": [SHOW_GUARDED_TOOLS, *_denials(turn)]})
+    rules = tomlkit.dumps({"rule": [SHOW_GUARDED_TOOLS, NO_PLAN_MODE, *_denials(turn)]})
     # Naming any policy turns the default folder off.
     policies = settings.get("policyPaths") or [str(theirs / "policies")]
     settings["policyPaths"] = [*policies, str(common.write(turn.folder / "policy.toml", rules))]

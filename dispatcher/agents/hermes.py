@@ -14,7 +14,7 @@ NO_MEMORY = {"memory": {"memory_enabled": False, "user_profile_enabled": False, 
 SIGNS: dict[Outcome, str] = {
     "session_lost": r"^Session not found",
     "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
-    "logged_out": r"\bHTTP 401\b|isn't configured yet|No API key|hermes (auth|login)",
+    "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate",
 }
 
 
@@ -40,12 +40,9 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         Path(start["root"]), session, start["source"], start["time"]
     )
     outcome: Outcome = "answered"
-    # Standard output mixes the answer with warnings and diffs, so Hermes's record comes first.
-    text = state.answer if state else stdout.strip()
-    if status != 0 or not text:
-        # After a model call the error is the last thing printed; what precedes may be any text.
-        said = stdout.strip().rpartition("\n")[2] if named else stdout
-        text = common.complaint(status, f"{said}\n{log if named else stderr}")
+    text = _from(state.opening if state else "", stdout)
+    if status != 0 or not text or (state and not state.opening):
+        text = common.complaint(status, f"{_error(stdout)}\n{log}" if named else stdout + stderr)
         outcome = common.diagnose(text, SIGNS) if status else "failed"
     if not state:
         return Report(outcome=outcome, text=text, session=session)
@@ -59,6 +56,25 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         running_totals=frozenset({"input_tokens", "output_tokens", "cost_usd"}),
         denied_tools=state.denied_tools,
     )
+
+
+def _from(opening: str, stdout: str) -> str:
+    """The answer, without the warnings, reasoning and diffs that Hermes prints before it.
+
+    Its record shows where the answer starts, but has secrets masked, so is not itself the answer.
+    """
+    output = f"\n{stdout}"
+    start = output.rfind(f"\n{opening}") if opening else 0
+    if start < 0:
+        start = output.find("\n" + opening.partition("\n")[0])
+    return output[max(start, 0) :].strip("\n")
+
+
+def _error(stdout: str) -> str:
+    """The end of the output, since what precedes an error may be any text."""
+    output = f"\n{stdout.strip()}"
+    start = max(output.rfind("\nAPI call failed"), output.rfind("\nHTTP "))
+    return output[start if start >= 0 else output.rfind("\n") :]
 
 
 def _command(turn: Turn) -> list[str]:

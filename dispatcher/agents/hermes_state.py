@@ -18,6 +18,8 @@ MESSAGES = """
 """
 BLOCKED = re.compile(r'(?<!\\)"error": "BLOCKED')
 
+Message = tuple[str, str, str | None, str | None]
+
 
 @dataclass(frozen=True)
 class State:
@@ -25,7 +27,7 @@ class State:
     input_tokens: int
     output_tokens: int
     cost_usd: float
-    answer: str
+    opening: str  # how the answer starts; empty if there is none
     denied_tools: list[str]
 
 
@@ -37,21 +39,21 @@ def find(root: Path, session: str | None, source: str, since: float) -> State | 
             if row := db.execute(SESSION, {"session": session, "source": source}).fetchone():
                 found, read, written, cost = row
                 messages = db.execute(MESSAGES, (found, since)).fetchall()
-                return State(found, read, written, cost, _answer(messages), _denied(messages))
+                return State(found, read, written, cost, _opening(messages), _denied(messages))
     return None
 
 
-def _answer(messages: list[tuple[str, str, str, str]]) -> str:
-    """The last thing that the model said, which is in pieces if it hit its output limit."""
-    answer = unfinished = ""
+def _opening(messages: list[Message]) -> str:
+    """The model's last message or, if its output limit broke that up, the first piece."""
+    opening, unfinished = "", False
     for role, text, _, finish in messages:
         if role == "tool":
-            answer = unfinished = ""
+            opening, unfinished = "", False
         elif role == "assistant":
-            answer = unfinished + text
-            unfinished = answer if finish == "length" else ""
-    return "" if answer == "(empty)" else answer
+            opening = opening if unfinished and opening else text
+            unfinished = finish == "length"
+    return "" if opening == "(empty)" else opening
 
 
-def _denied(messages: list[tuple[str, str, str, str]]) -> list[str]:
+def _denied(messages: list[Message]) -> list[str]:
     return sorted({tool for _, text, tool, _ in messages if tool and BLOCKED.search(text)})

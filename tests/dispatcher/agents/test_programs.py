@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from uuid import uuid4
 
 import pytest
@@ -94,12 +95,19 @@ def test_a_refusal_by_the_model(driver, model, refusal, outcome):
     assert str(refusal.status) in report.text or refusal.message in report.text
 
 
-@only("claude", "copilot", "gemini", "hermes")  # Codex would first retry for a network
 def test_never_logged_in(driver):
     kept = ("PATH", "COPILOT_CACHE_HOME")
     driver.env = {name: value for name, value in driver.env.items() if name in kept}
     driver.env["HOME"] = str(driver.cwd)
     assert driver.run().outcome == "logged_out"
+
+
+@only("hermes")
+def test_hermes_fails_on_an_empty_reply_or_an_error_of_several_lines(driver, model):
+    model.script = ""
+    assert driver.run().outcome == "failed"
+    model.script = replace(RATE_LIMIT, message="Slow down.\nSee the manual.")
+    assert driver.run().outcome == "rate_limited"
 
 
 def test_a_session_that_is_gone(driver, model):
@@ -198,6 +206,7 @@ def test_gemini_keeps_the_users_instructions_and_policies(driver, model):
     driver.run(persona="Be a poet.")
     assert "I like tea." in model.requests[0].text
     assert "glob" not in model.requests[0].tools
+    assert "enter_plan_mode" not in model.requests[0].tools  # leaving it would approve everything
 
 
 @only("hermes")
@@ -205,9 +214,10 @@ def test_hermes_answers_without_its_noise_and_reports_a_denial(driver, model):
     approvals = {"mode": "manual", "timeout": 1}
     agents.hermes(driver.home, model.url, profile="coder", approvals=approvals)
     (driver.cwd / "kept").mkdir()
-    model.script = calls("terminal", {"command": "rm -rf ./kept"}, then=lambda _: "I may not")
+    answer = "I may not.\nIts record masks this: sk-abcdefghijklmnopqrstuvwxyz123456"
+    model.script = calls("terminal", {"command": "rm -rf ./kept"}, then=lambda _: answer)
     report = driver.run(profile="coder")
-    assert (report.text, report.denied_tools) == ("I may not", ["terminal"])
+    assert (report.text, report.denied_tools) == (answer, ["terminal"])
     assert (driver.cwd / "kept").exists()
     assert (driver.home / ".hermes/profiles/coder/state.db").exists()
 
