@@ -1,1 +1,38 @@
+"""Crossbus: a message bus for AI agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bus.api.asynchronous import AsyncBus as AsyncBus
+    from bus.api.asynchronous import AsyncJob as AsyncJob
+    from bus.api.synchronous import Bus as Bus
+    from bus.api.synchronous import Job as Job
+    from bus.errors import BusError as BusError
+    from bus.errors import Unanswered as Unanswered
+    from bus.errors import WaitTimeout as WaitTimeout
+    from bus.outbox import Message as Message
+
 __version__ = "0.1.0"
+
+# Loaded on first use: the command line imports this package on every turn of every agent.
+_MODULES = {
+    "api.synchronous": ("Bus", "Job"),
+    "api.asynchronous": ("AsyncBus", "AsyncJob"),
+    "errors": ("BusError", "Unanswered", "WaitTimeout"),
+    "outbox": ("Message",),
+    "compat": (
+        "crossbot_send",
+        "crossbot_respond",
+        "crossbot_get_history",
+        "run_maintenance",
+        "kanban_status",
+    ),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"bus.{module}"), name)
+    raise AttributeError(f"module 'bus' has no attribute {name!r}")

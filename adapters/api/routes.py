@@ -1,0 +1,149 @@
+"""Routes made from the operations' own signatures. Whoever mounts them sets `request.state.actor`."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, get_args
+
+import anyio
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, create_model
+from pydantic_core import to_json
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bus import __version__, errors, operation
+from bus.caller import Caller
+from bus.operation import SPECS
+from bus.store.engine import Store
+
+PREFIX = "/api/v1"
+LARGEST_BODY = 64 * 2**20
+
+_STATUSES = {
+    errors.NotFound: 404,
+    errors.Forbidden: 403,
+    errors.Brake: 429,
+    errors.Refused: 409,
+    errors.StoreError: 503,
+    errors.BusError: 400,
+}
+
+
+class Problem(BaseModel):
+    error: str  # the name of the exception in `bus.errors`
+    message: str
+
+
+def create_app(store: Store) -> FastAPI:
+    # The documentation pages would load their scripts from other sites.
+    app = FastAPI(
+        title="Crossbus",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=f"{PREFIX}/openapi.json",
+    )
+    app.add_exception_handler(errors.BusError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    app.add_middleware(SizeLimit, store=store)
+    for name, function in operation.everything().items():
+        returns = inspect.signature(function).return_annotation
+        app.add_api_route(
+            f"{PREFIX}/{name}",
+            _endpoint(store, function),
+            methods=["POST"],
+            name=name,
+            operation_id=name,
+            description=inspect.getdoc(function),
+            tags=[function.__module__.removeprefix("bus.")],
+            response_model=get_args(returns)[-1] if SPECS[function].procedure else returns,
+            responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+        )
+    return app
+
+
+def problem(status: int, error: str, message: str) -> Response:
+    text = message.encode(errors="backslashreplace").decode()
+    return Response(
+        to_json(Problem(error=error, message=text)), status, media_type="application/json"
+    )
+
+
+def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Awaitable[Response]]:
+    fields: dict[str, Any] = {
+        name: (
+            parameter.annotation,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
+        for name, parameter in list(inspect.signature(function).parameters.items())[1:]
+    }
+    name = f"{function.__name__.title().replace('_', '')}Arguments"
+    model = create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+    async def endpoint(request: Request, arguments: Any = None) -> Response:
+        caller, given = Caller(store, request.state.actor), dict(arguments or ())
+        if SPECS[function].procedure:
+            result = await _while_connected(request, lambda: caller.ablock(function, **given))
+        else:
+            result = await caller.soon(function, **given)
+        return Response(to_json(result), media_type="application/json")
+
+    optional = not any(field.is_required() for field in model.model_fields.values())
+    endpoint.__annotations__["arguments"] = model | None if optional else model
+    endpoint.__defaults__ = (None,) if optional else None
+    return endpoint
+
+
+async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]]) -> Any:
+    """A wait ends with its waiter."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        group.cancel_scope.cancel()
+
+    result = failure = None
+    async with anyio.create_task_group() as group:
+        group.start_soon(watch)
+        try:
+            result = await work()
+        except errors.BusError as error:
+            failure = error
+        group.cancel_scope.cancel()
+    if failure:
+        raise failure
+    return result
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"][1:])) or "the request"
+        return problem(400, "Invalid", f"{where[:200]}: {first['msg']}.")
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return problem(status, type(error).__name__, str(error))
+
+
+class SizeLimit:
+    """Refuses a body before reading it. JSON can take six bytes for one of a message's."""
+
+    def __init__(self, app: ASGIApp, store: Store) -> None:
+        self._app = app
+        self._store = store
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit = max(LARGEST_BODY, 6 * self._store.settings.limits.max_message_bytes + 2**20)
+        declared = dict(scope.get("headers", ())).get(b"content-length", b"0")
+        if int(declared) > limit:
+            refusal = problem(413, "Invalid", f"A request takes at most {limit:,} bytes.")
+            await refusal(scope, receive, send)
+            return
+        taken = 0
+
+        async def counting() -> Message:
+            nonlocal taken
+            message = await receive()
+            taken += len(message.get("body", b""))
+            return message if taken <= limit else {"type": "http.disconnect"}
+
+        await self._app(scope, counting, send)

@@ -1,0 +1,110 @@
+"""Asking a person, and answering as one."""
+
+import time
+from typing import IO
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, json_option, paint, timeout_option
+from adapters.client import Client
+from bus.errors import Unanswered, WaitTimeout
+from bus.text import one_line, printable
+from bus.times import ago
+
+
+@click.command()
+@click.argument("text")
+@click.option("--choice", "choices", multiple=True, help="An answer to offer. Repeat it for each.")
+@timeout_option
+@json_option
+def question(text: str, choices: tuple[str], timeout: float | None, as_json: bool) -> None:
+    """Ask a person, wait, and print their answer."""
+    bus = common.client()
+    _await(
+        bus,
+        bus.write("question", text=common.text_or_stdin(text), choices=choices),
+        timeout,
+        as_json,
+    )
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option("--title", default="", help="Default: the plan's first line.")
+@timeout_option
+@json_option
+def review(file: IO[bytes], title: str, timeout: float | None, as_json: bool) -> None:
+    """Have a person review a plan, and print what they say.
+
+    The first line is Approve, Request changes or Cancel, and any feedback follows it.
+    """
+    bus, plan = common.client(), common.read_text(file, "The plan").replace("\r\n", "\n")
+    _await(bus, bus.write("review", plan=plan, title=title), timeout, as_json)
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--all", "everything", is_flag=True, help="Those already decided too.")
+@click.option("--wait", is_flag=True, help="Wait for ID to be decided, and print the answer.")
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
+@json_option
+def decisions(id: str | None, everything: bool, wait: bool, limit: int, as_json: bool) -> None:
+    """List what waits for a person, or show one whole."""
+    bus = common.client()
+    if not id:
+        found = bus.read("decisions", all=everything, limit=limit)
+        common.show(found, as_json, lambda: [*map(_describe, found)], "Nothing waits for you.")
+    elif wait:
+        _await(bus, bus.read("decision", id=id), None, as_json)
+    else:
+        one = bus.read("decision", id=id)
+        plan = [f"\n{printable(one['document'])}"] if one["document"] else []
+        common.show(one, as_json, lambda: [_describe(one), *plan])
+
+
+@click.command()
+@click.argument("id")
+@click.argument("answer")
+@click.argument("feedback", default="")
+@json_option
+def decide(id: str, answer: str, feedback: str, as_json: bool) -> None:
+    """Answer a question, review a plan or pass a gate.
+
+    ID is the decision's number, or the task that waits for it.
+    """
+    decided = common.client().write(
+        "decide", id=id, answer=common.text_or_stdin(answer), feedback=feedback
+    )
+    common.show(
+        decided, as_json, lambda: [f"Decision {decided['id']}: {one_line(decided['answer'])}"]
+    )
+
+
+def _await(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
+    id = asked["id"]
+    with common.waiting(bus, asked["task"], "Waiting"):
+        asked = bus.wait(
+            "await_decision", lambda found: found["status"] != "pending", timeout, id=id
+        )
+    if as_json:
+        common.show(asked, True, list)
+    elif asked["answer"]:
+        common.print_whole("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
+    if asked["status"] == "pending":
+        raise WaitTimeout(f"Not yet decided. `bus decisions {id} --wait` picks it up.")
+    if not asked["answer"]:
+        raise Unanswered(f"Decision {id} was withdrawn, as its work has ended.")
+
+
+def _describe(asked: Json) -> str:
+    number, age = paint(str(asked["id"]), "bold"), ago(time.time() - asked["created_at"])
+    lines = [asked["text"], " | ".join(asked["choices"])]
+    if asked["status"] != "pending":
+        lines[1:] = [
+            f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}",
+            asked["feedback"],
+        ]
+    heading = f"{number} {asked['kind']} on {asked['task']} · {asked['asker']} · {age}"
+    body = printable("\n".join(filter(None, lines)))
+    return "\n".join([heading, *(f"    {line}" for line in body.splitlines())])

@@ -1,0 +1,222 @@
+"""The board, in a terminal."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, board_option, json_option, mood, paint
+from bus.errors import NeedsConfirmation, Refused
+from bus.report import table
+from bus.text import one_line
+from bus.times import countdown, span
+
+EVENTS = ("created", "started", "waiting", "idle", "failed", "archived", "deleted")
+AGREEMENT_PATIENCE = 15
+
+
+@click.command()
+@board_option
+@click.option("--all", "everywhere", is_flag=True, help="All projects together.")
+@click.option("--search", default="", help="Only cards with this text.")
+@click.option("--bot", help="Only this bot's cards.")
+@click.option(
+    "--limit", type=click.IntRange(0), help="Cards a column. Default: 20, and in JSON 10000."
+)
+@json_option
+def board(
+    board: str | None, everywhere: bool, limit: int | None, as_json: bool, **filters: Any
+) -> None:
+    """Show the board."""
+    limit = (10_000 if as_json else 20) if limit is None else limit
+    view = common.client().read("board", board="*" if everywhere else board, limit=limit, **filters)
+    common.show(view, as_json, lambda: [*_board_lines(view)])
+
+
+def _board_lines(view: Json) -> Iterator[str]:
+    yield paint(view["name"] or one_line(view["path"] or "All projects", 200), "bold")
+    for column in view["columns"]:
+        count = f"{column['count']:,}{'' if column['count_is_exact'] else '+'}"
+        yield f"\n{paint(column['name'], 'bold')} {paint(count, 'dim')}"
+        for card in column["tasks"]:
+            yield _card_line(card, project=not view["name"])
+            if words := card["trouble"] or card["note"]:
+                yield paint(f"         {one_line(words, 90)}", "warn" if card["trouble"] else "dim")
+            for child in card["children"]:
+                if child["state"] in ("running", "waiting", "queued"):
+                    yield f"       └{_card_line(child, project=False)[1:]}"
+        if (hidden := column["count"] - len(column["tasks"])) > 0:
+            yield paint(f"  and {hidden:,} more (--limit shows them)", "dim")
+
+
+def _card_line(card: Json, *, project: bool) -> str:
+    facts = (
+        card["board"] * project,
+        card["assignee"],
+        card["branch"],
+        f"{card['child_count']} under it" * bool(card["child_count"]),
+        span(max(time.time() - card["moved_at"], 1)),
+    )
+    state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
+    details = paint(" · ".join(filter(None, facts)), "dim")
+    return (
+        f"  {card['id']:<6} {one_line(card['title'], 60)}  {mood(card['state'], state)}  {details}"
+    )
+
+
+@click.group(invoke_without_command=True)
+@board_option
+@json_option
+@click.pass_context
+def columns(ctx: click.Context, board: str | None, as_json: bool) -> None:
+    """List a board's columns, or change them."""
+    if not ctx.invoked_subcommand:
+        _show_columns(common.client().read("columns", board=board), as_json)
+
+
+def _change_columns(operation: str, board: str | None, as_json: bool, **args: Any) -> None:
+    outer = click.get_current_context().parent
+    given = outer.params if outer else {}
+    found = common.client().write(operation, board=board or given.get("board"), **args)
+    _show_columns(found, as_json or bool(given.get("as_json")))
+
+
+def _show_columns(found: Json, as_json: bool) -> None:
+    rows = [[str(column["id"] or ""), column["name"], column["role"] or ""] for column in found]
+    common.show(found, as_json, lambda: table(rows, right=[0]))
+
+
+@columns.command("add")
+@click.argument("name")
+@click.option("--position", type=int, help="1 is the first. Default: just before Done.")
+@board_option
+@json_option
+def add_column(**args: Any) -> None:
+    """Add a column, which automation will leave alone."""
+    _change_columns("add_column", **args)
+
+
+@columns.command("rename")
+@click.argument("column")
+@click.argument("name")
+@board_option
+@json_option
+def rename_column(**args: Any) -> None:
+    """Rename a column. It keeps its role."""
+    _change_columns("rename_column", **args)
+
+
+@columns.command("move")
+@click.argument("column")
+@click.argument("position", type=int)
+@board_option
+@json_option
+def move_column(**args: Any) -> None:
+    """Put a column at a position. 1 is the first."""
+    _change_columns("move_column", **args)
+
+
+@columns.command("delete")
+@click.argument("column")
+@board_option
+@json_option
+def delete_column(**args: Any) -> None:
+    """Delete a column. Its cards go to the first one."""
+    _change_columns("delete_column", **args)
+
+
+@click.command()
+@click.argument("title")
+@click.option("--body", default="", help='What is wanted. "-" reads stdin.')
+@click.option("--column", help="Default: Backlog.")
+@click.option("--bot", help="Have this bot start on it.", shell_complete=common.complete_bots)
+@board_option
+@json_option
+def add(body: str, as_json: bool, **args: Any) -> None:
+    """Put a card on the board, and print its id."""
+    card = common.client().write("add", body=common.text_or_stdin(body), **args)
+    common.show(card, as_json, lambda: [card["id"]])
+
+
+@click.command()
+@click.argument("column")
+@click.argument("id", required=False)
+@click.option("--note", help="Leave a one-line note too.")
+@click.option("--below", metavar="ID", help="Put it under this card. Default: at the top.")
+@click.option(
+    "--yes", "confirm", is_flag=True, help="Archive even though that destroys a worktree."
+)
+@click.option("--board", hidden=True, expose_value=False)  # a card knows its own
+@json_option
+def move(as_json: bool, **args: Any) -> None:
+    """Move a card, by default your own.
+
+    COLUMN is a name, an id or a role: todo, doing, review or done.
+    """
+    bus = common.client()
+    try:
+        card = bus.write("move", **args)
+    except NeedsConfirmation as question:
+        raise Refused(f"{question} To go ahead, add --yes.") from None
+    notice, left = card["notice"], countdown(AGREEMENT_PATIENCE)
+    while card["moving_to"] and left() > 0:
+        cursor = bus.read("events", limit=0)["cursor"]
+        if (card := bus.read("show", id=card["id"]))["moving_to"]:
+            bus.wait("events", lambda feed: feed["events"], 1, after=cursor, limit=1)
+        elif card["trouble"]:
+            raise Refused(f"{card['id']} stays in {card['column']}: {card['trouble']}")
+        else:
+            notice = None
+    if notice:
+        common.say(notice)
+    show_place(card, as_json)
+
+
+def show_place(card: Json, as_json: bool) -> None:
+    common.show(card, as_json, lambda: [f"{card['id']} is in {card['column']}."])
+
+
+@click.command()
+@click.argument("text")
+@click.argument("id", required=False)
+@click.option("--board", hidden=True, expose_value=False)
+@json_option
+def note(text: str, id: str | None, as_json: bool) -> None:
+    """Leave one line on a card, by default your own."""
+    common.show(common.client().write("note", text=text, id=id), as_json, list)
+
+
+@click.command()
+@click.argument("title")
+@click.argument("id", required=False)
+@json_option
+def rename(title: str, id: str | None, as_json: bool) -> None:
+    """Retitle a card, by default your own."""
+    common.show(common.client().write("rename", title=title, id=id), as_json, list)
+
+
+@click.command()
+@click.argument("id")
+def remove(id: str) -> None:
+    """Take a card off the board. `bus move` brings it back."""
+    common.say(f"{common.client().write('remove', id=id)['id']} is off the board.")
+
+
+@click.command()
+@click.argument("event", type=click.Choice(EVENTS, case_sensitive=False), metavar="EVENT")
+@click.argument("id", metavar="THREAD_ID")
+@click.option("--title")
+@click.option("--parent", help="The id of the thread that started it.")
+@click.option("--message", help="Its last message.")
+@click.option("--branch")
+@board_option
+@json_option
+def thread(as_json: bool, **args: Any) -> None:
+    """Report what an outside thread did.
+
+    EVENT is created, started, waiting, idle, failed, archived or deleted.
+    """
+    card = common.client().write("thread", **args)
+    common.show(card, as_json, lambda: [card["id"]])

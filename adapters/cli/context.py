@@ -1,0 +1,27 @@
+"""What an agent wants to know."""
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import board_option, bot_option, json_option
+from bus.report import table
+from bus.text import one_line
+
+
+@click.command()
+@bot_option
+@board_option
+@json_option
+def context(bot: str | None, board: str | None, as_json: bool) -> None:
+    """Print the context block: activity, messages and answers."""
+    block = common.client().read("context", bot=bot, board=board)
+    common.show({"context": block}, as_json, lambda: [block])
+
+
+@click.command()
+@json_option
+def peers(as_json: bool) -> None:
+    """List who can be written to, and what each does."""
+    found = common.client().read("peers")
+    rows = [[peer["name"], peer["kind"], one_line(peer["description"], 200)] for peer in found]
+    common.show(found, as_json, lambda: table(rows), "There are no bots yet.")

@@ -1,0 +1,51 @@
+"""Running the daemon."""
+
+import gc
+
+import click
+
+from adapters.cli import common
+from adapters.client import WRITE_PATIENCE, Client
+from bus.actor import identify
+from bus.home import Home
+from bus.store.locks import is_held
+
+
+@click.command()
+def serve() -> None:
+    """Run the dispatcher, the web board and the adapters.
+
+    Ctrl-C stops the workers and puts their work back in the queue. SIGTERM leaves them running for
+    the next daemon. SIGHUP reloads the settings.
+    """
+    import anyio
+
+    from adapters.services import SERVICES
+    from bus.caller import open_store
+    from dispatcher import systemd
+    from dispatcher.daemon import Daemon, sole_daemon
+
+    async def run() -> None:
+        await Daemon(store, SERVICES).run()
+
+    home = Home()
+    with sole_daemon(home), open_store(home) as store:
+        systemd.configure_logging()
+        gc.freeze()  # what is imported stays, so collections need not walk it
+        anyio.run(run)
+
+
+@click.command()
+def reload() -> None:
+    """Have the daemon read bus.toml again."""
+    Client(identify(), Home()).remote("reload", {}, WRITE_PATIENCE)
+    common.say("Reloaded.")
+
+
+@click.command()
+def stop() -> None:
+    """Stop the daemon and its workers, whose work is requeued."""
+    home = Home()
+    Client(identify(), home).remote("stop", {}, WRITE_PATIENCE)
+    is_held(home.daemon_lock, wait=True)
+    common.say("Stopped.")

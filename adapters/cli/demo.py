@@ -1,0 +1,99 @@
+"""A few bots that delegate to each other, in a home that is thrown away afterwards."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from adapters.cli.common import paint
+from adapters.cli.watching import event_line
+from adapters.client import Client
+from bus import report
+from bus.actor import PERSON
+from bus.errors import BusError
+from bus.home import Home, bus_command
+
+SETTINGS = """
+[web]
+port = 0
+
+[bots.count]
+description = "Counts words"
+command = ["wc", "-w"]
+
+[bots.shout]
+description = "Fails its first attempt, then answers in capitals"
+command = ["sh", "-c", 'test "$BUS_ATTEMPT" -gt 1 || { echo "not warmed up" >&2; exit 1; }; tr a-z A-Z']
+retry_delay = "0.1s"
+
+[bots.editor]
+description = "Asks the other two, and puts their answers together"
+command = ["sh", "-c", '''
+text=$(cat)
+words=$(bus ask count "$text" --subject "Count the words") || exit
+headline=$(bus ask shout "$text" --subject "Make it a headline") || exit
+echo "$headline" "("$words "words)"
+''']
+"""
+TEXT = "agents hand each other work, and nothing gets lost"
+
+
+@click.command()
+@click.option("--serve", is_flag=True, help="Stay up, with the web board.")
+def demo(serve: bool) -> None:
+    """Watch a few bots delegate, in a temporary home."""
+    with TemporaryDirectory(prefix="crossbus-") as folder, _daemon(Home(folder)) as daemon:
+        bus = Client(PERSON, Home(folder))
+        _ask(bus, "count", "Count the words")
+        _ask(bus, "editor", "Write the headline")
+        click.echo(paint("$ bus status", "bold"))
+        click.echo(report.render(bus.read("status"), paint))
+        if serve:
+            click.echo(f"\nIn another terminal: export BUS_HOME={folder}\nCtrl-C ends the demo.")
+            with suppress(KeyboardInterrupt):
+                daemon.wait()
+
+
+def _ask(bus: Client, bot: str, subject: str) -> None:
+    click.echo(paint(f'$ bus ask {bot} "{TEXT}"', "bold"))
+    cursor, began = bus.read("events", limit=0)["cursor"], time.perf_counter()
+    sent = bus.send(to=bot, body=TEXT, subject=subject)
+    message = bus.wait("wait", lambda found: found["status"] != "pending", 60, id=sent["id"])
+    took = time.perf_counter() - began
+    for event in bus.read("events", after=cursor)["events"]:
+        click.echo(f"  {event_line(event)}")
+    if message["status"] != "done":
+        raise BusError(f"{bot} gave no answer: {message['error'] or 'it timed out'}")
+    click.echo(f"{message['response'].strip()}  {paint(f'(in {took * 1000:.0f} ms)', 'dim')}\n")
+
+
+@contextmanager
+def _daemon(home: Home) -> Iterator[subprocess.Popen[bytes]]:
+    home.config.write_text(SETTINGS)
+    # None of the user's own bus may leak in, least of all its database.
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("BUS_", "KANBAN_"))
+    }
+    log = Path(home.path, "daemon.log")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with log.open("wb") as output:
+        daemon = subprocess.Popen(
+            [*bus_command(), "serve"], env=env | {"BUS_HOME": str(home.path)}, stderr=output
+        )
+    try:
+        while "is ready" not in log.read_text():
+            if daemon.poll() is not None:
+                raise BusError(f"The daemon did not start: {log.read_text()}")
+            time.sleep(0.02)
+        yield daemon
+    finally:
+        daemon.send_signal(signal.SIGINT)
+        daemon.wait()

@@ -1,0 +1,109 @@
+"""For a bot that reads its own inbox."""
+
+import time
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Duration, Json, bot_option, json_option, mood, paint
+from bus.errors import WaitTimeout
+from bus.report import table
+from bus.text import one_line, printable
+from bus.times import ago
+
+
+@click.command()
+@bot_option
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
+@json_option
+def inbox(bot: str | None, limit: int, as_json: bool) -> None:
+    """List a bot's pending messages, the oldest first."""
+    messages = common.client(bot).read("inbox", limit=limit)
+    common.show(messages, as_json, lambda: [*map(_letter, messages)], "The inbox is empty.")
+
+
+@click.command()
+@bot_option
+@click.option(
+    "--timeout", type=Duration(), default=0, help="Wait this long for one. Then exit with 3."
+)
+@click.option(
+    "--lease", type=Duration(), help="How long it stays yours. Default: the bot's `lease`."
+)
+@json_option
+def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -> None:
+    """Take a bot's next message, under a lease.
+
+    The first line is the message's id and the token for `bus reply --run`. The body follows.
+    """
+    job = common.client(bot).wait("claim", bool, timeout, lease=lease)
+    if not job:
+        raise WaitTimeout("There is nothing to claim.")
+    if as_json:
+        common.show(job, True, list)
+    else:
+        common.print_whole(f"{job['id']} {job['run']}\n{job['body']}")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text", required=False)
+@bot_option
+@click.option("--run", help="The token from `bus claim`, so that a lapsed claim is refused.")
+@json_option
+def reply(id: str, text: str | None, bot: str | None, run: str | None, as_json: bool) -> None:
+    """Answer a message.
+
+    With no TEXT, or "-", it is read from stdin.
+    """
+    answer = text if text not in (None, "-") else common.text_or_stdin(None).removesuffix("\n")
+    common.show(common.client(bot).write("reply", id=id, text=answer, run=run), as_json, list)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("error")
+@click.option("--final", is_flag=True, help="Fail the message, and not just this attempt.")
+def fail(run: str, error: str, final: bool) -> None:
+    """Give up on a claim, by its token."""
+    common.client().write("fail", run=run, error=error, retry=not final)
+
+
+@click.command()
+@click.option("--bot", help="Only what it sent and received.", shell_complete=common.complete_bots)
+@click.option("--limit", default=20, show_default=True, type=click.IntRange(0))
+@json_option
+def history(bot: str | None, limit: int, as_json: bool) -> None:
+    """List messages, the newest first."""
+    messages = common.client().read("history", bot=bot, limit=limit)
+
+    def lines() -> list[str]:
+        rows = table([_summary(message) for message in messages], right=[0])
+        return [
+            row.replace(f" {message['status']} ", f" {mood(message['status'])} ", 1)
+            for row, message in zip(rows, messages, strict=True)
+        ]
+
+    common.show(messages, as_json, lines, "There are no messages yet.")
+
+
+def _letter(message: Json) -> str:
+    about = f" · {one_line(message['subject'])}" if message["subject"] else ""
+    age = ago(time.time() - message["created_at"])
+    heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{about}"
+    return "\n".join(
+        [heading, *(f"    {line}" for line in printable(message["body"]).splitlines())]
+    )
+
+
+def _summary(message: Json) -> list[str]:
+    outcome = message["response"] or message["error"]
+    return [
+        str(message["id"]),
+        message["task"],
+        ago(time.time() - message["created_at"]),
+        message["status"],
+        f"{message['from_bot']} → {message['to_bot']}",
+        one_line(message["subject"] or message["body"], 30),
+        f"↩ {one_line(outcome, 40)}" if outcome else "",
+    ]

@@ -1,0 +1,103 @@
+"""Setting a bus up, and checking it."""
+
+import json
+import sys
+from importlib import import_module
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import json_option, paint
+from bus.actor import identify
+from bus.errors import BusError, ConfigError, Forbidden
+from bus.home import Home
+from bus.store.locks import is_held
+from bus.text import one_line, printable
+
+# Each module has `install` and `remove`, which give the lines to tell the user.
+TARGETS = {"systemd": "adapters.systemd"}
+
+
+@click.command()
+def init() -> None:
+    """Write a commented bus.toml, with two bots to try."""
+    from bus.settings import editing
+
+    home = Home()
+    if editing.write_example(home):
+        common.say("Wrote the settings. Start `bus serve`, then try `bus ask echo hello`.")
+    else:
+        common.say("The settings are there already, and were left as they are.")
+    click.echo(home.config)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # a chat's id starts with "-"
+@click.argument("key", required=False)
+@click.argument("value", required=False)
+@click.option("--unset", is_flag=True, help="Remove KEY, so that its default holds.")
+@json_option
+def config(key: str | None, value: str | None, unset: bool, as_json: bool) -> None:
+    """Get or set one key, keeping the file's comments.
+
+    For example: bus config bots.count.command "wc -w"
+    """
+    from bus.settings import editing
+
+    home = Home()
+    if not key or (value is None and not unset):
+        home.require()
+        found = editing.get(home, key)
+        plain = isinstance(found, str) and not as_json
+        click.echo(printable(found) if plain else json.dumps(found, indent=2))
+        return
+    if "gates" in key.lower().split(".") and not identify().person:
+        raise Forbidden("Only a person may change a gate.")
+    if value is None:
+        editing.unset(home, key)
+    else:
+        editing.set_from_text(home, key, value)
+    if is_held(home.daemon_lock):
+        common.say("Saved. `bus reload` applies it.")
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the set-up."""
+    from dataclasses import asdict
+
+    from adapters import services
+    from bus import checks
+    from bus.caller import Caller, open_store
+    from bus.hosts import Check
+
+    home = Home()
+    home.require()
+    found = [Check("home", True, str(home.path))]
+    try:
+        with open_store(home) as store:
+            caller = Caller(store, identify())
+            found += caller(checks.doctor)
+            found.append(caller(checks.writable))
+            found += services.diagnose(store)
+    except BusError as error:
+        found.append(
+            Check("settings" if isinstance(error, ConfigError) else "database", False, str(error))
+        )
+    width, healthy = max(len(check.name) for check in found), all(check.ok for check in found)
+    marks = {True: paint("✓", "good"), False: paint("✗", "bad")}
+    lines = [
+        f"{marks[check.ok]} {check.name:<{width}}  {one_line(check.detail, 600)}" for check in found
+    ]
+    common.show({"healthy": healthy, "checks": [*map(asdict, found)]}, as_json, lambda: lines)
+    sys.exit(not healthy)
+
+
+@click.command()
+@click.argument("target", type=click.Choice(list(TARGETS), case_sensitive=False))
+@click.option("--remove", is_flag=True, help="Undo it.")
+def install(target: str, remove: bool) -> None:
+    """Set up systemd, or connect an agent program."""
+    module = import_module(TARGETS[target])
+    for line in (module.remove if remove else module.install)(Home().path):
+        common.say(line)

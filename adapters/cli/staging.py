@@ -1,0 +1,71 @@
+"""Staged work: a person's gates, and what its agents report."""
+
+from typing import Any
+
+import click
+
+from adapters.cli import common
+from adapters.cli.board import show_place
+from adapters.cli.common import json_option
+
+
+@click.command()
+@click.argument("id")
+@click.option("--feedback", default="", help="Instructions for the stage that starts.")
+@click.option("--back", metavar="FEEDBACK", help="Send the card back instead, saying why.")
+@json_option
+def advance(id: str, feedback: str, back: str | None, as_json: bool) -> None:
+    """Pass the gate that a card waits at."""
+    card = common.client().write("advance", id=id, feedback=back or feedback, back=back is not None)
+    show_place(card, as_json)
+
+
+@click.command()
+@click.argument("id")
+@json_option
+def reopen(id: str, as_json: bool) -> None:
+    """Bring a finished card back to Approved."""
+    show_place(common.client().write("reopen", id=id), as_json)
+
+
+@click.command()
+@click.argument("id")
+@click.argument("guidance", default="")
+@json_option
+def split(id: str, guidance: str, as_json: bool) -> None:
+    """Have the refine bot split a large card."""
+    show_place(common.client().write("split", id=id, guidance=guidance), as_json)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--request", help='The new text. "-" reads stdin.')
+@click.option("--refined", help="Likewise.")
+@click.option("--scope", help="Likewise. It has to be approved again.")
+@json_option
+def edit(id: str, as_json: bool, **given: Any) -> None:
+    """Change a card's request, refinement or scope."""
+    texts = {name: common.text_or_stdin(text) for name, text in given.items() if text is not None}
+    if not texts:
+        raise click.UsageError("Give --request, --refined or --scope.")
+    show_place(common.client().write("edit", id=id, **texts), as_json)
+
+
+@click.command()
+@click.argument("title")
+@click.option("--body", default="", help='What is wanted. "-" reads stdin.')
+@json_option
+def propose(title: str, body: str, as_json: bool) -> None:
+    """From a develop or validate run: propose further work."""
+    card = common.client().write("propose", title=title, body=common.text_or_stdin(body))
+    common.show(card, as_json, lambda: [card["id"]])
+
+
+@click.command()
+@click.argument("result", type=click.Choice(["pass", "fail"], case_sensitive=False))
+@click.argument("findings", default="")
+@json_option
+def verdict(result: str, findings: str, as_json: bool) -> None:
+    """From a validate run: say whether the work is right."""
+    card = common.client().write("verdict", result=result, findings=common.text_or_stdin(findings))
+    common.show(card, as_json, list)

@@ -1,0 +1,53 @@
+"""Cancel, retry, pause and resume."""
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import json_option
+
+
+@click.command()
+@click.argument("id")
+@json_option
+def cancel(id: str, as_json: bool) -> None:
+    """Cancel a message or a task, and what it caused."""
+    cancelled = common.client().write("cancel", id=id)
+    common.show(
+        cancelled, as_json, lambda: [f"Cancelled message {one['id']}." for one in cancelled]
+    )
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option(
+    "--bot", help="Retry all of this bot's failures.", shell_complete=common.complete_bots
+)
+@click.option("--force", is_flag=True, help="Give up on a stuck run, though it may still be alive.")
+@json_option
+def retry(id: str | None, bot: str | None, force: bool, as_json: bool) -> None:
+    """Send a failed message again, and print the new id."""
+    if bool(id) == bool(bot):
+        raise click.UsageError("Give either an ID or --bot.")
+    if id:
+        message = common.client().write("retry", id=id, force=force)
+        common.show(message, as_json, lambda: [str(message["id"])])
+    else:
+        sent = common.client().write("retry_failures", bot=bot)
+        common.show(
+            sent, as_json, lambda: [str(one["id"]) for one in sent], f"{bot} has no failures."
+        )
+
+
+@click.command()
+@click.argument("bot", shell_complete=common.complete_bots)
+def pause(bot: str) -> None:
+    """Start no more of a bot's work."""
+    name = common.client().write("pause", bot=bot)
+    common.say(f"{name} is paused. What is running goes on, and its messages queue up.")
+
+
+@click.command()
+@click.argument("bot", shell_complete=common.complete_bots)
+def resume(bot: str) -> None:
+    """End a bot's pause or cooldown."""
+    common.say(f"{common.client().write('resume', bot=bot)} is taking work again.")

@@ -1,0 +1,119 @@
+"""Dead letters, backups, cleaning and tokens."""
+
+import time
+from pathlib import Path
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, json_option
+from bus.report import table
+from bus.text import counted, one_line
+from bus.times import ago
+
+
+@click.command()
+@click.argument("id", type=int, required=False)
+@click.option("--replay", is_flag=True, help="Try dead letter ID again, or all of them.")
+@click.option("--drop", is_flag=True, help="Give up on dead letter ID, or on all of them.")
+@click.option("--all", "everything", is_flag=True, help="List those that arrived too.")
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
+@json_option
+def deliveries(
+    id: int | None, replay: bool, drop: bool, everything: bool, limit: int, as_json: bool
+) -> None:
+    """List dead letters and what is owed, or replay them."""
+    if replay == drop and (replay or id):
+        raise click.UsageError("Give either --replay or --drop.")
+    if replay or drop:
+        found = common.client().write("replay", id=id, drop=drop)
+    else:
+        found = common.client().read("deliveries", all=everything, limit=limit)
+    common.show(
+        found, as_json, lambda: table([*map(_delivery, found)], right=[0]), "Nothing is owed."
+    )
+    if not as_json and any(one["status"] == "dead" for one in found):
+        common.say(
+            "`bus deliveries --replay` tries the dead ones again, and `--drop` gives them up."
+        )
+
+
+def _delivery(one: Json) -> list[str]:
+    return [
+        str(one["id"]),
+        one["status"],
+        f"{one['channel']} {one_line(one['lane'], 40)}",
+        f"{one['kind']} {one['task'] or ''}",
+        ago(time.time() - one["created_at"]),
+        counted(one["attempts"], "attempt") + ", possibly doubled" * one["maybe_doubled"],
+        one_line(one["error"] or "", 200),
+    ]
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Copy the database to FILE, while the bus works on."""
+    from bus import maintenance
+
+    bus = common.client()
+    bus.home.require()
+    maintenance.backup(bus.store(), file)
+    common.say(f"Backed up to {file}.")
+
+
+@click.command()
+@json_option
+def clean(as_json: bool) -> None:
+    """Run maintenance now."""
+    bus = common.client()
+    bus.home.require()
+    done = bus.local("clean", {})  # it can outlast a call to the daemon
+    text = (
+        f"Deleted {counted(done['deleted'], 'finished request')} and {counted(done['logs'], 'log')}. "
+        f"Abandoned {counted(done['abandoned'], 'message')}."
+    )
+    common.show(done, as_json, lambda: [text])
+
+
+@click.group()
+def token() -> None:
+    """Issue, list and revoke tokens for bots on other hosts."""
+
+
+@token.command()
+@click.argument("bot", shell_complete=common.complete_bots)
+@json_option
+def issue(bot: str, as_json: bool) -> None:
+    """Print a new token for a bot. It is shown only this once."""
+    issued = common.client().write("issue_token", bot=bot)
+    common.show(issued, as_json, lambda: [issued["token"]])
+
+
+@token.command("list")
+@json_option
+def list_tokens(as_json: bool) -> None:
+    """List the tokens in force."""
+    found = common.client().read("tokens")
+    rows = [[str(one["id"]), one["bot"], ago(time.time() - one["created_at"])] for one in found]
+    common.show(found, as_json, lambda: table(rows, right=[0]), "There are no tokens.")
+
+
+@token.command()
+@click.argument("id")
+def revoke(id: str) -> None:
+    """Revoke a token by its number, or all of a bot's by its name."""
+    common.say(f"Revoked {counted(len(common.client().write('revoke_token', id=id)), 'token')}.")
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script for shell completion.
+
+    For example, in ~/.bashrc: eval "$(bus completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "bus", "_BUS_COMPLETE", f"{shell}_source")

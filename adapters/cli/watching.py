@@ -1,0 +1,213 @@
+"""Seeing what goes on."""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, json_option, mood, paint
+from adapters.client import Client
+from bus import report
+from bus.text import one_line, printable
+from bus.times import ago, span
+
+FOLLOW_EVERY = 0.2  # seconds; a worker writes straight to a file, which pokes nobody
+
+
+@click.command()
+@click.argument("bot", required=False, shell_complete=common.complete_bots)
+@click.option("--watch", is_flag=True, help="Keep it live.")
+@json_option
+def status(bot: str | None, watch: bool, as_json: bool) -> None:
+    """Show health, bots, queues and what is stuck.
+
+    With BOT, it says why that bot is not answering. Exits with 1 when something needs attention.
+    """
+    bus = common.client()
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _watch(bus, bot, as_json)
+        return
+    found = bus.read("status", bot=bot)
+    common.show(found, as_json, lambda: [_page(found)])
+    sys.exit(not found["healthy"])
+
+
+def _page(found: Json) -> str:
+    return report.render(found, paint, shutil.get_terminal_size((100, 24)).columns)
+
+
+def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    def reports() -> Iterator[Json]:
+        while True:
+            cursor = bus.read("events", limit=0)["cursor"]
+            yield bus.read("status", bot=bot)
+            time.sleep(0.2)  # a burst of events is one redraw
+            bus.wait("events", lambda feed: feed["events"], 1, after=cursor, limit=1)
+
+    if as_json or not sys.stdout.isatty():
+        for found in reports():
+            click.echo(json.dumps(found) if as_json else f"{_page(found)}\n")
+    with Live(auto_refresh=False, screen=True, redirect_stdout=False) as live:
+        for found in reports():
+            live.update(Text.from_ansi(_page(found)), refresh=True)
+
+
+@click.command()
+@click.option(
+    "-n", "--lines", default=10, show_default=True, help="Start with this many past events."
+)
+@click.option("--follow/--no-follow", default=True, help="Go on printing new ones.")
+@json_option
+def tail(lines: int, follow: bool, as_json: bool) -> None:
+    """Print events as they happen."""
+    bus = common.client()
+    feed = bus.read("events", limit=lines)
+    with suppress(KeyboardInterrupt):
+        while True:
+            for event in feed["events"]:
+                click.echo(json.dumps(event) if as_json else event_line(event))
+            if not follow:
+                return
+            feed = bus.wait(
+                "events", lambda feed: feed["events"], None, after=feed["cursor"], limit=1000
+            )
+
+
+def event_line(event: Json) -> str:
+    clock = (
+        time.strftime("%H:%M:%S", time.localtime(event["at"]))
+        + f".{event['at'] % 1 * 1000:03.0f}"[:4]
+    )
+    towards = "→ " if event["kind"] in ("created", "sent", "moved") else "· "
+    parts = [
+        paint(clock, "dim"),
+        f"{event['task'] or '':<5}",
+        mood(event["kind"], f"{event['kind']:<9}"),
+        f"{event['actor']:<9}",
+        event["title"] and paint(one_line(event["title"], 50), "dim"),
+        event["detail"] and f"{towards}{event['detail']}",
+    ]
+    return " ".join(filter(None, parts)).rstrip()
+
+
+@click.command()
+@click.argument("id", required=False)
+@json_option
+def show(id: str | None, as_json: bool) -> None:
+    """Show one task whole."""
+    task = common.client().read("show", id=id)
+    common.show(task, as_json, lambda: [*_task_lines(task)])
+
+
+def _task_lines(task: Json) -> Iterator[str]:
+    yield paint(f"{task['id']}  {task['title']}", "bold")
+    place = f"{task['board']} / {task['column']}" + " (off the board)" * task["removed"]
+    yield " · ".join(filter(None, (mood(task["state"]), place, task["assignee"], task["branch"])))
+    remedy = f"  → {task['remedy']}" if task["remedy"] else ""
+    facts = {
+        "Why": task["reason"] and task["reason"] + remedy,
+        "Note": task["note"],
+        "Trouble": task["trouble"],
+        "Thread": task["thread"],
+        "Worktree": task["worktree"],
+        "Parent": task["parent"],
+        "Children": ", ".join(f"{child['id']} ({child['state']})" for child in task["children"]),
+    }
+    yield from (
+        f"{paint(f'{name:<9}', 'dim')}{printable(text)}" for name, text in facts.items() if text
+    )
+    for section in ("request", "refined", "scope", *["last_message"] * bool(task["thread"])):
+        if task[section]:
+            yield from _block(section.replace("_", " ").capitalize(), task[section])
+    for message in task["messages"]:
+        route = f"{message['from_bot']} → {message['to_bot']}, {ago(time.time() - message['created_at'])}"
+        yield from _block(f"Message {message['id']}: {route}", message["body"])
+        if message["status"] != "pending":
+            answered = message["status"] == "done"
+            heading = (
+                f"{message['to_bot']} answered" if answered else message["status"].capitalize()
+            )
+            yield from _block(heading, message["response"] if answered else message["error"])
+    for asked in task["decisions"]:
+        if asked["status"] != "cancelled":
+            said = (
+                f"{asked['decided_by']}: {asked['answer']}"
+                if asked["answer"]
+                else "Not yet decided"
+            )
+            text = "\n".join(filter(None, (asked["text"], said, asked["feedback"])))
+            yield from _block(f"Decision {asked['id']}", text)
+    if task["runs"]:
+        yield from _block("Runs", "\n".join(report.table([*map(_run_row, task["runs"])])))
+
+
+def _block(heading: str, text: str) -> list[str]:
+    return ["", paint(heading, "bold"), *(f"  {line}" for line in printable(text).splitlines())]
+
+
+def _run_row(run: Json) -> list[str]:
+    tokens = run["input_tokens"] + run["output_tokens"]
+    return [
+        str(run["id"]),
+        " ".join(filter(None, (run["bot"], run["stage"]))),
+        f"attempt {run['attempt']}",
+        " ".join(filter(None, (run["outcome"] or "running", run["verdict"]))),
+        span((run["ended_at"] or time.time()) - run["started_at"]),
+        f"{tokens:,} tokens" * bool(tokens) + f" ${run['cost_usd']:.2f}" * bool(run["cost_usd"]),
+        one_line(run["receipt"] or run["error"] or "", 70),
+    ]
+
+
+@click.command()
+@click.argument("id")
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until the task has ended.")
+@click.option("--run", type=int, help="An earlier run, by its number in `bus show`.")
+@json_option
+def logs(id: str, follow: bool, run: int | None, as_json: bool) -> None:
+    """Print what a task's worker wrote to stdout and stderr."""
+    bus = common.client()
+    with suppress(KeyboardInterrupt):
+        for number in _runs(bus, id) if follow and not run else [run]:
+            pieces = _pieces(bus, id, number, follow)
+            if as_json:
+                read = list(pieces)
+                whole = {
+                    name: "".join(log[name]["text"] for log in read)
+                    for name in ("stdout", "stderr")
+                }
+                common.show({"run": read[0]["run"], **whole}, True, list)
+            for log in pieces:
+                common.print_whole(log["stdout"]["text"] + log["stderr"]["text"], end="")
+
+
+def _runs(bus: Client, id: str) -> Iterator[int]:
+    """The task's last run, and then each new one for as long as it has work pending."""
+    last = None
+    while True:
+        task = bus.read("show", id=id)
+        spawned = [run["id"] for run in task["runs"] if run["host"]]
+        yield from spawned[-1:] if last is None else [run for run in spawned if run > last]
+        last = max(spawned, default=0)
+        if all(message["status"] != "pending" for message in task["messages"]):
+            return
+        time.sleep(FOLLOW_EVERY)
+
+
+def _pieces(bus: Client, id: str, run: int | None, follow: bool) -> Iterator[Json]:
+    stdout_at = stderr_at = 0
+    while True:
+        yield (log := bus.read("logs", id=id, run=run, stdout_at=stdout_at, stderr_at=stderr_at))
+        run, stdout_at, stderr_at = log["run"], log["stdout"]["next"], log["stderr"]["next"]
+        if not log["stdout"]["text"] and not log["stderr"]["text"]:
+            if not (follow and log["live"]):
+                return
+            time.sleep(FOLLOW_EVERY)

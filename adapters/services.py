@@ -1,0 +1,31 @@
+"""What `bus serve` runs beside the dispatcher. Each is imported only if it is turned on.
+
+A service's module has `run(daemon)`, and may have `diagnose(store)` for `bus doctor`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from bus.hosts import Check
+from bus.settings import Settings
+from bus.store.engine import Store
+from dispatcher.daemon import Daemon, Service
+
+# For each: its module, and the settings that turn it on.
+_TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
+    "socket": ("adapters.api.local", lambda _: True),
+    "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
+}
+
+
+async def _run(module: str, daemon: Daemon) -> None:
+    await import_module(module).run(daemon)
+
+
+SERVICES = [Service(name, partial(_run, module), on) for name, (module, on) in _TABLE.items()]
+
+
+def diagnose(store: Store) -> list[Check]:
+    modules = [import_module(module) for module, on in _TABLE.values() if on(store.settings)]
+    return [check for one in modules if hasattr(one, "diagnose") for check in one.diagnose(store)]

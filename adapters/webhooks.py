@@ -1,0 +1,72 @@
+"""Posting each answer, signed, to the webhook of the bot that asked."""
+
+import hmac
+import os
+import secrets
+import time
+
+import httpx
+from pydantic_core import to_json
+
+from bus import lookup, outbox
+from bus.deliveries import Delivery
+from bus.operation import reading
+from bus.outbox import Message
+from bus.settings.bots import Webhook
+from bus.store.transaction import Tx
+from dispatcher.courier import Courier, Missed
+from dispatcher.daemon import Daemon
+
+TIMEOUT = 15
+_WORTH_RETRYING = (408, 425, 429)
+
+
+def signature(secret: str, timestamp: str, body: bytes) -> str:
+    return (
+        "sha256=" + hmac.new(secret.encode(), f"{timestamp}.".encode() + body, "sha256").hexdigest()
+    )
+
+
+async def run(daemon: Daemon) -> None:
+    own_secret = daemon.store.home.keep("webhook.secret", secrets.token_hex(32))
+
+    async def send(delivery: Delivery) -> None:
+        message = await daemon.caller.soon(_message, delivery)
+        if not (webhook := daemon.store.settings.bot(message.from_bot).webhook):
+            raise Missed(f"{message.from_bot} no longer has a webhook.", final=True)
+        secret = os.environ.get(webhook.secret_env) if webhook.secret_env else own_secret
+        if not secret:
+            raise Missed(f"{webhook.secret_env} is not set in the daemon's environment.")
+        await _post(client, webhook, secret, delivery.id, to_json(message))
+
+    async with httpx.AsyncClient(timeout=TIMEOUT) as client:
+        await daemon.started("webhooks")
+        await Courier(daemon.store, "webhook", send).run()
+
+
+@reading
+def _message(tx: Tx, delivery: Delivery) -> Message:
+    return outbox.view(lookup.message(tx, delivery.message or 0))
+
+
+async def _post(
+    client: httpx.AsyncClient, webhook: Webhook, secret: str, id: int, body: bytes
+) -> None:
+    timestamp = str(int(time.time()))
+    headers = {
+        "Content-Type": "application/json",
+        "X-Crossbus-Delivery": str(id),
+        "X-Crossbus-Timestamp": timestamp,
+        "X-Crossbus-Signature": signature(secret, timestamp, body),
+    }
+    host = httpx.URL(webhook.url).host  # the rest of the address may be a secret
+    try:
+        async with client.stream("POST", webhook.url, content=body, headers=headers) as response:
+            status = response.status_code
+    except httpx.HTTPError as error:
+        unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+        raise Missed(f"{host}: {type(error).__name__}", maybe_arrived=not unsent) from None
+    if status >= 300:
+        raise Missed(
+            f"{host} answered {status}", final=status < 500 and status not in _WORTH_RETRYING
+        )

@@ -1,0 +1,114 @@
+"""The bus under anyio. Each method does what its namesake in `Bus` does."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from inspect import isawaitable
+from typing import Any, Self, Unpack
+
+from anyio import CancelScope, to_thread
+
+from bus import leases, messages, steering, waiting
+from bus.api import common
+from bus.api.batches import Batches
+from bus.api.common import BaseJob, Connection, Options, handling
+from bus.caller import Alarm
+from bus.lookup import Ref
+from bus.outbox import Message
+from bus.states import Topic
+
+
+class AsyncJob(BaseJob):
+    __slots__ = ()
+
+    async def reply(self, text: str) -> Message:
+        try:
+            return await self._caller.soon(messages.reply, self.id, text, self._claim.run)
+        finally:
+            self._settle()
+
+    async def fail(self, error: str, *, retry: bool = True) -> None:
+        try:
+            await self._caller.soon(leases.fail, self._claim.run, error, retry)
+        finally:
+            self._settle()
+
+    async def renew(self, lease: float | None = None) -> None:
+        await self._caller.soon(leases.renew, self._claim.run, lease)
+
+
+class AsyncBus(Connection):
+    @classmethod
+    def open(cls, name: str | None = None, home: str | os.PathLike[str] | None = None) -> Self:
+        """Use it with `async with`."""
+        return cls(*common.connect(name, home))
+
+    async def aclose(self) -> None:
+        with CancelScope(shield=True):
+            await to_thread.run_sync(self._store.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def send(self, to: str, body: str, **options: Unpack[Options]) -> Message:
+        draft = common.draft({"to": to, "body": body, **options})
+        return await self._caller.soon(messages.post, draft)
+
+    async def send_many(self, drafts: Iterable[Mapping[str, Any]]) -> list[Message]:
+        return await self._caller.soon(messages.send_many, [*map(common.draft, drafts)])
+
+    async def ask(
+        self, to: str, body: str, *, timeout: float | None = None, **options: Unpack[Options]
+    ) -> str:
+        draft = common.draft({"to": to, "body": body, **options})
+        sent = await self._caller.soon(messages.post, draft, awaited=True)
+        return common.answer(await self.wait(sent.id, timeout))
+
+    async def wait(self, id: Ref, timeout: float | None = None) -> Message:
+        return common.ended(await self._caller.ablock(waiting.wait, id, timeout))
+
+    async def inbox(self, limit: int = 100) -> list[Message]:
+        return await self._caller.soon(messages.inbox, limit=limit)
+
+    async def history(self, bot: str | None = None, limit: int = 20) -> list[Message]:
+        return await self._caller.soon(messages.history, bot, limit)
+
+    async def reply(self, id: Ref, text: str) -> Message:
+        return await self._caller.soon(messages.reply, id, text)
+
+    async def cancel(self, id: Ref) -> list[Message]:
+        return await self._caller.soon(steering.cancel, id)
+
+    async def claim(self, timeout: float | None = 0, lease: float | None = None) -> AsyncJob | None:
+        handling.set(claim := await self._plain.ablock(leases.claim, timeout, lease))
+        return AsyncJob(self._plain, claim) if claim else None
+
+    async def work(self, handler: Callable[[AsyncJob], Awaitable[str | None] | str | None]) -> None:
+        """Runs until it is cancelled."""
+        batches = Batches(self._plain).__enter__()
+        try:
+            with Alarm(self._store, Topic.WORK) as alarm:
+                while True:
+                    if claim := batches.next():
+                        await self._handle(handler, batches, claim)
+                    elif idle_for := await to_thread.run_sync(batches.fetch):
+                        await alarm.asleep(idle_for)
+        finally:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(batches.__exit__)
+
+    async def _handle(
+        self, handler: Callable[[AsyncJob], Any], batches: Batches, claim: leases.Claim
+    ) -> None:
+        job, answer, error = AsyncJob(self._plain, claim), None, None
+        outer = handling.set(claim)
+        try:
+            answer = handler(job)
+            answer = await answer if isawaitable(answer) else answer
+        except Exception as raised:
+            error = raised
+        finally:
+            handling.reset(outer)
+        batches.finish(claim, answer, error, job.settled)

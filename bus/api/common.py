@@ -1,0 +1,118 @@
+"""What the synchronous and asynchronous interfaces share."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from datetime import datetime, timedelta
+from typing import Any, TypedDict
+
+from pydantic import TypeAdapter, ValidationError
+
+from bus.actor import Actor, identify
+from bus.caller import Caller, open_store
+from bus.errors import Invalid, Unanswered, WaitTimeout
+from bus.home import Home
+from bus.leases import Claim
+from bus.lookup import Ref
+from bus.outbox import Draft, Message
+from bus.states import Status
+from bus.store.engine import Store
+from bus.times import moment
+
+# The job that this thread or task is handling, which is then the cause of what it sends.
+handling: ContextVar[Claim | None] = ContextVar("handling", default=None)
+
+
+class Options(TypedDict, total=False):
+    subject: str
+    key: str | None
+    task: Ref | None
+    board: str | None
+    priority: int
+    at: float | str | datetime | timedelta | None
+    after: Sequence[Ref] | Ref
+
+
+class Connection:
+    """An open store, and a name to act under."""
+
+    def __init__(self, store: Store, actor: Actor) -> None:
+        self.name = actor.name
+        self._store = store
+        self._plain = Caller(store, actor)
+
+    @property
+    def _caller(self) -> Caller:
+        job = handling.get()
+        if job and job.to_bot == self.name:
+            return Caller(self._store, self._plain.actor._replace(run=job.run))
+        return self._plain
+
+
+def connect(name: str | None, home: str | os.PathLike[str] | None) -> tuple[Store, Actor]:
+    return open_store(Home(home), follow=True), identify(name)
+
+
+_DRAFT = TypeAdapter(Draft)
+
+
+def draft(fields: Mapping[str, Any]) -> Draft:
+    if isinstance(at := fields.get("at"), datetime | timedelta):
+        fields = {**fields, "at": moment(at, time.time())}
+    if isinstance(after := fields.get("after"), int | str):
+        fields = {**fields, "after": [after]}
+    try:
+        return _DRAFT.validate_python(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Invalid(f"{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}.") from None
+
+
+def ended(message: Message) -> Message:
+    if message.status is Status.PENDING:
+        raise WaitTimeout(f"Message {message.id} has no answer yet. The work goes on.", message.id)
+    return message
+
+
+def answer(message: Message) -> str:
+    if message.response is None:
+        raise Unanswered(
+            f"Message {message.id} to {message.to_bot}: {message.status}. {message.error}"
+        )
+    return message.response
+
+
+class BaseJob:
+    """A message that this bot has claimed."""
+
+    __slots__ = (
+        "_caller",
+        "_claim",
+        "attempt",
+        "body",
+        "from_bot",
+        "id",
+        "settled",
+        "subject",
+        "task",
+    )
+
+    def __init__(self, caller: Caller, claim: Claim) -> None:
+        self.id = claim.id
+        self.task = claim.task
+        self.from_bot = claim.from_bot
+        self.subject = claim.subject
+        self.body = claim.body
+        self.attempt = claim.attempt
+        self.settled = False
+        self._caller = caller
+        self._claim = claim
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} from {self.from_bot}, attempt {self.attempt}>"
+
+    def _settle(self) -> None:
+        self.settled = True
+        if handling.get() is self._claim:
+            handling.set(None)

@@ -1,0 +1,178 @@
+"""What people and agents do to a card."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from bus import boards, events, faces, lookup, moves, outbox, tasks, thread_actions, workflow
+from bus.errors import Forbidden, Invalid, Refused
+from bus.faces import TaskView
+from bus.lookup import Ref
+from bus.models import BOARD, TASK
+from bus.operation import Who, operation
+from bus.states import Kind, Role, State
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+LONGEST_NOTE = 300
+STEP = 1e-4  # between the positions of cards that were put next to each other
+
+SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+_ABOVE = (TASK.c.position < arg("at")) | (
+    (TASK.c.position == arg("at")) & (TASK.c.id >= arg("card"))
+)
+_MAKE_ROOM = (
+    TASK.update().where(SHOWN_IN_COLUMN, _ABOVE).values(position=TASK.c.position - 2 * STEP)
+)
+_TOP = select(TASK.c.position).where(SHOWN_IN_COLUMN).order_by(TASK.c.position).limit(1)
+_BELOW = _TOP.where(~_ABOVE)
+
+
+@operation()
+def show(tx: Tx, id: Ref | None = None) -> TaskView:
+    """One task whole."""
+    return faces.whole(tx, lookup.task(tx, id).id)
+
+
+@operation(writes=True, who=Who.LOCAL)
+def add(
+    tx: Tx,
+    title: str,
+    body: str = "",
+    board: str | None = None,
+    column: int | str | None = None,
+    bot: str | None = None,
+) -> TaskView:
+    """Put a card on a board. With `bot`, that bot starts on it."""
+    if not title.strip():
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, body, "body")
+    own = None if board else lookup.own_task(tx)
+    row = tx.get(BOARD, own.board_id) if own else boards.ensure(tx, board)
+    place = None if column is None else boards.layout(tx, row.id).find(column)
+    staged = row.workflow == "staged"
+    if (
+        tx.actor.is_agent
+        and place
+        and (place.role == Role.DONE or (staged and place.role != Role.TODO))
+    ):
+        raise Forbidden(f"Only a person may put a card in {place.name}.")
+    if bot and staged:
+        raise Invalid("On a staged board, each stage's own bot does the work.")
+    id = workflow.add_card(tx, row, title, body, column=place, auto=not tx.actor.is_agent)
+    if bot:
+        outbox.post(
+            tx, outbox.Draft(bot, body if body.strip() else title, task=lookup.task_ref(id))
+        )
+    return faces.whole(tx, id)
+
+
+@operation(writes=True)
+def move(
+    tx: Tx,
+    column: int | str,
+    id: Ref | None = None,
+    note: str | None = None,
+    below: Ref | None = None,
+    confirm: bool = False,
+) -> TaskView:
+    """Move a card to the top of a column, or to just under the card `below`."""
+    task = lookup.task(tx, id)
+    target, notice = _allowed(tx, task, boards.layout(tx, task.board_id).find(column))
+    if note is not None:
+        task = _annotate(tx, task, note)
+    anchor = None if below is None else lookup.task(tx, below).id
+    if thread_actions.must_agree(tx, task, target, anchor, confirm=confirm):
+        notice = f"It moves to {target.name} once {task.source} has agreed."
+    else:
+        place(tx, task, target, anchor)
+    view = faces.whole(tx, task.id)
+    view.notice = notice
+    return view
+
+
+@operation(writes=True)
+def note(tx: Tx, text: str, id: Ref | None = None) -> TaskView:
+    """Leave one line on a card. An empty one clears it."""
+    return faces.whole(tx, _annotate(tx, lookup.task(tx, id), text).id)
+
+
+@operation(writes=True)
+def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
+    """Retitle a card, and the thread that it mirrors where that can be done."""
+    task = lookup.task(tx, id)
+    if not (title := one_line(title, tasks.LONGEST_TITLE)):
+        raise Invalid("A card needs a title.")
+    if not thread_actions.request(tx, task, "rename", title=title):
+        tx.update(TASK, task.id, title=title)
+        events.emit(tx, "changed", task, "title")
+    return faces.whole(tx, task.id)
+
+
+@operation(writes=True, who=Who.PERSON)
+def remove(tx: Tx, id: Ref) -> TaskView:
+    """Take a card off the board. Its thread is left alone, and only a move brings it back."""
+    task = lookup.task(tx, id)
+    if task.staged:
+        task = workflow.halt(tx, task, "Its card was removed")
+    tx.update(TASK, task.id, removed=True)
+    events.emit(tx, "removed", task)
+    return faces.whole(tx, task.id)
+
+
+def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
+    """Put a card where someone has asked for it, and may."""
+    moved = column.id != task.column_id
+    auto = moved and task.staged and not workflow.crosses_manual_gate(tx, task, column)
+    if moved and task.staged:
+        task = workflow.halt(tx, task, f"Its card was moved to {column.name}")
+    changes: dict[str, Any] = {"removed": False, "trouble": None}
+    if moved or task.removed:
+        changes |= moves.to(tx, column)
+    if column.role != Role.DONE:  # which stays in order of finishing
+        changes["position"] = _position(tx, column, tx.get(TASK, below))
+    if moved and column.role == Role.DONE:
+        changes["rest"] = State.DONE
+    elif moved and (task.staged or (task.rest == State.DONE and task.kind != Kind.REQUEST)):
+        changes["rest"] = State.IDLE
+    was_removed, task = task.removed, tasks.settle(tx, task, **changes)
+    events.emit(tx, "moved" if moved else "changed", task, column.name)
+    if task.staged and (moved or was_removed):
+        workflow.rest(tx, task, auto=auto)
+
+
+def _allowed(tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
+    """Where the card really goes when this caller asks for `column`, and why if that differs."""
+    layout = boards.layout(tx, task.board_id)
+    if not tx.actor.is_agent or column.id == task.column_id:
+        return column, None
+    if task.staged:
+        raise Forbidden("A staged card moves by its gates, which are a person's to pass.")
+    if boards.role_of(tx, task) == Role.DONE and not task.finished_itself:
+        raise Forbidden("A person marked this card done, and only a person may take it out.")
+    if column.role != Role.DONE:
+        return column, None
+    if not (review := layout.by_role.get(Role.REVIEW)):
+        raise Refused("Only a person marks work done, and this board has no review column.")
+    return review, f"Only a person marks work done, so it is in {review.name}."
+
+
+def _position(tx: Tx, column: Row, anchor: Row) -> float:
+    """Positions are times, negated, so that they also order the columns of several boards."""
+    if not anchor:
+        top = tx.value(_TOP, column=column.id)
+        return float(min(-tx.now, (top or 0) - STEP))
+    where = {"column": column.id, "at": anchor.position, "card": anchor.id}
+    following = tx.value(_BELOW, **where)
+    if following is None or following - anchor.position > 2 * STEP:
+        return float(anchor.position + STEP)
+    tx.run(_MAKE_ROOM, **where)
+    return float(anchor.position - STEP)
+
+
+def _annotate(tx: Tx, task: Row, text: str) -> Row:
+    line = one_line(text, LONGEST_NOTE) or None
+    tx.update(TASK, task.id, note=line)
+    events.emit(tx, "noted" if line else "changed", task, line or "")
+    return task._replace(note=line)

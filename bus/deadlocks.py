@@ -1,0 +1,90 @@
+"""Finding waits that could never end, through slots, other waits and `after`."""
+
+from sqlalchemy import select
+
+from bus import lookup, tasks
+from bus.errors import Brake
+from bus.models import OUTBOX, WAIT
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_AWAITED = select(*WAIT.c["run_id", "message_id"]).where(
+    WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
+)
+_PENDING = lookup.PENDING_MESSAGES.with_only_columns(*OUTBOX.c["id", "dependent"])
+LARGEST_SEARCH = 10_000
+
+
+def check(tx: Tx, message: Row) -> None:
+    """Refuse, if as things now stand the message can never be answered."""
+    if steps := _Graph(tx).deadlock(message.id):
+        run = lookup.own_run(tx)
+        raise Brake(
+            f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
+            "Send without waiting, or raise the bot's concurrency.",
+            key=f"cycle {run.message_id if run else message.task_id}",
+            task_id=run.task_id if run else message.task_id,
+        )
+
+
+class _Graph:
+    """A message is blocked by others: all of those that it needs, and any one that holds a slot."""
+
+    def __init__(self, tx: Tx) -> None:
+        self.tx = tx
+        self.live = {run.message_id: run for run in tx.all(lookup.LIVE_RUNS)}
+        self.waits = tx.all(_AWAITED, now=tx.now)
+        self.needs: dict[int, dict[int, str]] = {}
+        self.slots: dict[int, tuple[int, dict[int, str]]] = {}
+
+    def deadlock(self, start: int) -> list[str]:
+        """The steps round the cycle, or nothing."""
+        frontier = [start]
+        while frontier and len(self.needs) < LARGEST_SEARCH:
+            if (id := frontier.pop()) not in self.needs:
+                self._explore(id)
+                frontier += self.needs[id] | self.slots[id][1]
+        # Take all to be blocked, then clear each that has nothing blocked in its way.
+        blocked = set(self.needs)
+        order = sorted(blocked)
+        while True:
+            before = len(blocked)
+            for id in order:
+                if id in blocked and not self._obstacles(id, blocked):
+                    blocked.remove(id)
+            if len(blocked) == before:
+                break
+        steps: dict[int, str] = {}
+        while start in blocked and start not in steps:
+            following, step = next(iter(self._obstacles(start, blocked).items()))
+            steps[start], start = step, following
+        return list(steps.values())
+
+    def _obstacles(self, id: int, blocked: set[int]) -> dict[int, str]:
+        slots, holders = self.slots[id]
+        held = {other: step for other, step in holders.items() if other in blocked}
+        needed = {other: step for other, step in self.needs[id].items() if other in blocked}
+        return needed | held if len(held) >= slots else needed
+
+    def _explore(self, id: int) -> None:
+        tx = self.tx
+        needs = self.needs[id] = {}
+        self.slots[id] = 1, {}
+        message = tx.get(OUTBOX, id)
+        if not message or message.finished_at:
+            return
+        bot = message.to_bot
+        if run := self.live.get(id):
+            for wait in self.waits:
+                if wait.run_id == run.id and (awaited := tx.get(OUTBOX, wait.message_id)):
+                    needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
+            return
+        for earlier in tx.all(_PENDING, task_id=message.task_id):
+            if earlier.id < id:
+                needs[earlier.id] = f"message {id} follows message {earlier.id}"
+        for task in tasks.unfinished_dependencies(tx, id) if message.dependent else ():
+            for other in tx.all(_PENDING, task_id=task.id):
+                needs[other.id] = f"message {id} comes after {lookup.task_ref(task.id)}"
+        step = f"message {id} needs a free slot of {bot}"
+        holders = {other: step for other, run in self.live.items() if run.bot == bot}
+        self.slots[id] = tx.settings.bot(bot).concurrency, holders

@@ -1,0 +1,184 @@
+"""A task as people see it: the face of its card, and the whole of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import func, select
+
+from bus import boards, decisions, lookup, outbox, reasons, thread_actions
+from bus.decisions import Decision
+from bus.models import BRIEF, OUTBOX, RUN, TASK
+from bus.outbox import Message
+from bus.states import Hold, Kind, Outcome, Role, Stage, State
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+CHILDREN_SHOWN = 20
+
+
+@dataclass(slots=True, kw_only=True)
+class Card:
+    id: str
+    board: str
+    title: str
+    column: str
+    column_id: int
+    role: Role | None
+    state: State
+    waits_for: Hold | None
+    note: str | None
+    assignee: str | None
+    kind: Kind
+    parent: str | None
+    branch: str | None
+    last_message: str | None
+    staged: bool
+    stage: Stage | None
+    gate: Decision | None  # the one that it waits at
+    thread: str | None
+    source: str | None  # the program that the thread lives in
+    handle: str | None  # the name that messages to the thread go to
+    url: str | None
+    moving_to: str | None  # a column, once the thread's host has agreed
+    trouble: str | None
+    removed: bool
+    created_at: float
+    moved_at: float
+    children: list["Card"] = field(default_factory=list)  # up to 20, the active ones first
+    child_count: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: int
+    message: int
+    bot: str
+    attempt: int
+    stage: Stage | None
+    host: str | None
+    started_at: float
+    ended_at: float | None
+    outcome: Outcome | None  # none while it is live
+    error: str | None
+    verdict: str | None
+    receipt: str | None
+    session: str | None
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+
+
+@dataclass(slots=True, kw_only=True)
+class TaskView(Card):
+    request: str
+    refined: str
+    scope: str
+    worktree: str | None
+    messages: list[Message]
+    runs: list[Run]
+    decisions: list[Decision]
+    reason: str | None  # why it is not moving
+    remedy: str | None
+    notice: str | None = None  # how the operation differed from what was asked
+
+
+_LAST_WORDS = lookup.NEWEST_MESSAGE.with_only_columns(
+    func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
+)
+_IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed
+_AT_REST = (TASK.c.state != State.RUNNING) & (TASK.c.state != State.WAITING)
+_CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_AT_REST, TASK.c.id.desc()))
+_CHILD_COUNT = select(func.count()).where(_IS_CHILD)
+RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
+
+
+def card(tx: Tx, task: Row) -> Card:
+    return Card(**_face(tx, task))
+
+
+def whole(tx: Tx, task_id: int) -> TaskView:
+    task, brief = tx.get(TASK, task_id), tx.get(BRIEF, task_id)
+    reason = reasons.of_task(tx, task)
+    messages = tx.all(lookup.MESSAGES, task_id=task_id)
+    readable = {row.id: row for row in messages if lookup.may_read(tx, row)}
+    asked = tx.all(decisions.OF_TASK, task_id=task_id)
+    return TaskView(
+        **_face(tx, task),
+        request=brief.request if brief else "",
+        refined=brief.refined if brief else "",
+        scope=brief.scope if brief else "",
+        worktree=task.worktree,
+        messages=[*map(outbox.view, readable.values())],
+        runs=[_run(row) for row in tx.all(RUNS, task_id=task_id) if row.message_id in readable],
+        decisions=[
+            decisions.view(row)
+            for row in asked
+            if not tx.actor.confined or row.asker == tx.actor.name
+        ],
+        reason=reason and reason.text,
+        remedy=reason and reason.remedy,
+    )
+
+
+def _face(tx: Tx, task: Row) -> dict[str, Any]:
+    layout = boards.layout(tx, task.board_id)
+    column = layout.by_id[task.column_id]
+    confined = tx.actor.confined  # the children and the last words may be other bots'
+    words = task.last_message or (None if confined else tx.value(_LAST_WORDS, task_id=task.id))
+    children = []
+    if not task.root_id and not confined:
+        children = tx.all(_CHILDREN, root_id=task.id, limit=CHILDREN_SHOWN)
+    crowded = len(children) == CHILDREN_SHOWN
+    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.staged else ()
+    return {
+        "id": lookup.task_ref(task.id),
+        "board": layout.name,
+        "title": task.title,
+        "column": column.name,
+        "column_id": column.id,
+        "role": column.role and Role(column.role),
+        "state": State(task.state),
+        "waits_for": task.hold and Hold(task.hold),
+        "note": task.note,
+        "assignee": task.assignee,
+        "kind": Kind(task.kind),
+        "parent": task.parent_id and lookup.task_ref(task.parent_id),
+        "branch": task.branch,
+        "last_message": words and one_line(words, 200),
+        "staged": bool(task.staged),
+        "stage": task.stage and Stage(task.stage),
+        "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
+        "thread": task.thread,
+        "source": task.source,
+        "handle": task.handle,
+        "url": task.url,
+        "moving_to": thread_actions.destination(tx, task),
+        "trouble": task.trouble,
+        "removed": bool(task.removed),
+        "created_at": task.created_at,
+        "moved_at": task.moved_at,
+        "children": [card(tx, child) for child in children],
+        "child_count": tx.value(_CHILD_COUNT, root_id=task.id) if crowded else len(children),
+    }
+
+
+def _run(row: Row) -> Run:
+    return Run(
+        id=row.id,
+        message=row.message_id,
+        bot=row.bot,
+        attempt=row.attempt,
+        stage=row.stage and Stage(row.stage),
+        host=row.host,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+        outcome=row.outcome and Outcome(row.outcome),
+        error=row.error,
+        verdict=row.verdict,
+        receipt=row.receipt,
+        session=row.session,
+        input_tokens=row.input_tokens,
+        output_tokens=row.output_tokens,
+        cost_usd=row.cost_usd,
+    )

@@ -1,0 +1,106 @@
+"""The dispatchers: which are alive, and what each can run."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import select
+
+from bus import memos
+from bus.models import DISPATCHER, RUN, TASK
+from bus.settings import Settings
+from bus.states import Topic
+from bus.store.locks import is_held
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
+_INHERIT = [
+    table.update().where(table.c.host == arg("old")).values(host=arg("new"))
+    for table in (RUN, TASK)
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+def register(tx: Tx) -> None:
+    host = tx.home.host
+    for row in tx.all(ALL):
+        if row.host != host and not tx.backend.shared:
+            # A SQLite file has one home, so this is ours from before a restore or a move.
+            for statement in _INHERIT:
+                tx.run(statement, old=row.host, new=host)
+        if row.host == host or not tx.backend.shared:
+            tx.delete(DISPATCHER, row.host)
+    tx.append(
+        DISPATCHER,
+        host=host,
+        pid=os.getpid(),
+        started_at=tx.now,
+        seen_at=tx.now,
+        in_touch_since=tx.now,
+        max_workers=tx.settings.dispatcher.max_workers,
+        bots="[]",
+        search_path=os.environ.get("PATH", os.defpath),
+        checks="[]",
+    )
+
+
+def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
+    tx.update(
+        DISPATCHER,
+        tx.home.host,
+        in_touch_since=in_touch_since(tx),
+        seen_at=tx.now,
+        max_workers=tx.settings.dispatcher.max_workers,
+        bots=json.dumps(sorted(bots)),
+        checks=json.dumps([asdict(check) for check in checks]),
+    )
+
+
+def beat_interval(settings: Settings) -> float:
+    return settings.dispatcher.silent_after / 6
+
+
+def in_touch_since(tx: Tx) -> float:
+    """Since when this host has reached the database without a break."""
+    row = tx.get(DISPATCHER, tx.home.host)
+    unbroken = row and tx.now - row.seen_at < 3 * beat_interval(tx.settings)
+    return row.in_touch_since if unbroken else tx.now
+
+
+def sign_off(tx: Tx) -> None:
+    tx.update(DISPATCHER, tx.home.host, stopped=True, seen_at=tx.now)
+    memos.give_up_duties(tx)
+    tx.wake.add(Topic.WORK)
+
+
+def condition(tx: Tx, row: Row) -> str:
+    """One of "live", "silent" and "stopped"."""
+    if row.stopped:
+        return "stopped"
+    # On its own machine, the lock tells of a death at once.
+    here = not tx.backend.shared or row.host == tx.home.host
+    if here and not is_held(tx.home.daemon_lock):
+        return "silent"
+    return "silent" if tx.now - row.seen_at > tx.settings.dispatcher.silent_after else "live"
+
+
+def live(tx: Tx) -> list[Row]:
+    if "hosts" not in tx.cache:
+        tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) == "live"]
+    return tx.cache["hosts"]  # type: ignore[no-any-return]
+
+
+def bots_of(row: Row) -> list[str]:
+    return list(json.loads(row.bots))
+
+
+def checks_of(row: Row) -> list[Check]:
+    return [Check(**check) for check in json.loads(row.checks)]

@@ -1,0 +1,144 @@
+"""From the ids and names that people type to the rows that they mean."""
+
+import re
+from hmac import compare_digest
+
+from sqlalchemy import or_, select
+
+from bus.actor import OPERATOR, Actor, bot_name
+from bus.errors import Invalid, NotFound, suggest
+from bus.models import OUTBOX, RUN, TASK
+from bus.states import Status
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
+_NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
+
+BY_THREAD = select(TASK).where(TASK.c.thread == arg("thread"))
+BY_HANDLE = select(TASK).where(TASK.c.handle == arg("handle"))
+_OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
+MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
+NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
+PENDING_MESSAGES = MESSAGES.where(OUTBOX.c.status == Status.PENDING)
+NEXT_MESSAGE = PENDING_MESSAGES.limit(1)
+PENDING_FOR = (
+    select(OUTBOX)
+    .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
+    .order_by(OUTBOX.c.id)
+)
+_INVOLVING = _OF_TASK.where(or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot")))
+LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
+_LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
+
+
+def task_ref(task_id: int) -> str:
+    return f"t{task_id}"
+
+
+def names_message(ref: Ref) -> bool:
+    match = _NUMBERED.fullmatch(str(ref).strip())
+    return bool(match and not match[1])
+
+
+def task(tx: Tx, ref: Ref | None) -> Row:
+    """The task that `ref` names or, with None, the caller's own."""
+    if ref is None:
+        if own := own_task(tx):
+            return own
+        raise Invalid("Say which card, such as t12: you are not working on one.")
+    text = str(ref).strip()
+    match = _NUMBERED.fullmatch(text)
+    if match and not match[1]:
+        if (found := tx.get(OUTBOX, int(match[2]))) or not tx.one(BY_THREAD, thread=text):
+            return tx.get(TASK, _visible_message(tx, found, text).task_id)
+        match = None
+    found = (match and tx.get(TASK, int(match[2]))) or tx.one(BY_THREAD, thread=text)
+    if not found or not reaches(tx, found):
+        raise NotFound(f"There is no task or thread {text[:80]!r}.")
+    return found
+
+
+def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
+    """A task stands for its newest message or, with `pending`, its oldest pending one."""
+    if names_message(ref):
+        return _visible_message(tx, tx.get(OUTBOX, int(ref)), ref)
+    task_id = task(tx, ref).id
+    found = pending and tx.one(NEXT_MESSAGE, task_id=task_id)
+    if not (found := found or tx.one(NEWEST_MESSAGE, task_id=task_id)):
+        raise NotFound(f"{task_ref(task_id)} has no messages.")
+    return _visible_message(tx, found, found.id)
+
+
+def _visible_message(tx: Tx, found: Row, ref: Ref) -> Row:
+    if not found or not may_read(tx, found):
+        raise NotFound(f"There is no message {ref}.")
+    return found
+
+
+def may_read(tx: Tx, message: Row) -> bool:
+    return not tx.actor.confined or tx.actor.name in (message.from_bot, message.to_bot)
+
+
+def reaches(tx: Tx, task: Row) -> bool:
+    name = tx.actor.name
+    if not tx.actor.confined or name in (task.assignee, task.creator):
+        return True
+    return bool(tx.one(_INVOLVING, task_id=task.id, bot=name))
+
+
+def bot(tx: Tx, text: str) -> str:
+    """The name of a bot in bus.toml, of an interactive session, or of the operator."""
+    if text in tx.settings.bots:
+        return text
+    name = bot_name(text)
+    if name in tx.settings.bots or name == OPERATOR or tx.one(BY_HANDLE, handle=name):
+        return name
+    if not tx.settings.bots:
+        raise NotFound(f"There is no bot {name!r}. Add [bots.{name}] to {tx.home.config}.")
+    raise NotFound(f"There is no bot {name!r}. {suggest(name, tx.settings.bots)}")
+
+
+def whose(tx: Tx, name: str | None) -> str:
+    """The bot whose messages are asked for: the one named, or else the caller."""
+    if name is None or bot_name(name) == tx.actor.name:
+        return tx.actor.name
+    if tx.actor.confined:
+        raise NotFound(f"This token reaches only {tx.actor.name}'s messages.")
+    return bot(tx, name)
+
+
+def run_token(run: Row) -> str:
+    return f"{run.id}-{run.secret}"
+
+
+def run_by_token(tx: Tx, token: str) -> Row:
+    """None for a token that this bus did not give out."""
+    number, _, secret = token.partition("-")
+    run = names_message(number) and tx.get(RUN, int(number))
+    return run if run and compare_digest(run.secret.encode(), secret.encode()) else None
+
+
+def own_run(tx: Tx) -> Row:
+    """The run that the caller works in: its token's, or else the last that it pulled."""
+    if "run" not in tx.cache:
+        actor = tx.actor
+        if actor.run:
+            tx.cache["run"] = run_by_token(tx, actor.run)
+        else:
+            leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)
+            tx.cache["run"] = max(leased, default=None)
+    return tx.cache["run"]
+
+
+def own_task(tx: Tx) -> Row:
+    if run := own_run(tx):
+        return tx.get(TASK, run.task_id)
+    found = tx.actor.thread and tx.one(BY_THREAD, thread=tx.actor.thread)
+    return found if found and reaches(tx, found) else None
+
+
+def with_own_name(tx: Tx) -> Actor:
+    """An interactive session acts under the name on its card."""
+    found = tx.actor.thread and tx.one(BY_THREAD, thread=tx.actor.thread)
+    return tx.actor._replace(name=found.handle) if found and found.handle else tx.actor

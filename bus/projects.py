@@ -1,0 +1,34 @@
+"""Which git project a folder belongs to. Read from the files, as running git takes longer."""
+
+from pathlib import Path
+
+
+def project_root(folder: str | Path) -> str | None:
+    """The main work tree of the repository around `folder`, also from a linked worktree."""
+    try:
+        work_tree, git = _repository(folder)
+        if not (git / "commondir").exists():
+            return str(work_tree)
+        common = (git / (git / "commondir").read_text().strip()).resolve()
+    except (OSError, ValueError):
+        return None
+    return str(common.parent if common.name == ".git" else common)
+
+
+def current_branch(folder: str | Path) -> str | None:
+    try:
+        head = (_repository(folder)[1] / "HEAD").read_text().strip()
+    except (OSError, ValueError):
+        return None
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+
+def _repository(folder: str | Path) -> tuple[Path, Path]:
+    start = Path(folder).resolve()
+    for work_tree in (start, *start.parents):
+        git = work_tree / ".git"
+        if git.is_dir():
+            return work_tree, git
+        if git.is_file():
+            return work_tree, work_tree / git.read_text().removeprefix("gitdir:").strip()
+    raise FileNotFoundError(folder)

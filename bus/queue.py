@@ -1,0 +1,43 @@
+"""What runs next."""
+
+from sqlalchemy import func, or_, select
+
+from bus import lookup, tasks
+from bus.models import TASK
+from bus.states import State
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+QUEUED = (
+    select(TASK)
+    .where(TASK.c.state == State.QUEUED, TASK.c.assignee == arg("bot"))
+    .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
+)
+_NEXT = limited(
+    QUEUED.where(
+        or_(TASK.c.host.is_(None), TASK.c.host == arg("host")),
+        or_(~TASK.c.staged, TASK.c.stage.is_not(None)),  # no route leads round a gate
+    )
+).with_for_update(skip_locked=True)
+_TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
+_NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
+_DUE = select(TASK).where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
+
+
+def wake_due(tx: Tx) -> float | None:
+    """Queue the tasks whose time has come. Gives the time of the next."""
+    next_wake: float | None = tx.value(_NEXT_WAKE)
+    if next_wake is None or next_wake > tx.now:
+        return next_wake
+    for task in tx.all(_DUE, now=tx.now):
+        tasks.settle(tx, task)
+    return tx.value(_NEXT_WAKE)  # type: ignore[no-any-return]
+
+
+def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
+    """The bot's next tasks: the highest priority first, then the longest due."""
+    return tx.all(_NEXT, bot=bot, host=host, limit=count)
+
+
+def message_of(tx: Tx, task: Row) -> Row:
+    return tx.one(lookup.NEXT_MESSAGE, task_id=task.id)

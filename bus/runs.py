@@ -1,0 +1,117 @@
+"""One attempt at a message: starting it, and what each outcome leads to."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from bus import bots, endings, events, gates, moves, sessions, tasks
+from bus.models import OUTBOX, RUN, TASK
+from bus.sessions import Usage
+from bus.states import Outcome, Status, Topic
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.text import counted, one_line
+from bus.times import backoff
+
+_CHARGED = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
+_INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST)
+LONGEST_ERROR = 8000
+
+
+@dataclass(slots=True)
+class Result:
+    outcome: Outcome
+    text: str = ""  # the answer, or why there is none
+    usage: Usage | None = None  # an agent's
+    review: bool = False  # a person should look at the answer
+
+
+def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
+    """Gives the run's token. The schema refuses a second live run."""
+    secret = os.urandom(12).hex()
+    if task.stage:
+        fields["stage"] = task.stage
+    id = tx.insert(
+        RUN,
+        task_id=task.id,
+        message_id=message.id,
+        bot=message.to_bot,
+        secret=secret,
+        attempt=message.attempts + 1,
+        started_at=tx.now,
+        **fields,
+    )
+    tasks.start(tx, task, id, **moves.after(tx, task, "started"))
+    events.emit(tx, "started", task, message_id=message.id, actor=message.to_bot)
+    return f"{id}-{secret}"
+
+
+def finish(tx: Tx, run: Row, result: Result) -> None:
+    """End a live run. Its message ends too, or goes back in the queue."""
+    task, message = tx.get(TASK, run.task_id), tx.get(OUTBOX, run.message_id)
+    outcome, text = _judge(run, task, message, result)
+    record: dict[str, Any] = {}
+    if outcome is not Outcome.ANSWERED:
+        text = record["error"] = _shortened(text)
+    if run.stage:
+        record["receipt"] = one_line(run.findings or text, 300)
+    if run.draft is not None:
+        record["draft"] = None
+    tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
+    if result.usage:
+        task = sessions.record(tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST)
+    if run.host and tx.backend.shared:
+        tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
+
+    if message.status != Status.PENDING:
+        tasks.settle(tx, task, run_id=None)
+        events.emit(tx, "stopped", task, message_id=message.id, actor=run.bot)
+    elif outcome is Outcome.ANSWERED:
+        endings.end(
+            tx, task, message, Status.DONE, text, run=run, review=result.review, run_id=None
+        )
+    elif verdict := _charge(tx, run, message, outcome, text):
+        endings.end(tx, task, message, Status.FAILED, verdict, run=run, run_id=None)
+    else:
+        tasks.settle(tx, task, run_id=None)
+        events.emit(tx, "requeued", task, text, message_id=message.id, actor=run.bot)
+
+
+def _judge(run: Row, task: Row, message: Row, result: Result) -> tuple[Outcome, str]:
+    if message.status != Status.PENDING:
+        return Outcome.CANCELLED, message.error or ""
+    if result.outcome is not Outcome.ANSWERED:
+        return result.outcome, result.text
+    if run.agent and task.questions and run.draft is None:
+        # Its turn is over, but not its work: it goes on when the person has answered.
+        return Outcome.RELEASED, "it is waiting for a person's answer"
+    answer = result.text if run.draft is None else run.draft
+    if run.stage and (objection := gates.objection(run.stage, answer)):
+        return Outcome.UNVERIFIED, objection
+    return Outcome.ANSWERED, answer
+
+
+def _charge(tx: Tx, run: Row, message: Row, outcome: Outcome, why: str) -> str | None:
+    """Count the setback against the message. Gives the reason, if that is the end of it."""
+    bot = tx.settings.bot(run.bot)
+    if outcome in _CHARGED:
+        attempts = message.attempts + 1
+        retry_at = tx.now + backoff(bot.retry_delay, attempts)
+        tx.update(OUTBOX, message.id, attempts=attempts, retry_at=retry_at)
+        if outcome is Outcome.UNUSABLE or attempts >= bot.attempts:
+            return why if attempts == 1 else f"After {counted(attempts, 'attempt')}: {why}"
+    elif outcome in _INTERRUPTIONS:
+        times = message.interruptions + 1
+        tx.update(OUTBOX, message.id, interruptions=times)
+        if times > tx.settings.limits.max_interruptions:
+            return f"Interrupted {times} times (limits.max_interruptions). The last: {why}"
+    elif outcome is Outcome.RATE_LIMITED:
+        bots.cool_down(tx, run.bot)
+    elif outcome is Outcome.LOGGED_OUT:
+        bots.log_out(tx, run.bot, one_line(why, 200), run.task_id)
+    return None
+
+
+def _shortened(error: str) -> str:
+    error, half = error.encode(errors="replace").decode(), LONGEST_ERROR // 2
+    return error if len(error) <= LONGEST_ERROR else f"{error[:half]}\n[…]\n{error[-half:]}"

@@ -1,0 +1,173 @@
+"""bus.toml, with the environment laid over it."""
+
+import os
+import tomllib
+from functools import cached_property
+from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from bus.actor import OPERATOR, SYSTEM
+from bus.errors import ConfigError, suggest
+from bus.home import Home
+from bus.settings import kanban_context, services
+from bus.settings.boards import BoardRules, BoardSettings
+from bus.settings.bots import BotSettings, Schedule
+from bus.settings.fields import ByName, refuse_unknown_keys
+from bus.settings.telegram import Telegram
+
+LARGEST_FILE = 2**20
+
+
+def _table() -> Any:
+    return Field(default_factory=dict, validate_default=True)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BUS_", env_nested_delimiter="__", frozen=True)
+
+    database_url: str | None = Field(None, repr=False)
+    dispatcher: services.DispatcherSettings = _table()
+    limits: services.Limits = _table()
+    maintenance: services.Maintenance = _table()
+    deliveries: services.Deliveries = _table()
+    context: services.Context = _table()
+    bots: Annotated[dict[str, BotSettings], ByName] = _table()
+    schedules: Annotated[dict[str, Schedule], ByName] = _table()
+    board: BoardRules = _table()
+    boards: Annotated[dict[str, BoardSettings], ByName] = _table()
+    web: services.Web = _table()
+    telegram: Telegram = _table()
+    bb: services.Bb = _table()
+    plannotator: services.Plannotator = _table()
+
+    def bot(self, name: str) -> BotSettings:
+        """Defaults stand in for a session, the operator, or a bot that has since been removed."""
+        return self.bots.get(name) or self._plain_bot
+
+    def board_named(self, name: str) -> BoardSettings:
+        return self._boards.get(name) or self._plain_board
+
+    @cached_property
+    def secret_variables(self) -> frozenset[str]:
+        """What workers must not inherit."""
+        names = {bot.telegram.token_env for bot in self.bots.values() if bot.telegram}
+        names |= {bot.webhook.secret_env for bot in self.bots.values() if bot.webhook}
+        return frozenset({"BUS_TOKEN", "BUS_DATABASE_URL", *filter(None, names)})
+
+    @cached_property
+    def _plain_bot(self) -> BotSettings:
+        return BotSettings.model_construct()
+
+    @cached_property
+    def _plain_board(self) -> BoardSettings:
+        return BoardSettings.model_construct(**dict(self.board))
+
+    @cached_property
+    def _boards(self) -> dict[str, BoardSettings]:
+        return {
+            name: board.model_copy(update=self.board.model_dump(exclude=board.model_fields_set))
+            for name, board in self.boards.items()
+        }
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        old_variables = InitSettingsSource(settings_cls, kanban_context.translate(os.environ))
+        return env_settings, old_variables, init_settings
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgres(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            raise ValueError("must start with postgresql://; leave it out to use SQLite")
+        return url.replace("+psycopg://", "://", 1) if url else None
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        if taken := {OPERATOR, SYSTEM.name} & self.bots.keys():
+            raise ValueError(f"bots.{min(taken)}: that name is the bus's own; choose another")
+        for name, schedule in self.schedules.items():
+            self._require_bot(schedule.to, f"schedules.{name}.to")
+        for name, board in self.boards.items():
+            self._require_bot(board.bot, f"boards.{name}.bot")
+            for stage_name in ("refine", "develop", "validate") * (board.workflow == "staged"):
+                stage, where = board.stage(stage_name), f"boards.{name}.stages.{stage_name}"
+                self._require_bot(stage.bot, f"{where}.bot")
+                # A persona is only words, so it goes into the prompt of a bot that is no agent.
+                wordless = stage.model_copy(update={"persona": None})
+                try:
+                    wordless.require_honoured_by(self.bot(stage.bot or "").agent)
+                except ValueError as error:
+                    raise ValueError(f"{where}: {error}") from None
+                if stage.verify and not self.bot(stage.bot or "").spawned:
+                    raise ValueError(f"{where}: verify needs a bot with a command or an agent")
+        return self
+
+    def _require_bot(self, name: str | None, where: str) -> None:
+        if name and name not in self.bots:
+            raise ValueError(f"{where}: there is no bot {name!r}. {suggest(name, self.bots)}")
+
+
+def load(home: Home) -> Settings:
+    return parse(read(home), str(home.config))
+
+
+def read(home: Home) -> str:
+    try:
+        if home.config.stat().st_size > LARGEST_FILE:
+            raise ConfigError(f"{home.config} is over 1 MiB, which no settings need.")
+        return home.config.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except UnicodeDecodeError:
+        raise ConfigError(f"{home.config} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"{home.config} cannot be read: {error.strerror}.") from None
+
+
+def parse(text: str, source: str = "bus.toml") -> Settings:
+    try:
+        return Settings(**refuse_unknown_keys(Settings, tomllib.loads(text)))
+    except ValidationError as error:
+        problems = "\n  ".join(map(_explain, error.errors()))
+        raise ConfigError(f"{source}: {problems}") from None
+    except SettingsError as error:
+        raise ConfigError(
+            f"A BUS_ variable is wrong: {error}. Lists are written as JSON."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = [str(part) for part in error["loc"]]
+    rule = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if error["type"] in ("model_type", "dict_type"):
+        rule = "should be a table"
+    if (variable := "BUS_" + "__".join(path).upper()) in os.environ:
+        return f"{variable}, in the environment: {rule}"
+    return f"{'.'.join(path)}: {rule}" if path else rule
+
+
+def without_password(url: str) -> str:
+    parts = urlsplit(url)
+    query = urlencode([pair for pair in parse_qsl(parts.query) if "password" not in pair[0]])
+    user = f"{parts.username}@" if parts.username else ""
+    place = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{user}{place}{parts.path}{'?' * bool(query)}{query}"

@@ -1,0 +1,116 @@
+"""[bots.NAME] and [schedules.NAME]"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from bus import agents
+from bus.settings.fields import (
+    AnyCase,
+    Command,
+    Count,
+    Duration,
+    Name,
+    Period,
+    Section,
+    Url,
+    UserPath,
+    Words,
+)
+from bus.settings.telegram import BotTelegram
+
+AgentName = Annotated[Literal["claude", "codex", "copilot", "gemini", "hermes"], AnyCase]
+
+
+class Steering(Section):
+    """What an agent can be told, for a whole bot or for one stage."""
+
+    model: str | None = None
+    persona: str | None = None
+    allowed_tools: Words = Field(default_factory=list)
+    denied_tools: Words = Field(default_factory=list)
+    verify: Command | None = None
+
+    def require_honoured_by(self, agent: str | None, *others: str) -> None:
+        """A setting that would be ignored is refused: its author counts on it."""
+        for key in ("model", "persona", "allowed_tools", "denied_tools", *others):
+            if not getattr(self, key):
+                continue
+            if not agent:
+                raise ValueError(f"{key} needs a bot that is an agent")
+            if key not in agents.SETTINGS[agent]:
+                raise ValueError(f"{agent} has no way to honour {key}")
+
+
+class Webhook(Section):
+    url: Url
+    secret_env: str | None = None
+
+
+class BotSettings(Steering):
+    description: str = ""
+    command: Command | None = None
+    agent: AgentName | None = None
+    profile: str | None = None
+    args: Words = Field(default_factory=list)
+    cwd: UserPath | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    worktree: bool = False
+    concurrency: Count = 1
+    timeout: Period = 1200
+    attempts: Count = 3
+    retry_delay: Duration = 5
+    cooldown: Duration = 60
+    lease: Period = 300
+    reassign_after: Period | None = None
+    daily_budget_usd: float | None = Field(None, gt=0)
+    webhook: Webhook | None = None
+    telegram: BotTelegram | None = None
+
+    @property
+    def spawned(self) -> bool:
+        """Whether a dispatcher runs it. Otherwise it reads its own inbox."""
+        return bool(self.command or self.agent)
+
+    @field_validator("webhook", mode="before")
+    @classmethod
+    def _address_alone(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _numbers_as_text(cls, env: Any) -> Any:
+        if not isinstance(env, dict):
+            return env
+        return {key: str(value) if type(value) is int else value for key, value in env.items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.command and self.agent:
+            raise ValueError("set either command or agent, not both")
+        self.require_honoured_by(self.agent, "profile")
+        if self.args and not self.agent:
+            raise ValueError("args is for agents; put a command's arguments in command")
+        if self.daily_budget_usd and self.agent not in agents.REPORTS_COST:
+            who = self.agent or "a bot that is not an agent"
+            raise ValueError(f"{who} reports no cost, so daily_budget_usd could not be kept")
+        for key in ("verify", "worktree", "cwd", "env"):
+            if getattr(self, key) and not self.spawned:
+                raise ValueError(f"{key} needs a command or an agent to run")
+        return self
+
+
+class Schedule(Section):
+    cron: str
+    timezone: str | None = None
+    to: Name
+    body: str = Field(pattern=r"\S")
+    subject: str = ""
+    board: str | None = None
+
+    @model_validator(mode="after")
+    def _fires(self) -> Self:
+        from bus.cron import Cron  # imports APScheduler, which most commands can do without
+
+        Cron(self.cron, self.timezone)
+        return self

@@ -1,0 +1,109 @@
+"""Changing bus.toml, keeping its comments."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from bus import settings
+from bus.errors import ConfigError, NotFound, suggest
+from bus.home import Home
+from bus.store.locks import locked
+
+
+def write_example(home: Home) -> bool:
+    """Give a home its first bus.toml. False if it has one."""
+    home.make()
+    if home.config.exists():
+        return False
+    home.keep(home.config.name, files("bus.settings").joinpath("example.toml").read_text("utf-8"))
+    return True
+
+
+def get(home: Home, key: str | None) -> Any:
+    """The value in force, whether from the file, the environment or a default."""
+    value: Any = settings.load(home).model_dump(mode="json", by_alias=True)
+    if value["database_url"]:
+        value["database_url"] = settings.without_password(value["database_url"])
+    for part in _path(key) if key else ():
+        known = value if isinstance(value, dict) else {}
+        if (name := _spelling(known, part)) not in known:
+            raise NotFound(f"There is no setting {key!r}. {suggest(part, known)}")
+        value = known[name]
+    return value
+
+
+def set_from_text(home: Home, key: str, text: str) -> None:
+    """Set a key to `text` read as TOML or, where the setting does not take that, as a string."""
+    try:
+        typed = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        typed = text
+    try:
+        change(home, lambda document: put(document, _path(key), typed))
+    except ConfigError as refusal:
+        try:
+            change(home, lambda document: put(document, _path(key), text))
+        except ConfigError:
+            raise refusal from None
+
+
+def unset(home: Home, key: str) -> None:
+    change(home, lambda document: put(document, _path(key), None))
+
+
+def put(table: Any, path: Sequence[str], value: Any) -> None:
+    """Set the value at `path`, making tables on the way. None removes it."""
+    name = _spelling(table, path[0])
+    if len(path) > 1:
+        if name not in table:
+            inline = isinstance(table, tomlkit.items.InlineTable)
+            table[name] = tomlkit.inline_table() if inline else tomlkit.table(len(path) > 2)
+        if not isinstance(table[name], dict):
+            raise ConfigError(f"{name} is a value, so it has no key {path[1]!r}.")
+        put(table[name], path[1:], value)
+    elif value is None:
+        table.pop(name, None)
+    else:
+        table[name] = value
+
+
+def change(home: Home, edit: Callable[[tomlkit.TOMLDocument], None]) -> None:
+    """Apply an edit, unless it would leave the settings wrong."""
+    home.make()
+    with locked(home.path / "config.lock", patience=10), _toml_errors(home):
+        document = tomlkit.parse(settings.read(home))
+        edit(document)
+        text = tomlkit.dumps(document)
+        settings.parse(text, "That would leave bus.toml wrong")
+        target = home.config.resolve()  # a link into someone's dotfiles stays a link
+        draft = target.with_name(f".{target.name}.new")
+        draft.touch(0o600)
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+@contextmanager
+def _toml_errors(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except TOMLKitError as error:
+        raise ConfigError(f"{home.config}: {error}") from None
+
+
+def _path(key: str) -> list[str]:
+    return [part.strip("\"'") for part in key.split(".")]
+
+
+def _spelling(table: Any, name: str) -> str:
+    """The key as the table already spells it."""
+    plain = name.lower().removeprefix("@")
+    return next((key for key in table if key.lower().removeprefix("@") == plain), name)

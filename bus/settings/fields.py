@@ -1,0 +1,87 @@
+"""The building blocks of a settings table."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_settings import NoDecode
+
+from bus.actor import bot_name
+from bus.errors import Invalid, suggest
+from bus.times import seconds
+
+
+def refuse_unknown_keys(model: type[BaseModel], values: Any) -> Any:
+    """Keys in any letter case are taken, and a mistyped one is named with its likely meaning."""
+    if not isinstance(values, dict):
+        return values
+    table = distinct_keys(values, str.lower)
+    known = {field.alias or name for name, field in model.model_fields.items()}
+    for key in table:
+        if key not in known:
+            raise ValueError(f"unknown key {key!r}. {suggest(key, known)}")
+    return table
+
+
+def distinct_keys(values: dict[str, Any], normalise: Any) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in values.items():
+        if (name := normalise(key)) in table:
+            raise ValueError(f"{name!r} is there twice, spelt two ways")
+        table[name] = value
+    return table
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        return refuse_unknown_keys(cls, values)
+
+
+def _duration(value: Any) -> float:
+    try:
+        return seconds(value if type(value) in (int, float) else str(value))
+    except Invalid as error:
+        raise ValueError(error) from None
+
+
+def checked_name(value: str) -> str:
+    try:
+        return bot_name(value)
+    except Invalid as error:
+        raise ValueError(error) from None
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith('["'):
+        import json
+
+        return json.loads(value)
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _web_address(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an http:// or https:// address")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(_duration)]
+Period = Annotated[float, Field(gt=0), BeforeValidator(_duration)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Days = Annotated[float, Field(ge=0, le=36500)]
+Name = Annotated[str, AfterValidator(checked_name)]
+Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
+Command = Annotated[Words, Field(min_length=1)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Url = Annotated[str, AfterValidator(_web_address)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+ByName = BeforeValidator(
+    lambda values: distinct_keys(values, checked_name) if isinstance(values, dict) else values
+)

@@ -1,0 +1,57 @@
+"""The tables that each set up one part of the daemon."""
+
+from pydantic import Field
+
+from bus.settings.fields import Count, Duration, Period, Section, Url
+
+DAY = 86400
+
+
+class DispatcherSettings(Section):
+    max_workers: Count = 8
+    kill_grace: Duration = 5
+    silent_after: Period = 30
+
+
+class Limits(Section):
+    max_hops: Count = 8
+    max_conversation_messages: Count = 100
+    max_exchanges: Count = 60
+    exchange_window: Period = 600
+    max_interruptions: Count = 5
+    max_message_bytes: int = Field(8 * 2**20, ge=1, le=2**28)
+    max_log_bytes: Count = 64 * 2**20
+    stuck_after: Period = 600
+
+
+class Maintenance(Section):
+    interval: Period = 3600
+    keep_finished: Duration = 14 * DAY
+    abandon_after: Period = 7 * DAY
+    keep_logs: Duration = 7 * DAY
+
+
+class Deliveries(Section):
+    attempts: Count = 12
+    retry_delay: Duration = 2
+
+
+class Context(Section):
+    events: int = Field(10, ge=0, le=200)
+    lookback: Period = 12 * 3600
+
+
+class Web(Section):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: int = Field(8737, ge=0, le=65535)
+    public_url: Url | None = None
+
+
+class Bb(Section):
+    url: Url | None = None
+
+
+class Plannotator(Section):
+    enabled: bool = False
+    binary: str = "bundled"

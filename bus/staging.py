@@ -1,0 +1,129 @@
+"""What people and agents do to a staged card."""
+
+from typing import Literal
+
+from sqlalchemy import func, select
+
+from bus import boards, cards, events, faces, gates, leases, lookup, outbox, workflow
+from bus.errors import Forbidden, Invalid, Refused
+from bus.faces import TaskView
+from bus.lookup import Ref
+from bus.models import BOARD, BRIEF, RUN, TASK
+from bus.operation import Who, operation
+from bus.states import Kind, Role, Stage
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+MOST_PROPOSALS = 5
+
+_PROPOSED = select(func.count()).where(BRIEF.c.proposed_by == arg("run_id"))
+_OPEN_CARDS = select(*TASK.c["id", "title"]).where(
+    TASK.c.column_id == arg("column_id"),
+    TASK.c.root_id.is_(None),
+    ~TASK.c.removed,
+    TASK.c.kind == Kind.CARD,
+)
+
+
+@operation(writes=True, who=Who.PERSON)
+def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView:
+    """Pass the gate that a card waits at or, with `back`, return it with feedback."""
+    task = _staged(tx, id)
+    decision, gate = workflow.open_gate(tx, task), workflow.gate_of(tx, task)
+    if not decision or not gate:
+        where = boards.layout(tx, task.board_id).by_id[task.column_id].name
+        raise Refused(
+            f"{lookup.task_ref(task.id)} waits at no gate: it is {task.state} in {where}."
+        )
+    workflow.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
+    return faces.whole(tx, task.id)
+
+
+@operation(writes=True, who=Who.PERSON)
+def reopen(tx: Tx, id: Ref) -> TaskView:
+    """Bring a finished card back to Approved."""
+    task = _staged(tx, id)
+    if boards.role_of(tx, task) != Role.DONE:
+        raise Refused(f"{lookup.task_ref(task.id)} is not done, so it cannot be reopened.")
+    return cards.move(tx, Role.APPROVED, lookup.task_ref(task.id))
+
+
+@operation(writes=True, who=Who.PERSON)
+def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
+    """Have the refine bot turn a large card into smaller ones."""
+    task = _staged(tx, id)
+    if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
+        raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
+    workflow.go_through(tx, task, gates.ACCEPT._replace(starts=Stage.SPLIT), guidance)
+    return faces.whole(tx, task.id)
+
+
+@operation(writes=True, who=Who.LOCAL)
+def edit(
+    tx: Tx,
+    id: Ref,
+    request: str | None = None,
+    refined: str | None = None,
+    scope: str | None = None,
+) -> TaskView:
+    """Change a card's texts. A changed scope has to be approved again."""
+    task = lookup.task(tx, id)
+    if not (brief := tx.get(BRIEF, task.id)):
+        raise Refused(f"{lookup.task_ref(task.id)} is a {task.kind}, which has no text to edit.")
+    given = {"request": request, "refined": refined, "scope": scope}
+    texts = {name: text for name, text in given.items() if text not in (None, getattr(brief, name))}
+    for name, text in texts.items():
+        outbox.check_size(tx, text or "", name)
+    if texts:
+        tx.update(BRIEF, task.id, **texts)
+        events.emit(tx, "changed", task, ", ".join(texts))
+    if task.staged and scope is not None and not gates.same_scope(scope, brief.scope):
+        workflow.rescope(tx, task)
+    return faces.whole(tx, task.id)
+
+
+@operation(writes=True)
+def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> TaskView:
+    """Say whether the work meets its criteria. It counts once this validate run has ended well."""
+    run = _run_in(tx, "give a verdict", Stage.VALIDATE)
+    outbox.check_size(tx, findings, "findings")
+    tx.update(RUN, run.id, verdict=result, findings=findings or None)
+    return faces.whole(tx, run.task_id)
+
+
+@operation(writes=True)
+def propose(tx: Tx, title: str, body: str = "") -> TaskView:
+    """Put follow-up work in Backlog, where it waits for a person. A repeat gives the same card."""
+    run = _run_in(tx, "propose work", Stage.DEVELOP, Stage.VALIDATE)
+    task = tx.get(TASK, run.task_id)
+    layout = boards.layout(tx, task.board_id)
+    if not layout.settings.proposals:
+        raise Refused(f"Proposals are off (boards.{layout.name}.proposals).")
+    if not (title := one_line(title, 200)):
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, body, "body")
+    for column in layout.columns:
+        for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
+            if card.title.casefold() == title.casefold():
+                return faces.whole(tx, card.id)
+    if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
+        raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
+    board = tx.get(BOARD, task.board_id)
+    id = workflow.add_card(tx, board, title, body, parent_id=task.id, auto=False)
+    tx.update(BRIEF, id, proposed_by=run.id)
+    return faces.whole(tx, id)
+
+
+def _staged(tx: Tx, id: Ref) -> Row:
+    task = lookup.task(tx, id)
+    if not task.staged:
+        raise Refused(f"{lookup.task_ref(task.id)} is not a card of a staged board.")
+    return task
+
+
+def _run_in(tx: Tx, action: str, *stages: Stage) -> Row:
+    run = lookup.own_run(tx)
+    if not run or run.stage not in stages:
+        raise Forbidden(f"Only a card's live {' or '.join(stages)} run may {action}.")
+    return leases.require_live(run)

@@ -1,0 +1,97 @@
+"""The fixed vocabularies."""
+
+from enum import StrEnum, auto
+
+
+class Status(StrEnum):
+    """Of a message. It leaves `pending` once."""
+
+    PENDING = auto()
+    DONE = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    ABANDONED = auto()
+
+
+class State(StrEnum):
+    """What the machine is doing with a task."""
+
+    IDLE = auto()
+    QUEUED = auto()
+    RUNNING = auto()
+    WAITING = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    DONE = auto()
+
+
+class Hold(StrEnum):
+    """What a waiting task waits for."""
+
+    TIME = auto()
+    AFTER = auto()
+    PERSON = auto()
+    GATE = auto()
+    CHAT = auto()
+
+
+class Kind(StrEnum):
+    """Why a task exists."""
+
+    REQUEST = auto()  # only to carry a message
+    CARD = auto()  # someone added it
+    THREAD = auto()  # it mirrors an outside thread
+
+
+class Role(StrEnum):
+    """What a column means to automation. A column that a person added has none."""
+
+    TODO = auto()
+    REFINE = auto()
+    SCOPED = auto()
+    APPROVED = auto()
+    DOING = auto()
+    REVIEW = auto()
+    DONE = auto()
+
+
+class Stage(StrEnum):
+    """The kinds of run on a staged board."""
+
+    REFINE = auto()
+    SPLIT = auto()
+    DEVELOP = auto()
+    VALIDATE = auto()
+
+
+class Outcome(StrEnum):
+    """How a run ended."""
+
+    ANSWERED = auto()
+    FAILED = auto()
+    TIMEOUT = auto()
+    UNVERIFIED = auto()  # it claimed success, and `verify` disagreed
+    UNUSABLE = auto()  # failed in a way that another attempt would not mend
+    INTERRUPTED = auto()
+    SESSION_LOST = auto()
+    RATE_LIMITED = auto()
+    LOGGED_OUT = auto()
+    CANCELLED = auto()
+    RELEASED = auto()  # put back in the queue, through no fault of its own
+
+
+class Topic(StrEnum):
+    """What a listener wants to be woken for."""
+
+    WORK = auto()
+    ANSWER = auto()
+    DELIVERY = auto()
+    EVENT = auto()
+
+
+class Progress(StrEnum):
+    """Of a delivery."""
+
+    PENDING = auto()
+    DONE = auto()
+    DEAD = auto()

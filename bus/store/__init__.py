@@ -1,0 +1,1 @@
+"""The database. `engine.Store` opens it, and `backend.Backend` is what each kind provides."""

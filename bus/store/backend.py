@@ -1,0 +1,58 @@
+"""All that may differ between databases: connecting, locking and waking."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from sqlalchemy import Dialect, Engine
+
+from bus.states import Topic
+
+Connection = Any  # a DB-API connection that commits only when told to
+PATIENCE = 30  # seconds that a writer waits for its turn
+
+
+class Listener(Protocol):
+    """Becomes readable after a commit. It is only a hint: sweep slowly too."""
+
+    def fileno(self) -> int: ...
+    def drain(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    name: str  # for people, with no password in it
+    shared: bool  # by several hosts
+    dialect: Dialect  # with named parameters
+    errors: tuple[type[Exception], ...]
+
+    def connect(self) -> Connection: ...
+
+    def engine(self, connection: Connection) -> Engine:
+        """SQLAlchemy over that one connection, for migrations."""
+
+    def tables(self, connection: Connection) -> set[str]: ...
+
+    def prepare(self, connection: Connection) -> None:
+        """Get a database that has no tables yet ready for them."""
+
+    def reading(self, connection: Connection) -> AbstractContextManager[float]:
+        """A snapshot. Gives the time."""
+
+    def writing(
+        self, connection: Connection, wake: Collection[Topic]
+    ) -> AbstractContextManager[float]:
+        """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
+
+    def listen(self, topic: Topic) -> Listener: ...
+
+    def nudge(self, topic: Topic) -> None:
+        """Wake this machine's listeners, though nothing was committed."""
+
+    def explain(self, error: Exception) -> str: ...
+
+    def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
+        """Health checks: each a name, whether it passed, and what was found."""
+
+    def backup(self, connection: Connection, target: Path) -> None: ...

@@ -1,0 +1,127 @@
+"""An open bus: its home, its settings and a pool of connections."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Self, TypeVar
+
+from bus import settings as settings_file
+from bus.actor import Actor
+from bus.errors import ConfigError, Invalid, StoreError
+from bus.home import Home
+from bus.settings import Settings
+from bus.store import schema
+from bus.store.backend import Backend, Connection
+from bus.store.sql import Compiler
+from bus.store.transaction import Tx
+
+T = TypeVar("T")
+MOST_IDLE_CONNECTIONS = 4
+
+
+class Store:
+    """Safe to share between threads. With `follow`, edits to bus.toml take effect by themselves."""
+
+    def __init__(self, home: Home, *, follow: bool = False) -> None:
+        self.home = home
+        self.clock_offset = 0.0  # lets a test move time on
+        self._follow = follow
+        self._config_stamp = self._stamp()
+        self.settings = settings_file.load(home)
+        home.make()
+        self.backend = _backend(home, self.settings)
+        self._compiler = Compiler(self.backend.dialect)
+        self._idle: list[Connection] = []
+        self._inherited: list[Connection] = []
+        self._pid = os.getpid()
+        try:
+            with self.connection() as connection:
+                schema.ensure_current(self.backend, connection)
+        except BaseException:
+            self.close()
+            raise
+        if self.backend.shared:
+            home.keep(home.store_record.name, self.backend.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._idle and self._pid == os.getpid():
+            self._idle.pop().close()
+
+    @property
+    def config_changed(self) -> bool:
+        return self._stamp() != self._config_stamp
+
+    def reload(self) -> None:
+        """Read the settings again. Wrong ones raise, and leave the old in force."""
+        stamp = self._stamp()
+        settings = settings_file.load(self.home)
+        if settings.database_url != self.settings.database_url:
+            raise ConfigError("database_url has changed, and that takes a restart.")
+        self.settings, self._config_stamp = settings, stamp
+
+    def transact(self, actor: Actor, work: Callable[[Tx], T], *, writes: bool) -> T:
+        if self._follow and self.config_changed:
+            with suppress(ConfigError):
+                self.reload()
+        backend = self.backend
+        with self.connection() as connection:
+            tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
+            turn = backend.writing(connection, tx.wake) if writes else backend.reading(connection)
+            with turn as now:
+                tx.now = now + self.clock_offset
+                return work(tx)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        connection = None
+        try:
+            connection = self._take_idle() or self.backend.connect()
+            yield connection
+        except UnicodeEncodeError:
+            raise Invalid("The text is not valid Unicode. Is it in UTF-8?") from None
+        except OverflowError:
+            raise Invalid("A number is too large.") from None
+        except self.backend.errors as error:
+            if connection:
+                connection.close()
+                connection = None
+            raise StoreError(self.backend.explain(error)) from error
+        finally:
+            if connection and len(self._idle) < MOST_IDLE_CONNECTIONS:
+                self._idle.append(connection)
+            elif connection:
+                connection.close()
+
+    def _take_idle(self) -> Connection | None:
+        if self._pid != os.getpid():
+            # A connection that came through fork() may be neither used nor closed.
+            self._inherited += self._idle
+            self._idle, self._pid = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _stamp(self) -> tuple[int, int] | None:
+        try:
+            found = self.home.config.stat()
+        except OSError:
+            return None
+        return found.st_mtime_ns, found.st_size
+
+
+def _backend(home: Home, settings: Settings) -> Backend:
+    if home.store_record.exists():
+        raise ConfigError(
+            f"This home's bus is in {home.store_record.read_text()}, but database_url is not set. "
+            f"Set it, or delete {home.store_record} to go back to SQLite."
+        )
+    from bus.store.sqlite import Sqlite
+
+    return Sqlite(home)

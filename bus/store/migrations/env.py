@@ -1,0 +1,12 @@
+"""Alembic's entry point. `bus.store.schema` supplies the connection, inside its own transaction."""
+
+from alembic import context
+
+from bus.models import metadata
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    render_as_batch=True,
+)
+context.run_migrations()

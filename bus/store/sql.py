@@ -1,0 +1,99 @@
+"""SQLAlchemy statements, compiled once and then run straight on the driver.
+
+Going through a SQLAlchemy connection costs several times what SQLite takes to run a statement.
+"""
+
+from collections import namedtuple
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import cache, partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
+from sqlalchemy.sql.elements import ClauseElement
+
+Row = Any  # a named tuple of the statement's columns
+Statement = ClauseElement
+
+
+class Compiled(NamedTuple):
+    sql: str
+    constants: dict[str, Any]
+    make_row: Callable[[Iterable[Any]], Row]
+
+
+class Compiler:
+    def __init__(self, dialect: Dialect) -> None:
+        class WithInlineConstants(dialect.statement_compiler):  # type: ignore[name-defined,misc]
+            # SQLite plans a statement afresh at every run if a parameter could change the plan.
+            def visit_bindparam(self, bind: BindParameter[Any], **options: Any) -> Any:
+                if isinstance(bind.value, Enum):
+                    return f"'{bind.value.value}'"
+                if type(bind.value) is int:
+                    return str(bind.value)
+                return super().visit_bindparam(bind, **options)
+
+        self._compile = partial(WithInlineConstants, dialect)
+        self._compiled: WeakKeyDictionary[Statement, Compiled] = WeakKeyDictionary()
+
+    def __call__(self, statement: Statement) -> Compiled:
+        if compiled := self._compiled.get(statement):
+            return compiled
+        built = self._compile(statement)
+        constants = {
+            name: bind.value for bind, name in built.bind_names.items() if not bind.required
+        }
+        names = tuple(getattr(statement, "exported_columns", {}).keys())
+        compiled = self._compiled[statement] = Compiled(built.string, constants, _row_maker(names))
+        return compiled
+
+
+@cache
+def _row_maker(names: tuple[str, ...]) -> Callable[[Iterable[Any]], Row]:
+    return partial(tuple.__new__, namedtuple("Row", names, rename=True))
+
+
+def arg(name: str) -> BindParameter[Any]:
+    """A value that is given each time the statement runs."""
+    return bindparam(name)
+
+
+def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    return column.in_([literal(value) for value in values] or [literal(None)])
+
+
+def limited(query: Select[Any]) -> Select[Any]:
+    """With a `limit` argument, in a form that does not make SQLite plan the query again."""
+    return query.limit(arg("limit") + 0)
+
+
+def _by_key(table: Table) -> ColumnElement[bool]:
+    (key,) = table.primary_key
+    return key == arg("key_")
+
+
+@cache
+def select_by_key(table: Table) -> Statement:
+    return table.select().where(_by_key(table))
+
+
+@cache
+def delete_by_key(table: Table) -> Statement:
+    return table.delete().where(_by_key(table))
+
+
+@cache
+def update_by_key(table: Table, *names: str) -> Statement:
+    return table.update().where(_by_key(table)).values({name: arg(name) for name in names})
+
+
+@cache
+def insert_of(table: Table, returning: bool, *names: str) -> Statement:
+    defaults = {
+        column.name: column.default.arg  # type: ignore[attr-defined]
+        for column in table.columns
+        if column.default is not None
+    }
+    insert = table.insert().inline().values(defaults | {name: arg(name) for name in names})
+    return insert.returning(*table.primary_key) if returning else insert

@@ -1,0 +1,135 @@
+"""The default store: one file, shared by every process on the machine."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Dialect, Engine, StaticPool, create_engine
+from sqlalchemy.dialects import sqlite
+
+from bus.errors import StoreError
+from bus.home import Home
+from bus.states import Topic
+from bus.store.backend import PATIENCE, Connection, Listener
+from bus.store.locks import locked
+from bus.store.pokes import PokeListener, poke
+
+if TYPE_CHECKING:
+    import sqlite3 as driver
+else:
+    try:
+        import pysqlite3.dbapi2 as driver
+    except ImportError:
+        import sqlite3 as driver
+
+REMEDY = "Install pysqlite3 0.6.1 or later, or a Python with SQLite 3.51.3 or later."
+
+
+def wal_is_safe(version: tuple[int, ...]) -> bool:
+    """Other releases can corrupt a WAL file that several processes write."""
+    backported = {(3, 44): 6, (3, 50): 7}.get((version[0], version[1]))
+    return version >= (3, 51, 3) or (backported is not None and version[2] >= backported)
+
+
+class Sqlite:
+    shared = False
+    errors: tuple[type[Exception], ...] = (driver.Error, OSError)
+
+    def __init__(self, home: Home) -> None:
+        self.name = str(home.database)
+        self.dialect: Dialect = sqlite.dialect(paramstyle="named")
+        self._home = home
+        self._write_lock = home.path / "write.lock"
+        self._listeners = home.sockets / "wake"
+        self._wal_is_safe = wal_is_safe(driver.sqlite_version_info)
+
+    def connect(self) -> Connection:
+        connection = driver.connect(
+            self.name,
+            timeout=PATIENCE,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        try:
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
+                "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY"
+            )
+        except driver.Error:
+            connection.close()
+            raise
+        return connection
+
+    def engine(self, connection: Connection) -> Engine:
+        return create_engine(
+            "sqlite://", module=driver, creator=lambda: connection, poolclass=StaticPool
+        )
+
+    def tables(self, connection: Connection) -> set[str]:
+        rows = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return {name for (name,) in rows}
+
+    def prepare(self, connection: Connection) -> None:
+        if self._wal_is_safe:
+            with locked(self._write_lock, PATIENCE):
+                connection.execute("PRAGMA journal_mode = WAL").fetchall()
+
+    @contextmanager
+    def reading(self, connection: Connection) -> Iterator[float]:
+        connection.execute("BEGIN")
+        try:
+            yield time.time()
+        finally:
+            connection.rollback()
+
+    @contextmanager
+    def writing(self, connection: Connection, wake: Collection[Topic]) -> Iterator[float]:
+        if not self._wal_is_safe and _journal(connection) == "wal":
+            raise StoreError(f"SQLite {driver.sqlite_version} could corrupt {self.name}. {REMEDY}")
+        # SQLite's own busy handler sleeps and retries, so an unlucky writer would wait long.
+        with locked(self._write_lock, PATIENCE):
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield time.time()
+                connection.commit()
+            except BaseException:
+                connection.rollback()
+                raise
+        if wake:
+            poke(self._listeners, wake)
+
+    def listen(self, topic: Topic) -> Listener:
+        return PokeListener(self._listeners, topic)
+
+    def nudge(self, topic: Topic) -> None:
+        poke(self._listeners, [topic])
+
+    def explain(self, error: Exception) -> str:
+        text = str(error)
+        if "malformed" in text or "not a database" in text:
+            return f"{self.name} is damaged ({text}). Restore it from a backup, or move it aside."
+        if "full" in text or "No space" in text or "I/O" in text:
+            return f"{self.name} could not be written ({text}). Is the disk full?"
+        return f"{self.name} cannot be used: {text}."
+
+    def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
+        journal = _journal(connection)
+        found = f"{driver.sqlite_version}, {journal} journal"
+        usable = self._wal_is_safe or journal != "wal"
+        checks = [("sqlite", usable, found if self._wal_is_safe else f"{found}. {REMEDY}")]
+        if deep:
+            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+            sound = verdict == "ok"
+            checks.append(("integrity", sound, "sound" if sound else f"damaged: {verdict}"))
+        return checks
+
+    def backup(self, connection: Connection, target: Path) -> None:
+        with closing(driver.connect(target)) as copy:
+            connection.backup(copy)
+
+
+def _journal(connection: Connection) -> str:
+    return str(connection.execute("PRAGMA journal_mode").fetchone()[0])

@@ -1,0 +1,96 @@
+"""What every operation is handed: one transaction, the settings, the time, and who is acting."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Table
+
+from bus.actor import SYSTEM, Actor
+from bus.home import Home
+from bus.settings import Settings
+from bus.states import Topic
+from bus.store import sql
+from bus.store.backend import Backend, Connection
+from bus.store.sql import Compiler, Row, Statement
+
+
+class Tx:
+    now: float
+
+    def __init__(
+        self,
+        backend: Backend,
+        connection: Connection,
+        compiler: Compiler,
+        home: Home,
+        settings: Settings,
+        actor: Actor,
+    ) -> None:
+        self.backend = backend
+        self.connection = connection
+        self.home = home
+        self.settings = settings
+        self.actor = actor
+        self.wake: set[Topic] = set()
+        self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
+        self._compile = compiler
+        self._cursor = connection.cursor()
+        self._returning = backend.shared  # SQLite tells the id without being asked
+
+    @contextmanager
+    def acting_as_the_bus(self) -> Iterator[None]:
+        """For what follows from the rules, whoever set it off."""
+        outer = self.actor, self.cache
+        self.actor, self.cache = SYSTEM, {"run": None}
+        try:
+            yield
+        finally:
+            self.actor, self.cache = outer
+
+    def all(self, query: Statement, /, **args: Any) -> list[Row]:
+        compiled = self._execute(query, args)
+        return list(map(compiled.make_row, self._cursor.fetchall()))
+
+    def one(self, query: Statement, /, **args: Any) -> Row:
+        """The first row, or None."""
+        compiled = self._execute(query, args)
+        rows = self._cursor.fetchall()
+        return compiled.make_row(rows[0]) if rows else None
+
+    def value(self, query: Statement, /, **args: Any) -> Any:
+        """The first column of the first row, or None."""
+        row = self.one(query, **args)
+        return row[0] if row else None
+
+    def run(self, statement: Statement, /, **args: Any) -> int:
+        """Gives the number of rows changed."""
+        self._execute(statement, args)
+        return int(self._cursor.rowcount)
+
+    def get(self, table: Table, key: int | str | None, /) -> Row:
+        return self.one(sql.select_by_key(table), key_=key)
+
+    def insert(self, table: Table, /, **values: Any) -> int:
+        """Gives the new row's id, in a table that has ids."""
+        self._execute(sql.insert_of(table, self._returning, *values), values)
+        return self._cursor.fetchone()[0] if self._returning else self._cursor.lastrowid  # type: ignore[no-any-return]
+
+    def append(self, table: Table, /, **values: Any) -> None:
+        """Insert without waiting to hear the id."""
+        self._execute(sql.insert_of(table, False, *values), values)
+
+    def update(self, table: Table, key: int | str, /, **values: Any) -> None:
+        statement = sql.update_by_key(table, *values)
+        values["key_"] = key
+        self._execute(statement, values)
+
+    def delete(self, table: Table, key: int | str, /) -> None:
+        self._execute(sql.delete_by_key(table), {"key_": key})
+
+    def _execute(self, statement: Statement, args: dict[str, Any]) -> sql.Compiled:
+        compiled = self._compile(statement)
+        self._cursor.execute(
+            compiled.sql, compiled.constants | args if compiled.constants else args
+        )
+        return compiled

@@ -1,0 +1,118 @@
+"""Making tasks, and the one place that sets their state."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from bus import boards
+from bus.models import DEPENDENCY, OUTBOX, TASK
+from bus.states import Hold, Kind, Role, State, Status, Topic
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+LONGEST_TITLE = 200
+
+_NEXT = (
+    select(*OUTBOX.c["id", "to_bot", "priority", "due_at", "retry_at", "dependent"])
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.status == Status.PENDING)
+    .order_by(OUTBOX.c.id)
+    .limit(1)
+)
+DEPENDENCIES = (
+    select(TASK)
+    .join(DEPENDENCY, DEPENDENCY.c.task_id == TASK.c.id)
+    .where(DEPENDENCY.c.message_id == arg("message_id"))
+    .order_by(TASK.c.id)
+)
+_DEPENDENTS = (
+    select(OUTBOX.c.task_id)
+    .join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id)
+    .where(DEPENDENCY.c.task_id == arg("task_id"))
+)
+CHILDREN = select(TASK).where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
+_UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
+
+
+def create(
+    tx: Tx,
+    kind: Kind,
+    title: str,
+    board: Row,
+    *,
+    column: Row = None,
+    parent: Row = None,
+    ready: bool = False,
+    **fields: Any,
+) -> int:
+    """`ready` says that a message which can run at once follows, which saves settling it."""
+    if not column:
+        layout = boards.layout(tx, board.id)
+        column = layout.by_role.get(Role.TODO) or layout.columns[0]
+    if parent:
+        fields |= {"parent_id": parent.id, "root_id": parent.root_id or parent.id}
+    if ready:
+        tx.wake.add(Topic.WORK)
+    return tx.insert(
+        TASK,
+        kind=kind,
+        title=one_line(title, LONGEST_TITLE),
+        creator=tx.actor.name,
+        created_at=tx.now,
+        board_id=board.id,
+        column_id=column.id,
+        position=-tx.now,
+        moved_at=tx.now,
+        state=State.QUEUED if ready else State.IDLE,
+        **fields,
+    )
+
+
+def start(tx: Tx, task: Row, run_id: int, **changes: Any) -> None:
+    tx.update(TASK, task.id, state=State.RUNNING, run_id=run_id, **changes)
+
+
+def settle(tx: Tx, task: Row, **changes: Any) -> Row:
+    """Apply the changes, work out the state that follows from them, and give the new row."""
+    before = task
+    task = task._replace(**changes)
+    message = tx.one(_NEXT, task_id=task.id)
+    state, hold, wake_at = _state(tx, task, message)
+    changes |= {"state": state, "hold": hold, "wake_at": wake_at}
+    if message and not task.run_id:
+        due_at = message.due_at
+        if before.hold in _UNTIMED and hold != before.hold and due_at < tx.now:
+            # It could not have run until now, so its age starts here.
+            tx.update(OUTBOX, message.id, due_at=(due_at := tx.now))
+        changes |= {"assignee": message.to_bot, "rank": -message.priority, "due_at": due_at}
+        tx.wake.add(Topic.WORK)
+    tx.update(TASK, task.id, **changes)
+    if state is State.DONE:
+        for (dependent_id,) in tx.all(_DEPENDENTS, task_id=task.id):
+            if (dependent := tx.get(TASK, dependent_id)).hold == Hold.AFTER:
+                settle(tx, dependent)
+    return task._replace(**changes)
+
+
+def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float | None]:
+    if task.questions or (not message and task.rest == State.WAITING):
+        return State.WAITING, Hold.PERSON, None
+    if not message:
+        return State(task.rest), None, None
+    if task.run_id:
+        return State.RUNNING, None, None
+    if task.staged and not task.stage:
+        return State.WAITING, Hold.GATE, None
+    if message.dependent and unfinished_dependencies(tx, message.id):
+        return State.WAITING, Hold.AFTER, None
+    if (task.chat_until or 0) > tx.now:
+        return State.WAITING, Hold.CHAT, task.chat_until
+    if (due_at := max(message.due_at, message.retry_at or 0)) > tx.now:
+        return State.WAITING, Hold.TIME, due_at
+    return State.QUEUED, None, None
+
+
+def unfinished_dependencies(tx: Tx, message_id: int) -> list[Row]:
+    return [
+        task for task in tx.all(DEPENDENCIES, message_id=message_id) if task.state != State.DONE
+    ]

@@ -1,0 +1,20 @@
+"""Users' text, made fit to show."""
+
+import re
+
+# Terminal controls, and the marks that reorder text on screen.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The same text, unable to move a terminal's cursor or recolour it."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 80) -> str:
+    line = printable(" ".join(text.lstrip()[: width * 4].split()))
+    return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

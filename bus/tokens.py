@@ -1,0 +1,65 @@
+"""Tokens for bots that reach the bus over the network. Only their digests are stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bus import lookup
+from bus.actor import OPERATOR, Actor
+from bus.errors import NotFound, Refused
+from bus.models import TOKEN
+from bus.operation import Who, operation, reading
+from bus.store.sql import arg
+from bus.store.transaction import Tx
+
+_ALL = select(TOKEN).order_by(TOKEN.c.id)
+_BY_DIGEST = select(TOKEN).where(TOKEN.c.digest == arg("digest"))
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: int
+    bot: str
+    created_at: float
+    token: str | None = None  # shown once, when it is issued
+
+
+@operation(writes=True, who=Who.PERSON)
+def issue_token(tx: Tx, bot: str) -> Token:
+    """A token that makes its bearer that bot, and no more."""
+    name = lookup.bot(tx, bot)
+    if name == OPERATOR:
+        raise Refused("A token is for a bot, and the operator is a person.")
+    secret = f"bus_{secrets.token_urlsafe(32)}"
+    id = tx.insert(TOKEN, bot=name, digest=_digest(secret), created_at=tx.now)
+    return Token(id, name, tx.now, secret)
+
+
+@operation(who=Who.PERSON)
+def tokens(tx: Tx) -> list[Token]:
+    """The tokens in force."""
+    return [Token(row.id, row.bot, row.created_at) for row in tx.all(_ALL)]
+
+
+@operation(writes=True, who=Who.PERSON)
+def revoke_token(tx: Tx, id: int | str) -> list[Token]:
+    """Revoke a token by its number, or all of a bot's by its name."""
+    wanted = str(id).lower().removeprefix("@")
+    revoked = [token for token in tokens(tx) if wanted in (str(token.id), token.bot)]
+    if not revoked:
+        raise NotFound(f"There is no token {id!r}.")
+    for token in revoked:
+        tx.delete(TOKEN, token.id)
+    return revoked
+
+
+@reading
+def bearer(tx: Tx, secret: str) -> Actor | None:
+    row = tx.one(_BY_DIGEST, digest=_digest(secret))
+    return Actor(row.bot, confined=True) if row else None
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,83 @@
+"""Waiting for an answer."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+from bus import lookup, outbox, waits
+from bus.caller import Caller
+from bus.decisions import Decision
+from bus.errors import StoreError
+from bus.lookup import Ref
+from bus.models import OUTBOX
+from bus.operation import Steps, procedure, reading
+from bus.outbox import Message
+from bus.states import Status, Topic
+from bus.store.transaction import Tx
+from bus.times import countdown
+
+
+class Awaitable(Protocol):
+    @property
+    def id(self) -> int: ...
+    @property
+    def status(self) -> Status: ...
+
+
+T = TypeVar("T", bound=Awaitable)
+
+
+@procedure(Topic.ANSWER)
+def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message]:
+    """The message once it has ended, or still pending when `timeout` runs out."""
+    return until_ended(
+        caller,
+        timeout,
+        look=lambda known: caller(_look, known or id),
+        begin=lambda tx, known: waits.begin(tx, message_id=known),
+        acknowledge=_acknowledge,
+    )
+
+
+def until_ended(
+    caller: Caller,
+    timeout: float | None,
+    *,
+    look: Callable[[int | None], T],
+    begin: Callable[[Tx, int], int | None],
+    acknowledge: Callable[[Tx, int], None],
+) -> Steps[T]:
+    """Look until the thing has ended, keeping the caller's wait on record meanwhile."""
+    left, renew_in = countdown(timeout), countdown(0)
+    found, wait_id, agent = look(None), None, not caller.actor.person
+    try:
+        while found.status is Status.PENDING and left() > 0:
+            # A database that is away for a moment does not end the wait.
+            with suppress(StoreError):
+                if agent and renew_in() <= 0:
+                    wait_id = caller(begin, found.id)
+                    renew_in = countdown(waits.RENEW_EVERY if wait_id else None)
+            yield left()
+            with suppress(StoreError):
+                found = look(found.id)
+    finally:
+        if wait_id:
+            with suppress(StoreError):
+                caller(waits.end, wait_id)
+    if (agent or isinstance(found, Decision)) and found.status is not Status.PENDING:
+        with suppress(StoreError):
+            caller(acknowledge, found.id)
+    return found
+
+
+@reading
+def _look(tx: Tx, id: Ref) -> Message:
+    return outbox.view(lookup.message(tx, id))
+
+
+def _acknowledge(tx: Tx, id: int) -> None:
+    """The sender has its answer, so a context block need not repeat it."""
+    waits.end_all_for(tx, message_id=id)
+    message = tx.get(OUTBOX, id)
+    if message and message.from_bot == tx.actor.name and not message.seen:
+        tx.update(OUTBOX, id, seen=True)

@@ -1,0 +1,129 @@
+"""Carrying deliveries out: in order within a lane, and no lane holding up another."""
+
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+import anyio
+
+from bus import deliveries, memos
+from bus.caller import Alarm, Caller
+from bus.deliveries import Delivery
+from bus.errors import StoreError
+from bus.states import Topic
+from bus.store.engine import Store
+from bus.times import countdown
+
+MOST_AT_ONCE = 32
+
+log = logging.getLogger("bus")
+
+
+class Missed(Exception):
+    """It did not arrive. Unless that is `final`, it is tried again with backoff."""
+
+    def __init__(self, why: str, *, final: bool = False, maybe_arrived: bool = False) -> None:
+        super().__init__(why)
+        self.final = final
+        self.maybe_arrived = maybe_arrived
+
+
+class Postponed(Exception):
+    """The receiver asked us to come back later."""
+
+    def __init__(self, why: str, seconds: float) -> None:
+        super().__init__(why)
+        self.seconds = seconds
+
+
+class Courier:
+    """`send` returns once the delivery has arrived, and otherwise raises one of the two above."""
+
+    def __init__(
+        self, store: Store, channel: str, send: Callable[[Delivery], Awaitable[None]]
+    ) -> None:
+        self._store = store
+        self._caller = Caller(store)
+        self._channel = channel
+        self._send = send
+        self._busy: set[str] = set()
+
+    async def run(self) -> None:
+        await on_duty(self._store, f"deliver {self._channel}", self._rounds)
+
+    async def _rounds(self) -> None:
+        with Alarm(self._store, Topic.DELIVERY) as alarm:
+            async with anyio.create_task_group() as group:
+                while True:
+                    busy = frozenset(self._busy)
+                    try:
+                        ready, idle_for = await self._caller.soon(
+                            deliveries.due, self._channel, busy, MOST_AT_ONCE - len(busy)
+                        )
+                    except StoreError:
+                        ready, idle_for = [], 1
+                    for delivery in ready:
+                        self._busy.add(delivery.lane)
+                        group.start_soon(self._carry, delivery)
+                    if self._busy >= busy:  # else a lane came free while we were looking
+                        await alarm.asleep(idle_for)
+
+    async def _carry(self, delivery: Delivery) -> None:
+        try:
+            await self._record(deliveries.begin, delivery.id)
+            try:
+                await self._send(delivery)
+            except Postponed as later:
+                await self._record(deliveries.postpone, delivery.id, later.seconds, str(later))
+            except Exception as error:
+                miss = error if isinstance(error, Missed) else Missed(type(error).__name__)
+                log.warning(
+                    "Delivery %d did not arrive: %s", delivery.id, miss, exc_info=miss is not error
+                )
+                await self._record(
+                    deliveries.miss,
+                    delivery.id,
+                    str(miss),
+                    final=miss.final,
+                    maybe_arrived=miss.maybe_arrived,
+                )
+            else:
+                await self._record(deliveries.arrive, delivery.id)
+        finally:
+            self._busy.discard(delivery.lane)
+            self._store.backend.nudge(Topic.DELIVERY)
+
+    async def _record(self, step: Callable[..., None], *args: object, **options: object) -> None:
+        """Outlasts a database that is away, as what was sent must not be sent again."""
+        while True:
+            try:
+                with anyio.CancelScope(shield=True):
+                    return await self._caller.soon(step, *args, **options)
+            except StoreError:
+                await anyio.sleep(1)
+
+
+async def on_duty(store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Do `work` while this host holds the duty. Among several hosts, one does at a time."""
+    if not store.backend.shared:
+        return await work()
+    caller, term = Caller(store), store.settings.dispatcher.silent_after
+
+    async def holds() -> bool:
+        try:
+            return await caller.soon(memos.hold_duty, duty)
+        except StoreError:
+            return False
+
+    while True:
+        left = countdown(term * 0.8)  # we stop before anyone else may start
+        if await holds():
+            async with anyio.create_task_group() as group:
+                group.cancel_scope.deadline = anyio.current_time() + left()
+                group.start_soon(work)
+                while True:
+                    await anyio.sleep(term / 6)
+                    left = countdown(term * 0.8)
+                    if await holds():
+                        group.cancel_scope.deadline = anyio.current_time() + left()
+        await anyio.sleep(term / 6)

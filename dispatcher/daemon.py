@@ -1,0 +1,224 @@
+"""The daemon: the dispatcher, its clock, and whatever services run beside them."""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+import anyio
+from anyio import to_thread
+
+from bus import boards, checks, dispatch, hosts, logs, schedules
+from bus.caller import Caller
+from bus.errors import BusError, ConfigError, Refused, StoreError
+from bus.home import Home
+from bus.hosts import Check
+from bus.settings import Settings
+from bus.store.backend import PATIENCE
+from bus.store.engine import Store
+from bus.store.locks import locked
+from bus.store.transaction import Tx
+from bus.text import counted
+from bus.times import backoff
+from dispatcher import systemd
+from dispatcher.loop import Dispatcher
+from dispatcher.scheduler import Scheduler
+
+log = logging.getLogger("bus")
+
+
+class Service(NamedTuple):
+    name: str
+    run: Callable[["Daemon"], Awaitable[None]]
+    # The settings that it depends on. While they are falsy it is off; when they change it restarts.
+    settings: Callable[[Settings], object]
+
+
+@contextmanager
+def sole_daemon(home: Home) -> Iterator[None]:
+    home.make()
+    with ExitStack() as held:
+        try:
+            # A little patience, as `bus status` holds the lock for an instant to test it.
+            descriptor = held.enter_context(locked(home.daemon_lock, patience=0.5))
+        except StoreError:
+            pid = home.daemon_lock.read_text().strip()
+            raise Refused(f"A daemon is already running for {home.path} (pid {pid}).") from None
+        with suppress(OSError):
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, f"{os.getpid()}\n".encode())
+        yield
+
+
+class Daemon:
+    def __init__(self, store: Store, services: Sequence[Service]) -> None:
+        self.store = store
+        self.caller = Caller(store)
+        self._services = services
+        self._running: dict[str, tuple[object, anyio.CancelScope, anyio.Event]] = {}
+        self._health: dict[str, Check] = {}
+        self._dispatcher = Dispatcher(store)
+        self._scheduler = Scheduler(store)
+        self._reloading = anyio.Lock()
+
+    async def run(self) -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            await self.caller.soon(self._register)
+            async with anyio.create_task_group() as self._group:
+                self._group.start_soon(self._obey, signals)
+                self._scheduler.start()
+                await self._apply_settings()
+                self._group.start_soon(self._announce)
+                await to_thread.run_sync(self._dispatcher.run, limiter=anyio.CapacityLimiter(1))
+                self._scheduler.stop()
+                self._group.cancel_scope.cancel()
+        with suppress(StoreError):
+            self.caller(hosts.sign_off)
+        left = len(self._dispatcher.workers)
+        log.info(
+            "Stopped."
+            + f" The next daemon will adopt {counted(left, 'running worker')}." * bool(left)
+        )
+
+    def stop(self, *, workers_too: bool) -> None:
+        systemd.notify("STOPPING=1")
+        if workers_too and (running := len(self._dispatcher.workers)):
+            log.info("Stopping %s, whose work goes back in the queue.", counted(running, "worker"))
+        self._dispatcher.leave(stop_workers=workers_too)
+
+    async def reload(self) -> None:
+        """Wrong settings raise, and leave the old in force."""
+        async with self._reloading:
+            try:
+                await to_thread.run_sync(self.store.reload)
+            except ConfigError as error:
+                await self.report("settings", False, f"not reloaded: {error}")
+                raise
+            self._health.pop("settings", None)
+            self._dispatcher.reconfigure()
+            await self.caller.soon(boards.apply_settings)
+            await self._apply_settings()
+        log.info("Reloaded %s.", self.store.home.config)
+
+    async def report(self, name: str, ok: bool, detail: str) -> None:
+        """Say how a part is doing, for `bus status`. A service names its parts "SERVICE ..."."""
+        check, before = Check(name, ok, detail), self._health.get(name)
+        if check != before:
+            self._health[name] = check
+            if not ok or (before and not before.ok):
+                log.log(logging.INFO if ok else logging.WARNING, "%s: %s", name, detail)
+            with suppress(StoreError):
+                await self.caller.soon(self._beat)
+
+    async def withdraw(self, name: str) -> None:
+        """Take a part, and the parts under it, out of `bus status`."""
+        gone = [part for part in self._health if f"{part} ".startswith(f"{name} ")]
+        for part in gone:
+            del self._health[part]
+        with suppress(StoreError):
+            await self.caller.soon(self._beat) if gone else None
+
+    async def _obey(self, signals: AsyncIterator[signal.Signals]) -> None:
+        async for number in signals:
+            if number == signal.SIGHUP:
+                with suppress(BusError):
+                    await self.reload()
+            else:
+                self.stop(workers_too=number == signal.SIGINT)
+
+    async def _announce(self) -> None:
+        for _, _, started in list(self._running.values()):
+            with anyio.move_on_after(5):
+                await started.wait()
+        systemd.notify("READY=1", f"STATUS=Serving {self.store.home.path}")
+        log.info(
+            "Crossbus is ready, with %s in %s.",
+            counted(len(self.store.settings.bots), "bot"),
+            self.store.home.path,
+        )
+        with suppress(StoreError):
+            # Reading a large database takes a while, so work has started meanwhile.
+            found = await to_thread.run_sync(
+                lambda: self.caller(checks.doctor), abandon_on_cancel=True
+            )
+            for check in found:
+                if check.name == "integrity":
+                    await self.report(check.name, check.ok, check.detail)
+                elif not check.ok:
+                    log.warning("%s: %s", check.name, check.detail)
+
+    async def _apply_settings(self) -> None:
+        settings = self.store.settings
+        await self.caller.soon(schedules.forget_removed)
+        await self.caller.soon(self._beat)
+        self._scheduler.plan()
+        self._scheduler.every(hosts.beat_interval(settings), self._sweep)
+        if interval := systemd.watchdog_interval():
+            self._scheduler.every(interval, self._feed_watchdog, first_in=0)
+        for service in self._services:
+            wanted = service.settings(settings)
+            if (current := self._running.get(service.name)) and current[0] != wanted:
+                self._running.pop(service.name)[1].cancel()
+                await self.withdraw(service.name)
+            if wanted and service.name not in self._running:
+                scope, started = anyio.CancelScope(), anyio.Event()
+                self._running[service.name] = wanted, scope, started
+                self._group.start_soon(self._supervise, service, scope)
+
+    async def started(self, name: str, detail: str = "running") -> None:
+        """A service says that it is up."""
+        await self.report(name, True, detail)
+        self._running[name][2].set()
+
+    async def _supervise(self, service: Service, scope: anyio.CancelScope) -> None:
+        """A service that fails is shown in status and started again. Dispatch goes on."""
+        failures = 0
+        with scope:
+            while True:
+                began = time.monotonic()
+                try:
+                    await service.run(self)
+                    return
+                except Exception as raised:
+                    error = _innermost(raised)
+                if not isinstance(error, BusError | OSError):
+                    log.error("%s failed", service.name, exc_info=error)
+                await self.report(service.name, False, str(error) or type(error).__name__)
+                self._running[service.name][2].set()
+                failures = 1 if time.monotonic() - began > 60 else failures + 1
+                await anyio.sleep(backoff(0.5, failures, 30))
+
+    def _register(self, tx: Tx) -> None:
+        hosts.register(tx)
+        self._beat(tx)
+
+    def _beat(self, tx: Tx) -> None:
+        found = [*self._dispatcher.check_bots(), *self._health.values()]
+        if self._dispatcher.trouble:
+            found.append(Check("dispatch", False, self._dispatcher.trouble))
+        if self.store.config_changed and "settings" not in self._health:
+            found.append(Check("settings", True, "bus.toml has changed; `bus reload` applies it"))
+        hosts.beat(tx, self._dispatcher.served, found)
+
+    def _sweep(self) -> None:
+        def sweep(tx: Tx) -> None:
+            self._beat(tx)
+            dispatch.sweep(tx)
+            for token in list(self._dispatcher.workers) if tx.backend.shared else ():
+                logs.share(tx, token)
+
+        self._dispatcher.wake()  # in case a poke was lost
+        self.caller(sweep)
+
+    def _feed_watchdog(self) -> None:
+        """Only while the dispatcher goes round. Waiting its turn to write is no hang."""
+        self._dispatcher.wake()
+        if time.monotonic() - self._dispatcher.looped_at < 3 * PATIENCE:
+            systemd.notify("WATCHDOG=1")
+
+
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

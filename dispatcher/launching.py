@@ -1,0 +1,124 @@
+"""From an assignment to a command line, an input and an environment."""
+
+import os
+import shlex
+from pathlib import Path
+
+from bus.actor import HOST_VARIABLES
+from bus.checks import find_program
+from bus.dispatch import Assignment
+from bus.errors import Refused
+from bus.home import Home, bus_command
+from bus.settings import Settings
+from bus.states import Stage
+from dispatcher import systemd
+from dispatcher.agents import AGENTS
+from dispatcher.agents.contract import Launch, Turn
+
+_NEVER_INHERITED = {*systemd.VARIABLES, *HOST_VARIABLES, "BUS_URL", "BUS_STAGE", "BUS_FILES"}
+# A person approved the scope and pressed Develop, so editing files needs no further leave.
+_EDITING_TOOLS = {
+    "claude": ["Edit", "Write"],
+    "copilot": ["write"],
+    "gemini": ["write_file", "replace"],
+}
+
+
+def inherited(home: Home, settings: Settings) -> dict[str, str]:
+    """Our environment without the bus's secrets, and with `bus` on its PATH."""
+    hidden = _NEVER_INHERITED | settings.secret_variables
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    return env | {"PATH": f"{_shim(home)}{os.pathsep}{env.get('PATH', os.defpath)}"}
+
+
+def _shim(home: Home) -> Path:
+    """A folder with only `bus` in it. Our own would shadow the user's `python` too."""
+    folder = home.path / "bin"
+    folder.mkdir(exist_ok=True)
+    draft = folder / f".bus.{os.getpid()}"
+    draft.write_text(f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n')
+    draft.chmod(0o700)
+    draft.replace(folder / "bus")
+    return folder
+
+
+def identity(home: Home, job: Assignment) -> dict[str, str]:
+    return {
+        "BUS_HOME": str(home.path),
+        "BUS_BOT": job.bot,
+        "BUS_TASK": job.task,
+        "BUS_MESSAGE": str(job.message_id),
+        "BUS_FROM": job.sender,
+        "BUS_ATTEMPT": str(job.attempt),
+        "BUS_RUN": job.token,
+    } | ({"BUS_STAGE": job.stage} if job.stage else {})
+
+
+def environment(home: Home, job: Assignment, base: dict[str, str]) -> dict[str, str]:
+    env = base | job.settings.env | identity(home, job)
+    if "PATH" in job.settings.env:
+        env["PATH"] += f"{os.pathsep}{home.path / 'bin'}"
+    if job.files:
+        env["BUS_FILES"] = str(home.run_folder(job.token) / "files")
+    return env
+
+
+def launch(home: Home, job: Assignment, cwd: Path, env: dict[str, str]) -> Launch:
+    text = job.input + _unpack_files(job, home.run_folder(job.token) / "files")
+    if job.agent:
+        (folder := home.run_folder(job.token)).mkdir(parents=True, exist_ok=True)
+        return AGENTS[job.agent].launch(turn(job, text, folder, cwd, env, identity(home, job)))
+    if not job.settings.command:
+        raise Refused(f"{job.bot} no longer has a command in bus.toml.")
+    return Launch(job.settings.command, text)
+
+
+def turn(
+    job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str], who: dict[str, str]
+) -> Turn:
+    bot, stage = job.settings, job.stage_settings
+    allowed = (stage and stage.allowed_tools) or bot.allowed_tools
+    if job.stage is Stage.DEVELOP and not allowed:
+        allowed = _EDITING_TOOLS.get(job.agent or "", [])
+    return Turn(
+        prompt=prompt,
+        folder=folder,
+        cwd=cwd,
+        env=env,
+        identity=who,
+        tool_server=[*bus_command(), "mcp"],
+        session=job.session,
+        model=(stage and stage.model) or bot.model,
+        persona=(stage and stage.persona) or bot.persona,
+        profile=bot.profile,
+        allowed_tools=allowed,
+        denied_tools=[*bot.denied_tools, *(stage.denied_tools if stage else ())],
+        read_only=job.stage in (Stage.REFINE, Stage.SPLIT),
+        memory=stage.memory if stage else True,
+        args=bot.args,
+    )
+
+
+def resolve(plan: Launch, cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The command with its program's full path, so that no shell builtin stands in for it."""
+    if not cwd.is_dir():
+        raise Refused(f"The folder to work in, {cwd}, does not exist.")
+    if plan.env:
+        env = {name: value for name, value in {**env, **plan.env}.items() if value is not None}
+    if not (program := find_program(plan.argv[0], cwd, env["PATH"])):
+        raise Refused(f"The command {plan.argv[0]} was not found, or is not executable.")
+    return [os.path.abspath(program), *plan.argv[1:]], env  # noqa: PTH100 (a link keeps its name)
+
+
+def _unpack_files(job: Assignment, folder: Path) -> str:
+    """Gives the lines that say where they are."""
+    lines = []
+    for number, (name, content) in enumerate(job.files.items(), 1):
+        folder.mkdir(parents=True, exist_ok=True)
+        safe = "".join(c if c.isalnum() or c in ".-_" else "_" for c in Path(name).name)[
+            -60:
+        ].lstrip(".")
+        file = folder / (safe if safe and len(job.files) == 1 else f"{number}-{safe}")
+        file.write_bytes(content)
+        lines.append(f"\n[Attached file: {file}]")
+    return "\n" * bool(lines) + "".join(lines)

@@ -1,0 +1,105 @@
+"""Everything that happens by the clock."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from bus import dispatch, events, maintenance, schedules
+from bus.caller import Caller
+from bus.errors import BusError, StoreError
+from bus.store.engine import Store
+from dispatcher import workspaces
+
+HEARTBEAT = 60  # seconds between the events that say a long run is still going
+LONGEST_NAP = 60  # timers stand still while a laptop sleeps, so a far-off one is set again
+
+log = logging.getLogger("bus")
+
+
+class Scheduler:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._caller = Caller(store)
+        self._jobs = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+
+    def start(self) -> None:
+        self._jobs.start()
+
+    def stop(self) -> None:
+        self._jobs.shutdown(wait=False)
+
+    def plan(self) -> None:
+        """Set the jobs that depend on the settings, at the start and after each reload."""
+        settings = self._store.settings
+        self.every(HEARTBEAT, self._heartbeat)
+        self.every(min(settings.maintenance.interval, 3600), self._maintain, first_in=1)
+        for name in settings.schedules:
+            self._fire_in(0, name)
+
+    def every(self, seconds: float, job: Callable[[], Any], first_in: float | None = None) -> None:
+        self._jobs.add_job(
+            _logging_errors,
+            "interval",
+            [job],
+            id=job.__name__,
+            seconds=seconds,
+            next_run_time=_in(seconds if first_in is None else first_in),
+            replace_existing=True,
+        )
+
+    def _fire_in(self, seconds: float, name: str) -> None:
+        when = _in(min(seconds, LONGEST_NAP))
+        self._jobs.add_job(
+            self._fire,
+            "date",
+            [name],
+            id=f"schedule {name}",
+            run_date=when,
+            replace_existing=True,
+            max_instances=2,
+        )
+
+    def _fire(self, name: str) -> None:
+        if name not in self._store.settings.schedules:
+            return
+        try:
+            delay = self._caller(schedules.fire, name)
+        except StoreError:
+            delay = 1
+        except BusError as error:
+            delay = LONGEST_NAP
+            day = int(time.time() // 86400)
+            _logging_errors(
+                self._caller,
+                events.alert,
+                f"schedule {name} {day}",
+                f"Schedule {name} cannot send: {error}",
+            )
+        self._fire_in(delay, name)
+
+    def _heartbeat(self) -> None:
+        self._caller(dispatch.heartbeat, HEARTBEAT)
+
+    def _maintain(self) -> None:
+        cleaned = self._caller.block(maintenance.clean, if_due=True)
+        if cleaned != maintenance.Cleaned():
+            log.info("Maintenance: %s", cleaned)
+        for task in self._caller(dispatch.spent_worktrees):
+            if workspaces.remove_if_spent(Path(task.worktree), task.branch):
+                self._caller(dispatch.forget_worktree, task.id)
+
+
+def _in(seconds: float) -> datetime:
+    return datetime.now(UTC) + timedelta(seconds=seconds)
+
+
+def _logging_errors(job: Callable[..., Any], *args: Any) -> None:
+    try:
+        job(*args)
+    except BusError as error:
+        log.warning("%s", error)
