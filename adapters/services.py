@@ -12,10 +12,24 @@ from bus.settings import Settings
 from bus.store.engine import Store
 from dispatcher.daemon import Daemon, Service
 
+
+def _telegram(settings: Settings) -> object:
+    bots = {name: (bot.telegram, bot.agent) for name, bot in settings.bots.items() if bot.telegram}
+    return bots and (bots, settings.telegram)
+
+
+def _task_folders(settings: Settings) -> object:
+    boards = settings.boards.items()
+    return {name: (board.path, board.tasks_folder) for name, board in boards if board.tasks_folder}
+
+
 # For each: its module, and the settings that turn it on.
 _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "socket": ("adapters.api.local", lambda _: True),
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
+    "telegram": ("adapters.telegram.service", _telegram),
+    "bb": ("adapters.bb.service", lambda s: s.bb.url),
+    "task files": ("adapters.markdown.service", _task_folders),
 }
 
 

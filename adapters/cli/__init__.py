@@ -20,11 +20,15 @@ SECTIONS = {
     "Messages": {"messages": "send ask wait send-many", "inbox": "inbox claim reply fail history"},
     "Watch": {"watching": "status tail show logs"},
     "Steer": {"steering": "cancel retry pause resume"},
-    "The board": {"board": "board columns add move note rename remove thread"},
+    "The board": {"board": "board columns add move note rename remove thread", "web": "open"},
     "People": {"asking": "question review decisions decide"},
     "Staged work": {"staging": "advance reopen split edit propose verdict"},
-    "Agents": {"context": "context peers", "chat": "chat"},
-    "Upkeep": {"upkeep": "deliveries backup clean token completion"},
+    "Agents": {"context": "context peers", "chat": "chat", "mcp": "mcp", "hook": "hook"},
+    "Upkeep": {
+        "upkeep": "deliveries backup clean token completion",
+        "importing": "import",
+        "copying": "copy",
+    },
 }
 MODULES = {
     name: module

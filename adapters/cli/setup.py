@@ -15,7 +15,11 @@ from bus.store.locks import is_held
 from bus.text import one_line, printable
 
 # Each module has `install` and `remove`, which give the lines to tell the user.
-TARGETS = {"systemd": "adapters.systemd"}
+TARGETS = {
+    "systemd": "adapters.systemd",
+    "hermes": "adapters.hermes.installing",
+    **{host: f"adapters.hooks.{host}" for host in ("claude", "codex", "copilot", "gemini")},
+}
 
 
 @click.command()
