@@ -1,0 +1,39 @@
+"""Who answers a message in a group chat. Standard library only, so that a plugin can use it."""
+
+import re
+from collections.abc import Mapping
+
+# Not an e-mail address or part of a link, though a command's "/status@handle" counts.
+_MENTION = re.compile(r"(?:^/\w+|(?<![\w/@]))@(\w+)", re.ASCII)
+
+
+def handle(text: str) -> str:
+    """The form in which handles are compared."""
+    return text.strip().removeprefix("@").lower()
+
+
+def mentioned(text: str, handles: Mapping[str, str]) -> list[str]:
+    """The bots whose whole handle is in the text, each once, in the order written.
+
+    `handles` gives each bot's handle. Of bots that share one, the first is meant.
+    """
+    owners = {handle(name): bot for bot, name in reversed(list(handles.items()))}
+    written = (name.lower() for name in _MENTION.findall(text))
+    return list(dict.fromkeys(owners[name] for name in written if name in owners))
+
+
+def owner(topics: Mapping[str, str], chat: int | str, topic: int | str | None = None) -> str | None:
+    """`topics` is keyed by "CHAT:TOPIC", or by "CHAT" for wherever no topic has its own owner."""
+    return topics.get(f"{chat}:{topic or 1}") or topics.get(str(chat))  # General is topic 1
+
+
+def addressees(
+    text: str,
+    handles: Mapping[str, str],
+    *,
+    replied_to: str | None = None,
+    topic_owner: str | None = None,
+) -> list[str]:
+    """The bots mentioned; else the bot replied to; else the topic's owner; else nobody."""
+    fallback = replied_to or topic_owner
+    return mentioned(text, handles) or ([fallback] if fallback else [])
