@@ -2,9 +2,10 @@
 
 import json
 import socket
+from functools import lru_cache
 
 from fastapi import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import routes, server
 from adapters.client import ACTOR_HEADER
@@ -13,23 +14,33 @@ from bus.errors import Forbidden
 from dispatcher.daemon import Daemon
 
 
-async def run(daemon: Daemon) -> None:
-    api = routes.create_app(daemon.store)
+@lru_cache(maxsize=1)
+def api(daemon: Daemon) -> ASGIApp:
+    """The operations, and the daemon's own controls. The socket and the TCP port share it."""
+    app = routes.create_app(daemon.store)
 
-    @api.post(f"{routes.PREFIX}/reload", include_in_schema=False)
-    async def reload() -> None:
+    @app.post(f"{routes.PREFIX}/reload", include_in_schema=False)
+    async def reload(request: Request) -> None:
+        if request.state.actor.confined:
+            raise Forbidden("A bot's token does not allow reload.")
         await daemon.reload()
 
-    @api.post(f"{routes.PREFIX}/stop", include_in_schema=False)
+    @app.post(f"{routes.PREFIX}/stop", include_in_schema=False)
     async def stop(request: Request) -> None:
         if not request.state.actor.person:
             raise Forbidden("Only a person may stop the daemon.")
         daemon.stop(workers_too=True)
 
+    return app
+
+
+async def run(daemon: Daemon) -> None:
+    operations = api(daemon)
+
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         claimed = dict(scope["headers"]).get(ACTOR_HEADER.lower().encode())
         scope["state"] = {"actor": Actor(**json.loads(claimed)) if claimed else PERSON}
-        await api(scope, receive, send)
+        await operations(scope, receive, send)
 
     path = daemon.store.home.socket
     path.unlink(missing_ok=True)  # we hold the daemon's lock, so it is a dead one's

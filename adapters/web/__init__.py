@@ -1,0 +1,1 @@
+"""The web board, and the one TCP port that also serves the API and MCP."""

@@ -1,0 +1,73 @@
+"""The daemon's TCP port. The pages and MCP are imported when they are first asked for."""
+
+import os
+import socket
+from collections.abc import Callable
+from importlib import import_module
+
+import anyio
+from anyio import to_thread
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from adapters.api import local, routes, server
+from adapters.web.guard import Guard
+from bus.errors import ConfigError
+from bus.settings.services import Web
+from dispatcher.daemon import Daemon
+
+
+async def run(daemon: Daemon) -> None:
+    web = daemon.store.settings.web
+    app = create_app(daemon)
+    with _listen(web) as listening:
+        # `bus open` takes the last word for its link.
+        address = _address(web.host, listening.getsockname()[1])
+        await daemon.started("web", f"{address} as {web.public_url}" if web.public_url else address)
+        await server.serve(app, listening)
+
+
+def create_app(daemon: Daemon) -> ASGIApp:
+    api = local.api(daemon)
+    mcp = _lazy(lambda: import_module("adapters.mcp.http").app(daemon.store))
+    pages = _lazy(lambda: import_module("adapters.web.pages").create_app(daemon))
+    not_a_bot = routes.problem(403, "Forbidden", "MCP takes a bot's token. See `bus token`.")
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].rstrip("/") == "/mcp":
+            app = not_a_bot if scope["state"]["actor"].person else mcp
+        else:
+            app = api if scope["path"].startswith("/api/") else pages
+        await app(scope, receive, send)
+
+    return Guard(route, daemon.store)
+
+
+def _lazy(make: Callable[[], ASGIApp]) -> ASGIApp:
+    made: list[ASGIApp] = []
+    making = anyio.Lock()
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if not made:
+            async with making:
+                made[:] = made or [await to_thread.run_sync(make)]
+        await made[0](scope, receive, send)
+
+    return app
+
+
+def _listen(web: Web) -> socket.socket:
+    family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
+    try:
+        listening = socket.create_server((web.host, web.port), family=family, backlog=1024)
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        raise ConfigError(
+            f"Cannot listen on {web.host}:{web.port}: {reason}. Change web.host or web.port."
+        ) from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listening
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
