@@ -1,0 +1,21 @@
+"""Serving the bus's tools to an agent."""
+
+import click
+
+from adapters.cli.common import Duration, bot_option
+
+
+@click.command()
+@bot_option
+@click.option(
+    "--patience",
+    type=Duration(),
+    default="50s",
+    show_default=True,
+    help="The longest that one call waits. Keep it under the client's timeout.",
+)
+def mcp(bot: str | None, patience: float) -> None:
+    """Serve the bus's tools over MCP, on stdin and stdout."""
+    from adapters.mcp import stdio
+
+    stdio.server(bot, patience).run()

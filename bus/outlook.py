@@ -1,0 +1,134 @@
+"""What an agent's tools are shown: its project's board and its own messages, and briefly."""
+
+from dataclasses import dataclass
+
+from bus import board, lookup, outbox, status
+from bus.errors import NotFound
+from bus.faces import Card
+from bus.lookup import Ref
+from bus.models import TASK
+from bus.operation import operation
+from bus.outbox import Message
+from bus.states import Hold, Role, State
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Glimpse:
+    id: str
+    title: str
+    state: State
+    waits_for: Hold | None
+    assignee: str | None
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnGlimpse:
+    name: str
+    role: Role | None
+    count: int
+    tasks: list[Glimpse]
+
+
+@dataclass(frozen=True, slots=True)
+class OwnBoard:
+    name: str | None
+    own_card: str | None
+    columns: list[ColumnGlimpse]
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    name: str
+    paused: bool
+    running: int
+    queued: int
+
+
+@dataclass(frozen=True, slots=True)
+class Holdup:
+    task: str
+    reason: str
+    remedy: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class OwnStatus:
+    you: str
+    own_card: str | None
+    healthy: bool
+    dispatching: bool
+    bots: list[Load]
+    stuck: list[Holdup]
+
+
+@operation()
+def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
+    """The board of the caller's project. A bot's token sees only the cards assigned to it."""
+    confined = tx.actor.confined
+    if confined:
+        view = board.board(tx, board.EVERY_BOARD, bot=tx.actor.name, limit=limit)
+    else:
+        view = board.board(tx, limit=limit)
+    columns = []
+    for column in view.columns:
+        cards = [card for card in column.tasks if not confined or card.assignee == tx.actor.name]
+        if cards or column.role or not confined:
+            count = len(cards) if confined else column.count
+            columns.append(ColumnGlimpse(column.name, column.role, count, [*map(_glimpse, cards)]))
+    return OwnBoard(view.name, _own_ref(tx), columns)
+
+
+@operation()
+def own_status(tx: Tx) -> OwnStatus:
+    """Whether the bus is working, how busy each bot is, and which of the caller's cards are stuck."""
+    report = status.status(tx)
+    return OwnStatus(
+        you=tx.actor.name,
+        own_card=_own_ref(tx),
+        healthy=report.healthy,
+        dispatching=bool(report.dispatchers),
+        bots=[Load(bot.name, bot.paused, len(bot.running), bot.queued) for bot in report.bots],
+        stuck=[
+            Holdup(item.task, item.reason, item.remedy)
+            for item in report.stuck
+            if _in_sight(tx, tx.get(TASK, int(item.task.removeprefix("t"))))
+        ],
+    )
+
+
+@operation()
+def own_message(tx: Tx, id: Ref) -> Message:
+    """A message that the caller sent or received."""
+    message = lookup.message(tx, id)
+    if tx.actor.name not in (message.from_bot, message.to_bot):
+        raise NotFound(f"Message {message.id} is neither from nor to {tx.actor.name}.")
+    return outbox.view(message)
+
+
+@operation()
+def own_card(tx: Tx, id: Ref) -> str:
+    """The id of a card that is on the caller's board, or that the caller has a part in."""
+    task = lookup.task(tx, id)
+    if not _in_sight(tx, task):
+        raise NotFound(f"{lookup.task_ref(task.id)} is on another project's board.")
+    return lookup.task_ref(task.id)
+
+
+def _in_sight(tx: Tx, task: Row) -> bool:
+    if tx.actor.confined:
+        return lookup.reaches(tx, task)
+    own = board.chosen(tx, None)
+    return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
+
+
+def _own_ref(tx: Tx) -> str | None:
+    task = lookup.own_task(tx)
+    return lookup.task_ref(task.id) if task else None
+
+
+def _glimpse(card: Card) -> Glimpse:
+    assignee = card.assignee or card.handle
+    return Glimpse(card.id, card.title, card.state, card.waits_for, assignee, card.note)
