@@ -120,18 +120,23 @@ class Client:
         )
 
     def local(self, name: str, args: dict[str, Any]) -> Any:
-        store = self.store()
-        from bus.caller import Caller
-        from bus.invoking import invoke
+        gc.disable()  # imports make no garbage, and looking for some slows them by a fifth
+        try:
+            from bus import operation
+            from bus.caller import Caller
+            from bus.invoking import invoke
 
-        return invoke(Caller(store, self.actor), name, args)
+            operation.named(name)
+            if not self._store:
+                gc.freeze()
+        finally:
+            gc.enable()
+        return invoke(Caller(self.store(), self.actor), name, args)
 
     def store(self) -> "Store":
         if not self._store:
-            gc.disable()  # imports make no garbage, and looking for some slows them by a tenth
             from bus.caller import open_store
 
-            gc.enable()
             self._store = open_store(self.home, follow=True)
         return self._store
 

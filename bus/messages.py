@@ -121,11 +121,11 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
         if leases.require_live(own).message_id != message.id:
             raise Refused(f"This run handles message {own.message_id}, not {message.id}.")
     else:
-        own = _claim_to_reply(tx, message)
+        own, message = _claim_to_reply(tx, message), tx.get(OUTBOX, message.id)
     if own.host:
         tx.update(RUN, own.id, draft=text)
-    else:
-        runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text))
+        return outbox.view(message)
+    runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text), message)
     return outbox.view(tx.get(OUTBOX, message.id))
 
 

@@ -6,6 +6,8 @@ from sqlalchemy import BigInteger, Double, Index, Integer, Table, UniqueConstrai
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from bus.states import State, Status
+
 # SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
 _ID: Any = BigInteger().with_variant(Integer, "sqlite")
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
@@ -13,6 +15,8 @@ _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
 class Base(SQLModel, registry=registry()):
     """Has a registry of its own, so that a program that uses SQLModel too keeps its table names."""
+
+    model_config = {"defer_build": True}  # rows are never validated as models
 
 
 def _key() -> Any:
@@ -33,8 +37,8 @@ def _owner(table: str, **options: Any) -> Any:
 
 
 def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
-    only = text(where)
-    return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+    """The migrations give PostgreSQL the same condition. Naming it here would import its dialect."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 class Board(Base, table=True):
@@ -88,7 +92,7 @@ class Task(Base, table=True):
     wake_at: float | None = _real()
     rank: int = 0  # the next message's priority, negated so that the index ascends
     due_at: float | None = _real()
-    rest: str = "idle"  # its state when no message is pending
+    rest: str = State.IDLE  # its state when no message is pending
     run_id: int | None = _big()
     questions: int = 0  # open ones
     chat_until: float | None = _real()
@@ -133,7 +137,7 @@ class Outbox(Base, table=True):
     task_id: int = _owner("task")
     from_bot: str
     to_bot: str
-    status: str = "pending"
+    status: str = Status.PENDING
     priority: int = 0
     key: str | None
     cause_id: int | None = _big()
@@ -261,7 +265,7 @@ class Delivery(Base, table=True):
     kind: str
     task_id: int | None = _big()
     message_id: int | None = _big()
-    status: str = "pending"
+    status: str = Status.PENDING
     attempts: int = 0
     parts_sent: int = 0
     sending: bool = False
@@ -284,7 +288,7 @@ class Decision(Base, table=True):
     kind: str
     gate: str | None
     asker: str
-    status: str = "pending"
+    status: str = Status.PENDING
     seen: bool = False
     created_at: float = _real()
     decided_at: float | None = _real()

@@ -44,7 +44,7 @@ class AsyncBus(Connection):
 
     async def aclose(self) -> None:
         with CancelScope(shield=True):
-            await to_thread.run_sync(self._store.close)
+            await to_thread.run_sync(self._disconnect)
 
     async def __aenter__(self) -> Self:
         return self

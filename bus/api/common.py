@@ -5,7 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, TypedDict
+from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,6 +24,7 @@ from bus.times import moment
 
 # The job that this thread or task is handling, which is then the cause of what it sends.
 handling: ContextVar[Claim | None] = ContextVar("handling", default=None)
+_open_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
 
 
 class Options(TypedDict, total=False):
@@ -42,6 +45,11 @@ class Connection:
         self._store = store
         self._plain = Caller(store, actor)
 
+    def _disconnect(self) -> None:
+        """Another bot that shares the store connects again when it needs to."""
+        _open_stores.pop(self._store.home.path, None)
+        self._store.close()
+
     @property
     def _caller(self) -> Caller:
         job = handling.get()
@@ -51,7 +59,14 @@ class Connection:
 
 
 def connect(name: str | None, home: str | os.PathLike[str] | None) -> tuple[Store, Actor]:
-    return open_store(Home(home), follow=True), identify(name)
+    """Bots in one process share connections: SQLite drops its cache when another one writes."""
+    actor, store = identify(name), open_store(Home(home), follow=True)
+    twin = _open_stores.get(store.home.path)
+    if twin and twin.settings == store.settings:
+        store.close()
+        return twin, actor
+    _open_stores[store.home.path] = store
+    return store, actor
 
 
 _DRAFT = TypeAdapter(Draft)

@@ -43,7 +43,7 @@ class Bus(Connection):
         return cls(*common.connect(name, home))
 
     def close(self) -> None:
-        self._store.close()
+        self._disconnect()
 
     def __enter__(self) -> Self:
         return self

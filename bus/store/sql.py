@@ -3,12 +3,12 @@
 Going through a SQLAlchemy connection costs several times what SQLite takes to run a statement.
 """
 
+import weakref
 from collections import namedtuple
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cache, partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
 from sqlalchemy.sql.elements import ClauseElement
@@ -30,22 +30,24 @@ class Compiler:
             def visit_bindparam(self, bind: BindParameter[Any], **options: Any) -> Any:
                 if isinstance(bind.value, Enum):
                     return f"'{bind.value.value}'"
-                if type(bind.value) is int:
+                if type(bind.value) in (int, bool):
                     return str(bind.value)
                 return super().visit_bindparam(bind, **options)
 
         self._compile = partial(WithInlineConstants, dialect)
-        self._compiled: WeakKeyDictionary[Statement, Compiled] = WeakKeyDictionary()
+        self._compiled: dict[int, Compiled] = {}
 
     def __call__(self, statement: Statement) -> Compiled:
-        if compiled := self._compiled.get(statement):
+        if compiled := self._compiled.get(id(statement)):
             return compiled
         built = self._compile(statement)
         constants = {
             name: bind.value for bind, name in built.bind_names.items() if not bind.required
         }
         names = tuple(getattr(statement, "exported_columns", {}).keys())
-        compiled = self._compiled[statement] = Compiled(built.string, constants, _row_maker(names))
+        compiled = Compiled(built.string, constants, _row_maker(names))
+        self._compiled[id(statement)] = compiled
+        weakref.finalize(statement, self._compiled.pop, id(statement), None)
         return compiled
 
 

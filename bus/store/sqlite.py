@@ -11,7 +11,7 @@ from sqlalchemy.dialects import sqlite
 
 from bus.errors import StoreError
 from bus.home import Home
-from bus.states import Topic
+from bus.states import Hold, Kind, Outcome, State, Status, Topic
 from bus.store.backend import PATIENCE, Connection, Listener
 from bus.store.locks import locked
 from bus.store.pokes import PokeListener, poke
@@ -23,6 +23,10 @@ else:
         import pysqlite3.dbapi2 as driver
     except ImportError:
         import sqlite3 as driver
+
+# Finding that a value needs no adapter takes the driver longer than finding one.
+for vocabulary in (Hold, Kind, Outcome, State, Status):
+    driver.register_adapter(vocabulary, str.__str__)
 
 REMEDY = "Install pysqlite3 0.6.1 or later, or a Python with SQLite 3.51.3 or later."
 
