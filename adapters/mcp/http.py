@@ -3,30 +3,27 @@
 from contextvars import ContextVar
 from typing import Any
 
-from anyio import to_thread
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from pydantic_core import to_jsonable_python
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from adapters.client import Client
 from adapters.mcp.server import build
-from bus import operation
-from bus.caller import Caller
-from bus.invoking import invoke
+from bus.actor import Actor
 from bus.store.engine import Store
 
 PATIENCE = 50.0  # clients and proxies commonly give up after a minute
 
-_caller: ContextVar[Caller] = ContextVar("caller")
+_actor: ContextVar[Actor] = ContextVar("actor")
 
 
 def app(store: Store) -> ASGIApp:
     """Acts as `scope["state"]["actor"]`, at whatever path. It keeps nothing between requests."""
-    server = build(_CallerLine(), PATIENCE)
+    server = build(lambda: _InProcess(_actor.get(), store), PATIENCE)
     server.streamable_http_app()  # the SDK's one public way to its protocol server
     protocol = server.session_manager.app
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        _caller.set(Caller(store, scope["state"]["actor"]._replace(person=False)))
+        _actor.set(scope["state"]["actor"]._replace(person=False))
         # One manager for each request, so that no lifespan has to run it.
         manager = StreamableHTTPSessionManager(
             protocol,
@@ -40,11 +37,10 @@ def app(store: Store) -> ASGIApp:
     return serve
 
 
-class _CallerLine:
-    async def read(self, name: str, /, **args: Any) -> Any:
-        return await to_thread.run_sync(invoke, _caller.get(), name, args)
+class _InProcess(Client):
+    def __init__(self, actor: Actor, store: Store) -> None:
+        super().__init__(actor, store.home)
+        self._store = store
 
-    write = read
-
-    async def wait(self, name: str, id: int, timeout: float) -> Any:
-        return to_jsonable_python(await _caller.get().ablock(operation.named(name), id, timeout))
+    def remote(self, name: str, args: dict[str, Any], patience: float) -> Any:
+        return self.local(name, args)

@@ -1,135 +1,134 @@
-"""The tools. A model reads their docstrings, and pays for every word of them and of the results."""
+"""The tools. A model reads their docstrings, and pays for every word of them and of the results.
+
+Only the standard library is imported, so that a plugin in an agent's own Python can offer them.
+"""
 
 import re
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
+from adapters.client import Client
 from bus.errors import Unanswered
 
 Json = dict[str, Any]
-# Plain types only: some models' APIs refuse a schema with alternatives.
-Id = Annotated[str, Field(coerce_numbers_to_str=True)]
-Card = Annotated[Id, Field(description="A card such as t12. Default: your own.")]
-Task = Annotated[Id, Field(description="To follow up in the same session: its task, such as t12.")]
-Timeout = Annotated[
-    float, Field(ge=0, description="Seconds to wait. Default: as long as one call can.")
-]
-Limit = Annotated[int, Field(ge=1, le=100)]
+# No unions: some models' APIs refuse a schema with alternatives.
+Card = Annotated[str, "A card such as t12. Default: your own."]
+Task = Annotated[str, "To follow up in the same session: its task, such as t12."]
+Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
 
 READING = ("peers", "wait", "inbox", "history", "board", "status")
 WRITING = ("send", "ask", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
-
-
-class Line(Protocol):
-    """How the tools reach operations, by name and as whoever is calling."""
-
-    async def read(self, name: str, /, **args: Any) -> Any: ...
-    async def write(self, name: str, /, **args: Any) -> Any: ...
-    async def wait(self, name: str, id: int, timeout: float) -> Any: ...
+LONGEST_LIST = 100
 
 
 class Tools:
-    def __init__(self, line: Line, patience: float) -> None:
-        self._line = line
+    """`patience` bounds a wait, in seconds. `checkpoint` is called during one, and may raise."""
+
+    def __init__(
+        self, bus: Client, patience: float, checkpoint: Callable[[], None] = lambda: None
+    ) -> None:
+        self._bus = bus
         self._patience = patience
+        self._checkpoint = checkpoint
 
-    async def peers(self) -> Json:
+    def peers(self) -> Json:
         """List the bots that you can write to, and what each does."""
-        return {"peers": await self._line.read("peers")}
+        return {"peers": self._bus.read("peers")}
 
-    async def send(self, to: str, body: str, subject: str = "", task: Task = "") -> Json:
+    def send(self, to: str, body: str, subject: str = "", task: Task = "") -> Json:
         """Send a bot a message, without waiting. `wait` fetches the answer later."""
-        return _outcome(await self._post(to, body, subject, task, awaited=False))
+        return _outcome(self._post(to, body, subject, task, awaited=False))
 
-    async def ask(
+    def ask(
         self, to: str, body: str, subject: str = "", task: Task = "", timeout: Timeout = 0
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        sent = await self._post(to, body, subject, task, awaited=True)
-        return _outcome(await self._wait("wait", sent["id"], timeout))
+        sent = self._post(to, body, subject, task, awaited=True)
+        return _outcome(self._wait("wait", sent["id"], timeout))
 
-    async def wait(self, id: Id, timeout: Timeout = 0) -> Json:
+    def wait(self, id: str, timeout: Timeout = 0) -> Json:
         """Wait for the answer to a message (such as 7), or to a question or review (such as d3)."""
         if re.fullmatch(r"[dD][0-9]+", id.strip()):
-            return await self._decided(await self._line.read("decision", id=id), timeout)
-        message = await self._line.read("own_message", id=id)
-        return _outcome(await self._wait("wait", message["id"], timeout))
+            return self._decided(self._bus.read("decision", id=id), timeout)
+        message = self._bus.read("own_message", id=id)
+        return _outcome(self._wait("wait", message["id"], timeout))
 
-    async def inbox(self, limit: Limit = 20) -> Json:
+    def inbox(self, limit: int = 20) -> Json:
         """List the messages that wait for your reply, the oldest first."""
-        found = await self._line.read("inbox", limit=limit)
+        found = self._bus.read("inbox", limit=min(limit, LONGEST_LIST))
         return {"messages": [_only(one, "id task from_bot subject body") for one in found]}
 
-    async def reply(self, id: Id, text: str) -> Json:
+    def reply(self, id: str, text: str) -> Json:
         """Answer a message in your inbox. The one that started your turn needs no reply."""
-        return _only(await self._line.write("reply", id=id, text=text), "id task to_bot")
+        return _only(self._bus.write("reply", id=id, text=text), "id task to_bot")
 
-    async def history(self, limit: Limit = 20, id: Id = "") -> Json:
+    def history(self, limit: int = 20, id: str = "") -> Json:
         """List excerpts of what you sent and received, the newest first; or with `id`, one whole."""
         if id:
-            found = [await self._line.read("own_message", id=id)]
+            found = [self._bus.read("own_message", id=id)]
         else:
-            found = [*map(_excerpts, await self._line.read("history", limit=limit))]
+            found = [*map(_excerpts, self._bus.read("history", limit=min(limit, LONGEST_LIST)))]
         fields = "id task from_bot to_bot subject body status response error"
         return {"messages": [_only(one, fields) for one in found]}
 
-    async def board(self, limit: Limit = 20) -> Json:
+    def board(self, limit: int = 20) -> Json:
         """Show your project's board, with up to `limit` cards of each column."""
-        return dict(await self._line.read("own_board", limit=limit))
+        return dict(self._bus.read("own_board", limit=min(limit, LONGEST_LIST)))
 
-    async def move_card(self, column: str, note: str = "", id: Card = "") -> Json:
+    def move_card(self, column: str, note: str = "", id: Card = "") -> Json:
         """Move a card to a column's name, or to todo, doing or review. A person marks it done."""
-        card = await self._card(id)
-        return _face(await self._line.write("move", column=column, id=card, note=note or None))
+        card = self._card(id)
+        return _face(self._bus.write("move", column=column, id=card, note=note or None))
 
-    async def note(self, text: str, id: Card = "") -> Json:
+    def note(self, text: str, id: Card = "") -> Json:
         """Put one line on a card, such as what blocks it. An empty one clears it."""
-        return _face(await self._line.write("note", text=text, id=await self._card(id)))
+        return _face(self._bus.write("note", text=text, id=self._card(id)))
 
-    async def question(self, text: str, choices: Sequence[str] = (), timeout: Timeout = 0) -> Json:
+    def question(self, text: str, choices: Sequence[str] = (), timeout: Timeout = 0) -> Json:
         """Ask a person, and wait for the answer. They may pick a choice, or write their own."""
-        asked = await self._line.write("question", text=text, choices=choices)
-        return await self._decided(asked, timeout)
+        asked = self._bus.write("question", text=text, choices=choices)
+        return self._decided(asked, timeout)
 
-    async def review_plan(self, plan: str, title: str = "", timeout: Timeout = 0) -> Json:
+    def review_plan(self, plan: str, title: str = "", timeout: Timeout = 0) -> Json:
         """Have a person review a plan in Markdown, and wait for their answer.
 
         It is Approve, Request changes (with feedback), or Cancel, which neither allows nor forbids.
         """
-        asked = await self._line.write("review", plan=plan, title=title)
-        return await self._decided(asked, timeout)
+        asked = self._bus.write("review", plan=plan, title=title)
+        return self._decided(asked, timeout)
 
-    async def status(self) -> Json:
+    def status(self) -> Json:
         """Say who you are, whether the bus is working, how busy each bot is, and what is stuck."""
-        return dict(await self._line.read("own_status"))
+        return dict(self._bus.read("own_status"))
 
-    async def propose(self, title: str, body: str = "") -> Json:
+    def propose(self, title: str, body: str = "") -> Json:
         """In a develop or validate run: put follow-up work in Backlog, for a person to weigh."""
-        return _face(await self._line.write("propose", title=title, body=body))
+        return _face(self._bus.write("propose", title=title, body=body))
 
-    async def verdict(self, result: Literal["pass", "fail"], findings: str = "") -> Json:
+    def verdict(self, result: Literal["pass", "fail"], findings: str = "") -> Json:
         """In a validate run: say whether the work meets its criteria."""
-        card = await self._line.write("verdict", result=result, findings=findings)
+        card = self._bus.write("verdict", result=result, findings=findings)
         return {"id": card["id"], "verdict": result}
 
-    async def _post(self, to: str, body: str, subject: str, task: str, *, awaited: bool) -> Any:
-        card = await self._card(task)
-        return await self._line.write(
-            "send", to=to, body=body, subject=subject, task=card, awaited=awaited
-        )
+    def _post(self, to: str, body: str, subject: str, task: str, *, awaited: bool) -> Any:
+        card = self._card(task)
+        return self._bus.send(to=to, body=body, subject=subject, task=card, awaited=awaited)
 
-    async def _card(self, id: str) -> Any:
-        return await self._line.read("own_card", id=id) if id else None
+    def _card(self, id: str) -> Any:
+        return self._bus.read("own_card", id=id) if id else None
 
-    async def _wait(self, name: str, id: int, timeout: float) -> Any:
-        return await self._line.wait(name, id, min(timeout or self._patience, self._patience))
+    def _wait(self, name: str, id: int, timeout: float) -> Any:
+        def ended(found: Json) -> bool:
+            self._checkpoint()
+            return bool(found["status"] != "pending")
 
-    async def _decided(self, asked: Json, timeout: float) -> Json:
-        found = await self._wait("await_decision", asked["id"], timeout)
+        longest = timeout if 0 < timeout < self._patience else self._patience
+        return self._bus.wait(name, ended, longest, id=id)
+
+    def _decided(self, asked: Json, timeout: float) -> Json:
+        found = self._wait("await_decision", asked["id"], timeout)
         if found["status"] == "cancelled":
             raise Unanswered(f"Decision {found['id']} was withdrawn, as its work has ended.")
         return _going_on({"id": f"d{found['id']}"} | _only(found, "task status answer feedback"))
