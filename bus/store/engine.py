@@ -117,6 +117,8 @@ class Store:
 
 
 def _backend(home: Home, settings: Settings) -> Backend:
+    if settings.database_url:
+        return postgres(settings.database_url)
     if home.store_record.exists():
         raise ConfigError(
             f"This home's bus is in {home.store_record.read_text()}, but database_url is not set. "
@@ -125,3 +127,14 @@ def _backend(home: Home, settings: Settings) -> Backend:
     from bus.store.sqlite import Sqlite
 
     return Sqlite(home)
+
+
+def postgres(url: str) -> Backend:
+    try:
+        from bus.store.postgres import Postgres
+    except ImportError as error:
+        raise ConfigError(
+            f"PostgreSQL needs psycopg ({error.msg.splitlines()[0]}). "
+            "Install it with `pip install 'crossbus[postgres]'`."
+        ) from None
+    return Postgres(url)

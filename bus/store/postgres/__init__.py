@@ -1,0 +1,150 @@
+"""The store for several hosts.
+
+Writers take turns, as on SQLite, here under one advisory lock. So ids commit in order, and a rule
+that counts before it acts (a brake, a budget, a bot's concurrency) holds across hosts.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Dialect, Engine, StaticPool, create_engine
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+from bus.errors import ConfigError, Invalid, StoreError
+from bus.settings import without_password
+from bus.states import Topic
+from bus.store.backend import PATIENCE, Listener
+from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline
+from bus.store.postgres.relay import CHANNEL, Relay
+
+WRITE_LOCK = int.from_bytes(b"crossbus")
+_CLOCK = "SELECT date_part('epoch', clock_timestamp())"
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+# The server's own timeout does not run while a batch of statements is half received.
+_EVICT = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+      AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK} AND wait_event = 'ClientRead'
+      AND query_start < clock_timestamp() - interval '{LONGEST_SILENCE} seconds'
+"""
+
+
+class Postgres:
+    shared = True
+    errors: tuple[type[Exception], ...] = (psycopg.Error, OSError)
+
+    def __init__(self, url: str) -> None:
+        _require_well_formed(url)
+        self.name = without_password(url)
+        self.dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+        self._url = url
+        self._relay = Relay(self.connect)
+
+    def connect(self) -> Pipeline:
+        return Pipeline(self._url)
+
+    def engine(self, connection: Pipeline) -> Engine:
+        return create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: connection.driver,
+            poolclass=StaticPool,
+            use_native_hstore=False,
+        )
+
+    def tables(self, connection: Pipeline) -> set[str]:
+        return {name for (name,) in connection.execute(_TABLES).fetchall()}
+
+    def prepare(self, connection: Pipeline) -> None:
+        (encoding,) = connection.execute("SHOW server_encoding").fetchone()
+        if encoding != "UTF8":
+            raise StoreError(
+                f"{self.name} is encoded in {encoding}, which cannot hold every message. "
+                "Make the database with `createdb --encoding UTF8 --template template0`."
+            )
+
+    @contextmanager
+    def reading(self, connection: Pipeline) -> Iterator[float]:
+        with _transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") as now:
+            yield now
+
+    @contextmanager
+    def writing(self, connection: Pipeline, wake: Collection[Topic]) -> Iterator[float]:
+        # At this level each statement sees all that was committed before the lock was granted.
+        begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+        try:
+            with _transaction(
+                connection, begin, f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+            ) as now:
+                yield now
+                if wake:
+                    topics = {"topics": " ".join(wake)}
+                    connection.execute(f"SELECT pg_notify('{CHANNEL}', %(topics)s)", topics)
+                self._commit(connection)
+        except psycopg.errors.LockNotAvailable:
+            with suppress(*self.errors):
+                connection.begin(_EVICT)
+            raise
+
+    def _commit(self, connection: Pipeline) -> None:
+        try:
+            connection.execute("COMMIT").wait()
+        except (psycopg.OperationalError, OSError) as error:
+            if not connection.lost:
+                raise
+            raise StoreError(
+                f"{self.explain(error)} The change may or may not have been saved."
+            ) from error
+
+    def listen(self, topic: Topic) -> Listener:
+        return self._relay.listen(topic)
+
+    def nudge(self, topic: Topic) -> None:
+        self._relay.ring([topic])
+
+    def explain(self, error: Exception) -> str:
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return f"Another writer has held {self.name} for over {PATIENCE} seconds."
+        # Only the first line: the rest may quote a row, and with it someone's message.
+        text = str(error).partition("\n")[0].removeprefix("connection failed: ")
+        return f"{self.name} cannot be used: {' '.join(text.split()).rstrip('.')}."
+
+    def inspect(self, connection: Pipeline, *, deep: bool) -> list[tuple[str, bool, str]]:
+        version, fsync = connection.execute(
+            "SELECT current_setting('server_version'), current_setting('fsync')::boolean"
+        ).fetchone()
+        risk = "" if fsync else ". With fsync off, a power cut loses messages: turn it on"
+        return [("postgresql", fsync, f"{version.split()[0]}{risk}")]
+
+    def backup(self, connection: Pipeline, target: Path) -> None:
+        from bus.copying import into_file  # which is built on the store
+
+        into_file(self, connection, target)
+
+
+@contextmanager
+def _transaction(connection: Pipeline, *opening: str) -> Iterator[float]:
+    """Gives the database's time, and rolls back whatever was not committed."""
+    try:
+        yield connection.begin(*opening, _CLOCK).fetchone()[0]
+    except psycopg.errors.NumericValueOutOfRange:
+        raise Invalid("A number is too large.") from None
+    except psycopg.errors.ProgramLimitExceeded:
+        raise Invalid("A key or a name is too long: PostgreSQL takes about 2,600 bytes.") from None
+    finally:
+        connection.rollback()
+
+
+def _require_well_formed(url: str) -> None:
+    """Says nothing of the text: in a URL that is misread, any part may be the password."""
+    with suppress(psycopg.Error, ValueError):
+        conninfo_to_dict(url)
+        if url.count("@") == urlsplit(url).netloc.count("@") <= 1:
+            return
+    raise ConfigError(
+        "The database's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. "
+        "In a password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25."
+    )

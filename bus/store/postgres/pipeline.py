@@ -1,0 +1,203 @@
+"""A connection that waits for the server only when someone reads a result, and never for ever.
+
+The rules run one small statement at a time, and most results go unread. Those statements travel
+with the next whose result is wanted, so an error may be raised a few statements after its cause.
+"""
+
+import re
+import select
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader, Transformer
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import error_from_result
+from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
+
+from bus.store.backend import PATIENCE
+
+LONGEST_SILENCE = 10  # seconds, after which the server ends a transaction and frees its lock
+LONGEST_WAIT = PATIENCE + 5  # for the server, which by then has given up on any lock
+MOST_UNREAD = 200
+MOST_PREPARED = 1000
+
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "crossbus",
+    "connect_timeout": LONGEST_SILENCE,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": LONGEST_SILENCE * 1000,
+}
+_SESSION = {
+    "lock_timeout": f"{PATIENCE}s",
+    "idle_in_transaction_session_timeout": f"{LONGEST_SILENCE}s",
+    "tcp_keepalives_idle": 5,
+    "tcp_keepalives_interval": 2,
+    "tcp_keepalives_count": 3,
+    "extra_float_digits": 3,  # times come back to the last bit
+    # A queue fills faster than statistics follow, so plans made while it was empty have to last.
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+}
+_SET_UP = [
+    "SELECT " + ", ".join(f"set_config('{k}', '{v}', false)" for k, v in _SESSION.items()),
+    "SELECT set_config('synchronous_commit', 'on', false)"
+    " WHERE current_setting('synchronous_commit') = 'off'",
+]
+_PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
+
+
+class Pipeline:
+    """Its own cursor too. Any failure closes it, and `begin` opens it again."""
+
+    def __init__(self, url: str) -> None:
+        self._options = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
+        self._open()
+
+    def _open(self) -> None:
+        self.driver = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+        self.lost = False  # as opposed to closed after a statement was refused
+        for name in ("text", "varchar"):
+            self.driver.adapters.register_loader(name, _TextLoader)
+        self.driver.adapters.register_loader("numeric", _SumLoader)
+        self._wire = self.driver.pgconn
+        self._reader = Transformer(self.driver)
+        self._prepared: dict[str, tuple[bytes, list[str]]] = {}
+        self._unread = 0
+        for statement in _SET_UP:
+            self.execute(statement)
+        self.wait()
+
+    def close(self) -> None:
+        self.driver.close()
+
+    def cursor(self) -> Self:
+        return self
+
+    def begin(self, *statements: str) -> Self:
+        """Run statements that are safe to repeat, as the server may have gone since the last."""
+        if len(self._prepared) > MOST_PREPARED:
+            self.close()
+        if not self.driver.closed:
+            try:
+                return self._run(statements)
+            except psycopg.OperationalError:
+                if not self.lost:
+                    raise
+        self._open()
+        return self._run(statements)
+
+    def rollback(self) -> None:
+        if not self.driver.closed and self._wire.transaction_status != TransactionStatus.IDLE:
+            with suppress(psycopg.Error, OSError):  # closing has rolled back
+                self.execute("ROLLBACK").wait()
+
+    def execute(self, sql: str, args: Mapping[str, Any] = {}) -> Self:
+        if self._unread >= MOST_UNREAD:
+            self.wait()
+        if not self._unread:
+            self._wire.enter_pipeline_mode()
+        name, order = self._prepared.get(sql) or self._prepare(sql)
+        self._wire.send_query_prepared(name, [_dump(args[key]) for key in order])
+        self._unread += 1
+        return self
+
+    def executemany(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        for args in rows:
+            self.execute(sql, args)
+
+    def fetchall(self) -> list[Any]:
+        result = self.wait()
+        self._reader.set_pgresult(result)
+        return self._reader.load_rows(0, result.ntuples, tuple)
+
+    def fetchone(self) -> Any:
+        return next(iter(self.fetchall()), None)
+
+    @property
+    def rowcount(self) -> int:
+        return self.wait().command_tuples or 0
+
+    def wait(self) -> PGresult:
+        """The last statement's result, once all before it have succeeded."""
+        if self._unread:
+            try:
+                self._last = self._exchange()
+            except BaseException as error:
+                refused = (getattr(error, "sqlstate", None) or "08")[:2] not in ("08", "57")
+                self.lost = not refused or self._wire.status == ConnStatus.BAD
+                self.close()
+                raise
+        return self._last
+
+    def _run(self, statements: Iterable[str]) -> Self:
+        for statement in statements:
+            self.execute(statement)
+        self.wait()
+        return self
+
+    def _prepare(self, sql: str) -> tuple[bytes, list[str]]:
+        """The server works out each parameter's type from its place, so NULL needs none."""
+        name = f"s{len(self._prepared)}".encode()
+        order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
+        numbered = _PLACEHOLDER.sub(lambda m: f"${order.index(m[1]) + 1}" if m[1] else "%", sql)
+        self._wire.send_prepare(name, numbered.encode())
+        self._unread += 1
+        self._prepared[sql] = name, order
+        return name, order
+
+    def _exchange(self) -> PGresult:
+        wire = self._wire
+        wire.pipeline_sync()
+        while wire.flush():
+            self._hear(select.POLLIN | select.POLLOUT)
+        results = []
+        while len(results) <= self._unread:  # the last one only marks the end
+            while wire.is_busy():
+                self._hear(select.POLLIN)
+            if result := wire.get_result():
+                if result.status == ExecStatus.FATAL_ERROR:
+                    raise error_from_result(result)
+                results.append(result)
+            elif wire.status == ConnStatus.BAD:
+                raise psycopg.OperationalError("the connection was lost")
+        self._unread = 0
+        wire.exit_pipeline_mode()
+        return results[-2]
+
+    def _hear(self, events: int) -> None:
+        poller = select.poll()
+        poller.register(self._wire.socket, events)
+        if not poller.poll(LONGEST_WAIT * 1000):
+            raise TimeoutError(f"it has not answered for {LONGEST_WAIT} seconds")
+        self._wire.consume_input()
+
+
+def _dump(value: object) -> bytes | None:
+    """PostgreSQL's text cannot hold NUL, so U+0001 escapes it, and itself."""
+    if isinstance(value, str):
+        return value.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
+    if isinstance(value, bytes):
+        return rb"\x" + value.hex().encode()
+    return None if value is None else str(value).encode()
+
+
+class _TextLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        text = str(data, "utf-8")
+        return text.replace("\1\1", "\0").replace("\1\2", "\1") if "\1" in text else text
+
+
+class _SumLoader(Loader):
+    """No column is a decimal, but a sum or an average of integers comes as one."""
+
+    def load(self, data: Buffer) -> float:
+        text = bytes(data)
+        return float(text) if b"." in text else int(text)
