@@ -104,7 +104,9 @@ def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
     task = lookup.task(tx, id)
     if not (title := one_line(title, tasks.LONGEST_TITLE)):
         raise Invalid("A card needs a title.")
-    if not thread_actions.request(tx, task, "rename", title=title):
+    if thread_actions.can_act(tx, task):
+        thread_actions.request(tx, task, thread_actions.Act.RENAME, title=title)
+    else:
         tx.update(TASK, task.id, title=title)
         events.emit(tx, "changed", task, "title")
     return faces.whole(tx, task.id)

@@ -1,0 +1,79 @@
+"""What a person types on the board: a reply on any card, and new work in any column."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from bus import boards, cards, events, faces, lookup, messages, outbox, sightings, tasks
+from bus import thread_actions as acts
+from bus.actor import OPERATOR
+from bus.errors import Invalid, NotFound, Refused
+from bus.faces import TaskView
+from bus.lookup import Ref
+from bus.models import BRIEF, TASK
+from bus.operation import Who, operation
+from bus.states import Kind, Role
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+
+@operation(writes=True, who=Who.PERSON)
+def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
+    """Write to whoever works on a card: its bb thread, its session or its bot. Or else to `bot`."""
+    task = lookup.task(tx, id)
+    ref, pending = lookup.task_ref(task.id), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+    if not text.strip():
+        raise Invalid("The message is empty.")
+    if not bot and pending and pending.to_bot == OPERATOR:
+        messages.reply(tx, pending.id, text)
+    elif not bot and acts.is_hosted(tx, task):
+        outbox.check_size(tx, text, "message")
+        acts.request(tx, task, acts.Act.REPLY, text=text)
+        return replace(faces.whole(tx, task.id), notice=f"It is on its way to {task.source}.")
+    elif to := bot or _worker(tx, task):
+        outbox.post(tx, outbox.Draft(to, text, task=ref))
+    else:
+        raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
+    return faces.whole(tx, task.id)
+
+
+@operation(writes=True, who=Who.PERSON)
+def start_work(
+    tx: Tx,
+    title: str,
+    body: str = "",
+    board: str | None = None,
+    column: int | str | None = None,
+    bot: str | None = None,
+) -> TaskView:
+    """New work in a column, or in the first one of a board that lacks it.
+
+    With `bot`, that bot starts on it. Without, it is a thread in a bb project, and else a card.
+    """
+    row = boards.ensure(tx, board)
+    layout = boards.layout(tx, row.id)
+    place = layout.columns[0]
+    with suppress(NotFound):
+        place = layout.find(Role.TODO if column is None else column)
+    hosted = tx.settings.bb.url and not bot and row.workflow == "simple" and place.role != Role.DONE
+    if not (project := hosted and sightings.project_of(tx, row)):
+        return cards.add(tx, title, body, row.name, place.name, bot)
+    if not title.strip():
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, text := body if body.strip() else title, "body")
+    task = tx.get(
+        TASK, tasks.create(tx, Kind.THREAD, title, row, column=place, source=sightings.HOST)
+    )
+    tx.append(BRIEF, id=task.id, request=text)
+    events.emit(tx, "created", task)
+    acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
+    return replace(
+        faces.whole(tx, task.id), notice=f"{task.source} is being asked to start a thread."
+    )
+
+
+def _worker(tx: Tx, task: Row) -> str | None:
+    if task.staged and not task.assignee:
+        return boards.layout(tx, task.board_id).settings.stage("refine").bot
+    if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
+        return str(tx.one(lookup.MESSAGES, task_id=task.id).from_bot)
+    return task.handle or task.assignee  # type: ignore[no-any-return]

@@ -1,0 +1,96 @@
+"""What was last seen of a host's threads and projects, whether or not they have cards."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bus import boards, memos
+from bus.models import BOARD
+from bus.operation import reading
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.text import counted, one_line
+
+HOST = "bb"  # the source of its cards, and the channel of its deliveries
+_THREADS, _PROJECTS = f"{HOST} thread", f"{HOST} project"
+
+
+class Project(NamedTuple):
+    id: str
+    name: str
+    path: str | None  # on this machine
+
+
+class Sighting(NamedTuple):
+    id: str
+    project: str
+    title: str
+    phase: str | None  # the lifecycle event that leads to its status, if we know that status
+    parent: str | None
+    forked_from: str | None  # of a hidden fork, which is archived with its source
+    hidden: bool
+    branch: str | None
+    worktree: bool  # it has one that archiving would destroy
+    url: str
+    updated_at: float
+
+
+def recall(tx: Tx, id: str) -> Sighting | None:
+    fields = memos.recall(tx, _THREADS, id)
+    return Sighting(**fields) if fields else None
+
+
+@reading
+def recall_all(tx: Tx) -> list[Sighting]:
+    return [Sighting(**fields) for fields in memos.recall_all(tx, _THREADS).values()]
+
+
+def remember(tx: Tx, thread: Sighting) -> None:
+    memos.remember(tx, _THREADS, thread.id, thread._asdict())
+
+
+def forget(tx: Tx, id: str) -> None:
+    memos.forget(tx, _THREADS, id)
+
+
+def board_of(tx: Tx, project_id: str) -> str | None:
+    """The name of a project's board."""
+    board = tx.get(BOARD, memos.recall(tx, _PROJECTS, project_id))
+    return board.name if board else None
+
+
+def project_of(tx: Tx, board: Row) -> str | None:
+    """The id of the host's project that a board shows."""
+    links = memos.recall_all(tx, _PROJECTS)
+    return next((id for id in reversed(links) if links[id] == board.id), None)
+
+
+def link(tx: Tx, projects: Iterable[Project]) -> None:
+    """Give each project a board: that of its folder, if there is one already."""
+    for project in projects:
+        if not board_of(tx, project.id):
+            known = project.path and boards.existing(tx, project.path)
+            board = known or boards.make(tx, project.name, project.path)
+            memos.remember(tx, _PROJECTS, project.id, board.id)
+
+
+def worktrees_under(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
+    """The threads whose worktrees would go if this one were archived, itself among them."""
+    by_id = {thread.id: thread for thread in threads}
+    dependents = defaultdict(list)
+    for thread in by_id.values():
+        for owner in {thread.parent, thread.forked_from}:
+            dependents[owner].append(thread.id)
+    family = [id]
+    for member in family:
+        family += dependents.pop(member, [])
+    found = (by_id[member] for member in dict.fromkeys(family) if member in by_id)
+    return [thread for thread in found if thread.worktree]
+
+
+def warning(doomed: list[Sighting]) -> str:
+    names = ", ".join(repr(one_line(thread.title, 40)) for thread in doomed[:5])
+    return (
+        f"Archiving it makes {HOST} destroy the worktree, and any uncommitted work, of "
+        f"{counted(len(doomed), 'thread')}: {names}{', …' * (len(doomed) > 5)}."
+    )
