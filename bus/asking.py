@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import select
 
@@ -10,17 +11,19 @@ from bus import boards, leases, lookup, moves, outbox, tasks, waiting, waits, wo
 from bus import decisions as records
 from bus.caller import Caller
 from bus.decisions import Decision, DecisionKind
-from bus.errors import Invalid, NotFound, Refused, suggest
+from bus.errors import Invalid, NotFound, Refused
 from bus.lookup import Ref
 from bus.models import DECISION, TASK
 from bus.operation import Steps, Who, operation, procedure
 from bus.states import Kind, Role, State, Status, Topic
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
+from bus.text import one_line
 
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
 MOST_CHOICES = 20
 MOST_OPEN = 20  # on one task
+_ASSENT = ("yes", "approved")  # these mean the first choice
 _ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": "Send back"}
 
 _NEWEST_FIRST = select(DECISION).order_by(DECISION.c.id.desc())
@@ -32,6 +35,8 @@ _UNHEARD = _NEWEST_FIRST.where(
     DECISION.c.status != Status.CANCELLED,
     ~DECISION.c.seen,
 )
+_UNHEARD_ON_TASK = _UNHEARD.where(DECISION.c.task_id == arg("task_id"))
+_FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 
 @operation(writes=True)
@@ -40,7 +45,7 @@ def question(tx: Tx, text: str, choices: Sequence[str] = ()) -> Decision:
     choices = list(dict.fromkeys(choice.strip() for choice in choices))
     if len(choices) > MOST_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
         raise Invalid(f"A question takes up to {MOST_CHOICES} choices, of up to 200 characters.")
-    return _ask(tx, "question", text, choices, None)
+    return _ask(tx, "question", text.strip(), choices, None)
 
 
 @operation(writes=True)
@@ -49,7 +54,8 @@ def review(tx: Tx, plan: str, title: str = "") -> Decision:
     if not plan.strip():
         raise Invalid("The plan is empty.")
     outbox.check_size(tx, plan, "plan")
-    heading = title.strip() or plan.strip()[:200].partition("\n")[0].lstrip("# ")
+    opening = _FRONT_MATTER.sub("", plan.lstrip()[:2000]).lstrip()
+    heading = one_line(title.strip() or opening.partition("\n")[0].lstrip("# "), 200)
     return _ask(tx, "review", f"Review the plan: {heading}", REVIEW_CHOICES, plan)
 
 
@@ -82,30 +88,35 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     """Answer a question, review a plan, or pass a gate. Only the first answer counts."""
     row = _find(tx, id)
     if row.status != Status.PENDING:
-        how = f"decided by {row.decided_by}: {row.answer}" if row.answer else "withdrawn"
-        raise Refused(f"Decision {row.id} is already {how}"[:300] + ".")
+        how = row.answer and f"decided by {row.decided_by}: {one_line(row.answer, 200)}"
+        raise Refused(f"Decision {row.id} is already {how or 'withdrawn'}.")
     if not answer.strip():
         raise Invalid("The answer is empty.")
     outbox.check_size(tx, answer + feedback, "answer")
-    task, choices = tx.get(TASK, row.task_id), json.loads(row.choices)
-    chosen = _choice(answer, choices, row.kind)
-    if row.kind == "review" and not chosen:
-        chosen, feedback = REQUEST_CHANGES, f"{answer}\n{feedback}".strip()
+    answer, feedback = _understood(row, answer.strip(), feedback.strip())
+    task = tx.get(TASK, row.task_id)
     if row.kind == "gate":
-        if not chosen:
-            raise Invalid(
-                f"{answer[:80]!r} is not one of this gate's choices. {suggest('', choices)}"
-            )
-        workflow.decide(tx, task, row, chosen, feedback)
+        workflow.decide(tx, task, row, answer, feedback)
     else:
-        if chosen == REQUEST_CHANGES and row.kind == "review" and not feedback.strip():
-            raise Invalid("Say what should change, as feedback.")
-        records.close(tx, task, row.id, chosen or answer, feedback or None)
-        carrier = task.kind == Kind.REQUEST and not task.assignee  # it only carried the question
-        done = boards.layout(tx, task.board_id).by_role.get(Role.DONE) if carrier else None
-        changes = moves.to(tx, done, by_itself=True) | {"rest": State.DONE} if done else {}
-        tasks.settle(tx, task, questions=task.questions - 1, **changes)
+        records.close(tx, task, row.id, answer, feedback or None)
+        tasks.settle(tx, task, questions=task.questions - 1, **_retired(tx, task))
     return records.view(tx.get(DECISION, row.id))
+
+
+def _understood(row: Row, answer: str, feedback: str) -> tuple[str, str]:
+    """The answer as its choice spells it, and the feedback. A question takes any answer."""
+    choices = json.loads(row.choices)
+    chosen = _choice(answer, choices, row.kind)
+    if row.kind == "question":
+        return chosen or answer, feedback
+    # A sentence is feedback. A lone word is more likely a slip, and no answer can be taken back.
+    if row.kind == "review" and not chosen and (" " in answer or not answer.isascii()):
+        return REQUEST_CHANGES, f"{answer}\n{feedback}".strip()
+    if not chosen:
+        raise Invalid(f"{answer[:80]!r} is not one of the choices: {', '.join(choices)}.")
+    if chosen == REQUEST_CHANGES and not feedback:
+        raise Invalid("Say what should change, as feedback.")
+    return chosen, feedback
 
 
 def _ask(
@@ -116,13 +127,13 @@ def _ask(
     outbox.check_size(tx, text, "question")
     run, task = lookup.own_run(tx), lookup.own_task(tx)
     message_id = run and leases.require_live(run).message_id
-    asked = _UNHEARD.where(DECISION.c.task_id == task.id) if task else _UNHEARD
-    for row in tx.all(asked, asker=tx.actor.name, text=text):
-        if (row.message_id, row.document, json.loads(row.choices)) == (
-            message_id,
-            plan,
-            [*choices],
-        ):
+    where = {"asker": tx.actor.name, "text": text}
+    asked = (
+        tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where) if task else tx.all(_UNHEARD, **where)
+    )
+    same = (message_id, plan, json.dumps(list(choices)))
+    for row in asked:
+        if (row.message_id, row.document, row.choices) == same:
             return records.view(row)
     task = task or _carrier(tx, text)
     if task.questions >= MOST_OPEN:
@@ -135,10 +146,18 @@ def _ask(
 def _carrier(tx: Tx, text: str) -> Row:
     """A card for a question from someone who has none."""
     board = boards.ensure(tx, None)
-    column = (
-        None if board.workflow == "staged" else boards.layout(tx, board.id).by_role.get(Role.REVIEW)
-    )
-    return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text, board, column=column))
+    if board.workflow == "staged":  # whose columns are for cards that pass gates
+        board = boards.ensure(tx, boards.DEFAULT)
+    column = boards.layout(tx, board.id).by_role.get(Role.REVIEW)
+    return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
+
+
+def _retired(tx: Tx, task: Row) -> dict[str, Any]:
+    """The changes that finish a card that only carried a question."""
+    if task.kind != Kind.REQUEST or task.assignee:
+        return {}
+    done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
+    return {"rest": State.DONE} | (moves.to(tx, done, by_itself=True) if done else {})
 
 
 def _find(tx: Tx, id: Ref) -> Row:
@@ -158,12 +177,10 @@ def _find(tx: Tx, id: Ref) -> Row:
 
 
 def _choice(answer: str, choices: list[str], kind: DecisionKind) -> str | None:
-    word = answer.strip().casefold()
+    word = answer.casefold()
     if kind != "question":
         word = word.replace("-", " ").replace("_", " ").rstrip(".!")
-        word = _ALSO_CALLED.get(
-            word, choices[0] if word in ("yes", "approved") else word
-        ).casefold()
+        word = (choices[0] if word in _ASSENT else _ALSO_CALLED.get(word, word)).casefold()
     return next((choice for choice in choices if choice.casefold() == word), None)
 
 

@@ -36,6 +36,12 @@ class Decision:
 IS_OPEN = DECISION.c.status == Status.PENDING
 OF_TASK = select(DECISION).where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
 OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
+ANSWERED_UNHEARD = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
+_FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
+_OPEN_FOR_MESSAGE = _FOR_MESSAGE.where(IS_OPEN)
+_OUTSTANDING = _FOR_MESSAGE.where(
+    IS_OPEN | (ANSWERED_UNHEARD & (DECISION.c.decided_at > arg("since")))
+)
 
 
 def open(
@@ -84,10 +90,16 @@ def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None =
 
 def withdraw_questions(tx: Tx, task: Row, message_id: int) -> int:
     """Those asked for a message that has ended. Gives their number."""
-    asked = [row for row in tx.all(OPEN_ON_TASK, task_id=task.id) if row.message_id == message_id]
+    asked = tx.all(_OPEN_FOR_MESSAGE, task_id=task.id, message_id=message_id)
     for row in asked:
         close(tx, task, row.id, None)
     return len(asked)
+
+
+def outstanding(tx: Tx, run: Row) -> bool:
+    """Whether a run ends without an answer that it asked for. An earlier one was in its prompt."""
+    where = {"task_id": run.task_id, "message_id": run.message_id}
+    return bool(tx.one(_OUTSTANDING, since=run.started_at, **where))
 
 
 def view(row: Row) -> Decision:

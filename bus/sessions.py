@@ -12,6 +12,7 @@ from bus.models import RUN, TASK
 from bus.operation import Who, operation
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
+from bus.times import span
 
 CHAT_LEASE = 60  # seconds, so that a chat whose terminal died frees its task
 
@@ -21,6 +22,7 @@ _WITH_SESSION = (
     .order_by(RUN.c.id.desc())
 )
 _FORGET = RUN.update().where(RUN.c.task_id == arg("task")).values(session=None)
+_FORGET_ONE = _FORGET.where(RUN.c.bot == arg("whose"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ def forget(tx: Tx, task_id: int) -> None:
 def record(tx: Tx, task: Row, run: Row, usage: Usage, *, lost: bool) -> Row:
     """Keep the session, and charge the bot for what this run alone used. Gives the task."""
     if lost:
-        forget(tx, task.id)
+        tx.run(_FORGET_ONE, task=task.id, whose=run.bot)
         return task
     earlier = latest(tx, task.id, run.bot, run.agent)
     resumed = earlier and earlier.session == usage.session
@@ -69,15 +71,25 @@ def record(tx: Tx, task: Row, run: Row, usage: Usage, *, lost: bool) -> Row:
 
 
 @operation(writes=True, who=Who.PERSON)
-def hold_session(tx: Tx, id: Ref, hold: bool = True) -> Session:
-    """Keep workers off a task while a person chats in its session. Call again within a minute."""
+def hold_session(tx: Tx, id: Ref) -> Session:
+    """Keep workers off a task for a minute, so that a person can chat in its session."""
     task = lookup.task(tx, id)
     ref = lookup.task_ref(task.id)
-    if not (run := tx.one(_WITH_SESSION, task_id=task.id)) and not task.run_id:
-        raise NotFound(f"{ref} has no agent session yet.")
     if task.run_id:
         raise Refused(f"A worker is running {ref}. Wait for it, or `bus cancel {ref}`.")
+    if not (run := tx.one(_WITH_SESSION, task_id=task.id)):
+        raise NotFound(f"{ref} has no agent session yet.")
     if tx.backend.shared and run.host != tx.home.host:
         raise Refused(f"The session of {ref} is on {run.host}. Run `bus chat` there.")
-    tasks.settle(tx, task, chat_until=tx.now + CHAT_LEASE if hold else None)
+    if (left := (task.chat_until or 0) - tx.now) > 0:
+        raise Refused(f"{ref} is open in another chat. If that has died, wait {span(left)}.")
+    tasks.settle(tx, task, chat_until=tx.now + CHAT_LEASE)
     return Session(ref, run.bot, run.session, lookup.run_token(run))
+
+
+def keep_hold(tx: Tx, id: Ref) -> None:
+    tasks.settle(tx, lookup.task(tx, id), chat_until=tx.now + CHAT_LEASE)
+
+
+def release_hold(tx: Tx, id: Ref) -> None:
+    tasks.settle(tx, lookup.task(tx, id), chat_until=None)

@@ -13,6 +13,7 @@ from bus.settings import Settings
 from bus.states import Stage
 from dispatcher import systemd
 from dispatcher.agents import AGENTS
+from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
 
 _NEVER_INHERITED = {*systemd.VARIABLES, *HOST_VARIABLES, "BUS_URL", "BUS_STAGE", "BUS_FILES"}
@@ -67,14 +68,14 @@ def launch(home: Home, job: Assignment, cwd: Path, env: dict[str, str]) -> Launc
     text = job.input + _unpack_files(job, home.run_folder(job.token) / "files")
     if job.agent:
         (folder := home.run_folder(job.token)).mkdir(parents=True, exist_ok=True)
-        return AGENTS[job.agent].launch(turn(job, text, folder, cwd, env, identity(home, job)))
+        return AGENTS[job.agent].launch(turn(home, job, text, folder, cwd, env))
     if not job.settings.command:
         raise Refused(f"{job.bot} no longer has a command in bus.toml.")
     return Launch(job.settings.command, text)
 
 
 def turn(
-    job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str], who: dict[str, str]
+    home: Home, job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str]
 ) -> Turn:
     bot, stage = job.settings, job.stage_settings
     allowed = (stage and stage.allowed_tools) or bot.allowed_tools
@@ -85,8 +86,8 @@ def turn(
         folder=folder,
         cwd=cwd,
         env=env,
-        identity=who,
-        tool_server=[*bus_command(), "mcp"],
+        identity=identity(home, job),
+        tool_server=[*bus_command(), "mcp", f"--patience={TOOL_TIMEOUT - 60}"],
         session=job.session,
         model=(stage and stage.model) or bot.model,
         persona=(stage and stage.persona) or bot.persona,

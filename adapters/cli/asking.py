@@ -1,12 +1,13 @@
 """Asking a person, and answering as one."""
 
+import sys
 import time
 from typing import IO
 
 import click
 
 from adapters.cli import common
-from adapters.cli.common import Json, json_option, paint, timeout_option
+from adapters.cli.common import Json, bot_option, json_option, paint, timeout_option
 from adapters.client import Client
 from bus.errors import Unanswered, WaitTimeout
 from bus.text import one_line, printable
@@ -16,30 +17,35 @@ from bus.times import ago
 @click.command()
 @click.argument("text")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer. Repeat it for each.")
+@bot_option
 @timeout_option
 @json_option
-def question(text: str, choices: tuple[str], timeout: float | None, as_json: bool) -> None:
-    """Ask a person, wait, and print their answer."""
-    bus = common.client()
-    _await(
-        bus,
-        bus.write("question", text=common.text_or_stdin(text), choices=choices),
-        timeout,
-        as_json,
-    )
+def question(
+    text: str, choices: tuple[str], bot: str | None, timeout: float | None, as_json: bool
+) -> None:
+    """Ask a person, wait, and print their answer.
+
+    Asked again before the answer was heard, it is the same question.
+    """
+    bus = common.client(bot)
+    asked = bus.write("question", text=common.text_or_stdin(text), choices=choices)
+    _await(bus, asked, timeout, as_json)
 
 
 @click.command()
 @click.argument("file", type=click.File("rb"))
 @click.option("--title", default="", help="Default: the plan's first line.")
+@bot_option
 @timeout_option
 @json_option
-def review(file: IO[bytes], title: str, timeout: float | None, as_json: bool) -> None:
+def review(
+    file: IO[bytes], title: str, bot: str | None, timeout: float | None, as_json: bool
+) -> None:
     """Have a person review a plan, and print what they say.
 
     The first line is Approve, Request changes or Cancel, and any feedback follows it.
     """
-    bus, plan = common.client(), common.read_text(file, "The plan").replace("\r\n", "\n")
+    bus, plan = common.client(bot), common.read_text(file, "The plan").replace("\r\n", "\n")
     _await(bus, bus.write("review", plan=plan, title=title), timeout, as_json)
 
 
@@ -48,15 +54,27 @@ def review(file: IO[bytes], title: str, timeout: float | None, as_json: bool) ->
 @click.option("--all", "everything", is_flag=True, help="Those already decided too.")
 @click.option("--wait", is_flag=True, help="Wait for ID to be decided, and print the answer.")
 @click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
+@bot_option
+@timeout_option
 @json_option
-def decisions(id: str | None, everything: bool, wait: bool, limit: int, as_json: bool) -> None:
+def decisions(
+    id: str | None,
+    everything: bool,
+    wait: bool,
+    limit: int,
+    bot: str | None,
+    timeout: float | None,
+    as_json: bool,
+) -> None:
     """List what waits for a person, or show one whole."""
-    bus = common.client()
+    if (wait and not id) or (timeout is not None and not wait):
+        raise click.UsageError("--wait needs an ID, and --timeout needs --wait.")
+    bus = common.client(bot)
     if not id:
         found = bus.read("decisions", all=everything, limit=limit)
         common.show(found, as_json, lambda: [*map(_describe, found)], "Nothing waits for you.")
     elif wait:
-        _await(bus, bus.read("decision", id=id), None, as_json)
+        _await(bus, bus.read("decision", id=id), timeout, as_json)
     else:
         one = bus.read("decision", id=id)
         plan = [f"\n{printable(one['document'])}"] if one["document"] else []
@@ -71,7 +89,8 @@ def decisions(id: str | None, everything: bool, wait: bool, limit: int, as_json:
 def decide(id: str, answer: str, feedback: str, as_json: bool) -> None:
     """Answer a question, review a plan or pass a gate.
 
-    ID is the decision's number, or the task that waits for it.
+    ID is the decision's number, or the task that waits for it. A review takes "approve", "cancel",
+    or a sentence that says what to change.
     """
     decided = common.client().write(
         "decide", id=id, answer=common.text_or_stdin(answer), feedback=feedback
@@ -83,16 +102,22 @@ def decide(id: str, answer: str, feedback: str, as_json: bool) -> None:
 
 def _await(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
     id = asked["id"]
-    with common.waiting(bus, asked["task"], "Waiting"):
+    pick_up = f"`bus decisions {id} --wait` picks it up."
+    if asked["status"] == "pending":
+        common.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
+    try:
         asked = bus.wait(
             "await_decision", lambda found: found["status"] != "pending", timeout, id=id
         )
+    except KeyboardInterrupt:
+        common.say(f"\nIt stays open. {pick_up}")
+        sys.exit(130)
     if as_json:
         common.show(asked, True, list)
     elif asked["answer"]:
         common.print_whole("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
     if asked["status"] == "pending":
-        raise WaitTimeout(f"Not yet decided. `bus decisions {id} --wait` picks it up.")
+        raise WaitTimeout(f"Not yet decided. {pick_up}")
     if not asked["answer"]:
         raise Unanswered(f"Decision {id} was withdrawn, as its work has ended.")
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from adapters.cli import common
-from bus.errors import BusError, Refused
+from bus.errors import Refused, StoreError
 
 
 @click.command()
@@ -23,31 +23,35 @@ def chat(id: str) -> None:
     from dispatcher.agents import AGENTS
 
     bus = common.client()
-    bus.home.require()
+    if bus.url:
+        raise Refused(
+            "A session is on the host that ran it. Run `bus chat` there, without BUS_URL."
+        )
+    home = bus.home
+    home.require()
     caller = Caller(bus.store(), bus.actor)
     session = caller(sessions.hold_session, id)
     try:
         job = caller(dispatch.last_session, session.run)
-        cwd = workspaces.folder(bus.home, job)
+        cwd = workspaces.folder(home, job)
         # Its run is over, and its token still tells tools and hooks which card this is.
-        env = launching.environment(
-            bus.home, job, launching.inherited(bus.home, caller.store.settings)
-        )
-        with TemporaryDirectory(dir=bus.home.path, prefix="chat-") as folder:
-            turn = launching.turn(
-                job, "", Path(folder), cwd, env, launching.identity(bus.home, job)
-            )
+        inherited = launching.inherited(home, caller.store.settings)
+        env = launching.environment(home, job, inherited)
+        with TemporaryDirectory(dir=home.path, prefix="chat-") as folder:
+            turn = launching.turn(home, job, "", Path(folder), cwd, env)
             try:
                 argv, env = launching.resolve(AGENTS[str(job.agent)].chat(turn), cwd, env)
             except ValueError as error:
                 raise Refused(str(error)) from None
-            signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the agent's
             with subprocess.Popen(argv, cwd=cwd, env=env) as agent:
+                signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's
+                for ending in (signal.SIGTERM, signal.SIGHUP):  # it must not outlive the hold
+                    signal.signal(ending, lambda number, _: agent.send_signal(number))
                 while agent.returncode is None:
                     with suppress(subprocess.TimeoutExpired):
                         agent.wait(sessions.CHAT_LEASE / 3)
-                    with suppress(BusError):
-                        caller(sessions.hold_session, session.task)
+                    with suppress(StoreError):
+                        caller(sessions.keep_hold, session.task)
     finally:
-        caller(sessions.hold_session, session.task, hold=False)
-    sys.exit(agent.returncode)
+        caller(sessions.release_hold, session.task)
+    sys.exit(1 if agent.returncode else 0)

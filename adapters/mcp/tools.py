@@ -21,6 +21,9 @@ WRITING = ("send", "ask", "reply", "move_card", "note", "question", "review_plan
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
 LONGEST_LIST = 100
+OR_END_TURN = (
+    " If the bus started this turn, you may end it instead: you are woken with the answer."
+)
 
 
 class Tools:
@@ -51,7 +54,9 @@ class Tools:
     def wait(self, id: str, timeout: Timeout = 0) -> Json:
         """Wait for the answer to a message (such as 7), or to a question or review (such as d3)."""
         if re.fullmatch(r"[dD][0-9]+", id.strip()):
-            return self._decided(self._bus.read("decision", id=id), timeout)
+            asked = self._bus.read("decision", id=id)
+            self._card(asked["task"])  # refuses another project's
+            return self._decided(asked, timeout)
         message = self._bus.read("own_message", id=id)
         return _outcome(self._wait("wait", message["id"], timeout))
 
@@ -131,7 +136,8 @@ class Tools:
         found = self._wait("await_decision", asked["id"], timeout)
         if found["status"] == "cancelled":
             raise Unanswered(f"Decision {found['id']} was withdrawn, as its work has ended.")
-        return _going_on({"id": f"d{found['id']}"} | _only(found, "task status answer feedback"))
+        result = {"id": f"d{found['id']}"} | _only(found, "task status answer feedback")
+        return _going_on(result, OR_END_TURN if self._bus.actor.run else "")
 
 
 def _outcome(message: Json) -> Json:
@@ -141,8 +147,8 @@ def _outcome(message: Json) -> Json:
     return _going_on(_only(message, "id task to_bot status response"))
 
 
-def _going_on(result: Json) -> Json:
-    hint = f'No answer yet. To go on waiting, call wait with id "{result["id"]}".'
+def _going_on(result: Json, otherwise: str = "") -> Json:
+    hint = f'No answer yet. To go on waiting, call wait with id "{result["id"]}".{otherwise}'
     return result | {"next": hint} if result["status"] == "pending" else result
 
 
