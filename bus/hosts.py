@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import select
 
 from bus import memos
+from bus.errors import Refused
 from bus.models import DISPATCHER, RUN, TASK
 from bus.settings import Settings
 from bus.states import Topic
@@ -31,6 +32,8 @@ class Check:
 
 def register(tx: Tx) -> None:
     host = tx.home.host
+    if tx.backend.shared:
+        _refuse_twin(tx)
     for row in tx.all(ALL):
         if row.host != host and not tx.backend.shared:
             # A SQLite file has one home, so this is ours from before a restore or a move.
@@ -52,7 +55,21 @@ def register(tx: Tx) -> None:
     )
 
 
+def _refuse_twin(tx: Tx) -> None:
+    """A copy of a home has its host's name, and so would start that host's runs a second time."""
+    host, place = tx.home.host, f"{os.uname().nodename}:{tx.home.path}"
+    row, other = tx.get(DISPATCHER, host), memos.recall(tx, "host", host, place)
+    if other != place and row and not row.stopped and not _is_silent(tx, row):
+        raise Refused(
+            f"The dispatcher at {other} goes by this home's name, {host}. If this home is a copy "
+            f"of that one, delete {tx.home.path / 'host'} to give it a name of its own."
+        )
+    memos.remember(tx, "host", host, place)
+
+
 def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
+    if not tx.get(DISPATCHER, tx.home.host):  # it was given up for lost while it was cut off
+        register(tx)
     tx.update(
         DISPATCHER,
         tx.home.host,
@@ -89,13 +106,25 @@ def condition(tx: Tx, row: Row) -> str:
     here = not tx.backend.shared or row.host == tx.home.host
     if here and not is_held(tx.home.daemon_lock):
         return "silent"
-    return "silent" if tx.now - row.seen_at > tx.settings.dispatcher.silent_after else "live"
+    return "silent" if _is_silent(tx, row) else "live"
+
+
+def _is_silent(tx: Tx, row: Row) -> bool:
+    return bool(tx.now - row.seen_at > tx.settings.dispatcher.silent_after)
 
 
 def live(tx: Tx) -> list[Row]:
     if "hosts" not in tx.cache:
         tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) == "live"]
     return tx.cache["hosts"]  # type: ignore[no-any-return]
+
+
+def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
+    """Why work for the bot would wait on that host, in words that follow the host's name."""
+    row = next((row for row in live(tx) if row.host == host), None)
+    if not row:
+        return "is gone"
+    return None if bot in bots_of(row) else f"cannot run {bot}"
 
 
 def bots_of(row: Row) -> list[str]:

@@ -5,17 +5,21 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlalchemy import select
+
 from bus import faces, lookup
 from bus.errors import NotFound
 from bus.lookup import Ref
 from bus.models import LOG
 from bus.operation import Who, operation
-from bus.store.sql import Row
+from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 LARGEST_CHUNK = 2**20
 SHARED_TAIL = 2**18  # bytes of each stream that other hosts can read
 STREAMS = ("stdout", "stderr")
+
+_SIZES = select(*LOG.c["stdout_size", "stderr_size"]).where(LOG.c.id == arg("id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +53,11 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
     row = spawned[-1]
     folder, shared = tx.home.run_folder(lookup.run_token(row)), tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
-        raise NotFound(f"The log of run {row.id} has been cleaned away (maintenance.keep_logs).")
+        elsewhere = tx.backend.shared and row.host != tx.home.host
+        fate = f"is only on {row.host}, or has been" if elsewhere else "has been"
+        raise NotFound(f"The log of run {row.id} {fate} cleaned away (maintenance.keep_logs).")
     stdout, stderr = (
-        _chunk(folder / name, shared, name, offset, live=not row.outcome)
+        _chunk(folder / name, shared, row, offset)
         for name, offset in zip(STREAMS, (stdout_at, stderr_at), strict=True)
     )
     return Log(row.id, not row.outcome, stdout, stderr)
@@ -66,22 +72,26 @@ def share(tx: Tx, token: str) -> None:
         _read(folder / name, -SHARED_TAIL) for name in STREAMS
     )
     sizes = {"stdout_size": stdout_size, "stderr_size": stderr_size}
-    if not (saved := tx.get(LOG, run.id)):
+    if not (saved := tx.one(_SIZES, id=run.id)):
         tx.append(LOG, id=run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
-    elif (saved.stdout_size, saved.stderr_size) != (stdout_size, stderr_size):
+    elif saved != (stdout_size, stderr_size):
         tx.update(LOG, run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
 
 
-def _chunk(file: Path, shared: Row, name: str, offset: int, *, live: bool) -> Chunk:
+def _chunk(file: Path, shared: Row, run: Row, offset: int) -> Chunk:
+    gap = ""
     if shared and not file.exists():
-        tail, size = bytes(getattr(shared, name)), getattr(shared, f"{name}_size")
-        start = min(max(offset if offset >= 0 else size + offset, size - len(tail)), size)
+        tail, size = bytes(getattr(shared, file.name)), getattr(shared, f"{file.name}_size")
+        wanted = min(offset, size) if offset >= 0 else max(size + offset, 0)
+        start = max(wanted, size - len(tail))
         data = tail[start - (size - len(tail)) :]
+        if start > wanted:
+            gap = f"[{start - wanted:,} bytes here can be read only on {run.host}]\n"
     else:
         data, start, size = _read(file, offset)
     # A piece may end inside a character, which then starts the next.
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(data, final=not live and start + len(data) >= size)
+    text = gap + decoder.decode(data, final=bool(run.outcome) and start + len(data) >= size)
     return Chunk(text, start + len(data) - len(decoder.getstate()[0]), size)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -57,8 +58,11 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
 
 @reading
 def bearer(tx: Tx, secret: str) -> Actor | None:
-    row = tx.one(_BY_DIGEST, digest=_digest(secret))
-    return Actor(row.bot, confined=True) if row else None
+    """Who holds this token. Nobody, while its bot is not in bus.toml."""
+    if row := tx.one(_BY_DIGEST, digest=_digest(secret)):
+        with suppress(NotFound):
+            return Actor(lookup.bot(tx, row.bot), confined=True)
+    return None
 
 
 def _digest(secret: str) -> str:

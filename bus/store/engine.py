@@ -34,6 +34,7 @@ class Store:
         self._idle: list[Connection] = []
         self._inherited: list[Connection] = []
         self._pid = os.getpid()
+        self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
         try:
             with self.connection() as connection:
                 schema.ensure_current(self.backend, connection)
@@ -74,6 +75,9 @@ class Store:
             tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
             turn = backend.writing(connection, tx.wake) if writes else backend.reading(connection)
             with turn as now:
+                if not backend.shared and os.access(self._store_record, os.F_OK):
+                    moved_to = self.home.store_record.read_text()
+                    raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
                 tx.now = now + self.clock_offset
                 return work(tx)
 

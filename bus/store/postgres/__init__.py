@@ -142,7 +142,8 @@ def _require_well_formed(url: str) -> None:
     """Says nothing of the text: in a URL that is misread, any part may be the password."""
     with suppress(psycopg.Error, ValueError):
         conninfo_to_dict(url)
-        if url.count("@") == urlsplit(url).netloc.count("@") <= 1:
+        parts = urlsplit(url)
+        if parts.scheme.startswith("postgres") and url.count("@") == parts.netloc.count("@") <= 1:
             return
     raise ConfigError(
         "The database's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. "
