@@ -29,6 +29,7 @@ SUBJECTS = (
     "columns",
     "steering",
     "asking",
+    "outlook",
     "staging",
     "events",
     "logs",
@@ -36,6 +37,7 @@ SUBJECTS = (
     "maintenance",
     "sessions",
     "tokens",
+    "crossbot",
 )
 
 
