@@ -20,6 +20,8 @@ DEVELOP = Gate("Develop", "Start developing?", "approved_to_in_progress", Role.D
 VALIDATE = Gate(
     "Validate", "Start validating?", "validation_auto_start", Role.REVIEW, Stage.VALIDATE
 )
+SPLIT = ACCEPT._replace(starts=Stage.SPLIT)
+SETTINGS = {gate.setting for gate in (ACCEPT, APPROVE, DEVELOP, VALIDATE)}
 
 # The gate that a card waits at when it rests in a column, in the order of the columns.
 AT = {
@@ -33,35 +35,40 @@ AT = {
 NEEDS_APPROVAL = (Role.APPROVED, Role.DOING, Role.REVIEW)
 SEND_BACK = "Send back"
 MOST_CHILDREN = 20
+# What a stage is told when nobody gave it instructions.
+PLAIN_ORDERS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
 
-_FENCE_OR_HEADING = re.compile(r"^ {0,3}(?:(```|~~~).*|## +(.*))$", re.MULTILINE)
+_FENCE_OR_HEADING = re.compile(r"^ {0,3}(?:(`{3,}(?!.*`)|~{3,}).*|##[ \t](.*))$", re.MULTILINE)
 
 
 def sections(markdown: str) -> list[tuple[str, str]]:
     """Each `##` heading outside a code block, with the text under it."""
-    headings, fence = [], None
+    headings, fence = [], ""
     for match in _FENCE_OR_HEADING.finditer(markdown):
-        if match[1]:
-            fence = None if fence == match[1] else fence or match[1]
+        if not match[1]:
+            headings += [] if fence else [match]
         elif not fence:
-            headings.append(match)
+            fence = match[1]
+        elif match[1].startswith(fence):
+            fence = ""
     ends = [match.start() for match in headings[1:]] + [len(markdown)]
     return [
-        (match[2].strip(" \t\r#*:"), markdown[match.end() : end].strip())
+        (match[2].strip(" \t\r*:"), markdown[match.end() : end].strip())
         for match, end in zip(headings, ends, strict=False)
     ]
 
 
 def refinement(answer: str) -> tuple[str, str]:
     """The Refined and Scope of a refine run's answer. Other sections stay with the one before."""
-    parts: dict[str, str] = {}
+    parts: dict[str, list[str]] = {}
     current = None
     for title, text in sections(answer):
         if title.lower() in ("refined", "scope"):
-            parts[current := title.lower()] = text
+            parts[current := title.lower()] = [text]
         elif current:
-            parts[current] += f"\n\n### {title}\n{text}"
-    return parts.get("refined", "").strip(), parts.get("scope", "").strip()
+            parts[current].append(f"### {title}\n{text}")
+    refined, scope = ("\n\n".join(parts.get(name, ())).strip() for name in ("refined", "scope"))
+    return refined, scope
 
 
 def objection(stage: str, answer: str) -> str | None:
@@ -75,5 +82,8 @@ def objection(stage: str, answer: str) -> str | None:
 
 def same_scope(one: str, other: str) -> bool:
     """Ticking a box or rewrapping a line does not change what was approved."""
-    first, second = (re.sub(r"\[[xX]\]", "[ ]", text).split() for text in (one, other))
-    return first == second
+    return unticked(one).split() == unticked(other).split()
+
+
+def unticked(scope: str) -> str:
+    return re.sub(r"(?m)^([ \t]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]", r"\1[ ]", scope)

@@ -4,10 +4,10 @@ from string import Template
 
 from sqlalchemy import select
 
-from bus import boards, context, decisions, lookup, tasks
+from bus import boards, context, decisions, gates, lookup, tasks
 from bus.models import BRIEF, DECISION, OUTBOX, RUN
-from bus.states import Outcome, Stage, Status
-from bus.store.sql import Row, arg
+from bus.states import Outcome, Stage, State, Status
+from bus.store.sql import Row, among, arg
 from bus.store.transaction import Tx
 
 _CARD = "# $title\n\n## The request\n$request\n\n"
@@ -35,7 +35,7 @@ the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"
 }
 
 _RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
-_LAST_ENDED = _RUNS.where(RUN.c.outcome.is_not(None)).limit(1)
+_LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
 _LAST_ANSWER = lookup.NEWEST_MESSAGE.where(OUTBOX.c.status == Status.DONE)
 _ANSWERED = decisions.OF_TASK.where(
@@ -51,11 +51,19 @@ def work(tx: Tx, task: Row, message: Row) -> str:
             if answer := tx.one(_LAST_ANSWER, task_id=earlier.id):
                 ref = lookup.task_ref(earlier.id)
                 parts.append(f"[The answer of {answer.to_bot} to {ref}]\n{answer.response}")
-    if message.attempts:
-        last = tx.one(_LAST_ENDED.where(RUN.c.outcome != Outcome.INTERRUPTED), task_id=task.id)
-        if last and last.outcome == Outcome.UNVERIFIED:
-            parts.append(f"[The last attempt was not accepted]\n{last.error}")
+    if rejected := _rejected(tx, task, message):
+        parts.append(f"[The last attempt was not accepted]\n{rejected.error}")
     return "\n\n".join(parts)
+
+
+def _rejected(tx: Tx, task: Row, message: Row) -> Row:
+    """The run at this same work that `verify` turned down, even if a person has retried since."""
+    if not (message.attempts or task.stage or task.rest == State.FAILED):
+        return None
+    run = tx.one(_LAST_JUDGED, task_id=task.id)
+    if not run or run.outcome != Outcome.UNVERIFIED or run.stage != task.stage:
+        return None
+    return run if task.stage or tx.get(OUTBOX, run.message_id).body == message.body else None
 
 
 def for_agent(tx: Tx, task: Row, message: Row) -> str:
@@ -94,6 +102,6 @@ def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
     if judged and judged.verdict == "fail":
         findings = judged.findings or tx.get(OUTBOX, judged.message_id).response
         parts.append(f"[Validation failed, with these findings]\n{findings}")
-    if message.body not in (brief.request, f"{stage.capitalize()} this card."):
+    if message.body not in (brief.request, *gates.PLAIN_ORDERS.values()):
         parts.append(f"[From {message.from_bot}]\n{message.body}")
     return "\n\n".join(filter(None, parts))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from bus import boards, cards, events, faces, gates, leases, lookup, outbox, workflow
+from bus import boards, cards, faces, gates, leases, lookup, outbox, tasks, workflow
 from bus.errors import Forbidden, Invalid, Refused
 from bus.faces import TaskView
 from bus.lookup import Ref
@@ -18,7 +18,7 @@ from bus.text import one_line
 MOST_PROPOSALS = 5
 
 _PROPOSED = select(func.count()).where(BRIEF.c.proposed_by == arg("run_id"))
-_OPEN_CARDS = select(*TASK.c["id", "title"]).where(
+_OPEN_CARDS = select(*TASK.c["id", "title", "assignee", "creator"]).where(
     TASK.c.column_id == arg("column_id"),
     TASK.c.root_id.is_(None),
     ~TASK.c.removed,
@@ -55,7 +55,7 @@ def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     task = _staged(tx, id)
     if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
         raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
-    workflow.go_through(tx, task, gates.ACCEPT._replace(starts=Stage.SPLIT), guidance)
+    workflow.go_through(tx, task, gates.SPLIT, guidance)
     return faces.whole(tx, task.id)
 
 
@@ -72,14 +72,12 @@ def edit(
     if not (brief := tx.get(BRIEF, task.id)):
         raise Refused(f"{lookup.task_ref(task.id)} is a {task.kind}, which has no text to edit.")
     given = {"request": request, "refined": refined, "scope": scope}
-    texts = {name: text for name, text in given.items() if text not in (None, getattr(brief, name))}
+    texts = {name: text for name, text in given.items() if text is not None}
     for name, text in texts.items():
-        outbox.check_size(tx, text or "", name)
-    if texts:
-        tx.update(BRIEF, task.id, **texts)
-        events.emit(tx, "changed", task, ", ".join(texts))
-    if task.staged and scope is not None and not gates.same_scope(scope, brief.scope):
-        workflow.rescope(tx, task)
+        outbox.check_size(tx, text, name)
+    if tx.actor.is_agent and workflow.is_approved(brief) and texts.keys() - {"scope"}:
+        raise Forbidden("An approved card is judged by its texts, so only a person may edit them.")
+    workflow.revise(tx, task, **texts)
     return faces.whole(tx, task.id)
 
 
@@ -100,18 +98,18 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     layout = boards.layout(tx, task.board_id)
     if not layout.settings.proposals:
         raise Refused(f"Proposals are off (boards.{layout.name}.proposals).")
-    if not (title := one_line(title, 200)):
+    if not (title := one_line(title, tasks.LONGEST_TITLE)):
         raise Invalid("A card needs a title.")
     outbox.check_size(tx, body, "body")
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
-            if card.title.casefold() == title.casefold():
+            if card.title.casefold() == title.casefold() and lookup.reaches(tx, card):
                 return faces.whole(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
         raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.get(BOARD, task.board_id)
-    id = workflow.add_card(tx, board, title, body, parent_id=task.id, auto=False)
-    tx.update(BRIEF, id, proposed_by=run.id)
+    texts = {"proposed_by": run.id}
+    id = workflow.add_card(tx, board, title, body, texts=texts, parent_id=task.id, auto=False)
     return faces.whole(tx, id)
 
 

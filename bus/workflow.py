@@ -10,13 +10,18 @@ from sqlalchemy import select
 from bus import boards, decisions, endings, events, gates, lookup, moves, outbox, sessions, tasks
 from bus.errors import Invalid, Refused
 from bus.gates import Gate
-from bus.models import BOARD, BRIEF, OUTBOX, TASK
+from bus.models import BOARD, BRIEF, OUTBOX, RUN, TASK
 from bus.states import Kind, Role, Stage, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.text import one_line
 
+LONGEST_NEWS = 300  # characters that go before a gate's question
+
 _CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+_LAST_STAGE = (
+    select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
+)
 
 
 def gate_of(tx: Tx, task: Row) -> Gate | None:
@@ -33,77 +38,93 @@ def is_approved(brief: Row) -> bool:
 
 def open_gate(tx: Tx, task: Row) -> Row:
     rows = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
-    return next((row for row in rows if row.kind == "gate"), None)
+    return next((row for row in rows if row.gate in gates.SETTINGS), None)
 
 
-def rest(tx: Tx, task: Row, *, auto: bool = True, instruction: str = "") -> None:
+def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
     """Bring a card to its gate, and pass it if that is automatic and `auto` allows."""
     _withdraw_gate(tx, task)
+    role = boards.role_of(tx, task)
+    if role == Role.DONE:
+        endings.cancel_all(tx, task, "Its card is done")
     if task.removed or not (gate := gate_of(tx, task)):
         return
     settings = boards.layout(tx, task.board_id).settings
     staffed = not gate.starts or settings.stage(gate.starts).bot
     if auto and staffed and getattr(settings.gates, gate.setting) == "auto":
-        go_through(tx, task, gate, instruction)
+        go_through(tx, task, gate)
     else:
-        at_start = boards.role_of(tx, task) == Role.TODO
-        choices = [gate.button] if at_start else [gate.button, gates.SEND_BACK]
-        decisions.open(tx, task, "gate", gate.question, choices, gate=gate.setting)
+        choices = [gate.button] if role == Role.TODO else [gate.button, gates.SEND_BACK]
+        text = f"{news}\n{gate.question}".lstrip()
+        decisions.open(tx, task, "gate", text, choices, gate=gate.setting)
 
 
 def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None:
     """A person's answer at a gate."""
-    if answer == gates.SEND_BACK and not feedback.strip():
-        raise Invalid("Say what should change, as feedback.")
-    gate = gate_of(tx, task)
-    if not gate:
+    if decision.gate not in gates.SETTINGS:
+        from bus import task_files  # which is built on this module
+
+        return task_files.decide(tx, task, decision, answer)
+    if not (gate := gate_of(tx, task)):
         raise Refused(f"{lookup.task_ref(task.id)} is at no gate.")
-    decisions.close(tx, task, decision.id, answer, feedback or None)
-    tx.update(BRIEF, task.id, returns=0)
     if answer == gates.SEND_BACK:
+        if boards.role_of(tx, task) == Role.TODO:
+            raise Refused(f"{lookup.task_ref(task.id)} has not started, so it cannot go back.")
+        if not feedback.strip():
+            raise Invalid("Say what should change, as feedback.")
         gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
-    go_through(tx, task, gate, feedback)
+    return _pass(tx, task, decision, gate, answer, feedback)
 
 
 def resume(tx: Tx, task: Row) -> None:
-    """A person's retry goes on with the stage that stopped, and passes no further gate."""
+    """A person's retry goes on with a stage that stopped here, and passes no further gate."""
     decision, gate = open_gate(tx, task), gate_of(tx, task)
-    if decision and gate and gate.leads_to == boards.role_of(tx, task) and gate.starts:
-        decide(tx, task, decision, gate.button, "")
+    if decision and gate and gate.starts and task.rest in (State.FAILED, State.CANCELLED):
+        splitting = tx.value(_LAST_STAGE, task_id=task.id) == Stage.SPLIT
+        again = gates.SPLIT if splitting and gate.starts is Stage.REFINE else gate
+        if gate.leads_to == boards.role_of(tx, task):
+            _pass(tx, task, decision, again, gate.button, "")
+
+
+def _pass(tx: Tx, task: Row, decision: Row, gate: Gate, answer: str, feedback: str) -> None:
+    decisions.close(tx, task, decision.id, answer, feedback or None)
+    tx.update(BRIEF, task.id, returns=0)
+    go_through(tx, task, gate, feedback)
 
 
 def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
+    """Messages that were held at the gate become the instructions of the stage that starts."""
     _withdraw_gate(tx, task)
-    if gate.starts:
-        start(tx, _enter(tx, task, gate.leads_to), gate.starts, instruction)
+    if stage := gate.starts:
+        if gate.leads_to is Role.REFINE:
+            tx.update(BRIEF, task.id, approved_scope=None)
+        task = _enter(tx, task, gate.leads_to)
+        held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+        _instruct(
+            tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
+        )
+        tx.update(TASK, task.id, stage=stage)
+        receive(tx, tx.get(TASK, task.id), fresh=False)
         return
     tx.update(BRIEF, task.id, approved_scope=tx.get(BRIEF, task.id).scope)
     if boards.layout(tx, task.board_id).settings.reset_on_approve:
         sessions.forget(tx, task.id)
     if boards.role_of(tx, task) not in gates.NEEDS_APPROVAL:
         task = _enter(tx, task, gate.leads_to)
-    rest(tx, task, auto=boards.role_of(tx, task) == gate.leads_to, instruction=instruction)
+    if instruction.strip():
+        _instruct(tx, task, Stage.DEVELOP, instruction.strip())
+    rest(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
 
 
-def start(tx: Tx, task: Row, stage: Stage, instruction: str = "") -> None:
-    """Let a stage run. Messages that were held at the gate become its instructions."""
+def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
     layout = boards.layout(tx, task.board_id)
     if not (bot := layout.settings.stage(stage).bot):
-        name = Stage.REFINE if stage is Stage.SPLIT else stage
-        raise Refused(
-            f"No bot does that: `bus config boards.{layout.name}.stages.{name}.bot NAME`."
-        )
-    _withdraw_gate(tx, task)
-    tx.update(TASK, task.id, stage=stage)
-    task = task._replace(stage=stage)
-    if instruction.strip() or not tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
-        body = instruction.strip() or f"{stage.capitalize()} this card."
-        draft = outbox.Draft(bot, body, subject=stage.capitalize(), task=lookup.task_ref(task.id))
+        raise Refused(f"No bot works on this board: `bus config boards.{layout.name}.bot NAME`.")
+    if text:
+        draft = outbox.Draft(bot, text, subject=stage.capitalize(), task=lookup.task_ref(task.id))
         sender = tx.actor.name
         with tx.acting_as_the_bus():
             outbox.post(tx, draft, sender=sender)
-    else:
-        receive(tx, task, fresh=False)
 
 
 def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
@@ -115,66 +136,73 @@ def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
                 tx.update(OUTBOX, message.id, to_bot=bot)
         tasks.settle(tx, task)
     elif fresh:
-        rest(tx, task)
+        rest(tx, task, auto=not tx.actor.is_agent)
 
 
 def stage_ended(
     tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State
 ) -> None:
     """One of the card's messages has ended. `changes` are yet to be written to the task."""
-    stage, answered = run and run.stage, outcome is State.DONE
+    stage = task.stage
+    answered = outcome is State.DONE and run and run.stage == stage
     if answered and stage == Stage.REFINE:
         refined, scope = gates.refinement(text)
         tx.update(BRIEF, task.id, refined=refined, scope=scope)
-    if not task.stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
+    if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
         tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
         return
-    task = tasks.settle(tx, task, stage=None, rest=State.IDLE if answered else outcome, **changes)
+    left = State.IDLE if outcome is State.DONE else outcome
+    task = tasks.settle(tx, task, stage=None, rest=left, **changes)
     with tx.acting_as_the_bus():
         if not answered:
-            rest(tx, task, auto=False)
+            rest(tx, task, auto=False, news=one_line(text, LONGEST_NEWS))
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE:
-            _validated(tx, task, run)
+            _validated(tx, task, run, text)
         else:
             rest(tx, _enter(tx, task, Role.SCOPED if stage == Stage.REFINE else Role.REVIEW))
 
 
-def _validated(tx: Tx, task: Row, run: Row) -> None:
+def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
     if run.verdict == "pass":
         _enter(tx, task, Role.DONE)
     elif run.verdict == "fail":
         returns = tx.get(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)
-        task = _enter(
-            tx, task, Role.DOING, note=f"Validation failed: {run.findings or 'see its run'}"
-        )
-        rest(tx, task, auto=returns <= boards.layout(tx, task.board_id).settings.max_returns)
+        auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
+        news = one_line(f"Validation failed: {run.findings or answer}", LONGEST_NEWS)
+        rest(tx, _enter(tx, task, Role.DOING), auto=auto, news=news)
     else:
-        rest(tx, tasks.settle(tx, task, note="Validation ended without a verdict"), auto=False)
+        rest(tx, task, auto=False, news="Validation ended without a verdict.")
 
 
 def _split(tx: Tx, task: Row, answer: str) -> None:
     board = tx.get(BOARD, task.board_id)
     parts = [(title, text) for title, text in gates.sections(answer) if title]
-    children = [
-        add_card(tx, board, title, text, parent_id=task.id, auto=False) for title, text in parts
-    ]
+    children = [add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts]
     refs = ", ".join(map(lookup.task_ref, children))
-    note = f"Split into {refs}" if children else "The refine bot found nothing to split off"
-    rest(tx, _enter(tx, task, Role.TODO, note=note), auto=False)
+    news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
+    rest(tx, _enter(tx, task, Role.TODO), auto=False, news=news)
 
 
 def add_card(
-    tx: Tx, board: Row, title: str, request: str, *, column: Row = None, auto: bool, **fields: Any
+    tx: Tx,
+    board: Row,
+    title: str,
+    request: str,
+    *,
+    column: Row = None,
+    auto: bool,
+    texts: dict[str, Any] | None = None,
+    **fields: Any,
 ) -> int:
-    """A card on any board. `auto` lets it pass automatic gates."""
+    """A card on any board. `auto` lets it pass automatic gates; `texts` fill its brief."""
     staged = board.workflow == "staged"
     if column and column.role == Role.DONE:
         fields["rest"] = State.DONE
     id = tasks.create(tx, Kind.CARD, title, board, column=column, staged=staged, **fields)
-    tx.append(BRIEF, id=id, request=request)
+    tx.append(BRIEF, id=id, request=request, **texts or {})
     task = tasks.settle(tx, tx.get(TASK, id))
     events.emit(tx, "created", task)
     if staged:
@@ -206,13 +234,19 @@ def crosses_manual_gate(tx: Tx, task: Row, column: Row) -> bool:
     return any(getattr(modes, gates.AT[role].setting) == "manual" for role in crossed)
 
 
-def rescope(tx: Tx, task: Row) -> None:
-    """The scope has been edited. Approval was of the old one, so it is asked for again."""
-    brief = tx.get(BRIEF, task.id)
-    if boards.role_of(tx, task) in gates.NEEDS_APPROVAL and not is_approved(brief):
-        rest(tx, _enter(tx, halt(tx, task, "Its scope was edited"), Role.SCOPED))
-    elif not task.stage and open_gate(tx, task) and gate_of(tx, task) is gates.APPROVE:
-        rest(tx, task, auto=False)  # a button shown beside the old scope must not approve this one
+def revise(tx: Tx, task: Row, **given: str) -> None:
+    """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
+    before = tx.get(BRIEF, task.id)
+    if not (texts := {name: text for name, text in given.items() if text != getattr(before, name)}):
+        return
+    tx.update(BRIEF, task.id, **texts)
+    events.emit(tx, "changed", task, ", ".join(texts))
+    if not task.staged or gates.same_scope(texts.get("scope", before.scope), before.scope):
+        return
+    if gate_of(tx, task) is gates.APPROVE:
+        # Even an open gate is asked anew: a button beside the old scope must not approve this one.
+        task = _enter(tx, halt(tx, task, "Its scope was edited"), Role.SCOPED)
+        rest(tx, task, auto=False, news=f"The scope was edited by {tx.actor.name}.")
 
 
 def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
@@ -224,11 +258,11 @@ def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
             rest(tx, task, auto=False)
 
 
-def _enter(tx: Tx, task: Row, role: Role, note: str | None = None) -> Row:
+def _enter(tx: Tx, task: Row, role: Role) -> Row:
     column = boards.layout(tx, task.board_id).by_role[role]
     changes = {} if column.id == task.column_id else moves.to(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE
-    moved = tasks.settle(tx, task, rest=state, note=note and one_line(note, 200), **changes)
+    moved = tasks.settle(tx, task, rest=state, **changes)
     if changes:
         events.emit(tx, "moved", task, column.name)
     return moved

@@ -1,12 +1,18 @@
 """Where a worker runs: a folder that the user chose, a project, or a git worktree of its own."""
 
 import hashlib
+import os
 import subprocess
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from bus.dispatch import Assignment
 from bus.errors import Refused
 from bus.home import Home
+from bus.states import Stage
+
+_ADDING = threading.Lock()  # git trips over a worktree that is half added
 
 
 def base_folder(home: Home, job: Assignment) -> Path:
@@ -31,55 +37,75 @@ def folder(home: Home, job: Assignment) -> Path:
 
 
 def wants_worktree(job: Assignment) -> bool:
-    return job.settings.worktree or job.board.worktree
+    """Once a task has one, its work is there, whichever bot comes next."""
+    return job.settings.worktree or job.board.worktree or bool(job.worktree)
 
 
 def make_worktree(home: Home, job: Assignment) -> tuple[Path, str]:
-    """The task's worktree and its branch. Safe to repeat."""
-    repository = base_folder(home, job)
-    path = home.path / "worktrees" / job.task
+    """Where the job runs in the task's worktree, and its branch. Safe to repeat."""
+    project, root = base_folder(home, job), home.path / "worktrees" / job.task
     # The home's own tag keeps two buses that share a repository off each other's branches.
     branch = f"bus/{job.task}-{home.host.rpartition('-')[2]}"
-    if not (path / ".git").exists():
-        known = git(repository, "branch", "--list", branch)
-        target = [str(path), branch] if known else ["-b", branch, str(path)]
-        git(repository, "worktree", "add", *["--force"] * bool(known), *target)
+    if not (root / ".git").exists():
+        with _ADDING:
+            # Forced, as git still counts a worktree that someone deleted by hand.
+            known = git(project, "branch", "--list", branch)
+            where = ["--force", str(root), branch] if known else ["-b", branch, str(root)]
+            git(project, "worktree", "add", *where)
+    elif job.stage is Stage.DEVELOP and not git(root, "status", "--porcelain"):
+        with suppress(Refused):  # it has commits of its own; otherwise it catches up since Refine
+            git(
+                root,
+                "merge",
+                "--ff-only",
+                "--no-overwrite-ignore",
+                git(project, "rev-parse", "HEAD"),
+            )
+    path = Path(job.worktree or root / git(project, "rev-parse", "--show-prefix"))
+    path.mkdir(parents=True, exist_ok=True)
     return path, branch
 
 
 def remove_if_spent(path: Path, branch: str) -> bool:
     """Only when that loses nothing: no stray file, not even an ignored one, and all merged."""
-    if not path.exists():
-        return True
     try:
-        if git(path, "status", "--porcelain", "--ignored", "--untracked-files=all"):
+        root = Path(git(path, "rev-parse", "--show-toplevel"))
+        if git(root, "status", "--porcelain", "--ignored", "-uall", "--ignore-submodules=none"):
             return False
-        head = git(path, "rev-parse", "HEAD").decode().strip()
-        main = Path(git(path, "worktree", "list", "--porcelain").decode().splitlines()[0][9:])
-        for tip in (head, branch):
+        main = Path(git(root, "worktree", "list", "--porcelain").splitlines()[0].partition(" ")[2])
+        for tip in (git(root, "rev-parse", "HEAD"), branch):
             git(main, "merge-base", "--is-ancestor", tip, "HEAD")
-        git(main, "worktree", "remove", str(path))
+        git(main, "worktree", "remove", str(root))
         git(main, "branch", "--delete", branch)
     except Refused:
         return not path.exists()
     return True
 
 
-def fingerprint(cwd: Path, ignore: str | None) -> str:
-    """Changes when anything in the repository does. Empty outside one."""
-    scope = ["--", ":/", *[f":(exclude){ignore}"] * bool(ignore)]
+def snapshot(home: Home, job: Assignment, cwd: Path) -> str:
+    """Changes when the repository does, but for what the bus writes there. Empty outside one."""
     try:
-        digest = hashlib.sha256(git(cwd, "status", "--porcelain=v2", "--branch", "-uall", *scope))
-        changed = git(cwd, "ls-files", "-z", "--modified", "--others", "--exclude-standard", *scope)
+        root = Path(git(cwd, "rev-parse", "--show-toplevel"))
     except Refused:
         return ""
-    for name in changed.decode(errors="surrogateescape").split("\0")[:-1]:
-        if (file := cwd / name).is_file():
-            digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
-    return digest.hexdigest()
+    ours = [] if root.is_relative_to(home.path.resolve()) else [home.path.resolve()]
+    if job.board.path and job.board.tasks_folder:
+        ours.append((home.path / job.board.path / job.board.tasks_folder).resolve())
+    facts: list[object] = [git(root, "rev-parse", "--revs-only", "HEAD")]
+    for entry in git(root, "status", "--porcelain", "-z", "-uall", "--no-renames").split("\0")[:-1]:
+        file = root / entry[3:]
+        if not any(map(file.is_relative_to, ours)):
+            facts.append(entry)
+            with suppress(OSError):
+                facts += [file.lstat().st_size, file.lstat().st_mtime_ns]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def git(cwd: Path, *args: str) -> bytes:
+def fingerprint(cwd: Path, ignore: str | None) -> str:
+    return git(cwd, "status", "--porcelain", "-uall", "--", f":(exclude){ignore}")
+
+
+def git(cwd: Path, *args: str) -> str:
     command = ["git", "--no-optional-locks", "-C", str(cwd), *args]
     try:
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
@@ -89,4 +115,4 @@ def git(cwd: Path, *args: str) -> bytes:
         raise Refused(
             f"git {args[0]} failed in {cwd}: {done.stderr.decode(errors='replace').strip()}"
         )
-    return done.stdout
+    return os.fsdecode(done.stdout).removesuffix("\n")
