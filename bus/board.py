@@ -11,7 +11,7 @@ from bus.cards import SHOWN_IN_COLUMN
 from bus.faces import Card
 from bus.models import BOARD, TASK
 from bus.operation import Who, operation
-from bus.states import Role
+from bus.states import Role, Stage
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -26,7 +26,8 @@ class ColumnView:
     key: str  # its role, or else its name: what `move` and `column` take on any board
     name: str
     role: Role | None
-    persona: str | None  # of the stage that runs here
+    stage: Stage | None  # the one that runs here
+    persona: str | None  # that stage's
     count: int
     count_is_exact: bool
     tasks: list[Card]
@@ -47,7 +48,7 @@ class Project:
     workflow: str
 
 
-_STAGE_IN = {Role.REFINE: "refine", Role.DOING: "develop", Role.REVIEW: "validate"}
+_STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: Stage.VALIDATE}
 _child = TASK.alias("child")
 
 
@@ -99,7 +100,9 @@ def board(
     rows = tx.all(registry.ALL) if everywhere else [*filter(None, [chosen(tx, board)])]
     if not rows:
         names = registry.LAYOUTS["simple"].items()
-        empty = [ColumnView(None, role, name, role, None, 0, True, []) for role, name in names]
+        empty = [
+            ColumnView(None, role, name, role, None, None, 0, True, []) for role, name in names
+        ]
         return BoardView(None, tx.actor.project, "simple", empty)
     filters = _filters(search, bot)
     columns = [
@@ -168,14 +171,15 @@ def _column(
     rows.sort(key=lambda row: (row.position, -row.id))
     alone = len(members) == 1
     settings = registry.layout(tx, first.board_id).settings
-    staffed = alone and settings.workflow == "staged" and role in _STAGE_IN
+    stage = _STAGE_IN.get(role) if alone and settings.workflow == "staged" else None
     agreed = len({column.name for column in members}) == 1 or not role
     return ColumnView(
         id=first.id if alone else None,
         key=role or first.name,
         name=first.name if agreed else registry.LAYOUTS["simple"].get(role, first.name),
         role=role,
-        persona=settings.stage(_STAGE_IN[role]).persona if staffed else None,
+        stage=stage,
+        persona=settings.stage(stage).persona if stage else None,
         count=sum(counts),
         count_is_exact=max(counts) < most,
         tasks=[faces.card(tx, row) for row in rows[offset : offset + limit]],

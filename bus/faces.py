@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 
 from bus import boards, decisions, lookup, outbox, reasons, thread_actions
 from bus.decisions import Decision
@@ -36,6 +36,7 @@ class Card:
     staged: bool
     stage: Stage | None
     gate: Decision | None  # the one that it waits at
+    question: str | None  # the first that it waits on a person for
     thread: str | None
     source: str | None  # the program that the thread lives in
     handle: str | None  # the name that messages to the thread go to
@@ -75,6 +76,7 @@ class TaskView(Card):
     refined: str
     scope: str
     worktree: str | None
+    thread_message: str | None  # the last that its thread said, at more length than on the card
     messages: list[Message]
     runs: list[Run]
     decisions: list[Decision]
@@ -87,8 +89,8 @@ _LAST_WORDS = lookup.NEWEST_MESSAGE.with_only_columns(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 )
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed
-_AT_REST = (TASK.c.state != State.RUNNING) & (TASK.c.state != State.WAITING)
-_CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_AT_REST, TASK.c.id.desc()))
+_ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
+_CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
 
@@ -109,6 +111,7 @@ def whole(tx: Tx, task_id: int) -> TaskView:
         refined=brief.refined if brief else "",
         scope=brief.scope if brief else "",
         worktree=task.worktree,
+        thread_message=task.last_message,
         messages=[*map(outbox.view, readable.values())],
         runs=[_run(row) for row in tx.all(RUNS, task_id=task_id) if row.message_id in readable],
         decisions=[
@@ -130,7 +133,8 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
     if not task.root_id and not confined:
         children = tx.all(_CHILDREN, root_id=task.id, limit=CHILDREN_SHOWN)
     crowded = len(children) == CHILDREN_SHOWN
-    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.staged else ()
+    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.staged or task.questions else ()
+    questions = [row.text for row in asked if row.kind != "gate" and not confined]
     return {
         "id": lookup.task_ref(task.id),
         "board": layout.name,
@@ -149,6 +153,7 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
         "staged": bool(task.staged),
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
+        "question": one_line(questions[0], 200) if questions else None,
         "thread": task.thread,
         "source": task.source,
         "handle": task.handle,

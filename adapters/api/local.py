@@ -17,7 +17,7 @@ from dispatcher.daemon import Daemon
 @lru_cache(maxsize=1)
 def api(daemon: Daemon) -> ASGIApp:
     """The operations, and the daemon's own controls. The socket and the TCP port share it."""
-    app = routes.create_app(daemon.store)
+    app = routes.Api(daemon.store)
 
     @app.post(f"{routes.PREFIX}/reload", include_in_schema=False)
     async def reload(request: Request) -> None:

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bus import __version__, errors, operation
@@ -34,23 +35,42 @@ class Problem(BaseModel):
     message: str
 
 
-def create_app(store: Store) -> FastAPI:
-    # The documentation pages would load their scripts from other sites.
-    app = FastAPI(
-        title="Crossbus",
-        version=__version__,
-        docs_url=None,
-        redoc_url=None,
-        openapi_url=f"{PREFIX}/openapi.json",
-    )
-    app.add_exception_handler(errors.BusError, _explain)
-    app.add_exception_handler(RequestValidationError, _explain)
-    app.add_middleware(SizeLimit, store=store)
-    for name, function in operation.everything().items():
+class Api(FastAPI):
+    """Makes each route when it is first needed: all together would slow the daemon's start."""
+
+    def __init__(self, store: Store) -> None:
+        # The documentation pages would load their scripts from other sites.
+        super().__init__(
+            title="Crossbus",
+            version=__version__,
+            docs_url=None,
+            redoc_url=None,
+            openapi_url=f"{PREFIX}/openapi.json",
+        )
+        self._store = store
+        self._unrouted = dict(operation.everything())
+        protect(self, store)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (name := scope["path"].removeprefix(f"{PREFIX}/")) in self._unrouted:
+            self._route(name)
+        await super().__call__(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        for name in list(self._unrouted):
+            self._route(name)
+        description = super().openapi()
+        description["components"]["securitySchemes"] = {
+            "token": {"type": "http", "scheme": "bearer"}
+        }
+        return description | {"security": [{"token": []}]}
+
+    def _route(self, name: str) -> None:
+        function = self._unrouted.pop(name)
         returns = inspect.signature(function).return_annotation
-        app.add_api_route(
+        self.add_api_route(
             f"{PREFIX}/{name}",
-            _endpoint(store, function),
+            _endpoint(self._store, function),
             methods=["POST"],
             name=name,
             operation_id=name,
@@ -59,7 +79,13 @@ def create_app(store: Store) -> FastAPI:
             response_model=get_args(returns)[-1] if SPECS[function].procedure else returns,
             responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
         )
-    return app
+
+
+def protect(app: FastAPI, store: Store) -> None:
+    """Bound what a request may weigh, and answer every refusal with a `Problem`."""
+    for kind in (errors.BusError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(SizeLimit, store=store)
 
 
 def problem(status: int, error: str, message: str) -> Response:
@@ -80,7 +106,7 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
     name = f"{function.__name__.title().replace('_', '')}Arguments"
     model = create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
 
-    async def endpoint(request: Request, arguments: Any = None) -> Response:
+    async def answer(request: Request, arguments: Any = None) -> Response:
         caller, given = Caller(store, request.state.actor), dict(arguments or ())
         if SPECS[function].procedure:
             result = await _while_connected(request, lambda: caller.ablock(function, **given))
@@ -89,9 +115,9 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
         return Response(to_json(result), media_type="application/json")
 
     optional = not any(field.is_required() for field in model.model_fields.values())
-    endpoint.__annotations__["arguments"] = model | None if optional else model
-    endpoint.__defaults__ = (None,) if optional else None
-    return endpoint
+    answer.__annotations__["arguments"] = model | None if optional else model
+    answer.__defaults__ = (None,) if optional else None
+    return answer
 
 
 async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]]) -> Any:
@@ -115,11 +141,15 @@ async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]])
     return result
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][1:])) or "the request"
         return problem(400, "Invalid", f"{where[:200]}: {first['msg']}.")
+    if isinstance(error, HTTPException):
+        kind = "NotFound" if error.status_code == 404 else "Invalid"
+        asked = f"{request.method} {request.scope['path'][:200]}"
+        return problem(error.status_code, kind, f"{asked}: {error.detail}.")
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return problem(status, type(error).__name__, str(error))
 

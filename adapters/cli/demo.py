@@ -11,8 +11,10 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from adapters.cli import demo_board
 from adapters.cli.common import paint
 from adapters.cli.watching import event_line
+from adapters.cli.web import sign_in_link
 from adapters.client import Client
 from bus import report
 from bus.actor import PERSON
@@ -48,15 +50,21 @@ TEXT = "agents hand each other work, and nothing gets lost"
 @click.option("--serve", is_flag=True, help="Stay up, with the web board.")
 def demo(serve: bool) -> None:
     """Watch a few bots delegate, in a temporary home."""
-    with TemporaryDirectory(prefix="crossbus-") as folder, _daemon(Home(folder)) as daemon:
+    settings = SETTINGS + demo_board.SETTINGS * serve
+    with (
+        TemporaryDirectory(prefix="crossbus-") as folder,
+        _daemon(Home(folder), settings) as daemon,
+    ):
         bus = Client(PERSON, Home(folder))
         _ask(bus, "count", "Count the words")
         _ask(bus, "editor", "Write the headline")
         click.echo(paint("$ bus status", "bold"))
         click.echo(report.render(bus.read("status"), paint))
         if serve:
-            click.echo(f"\nIn another terminal: export BUS_HOME={folder}\nCtrl-C ends the demo.")
             with suppress(KeyboardInterrupt):
+                demo_board.fill(bus)
+                click.echo(f"\nThe board, with sample work on it: {sign_in_link(bus.home)}")
+                click.echo(f"In another terminal: export BUS_HOME={folder}\nCtrl-C ends the demo.")
                 daemon.wait()
 
 
@@ -74,8 +82,8 @@ def _ask(bus: Client, bot: str, subject: str) -> None:
 
 
 @contextmanager
-def _daemon(home: Home) -> Iterator[subprocess.Popen[bytes]]:
-    home.config.write_text(SETTINGS)
+def _daemon(home: Home, settings: str) -> Iterator[subprocess.Popen[bytes]]:
+    home.config.write_text(settings)
     # None of the user's own bus may leak in, least of all its database.
     env = {
         name: value

@@ -1,0 +1,38 @@
+"""A card's messages, answers and settled questions, as one conversation in order of time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bus.faces import TaskView
+from bus.states import Status
+
+
+class Turn(NamedTuple):
+    at: float
+    id: str
+    speaker: str
+    text: str
+    aside: str = ""
+    failed: bool = False
+
+
+def turns(card: TaskView) -> list[Turn]:
+    return sorted(_unordered(card), key=lambda turn: turn.at)
+
+
+def _unordered(card: TaskView) -> Iterator[Turn]:
+    for message in card.messages:
+        id, bot, ended = f"message-{message.id}", message.to_bot, message.finished_at
+        yield Turn(message.created_at, id, message.from_bot, message.body, f"to {bot}")
+        if ended and message.status is Status.DONE:
+            yield Turn(ended, f"{id}-answer", bot, message.response or "")
+        elif ended:
+            yield Turn(ended, f"{id}-end", bot, message.error or message.status, failed=True)
+    for asked in card.decisions:
+        if asked.kind == "question" and asked.decided_at and asked.answer:
+            id = f"question-{asked.id}"
+            yield Turn(asked.created_at, id, asked.asker, asked.text, "asked")
+            yield Turn(asked.decided_at, f"{id}-answer", asked.decided_by or "", asked.answer)
+    if card.thread and card.thread_message:
+        speaker = card.handle or card.source or "thread"
+        yield Turn(card.moved_at, "last-message", speaker, card.thread_message, "last message")

@@ -1,0 +1,20 @@
+"""Server-sent events, each of which tells a page to fetch itself again."""
+
+from collections.abc import AsyncIterator
+
+import anyio
+
+from bus import events
+from bus.caller import Caller
+
+AT_MOST_EVERY = 0.1
+AT_LEAST_EVERY = 20  # ages go on, some changes make no event, and proxies close a silent stream
+
+
+async def changes(caller: Caller) -> AsyncIterator[str]:
+    yield "retry: 1000\n\n"
+    while True:
+        cursor = (await caller.soon(events.page, None, 0)).cursor
+        yield f"data: {cursor}\n\n"
+        await anyio.sleep(AT_MOST_EVERY)
+        await caller.ablock(events.events, cursor, 1, AT_LEAST_EVERY)

@@ -1,0 +1,80 @@
+"""The pages' routes. Every address in them is relative, so a proxy may put them under any path."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import Body, FastAPI, Request, Response
+from starlette.datastructures import MutableHeaders
+from starlette.responses import HTMLResponse, StreamingResponse
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from adapters.api import routes
+from adapters.web import live, templating, views
+from bus.actor import PERSON
+from bus.caller import Caller
+from bus.settings import editing
+from bus.states import Stage
+from dispatcher.daemon import Daemon
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+
+
+def create_app(daemon: Daemon) -> ASGIApp:
+    """Only the operator gets this far."""
+    caller = Caller(daemon.store, PERSON)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    routes.protect(app, daemon.store)
+    app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
+
+    @app.get("/")
+    def board(request: Request) -> Response:
+        values = caller(views.board_page, dict(request.query_params))
+        return HTMLResponse(templating.render("board.html", values))
+
+    @app.get("/status")
+    def status() -> Response:
+        return HTMLResponse(templating.render("status.html", caller(views.status_page)))
+
+    @app.get("/live")
+    async def stream() -> Response:
+        unbuffered = {"X-Accel-Buffering": "no"}
+        return StreamingResponse(live.changes(caller), 200, unbuffered, "text/event-stream")
+
+    @app.post("/persona")
+    async def persona(
+        board: Annotated[str, Body()], stage: Annotated[Stage, Body()], text: Annotated[str, Body()]
+    ) -> None:
+        key = "boards", board, "stages", stage.value, "persona"
+        await to_thread.run_sync(
+            editing.change,
+            daemon.store.home,
+            lambda document: editing.put(document, key, text.strip() or None),
+        )
+        await daemon.reload()
+
+    return _with_headers(app)
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await app(scope, receive, sending)
+
+    return wrapped

@@ -1,0 +1,28 @@
+export const one = (selector, root = document) => root.querySelector(selector);
+export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+/** Handles an event on whatever matches, now or after any update. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(event, element);
+  }, { capture: true });
+}
+
+export function toast(text, kind = "failed") {
+  const tray = one("#toasts");
+  const note = Object.assign(document.createElement("p"), { textContent: text, className: kind });
+  note.onclick = () => note.remove();
+  tray.append(note);
+  tray.hidePopover(); // shown anew, it lies above any dialog
+  tray.showPopover();
+  setTimeout(note.onclick, kind === "failed" ? 10000 : 4000);
+}
+
+export function ask(text) {
+  const dialog = one("#confirm");
+  one("#confirm-text").textContent = text;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}

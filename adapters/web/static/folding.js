@@ -1,0 +1,42 @@
+// Columns that do not fit fold into strips. In progress and Needs review stay readable.
+
+import { all, on, one } from "./dom.js";
+import { whenShown } from "./page.js";
+
+const FIRST_TO_FOLD = ["done", "refine", "approved", "", "todo", "scoped"];
+const board = one("#board");
+let unfolded = []; // by the reader, the latest last
+
+function fold() {
+  const style = getComputedStyle(board);
+  const [open, strip, gap] = ["--column", "--strip", "--gap"].map((name) => parseFloat(style.getPropertyValue(name)));
+  const columns = all(".column");
+  const selected = one(".card.selected")?.closest(".column");
+  const wantedOpen = (column) => column === selected || column.id === unfolded.at(-1);
+  // Beside the panel there is so little room that any empty column gives way.
+  const mayFold = (column) => FIRST_TO_FOLD.includes(column.dataset.role) || (selected && !one(".card", column));
+  const reluctance = (column) =>
+    100 * (unfolded.indexOf(column.id) + 1) +
+    10 * Boolean(one(".card", column)) +
+    (FIRST_TO_FOLD.indexOf(column.dataset.role) + 1 || 20);
+  const foldable = columns
+    .filter((column) => mayFold(column) && !wantedOpen(column))
+    .sort((a, b) => reluctance(a) - reluctance(b));
+  const excess = columns.length * (open + gap) + gap - board.offsetWidth;
+  const wanted = Math.min(Math.ceil(excess / (open - strip)), columns.length - 1);
+  const folded = foldable.slice(0, Math.max(wanted, 0));
+  for (const column of columns) column.toggleAttribute("data-folded", folded.includes(column));
+}
+
+if (board) {
+  whenShown(fold);
+  new ResizeObserver(fold).observe(board);
+}
+
+on("click", ".strip", (_, strip) => {
+  const column = strip.closest(".column");
+  unfolded = [...unfolded.filter((id) => id !== column.id), column.id];
+  fold();
+  column.scrollIntoView({ inline: "nearest" });
+  one("[data-new]", column).focus();
+});

@@ -1,0 +1,11 @@
+import "./drafts.js";
+import "./folding.js";
+import "./forms.js";
+import "./keys.js";
+import "./navigation.js";
+import "./panel.js";
+import "./pointer.js";
+import "./review.js";
+import { follow } from "./page.js";
+
+follow();

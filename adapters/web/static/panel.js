@@ -1,0 +1,62 @@
+// The side panel: where the focus and the scroll go, and the live log.
+
+import { post } from "./api.js";
+import { all, on, one } from "./dom.js";
+import { whenShown } from "./page.js";
+
+const LOG_EVERY = 1000;
+const LOG_TAIL = 100_000;
+let panel = null;
+let lastTurn = null;
+
+whenShown(() => {
+  const [was, before] = [panel, lastTurn];
+  panel = one(".panel");
+  lastTurn = all("#conversation > [id]").at(-1);
+  if (panel !== was) (panel ?? document.getElementById(`title-${was.dataset.id}`))?.focus();
+  const following = panel === was ? inSight(before) : !one(".decision, .brief");
+  if (lastTurn !== before && following) lastTurn?.scrollIntoView({ block: "nearest" });
+  all("[open] > .log").forEach(follow);
+});
+
+function inSight(turn) {
+  if (!turn?.isConnected) return false;
+  return turn.getBoundingClientRect().bottom <= one("#story").getBoundingClientRect().bottom + 1;
+}
+
+on("toggle", "details:has(> .log)", (_, details) => follow(one(".log", details)));
+
+async function follow(log) {
+  if (log.following) return;
+  log.following = true;
+  const where = (log.where ??= { stdout_at: -LOG_TAIL, stderr_at: -LOG_TAIL });
+  const run = { id: log.closest(".panel").dataset.id, run: log.dataset.run };
+  while (log.isConnected && log.parentNode.open) {
+    if (!document.hidden && !(await readOn(log, run, where))) return;
+    await new Promise((resolve) => setTimeout(resolve, LOG_EVERY));
+  }
+  log.following = false;
+}
+
+/** Adds what is new to the log, and tells whether more may come. */
+async function readOn(log, run, where) {
+  const { ok, answer } = await post("api/v1/logs", { ...run, ...where }).catch(() => ({}));
+  if (!answer) return true;
+  if (!ok) return log.append(answer.message);
+  const atEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
+  let more = answer.live;
+  for (const stream of ["stderr", "stdout"]) {
+    const { text, next, size } = answer[stream];
+    const span = Object.assign(document.createElement("span"), { textContent: text, className: stream });
+    if (text) log.append(span);
+    if (where[`${stream}_at`] < 0 && size > LOG_TAIL) log.dataset.cut = run.id;
+    where[`${stream}_at`] = next;
+    more ||= next < size;
+  }
+  while (log.childNodes.length > 1 && log.textContent.length > 4 * LOG_TAIL) {
+    log.firstChild.remove();
+    log.dataset.cut = run.id;
+  }
+  if (atEnd) log.scrollTop = log.scrollHeight;
+  return more;
+}

@@ -1,0 +1,72 @@
+"""The templates, and the words and colours that they give to things."""
+
+import time
+import zlib
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from adapters.web import markdown
+from bus.faces import Card
+from bus.states import Hold, Kind, State
+from bus.text import counted
+from bus.times import span
+
+HUES = 8
+_HOLDS = {
+    Hold.PERSON: "Waiting on you",
+    Hold.GATE: "Held at its gate",
+    Hold.TIME: "Scheduled",
+    Hold.AFTER: "After another task",
+    Hold.CHAT: "In a chat",
+}
+
+
+def condition(card: Card) -> tuple[str, str]:
+    """How a card is doing: the class that colours it, and the words for it."""
+    if card.waits_for:
+        return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLDS[card.waits_for]
+    if card.state is State.IDLE and card.kind is not Kind.THREAD:
+        return "idle", ""
+    return card.state, card.state.capitalize()
+
+
+def is_active(card: Card) -> bool:
+    return card.state is State.RUNNING or card.waits_for is Hold.PERSON
+
+
+def needs_a_person(card: Card) -> bool:
+    return bool(card.gate) or any(one.waits_for is Hold.PERSON for one in (card, *card.children))
+
+
+def age(at: float) -> str:
+    elapsed = time.time() - at
+    return "just now" if elapsed < 60 else f"{span(elapsed)} ago"
+
+
+def hue(name: str) -> str:
+    return f"hue-{zlib.crc32(name.encode()) % HUES}"
+
+
+_templates = Environment(
+    loader=PackageLoader("adapters.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "age": age,
+    "condition": condition,
+    "counted": counted,
+    "hue": hue,
+    "markdown": markdown.render,
+    "number": "{:,}".format,
+    "span": span,
+}
+_templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}
+
+
+def render(name: str, values: dict[str, Any]) -> str:
+    return _templates.get_template(name).render(values)
