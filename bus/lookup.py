@@ -1,12 +1,14 @@
 """From the ids and names that people type to the rows that they mean."""
 
 import re
+from contextlib import suppress
 from hmac import compare_digest
 
 from sqlalchemy import or_, select
 
+from bus import settings
 from bus.actor import OPERATOR, Actor, bot_name
-from bus.errors import Invalid, NotFound, suggest
+from bus.errors import ConfigError, Invalid, NotFound, suggest
 from bus.models import OUTBOX, RUN, TASK
 from bus.states import Status
 from bus.store.sql import Row, arg
@@ -94,6 +96,9 @@ def bot(tx: Tx, text: str) -> str:
     name = bot_name(text)
     if name in tx.settings.bots or name == OPERATOR or tx.one(BY_HANDLE, handle=name):
         return name
+    with suppress(ConfigError):
+        if name in settings.load(tx.home).bots:
+            raise NotFound(f"The daemon does not know {name} yet. Run `bus reload`.")
     if not tx.settings.bots:
         raise NotFound(f"There is no bot {name!r}. Add [bots.{name}] to {tx.home.config}.")
     raise NotFound(f"There is no bot {name!r}. {suggest(name, tx.settings.bots)}")
@@ -116,7 +121,9 @@ def run_by_token(tx: Tx, token: str) -> Row:
     """None for a token that this bus did not give out."""
     number, _, secret = token.partition("-")
     run = names_message(number) and tx.get(RUN, int(number))
-    return run if run and compare_digest(run.secret.encode(), secret.encode()) else None
+    if not run or (tx.actor.confined and run.bot != tx.actor.name):
+        return None
+    return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
 
 
 def own_run(tx: Tx) -> Row:
@@ -124,7 +131,10 @@ def own_run(tx: Tx) -> Row:
     if "run" not in tx.cache:
         actor = tx.actor
         if actor.run:
-            tx.cache["run"] = run_by_token(tx, actor.run)
+            run = run_by_token(tx, actor.run)
+            if run and run.outcome and (tx.get(TASK, run.task_id).chat_until or 0) > tx.now:
+                run, tx.cache["chat"] = None, run.task_id  # a person has taken over its session
+            tx.cache["run"] = run
         else:
             leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)
             tx.cache["run"] = max(leased, default=None)
@@ -134,6 +144,8 @@ def own_run(tx: Tx) -> Row:
 def own_task(tx: Tx) -> Row:
     if run := own_run(tx):
         return tx.get(TASK, run.task_id)
+    if "chat" in tx.cache:
+        return tx.get(TASK, tx.cache["chat"])
     found = tx.actor.thread and tx.one(BY_THREAD, thread=tx.actor.thread)
     return found if found and reaches(tx, found) else None
 

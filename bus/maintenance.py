@@ -13,7 +13,7 @@ from bus.caller import Caller
 from bus.errors import Refused
 from bus.models import ALERT, BOT, DELIVERY, DEPENDENCY, DISPATCHER, EVENT, LOG, MEMO, OUTBOX, TASK
 from bus.operation import Steps, Who, procedure, reading
-from bus.states import Kind, Progress, State, Status
+from bus.states import Hold, Kind, Progress, State, Status
 from bus.store.engine import Store
 from bus.store.sql import Row, Statement, among, arg
 from bus.store.transaction import Tx
@@ -127,25 +127,31 @@ def _abandon(tx: Tx, ids: list[int]) -> int:
     patience, count = tx.settings.maintenance.abandon_after, 0
     for id in ids:
         message = tx.get(OUTBOX, id)
-        if not message or message.status != Status.PENDING:
-            continue
-        task, bot = tx.get(TASK, message.task_id), tx.get(BOT, message.to_bot)
-        # Its wait starts when it could first have run: after the one before it, or a pause.
-        ends = (
-            row.finished_at or 0
-            for row in tx.all(_ENDINGS, task_id=task.id)
-            if row.status != Status.ABANDONED
-        )
-        since = max(message.due_at, bot.resumed_at if bot else 0, *ends)
-        first = tx.one(lookup.NEXT_MESSAGE, task_id=task.id).id == id
-        if first and since < tx.now - patience and not reasons.held_by_a_person(tx, task):
+        task = message and tx.get(TASK, message.task_id)
+        if task and _neglected_since(tx, task, message) < tx.now - patience:
             reason = reasons.of_task(tx, task)
-            why = f"Abandoned after {span(patience)} unanswered" + (
-                f": {reason.text}" if reason else ""
-            )
+            why = f"Abandoned after {span(patience)} unanswered: {reason and reason.text}"
             endings.end(tx, task, message, Status.ABANDONED, why)
             count += 1
     return count
+
+
+def _neglected_since(tx: Tx, task: Row, message: Row) -> float:
+    """When it could first have run: after a pause, the message before it, or a task that failed."""
+    bot, first = tx.get(BOT, message.to_bot), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+    held = task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT) or (bot and bot.paused)
+    if held or not first or first.id != message.id:
+        return tx.now
+    awaited = tasks.unfinished_dependencies(tx, message.id)
+    if awaited and not any(other.state in _ENDED for other in awaited):
+        return tx.now
+    ends = [
+        row.finished_at or 0
+        for other in (task, *awaited)
+        for row in tx.all(_ENDINGS, task_id=other.id)
+        if row.status != Status.ABANDONED
+    ]
+    return float(max(message.due_at, bot.resumed_at if bot else 0, *ends))
 
 
 def _delete_finished(tx: Tx, after: int) -> tuple[int, int | None]:

@@ -26,6 +26,7 @@ SUBJECTS = (
     "leases",
     "board",
     "cards",
+    "composing",
     "columns",
     "steering",
     "asking",

@@ -13,12 +13,9 @@ QUEUED = (
     .where(TASK.c.state == State.QUEUED, TASK.c.assignee == arg("bot"))
     .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
 )
-_NEXT = limited(
-    QUEUED.where(
-        or_(TASK.c.host.is_(None), TASK.c.host == arg("host")),
-        or_(~TASK.c.staged, TASK.c.stage.is_not(None)),  # no route leads round a gate
-    )
-).with_for_update(skip_locked=True)
+_PERMITTED = or_(~TASK.c.staged, TASK.c.stage.is_not(None))  # no route leads round a gate
+_NEXT = limited(QUEUED.where(_PERMITTED)).with_for_update(skip_locked=True)
+_NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
 _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
 _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
 _DUE = select(TASK).where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
@@ -36,7 +33,7 @@ def wake_due(tx: Tx) -> float | None:
 
 def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
     """The bot's next tasks: the highest priority first, then the longest due."""
-    return tx.all(_NEXT, bot=bot, host=host, limit=count)
+    return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
 
 
 def message_of(tx: Tx, task: Row) -> Row:

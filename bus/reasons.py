@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bus import bots, decisions, hosts, lookup, tasks, waits
+from bus import bots, decisions, gates, hosts, lookup, tasks, waits
 from bus.actor import OPERATOR
 from bus.models import BOT, OUTBOX, RUN
 from bus.states import Hold, Kind, State
@@ -30,7 +30,8 @@ class Reason(NamedTuple):
 def of_task(tx: Tx, task: Row) -> Reason | None:
     ref = lookup.task_ref(task.id)
     if asked := tx.one(decisions.OPEN_ON_TASK, task_id=task.id):
-        text = f"it waits for a person: {one_line(asked.text)}"
+        private = tx.actor.confined and asked.asker != tx.actor.name
+        text = "it waits for a person" + ("" if private else f": {one_line(asked.text)}")
         return Reason(Delay.PERSON, text, how_to_decide(asked))
     if task.run_id:
         return of_run(tx, tx.get(RUN, task.run_id))
@@ -46,14 +47,15 @@ def of_task(tx: Tx, task: Row) -> Reason | None:
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
-            return Reason(Delay.PERSON, "its column runs no stage", f"bus move todo {ref}")
+            remedy = f"bus reopen {ref}" if task.rest == State.DONE else f"bus move todo {ref}"
+            return Reason(Delay.PERSON, "its column runs no stage", remedy)
         case Hold.PERSON:
             return Reason(Delay.PERSON, "its thread waits for a person")
     return None
 
 
 def how_to_decide(decision: Row) -> str:
-    if decision.kind == "gate":
+    if decision.gate in gates.SETTINGS:
         return f"bus advance {lookup.task_ref(decision.task_id)}"
     return f"bus decide {decision.id} ANSWER"
 
@@ -109,28 +111,10 @@ def of_bot(tx: Tx, name: str) -> Reason:
     return blocker._replace(text=f"{text}, which holds {name}'s slot: {blocker.text}")
 
 
-def held_by_a_person(tx: Tx, task: Row) -> bool:
-    """Whether the task, or any that it comes after, is running or waits for someone's say."""
-    seen, chain = {task.id}, [task]
-    for link in chain:
-        bot = link.assignee and tx.get(BOT, link.assignee)
-        if link.run_id or link.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT) or (bot and bot.paused):
-            return True
-        if link is not task and (link.state == State.IDLE or link.hold == Hold.TIME):
-            return True
-        if link.hold == Hold.AFTER:
-            message = tx.one(lookup.NEXT_MESSAGE, task_id=link.id)
-            earlier = [
-                row for row in tasks.unfinished_dependencies(tx, message.id) if row.id not in seen
-            ]
-            seen.update(row.id for row in earlier)
-            chain += earlier
-    return False
-
-
 def _of_host(tx: Tx, task: Row) -> Reason | None:
-    if tx.backend.shared and task.host and task.host not in {row.host for row in hosts.live(tx)}:
-        text = f"its session or worktree is on {task.host}, which is gone"
+    tied = tx.backend.shared and task.host and tx.settings.bot(task.assignee).spawned
+    if tied and (fault := hosts.cannot_run(tx, task.host, task.assignee)):
+        text = f"its session or worktree is on {task.host}, which {fault}"
         return Reason(Delay.BLOCKED, text, f"bus retry --force {lookup.task_ref(task.id)}")
     return None
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from bus import bots, endings, events, gates, moves, sessions, tasks
+from bus import bots, decisions, endings, events, gates, moves, sessions, tasks
 from bus.models import OUTBOX, RUN, TASK
 from bus.sessions import Usage
 from bus.states import Outcome, Status, Topic
@@ -24,6 +24,7 @@ class Result:
     text: str = ""  # the answer, or why there is none
     usage: Usage | None = None  # an agent's
     review: bool = False  # a person should look at the answer
+    notice: str = ""  # goes with the answer, even one given by `reply`
 
 
 def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
@@ -49,7 +50,7 @@ def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
 def finish(tx: Tx, run: Row, result: Result, message: Row = None) -> None:
     """End a live run. Its message ends too, or goes back in the queue."""
     task, message = tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
-    outcome, text = _judge(run, task, message, result)
+    outcome, text = _judge(tx, run, message, result)
     record: dict[str, Any] = {}
     if outcome is not Outcome.ANSWERED:
         text = record["error"] = _shortened(text)
@@ -77,18 +78,26 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None) -> None:
         events.emit(tx, "requeued", task, text, message_id=message.id, actor=run.bot)
 
 
-def _judge(run: Row, task: Row, message: Row, result: Result) -> tuple[Outcome, str]:
+def _judge(tx: Tx, run: Row, message: Row, result: Result) -> tuple[Outcome, str]:
     if message.status != Status.PENDING:
         return Outcome.CANCELLED, message.error or ""
-    if result.outcome is not Outcome.ANSWERED:
-        return result.outcome, result.text
-    if run.agent and task.questions and run.draft is None:
+    outcome = result.outcome
+    died = run.host and outcome in (Outcome.FAILED, Outcome.TIMEOUT)
+    paused = run.agent and outcome is Outcome.ANSWERED and run.draft is None
+    if (died or paused) and decisions.outstanding(tx, run):
         # Its turn is over, but not its work: it goes on when the person has answered.
         return Outcome.RELEASED, "it is waiting for a person's answer"
+    if outcome is Outcome.UNVERIFIED and run.verdict == "fail":
+        outcome = Outcome.ANSWERED  # it claimed no success, and `verify` agrees with it
+    if outcome is not Outcome.ANSWERED:
+        return outcome, result.text
     answer = result.text if run.draft is None else run.draft
     if run.stage and (objection := gates.objection(run.stage, answer)):
         return Outcome.UNVERIFIED, objection
-    return Outcome.ANSWERED, answer
+    if result.notice:
+        # A stage's answer ends in sections that are parsed, so there the notice comes first.
+        answer = "\n\n".join((result.notice, answer) if run.stage else (answer, result.notice))
+    return outcome, answer
 
 
 def _charge(tx: Tx, run: Row, message: Row, outcome: Outcome, why: str) -> str | None:

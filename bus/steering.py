@@ -4,7 +4,7 @@ import json
 
 from sqlalchemy import select
 
-from bus import bots, endings, events, hosts, lookup, outbox, runs, tasks, workflow
+from bus import bots, endings, events, hosts, lookup, outbox, runs, sessions, tasks, workflow
 from bus.errors import Forbidden, Refused
 from bus.lookup import Ref
 from bus.models import BOT, OUTBOX, RUN, TASK
@@ -111,6 +111,7 @@ def hand_on(tx: Tx, task: Row, why: str) -> None:
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
     if tx.backend.shared and task.host:
+        sessions.forget(tx, task.id)
         tasks.settle(tx, tx.get(TASK, task.id), host=None)
 
 
@@ -123,7 +124,8 @@ def _let_go(tx: Tx, task: Row) -> None:
     if run and run.host and not run.stuck and (alive or not tx.backend.shared):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
-    hand_on(tx, task._replace(host=None) if alive else task, f"{tx.actor.name} forced a retry")
+    stays = host and not hosts.cannot_run(tx, host, task.assignee)
+    hand_on(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
 
 
 def _hurry(tx: Tx, task: Row, message: Row, *, forced: bool) -> Message:

@@ -97,8 +97,10 @@ class Worker:
             result = results.of_agent(job, self._process, None if setback else status, limits)
         else:
             result = setback or results.of_command(self._process, status)
+        if not setback or setback.outcome is Outcome.TIMEOUT:
+            setback = self._changed_repository() or setback
         if not setback and result.outcome is Outcome.ANSWERED:
-            setback = self._changed_repository() or self._verify()
+            setback = self._verify()
         return replace(setback, usage=result.usage) if setback else result
 
     def _verify(self) -> Result | None:
@@ -151,7 +153,7 @@ class Worker:
         return self._cwd
 
     def _fingerprint(self) -> str:
-        return workspaces.fingerprint(self._folder(), self.job.board.tasks_folder)
+        return workspaces.snapshot(self._home, self.job, self._folder())
 
     def _note_repository(self) -> None:
         if self.job.stage in (Stage.REFINE, Stage.SPLIT):
@@ -163,8 +165,12 @@ class Worker:
             return None
         if (self._process.folder / "repository").read_text() == self._fingerprint():
             return None
-        why = f"The repository changed during a {self.job.stage} run, which may only read it."
-        return Result(Outcome.UNUSABLE, f"{why} See `git status` in {self._folder()}.")
+        return Result(
+            Outcome.UNUSABLE,
+            f"The repository changed during a {self.job.stage} run, which may only read it. See "
+            f"`git status` in {self._folder()}. If something else changed it, Continue; "
+            "`worktree = true` keeps runs apart.",
+        )
 
     def _outwait_survivors(self) -> None:
         """Another attempt must not overlap what is left of this one."""

@@ -1,0 +1,83 @@
+import pytest
+from pydantic_core import to_jsonable_python
+
+from bus import leases, messages, report, status, steering
+
+SETTINGS = '[bots.bob]\n[bots.carol]\n[bots.echo]\ncommand = "cat"\n'
+
+
+@pytest.fixture
+def look(rig):
+    rig.configure(SETTINGS)
+    return lambda bot=None: rig.person(status.status, bot)
+
+
+def reasons(found):
+    return [(item.reason, item.remedy) for item in found.stuck]
+
+
+def test_an_idle_bus_is_healthy_without_a_daemon(look):
+    assert (look().healthy, look().dispatchers, look().stuck) == (True, [], [])
+
+
+def test_work_with_no_dispatcher_is_unhealthy_at_once(rig, look):
+    rig.person(messages.send, "echo", "hello")
+    assert not look().healthy
+    assert reasons(look()) == [("no dispatcher is running", "bus serve")]
+
+
+def test_a_paused_bot_is_the_reason_and_in_time_unhealthy(rig, look):
+    rig.person(steering.pause, "bob")
+    rig.person(messages.send, "bob", "hello")
+    assert reasons(look()) == [("bob is paused: operator paused it", "bus resume bob")]
+    assert look().healthy
+    rig.skip_ahead(601)
+    assert not look().healthy
+
+
+def test_a_bot_that_was_removed_is_the_reason(rig, look):
+    sent = rig.person(messages.send, "bob", "hello")
+    rig.configure("[bots.carol]\n")
+    assert reasons(look()) == [
+        ("there is no bot bob in bus.toml any more", f"bus cancel {sent.task}")
+    ]
+
+
+def test_a_failed_dependency_is_the_reason(rig, look):
+    first = rig.person(messages.send, "bob", "one")
+    rig.person(messages.send, "carol", "two", after=[first.task])
+    rig.person(steering.cancel, first.id)
+    assert reasons(look()) == [("it comes after t1, which was cancelled", "bus retry t1")]
+
+
+def test_an_unread_inbox_is_stuck_only_after_a_while(rig, look):
+    rig.person(messages.send, "bob", "hello")
+    assert look().stuck == []
+    assert look("bob").bots[0].reason == "bob has not read its inbox"
+    rig.skip_ahead(601)
+    assert (look().healthy, len(look().stuck), look("carol").stuck) == (False, 1, [])
+    assert look().oldest_wait > 600
+
+
+def test_waiting_in_line_behind_running_work_is_healthy_and_names_the_blocker(rig, look):
+    for body in ("one", "two"):
+        rig.person(messages.send, "bob", body)
+    rig.agent("bob").block(leases.claim, lease=3600)
+    rig.agent("bob")(messages.send, "carol", "help", awaited=True)
+    assert look("bob").bots[0].reason == (
+        "it is in line behind t1, which holds bob's slot: it waits for carol (message 3)"
+    )
+    rig.agent("carol").block(leases.claim, lease=3600)
+    rig.skip_ahead(601)
+    assert look().healthy
+
+
+def test_the_text_fits_a_screen_and_keeps_users_text_harmless(rig, look):
+    for _ in range(50):
+        rig.person(messages.send, "echo", "hello")
+    rig.person(messages.send, "bob", "\x1b[2Jwiped\nsecond line")
+    rig.agent("bob").block(leases.claim)
+    text = report.render(to_jsonable_python(look()))
+    assert len(text.splitlines()) <= 24
+    assert "\x1b" not in text
+    assert "t1, t2, t3 and more: no dispatcher is running  → bus serve" in text

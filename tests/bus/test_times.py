@@ -1,0 +1,67 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bus.errors import Invalid
+from bus.text import one_line, printable
+from bus.times import moment, seconds
+
+NOON = datetime(2027, 3, 1, 12).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (90, 90),
+        ("90", 90),
+        ("90s", 90),
+        ("1.5h", 5400),
+        ("7D", 604800),
+        ("1h 30m", 5400),
+        ("2 days", 172800),
+        ("50ms", 0.05),
+    ],
+)
+def test_durations(text, expected):
+    assert seconds(text) == expected
+
+
+@pytest.mark.parametrize("text", ["", "soon", "-5", "5 parsecs", "nan", "inf", "1,5h", "1h30"])
+def test_what_is_no_duration(text):
+    with pytest.raises(Invalid, match="not a duration"):
+        seconds(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("20m", NOON + 1200),
+        ("in 2 hours", NOON + 7200),
+        ("13:30", NOON + 5400),
+        ("9:00", NOON + 21 * 3600),
+        ("2027-03-02 12:00", NOON + 86400),
+        ("2027-03-01t09:00z", datetime(2027, 3, 1, 9, tzinfo=UTC).timestamp()),
+        (1_900_000_000.5, 1_900_000_000.5),
+    ],
+)
+def test_moments(text, expected):
+    assert moment(text, NOON) == expected
+
+
+@given(st.text() | st.from_regex(r"[0-9 :.TZ+hmsd-]{1,25}", fullmatch=True) | st.floats())
+def test_any_input_is_a_finite_moment_or_a_clear_error(value):
+    try:
+        found = moment(value, NOON)
+    except Invalid:
+        return
+    assert abs(found) < 1e12
+
+
+@given(st.text(), st.integers(2, 100))
+def test_a_line_is_short_and_has_no_controls(text, width):
+    line = one_line(text, width)
+    assert len(line) <= width
+    assert line == printable(line)
+    assert len(line.splitlines()) <= 1
