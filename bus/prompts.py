@@ -4,7 +4,7 @@ from string import Template
 
 from sqlalchemy import select
 
-from bus import boards, context, decisions, gates, lookup, tasks
+from bus import boards, context, decisions, gates, lookup, sessions, tasks
 from bus.models import BRIEF, DECISION, OUTBOX, RUN
 from bus.states import Outcome, Stage, State, Status
 from bus.store.sql import Row, among, arg
@@ -76,6 +76,9 @@ def for_agent(tx: Tx, task: Row, message: Row) -> str:
         "you need call no tool to reply.",
         work(tx, task, message),
     ]
+    earlier = sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
+    if earlier and earlier.message_id == message.id:
+        parts.append("[You began on this in an earlier turn. Go on from there, and redo nothing.]")
     for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
         answer = "\n".join(filter(None, (row.answer, row.feedback)))
         parts.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")

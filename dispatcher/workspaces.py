@@ -101,10 +101,6 @@ def snapshot(home: Home, job: Assignment, cwd: Path) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def fingerprint(cwd: Path, ignore: str | None) -> str:
-    return git(cwd, "status", "--porcelain", "-uall", "--", f":(exclude){ignore}")
-
-
 def git(cwd: Path, *args: str) -> str:
     command = ["git", "--no-optional-locks", "-C", str(cwd), *args]
     try:

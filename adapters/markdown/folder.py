@@ -1,0 +1,227 @@
+"""A board's folder: which file is whose, and which of them need bringing together."""
+
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from adapters.markdown import disk, merging
+from adapters.markdown.disk import Overtaken, Stamp
+from adapters.markdown.merging import Link
+from adapters.markdown.task_file import TaskFile
+from bus import boards, memos, task_files
+from bus.caller import Caller
+from bus.errors import Invalid
+from bus.states import Role
+from bus.store.engine import Store
+from bus.store.transaction import Tx
+from bus.task_files import Sheet
+from bus.times import countdown
+
+GRACE = 0.15  # seconds for an editor to put back a file that it has moved aside
+LONGEST_TURN = 0.05  # seconds for which other writers are kept waiting
+
+Step = tuple[str, Callable[[Tx], None]]  # the file that it is about, and what to do
+
+
+class Saved(NamedTuple):
+    name: str
+    stamp: Stamp
+    file: TaskFile
+
+
+class Folder:
+    """After an exception its memory may be ahead of the database, so make another."""
+
+    def __init__(self, store: Store, board: str) -> None:
+        settings = store.settings.boards[board]
+        self.project = store.home.path / str(settings.path)
+        self.path = self.project / str(settings.tasks_folder)
+        self.problems: dict[str, str] = {}  # by file name
+        self.missing = False
+        self._caller = Caller(store, task_files.EDITOR)
+        self._board_id: int = Caller(store)(boards.ensure, board).id
+        self._topic = f"task files {self._board_id} {settings.tasks_folder}"
+        remembered = self._caller(memos.recall_all, self._topic)
+        self._links = {int(id): _recalled(**value) for id, value in remembered.items()}
+        self._stamps: dict[str, Stamp] = {}  # of the files that need no second look
+        self._due: set[int] = set()  # the cards that do
+        self._cursor: int | None = None
+        self._opening = True
+        self._last_number = 0
+
+    @property
+    def count(self) -> int:
+        return sum(not link.gone for link in self._links.values())
+
+    def has_news(self) -> bool:
+        """Whether anything has happened to a card."""
+        touched, self._cursor = self._caller(task_files.changed, self._board_id, self._cursor)
+        self._due |= touched
+        return bool(touched)
+
+    def sync(self) -> None:
+        self.has_news()
+        self.missing, self.problems = False, {}
+        try:
+            stamps = self._scan()
+        except FileNotFoundError:
+            # A folder that was here may be on another branch, so nothing follows from its absence.
+            self.missing = bool(self.count) or not self.project.is_dir()
+            self._opening, stamps = True, {}
+        steps = deque(() if self.missing else self._plan(stamps))
+        while steps:
+            self._caller(self._take_turn, steps)
+        self._opening = not self.path.is_dir()
+
+    def _scan(self) -> dict[str, Stamp]:
+        stamps = disk.scan(self.path)
+        if any(not link.gone and link.name not in stamps for link in self._links.values()):
+            time.sleep(GRACE)
+            stamps = disk.scan(self.path)
+        return stamps
+
+    def _plan(self, stamps: dict[str, Stamp]) -> Iterator[Step]:
+        links = self._links
+        self._last_number = max(map(_number, [*stamps, *(one.name for one in links.values()), ""]))
+        owners = {link.name: id for id, link in links.items() if not link.gone}
+        bereft = {id for id, link in links.items() if link.gone or link.name not in stamps}
+        bereft |= self._due - links.keys()
+        strangers = []
+        for name, stamp in stamps.items():
+            id = owners.get(name)
+            due = stamp != self._stamps.get(name) or id in self._due
+            if not due or not (saved := self._read(name, stamp, links.get(id or 0))):
+                continue
+            if id and merging.is_same_task(saved.file, links[id].text):
+                yield name, partial(self._meet, id=id, saved=saved)
+            else:
+                strangers.append(saved)
+                bereft |= {id} if id else set()
+        claims = self._caller(self._claims, strangers, bereft) if strangers else {}
+        # Each new card goes on top, so the first is added last.
+        for saved in sorted(strangers, key=_order, reverse=True):
+            yield saved.name, partial(self._meet, id=claims.get(saved.name), saved=saved)
+        for id in sorted(bereft - {*claims.values()}):
+            if id in self._due or not links[id].gone:
+                yield links[id].name if id in links else "a new file", partial(self._miss, id=id)
+
+    def _read(self, name: str, stamp: Stamp, link: Link | None) -> Saved | None:
+        limit = self._caller.store.settings.limits.max_message_bytes
+        try:
+            file = disk.read(self.path / name, stamp, limit, known=bool(link))
+            if file and link:
+                merging.require_whole(file, link.text)
+        except (Invalid, OSError) as error:
+            self._complain(name, error)
+            return None
+        return Saved(name, stamp, file) if file else None
+
+    def _claims(self, tx: Tx, strangers: list[Saved], bereft: set[int]) -> dict[str, int]:
+        """The cards of files that were renamed, have come back, or were written just before a crash."""
+        waiting: dict[object, list[int]] = defaultdict(list)
+        for id in sorted(bereft, reverse=True):
+            if link := self._links.get(id):
+                waiting[TaskFile(link.text or "")["id"] or link.name].append(id)
+            else:
+                card = task_files.look(tx, id)
+                waiting[card.sheet.title, int(card.created_at)].append(id)
+        claims = {}
+        for name, _, file in strangers:
+            for ids in (waiting[file["id"] or name], waiting[file["title"], file.created_at]):
+                fits = (id for id in ids if merging.is_same_task(file, self._link(id, name).text))
+                if name not in claims and (found := next(fits, None)):
+                    ids.remove(found)
+                    claims[name] = found
+        return claims
+
+    def _take_turn(self, tx: Tx, steps: deque[Step]) -> None:
+        left = countdown(LONGEST_TURN)
+        while steps and left() > 0:
+            name, step = steps.popleft()
+            self._stamps.pop(name, None)
+            try:
+                step(tx)
+            except Overtaken:
+                continue  # that save sets off another round
+            except OSError as error:
+                self._complain(name, error)
+
+    def _meet(self, tx: Tx, id: int | None, saved: Saved) -> None:
+        """A file and its card, if it has one yet."""
+        name, stamp, file = saved
+        text = str(file)
+        if not id:
+            id, link = merging.adopt(tx, self._board_id, name, file, stamp.saved_at, self._opening)
+            self._remember(tx, id, link)
+        link = self._link(id, name)
+        if task_files.look(tx, id).removed:
+            if text == link.text and not link.gone and link.name == name:
+                disk.delete(self.path / name, stamp)
+                self._remember(tx, id, replace(link, gone=True))
+                return
+            task_files.restore(tx, id)
+        link = merging.merge(tx, id, replace(link, name=name), file, stamp.saved_at)
+        if link.text != text:
+            disk.write(self.path / name, str(file), stamp)
+        else:
+            self._stamps[name] = stamp
+        self._remember(tx, id, link)
+
+    def _miss(self, tx: Tx, id: int) -> None:
+        """A card without a file. A deletion gives way to a change on the board."""
+        card, link = task_files.look(tx, id), self._links.get(id)
+        if link and (card.removed or (not link.gone and card.sheet == link.sheet)):
+            task_files.shelve(tx, id)
+            self._remember(tx, id, replace(link, gone=True))
+            return
+        if card.removed:
+            self._due.discard(id)
+            return
+        if not link:
+            parent = self._links.get(card.parent_id or 0)
+            link = merging.fresh(self._next_name(), card, parent)
+        file = TaskFile(link.text or "")
+        if (self.path / link.name).exists():
+            link = replace(link, name=self._next_name())
+            file["id"] = link.name.removesuffix(".md")
+        link = merging.merge(tx, id, link, file, tx.now)
+        if self._opening:
+            self.path.mkdir(parents=True, exist_ok=True)
+        disk.write(self.path / link.name, str(file), None)
+        self._remember(tx, id, link)
+
+    def _link(self, id: int, name: str) -> Link:
+        return self._links.get(id) or Link(name)
+
+    def _next_name(self) -> str:
+        self._last_number += 1
+        return f"TASK-{self._last_number:03}.md"
+
+    def _remember(self, tx: Tx, id: int, link: Link) -> None:
+        if link != self._links.get(id):
+            memos.remember(tx, self._topic, str(id), asdict(link), id)
+            self._links[id] = link
+        self._due.discard(id)
+
+    def _complain(self, name: str, error: Exception) -> None:
+        self._stamps.pop(name, None)
+        self.problems[name] = getattr(error, "strerror", None) or str(error)
+
+
+def _recalled(sheet: list[Any], **fields: Any) -> Link:
+    title, role, *texts = sheet
+    return Link(sheet=Sheet(title, role and Role(role), *texts), **fields)
+
+
+def _number(name: str) -> int:
+    match = re.match(r"(?i)TASK-([0-9]{1,9})", name)
+    return int(match[1]) if match else 0
+
+
+def _order(saved: Saved) -> tuple[float, int, str]:
+    position = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", saved.file["position"])
+    return float(position[0] if position else "inf"), _number(saved.name), saved.name

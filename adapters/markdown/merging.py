@@ -1,0 +1,148 @@
+"""Bringing a card and its file together, field by field, against how they last agreed."""
+
+from dataclasses import dataclass
+from zlib import crc32
+
+from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy, utc
+from bus import events, task_files
+from bus.errors import Invalid
+from bus.states import Outcome, Stage
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.task_files import Card, Sheet
+
+_BASE_36 = "0123456789abcdefghijklmnopqrstuvwxyz"
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A card and its file when they last agreed. Each is compared with its own past."""
+
+    name: str
+    text: str | None = None  # none if they never have
+    sheet: Sheet | None = None
+    status: str = "idle"
+    logged: int = 0  # the last run whose receipt was written
+    gone: bool = False  # the file was deleted, and the card is off the board
+
+
+def fresh(name: str, card: Card, parent: Link | None) -> Link:
+    """For a card that has never had a file."""
+    file = TaskFile.blank(name.removesuffix(".md"), card.created_at)
+    file["origin_task"] = parent.name[:-3] if parent else ""
+    return Link(name, str(file))
+
+
+def adopt(
+    tx: Tx, board_id: int, name: str, file: TaskFile, saved_at: float, opening: bool
+) -> tuple[int, Link]:
+    """For a file that has never had a card. Neither an old folder nor a proposal starts work."""
+    id = task_files.admit(
+        tx,
+        board_id,
+        file.sheet,
+        saved_at,
+        created_at=file.created_at,
+        approved=file.proves_approval,
+        auto=not opening and not file["origin_task"],
+    )
+    role = task_files.column_for(tx, board_id, file.sheet.role).role
+    return id, Link(name, str(file), task_files.look(tx, id).sheet._replace(role=role))
+
+
+def require_whole(file: TaskFile, earlier: str | None) -> None:
+    """A save that was cut short must not pass for an edit."""
+    if not earlier or earlier == str(file) or not is_same_task(file, earlier):
+        return
+    before = TaskFile(earlier)
+    for name in TEXTS:
+        was, now = before.text(name), file.text(name)
+        if was and before.has(name) and not file.has(name) and not file.has("log"):
+            raise Invalid(
+                f"it breaks off before `## {name.title()}`; to empty that, keep the heading"
+            )
+        if before.has("log") and not file.has("log") and was != now and was.startswith(now):
+            raise Invalid(f"it breaks off in `## {name.title()}`")
+
+
+def is_same_task(file: TaskFile, earlier: str | None) -> bool:
+    """Names are given out again, after a deletion or on another branch."""
+    if not earlier or earlier == str(file):
+        return True
+    before = TaskFile(earlier)
+    times = {file.created_at, before.created_at} - {None}
+    return len(times) < 2 or file["title"] == before["title"]
+
+
+def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
+    """Give the card the file's edits, and the file the card's changes. Gives their new link."""
+    as_saved, ours, theirs = str(file), task_files.look(tx, id).sheet, file.sheet
+    edited = _differences(theirs, TaskFile(link.text).sheet if link.text else None)
+    changed = _differences(ours, link.sheet)
+    edits = {field: getattr(theirs, field) for field in edited - changed}
+    task_files.amend(tx, id, edits, saved_at)
+    task_files.drop_needless_question(tx, id)
+    for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
+        _keep_both(tx, id, link, file, field)
+
+    card = task_files.look(tx, id)
+    for field in changed & _differences(theirs, _as_filed(card.sheet)) - {"role"}:
+        if field == "title":
+            file["title"] = card.sheet.title
+        else:
+            file.set_text(field, getattr(card.sheet, field))
+    for run in card.receipts:
+        if run.id > link.logged:
+            file.log(_receipt(run, _id(file, link)))
+    if "role" in edited | _differences(card.sheet, link.sheet):
+        _write_state(tx, card, link, file)
+    if card.status != link.status or not link.sheet:
+        file["status"] = card.status
+    if file.is_past_scoped and card.approved not in (None, file.proves_approval):
+        file["scope_hash"] = file.scope_hash if card.approved else ""
+    if str(file) != as_saved:
+        file["updated"] = utc(tx.now)
+    logged = max((run.id for run in card.receipts), default=0)
+    return Link(link.name, str(file), card.sheet, card.status, logged)
+
+
+def _differences(sheet: Sheet, other: Sheet | None) -> set[str]:
+    return {name for at, name in enumerate(Sheet._fields) if not other or sheet[at] != other[at]}
+
+
+def _as_filed(sheet: Sheet) -> Sheet:
+    return Sheet(sheet.title, sheet.role, *(tidy(getattr(sheet, name)) for name in TEXTS))
+
+
+def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
+    """The board's version stands, as work may have begun on it."""
+    if field == "role":
+        task_files.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
+        return
+    heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
+    file.add_section(heading, lost := getattr(file.sheet, field))
+    text = f"The {field} changed both on the board and in {link.name}, which now has both versions."
+    events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
+
+
+def _write_state(tx: Tx, card: Card, link: Link, file: TaskFile) -> None:
+    was, role = file.sheet.role, card.sheet.role
+    if was and role and role != was:
+        file["state"], file["pending_outcome"], file["run"] = STATES[role], "", ""
+        file.log(
+            f"audit:state-change at:{utc(tx.now)} task:{_id(file, link)} "
+            f'from:{STATES[was]} to:{STATES[role]} action:move note:"As the board has it."'
+        )
+
+
+def _receipt(run: Row, task: str) -> str:
+    result = "ok" if run.outcome == Outcome.ANSWERED and run.verdict != "fail" else "failed"
+    if result == "ok" and run.stage == Stage.VALIDATE and not run.verdict:
+        result = "blocked"
+    name = "".join(_BASE_36[run.id // 36**place % 36] for place in reversed(range(6)))
+    note = (run.receipt or run.outcome).replace('"', "'")
+    return f'run:r{name} task:{task} stage:{run.stage} result:{result} note:"{note}"'
+
+
+def _id(file: TaskFile, link: Link) -> str:
+    return file["id"] or link.name[:-3]

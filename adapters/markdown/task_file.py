@@ -1,0 +1,256 @@
+"""One task file. It is changed in place, so whatever we do not understand stays as it was."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bus import gates
+from bus.errors import Invalid, suggest
+from bus.states import Role
+from bus.task_files import Sheet
+
+STATES = {
+    Role.TODO: "backlog",
+    Role.REFINE: "refine",
+    Role.SCOPED: "scoped",
+    Role.APPROVED: "approved",
+    Role.DOING: "in-progress",
+    Role.REVIEW: "validation",
+    Role.DONE: "done",
+}
+TEXTS = ("request", "refined", "scope")
+SECTIONS = (*TEXTS, "log")
+KEYS = ("id", "title", "type", "state", "status", "position", "created", "updated", "run",
+        "pending_outcome", "chat", "copilot_session_id", "scope_hash", "chat_reset_required",
+        "checkpoint", "origin_task")  # fmt: skip
+BOM = "\ufeff"
+
+_ROLES = {word: role for role, state in STATES.items() for word in (state, role.value)}
+_ROLES["needs-review"] = Role.REVIEW
+# Kanban Pilot leaves a card where it was until a person applies its run's result.
+_PENDING = {
+    (Role.REFINE, "refineToScoped"): Role.SCOPED,
+    (Role.DOING, "developToValidation"): Role.REVIEW,
+    (Role.REVIEW, "validateFailedToInProgress"): Role.DOING,
+}
+_RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
+_HEADING = re.compile(r"##(?!#)(.*)")
+_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+# A line of a card's text that would mean something here gets one more space, which Markdown ignores.
+_SPECIAL = r"(?= *(?:##(?!#)|<{7} ))"
+
+
+@dataclass(slots=True)
+class Section:
+    name: str | None  # none for the user's own
+    heading: str
+    body: str
+
+
+class TaskFile:
+    def __init__(self, text: str) -> None:
+        """Raises `Invalid` unless the text is a whole task file."""
+        ending = re.search(r"\r\n?|\n", text)
+        self._newline = ending[0] if ending else "\n"
+        self._bom = BOM * text.startswith(BOM)
+        text = _unix(text.removeprefix(BOM))
+        rules = _RULE.finditer(text)
+        opening, closing = next(rules, None), next(rules, None)
+        if not text.strip():
+            raise Invalid("it is empty")
+        if "\0" in text:
+            raise Invalid("it is not UTF-8 text")
+        if _CONFLICT.search(text):
+            raise Invalid("it has a merge conflict that is not resolved")
+        if not opening or not closing or text[: opening.start()].strip():
+            raise Invalid("it does not begin with front matter between two `---` lines")
+        self._opening, self._closing = text[: opening.end()], closing[0]
+        self._keys = text[opening.end() : closing.start()].split("\n")[:-1]
+        self._sections = _split(text[closing.end() :])
+        self.sheet  # noqa: B018 (which checks the rest)
+
+    @classmethod
+    def blank(cls, id: str, created_at: float) -> "TaskFile":
+        keys = f"id: {id}\ntitle: {id}\ntype: feature\nstate: backlog\ncreated: {utc(created_at)}"
+        return cls(f"---\n{keys}\n---\n" + "".join(f"\n## {name.title()}\n" for name in SECTIONS))
+
+    def __str__(self) -> str:
+        parts = [self._bom, self._opening, *(f"{line}\n" for line in self._keys), self._closing]
+        parts += (section.heading + section.body for section in self._sections)
+        return "".join(parts).replace("\n", self._newline)
+
+    @property
+    def sheet(self) -> Sheet:
+        if not self["title"].strip():
+            raise Invalid("it has no `title:`")
+        return Sheet(self["title"], self._role(), *map(self.text, TEXTS))
+
+    @property
+    def created_at(self) -> float | None:
+        with suppress(ValueError, OverflowError):
+            time = datetime.fromisoformat(self["created"].upper())
+            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return None
+
+    @property
+    def scope_hash(self) -> str:
+        return _hash(self._body("scope"))
+
+    @property
+    def proves_approval(self) -> bool:
+        """It is past Scoped, and its scope is the one that was hashed, though boxes may be ticked."""
+        hashes = self.scope_hash, _hash(gates.unticked(self._body("scope")))
+        return self.is_past_scoped and self["scope_hash"].lower() in hashes
+
+    @property
+    def is_past_scoped(self) -> bool:
+        return self._role() in (*gates.NEEDS_APPROVAL, Role.DONE)
+
+    def __getitem__(self, key: str) -> str:
+        values = {_unquoted(key, self._keys[at].partition(":")[2]) for at in self._lines_of(key)}
+        if len(values) > 1 and key in ("title", "state"):
+            raise Invalid(f"it has more than one `{key}:`")
+        return min(values, default="")
+
+    def __setitem__(self, key: str, value: str) -> None:
+        """An empty value takes the key out. A new key goes where Kanban Pilot would put it."""
+        earlier = [at for before in KEYS[: KEYS.index(key)] for at in self._lines_of(before)]
+        lines = self._lines_of(key)
+        place = lines[0] if lines else max(earlier, default=-1) + 1
+        for at in reversed(lines):
+            del self._keys[at]
+        if value:
+            unsafe = re.search(r"""^[\s"']|[\s"']$|\s#|[\0\r\n]""", value)
+            self._keys.insert(
+                place, f"{key}: {json.dumps(value, ensure_ascii=False) if unsafe else value}"
+            )
+
+    def has(self, name: str) -> bool:
+        return any(section.name == name for section in self._sections)
+
+    def text(self, name: str) -> str:
+        """Without a heading of its own, the request is whatever comes first."""
+        body = (
+            self._sections[0].body if name == "request" and not self.has(name) else self._body(name)
+        )
+        return _trimmed(re.sub(f"(?m)^ {_SPECIAL}", "", body))
+
+    def set_text(self, name: str, text: str) -> None:
+        section = self._section(name)
+        section.body = _body(text) + "\n" * (section is not self._sections[-1])
+
+    def add_section(self, title: str, text: str) -> None:
+        """One that is the user's from now on. It goes before the log."""
+        self._insert(Section(None, f"## {title}\n", _body(text)), before=("log",))
+
+    def log(self, line: str) -> None:
+        section = self._section("log")
+        lines = section.body.rstrip()
+        if line not in lines:
+            gap = "\n" * (section is not self._sections[-1])
+            section.body = lines + "\n" * bool(lines) + f"- {line}\n{gap}"
+
+    def _role(self) -> Role:
+        state = re.sub(r"[\s_-]+", "-", self["state"].strip().lower()) or "backlog"
+        if state not in _ROLES:
+            raise Invalid(
+                f"there is no state {state[:40]!r}. {suggest(state, STATES.values())}"[:-1]
+            )
+        for (role, gate), next_role in _PENDING.items():
+            if role is _ROLES[state] and f'"{gate}' in self["pending_outcome"]:
+                return next_role
+        return _ROLES[state]
+
+    def _lines_of(self, key: str) -> list[int]:
+        names = (line.partition(":")[0].rstrip().lower() for line in self._keys)
+        return [at for at, name in enumerate(names) if name == key]
+
+    def _body(self, name: str) -> str:
+        return next((section.body for section in self._sections if section.name == name), "")
+
+    def _section(self, name: str) -> Section:
+        """The section, made if need be, and ready to be written in."""
+        if not self.has(name):
+            later = SECTIONS[SECTIONS.index(name) + 1 :]
+            self._insert(Section(name, f"## {name.title()}\n", ""), before=later)
+        section = next(section for section in self._sections if section.name == name)
+        section.heading = section.heading.removesuffix("\n") + "\n"
+        return section
+
+    def _insert(self, section: Section, before: tuple[str, ...]) -> None:
+        names = [other.name for other in self._sections]
+        at = next((at for at, name in enumerate(names) if name in before), len(names))
+        previous = self._sections[at - 1]
+        previous.body += "\n" * (2 - (previous.heading + previous.body)[-2:].count("\n"))
+        self._closing = self._closing.removesuffix("\n") + "\n"
+        section.body += "\n" * (at < len(names))
+        self._sections.insert(at, section)
+
+
+def tidy(text: str) -> str:
+    """A card's text as its file would give it back."""
+    text = _trimmed(_unix(text).replace("\0", ""))
+    fence = ""
+    for line in text.split("\n"):
+        fence = _fence_after(line, fence)
+    return f"{text}\n{fence}" if fence else text  # or it would swallow the sections that follow
+
+
+def utc(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _split(text: str) -> list[Section]:
+    """Our own headings count even after a code block that was left open."""
+    found: list[tuple[str | None, str, list[str]]] = [(None, "", [])]
+    fence = ""
+    for line in re.findall(r"[^\n]*\n|[^\n]+", text):
+        heading = _HEADING.match(line)
+        name = heading[1].strip().strip(" #*:").lower() if heading else None
+        if name in TEXTS and any(name == other for other, _, _ in found):
+            raise Invalid(f"it has more than one `## {name.title()}`")
+        if name in SECTIONS or (heading and not fence):
+            found.append((name if name in SECTIONS else None, line, []))
+            fence = ""
+        else:
+            found[-1][2].append(line)
+            fence = _fence_after(line, fence)
+    return [Section(name, heading, "".join(lines)) for name, heading, lines in found]
+
+
+def _fence_after(line: str, fence: str) -> str:
+    """The mark of the code block that is open after this line."""
+    if not (mark := _FENCE.match(line)):
+        return fence
+    return fence * (not mark[1].startswith(fence)) if fence else mark[1]
+
+
+def _body(text: str) -> str:
+    return text and re.sub(f"(?m)^{_SPECIAL}", " ", tidy(text)) + "\n"
+
+
+def _unquoted(key: str, value: str) -> str:
+    value = value.strip()
+    if key != "title":  # where "#12" is more likely meant than a comment
+        value = re.split(r"\s#", value)[0].rstrip()
+    if re.fullmatch(r'".*"', value):
+        with suppress(ValueError):
+            return str(json.loads(value)).encode(errors="replace").decode()
+    return value[1:-1].replace("''", "'") if re.fullmatch(r"'(?:[^']|'')*'", value) else value
+
+
+def _trimmed(text: str) -> str:
+    """Without blank lines around it. The first line keeps its indent."""
+    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :].rstrip()
+
+
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _hash(scope: str) -> str:
+    return hashlib.sha256(scope.strip().encode()).hexdigest()[:7]

@@ -1,0 +1,217 @@
+"""What an edit to a card's file may do.
+
+A file does not say who saved it. While a run is live in the project it may have been an agent, so
+a move that an agent may not make is put to a person. No edit approves a scope.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import or_, select
+
+from bus import boards, cards, decisions, events, faces, lookup, tasks, workflow
+from bus.actor import Actor
+from bus.errors import Refused
+from bus.models import BOARD, BRIEF, EVENT, RUN, TASK
+from bus.operation import reading
+from bus.states import Hold, Kind, Role, State
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+EDITOR = Actor("file")
+MOVE, LEAVE = "Move", "Leave"
+CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
+
+_CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+_TOUCHED = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
+    EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
+)
+_RUNS_AROUND = (
+    select(RUN.c.bot, TASK.c.board_id, RUN.c.started_at, RUN.c.ended_at)
+    .join(TASK, TASK.c.id == RUN.c.task_id)
+    .where(or_(RUN.c.ended_at.is_(None), RUN.c.ended_at >= arg("since")))
+)
+_BUSY_THREAD = select(TASK.c.id).where(
+    TASK.c.thread.is_not(None),
+    TASK.c.board_id == arg("board_id"),
+    TASK.c.state == State.RUNNING,
+    ~TASK.c.removed,
+)
+
+
+class Sheet(NamedTuple):
+    """What both a card and its file have, and either may change."""
+
+    title: str
+    role: Role | None  # none in a column that a person added
+    request: str
+    refined: str
+    scope: str
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    id: int
+    sheet: Sheet
+    status: str
+    approved: bool | None  # none where nothing needs approving
+    removed: bool
+    parent_id: int | None
+    created_at: float
+    receipts: list[Row]  # its runs of a stage that have ended
+
+
+def look(tx: Tx, id: int) -> Card:
+    task, brief = tx.get(TASK, id), tx.get(BRIEF, id)
+    statuses = {State.QUEUED: "running", State.RUNNING: "running", State.FAILED: "failed"}
+    return Card(
+        id=id,
+        sheet=Sheet(
+            task.title, boards.role_of(tx, task), brief.request, brief.refined, brief.scope
+        ),
+        status="blocked" if task.hold == Hold.PERSON else statuses.get(task.state, "idle"),
+        approved=workflow.is_approved(brief) if task.staged else None,
+        removed=bool(task.removed),
+        parent_id=task.parent_id,
+        created_at=task.created_at,
+        receipts=[run for run in tx.all(faces.RUNS, task_id=id) if run.stage and run.outcome],
+    )
+
+
+@reading
+def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
+    """The cards with an event since a cursor, or with None all of them, and the next cursor."""
+    cursor = tx.value(events.LAST_ID)
+    rows = tx.all(_CARDS if after is None else _TOUCHED, board_id=board_id, after=after)
+    return {row.id for row in rows}, cursor
+
+
+def column_for(tx: Tx, board_id: int, role: Role | None) -> Row:
+    """A simple board has fewer columns than a file has states."""
+    layout = boards.layout(tx, board_id)
+    return layout.by_role.get(role) or layout.by_role.get(Role.TODO) or layout.columns[0]
+
+
+def admit(
+    tx: Tx,
+    board_id: int,
+    sheet: Sheet,
+    saved_at: float,
+    *,
+    created_at: float | None,
+    approved: bool,
+    auto: bool,
+) -> int:
+    """A card for a new file. `approved` says that the file proves its scope to be unchanged."""
+    board, wanted = tx.get(BOARD, board_id), column_for(tx, board_id, sheet.role)
+    trusted = not _agents_at_work(tx, board, saved_at)
+    allowed = trusted or _any_agent_may(board, Role.TODO, wanted.role)
+    id = workflow.add_card(
+        tx,
+        board,
+        sheet.title,
+        sheet.request,
+        column=wanted if allowed else None,
+        auto=auto and trusted,
+        texts={
+            "refined": sheet.refined,
+            "scope": sheet.scope,
+            "approved_scope": sheet.scope if approved and trusted else None,
+        },
+    )
+    tx.update(TASK, id, created_at=created_at or tx.now)
+    if not allowed:
+        ask(tx, id, sheet.role, "It was added while an agent was at work")
+    return id
+
+
+def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
+    """`edits` are fields of a sheet. A move is like a drag, so it passes no manual gate."""
+    if "title" in edits:
+        cards.rename(tx, one_line(edits["title"], tasks.LONGEST_TITLE), lookup.task_ref(id))
+    texts = {name: edits[name] for name in ("request", "refined", "scope") if name in edits}
+    workflow.revise(tx, tx.get(TASK, id), **texts)
+    if "role" not in edits:
+        return
+    task = tx.get(TASK, id)
+    board, column = tx.get(BOARD, task.board_id), column_for(tx, task.board_id, edits["role"])
+    harmless = _any_agent_may(board, boards.role_of(tx, task), column.role)
+    if not harmless and _agents_at_work(tx, board, saved_at):
+        ask(tx, id, edits["role"], "It was edited while an agent was at work")
+    elif column.id != task.column_id:
+        cards.place(tx, task, column)
+
+
+def shelve(tx: Tx, id: int) -> None:
+    """Its file is gone. The card keeps its history, and comes back if the file does."""
+    if not tx.get(TASK, id).removed:
+        cards.remove(tx, lookup.task_ref(id))
+    drop_needless_question(tx, id)
+
+
+def restore(tx: Tx, id: int) -> None:
+    task = tx.get(TASK, id)
+    cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
+
+
+def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
+    """Put a move to a person, in place of any earlier one. Work on the card goes on meanwhile."""
+    task = tx.get(TASK, id)
+    column = column_for(tx, task.board_id, role)
+    earlier = _asked(tx, id)
+    if column.id == task.column_id or (earlier and earlier.gate == str(column.id)):
+        return
+    if earlier:
+        decisions.close(tx, task, earlier.id, None)
+    text = f"Its file asks for {column.name}. {why}.\nMove it there?"
+    decisions.open(tx, task, "gate", text, [MOVE, LEAVE], gate=str(column.id))
+
+
+def decide(tx: Tx, task: Row, decision: Row, answer: str) -> None:
+    decisions.close(tx, task, decision.id, answer)
+    if answer == MOVE:
+        if not (column := boards.layout(tx, task.board_id).by_id.get(int(decision.gate))):
+            raise Refused(f"That column is gone, so answer {LEAVE}.")
+        cards.place(tx, task, column)
+
+
+def drop_needless_question(tx: Tx, id: int) -> None:
+    """The card has got there anyway, or is off the board."""
+    if asked := _asked(tx, id):
+        task = tx.get(TASK, id)
+        if asked.gate == str(task.column_id) or task.removed:
+            decisions.close(tx, task, asked.id, None)
+
+
+def _asked(tx: Tx, id: int) -> Row:
+    """Such a decision has a column's id where others name their gate."""
+    rows = tx.all(decisions.OPEN_ON_TASK, task_id=id)
+    return next((row for row in rows if row.gate and row.gate.isdigit()), None)
+
+
+def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool:
+    return source == target or (board.workflow != "staged" and Role.DONE not in (source, target))
+
+
+def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
+    """Whether a run was live in the project when the file was saved. It may have ended since."""
+    skew = CLOCK_SKEW * tx.backend.shared
+    # One look serves a whole batch of files, as it reads every run.
+    since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
+    if saved_at - skew < since:
+        since = saved_at - skew - 60
+        at_home = {
+            name
+            for name, bot in tx.settings.bots.items()
+            if bot.cwd and (tx.home.path / bot.cwd).resolve().is_relative_to(board.path)
+        }
+        rows = tx.all(_RUNS_AROUND, since=since)
+        runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in at_home]
+        talking = bool(tx.one(_BUSY_THREAD, board_id=board.id))
+        tx.cache["agents"] = since, runs, talking
+    # A file's clock ticks coarsely, so it can seem to be saved just before its run began.
+    began_by = saved_at + max(skew, 0.02)
+    return any(
+        start <= began_by and saved_at - skew <= (end or saved_at) for start, end in runs
+    ) or (talking and tx.now - saved_at < 60)
