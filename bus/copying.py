@@ -125,7 +125,8 @@ class _Side:
         key = list(table.primary_key)
         first = select(table).order_by(*key).limit(PAGE)
         later = first.where(tuple_(*key) > tuple_(*(sql.arg(column.name) for column in key)))
-        query, last = self._compile(first).sql, {}
+        query = self._compile(first).sql
+        last: dict[str, Any] = {}
         while page := self._connection.execute(query, last).fetchall():
             yield page
             query, last = self._compile(later).sql, _named(table, page[-1])

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("CROSSBUS_TOOLS") or Path.home() / ".cache/crossbus/tools")
 HUEY = "huey==3.6.*"
 HERMES = "hermes-agent==0.19.0"
+PROCRASTINATE = "procrastinate==3.*"
 PATIENCE = 120  # seconds for anything to finish
 
 CALL = """
@@ -29,14 +30,16 @@ peer_versions = []
 
 
 @functools.cache
-def peer(requirement):
+def peer(requirement, *companions):
     """The Python of the peer's own environment, which is made on first use."""
     name = requirement.partition("==")[0]
     python = TOOLS / "peers" / name / "bin/python"
     if not python.exists():
         print(f"installing {requirement}", file=sys.stderr)
         venv.create(python.parents[1], symlinks=True, with_pip=True)
-    output([python, "-m", "pip", "install", "--disable-pip-version-check", requirement])
+    output(
+        [python, "-m", "pip", "install", "--disable-pip-version-check", requirement, *companions]
+    )
     report = f"from importlib.metadata import version; print(version({name!r}))"
     peer_versions.append(f"{name} {output([python, '-c', report]).strip()}")
     return python

@@ -37,12 +37,12 @@ def programs():
 
 
 class Server:
-    """Unless it is `durable`, its files are kept in memory where the system allows."""
+    """Its files are in `parent`, or else in memory where there is room."""
 
-    def __init__(self, *, durable=False):
+    def __init__(self, *, parent=None):
         self._programs = programs()
         roomy = Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 2**30
-        place = "/dev/shm" if roomy and not durable else "/tmp"
+        place = parent or ("/dev/shm" if roomy else "/tmp")
         self._folder = Path(tempfile.mkdtemp(prefix="crossbus-postgres-", dir=place))
         self._as_user = {"cwd": self._folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root

@@ -6,7 +6,7 @@ with the next whose result is wanted, so an error may be raised a few statements
 
 import re
 import select
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -58,7 +58,8 @@ class Pipeline:
     """Its own cursor too. Any failure closes it, and `begin` opens it again."""
 
     def __init__(self, url: str) -> None:
-        self._options = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
+        self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        self._options["client_encoding"] = "UTF8"
         self._open()
 
     def _open(self) -> None:
@@ -113,10 +114,16 @@ class Pipeline:
         for args in rows:
             self.execute(sql, args)
 
+    def each(self, sql: str, many: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
+        """The rows for each set of arguments, which all travel together."""
+        self.wait()
+        for start in range(0, len(many), MOST_UNREAD - 1):  # one may go to preparing it
+            self.executemany(sql, part := many[start : start + MOST_UNREAD - 1])
+            self.wait()
+            yield from map(self._rows, self._results[-len(part) :])
+
     def fetchall(self) -> list[Any]:
-        result = self.wait()
-        self._reader.set_pgresult(result)
-        return self._reader.load_rows(0, result.ntuples, tuple)
+        return self._rows(self.wait())
 
     def fetchone(self) -> Any:
         return next(iter(self.fetchall()), None)
@@ -129,13 +136,17 @@ class Pipeline:
         """The last statement's result, once all before it have succeeded."""
         if self._unread:
             try:
-                self._last = self._exchange()
+                self._results = self._exchange()
             except BaseException as error:
                 refused = (getattr(error, "sqlstate", None) or "08")[:2] not in ("08", "57")
                 self.lost = not refused or self._wire.status == ConnStatus.BAD
                 self.close()
                 raise
-        return self._last
+        return self._results[-1]
+
+    def _rows(self, result: PGresult) -> list[Any]:
+        self._reader.set_pgresult(result)
+        return self._reader.load_rows(0, result.ntuples, tuple)
 
     def _run(self, statements: Iterable[str]) -> Self:
         for statement in statements:
@@ -153,12 +164,12 @@ class Pipeline:
         self._prepared[sql] = name, order
         return name, order
 
-    def _exchange(self) -> PGresult:
+    def _exchange(self) -> list[PGresult]:
         wire = self._wire
         wire.pipeline_sync()
         while wire.flush():
             self._hear(select.POLLIN | select.POLLOUT)
-        results = []
+        results: list[PGresult] = []
         while len(results) <= self._unread:  # the last one only marks the end
             while wire.is_busy():
                 self._hear(select.POLLIN)
@@ -170,7 +181,7 @@ class Pipeline:
                 raise psycopg.OperationalError("the connection was lost")
         self._unread = 0
         wire.exit_pipeline_mode()
-        return results[-2]
+        return results[:-1]
 
     def _hear(self, events: int) -> None:
         poller = select.poll()
