@@ -82,7 +82,7 @@ def existing(tx: Tx, name: str | None) -> Row:
     plain = (name or DEFAULT).strip().lower()
     found = tx.one(_BY_NAME, name=plain)
     if not found and plain != DEFAULT and plain not in tx.settings.boards:
-        known = {DEFAULT, *(board.name for board in tx.all(ALL))}
+        known = {DEFAULT, *(board.name for board in tx.all(ALL) if not tx.actor.confined)}
         raise NotFound(f"There is no board {plain[:80]!r}. {suggest(plain, known)}")
     return found
 

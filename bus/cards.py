@@ -2,13 +2,24 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
-from bus import boards, events, faces, lookup, moves, outbox, tasks, thread_actions, workflow
-from bus.errors import Forbidden, Invalid, Refused
+from bus import (
+    boards,
+    events,
+    faces,
+    lookup,
+    moves,
+    outbox,
+    tasks,
+    thread_actions,
+    threads,
+    workflow,
+)
+from bus.errors import Forbidden, Invalid
 from bus.faces import TaskView
 from bus.lookup import Ref
-from bus.models import BOARD, TASK
+from bus.models import BOARD, COLUMN, TASK
 from bus.operation import Who, operation
 from bus.states import Kind, Role, State
 from bus.store.sql import Row, arg
@@ -19,13 +30,17 @@ LONGEST_NOTE = 300
 STEP = 1e-4  # between the positions of cards that were put next to each other
 
 SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+
+# A column's kin are those that it merges with when all projects are shown. They share one order.
+_KEY = func.coalesce(COLUMN.c.role, func.lower(COLUMN.c.name))
+_KEY_OF = select(_KEY).where(COLUMN.c.id == arg("column"))
+_KIN = select(COLUMN.c.id).where(arg("key") == _KEY)
+_SHOWN_IN_KIN = TASK.c.column_id.in_(_KIN) & TASK.c.root_id.is_(None) & ~TASK.c.removed
 _ABOVE = (TASK.c.position < arg("at")) | (
     (TASK.c.position == arg("at")) & (TASK.c.id >= arg("card"))
 )
-_MAKE_ROOM = (
-    TASK.update().where(SHOWN_IN_COLUMN, _ABOVE).values(position=TASK.c.position - 2 * STEP)
-)
-_TOP = select(TASK.c.position).where(SHOWN_IN_COLUMN).order_by(TASK.c.position).limit(1)
+_MAKE_ROOM = TASK.update().where(_SHOWN_IN_KIN, _ABOVE).values(position=TASK.c.position - 2 * STEP)
+_TOP = select(func.min(TASK.c.position)).where(_SHOWN_IN_KIN)
 _BELOW = _TOP.where(~_ABOVE)
 
 
@@ -78,11 +93,13 @@ def move(
     confirm: bool = False,
 ) -> TaskView:
     """Move a card to the top of a column, or to just under the card `below`."""
-    task = lookup.task(tx, id)
+    task = _card(tx, id)
     target, notice = _allowed(tx, task, boards.layout(tx, task.board_id).find(column))
     if note is not None:
         task = _annotate(tx, task, note)
     anchor = None if below is None else lookup.task(tx, below).id
+    if anchor and not notice and not _anchor(tx, target, anchor):
+        notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
     if thread_actions.must_agree(tx, task, target, anchor, confirm=confirm):
         notice = f"It moves to {target.name} once {task.source} has agreed."
     else:
@@ -95,13 +112,13 @@ def move(
 @operation(writes=True)
 def note(tx: Tx, text: str, id: Ref | None = None) -> TaskView:
     """Leave one line on a card. An empty one clears it."""
-    return faces.whole(tx, _annotate(tx, lookup.task(tx, id), text).id)
+    return faces.whole(tx, _annotate(tx, _card(tx, id), text).id)
 
 
 @operation(writes=True)
 def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
     """Retitle a card, and the thread that it mirrors where that can be done."""
-    task = lookup.task(tx, id)
+    task = _card(tx, id)
     if not (title := one_line(title, tasks.LONGEST_TITLE)):
         raise Invalid("A card needs a title.")
     if thread_actions.can_act(tx, task):
@@ -118,6 +135,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     task = lookup.task(tx, id)
     if task.staged:
         task = workflow.halt(tx, task, "Its card was removed")
+    thread_actions.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     events.emit(tx, "removed", task)
     return faces.whole(tx, task.id)
@@ -133,7 +151,7 @@ def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
     if moved or task.removed:
         changes |= moves.to(tx, column)
     if column.role != Role.DONE:  # which stays in order of finishing
-        changes["position"] = _position(tx, column, tx.get(TASK, below))
+        changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
         changes["rest"] = State.DONE
     elif moved and (task.staged or (task.rest == State.DONE and task.kind != Kind.REQUEST)):
@@ -144,28 +162,41 @@ def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
         workflow.rest(tx, task, auto=auto)
 
 
+def _card(tx: Tx, id: Ref | None) -> Row:
+    """The card named, or the caller's own. A thread that we have not heard of yet gets one."""
+    actor = tx.actor
+    if id is None and actor.thread and not lookup.own_task(tx):
+        source = actor.name if actor.guessed else None
+        return threads.ensure(tx, actor.thread, title=None, board=None, source=source)
+    return lookup.task(tx, id)
+
+
 def _allowed(tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
     """Where the card really goes when this caller asks for `column`, and why if that differs."""
-    layout = boards.layout(tx, task.board_id)
     if not tx.actor.is_agent or column.id == task.column_id:
         return column, None
     if task.staged:
         raise Forbidden("A staged card moves by its gates, which are a person's to pass.")
     if boards.role_of(tx, task) == Role.DONE and not task.finished_itself:
         raise Forbidden("A person marked this card done, and only a person may take it out.")
-    if column.role != Role.DONE:
-        return column, None
-    if not (review := layout.by_role.get(Role.REVIEW)):
-        raise Refused("Only a person marks work done, and this board has no review column.")
-    return review, f"Only a person marks work done, so it is in {review.name}."
+    return moves.instead_of_done(tx, task) if column.role == Role.DONE else (column, None)
+
+
+def _anchor(tx: Tx, column: Row, id: int | None) -> Row:
+    """The card to go under, if it is to be seen in that column."""
+    card = tx.get(TASK, id)
+    if not card or card.removed or card.root_id:
+        return None
+    kin = tx.value(_KEY_OF, column=card.column_id) == tx.value(_KEY_OF, column=column.id)
+    return card if kin else None
 
 
 def _position(tx: Tx, column: Row, anchor: Row) -> float:
     """Positions are times, negated, so that they also order the columns of several boards."""
+    key = tx.value(_KEY_OF, column=column.id)
     if not anchor:
-        top = tx.value(_TOP, column=column.id)
-        return float(min(-tx.now, (top or 0) - STEP))
-    where = {"column": column.id, "at": anchor.position, "card": anchor.id}
+        return float(min(-tx.now, (tx.value(_TOP, key=key) or 0) - STEP))
+    where = {"key": key, "at": anchor.position, "card": anchor.id}
     following = tx.value(_BELOW, **where)
     if following is None or following - anchor.position > 2 * STEP:
         return float(anchor.position + STEP)

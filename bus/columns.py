@@ -13,6 +13,7 @@ from bus.store.transaction import Tx
 from bus.text import one_line
 
 MOST_COLUMNS = 30
+LONGEST_NAME = 40
 
 _REHOUSE = (
     TASK.update()
@@ -39,14 +40,26 @@ def columns(tx: Tx, board: str | None = None) -> list[Column]:
 
 @operation(writes=True, who=Who.PERSON)
 def add_column(
-    tx: Tx, name: str, board: str | None = None, position: int | None = None
+    tx: Tx,
+    name: str,
+    board: str | None = None,
+    position: int | None = None,
+    role: Role | None = None,
 ) -> list[Column]:
-    """Add a column, just before Done unless `position` says where. The first is 1."""
+    """Add a column, just before Done unless `position` says where. The first is 1.
+
+    `role` gives back one that the board lost when a column was deleted.
+    """
     board_id = boards.ensure(tx, board).id
     layout = boards.layout(tx, board_id)
     if len(layout.columns) >= MOST_COLUMNS:
         raise Refused(f"A board has at most {MOST_COLUMNS} columns.")
-    id = tx.insert(COLUMN, board_id=board_id, name=_free_name(layout, name), position=0)
+    if role in layout.by_role:
+        raise Refused(f"{layout.by_role[role].name} has the role {role} already.")
+    if role and role not in boards.LAYOUTS[layout.settings.workflow]:
+        raise Invalid(f"The role {role} is for staged boards.")
+    name = _free_name(layout, name)
+    id = tx.insert(COLUMN, board_id=board_id, name=name, role=role and str(role), position=0)
     order = [column.id for column in layout.columns]
     before_done = len(order) + (layout.columns[-1].role != Role.DONE)
     return _arrange(tx, board_id, order, id, before_done if position is None else position)
@@ -78,6 +91,8 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     if row.role and layout.settings.workflow == "staged":
         raise Refused(f"{row.name} is a stage of this board's workflow, so it has to stay.")
     staged = tx.all(_STAGED_IN, column=row.id)
+    if others[0].role == Role.DONE and reading.count(tx, row):
+        raise Refused(f"Its cards would go to {others[0].name}. Put another column first.")
     tx.run(_REHOUSE, old=row.id, new=others[0].id)
     tx.delete(COLUMN, row.id)
     remaining = _changed(tx, row.board_id)
@@ -92,7 +107,9 @@ def _find(tx: Tx, board: str | None, column: int | str) -> tuple[boards.Layout, 
 
 
 def _free_name(layout: boards.Layout, text: str, owner: Row = None) -> str:
-    name = one_line(text, 40)
+    name = one_line(text, LONGEST_NAME + 1)
+    if len(name) > LONGEST_NAME:
+        raise Invalid(f"A column's name takes at most {LONGEST_NAME} characters.")
     if not name or name.isdigit():
         raise Invalid("A column needs a name, and one that cannot be taken for an id.")
     for column in layout.columns:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from bus import boards
+from bus.errors import Refused
 from bus.states import Role
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
-# Neither Done nor a column that a person added is ever a starting point, but for "reopened",
-# which only undoes "answered".
+# A card never leaves a column that a person added, nor Done, unless "answered" put it there.
 MOVES: dict[str, tuple[set[Role], Role]] = {
     "started": ({Role.TODO, Role.REVIEW}, Role.DOING),
     "idle": ({Role.DOING}, Role.REVIEW),
@@ -25,10 +25,21 @@ def after(tx: Tx, task: Row, event: str) -> dict[str, Any]:
         return {}
     layout = boards.layout(tx, task.board_id)
     sources, target = MOVES[event]
-    column = layout.by_role.get(target)
-    if column and layout.settings.auto_advance and layout.by_id[task.column_id].role in sources:
+    column, role = layout.by_role.get(target), layout.by_id[task.column_id].role
+    if not column and event == "answered":
+        return after(tx, task, "idle")
+    if task.finished_itself and event == "started":  # a follow-up was already in line
+        role = Role.TODO
+    if column and layout.settings.auto_advance and role in sources:
         return to(tx, column, by_itself=event == "answered")
     return {}
+
+
+def instead_of_done(tx: Tx, task: Row) -> tuple[Row, str]:
+    """Where an agent's card goes when it asks for Done, and what it is told."""
+    if not (review := boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)):
+        raise Refused("Only a person marks work done, and this board has no review column.")
+    return review, f"Only a person marks work done, so it is in {review.name}."
 
 
 def to(tx: Tx, column: Row, *, by_itself: bool = False) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """Outside threads, whose lifecycle events make and move cards."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
-from bus import boards, decisions, endings, events, faces, lookup, moves, tasks
+from bus import boards, decisions, endings, events, faces, lookup, memos, moves, tasks
 from bus.actor import bot_name
 from bus.errors import Forbidden, Invalid
-from bus.faces import Card
+from bus.faces import TaskView
 from bus.models import BOARD, TASK
 from bus.operation import operation
+from bus.sightings import HOST
 from bus.states import Kind, Role, State
 from bus.store.sql import Row
 from bus.store.transaction import Tx
@@ -24,6 +26,7 @@ _RESTS = {
     "archived": State.DONE,
     "deleted": State.CANCELLED,
 }
+_HEARSAY = "thread known from a child"
 
 
 @operation(writes=True)
@@ -38,20 +41,26 @@ def thread(
     branch: str | None = None,
     source: str | None = None,
     addressable: bool = False,
-) -> Card:
+) -> TaskView:
     """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
     task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
-    facts: dict[str, Any] = {
-        "title": title and one_line(title, tasks.LONGEST_TITLE),
-        "last_message": message and one_line(message, 2000),
-        "branch": branch and one_line(branch, 200),
-    }
+    if task.title == task.thread and memos.recall(tx, _HEARSAY, task.thread):
+        # Its child's board was only a guess.
+        memos.forget(tx, _HEARSAY, task.thread)
+        task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
+    facts = face(title=title, message=message, branch=branch)
     if addressable and not task.handle:
         facts["handle"] = facts["assignee"] = _free_handle(tx, task)
     if parent:
         task = adopt(tx, task, _parent(tx, task, parent))
-    report(tx, task, event, **{name: value for name, value in facts.items() if value})
-    return faces.card(tx, tx.get(TASK, task.id))
+    notice = None
+    if event == "archived" and tx.actor.is_agent:
+        event, notice = "idle", "Only a person marks work done."
+        if moves.after(tx, task, "archived"):
+            review, notice = moves.instead_of_done(tx, task)
+            facts |= {} if review.id == task.column_id else moves.to(tx, review)
+    report(tx, task, event, **facts)
+    return replace(faces.whole(tx, task.id), notice=notice)
 
 
 def ensure(
@@ -62,9 +71,11 @@ def ensure(
     if not id or len(id) > LONGEST_ID or not id.isprintable():
         raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
     if task := tx.one(lookup.BY_THREAD, thread=id):
-        if not lookup.reaches(tx, task):
+        if tx.actor.confined and task.creator != tx.actor.name:
             raise Forbidden(f"Thread {id} is not {tx.actor.name}'s.")
         return task
+    if tx.actor.confined and source == HOST:
+        raise Forbidden(f"A bot's token cannot speak for {HOST}.")
     row = board if isinstance(board, tuple) else boards.ensure(tx, board)
     name = (title or "").strip() or id
     task = tx.get(TASK, tasks.create(tx, Kind.THREAD, name, row, thread=id, source=source))
@@ -72,39 +83,54 @@ def ensure(
     return task
 
 
-def report(tx: Tx, task: Row, event: str, **facts: Any) -> None:
+def face(*, title: str | None, message: str | None, branch: str | None) -> dict[str, Any]:
+    """What a report says about a thread, fit for its card. What it leaves blank stays as it was."""
+    facts = {
+        "title": one_line(title or "", tasks.LONGEST_TITLE),
+        "last_message": one_line(message or "", 2000),
+        "branch": one_line(branch or "", 200),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any) -> None:
     """Apply an event and what is known of the thread. What changes nothing leaves no trace."""
     if event == "deleted":
         task = _let_go(tx, task)
         facts["removed"] = True
-    elif event == "archived" and tx.actor.is_agent:
-        # It is asking for Done, which is a person's to give.
-        event, facts = "idle", facts | _to_review(tx, task)
     if event in _RESTS:
-        facts = {"rest": _RESTS[event]} | moves.after(tx, task, event) | facts
+        facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
     changes = {name: value for name, value in facts.items() if getattr(task, name) != value}
     if changes:
         tasks.settle(tx, task, **changes)
-        happened = "rest" in changes or "column_id" in changes
+        happened = not quietly and ("rest" in changes or "column_id" in changes)
         events.emit(tx, {"waiting": "blocked"}.get(event, event) if happened else "changed", task)
 
 
+def rest_after(tx: Tx, task: Row, event: str) -> State:
+    """Work that a person marked done is still done when its thread falls quiet."""
+    if event in ("idle", "failed") and boards.role_of(tx, task) == Role.DONE:
+        return State.DONE
+    return _RESTS[event]
+
+
 def adopt(tx: Tx, task: Row, parent: Row) -> Row:
-    """Roll a task, and all that is under it, up under its parent's top-level card."""
-    root_id = parent.root_id or parent.id
-    if (task.parent_id, task.root_id) == (parent.id, root_id):
+    """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
+    parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
+    if (task.parent_id, task.root_id) == (parent_id, root_id):
         return task
-    family = [task, *descendants(tx, task)]
-    if parent.id in {member.id for member in family}:
+    family = descendants(tx, task)
+    if parent_id in {task.id, *(member.id for member in family)}:
         raise Invalid("A thread cannot be its own ancestor.")
     for member in family:
-        tx.update(TASK, member.id, root_id=root_id)
-    tx.update(TASK, task.id, parent_id=parent.id)
-    events.emit(tx, "changed", parent)
+        tx.update(TASK, member.id, root_id=root_id or task.id)
+    tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
+    events.emit(tx, "changed", parent or task)
     return tx.get(TASK, task.id)
 
 
 def descendants(tx: Tx, task: Row) -> list[Row]:
+    """Each comes after its parent."""
     children: dict[int, list[Row]] = {}
     for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
         children.setdefault(row.parent_id, []).append(row)
@@ -114,19 +140,30 @@ def descendants(tx: Tx, task: Row) -> list[Row]:
     return found[1:]
 
 
+def rehouse(tx: Tx, task: Row, board: Row) -> Row:
+    """Put a card on the board that it turns out to belong to."""
+    if task.board_id == board.id:
+        return task
+    layout = boards.layout(tx, board.id)
+    column = layout.by_role.get(boards.role_of(tx, task)) or layout.columns[0]
+    tx.update(TASK, task.id, board_id=board.id, column_id=column.id)
+    events.emit(tx, "changed", task)
+    events.emit(tx, "changed", task := tx.get(TASK, task.id))
+    return task
+
+
 def _parent(tx: Tx, task: Row, ref: str) -> Row:
-    if ref[:1] == "t" and lookup.names_message(ref[1:]) and tx.get(TASK, int(ref[1:])):
-        return tx.one(lookup.BY_THREAD, thread=ref) or lookup.task(tx, ref)
-    return ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=task.source)
+    ref = ref.strip()
+    if not tx.one(lookup.BY_THREAD, thread=ref):
+        if ref[:1] == "t" and lookup.names_message(ref[1:]) and tx.get(TASK, int(ref[1:])):
+            return lookup.task(tx, ref)
+        memos.remember(tx, _HEARSAY, ref, True)
+    parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=task.source)
+    return None if _is_gone(parent) else parent
 
 
-def _to_review(tx: Tx, task: Row) -> dict[str, Any]:
-    review = boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)
-    return (
-        moves.to(tx, review)
-        if review and moves.after(tx, task, "archived") and review.id != task.column_id
-        else {}
-    )
+def _is_gone(task: Row) -> bool:
+    return bool(task.thread and task.removed and task.rest == State.CANCELLED)
 
 
 def _let_go(tx: Tx, task: Row) -> Row:
@@ -137,11 +174,11 @@ def _let_go(tx: Tx, task: Row) -> Row:
         endings.cancel(tx, message, why)
     for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
         decisions.close(tx, task, row.id, None)
-    for child in [] if task.root_id else descendants(tx, task):
-        if child.parent_id == task.id:
-            for member in descendants(tx, child):
-                tx.update(TASK, member.id, root_id=child.id)
-            tx.update(TASK, child.id, parent_id=None, root_id=None)
+    roots: dict[int, int | None] = {task.id: None}  # for each, the card that its children go under
+    for member in [] if task.root_id else descendants(tx, task):
+        root_id = roots[member.parent_id]
+        roots[member.id] = root_id or (None if _is_gone(member) else member.id)
+        tx.update(TASK, member.id, root_id=root_id, parent_id=root_id and member.parent_id)
     tx.update(TASK, task.id, questions=0)
     return tx.get(TASK, task.id)
 

@@ -8,7 +8,8 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, mood, paint
-from bus.errors import NeedsConfirmation, Refused
+from adapters.client import Client
+from bus.errors import NeedsConfirmation, Refused, WaitTimeout
 from bus.report import table
 from bus.text import one_line
 from bus.times import countdown, span
@@ -91,10 +92,15 @@ def _show_columns(found: Json, as_json: bool) -> None:
 @columns.command("add")
 @click.argument("name")
 @click.option("--position", type=int, help="1 is the first. Default: just before Done.")
+@click.option(
+    "--role",
+    type=click.Choice(("todo", "doing", "review", "done"), case_sensitive=False),
+    help="Give back a role that went with a deleted column.",
+)
 @board_option
 @json_option
 def add_column(**args: Any) -> None:
-    """Add a column, which automation will leave alone."""
+    """Add a column. Unless it has a role, automation leaves it alone."""
     _change_columns("add_column", **args)
 
 
@@ -160,18 +166,28 @@ def move(as_json: bool, **args: Any) -> None:
         card = bus.write("move", **args)
     except NeedsConfirmation as question:
         raise Refused(f"{question} To go ahead, add --yes.") from None
-    notice, left = card["notice"], countdown(AGREEMENT_PATIENCE)
-    while card["moving_to"] and left() > 0:
-        cursor = bus.read("events", limit=0)["cursor"]
-        if (card := bus.read("show", id=card["id"]))["moving_to"]:
-            bus.wait("events", lambda feed: feed["events"], 1, after=cursor, limit=1)
-        elif card["trouble"]:
-            raise Refused(f"{card['id']} stays in {card['column']}: {card['trouble']}")
-        else:
-            notice = None
-    if notice:
-        common.say(notice)
+    if card["moving_to"] and not bus.actor.is_agent:
+        card = _once_agreed(bus, card)
+    elif card["notice"]:
+        common.say(card["notice"])
     show_place(card, as_json)
+
+
+def _once_agreed(bus: Client, card: Json) -> Json:
+    """The card, after its thread's host has archived or unarchived the thread."""
+    serving = bus.read("status")["dispatchers"]
+    left = countdown(AGREEMENT_PATIENCE if serving else 0)
+    while True:
+        cursor = bus.read("events", limit=0)["cursor"]
+        if not (card := bus.read("show", id=card["id"]))["moving_to"]:
+            break
+        if left() <= 0:
+            until = f"{card['source']} has agreed" if serving else "`bus serve` is running"
+            raise WaitTimeout(f"{card['id']} moves to {card['moving_to']} once {until}.")
+        bus.wait("events", lambda feed: feed["events"], left(), after=cursor, limit=1)
+    if card["trouble"]:
+        raise Refused(f"{card['id']} stays in {card['column']}. {card['trouble']}")
+    return card
 
 
 def show_place(card: Json, as_json: bool) -> None:
@@ -219,4 +235,6 @@ def thread(as_json: bool, **args: Any) -> None:
     EVENT is created, started, waiting, idle, failed, archived or deleted.
     """
     card = common.client().write("thread", **args)
+    if card["notice"]:
+        common.say(card["notice"])
     common.show(card, as_json, lambda: [card["id"]])

@@ -1,0 +1,1 @@
+"""Mirrors the threads of a bb server, and acts on them."""

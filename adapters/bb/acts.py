@@ -1,0 +1,74 @@
+"""Carrying out on bb what was asked for on the board."""
+
+from contextlib import AsyncExitStack
+
+from adapters.bb.api import Bb, BbError
+from adapters.bb.watcher import Watcher
+from bus import sightings, thread_outcomes
+from bus.caller import Caller
+from bus.deliveries import Delivery
+from bus.thread_actions import PATIENT, Act
+from bus.thread_outcomes import Subject
+from dispatcher.courier import Missed
+
+
+class Acts:
+    def __init__(self, bb: Bb, caller: Caller, watcher: Watcher) -> None:
+        self._bb = bb
+        self._caller = caller
+        self._watcher = watcher
+
+    async def carry_out(self, delivery: Delivery) -> None:
+        async with AsyncExitStack() as stack:
+            if delivery.kind != Act.REPLY:
+                await stack.enter_async_context(self._watcher.turn)
+            if not (subject := await self._caller.soon(thread_outcomes.subject, delivery)):
+                return
+            try:
+                new_thread = await self._ask(delivery, subject)
+            except BbError as error:
+                await self._caller.soon(thread_outcomes.failed, delivery, str(error))
+                if delivery.kind in PATIENT:
+                    # bb would act on a repeat, so what may have arrived waits for a person's say.
+                    unknown = not error.harmless and not error.code
+                    raise Missed(
+                        str(error), final=not error.harmless, maybe_arrived=unknown
+                    ) from None
+            else:
+                await self._caller.soon(thread_outcomes.agreed, delivery, new_thread)
+
+    async def _ask(self, delivery: Delivery, subject: Subject) -> str | None:
+        """Gives the id of the thread, if it made one."""
+        asked = delivery.payload
+        if subject.cut_off and delivery.kind in PATIENT:
+            raise BbError("The daemon stopped during the call, which bb may have taken.")
+        if delivery.kind == Act.CREATE:
+            return await self._bb.create(asked["project"], subject.title, asked["text"])
+        if not subject.thread:
+            raise BbError("Its thread was never started.", "thread_not_found")
+        match delivery.kind:
+            case Act.REPLY:
+                await self._bb.send(subject.thread, asked["text"])
+            case Act.RENAME:
+                await self._bb.rename(subject.thread, asked["title"])
+            case _:
+                await self._shelve(subject.thread, delivery.kind == Act.ARCHIVE, asked["confirmed"])
+        return None
+
+    async def _shelve(self, id: str, archived: bool, confirmed: list[str]) -> None:
+        """Leave the thread archived or not, going by what is true now and not by our mirror."""
+        await self._watcher.refresh()
+        threads = await self._caller.soon(sightings.recall_all)
+        thread = next((one for one in threads if one.id == id), None)
+        if not thread:
+            if await self._bb.is_deleted(id):
+                return None
+            raise BbError("bb does not list its thread.")
+        if (thread.phase == "archived") == archived:
+            return None
+        if not archived:
+            return await self._bb.unarchive(id)
+        doomed = sightings.worktrees_under(id, threads)
+        if not {one.id for one in doomed} <= set(confirmed):
+            raise BbError(f"{sightings.warning(doomed)} Move it again to confirm that.")
+        return await self._bb.archive(id)

@@ -1,0 +1,209 @@
+"""bb's HTTP API. It promises no stability, so we read as little of each answer as we can."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
+from bus.errors import BusError
+from bus.sightings import Project, Sighting
+from bus.text import one_line
+
+T = TypeVar("T")
+TIMEOUT = httpx.Timeout(30, connect=5)
+MOST_IDS = 200  # in one listing
+PERSONAL = "proj_personal"
+_PHASES = {
+    "pending": "created",
+    "starting": "started",
+    "active": "started",
+    "stopping": "started",
+    "idle": "idle",
+    "error": "failed",
+}
+
+
+class BbError(BusError):
+    """`code` is bb's own, if it answered. `harmless` says that the call is safe to repeat."""
+
+    def __init__(self, why: str, code: str | None = None, *, harmless: bool = False) -> None:
+        super().__init__(why)
+        self.code = code
+        self.harmless = harmless
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class _Source(_Shape):
+    path: str | None = None
+    is_default: bool = False
+
+
+class _Project(_Shape):
+    id: str
+    name: str
+    sources: list[_Source] = []
+
+
+class _Thread(_Shape):
+    id: str
+    project_id: str
+    status: str | None = None
+    visibility: str | None = None
+    title: str | None = None
+    title_fallback: str | None = None
+    parent_thread_id: str | None = None
+    source_thread_id: str | None = None
+    updated_at: float = 0
+    archived_at: float | None = None
+    has_pending_interaction: bool | None = None
+    environment_branch_name: str | None = None
+    environment_workspace_display_kind: str | None = None
+
+
+class _Output(_Shape):
+    output: str | None = None
+
+
+class _Failure(_Shape):
+    code: str
+    message: str = ""
+    retryable: bool | None = None
+
+
+_PROJECTS, _THREADS = TypeAdapter(list[_Project]), TypeAdapter(list[_Thread])
+_THREAD, _OUTPUT = TypeAdapter(_Thread), TypeAdapter(_Output)
+
+
+class Bb:
+    def __init__(self, url: str, client: httpx.AsyncClient) -> None:
+        self.url = url.rstrip("/")
+        self._public = str(httpx.URL(url).copy_with(userinfo=b"")).rstrip("/")
+        self._client = client
+
+    def __str__(self) -> str:
+        return f"bb at {self._public}"
+
+    async def projects(self) -> list[Project]:
+        answer = await self._call("GET", "projects", params={"includePersonal": True})
+        return [Project(one.id, one.name, _folder(one)) for one in self._read(answer, _PROJECTS)]
+
+    async def threads(self, ids: Collection[str] = ()) -> list[Sighting]:
+        """All of them, or at least these. One listing, as pages can shift and hide a thread."""
+        only = {"threadIds": ",".join(ids)} if 0 < len(ids) <= MOST_IDS else {}
+        answer = await self._call("GET", "threads", params={"includeHidden": True, **only})
+        return [*map(self._sighting, self._read(answer, _THREADS))]
+
+    async def is_deleted(self, id: str) -> bool:
+        try:
+            await self._call("GET", _at(id))
+        except BbError as error:
+            if error.code != "thread_not_found":
+                raise
+            return True
+        return False
+
+    async def last_words(self, id: str) -> str | None:
+        try:
+            return self._read(await self._call("GET", f"{_at(id)}/output"), _OUTPUT).output
+        except BbError as error:
+            if error.code is None:
+                raise
+            return None  # older servers lack this route
+
+    async def create(self, project: str, title: str, text: str) -> str:
+        thread = {"projectId": project, "title": title, "origin": "sdk", "input": _input(text)}
+        thread["environment"] = {"type": "project-default"}
+        return self._read(await self._call("POST", "threads", json=thread), _THREAD).id
+
+    async def send(self, id: str, text: str) -> None:
+        message = {"input": _input(text), "mode": "queue-if-active"}
+        await self._call("POST", f"{_at(id)}/send", json=message)
+
+    async def rename(self, id: str, title: str) -> None:
+        await self._call("PATCH", _at(id), json={"title": title})
+
+    async def archive(self, id: str) -> None:
+        await self._call("POST", f"{_at(id)}/archive-all")
+
+    async def unarchive(self, id: str) -> None:
+        await self._call("POST", f"{_at(id)}/unarchive")
+
+    async def _call(self, method: str, path: str, **options: Any) -> bytes:
+        try:
+            response = await self._client.request(method, f"{self.url}/api/v1/{path}", **options)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout):
+            raise BbError(f"{self} cannot be reached. Is it running?", harmless=True) from None
+        except httpx.HTTPError as error:
+            raise BbError(f"{self} gave no answer ({type(error).__name__}).") from None
+        if response.is_success:
+            return response.content
+        try:
+            failure = _Failure.model_validate_json(response.content)
+        except ValidationError:
+            raise BbError(f"{self} answered {response.status_code}.") from None
+        raise BbError(
+            f"bb says: {one_line(failure.message or failure.code, 300)}",
+            failure.code,
+            harmless=bool(failure.retryable) or failure.code == "host_unavailable",
+        )
+
+    def _read(self, answer: bytes, shape: TypeAdapter[T]) -> T:
+        try:
+            return shape.validate_json(answer)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "the body"
+            raise BbError(f"{self} gave a strange answer ({where}: {fault['msg']}).") from None
+
+    def _sighting(self, thread: _Thread) -> Sighting:
+        names = (thread.title, thread.title_fallback, f"Thread {thread.id[:8]}")
+        hidden, archived = thread.visibility == "hidden", thread.archived_at is not None
+        phase = "waiting" if thread.has_pending_interaction else _PHASES.get(thread.status or "")
+        project = f"/projects/{quote(thread.project_id, safe='')}" * (thread.project_id != PERSONAL)
+        return Sighting(
+            id=thread.id,
+            project=thread.project_id,
+            title=one_line(next(name for name in names if name and name.strip()), 200),
+            phase="archived" if archived else phase,
+            parent=thread.parent_thread_id,
+            forked_from=thread.source_thread_id if hidden else None,
+            hidden=hidden,
+            branch=thread.environment_branch_name,
+            worktree=not archived and _has_managed_worktree(thread),
+            url=f"{self._public}{project}/{_at(thread.id)}",
+            updated_at=thread.updated_at / 1000,
+        )
+
+
+def http_client() -> httpx.AsyncClient:
+    """bb has no authentication and lives on loopback, so a proxy has no business in between."""
+    return httpx.AsyncClient(timeout=TIMEOUT, trust_env=False)
+
+
+def _has_managed_worktree(thread: _Thread) -> bool:
+    """Unless bb says that it is something else, any checkout of a branch may be one."""
+    kind = thread.environment_workspace_display_kind
+    if kind in ("other", "unmanaged-worktree"):
+        return False
+    return bool(kind or thread.environment_branch_name)
+
+
+def _folder(project: _Project) -> str | None:
+    sources = sorted(project.sources, key=lambda source: not source.is_default)
+    folders = (Path(source.path) for source in sources if source.path)
+    return next((str(one.resolve()) for one in folders if one.is_absolute() and one.is_dir()), None)
+
+
+def _at(thread: str) -> str:
+    return f"threads/{quote(thread, safe='')}"
+
+
+def _input(text: str) -> Any:
+    return [{"type": "text", "text": text}]

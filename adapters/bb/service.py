@@ -1,0 +1,43 @@
+"""The part of the daemon that talks to bb."""
+
+from functools import partial
+
+import anyio
+
+from adapters.bb.acts import Acts
+from adapters.bb.api import Bb, BbError, http_client
+from adapters.bb.watcher import Watcher
+from bus.hosts import Check
+from bus.sightings import HOST
+from bus.store.engine import Store
+from bus.text import counted
+from dispatcher.courier import Courier, on_duty
+from dispatcher.daemon import Daemon
+
+
+async def run(daemon: Daemon) -> None:
+    async with http_client() as client:
+        bb = Bb(str(daemon.store.settings.bb.url), client)
+        watcher = Watcher(bb, daemon.caller, partial(daemon.report, HOST))
+        courier = Courier(daemon.store, HOST, Acts(bb, daemon.caller, watcher).carry_out)
+
+        async def work() -> None:
+            """On one host, as the two take turns."""
+            async with anyio.create_task_group() as group:
+                group.start_soon(watcher.run)
+                group.start_soon(courier.run)
+
+        await daemon.started(HOST, f"set to follow {bb}")
+        await on_duty(daemon.store, f"mirror {HOST}", work)
+
+
+def diagnose(store: Store) -> list[Check]:
+    async def probe() -> Check:
+        async with http_client() as client:
+            bb = Bb(str(store.settings.bb.url), client)
+            try:
+                return Check(HOST, True, f"{bb} has {counted(len(await bb.projects()), 'project')}")
+            except BbError as error:
+                return Check(HOST, False, str(error))
+
+    return [anyio.run(probe)]
