@@ -9,11 +9,12 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bus import errors
 from bus.actor import Actor
-from bus.errors import BusError, ConfigError
+from bus.errors import BusError, ConfigError, StoreError
 from bus.home import Home
 from bus.times import countdown
 
@@ -42,6 +43,7 @@ class Client:
         self.home = home or Home()
         self.url = None if home else os.environ.get("BUS_URL")
         self._store: Store | None = None
+        self._reached = False
 
     def read(self, name: str, /, **args: Any) -> Any:
         try:
@@ -78,21 +80,28 @@ class Client:
         self, name: str, done: Callable[[Any], object], timeout: float | None, /, **args: Any
     ) -> Any:
         """Call a procedure that waits until its result is `done`, across restarts of the daemon."""
-        left, reached = countdown(timeout), False
+        left = countdown(timeout)
         while True:
-            args["timeout"] = stretch = max(0, min(left(), WAIT_SLICE))
             try:
-                result, reached = self.remote(name, args, stretch + READ_PATIENCE), True
-            except (Unreachable, Silent):
-                if self.url and (not reached or left() <= 0):
+                result = self._wait_a_while(name, args, left)
+            except (Unreachable, Silent, StoreError):
+                # What has answered before is only away for a moment.
+                if not self._reached or left() <= 0:
                     raise
-                if self.url:
-                    time.sleep(1)
-                    continue
-                self.home.require()
-                result = self.local(name, args | {"timeout": max(0, min(left(), WAIT_SLICE))})
-            if done(result) or left() <= 0:
-                return result
+                time.sleep(1)
+            else:
+                if done(result) or left() <= 0:
+                    return result
+
+    def _wait_a_while(self, name: str, args: dict[str, Any], left: Callable[[], float]) -> Any:
+        stretch = max(0, min(left(), WAIT_SLICE))
+        try:
+            return self.remote(name, args | {"timeout": stretch}, stretch + READ_PATIENCE)
+        except (Unreachable, Silent):
+            if self.url:
+                raise
+        self.home.require()
+        return self.local(name, args | {"timeout": max(0, min(left(), WAIT_SLICE))})
 
     def remote(self, name: str, args: dict[str, Any], patience: float) -> Any:
         connection, prefix, headers = self._connect(patience)
@@ -100,9 +109,9 @@ class Client:
 
         try:
             headers["Content-Type"] = "application/json"
-            connection.request(
-                "POST", f"{prefix}/api/v1/{name}", json.dumps(args).encode(), headers
-            )
+            with suppress(ConnectionError):  # it may have answered without reading to the end
+                request = json.dumps(args).encode()
+                connection.request("POST", f"{prefix}/api/v1/{name}", request, headers)
             response = connection.getresponse()
             body = response.read()
         except (OSError, HTTPException):
@@ -113,6 +122,7 @@ class Client:
             raise Silent(f"The daemon answered {response.status} {response.reason}.")
         answer = json.loads(body)
         if response.status == 200:
+            self._reached = True
             return answer
         kind = getattr(errors, answer.get("error", ""), BusError)
         raise kind(
@@ -131,7 +141,8 @@ class Client:
                 gc.freeze()
         finally:
             gc.enable()
-        return invoke(Caller(self.store(), self.actor), name, args)
+        caller, self._reached = Caller(self.store(), self.actor), True
+        return invoke(caller, name, args)
 
     def store(self) -> "Store":
         if not self._store:

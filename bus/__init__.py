@@ -8,6 +8,11 @@ if TYPE_CHECKING:
     from bus.api.asynchronous import AsyncJob as AsyncJob
     from bus.api.synchronous import Bus as Bus
     from bus.api.synchronous import Job as Job
+    from bus.compat import crossbot_get_history as crossbot_get_history
+    from bus.compat import crossbot_respond as crossbot_respond
+    from bus.compat import crossbot_send as crossbot_send
+    from bus.compat import kanban_status as kanban_status
+    from bus.compat import run_maintenance as run_maintenance
     from bus.errors import BusError as BusError
     from bus.errors import Unanswered as Unanswered
     from bus.errors import WaitTimeout as WaitTimeout

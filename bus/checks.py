@@ -77,7 +77,7 @@ def writable(tx: Tx) -> Check:
 
 def _caller(tx: Tx) -> Check:
     name = tx.actor.name
-    if tx.actor.person or tx.actor.guessed:
+    if not tx.actor.is_agent or tx.actor.guessed:
         return Check(
             "caller", True, f"you are {name}, {'a person' if tx.actor.person else 'an agent'}"
         )

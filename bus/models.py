@@ -62,7 +62,7 @@ class Task(Base, table=True):
     __table_args__ = (
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
-        _partial("task_shown", "column_id", "position", where="root_id IS NULL AND NOT removed"),
+        _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
         _partial("task_thread", "thread", where="thread IS NOT NULL", unique=True),
         _partial("task_handle", "handle", where="handle IS NOT NULL", unique=True),

@@ -53,6 +53,8 @@ def create(
         fields |= {"parent_id": parent.id, "root_id": parent.root_id or parent.id}
     if ready:
         tx.wake.add(Topic.WORK)
+    # A batch that shared one position would have to be sorted whole to show a page of it.
+    position = tx.cache["top"] = tx.cache.get("top", -tx.now) - 1e-6
     return tx.insert(
         TASK,
         kind=kind,
@@ -61,7 +63,7 @@ def create(
         created_at=tx.now,
         board_id=board.id,
         column_id=column.id,
-        position=-tx.now,
+        position=position,
         moved_at=tx.now,
         state=State.QUEUED if ready else State.IDLE,
         **fields,

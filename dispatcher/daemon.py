@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import anyio
@@ -37,6 +38,14 @@ class Service(NamedTuple):
     settings: Callable[[Settings], object]
 
 
+@dataclass
+class _Running:
+    settings: object
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    started: anyio.Event = field(default_factory=anyio.Event)  # or failed to
+    ended: anyio.Event = field(default_factory=anyio.Event)
+
+
 @contextmanager
 def sole_daemon(home: Home) -> Iterator[None]:
     home.make()
@@ -58,7 +67,7 @@ class Daemon:
         self.store = store
         self.caller = Caller(store)
         self._services = services
-        self._running: dict[str, tuple[object, anyio.CancelScope, anyio.Event]] = {}
+        self._running: dict[str, _Running] = {}
         self._health: dict[str, Check] = {}
         self._dispatcher = Dispatcher(store)
         self._scheduler = Scheduler(store)
@@ -118,8 +127,9 @@ class Daemon:
         gone = [part for part in self._health if f"{part} ".startswith(f"{name} ")]
         for part in gone:
             del self._health[part]
-        with suppress(StoreError):
-            await self.caller.soon(self._beat) if gone else None
+        if gone:
+            with suppress(StoreError):
+                await self.caller.soon(self._beat)
 
     async def _obey(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for number in signals:
@@ -130,9 +140,9 @@ class Daemon:
                 self.stop(workers_too=number == signal.SIGINT)
 
     async def _announce(self) -> None:
-        for _, _, started in list(self._running.values()):
+        for service in list(self._running.values()):
             with anyio.move_on_after(5):
-                await started.wait()
+                await service.started.wait()
         systemd.notify("READY=1", f"STATUS=Serving {self.store.home.path}")
         log.info(
             "Crossbus is ready, with %s in %s.",
@@ -160,23 +170,25 @@ class Daemon:
             self._scheduler.every(interval, self._feed_watchdog, first_in=0)
         for service in self._services:
             wanted = service.settings(settings)
-            if (current := self._running.get(service.name)) and current[0] != wanted:
-                self._running.pop(service.name)[1].cancel()
+            if (current := self._running.get(service.name)) and current.settings != wanted:
+                current.scope.cancel()
+                await current.ended.wait()
+                del self._running[service.name]
                 await self.withdraw(service.name)
             if wanted and service.name not in self._running:
-                scope, started = anyio.CancelScope(), anyio.Event()
-                self._running[service.name] = wanted, scope, started
-                self._group.start_soon(self._supervise, service, scope)
+                running = self._running[service.name] = _Running(wanted)
+                self._group.start_soon(self._supervise, service, running)
 
     async def started(self, name: str, detail: str = "running") -> None:
         """A service says that it is up."""
         await self.report(name, True, detail)
-        self._running[name][2].set()
+        self._running[name].started.set()
 
-    async def _supervise(self, service: Service, scope: anyio.CancelScope) -> None:
+    async def _supervise(self, service: Service, running: _Running) -> None:
         """A service that fails is shown in status and started again. Dispatch goes on."""
         failures = 0
-        with scope:
+        with ExitStack() as leaving, running.scope:
+            leaving.callback(running.ended.set)
             while True:
                 began = time.monotonic()
                 try:
@@ -187,7 +199,7 @@ class Daemon:
                 if not isinstance(error, BusError | OSError):
                     log.error("%s failed", service.name, exc_info=error)
                 await self.report(service.name, False, str(error) or type(error).__name__)
-                self._running[service.name][2].set()
+                running.started.set()
                 failures = 1 if time.monotonic() - began > 60 else failures + 1
                 await anyio.sleep(backoff(0.5, failures, 30))
 

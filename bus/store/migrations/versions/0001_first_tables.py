@@ -12,7 +12,9 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def only(condition: str) -> dict[str, Any]:
-    return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
+    """SQLite uses a partial index only for a query that spells its condition the same way."""
+    with_booleans = condition.replace("removed = 0", "NOT removed")
+    return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(with_booleans)}
 
 
 def upgrade() -> None:
@@ -155,7 +157,7 @@ def upgrade() -> None:
         "task_queued", "task", ["assignee", "rank", "due_at", "id"], **only("state = 'queued'")
     )
     op.create_index(
-        "task_shown", "task", ["column_id", "position"], **only("root_id IS NULL AND NOT removed")
+        "task_shown", "task", ["column_id", "position"], **only("root_id IS NULL AND removed = 0")
     )
     op.create_index("task_thread", "task", ["thread"], unique=True, **only("thread IS NOT NULL"))
     op.create_index("task_waiting", "task", ["wake_at"], **only("state = 'waiting'"))
