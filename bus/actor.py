@@ -2,26 +2,33 @@
 
 import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from bus.errors import Invalid
+from bus.home import Home
 from bus.projects import project_root
 
 OPERATOR = "operator"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
-# Variables that an agent host sets for the commands it runs, and whether each holds the thread's id.
-_HOSTS = (
-    ("bb", "BB_THREAD_ID", True),
-    ("claude", "CLAUDE_CODE_SESSION_ID", True),
-    ("codex", "CODEX_THREAD_ID", True),
-    ("hermes", "HERMES_SESSION_ID", True),
-    ("claude", "CLAUDECODE", False),
-    ("codex", "CODEX_SANDBOX", False),
-    ("copilot", "COPILOT_CLI", False),
-    ("gemini", "GEMINI_CLI", False),
-)
-HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *(variable for _, variable, _ in _HOSTS)})
+# What agent hosts set for the commands that they run. Where one host runs inside another and no
+# process tells which is nearer, the first here wins: Codex's sandbox hides the processes.
+_THREAD_VARIABLES = {
+    "BB_THREAD_ID": "bb",
+    "CODEX_SESSION_ID": "codex",
+    "CODEX_THREAD_ID": "codex",
+    "CLAUDE_CODE_SESSION_ID": "claude",
+    "COPILOT_AGENT_SESSION_ID": "copilot",
+    "HERMES_SESSION_ID": "hermes",
+}
+_MARKS = {
+    "CLAUDECODE": "claude",
+    "CODEX_SANDBOX": "codex",
+    "COPILOT_CLI": "copilot",
+    "GEMINI_CLI": "gemini",
+}
+HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *_THREAD_VARIABLES, *_MARKS})
 
 
 class Actor(NamedTuple):
@@ -51,16 +58,43 @@ def bot_name(text: str) -> str:
     return name
 
 
-def identify(name: str | None = None) -> Actor:
-    """This process as a caller: the bot that it names or runs as, or else the person."""
+def identify(name: str | None = None, *, thread: str | None = None) -> Actor:
+    """This process as a caller: the bot that it names or runs as, its session, or the person.
+
+    `thread` is for Codex, which names its session in each MCP call instead of in a variable.
+    """
     env = os.environ
-    hosts = [host for host in _HOSTS if env.get(host[1])]
-    thread = next((env[variable] for _, variable, is_id in hosts if is_id), None)
-    project = project_root(".")
+    project, run = project_root("."), env.get("BUS_RUN")
+    host, thread = (None, None) if run and env.get("BUS_BOT") else _session(thread)
     if name and bot_name(name) == OPERATOR:
         name = None
     if name := name or env.get("BUS_BOT") or env.get("CROSSBOT_BOT_NAME"):
-        return Actor(bot_name(name), run=env.get("BUS_RUN"), thread=thread, project=project)
-    if hosts:
-        return Actor(hosts[0][0], thread=thread, project=project, guessed=True)
+        return Actor(bot_name(name), run=run, thread=thread, project=project)
+    if host == "hermes":  # each of whose profiles is a bot
+        profile = Path(env.get("HERMES_HOME", ""))
+        host = profile.name.lower() if profile.parent.name == "profiles" else "default"
+    if host:
+        return Actor(host, thread=thread, project=project, guessed=True)
     return PERSON._replace(project=project)
+
+
+def _session(told: str | None) -> tuple[str | None, str | None]:
+    """The host that this process runs under, and its thread's id."""
+    named = [(host, id) for name, host in _THREAD_VARIABLES.items() if (id := os.environ.get(name))]
+    named = [("codex", told), *named] if told else named
+    hosts = [*named, *((host, None) for name, host in _MARKS.items() if os.environ.get(name))]
+    if not hosts:
+        return None, None
+    if bb := os.environ.get("BB_THREAD_ID"):  # its agents' sessions share the thread's card
+        return "bb", bb
+    # Variables are not enough: Gemini sets none, an MCP server's go stale when its session is
+    # cleared, and one agent hands its own down to another that it starts.
+    from bus import presence
+
+    around = presence.around(Home())
+    for session in around:
+        if (session.host, session.id) in named:
+            return session.host, session.id
+    if around and around[0].host != "codex":  # whose one process serves all its terminals
+        return around[0].host, around[0].id
+    return hosts[0]

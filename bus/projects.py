@@ -20,14 +20,15 @@ def current_branch(folder: str | Path) -> str | None:
         head = (_repository(folder)[1] / "HEAD").read_text().strip()
     except (OSError, ValueError):
         return None
-    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+    branch = head.removeprefix("ref: refs/heads/")
+    return None if branch in (head, ".invalid") else branch  # detached, or kept in a reftable
 
 
 def _repository(folder: str | Path) -> tuple[Path, Path]:
     start = Path(folder).resolve()
     for work_tree in (start, *start.parents):
         git = work_tree / ".git"
-        if git.is_dir():
+        if (git / "HEAD").exists():  # sandboxes put an empty .git in folders that have none
             return work_tree, git
         if git.is_file():
             return work_tree, work_tree / git.read_text().removeprefix("gitdir:").strip()

@@ -1,0 +1,1 @@
+"""Interactive sessions of agent programs: their hooks, and installing those."""

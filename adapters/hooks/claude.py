@@ -1,0 +1,20 @@
+"""Installing into Claude Code."""
+
+from adapters.hooks.files import part
+from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup, folder
+
+
+def _arrange(setup: Setup) -> None:
+    config = folder("CLAUDE_CONFIG_DIR", ".claude")
+    with setup.json(config / "settings.json") as settings:
+        setup.hooks(settings, timeout=TIMEOUT)
+        with part(settings, "permissions", {}) as rules, part(rules, "allow", []) as allowed:
+            setup.listed(allowed, f"mcp__{SERVER}")
+    state_file = folder("CLAUDE_CONFIG_DIR") / ".claude.json"
+    with setup.json(state_file) as state, part(state, "mcpServers", {}) as servers:
+        setup.server(servers, type="stdio", alwaysLoad=True)  # or the model must search for them
+    setup.skill(config)
+
+
+_PROGRAM = Program("claude", "Claude Code", _arrange, "It may use the bus's tools without asking.")
+install, remove = _PROGRAM.install, _PROGRAM.remove

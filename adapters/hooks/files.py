@@ -1,0 +1,117 @@
+"""Changes to a program's settings. All are worked out before any is written."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from adapters.hooks import jsonc
+from bus.errors import ConfigError
+
+BOM = "\ufeff"
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._texts: dict[Path, str] = {}
+
+    @contextmanager
+    def json(self, file: Path) -> Iterator[Any]:
+        with self._editing(file, jsonc.loads, jsonc.update) as settings:
+            yield settings
+
+    @contextmanager
+    def toml(self, file: Path) -> Iterator[Any]:
+        with self._editing(file, tomlkit.parse, _dump_toml) as settings:
+            yield settings
+
+    def own(self, file: Path, text: str) -> None:
+        """A file that is ours alone. With no text, it is removed."""
+        if text != _read(file):
+            self._texts[file] = text
+
+    def apply(self) -> list[Path]:
+        """Gives the files that changed."""
+        for file, text in self._texts.items():
+            try:
+                _write(file, text)
+            except OSError as error:
+                raise ConfigError(f"{file} cannot be written: {error.strerror}.") from None
+        return list(self._texts)
+
+    @contextmanager
+    def _editing(
+        self, file: Path, load: Callable[[str], Any], dump: Callable[[str, Any], str]
+    ) -> Iterator[Any]:
+        saved = _read(file)
+        text = saved.removeprefix(BOM).replace("\r\n", "\n")
+        try:
+            settings = load(text)
+            if not isinstance(settings, dict):
+                raise ValueError("it should be an object, in braces")
+            yield settings
+            if settings == load(text):
+                return
+            edited = dump(text, settings)
+        except (ValueError, RecursionError, tomlkit.exceptions.TOMLKitError) as error:
+            raise ConfigError(f"Nothing was changed, because of {file}: {error}.") from None
+        if edited.strip() in ("", json.dumps({})) and not file.is_symlink():
+            self._texts[file] = ""
+        else:
+            line_end = "\r\n" if "\r\n" in saved else "\n"
+            self._texts[file] = BOM * saved.startswith(BOM) + (edited or "\n").replace(
+                "\n", line_end
+            )
+
+
+@contextmanager
+def part(settings: Any, key: str, empty: Any) -> Iterator[Any]:
+    """The table or list under a key. It is made when filled, and removed when emptied."""
+    found = settings.get(key)
+    value = empty if found is None else found
+    if not isinstance(value, dict if isinstance(empty, dict) else list):
+        raise ValueError(f"{key!r} should be {'a table' if isinstance(empty, dict) else 'a list'}")
+    was_filled = bool(value)
+    yield value
+    if value and found is None:
+        settings[key] = value
+    elif was_filled and not value:
+        settings.pop(key, None)
+
+
+def _dump_toml(before: str, settings: Any) -> str:
+    after = tomlkit.dumps(settings)
+    return after.rstrip("\n") + "\n" if len(after) < len(before) else after
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_bytes().decode()
+    except FileNotFoundError:
+        return ""
+    except (OSError, UnicodeDecodeError) as error:
+        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(f"Nothing was changed, because of {file}: {why}.") from None
+
+
+def _write(file: Path, text: str) -> None:
+    if not text:
+        file.unlink()
+        with suppress(OSError):
+            file.parent.rmdir() if file.name == "SKILL.md" else None
+        return
+    target = file.resolve()  # a link into someone's dotfiles stays a link
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    draft.touch(0o600)
+    try:
+        draft.write_bytes(text.encode())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,22 @@
+"""Installing into Gemini CLI."""
+
+from adapters.hooks.files import part
+from adapters.hooks.installing import TIMEOUT, Program, Setup, folder
+
+
+def _arrange(setup: Setup) -> None:
+    config = folder("GEMINI_CLI_HOME") / ".gemini"
+    with setup.json(config / "settings.json") as settings:
+        setup.hooks(settings, name="crossbus", timeout=TIMEOUT * 1000)
+        with part(settings, "mcpServers", {}) as servers:
+            setup.server(servers, trust=True)
+    setup.skill(config)
+
+
+_PROGRAM = Program(
+    "gemini",
+    "Gemini",
+    _arrange,
+    "Gemini runs them only in folders that you trust, and may use the bus's tools without asking.",
+)
+install, remove = _PROGRAM.install, _PROGRAM.remove

@@ -1,0 +1,104 @@
+"""Passing a hook's event to the bus, and the bus's news back."""
+
+import gc
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from adapters.client import READ_PATIENCE, Client, Unreachable
+from adapters.hooks import dialects
+from adapters.hooks.dialects import Heard
+from bus import errors, lineage, presence
+from bus.actor import Actor, bot_name
+from bus.home import Home
+from bus.presence import Presence
+from bus.projects import current_branch, project_root
+
+LONGEST_ERRAND = 60  # seconds that a report may take after its hook has given up on it
+_GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
+
+
+def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
+    home = Home()
+    if os.environ.get("BUS_URL"):
+        home.make()
+    elif not home.path.is_dir():
+        home.require()
+    # bb already mirrors the thread that its agent runs in.
+    source, id = ("bb", bb) if (bb := os.environ.get("BB_THREAD_ID")) else (host, heard.session)
+    before = presence.load(home, id)
+    if heard.event == "resumed" and not (before and before.event in ("waiting", "failed")):
+        return  # it comes after every tool, and is seldom news
+    told = before.told if before else None
+    program = next(one for one in lineage.ancestors() if one.name not in _GO_BETWEENS)
+    session = Presence(
+        id, source, program.pid, program.born, lineage.namespace(), heard.event, time.time(), told
+    )
+    presence.save(home, session)
+
+    folder = Path(heard.folder).resolve()
+    bus = Client(_actor(source, id, folder))
+    report = session.farewell | {"event": heard.event, "text": heard.text}
+    news = _call(bus, report | {"folder": str(folder), "branch": current_branch(folder)})
+    if news["text"]:
+        show(dialects.injection(host, heard, news["text"]))
+    if heard.event == "ended":
+        presence.forget(home, session)
+    elif news["told"] != told and presence.load(home, id) == session:
+        presence.save(home, session._replace(told=news["told"]))
+    for other in presence.everyone(home) if bus.url else ():  # a daemon afar cannot see them die
+        if other.is_over:
+            _call(bus, other.farewell)
+            presence.forget(home, other)
+
+
+def _actor(host: str, id: str, folder: Path) -> Actor:
+    name = os.environ.get("BUS_BOT") or os.environ.get("CROSSBOT_BOT_NAME")
+    return Actor(bot_name(name or host), thread=id, project=project_root(folder), guessed=not name)
+
+
+def _call(bus: Client, report: dict[str, Any]) -> Any:
+    try:
+        return bus.remote("session_event", report, READ_PATIENCE)
+    except Unreachable:
+        if bus.url:
+            raise
+    # With no daemon it takes most of the hook's time, so a child does it, and finishes regardless.
+    reading, writing = os.pipe()
+    if not os.fork():
+        try:
+            _run_alone(bus, report, writing)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        answer = json.loads(pipe.readline())
+    if "error" in answer:
+        raise errors.BusError(answer["error"])
+    return answer
+
+
+def _run_alone(bus: Client, report: dict[str, Any], pipe: int) -> None:
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):  # the program would wait for whoever holds them
+        os.dup2(nowhere, stream)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(LONGEST_ERRAND)
+    try:
+        gc.disable()  # which slows imports, and this process is soon over
+        from bus import interactive
+
+        answer = bus.local("session_event", report)
+    except errors.BusError as error:
+        os.write(pipe, json.dumps({"error": str(error)}).encode() + b"\n")
+        return
+    with suppress(BrokenPipeError), os.fdopen(pipe, "w") as answering:
+        print(json.dumps(answer), file=answering)
+    interactive.sweep(bus.store())
+    bus.store().close()

@@ -1,0 +1,148 @@
+"""Interactive sessions: what their hooks report makes and moves their cards."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Literal
+
+from bus import boards, context, lookup, memos, presence, tasks, threads
+from bus.actor import bot_name
+from bus.caller import Caller
+from bus.context import Shown
+from bus.models import TASK
+from bus.operation import operation
+from bus.states import Role, State
+from bus.store.engine import Store
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+Happening = Literal[
+    "opened", "compacted", "prompted", "waiting", "resumed", "idle", "failed", "ended", "killed"
+]
+UNTITLED = "New session"
+TITLE_WIDTH = 80
+LATEST_ARRIVAL = 120  # seconds by which a report can be overtaken; more, and a clock was set back
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    text: str = ""
+    told: Shown | None = None  # to hand back once the session has had the text
+
+
+@operation(writes=True)
+def session_event(
+    tx: Tx,
+    event: Happening,
+    id: str,
+    host: str,
+    at: float,
+    text: str = "",
+    folder: str | None = None,
+    branch: str | None = None,
+    told: Shown | None = None,
+) -> News:
+    """Report what a session did. A prompt is answered with what is new to the session.
+
+    News counts as given only when `told` comes back, so a hook that gave up waiting loses none.
+    """
+    leaving = event in ("ended", "killed")
+    if leaving and not tx.one(lookup.BY_THREAD, thread=id):
+        return News()
+    task = _card(tx, id, host, folder)
+    if told:
+        context.acknowledge(tx, id, Shown(*told))
+    if event == "compacted":
+        context.start_over(tx, id)
+    if event == "prompted" and task.title == UNTITLED and text.strip():
+        threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
+        task = tx.get(TASK, task.id)
+    if not _overtaken(tx, task, at):
+        if leaving:
+            _leave(tx, task, killed=event == "killed")
+        else:
+            _follow(tx, task, event, text, branch)
+    if event != "prompted":
+        return News()
+    if tx.actor.guessed:
+        tx.actor = lookup.with_own_name(tx)  # which a new card has only just been given
+    return News(*context.untold(tx, id))
+
+
+def sweep(store: Store) -> None:
+    """Take the cards of this machine's dead sessions out of progress."""
+    for session in presence.everyone(store.home):
+        if session.is_over:
+            Caller(store)(session_event, **session.farewell)
+            presence.forget(store.home, session)
+
+
+def _card(tx: Tx, id: str, host: str, folder: str | None) -> Row:
+    task = tx.one(lookup.BY_THREAD, thread=id)
+    if not task or (tx.actor.guessed and not task.handle):
+        title, board = (None, None) if task else (UNTITLED, _board(tx, folder))
+        # A session that runs under a bot's name is addressed as that bot.
+        named = tx.actor.guessed
+        threads.thread(tx, "created", id, title, board, source=bot_name(host), addressable=named)
+    return threads.ensure(tx, id, title=None, board=None, source=None)
+
+
+def _board(tx: Tx, folder: str | None) -> str | None:
+    """A board in bus.toml can be for part of a git project, or for a folder that is in none."""
+    if not folder or tx.actor.confined:
+        return None
+    here, project = PurePath(folder), tx.actor.project or "/"
+    inside = {
+        len(board.path): board.name
+        for board in tx.all(boards.ALL)
+        if board.name in tx.settings.boards and board.path
+        if here.is_relative_to(board.path) and PurePath(board.path).is_relative_to(project)
+    }
+    return inside[max(inside)] if inside else None
+
+
+def _overtaken(tx: Tx, task: Row, at: float) -> bool:
+    """A hook that gave up waiting leaves its report to arrive when it can."""
+    if 0 < memos.recall(tx, "session", task.thread, at) - at < LATEST_ARRIVAL:
+        return True
+    memos.remember(tx, "session", task.thread, at, task.id)
+    return False
+
+
+def _follow(tx: Tx, task: Row, event: str, text: str, branch: str | None) -> None:
+    facts: dict[str, Any] = {"branch": one_line(branch, 200)} if branch else {}
+    if task.title == UNTITLED:
+        facts["removed"] = False
+    if text.strip() and event in ("waiting", "idle", "failed"):
+        facts["last_message"] = one_line(text, 2000)
+    elif event == "resumed":
+        facts["last_message"] = None  # what it asked has been answered
+    if event == "prompted" or (event == "resumed" and task.rest == State.WAITING):
+        threads.report(tx, task, "started", **facts)
+    elif event == "idle" and not _is_busy(tx, task):
+        return  # a reminder, or the end of a turn that has already failed
+    elif event != "resumed":
+        threads.report(tx, task, event, **facts)
+
+
+def _leave(tx: Tx, task: Row, *, killed: bool) -> None:
+    if killed and task.rest in (State.RUNNING, State.WAITING):
+        threads.report(tx, task, "failed", last_message="Its process ended in mid-turn.")
+    elif _is_busy(tx, task):
+        threads.report(tx, task, "idle")
+    elif _is_unused(tx, task):
+        threads.report(tx, task, "changed", removed=True)
+
+
+def _is_busy(tx: Tx, task: Row) -> bool:
+    return task.rest in (State.RUNNING, State.WAITING) or boards.role_of(tx, task) == Role.DOING
+
+
+def _is_unused(tx: Tx, task: Row) -> bool:
+    """Nobody typed in the session, wrote to it or touched its card."""
+    untouched = task.title == UNTITLED and task.moved_at == task.created_at and not task.note
+    return untouched and not (
+        tx.one(lookup.PENDING_FOR, bot=task.handle)
+        or tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+        or tx.one(tasks.CHILDREN, root_id=task.id)
+    )

@@ -1,0 +1,53 @@
+"""Which processes this one runs under, and whether one of them still lives."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+PROC = Path("/proc")
+
+
+class Process(NamedTuple):
+    pid: int
+    born: str  # tells it from a later process with the same pid
+    parent: int
+    name: str
+
+
+def ancestors() -> Iterator[Process]:
+    """The nearest first."""
+    pid = os.getppid()
+    while pid and (process := find(pid)):
+        yield process
+        pid = process.parent
+
+
+def find(pid: int) -> Process | None:
+    """None once it has exited, even if its parent has yet to notice."""
+    try:
+        state, process = _from_proc(pid) if (PROC / "self").exists() else _from_ps(pid)
+    except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
+        return None
+    return None if state.startswith("Z") else process
+
+
+def namespace() -> str:
+    """Pids mean something only here: a container or a sandbox has its own."""
+    link = PROC / "self/ns/pid"
+    return str(link.readlink()) if link.is_symlink() else ""
+
+
+def _from_proc(pid: int) -> tuple[str, Process]:
+    head, _, tail = os.fsdecode((PROC / f"{pid}/stat").read_bytes()).rpartition(")")
+    state, parent, *rest = tail.split()
+    return state, Process(pid, rest[17], int(parent), head.partition("(")[2])
+
+
+def _from_ps(pid: int) -> tuple[str, Process]:
+    import subprocess
+
+    command = ["/bin/ps", "-o", "state=,ppid=,lstart=,comm=", "-p", str(pid)]
+    listed = subprocess.run(command, capture_output=True, env={"TZ": "UTC"}, check=False)
+    state, parent, *born, name = os.fsdecode(listed.stdout).strip().split(maxsplit=7)
+    return state, Process(pid, " ".join(born), int(parent), Path(name).name.lstrip("-"))
