@@ -3,7 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 from bus.errors import ConfigError
+from bus.settings.fields import Section
+from bus.settings.services import Context, Maintenance
+from bus.settings.telegram import Telegram
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -11,26 +16,57 @@ def _pairs(text: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, value in entries}
 
 
+def _counting(unit: str) -> Callable[[str], str]:
+    return lambda text: f"{float(text):f}".rstrip("0").rstrip(".") + unit
+
+
 VARIABLES: dict[str, tuple[str, str, Callable[[str], Any]]] = {
     "KANBAN_CONTEXT_EVENT_LIMIT": ("context", "events", int),
-    "KANBAN_CONTEXT_LOOKBACK_H": ("context", "lookback", lambda hours: f"{float(hours):g}h"),
-    "KANBAN_CONTEXT_CLEANUP_INTERVAL": ("maintenance", "interval", float),
-    "KANBAN_CONTEXT_OUTBOX_RETENTION": ("maintenance", "keep_finished", lambda d: f"{float(d):g}d"),
-    "KANBAN_CONTEXT_LOG_RETENTION": ("maintenance", "keep_logs", lambda d: f"{float(d):g}d"),
+    "KANBAN_CONTEXT_LOOKBACK_H": ("context", "lookback", _counting("h")),
+    "KANBAN_CONTEXT_CLEANUP_INTERVAL": ("maintenance", "interval", _counting("s")),
+    "KANBAN_CONTEXT_OUTBOX_RETENTION": ("maintenance", "keep_finished", _counting("d")),
+    "KANBAN_CONTEXT_LOG_RETENTION": ("maintenance", "keep_logs", _counting("d")),
     "KANBAN_CONTEXT_TOPIC_MAP": ("telegram", "topics", _pairs),
     "KANBAN_CONTEXT_MENTION_MAP": ("telegram", "mentions", _pairs),
+}
+_SECTIONS: dict[str, type[Section]] = {
+    "context": Context,
+    "maintenance": Maintenance,
+    "telegram": Telegram,
 }
 
 
 def translate(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """As tables of bus.toml."""
     tables: dict[str, dict[str, Any]] = {}
     for variable, (table, key, convert) in VARIABLES.items():
         if text := env.get(variable, "").strip():
-            try:
-                tables.setdefault(table, {})[key] = convert(text)
-            except ValueError:
-                form = (
-                    "a list of KEY=VALUE with commas between" if convert is _pairs else "a number"
-                )
-                raise ConfigError(f"{variable} must be {form}, not {text!r}.") from None
+            value_of(variable, text)
+            tables.setdefault(table, {})[key] = convert(text)
     return tables
+
+
+def sort_out(env: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The value of each variable that is right, and the fault of each that is wrong."""
+    values, faults = {}, {}
+    for variable in VARIABLES:
+        if text := env.get(variable, "").strip():
+            try:
+                values[variable] = value_of(variable, text)
+            except ConfigError as error:
+                faults[variable] = str(error)
+    return values, faults
+
+
+def value_of(variable: str, text: str) -> Any:
+    """What the setting would hold."""
+    table, key, convert = VARIABLES[variable]
+    try:
+        return getattr(_SECTIONS[table].model_validate({key: convert(text)}), key)
+    except ValidationError as error:
+        rule = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input ", "it ")
+        raise ConfigError(f"{variable} is {text!r}, but {rule.rstrip('.')}.") from None
+    except ValueError:
+        forms: dict[Any, str] = {_pairs: "KEY=VALUE, with commas between", int: "a whole number"}
+        form = forms.get(convert, "a number")
+        raise ConfigError(f"{variable} must be {form}, not {text!r}.") from None

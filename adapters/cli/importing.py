@@ -1,0 +1,75 @@
+"""Bringing in what the kanban-context plugin left."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import json_option
+from bus.text import counted, one_line
+
+if TYPE_CHECKING:
+    from bus.importing import Imported
+
+SHOWN = 10
+
+
+@click.command("import")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--start", is_flag=True, help="Also queue the messages that were pending.")
+@json_option
+def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
+    """Bring in a kanban-context outbox.
+
+    FILE is only read. Default: $MULTI_AGENT_TG_DB_PATH, or else where the plugin kept it.
+    """
+    from bus.caller import Caller
+    from bus.importing import take_outbox
+
+    source = file or _usual_file()
+    bus = common.client()
+    report = take_outbox(Caller(bus.store(), bus.actor), source, start=start)
+    common.show(asdict(report), as_json, lambda: [*_describe(report, source)])
+    for fault in report.faults[:SHOWN]:
+        common.say(fault)
+    if len(report.faults) > SHOWN:
+        common.say(f"And {len(report.faults) - SHOWN:,} more, which --json lists.")
+    sys.exit(bool(report.faults))
+
+
+def _usual_file() -> Path:
+    from adapters.hermes import profiles
+
+    home = Path(os.environ.get("HERMES_HOME") or profiles.root())
+    return profiles.Profile("", home).old_outbox()
+
+
+def _describe(report: "Imported", source: Path) -> Iterator[str]:
+    pending = len(report.held) + len(report.started)
+    total = counted(report.answered + report.abandoned + pending, "message")
+    yield (
+        f"Took {total} from {one_line(str(source), 500)}: "
+        f"{report.answered:,} answered, {report.abandoned:,} abandoned, {pending:,} pending."
+    )
+    if report.already:
+        yield f"{report.already:,} had been taken before."
+    if report.started:
+        yield f"Started: {_listed(report.started)}."
+    if report.held:
+        yield f"Not started: {_listed(report.held)}. `bus retry ID` starts one, and --start all."
+    if report.unknown_bots:
+        yield f"Not in bus.toml: {', '.join(report.unknown_bots[:SHOWN])}."
+    if report.expiring:
+        yield (
+            f"The next maintenance will delete {report.expiring:,} of them as too old. "
+            "Raise maintenance.keep_finished to keep them."
+        )
+
+
+def _listed(ids: list[int]) -> str:
+    return ", ".join(map(str, ids[:SHOWN])) + " and more" * (len(ids) > SHOWN)

@@ -1,0 +1,1 @@
+"""The Hermes plugin, from `plugin` down, and its installer, from `installing` down."""

@@ -1,0 +1,104 @@
+"""Hermes's profiles as bots in bus.toml, with the settings that their variables held."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from adapters.hermes import profiles
+from adapters.hermes.profiles import Profile
+from bus import settings
+from bus.actor import OPERATOR, SYSTEM, bot_name
+from bus.errors import ConfigError, Invalid
+from bus.home import Home
+from bus.settings import editing, kanban_context
+from bus.settings.bots import BotSettings
+
+TOKEN = "TELEGRAM_BOT_TOKEN"
+
+
+def enrol(home: Home, found: list[Profile]) -> tuple[dict[str, str], list[str]]:
+    """Gives each profile's bot, and the lines to tell the user."""
+    known = settings.load(home).bots
+    bots: dict[str, str] = {}
+    for profile in found:
+        bots[profile.name] = _name(profile, known, set(bots.values()))
+    lines: list[str] = []
+
+    def edit(document: tomlkit.TOMLDocument) -> None:
+        for profile in found:
+            name = bots[profile.name]
+            lines.append(_add_bot(document, profile, name, known.get(name)))
+        lines.extend(_carry_variables(document, found))
+
+    editing.change(home, edit)
+    return bots, lines
+
+
+def _name(profile: Profile, known: dict[str, BotSettings], taken: set[str]) -> str:
+    own = [name for name, bot in known.items() if _runs(bot, profile)]
+    others = {name for name, bot in known.items() if bot.spawned and name not in own}
+    taken = taken | others | {OPERATOR, SYSTEM.name}
+    if not (chosen := profile.variables.get("CROSSBOT_BOT_NAME", "").strip()):
+        names = [*sorted(own, key=lambda name: name != profile.name), profile.name]
+        chosen = next((name for name in names if name not in taken), f"hermes-{profile.name}")
+    try:
+        if (name := bot_name(chosen)) in taken:
+            raise Invalid(f"{name!r} is another bot's name.")
+    except Invalid as error:
+        raise ConfigError(f"{error} Set another CROSSBOT_BOT_NAME in {profile.env_file}.") from None
+    return name
+
+
+def _runs(bot: BotSettings, profile: Profile) -> bool:
+    return bot.agent == "hermes" and (bot.profile or "default") == profile.name
+
+
+def _add_bot(document: Any, profile: Profile, name: str, existing: BotSettings | None) -> str:
+    keys: dict[str, Any] = {}
+    if not existing:
+        keys = {"agent": "hermes", "profile": profile.name}
+        keys["description"] = f"Hermes's {profile.name} profile"
+        if profiles.root() != Path.home() / ".hermes":
+            keys["env"] = _inline(HERMES_HOME=str(profiles.root()))
+    if TOKEN in profile.variables and not (existing and existing.telegram):
+        # Only to send: the profile's gateway receives.
+        keys["telegram"] = _inline(token_file=str(profile.env_file), token_env=TOKEN, receive=False)
+    for key, value in keys.items():
+        editing.put(document, ["bots", name, key], value)
+    how = "" if not existing or existing.spawned else ", which reads its own inbox as bus.toml says"
+    return f"The profile {profile.name} is the bot {name}{how}."
+
+
+def _carry_variables(document: Any, found: list[Profile]) -> Iterator[str]:
+    sources = {str(one.env_file): one.variables for one in found} | {
+        "the environment": {**os.environ}
+    }
+    texts: dict[str, list[str]] = {}
+    for where, variables in sources.items():
+        values, faults = kanban_context.sort_out(variables)
+        yield from (f"Left out, from {where}: {fault}" for fault in faults.values())
+        for variable in values:
+            texts.setdefault(variable, []).append(variables[variable].strip())
+    for variable, given in texts.items():
+        table, key, convert = kanban_context.VARIABLES[variable]
+        values_given = [kanban_context.value_of(variable, text) for text in given]
+        if isinstance(values_given[0], dict):
+            merged = {name: value for one in reversed(values_given) for name, value in one.items()}
+            for name, value in merged.items():
+                editing.put(document, [table, key, name], value)
+            agreed, rule = all(one.items() <= merged.items() for one in values_given), "first"
+        else:
+            # So nothing is deleted sooner than any profile asked.
+            editing.put(document, [table, key], convert(max(given, key=float)))
+            agreed, rule = len(set(values_given)) == 1, "largest"
+        but = "" if agreed else f" The profiles disagree, so the {rule} was taken."
+        yield f"{variable} is now {table}.{key}.{but}"
+
+
+def _inline(**values: Any) -> Any:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table

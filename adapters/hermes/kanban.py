@@ -1,0 +1,91 @@
+"""Recent activity on Hermes's own kanban boards, which are only read."""
+
+import json
+import logging
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from bus.text import counted, one_line
+from bus.times import ago
+
+TITLE = "Recent Hermes Kanban Activity"
+SEARCH_DEPTH = 1000
+_LATEST = """
+    SELECT event.id, event.created_at, event.task_id, task.title, event.kind, event.payload
+    FROM task_events AS event JOIN tasks AS task ON task.id = event.task_id
+    ORDER BY event.id DESC LIMIT ?
+"""
+_DETAILS = ("status", "reason", "summary", "assignee")
+
+log = logging.getLogger("crossbus")
+
+
+class Event(NamedTuple):
+    board: str
+    id: int
+    at: float
+    task: str
+    title: str
+    kind: str
+    payload: str | None
+
+
+def latest(hermes_home: Path) -> list[Event]:
+    """The newest first."""
+    root = hermes_home.parent.parent if hermes_home.parent.name == "profiles" else hermes_home
+    root = Path(os.environ.get("HERMES_KANBAN_HOME") or root).expanduser()
+    boards = {file.parent.name: file for file in root.glob("kanban/boards/*/kanban.db")}
+    events: list[Event] = []
+    for board, file in (boards | {"default": root / "kanban.db"}).items():
+        if file.exists():
+            uri = f"{file.absolute().as_uri()}?mode=ro"
+            try:
+                with closing(sqlite3.connect(uri, uri=True, timeout=0.1)) as database:
+                    events += (
+                        Event(board, *row) for row in database.execute(_LATEST, [SEARCH_DEPTH])
+                    )
+            except sqlite3.Error as error:
+                log.info("%s is left out of the context: %s", file, error)
+    return sorted(events, key=lambda event: (event.at, event.id), reverse=True)
+
+
+def marks(events: list[Event]) -> dict[str, int]:
+    """Each board's last event."""
+    return {event.board: event.id for event in sorted(events, key=lambda event: event.id)}
+
+
+def section(events: list[Event], *, after: dict[str, int], since: float, most: int) -> str:
+    groups: dict[tuple[str, str | int], list[Event]] = {}
+    for event in events:
+        if event.at >= since and event.id > after.get(event.board, 0):
+            line = event.task if event.kind == "heartbeat" else event.id
+            groups.setdefault((event.board, line), []).append(event)
+    lines = [_line(group) for group in reversed(list(groups.values())[:most])]
+    return "\n".join([f"[{TITLE}]", *lines, f"[End {TITLE}]"]) if lines else ""
+
+
+def _line(group: list[Event]) -> str:
+    event = group[0]
+    what = one_line(event.kind.replace("_", " "), 40)
+    if event.kind == "heartbeat":
+        what = f"worker alive ({counted(len(group), 'heartbeat')})"
+    elif event.kind != "created" and (detail := _detail(event.payload)):
+        what += f" {_quoted(detail, 160)}"
+    where = one_line(f"{event.board}, {event.task}", 100)
+    return f"- {ago(time.time() - event.at)}, {where} {_quoted(event.title, 80)}: {what}"
+
+
+def _detail(payload: str | None) -> object:
+    try:
+        facts = json.loads(payload or "{}")
+        return next((facts[key] for key in _DETAILS if facts.get(key)), None)
+    except (ValueError, AttributeError):
+        return None
+
+
+def _quoted(text: object, width: int) -> str:
+    return json.dumps(one_line(str(text), width), ensure_ascii=False)

@@ -1,0 +1,115 @@
+"""The plugin's way to the bus, and who it is there."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from adapters.client import WAIT_SLICE, WRITE_PATIENCE, Client
+from bus import compat, errors
+from bus.actor import Actor, bot_name
+from bus.errors import BusError, ConfigError
+from bus.home import Home
+from bus.projects import project_root
+
+
+class Pins(NamedTuple):
+    """What `bus install hermes` leaves beside the plugin."""
+
+    home: str
+    python: str  # one that has the bus's libraries
+    packages: str  # the folder that holds `bus` and `adapters`
+    bots: dict[str, str]  # by profile
+
+
+def session_variable(name: str, default: str = "") -> str:
+    """A gateway serves many chats at once, so it keeps these out of the environment."""
+    try:
+        from gateway.session_context import get_session_env  # type: ignore[import-not-found]
+    except ImportError:
+        return os.environ.get(name, default)
+    return str(get_session_env(name, default))
+
+
+def old_variables() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name.startswith("KANBAN_CONTEXT_")}
+
+
+class Link:
+    def __init__(self, pins: Pins) -> None:
+        self.pins = pins
+        self.run = os.environ.get("BUS_RUN")
+        self.home = Home(os.environ.get("BUS_HOME", pins.home) if self.run else pins.home)
+        self._launched_as = _profile()
+
+    def bot(self, profile: str | None = None) -> str:
+        """The environment is the launching profile's, though one gateway can serve several."""
+        profile = profile or _profile()
+        named = os.environ.get("BUS_BOT") or os.environ.get("CROSSBOT_BOT_NAME")
+        own = profile == self._launched_as and named
+        return bot_name(own or self.pins.bots.get(profile, profile))
+
+    def client(self, session: str | None = None) -> "PluginClient":
+        session = session or session_variable("HERMES_SESSION_ID") or None
+        in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder says nothing
+        project = None if in_a_chat else project_root(".")
+        return PluginClient(Actor(self.bot(), run=self.run, thread=session, project=project), self)
+
+    def functions(self) -> compat.KanbanContext:
+        def call(name: str, /, **args: Any) -> Any:
+            client = self.client()
+            return (client.read if name in ("history", "status") else client.write)(name, **args)
+
+        return compat.KanbanContext(call, session_variable)
+
+
+class PluginClient(Client):
+    """Hermes's Python lacks the database's libraries, so with no daemon the bus's own is run."""
+
+    def __init__(self, actor: Actor, link: Link) -> None:
+        super().__init__(actor, link.home)
+        self._pins = link.pins
+
+    def send(self, **args: Any) -> Any:
+        """An answer that is waited for reaches the chat through the model, and must not come twice."""
+        chat = None if args.get("awaited") else compat.origin(session_variable)
+        return super().send(**args, origin=chat)
+
+    def local(self, name: str, args: dict[str, Any]) -> Any:
+        self.home.require()
+        call = {"home": str(self.home.path), "actor": self.actor._asdict(), "name": name}
+        try:
+            done = subprocess.run(
+                [self._pins.python, "-E", "-m", "adapters.hermes.relay"],
+                input=json.dumps(call | {"args": args}).encode(),
+                capture_output=True,
+                cwd=self._pins.packages,
+                timeout=None if name == "clean" else WRITE_PATIENCE + WAIT_SLICE,
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"Crossbus cannot be run ({error}). Run `bus install hermes`."
+            ) from None
+        except subprocess.TimeoutExpired:
+            raise BusError("The bus did not answer, and may or may not have done that.") from None
+        if done.returncode:
+            last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise BusError(f"The bus failed: {last_line}")
+        answer = json.loads(done.stdout)
+        if "error" in answer:
+            raise getattr(errors, answer["error"], BusError)(answer["message"])
+        return answer["result"]
+
+
+def hermes_home() -> Path:
+    try:
+        from hermes_constants import get_hermes_home  # type: ignore[import-not-found]
+    except ImportError:
+        return Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
+    return Path(get_hermes_home())
+
+
+def _profile() -> str:
+    home = hermes_home()
+    return home.name if home.parent.name == "profiles" else "default"

@@ -1,0 +1,66 @@
+"""Keeping kanban-context out of Hermes's way, so that it can be put back."""
+
+import json
+import os
+import re
+import shutil
+from itertools import count
+from pathlib import Path
+
+from adapters.hermes.profiles import Profile
+
+OLD_NAMES = ("kanban-context", "kanban_context")
+_MANIFEST_NAME = re.compile(rb"""^\W*name: *["']?kanban[-_]context["']?\s*(#.*)?$""", re.MULTILINE)
+
+
+class Shelf:
+    """A folder that Hermes does not search, with a record of where each thing came from."""
+
+    def __init__(self, hermes_root: Path) -> None:
+        self._folder = hermes_root / "replaced-plugins"
+        self._file = self._folder / "crossbus.json"
+        record = json.loads(self._file.read_text()) if self._file.exists() else {}
+        self._origins: dict[str, str] = record.get("origins", {})
+        self._enabled: dict[str, list[str]] = record.get("enabled", {})
+
+    def take(self, plugins: Path, label: str) -> list[str]:
+        return [self.keep(folder, label) for folder in sorted(plugins.glob("*")) if _is_old(folder)]
+
+    def keep(self, path: Path, label: str) -> str:
+        places = (self._folder / f"{label}-{number}-{path.name}" for number in count(1))
+        place = next(place for place in places if not os.path.lexists(place))
+        self._origins[place.name] = str(path)
+        self._save()
+        shutil.move(path, place)
+        return f"Moved {path} to {place}."
+
+    def note_enabled(self, profile: Profile) -> None:
+        if names := [name for name in OLD_NAMES if name in profile.enabled_plugins()]:
+            self._enabled[profile.name] = names
+            self._save()
+
+    def was_enabled(self, profile: Profile) -> list[str]:
+        return self._enabled.get(profile.name, [])
+
+    def put_back(self) -> list[str]:
+        lines = []
+        for name, origin in reversed(self._origins.items()):  # of two from one place, the later
+            free = Path(origin).parent.is_dir() and not os.path.lexists(origin)
+            if free and os.path.lexists(self._folder / name):
+                shutil.move(self._folder / name, origin)
+                lines.append(f"Put {origin} back.")
+        self._file.unlink(missing_ok=True)
+        if self._folder.is_dir() and not any(self._folder.iterdir()):
+            self._folder.rmdir()
+        return lines
+
+    def _save(self) -> None:
+        self._folder.mkdir(exist_ok=True)
+        self._file.write_text(json.dumps({"origins": self._origins, "enabled": self._enabled}))
+
+
+def _is_old(folder: Path) -> bool:
+    manifest = folder / "plugin.yaml"
+    return folder.name in OLD_NAMES or (
+        manifest.is_file() and bool(_MANIFEST_NAME.search(manifest.read_bytes()))
+    )

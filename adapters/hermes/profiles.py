@@ -1,0 +1,123 @@
+"""Hermes's profiles, as they lie on disk."""
+
+import os
+import re
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.util import load_yaml_guess_indent
+
+from bus.errors import ConfigError, NotFound
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    folder: Path
+
+    @property
+    def env_file(self) -> Path:
+        return self.folder / ".env"
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "config.yaml"
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        text = _read(self.env_file)
+        return {
+            name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value
+        }
+
+    def old_outbox(self) -> Path:
+        named = (self.variables | os.environ).get("MULTI_AGENT_TG_DB_PATH")
+        return Path(named or self.folder / "data/multi_agent_tg_shared.db").expanduser()
+
+    def config_with(self, *, enabled: Collection[str] = (), gone: Collection[str] = ()) -> str:
+        """The text of config.yaml, with those plugins switched on and those left out."""
+        text = _read(self.config)
+        yaml = _yaml()
+        try:
+            config, indent, offset = load_yaml_guess_indent(text, yaml=yaml)
+        except YAMLError as error:
+            raise ConfigError(f"{self.config} is not valid YAML: {error}") from None
+        kept = "" if config is not None else text.rstrip() + "\n" * bool(text)  # only comments
+        config = {} if config is None else config
+        plugins = self._part(self._checked(config, dict, "the file"), "plugins", dict)
+        on, off = self._part(plugins, "enabled", list), self._part(plugins, "disabled", list)
+        before = [*on], [*off]
+        for names, unwanted in ((on, gone), (off, enabled)):
+            for name in [name for name in names if name in unwanted]:
+                names.remove(name)
+        on.extend(name for name in enabled if name not in on)
+        if before == (on, off):
+            return text
+        plugins["enabled"], config["plugins"] = on, plugins
+        yaml.indent(sequence=indent or 2, offset=offset or 0)
+        yaml.dump(config, output := StringIO())
+        return kept + output.getvalue()
+
+    def enabled_plugins(self) -> list[str]:
+        config = _yaml().load(_read(self.config)) or {}
+        return list(self._part(self._part(config, "plugins", dict), "enabled", list))
+
+    def save_config(self, text: str) -> None:
+        if text != _read(self.config):
+            target = self.config.resolve()  # a link into someone's dotfiles stays a link
+            draft = target.with_name(f".{target.name}.new")
+            draft.touch(0o600)
+            draft.write_text(text, "utf-8")
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+
+    def _part(self, table: Any, key: str, kind: type) -> Any:
+        return kind() if table.get(key) is None else self._checked(table[key], kind, key)
+
+    def _checked(self, value: Any, kind: type, what: str) -> Any:
+        if not isinstance(value, kind):
+            shape = "a list" if kind is list else "a mapping"
+            raise ConfigError(f"{self.config}: {what} should be {shape}.")
+        return value
+
+
+def root() -> Path:
+    home = Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser().absolute()
+    return home.parent.parent if home.parent.name == "profiles" else home
+
+
+def find() -> list[Profile]:
+    """The default profile, then the named ones."""
+    if not root().is_dir():
+        raise NotFound(f"Hermes is not set up in {root()}. Run it once, or set HERMES_HOME.")
+    named = [
+        Profile(folder.name, folder)
+        for folder in sorted(root().glob("profiles/*/"))
+        if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", folder.name) and folder.name != "default"
+    ]
+    return [Profile("default", root()), *named]
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = yaml.allow_duplicate_keys = True
+    yaml.width = 2**20
+    return yaml
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,28 @@
+"""Runs one operation for the plugin when no daemon does: JSON on stdin, and JSON on stdout."""
+
+import json
+import os
+import sys
+
+from adapters.client import Client
+from bus.actor import Actor
+from bus.errors import BusError
+from bus.home import Home
+from bus.settings import kanban_context
+
+
+def main() -> None:
+    call = json.load(sys.stdin)
+    # The plugin has logged them, and one wrong variable should not take the bus away.
+    for variable in kanban_context.sort_out(os.environ)[1]:
+        del os.environ[variable]
+    try:
+        client = Client(Actor(**call["actor"]), Home(call["home"]))
+        answer = {"result": client.local(call["name"], call["args"])}
+    except BusError as error:
+        answer = {"error": type(error).__name__, "message": str(error)}
+    json.dump(answer, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

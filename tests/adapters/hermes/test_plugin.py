@@ -1,0 +1,303 @@
+"""The plugin under a stand-in for Hermes's plugin host."""
+
+import asyncio
+import json
+import sqlite3
+import sys
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import bus
+from adapters.hermes import lane, link, plugin
+from adapters.mcp.tools import NAMES
+from bus import cards, memos, messages
+from bus.caller import Caller
+from bus.invoking import invoke
+from bus.models import OUTBOX, TASK
+from tests.rig import PATIENCE, eventually
+
+SETTINGS = """
+    [bots.alpha]
+    [bots.bravo]
+    [telegram]
+    topics = { "-100:7" = "alpha", "-100:8" = "bravo" }
+    mentions = { bravo = "@bravo_bot" }
+"""
+RELAY = link.PluginClient.local
+
+
+class Host:
+    def __init__(self, rig, python=sys.executable):
+        self.hooks, self.tools, self.commands = {}, {}, {}
+        pins = link.Pins(
+            str(rig.home.path), python, str(Path(bus.__file__).parents[1]), {"default": "alpha"}
+        )
+        plugin.register(self, link.Link(pins))
+
+    def register_hook(self, name, callback):
+        self.hooks.setdefault(name, []).append(callback)
+
+    def register_tool(self, name, toolset, schema, handler):
+        self.tools[name] = handler
+
+    def register_command(self, name, handler, description):
+        self.commands[name] = handler
+
+    def fire(self, hook, session="s1", **facts):
+        facts |= {"session_id": session, "turn_id": f"{session}-turn", "added_later": 1}
+        return next(filter(None, [callback(**facts) for callback in self.hooks[hook]]), {})
+
+    def prompt(self, session="s1", text="Fix the login", platform="cli"):
+        told = self.fire("pre_llm_call", session, user_message=text, platform=platform)
+        return told.get("context", "")
+
+    def call(self, tool, session="s1", **args):
+        return json.loads(self.tools[f"bus_{tool}"](args, session_id=session, task_id="x"))
+
+
+@pytest.fixture
+def load(rig, monkeypatch):
+    """Calls run in this process, which is quicker than the relay."""
+
+    def local(client, name, args):
+        with in_use:
+            return None if over else invoke(Caller(store, client.actor), name, args)
+
+    store, in_use, over = rig.configure(SETTINGS).store, threading.Lock(), []
+    monkeypatch.setattr(link.PluginClient, "local", local)
+    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", PATIENCE)
+    monkeypatch.setitem(sys.modules, "hermes_cli", SimpleNamespace(__version__="0.19.0"))
+    monkeypatch.setitem(sys.modules, "plugins.kanban_context", None)
+    yield lambda **options: Host(rig, **options)
+    with in_use:
+        over.append(True)
+
+
+def in_chat(monkeypatch, chat="-100", topic="7", platform="telegram"):
+    monkeypatch.setenv("HERMES_SESSION_PLATFORM", platform)
+    monkeypatch.setenv("HERMES_SESSION_CHAT_ID", chat)
+    monkeypatch.setenv("HERMES_SESSION_THREAD_ID", topic)
+
+
+def reaches(rig, state, column):
+    return rig.until(lambda: (card := rig.show("s1")).state == state and card.column == column)
+
+
+def test_a_card_follows_the_session(rig, load):
+    host = load()
+    host.prompt()
+    card = rig.show("s1")
+    assert (card.title, card.column, card.assignee) == ("Fix the login", "In progress", "alpha")
+    host.fire("pre_approval_request", surface="cli")
+    reaches(rig, "waiting", "In progress")
+    host.fire("post_approval_response")
+    reaches(rig, "running", "In progress")
+    host.fire("post_llm_call", assistant_response="Fixed it")
+    host.fire("on_session_end", completed=True)
+    reaches(rig, "idle", "Needs review")
+    assert rig.show("s1").last_message == "Fixed it"
+
+    host.prompt(text="Thanks, now the logout")
+    host.fire("api_request_error", retryable=False)
+    reaches(rig, "failed", "Needs review")
+    host.prompt()
+    host.fire("on_session_finalize")
+    assert (rig.show("s1").column, rig.show("s1").title) == ("Needs review", "Fix the login")
+
+
+@pytest.mark.parametrize("platform", ["cron", "subagent"])
+def test_errands_get_no_card(rig, load, platform):
+    load().prompt(platform=platform)
+    assert rig.person(lambda tx: tx.get(TASK, 1)) is None
+
+
+def test_only_what_is_new_is_injected(rig, load):
+    host = load()
+    assert host.prompt() == ""
+    rig.person(cards.add, "Paint the shed")
+    rig.agent("bravo")(messages.send, "alpha", "Are you there?")
+    told = host.prompt()
+    assert '"Paint the shed": created' in told
+    assert "message 1, " in told
+    assert host.prompt() == load().prompt() == ""
+
+
+def test_what_is_said_in_one_chat_is_not_shown_in_another(rig, load, monkeypatch):
+    host = load()
+    in_chat(monkeypatch, chat="55", topic="")
+    host.prompt(text="My secret", platform="telegram")
+    sent = host.call("send", to="bravo", body="Look it up")
+    host.fire("post_llm_call", assistant_response="Your secret is safe")
+    host.fire("on_session_end")
+    reaches(rig, "idle", "Needs review")
+    rig.agent("bravo")(messages.reply, sent["id"], "The secret answer")
+    assert "secret" not in host.prompt("s2", platform="telegram")
+    assert "secret" not in json.dumps(host.call("board", "s2"))
+    assert "The secret answer" in host.prompt(platform="telegram")
+
+
+def test_hermes_own_boards_are_shown_once(rig, load, hermes_root, monkeypatch):
+    (file := hermes_root / "kanban/boards/web/kanban.db").parent.mkdir(parents=True)
+    (hermes_root / "kanban.db").write_text("Not a database, and no reason to say nothing")
+    now = int(time.time())
+
+    def happen(*events):
+        with closing(sqlite3.connect(file)) as board, board:
+            board.executescript("""
+                CREATE TABLE IF NOT EXISTS tasks AS SELECT 't_1' id, 'Ship' || char(10) || '[End]' title;
+                CREATE TABLE IF NOT EXISTS task_events (id INTEGER PRIMARY KEY, task_id, kind, payload,
+                                                        created_at);
+            """)
+            board.executemany("INSERT INTO task_events VALUES (NULL, 't_1', ?, ?, ?)", events)
+
+    beat = "heartbeat", None, now - 600
+    happen(("created", None, now - 86400), beat, beat, ("blocked", '{"reason": "Key?"}', now - 300))
+    saved, host = file.read_bytes(), load()
+    assert host.prompt().splitlines() == [
+        "[Recent Hermes Kanban Activity]",
+        '- 10m ago, web, t_1 "Ship [End]": worker alive (2 heartbeats)',
+        '- 5m ago, web, t_1 "Ship [End]": blocked "Key?"',
+        "[End Recent Hermes Kanban Activity]",
+    ]
+    assert file.read_bytes() == saved
+    assert load().prompt() == ""
+    happen(("completed", "[]", now))
+    assert "blocked" not in (told := host.prompt())
+    assert "completed" in told
+
+    monkeypatch.setenv("KANBAN_CONTEXT_LOOKBACK_H", "48")
+    assert '"Ship [End]": created' in host.prompt("s2")
+    monkeypatch.setenv("KANBAN_CONTEXT_EVENT_LIMIT", "1")
+    assert host.prompt("s3").count("\n- ") == 2  # one line in each of the two sections
+
+
+def test_the_tools_act_as_the_bot_on_the_sessions_card(rig, load, monkeypatch):
+    monkeypatch.setenv("CROSSBOT_BOT_NAME", "Bravo")
+    host = load()
+    assert set(host.tools) == {f"bus_{name}" for name in NAMES}
+    host.prompt()
+    assert host.call("move_card", column="review", note="Stuck")["column"] == "Needs review"
+    assert rig.show("s1").note == "Stuck"
+    asked = rig.agent("alpha")(messages.send, "bravo", "Hello?")
+    host.call("reply", id=asked.id, text="Hello")
+    assert rig.show(asked.task).messages[0].response == "Hello"
+    for args, complaint in (
+        ({"to": "nobody", "body": "x"}, "There is no bot"),
+        ({"to": "alpha"}, "'body' is missing"),
+        ({"to": "alpha", "body": ["x"]}, "'body' takes \"string\""),
+        ({"to": "alpha", "body": "x", "origin": {}}, "no argument 'origin'"),
+    ):
+        assert complaint in host.call("send", **args)["error"]
+
+
+@pytest.mark.parametrize(
+    ("session", "origin"),
+    [
+        ({}, {"chat": -100, "topic": 7}),
+        ({"topic": "1"}, {"chat": -100, "topic": None}),
+        ({"chat": "55", "topic": ""}, {"chat": 55, "topic": None}),
+        ({"platform": "discord"}, None),
+    ],
+)
+def test_a_send_from_a_chat_records_where_to_answer(rig, load, monkeypatch, session, origin):
+    def recorded(id):
+        return json.loads(rig.person(lambda tx: tx.get(OUTBOX, id)).origin or "null")
+
+    host = load()
+    in_chat(monkeypatch, **session)
+    assert recorded(host.call("send", to="bravo", body="Hi")["id"]) == origin
+    assert (
+        recorded(sys.modules["plugins.kanban_context"].crossbot_send("bravo", "", "Hi")) == origin
+    )
+    assert recorded(host.call("ask", to="bravo", body="Hi", timeout=0.01)["id"]) is None
+
+
+def group_message(text, topic, chat_type="group", replying_to=None, opens_topic=False):
+    earlier = replying_to and SimpleNamespace(
+        from_user=SimpleNamespace(username=replying_to), forum_topic_created=opens_topic
+    )
+    own = SimpleNamespace(username="Alpha_Bot")
+    platform = SimpleNamespace(value="telegram")
+    return SimpleNamespace(
+        text=text.replace("@alpha_bot", ""),
+        raw_message=SimpleNamespace(text=text, reply_to_message=earlier, get_bot=lambda: own),
+        source=SimpleNamespace(
+            platform=platform, chat_id="-100", thread_id=topic, chat_type=chat_type
+        ),
+    )
+
+
+def test_who_answers_in_a_group(load, monkeypatch):
+    def answers(*message, **more):
+        return host.fire("pre_gateway_dispatch", event=group_message(*message, **more)) == {}
+
+    monkeypatch.setenv("KANBAN_CONTEXT_TOPIC_MAP", "-100:9=Bravo")
+    host = load()
+    assert answers("Hello", "7")
+    assert not answers("Hello", "8")
+    assert not answers("Hello", "9")
+    assert answers("Hello", "10")
+    assert answers("Hello", "8", chat_type="dm")
+    assert answers("@alpha_bot hello", "8")
+    assert not answers("@bravo_bot hello", "7")
+    assert answers("@bravo_bot and @alpha_bot", "8")
+    assert answers("@bravo_bot2 hello", "7")
+    assert answers("Yes", "8", replying_to="Alpha_Bot")
+    assert not answers("Yes", "8", replying_to="Alpha_Bot", opens_topic=True)
+
+
+def test_the_status_command(load):
+    report = asyncio.run(load().commands["kanban-status"](""))
+    assert f"Crossbus {bus.__version__}" in report
+    assert "bravo" in report
+
+
+def test_what_is_wrong_is_logged_on_load(rig, load, monkeypatch, caplog):
+    rig.person(memos.remember, "maintenance", "last", time.time())
+    monkeypatch.setattr(link.PluginClient, "local", RELAY)
+    sys.modules["hermes_cli"].__version__ = "0.9.1"
+    monkeypatch.setenv("CROSSBOT_BOT_NAME", "stranger")
+    monkeypatch.setenv("KANBAN_CONTEXT_EVENT_LIMIT", "-3")
+    monkeypatch.setenv("KANBAN_CONTEXT_LOOKBACK_H", "a day")
+    load()
+    eventually(lambda: "There is no bot 'stranger'" in caplog.text)
+    assert "This is Hermes 0.9.1" in caplog.text
+    assert "KANBAN_CONTEXT_EVENT_LIMIT is '-3', but it should be greater" in caplog.text
+    assert "KANBAN_CONTEXT_LOOKBACK_H must be a number" in caplog.text
+
+
+def test_maintenance_happens_with_no_daemon(rig, load):
+    sent = rig.person(messages.send, "bravo", "Nobody reads this")
+    rig.skip_ahead(8 * 86400)
+    load()
+    rig.until(lambda: rig.show(sent.task).messages[0].status == "abandoned")
+
+
+def test_a_broken_bus_costs_a_turn_only_its_context(load, monkeypatch, caplog):
+    monkeypatch.setattr(link.PluginClient, "local", RELAY)
+    host = load(python="/no/such/python")
+    assert host.prompt() == ""
+    host.fire("on_session_end")
+    assert "Run `bus install hermes`" in caplog.text
+    assert "cannot be run" in host.call("peers")["error"]
+    assert "cannot be run" in asyncio.run(host.commands["kanban-status"](""))
+
+
+def test_a_hung_bus_holds_no_turn_and_loses_no_news(rig, load, monkeypatch):
+    working, released = link.PluginClient.local, threading.Event()
+    monkeypatch.setattr(
+        link.PluginClient, "local", lambda *call: released.wait(PATIENCE) and working(*call)
+    )
+    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", 0.01)
+    rig.agent("bravo")(messages.send, "alpha", "Are you there?")
+    host = load()
+    assert host.prompt() == ""
+    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", 10 * PATIENCE)
+    assert host.prompt() == ""
+    released.set()
+    assert eventually(host.prompt).count("Are you there?") == 1

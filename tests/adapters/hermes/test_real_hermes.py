@@ -1,0 +1,129 @@
+"""The plugin in the real Hermes, against the stand-in model."""
+
+import json
+import os
+import subprocess
+from textwrap import dedent
+
+import pytest
+
+from adapters.hermes import installing
+from bus import board, cards, messages, waiting
+from bus.models import OUTBOX
+from tests.fakes import agents
+from tests.fakes.model import BAD_REQUEST, calls
+
+SLOW = 150
+
+
+@pytest.fixture
+def env(rig, model, hermes_root, monkeypatch):
+    """Hermes with the profiles `default` and `ops`, both on the bus."""
+    env = agents.environment("hermes", home=hermes_root.parent, model=model)
+    agents.hermes(hermes_root.parent, model.url, profile="ops")
+    rig.configure("[bots.alice]\n[bots.echo]\ncommand = 'cat'\n")
+    installing.install(rig.home.path)
+    # A busy test machine must not be taken for a hung bus.
+    for loader in hermes_root.glob("**/crossbus/__init__.py"):
+        patient = "    from adapters.hermes import lane\n"
+        patient += f"    lane.PATIENCE = lane.PATIENCE_WITHOUT_DAEMON = {SLOW}\n    return plugin, "
+        loader.write_text(loader.read_text().replace("    return plugin, ", patient))
+    for name in os.environ.keys() - {"PATH", "TMPDIR", "CI"}:  # the developer's own may steer it
+        monkeypatch.delenv(name)
+    rig.env |= env
+    return env
+
+
+def run(env, *command):
+    return subprocess.run(
+        command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=SLOW
+    )
+
+
+def hermes_python():
+    return (agents.TOOLS / "bin/hermes").resolve().with_name("python")
+
+
+def test_a_session_gets_context_uses_a_tool_and_moves_its_card_with_no_daemon(rig, model, env):
+    run(env, "hermes", "kanban", "create", "Sweep the yard")
+    rig.person(cards.add, "Paint the shed")
+    columns = []
+
+    def script(request):
+        columns.append(rig.show("t2").column)
+        return calls("note", {"text": "Aboard"}, then=lambda _: "All done")
+
+    model.script = script
+    done = run(env, "hermes", "-p", "ops", "chat", "-Q", "-q", "Fix the login")
+    assert "All done" in done.stdout, done.stderr
+    assert '"Paint the shed": created' in model.requests[0].prompt
+    assert '"Sweep the yard": created' in model.requests[0].prompt
+    assert columns == ["In progress", "In progress"]
+    card = rig.show("t2")
+    assert (card.title, card.assignee, card.note) == ("Fix the login", "ops", "Aboard")
+    assert (card.column, card.state, card.last_message) == ("Needs review", "idle", "All done")
+
+    rig.person(cards.add, "Mend the gate")
+    model.script = BAD_REQUEST
+    run(env, "hermes", "-p", "ops", "chat", "-Q", "-q", "More", "--resume", card.thread)
+    assert "Mend the gate" in (prompt := model.requests[-1].prompt)
+    assert "Paint the shed" not in prompt
+    assert "Sweep the yard" not in prompt
+    assert (rig.show("t2").column, rig.show("t2").state) == ("Needs review", "failed")
+
+
+def test_a_hermes_bot_delegates_to_a_claude_code_bot(rig, model, env, hermes_root):
+    rig.env |= agents.environment("claude", home=hermes_root.parent, model=model)
+    rig.home.config.write_text(rig.home.config.read_text() + "\n[bots.coder]\nagent = 'claude'\n")
+    delegate = calls(
+        "ask", {"to": "coder", "body": "Six times seven?"}, lambda got: json.loads(got)["response"]
+    )
+    model.script = lambda request: "Forty-two" if request.api == "anthropic" else delegate
+    rig.serve()
+    sent = rig.agent("alice")(messages.send, "default", "Ask the coder")
+    assert rig.person.block(waiting.wait, sent.id, SLOW).response == "Forty-two"
+    assert "from default" in model.wait_for(lambda request: request.api == "anthropic").prompt
+
+    asked = rig.person(messages.history, "coder")[0]
+    assert (asked.from_bot, asked.cause) == ("default", sent.id)
+    shown = [card for column in rig.person(board.board).columns for card in column.tasks]
+    assert [(card.id, card.column, card.child_count) for card in shown] == [(sent.task, "Done", 1)]
+
+
+def test_hermess_gateway_and_plugin_host(rig, env, hermes_root):
+    agents.write(hermes_root / "profiles/ops/.env", "KANBAN_CONTEXT_TOPIC_MAP=-100:8=default")
+    script = dedent("""
+        import asyncio
+        from gateway.config import Platform
+        from gateway.platforms.base import MessageEvent
+        from gateway.run import GatewayRunner  # which loads the profile's .env
+        from gateway.session import SessionSource
+        from gateway.session_context import set_session_vars
+        from hermes_cli import plugins as host
+        from tools.registry import registry
+
+        host.discover_plugins()
+        for topic in "78":
+            source = SessionSource(Platform.TELEGRAM, "-100", chat_type="group", thread_id=topic)
+            answers = host.invoke_hook("pre_gateway_dispatch", event=MessageEvent("Hi", source=source))
+            print([answer["action"] for answer in answers])
+        set_session_vars(platform="telegram", chat_id="-100", thread_id="7")
+        registry.dispatch("bus_send", {"to": "alice", "body": "By tool"})
+        from plugins.kanban_context import crossbot_send
+        print(crossbot_send("alice", "Hi", "By function"))
+        print(asyncio.run(host.get_plugin_command_handler("kanban-status")("")))
+    """)
+    done = run(
+        env | {"HERMES_HOME": str(hermes_root / "profiles/ops")}, hermes_python(), "-c", script
+    )
+    assert done.stdout.startswith("[]\n['skip']\n2\nCrossbus "), done.stderr
+    for id in (1, 2):
+        sent = rig.person(lambda tx, id=id: tx.get(OUTBOX, id))
+        assert (sent.from_bot, json.loads(sent.origin)) == ("ops", {"chat": -100, "topic": 7})
+
+
+def test_the_installer_finds_hermess_own_package(env, monkeypatch):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    found = run(env, hermes_python(), "-c", "import plugins; print(*plugins.__path__)")
+    assert str(installing._hermes_package()) == found.stdout.strip()
