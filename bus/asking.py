@@ -177,6 +177,8 @@ def _find(tx: Tx, id: Ref) -> Row:
 
 
 def _choice(answer: str, choices: list[str], kind: DecisionKind) -> str | None:
+    if answer in choices:
+        return answer
     word = answer.casefold()
     if kind != "question":
         word = word.replace("-", " ").replace("_", " ").rstrip(".!")

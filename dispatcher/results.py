@@ -1,10 +1,12 @@
 """From what a finished process left behind to the run's result."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bus.dispatch import Assignment
 from bus.runs import Result
 from bus.sessions import Usage
+from bus.settings.bots import Steering
 from bus.settings.services import Limits
 from bus.states import Outcome
 from dispatcher.agents import AGENTS
@@ -14,7 +16,7 @@ RATE_LIMITED = 75  # EX_TEMPFAIL
 TAIL = 4000  # bytes of output that go into an error
 INTERRUPTED = "The worker was interrupted before it finished"
 
-_ALLOWED_BY = {"codex": "bots.{bot}.args or its profile", "hermes": "approvals in its config.yaml"}
+_ALLOWED_BY = {"codex": "{bot}.args or its profile", "hermes": "approvals in its config.yaml"}
 
 
 def flood(job: Assignment, process: Process, limits: Limits) -> str | None:
@@ -58,11 +60,8 @@ def of_agent(job: Assignment, process: Process, status: int | None, limits: Limi
     text = report.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
     if len(text) > limits.max_message_bytes:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
-    parts = [text.decode()]
-    if report.denied_tools:
-        # A stage's answer ends in sections that are parsed, so there the notice comes first.
-        parts.insert(0 if job.stage else 1, _denial(job, sorted(set(report.denied_tools))))
-    return Result(Outcome(report.outcome), "\n\n".join(parts), usage, review=len(parts) > 1)
+    notice = " ".join(_denials(job, report.denied_tools))
+    return Result(Outcome(report.outcome), text.decode(), usage, review=bool(notice), notice=notice)
 
 
 def of_verify(process: Process, status: int | None) -> Result | None:
@@ -83,8 +82,23 @@ def tail(file: Path) -> str:
         return stream.read(TAIL).decode(errors="replace").strip()
 
 
-def _denial(job: Assignment, tools: list[str]) -> str:
-    setting = _ALLOWED_BY.get(str(job.agent), "bots.{bot}.allowed_tools").format(bot=job.bot)
-    if job.stage_settings and job.stage_settings.allowed_tools:
-        setting = f"the board's stages.{job.stage}.allowed_tools"
-    return f"[{job.bot} was denied {', '.join(tools)}. The setting that allows it is {setting}.]"
+def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
+    for tool in sorted(set(tools)):
+        yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"
+
+
+def _setting_for(job: Assignment, tool: str) -> str:
+    bot = f"bots.{job.bot}"
+    if elsewhere := _ALLOWED_BY.get(str(job.agent)):
+        return elsewhere.format(bot=bot)
+    places: dict[str, Steering] = {bot: job.settings}
+    if job.stage_settings:
+        places = {f"the board's stages.{job.stage}": job.stage_settings} | places
+    allowing = next((where for where, place in places.items() if place.allowed_tools), bot)
+    # Denying beats allowing, and a rule such as "Bash(rm *)" may be what denied "Bash".
+    denying = [
+        f"{where}.denied_tools"
+        for where, place in places.items()
+        if any(tool in (rule, rule.partition("(")[0]) for rule in place.denied_tools)
+    ]
+    return " and ".join([*denying, f"{allowing}.allowed_tools"])

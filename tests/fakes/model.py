@@ -29,6 +29,11 @@ def calls(tool, arguments=None, then=lambda result: result):
     )
 
 
+def in_turn(*replies):
+    """A script that makes each `Call` once the one before it has returned, and ends with a text."""
+    return lambda request: replies[len(request.results)]
+
+
 @dataclass
 class Request:
     api: str  # anthropic (Claude), responses (Codex), chat (Copilot, Hermes) or gemini

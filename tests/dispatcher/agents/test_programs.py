@@ -1,4 +1,7 @@
-"""Each real program, through its driver, against the stand-in model."""
+"""Each real program, through its driver, against the stand-in model.
+
+What test_workers.py shows through the daemon is not repeated here.
+"""
 
 import re
 import sys
@@ -11,24 +14,27 @@ from bus.agents import REPORTS_COST, SETTINGS
 from dispatcher.agents import AGENTS
 from tests.dispatcher.agents.driving import IDENTITY, Driver
 from tests.fakes import agents, tool_server
-from tests.fakes.model import BAD_REQUEST, HANG, LOGGED_OUT, RATE_LIMIT, calls
-from tests.fakes.model import model as model
-from tests.fakes.model_apis import INPUT_TOKENS, OUTPUT_TOKENS
+from tests.fakes.model import BAD_REQUEST, HANG, LOGGED_OUT, RATE_LIMIT, calls, in_turn
+from tests.fakes.model_apis import Call
 
-AWKWARD = "/help --version\n  Read @secret.txt, $HOME, !{ls}, {{args}} and é\u2028🚌.\n\nEnd"
-SHELL = {
-    "claude": ("Bash", "Bash(touch *)", calls("Bash", {"command": "touch made"})),
-    "copilot": (
-        "shell",
-        "shell(touch)",
-        calls("bash", {"command": "touch made", "description": "Make a file"}),
-    ),
-    "gemini": (
-        "run_shell_command",
-        "run_shell_command(touch)",
-        calls("run_shell_command", {"command": "touch made"}),
-    ),
+# The shell and the writing of files, as `allowed_tools` names them, and a rule for one command.
+PERMISSIONS = {
+    "claude": ("Bash", "Write", "Bash({} *)"),
+    "copilot": ("shell", "write", "shell({})"),
+    "gemini": ("run_shell_command", "write_file", "run_shell_command({})"),
 }
+
+
+def runs(agent, command):
+    if agent == "copilot":
+        return Call("bash", {"command": command, "description": "Make a file"})
+    return Call(PERMISSIONS[agent][0], {"command": command})
+
+
+def writes(agent, path):
+    if agent == "copilot":
+        return Call("create", {"path": str(path), "file_text": "x"})
+    return Call(PERMISSIONS[agent][1], {"file_path": str(path), "content": "x"})
 
 
 @pytest.fixture(params=AGENTS)
@@ -48,31 +54,6 @@ def test_every_agent_has_its_settings_and_a_stand_in():
     assert set(AGENTS) == set(SETTINGS) == set(agents.NAMES) >= REPORTS_COST
 
 
-def test_a_conversation(driver, model):
-    (driver.cwd / "secret.txt").write_text("Not for the model")
-    model.script = answer = "HTTP 429 and /login are only words here.\n\n  é\u2028🚌"
-    first = driver.run(AWKWARD, model="chosen", persona='Be a "pirate".\nAlways.')
-    request = model.requests[-1]
-    assert (first.outcome, first.text, list(first.denied_tools)) == ("answered", answer, [])
-    assert (first.input_tokens, first.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
-    assert (first.cost_usd > 0) == (driver.name in REPORTS_COST)
-    assert request.model == "chosen"
-    assert AWKWARD in request.prompt
-    assert 'Be a "pirate".\nAlways.' in request.text
-    assert "Not for the model" not in request.text
-
-    model.script = "Second answer"
-    second = driver.run("-x", model="chosen", persona="Be a poet.", session=first.session)
-    request = model.requests[-1]
-    assert (second.outcome, second.text) == ("answered", "Second answer")
-    assert second.session == first.session
-    assert AWKWARD in request.text
-    assert "Be a poet." in request.text
-    for figure in ("input_tokens", "output_tokens", "cost_usd"):
-        turns = 2 if figure in second.running_totals else 1
-        assert getattr(second, figure) == pytest.approx(turns * getattr(first, figure))
-
-
 @only("claude", "codex", "copilot", "gemini")
 def test_the_tools_of_a_slow_server_work_even_when_read_only(driver, model):
     before = {path: path.read_bytes() for path in driver.home.rglob("*") if path.is_file()}
@@ -85,8 +66,8 @@ def test_the_tools_of_a_slow_server_work_even_when_read_only(driver, model):
 
 @pytest.mark.parametrize(
     ("refusal", "outcome"),
-    [(RATE_LIMIT, "rate_limited"), (LOGGED_OUT, "logged_out"), (BAD_REQUEST, "failed")],
-    ids=["429", "401", "400"],
+    [(LOGGED_OUT, "logged_out"), (BAD_REQUEST, "failed")],
+    ids=["401", "400"],
 )
 def test_a_refusal_by_the_model(driver, model, refusal, outcome):
     model.script = refusal
@@ -115,6 +96,7 @@ def test_a_session_that_is_gone(driver, model):
     assert not model.requests
 
 
+@only("codex", "copilot", "gemini", "hermes")
 def test_a_killed_turn_is_resumed(driver, model):
     model.script = HANG
     turn = driver.turn("Remember the walrus")
@@ -142,36 +124,23 @@ def test_a_huge_prompt_arrives_whole_or_fails_with_the_reason(driver, model):
 
 
 @honouring("allowed_tools")
-def test_a_tool_is_denied_until_it_is_allowed(driver, model):
-    name, narrowed, model.script = SHELL[driver.name]
-    report = driver.run()
-    assert (report.outcome, report.denied_tools) == ("answered", [name])
-    assert not (driver.cwd / "made").exists()
+def test_a_tool_is_denied_until_it_is_allowed_and_denying_beats_allowing(driver, model):
+    agent, (shell, write, rule) = driver.name, PERMISSIONS[driver.name]
+    model.script = in_turn(
+        runs(agent, "touch touched"),
+        runs(agent, "mkdir folder"),
+        writes(agent, driver.cwd / "written"),
+        "Done",
+    )
+    report = driver.run(allowed_tools=[write], read_only=True)
+    assert report.outcome == "answered"
+    assert shell in report.denied_tools
+    assert not any(driver.cwd.iterdir())
 
-    assert not driver.run(allowed_tools=[narrowed]).denied_tools
-    assert (driver.cwd / "made").exists()
-
-
-@honouring("denied_tools")
-def test_denying_beats_allowing(driver, model):
-    name, narrowed, model.script = SHELL[driver.name]
-    assert driver.run(allowed_tools=[name], denied_tools=[narrowed]).denied_tools == [name]
-    assert not (driver.cwd / "made").exists()
-
-
-@honouring("allowed_tools")
-def test_read_only_beats_allowing(driver, model):
-    path = driver.cwd / "made"
-    allowed, tool, arguments = {
-        "claude": ("Write", "Write", {"file_path": str(path), "content": "x"}),
-        "copilot": ("write", "create", {"path": str(path), "file_text": "x"}),
-        "gemini": ("write_file", "write_file", {"file_path": str(path), "content": "x"}),
-    }[driver.name]
-    model.script = calls(tool, arguments)
-    assert driver.run(allowed_tools=[allowed], read_only=True).outcome == "answered"
-    assert not path.exists()
-    driver.run(allowed_tools=[allowed])
-    assert path.exists()
+    allowed = [rule.format("touch"), rule.format("mkdir"), write]
+    report = driver.run(allowed_tools=allowed, denied_tools=[rule.format("mkdir")])
+    assert report.denied_tools == [shell]
+    assert {path.name for path in driver.cwd.iterdir()} == {"touched", "written"}
 
 
 @only("claude")
@@ -213,31 +182,27 @@ def test_gemini_keeps_the_users_instructions_and_policies(driver, model):
 def test_hermes_answers_without_its_noise_and_reports_a_denial(driver, model):
     approvals = {"mode": "manual", "timeout": 1}
     agents.hermes(driver.home, model.url, profile="coder", approvals=approvals)
+    agents.write(driver.home / ".hermes/profiles/coder/memories/MEMORY.md", "The user likes tea.")
     (driver.cwd / "kept").mkdir()
     answer = "I may not.\nIts record masks this: sk-abcdefghijklmnopqrstuvwxyz123456"
     model.script = calls("terminal", {"command": "rm -rf ./kept"}, then=lambda _: answer)
     report = driver.run(profile="coder")
     assert (report.text, report.denied_tools) == (answer, ["terminal"])
     assert (driver.cwd / "kept").exists()
+    assert "likes tea" in model.requests[0].text
     assert (driver.home / ".hermes/profiles/coder/state.db").exists()
 
 
 @only("hermes")
-def test_hermes_without_memory(driver, model):
-    agents.write(driver.home / ".hermes/memories/MEMORY.md", "The user likes tea.")
-    driver.run()
-    driver.run(memory=False)
-    assert ["likes tea" in request.text for request in model.requests] == [True, False]
-
-
-@only("hermes")
-def test_hermes_reads_a_long_prompt_from_a_file(driver, model):
+def test_hermes_reads_a_long_prompt_from_a_file_and_can_do_without_memory(driver, model):
     def read_it(request):
         return calls("read_file", {"path": re.search(r"the file (.*\.txt)", request.prompt)[1]})
 
+    agents.write(driver.home / ".hermes/memories/MEMORY.md", "The user likes tea.")
     model.script = read_it
-    turn = driver.turn(prompt := "The walrus\n" + "and more\n" * 300_000)
+    turn = driver.turn(prompt := "The walrus\n" + "and more\n" * 300_000, memory=False)
     with driver.running(turn) as process:
         status = process.wait()
     assert "The walrus" in driver.report(turn, status).text
     assert (turn.folder / "message.txt").read_text() == prompt
+    assert "likes tea" not in model.requests[0].text

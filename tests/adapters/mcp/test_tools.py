@@ -1,0 +1,221 @@
+"""The tools, driven by the SDK's own client: in this process, over stdio and over HTTP."""
+
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio
+import pytest
+from mcp import Client, StdioServerParameters
+
+from adapters.api import server
+from adapters.mcp import http, stdio
+from adapters.mcp.tools import EXCERPT, NAMES
+from bus import asking, cards, leases, messages, steering, threads
+from bus.actor import Actor
+from bus.home import bus_command
+from tests.rig import PATIENCE
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True)
+def _bots(rig):
+    rig.configure("""
+        [bots.alice]
+        [bots.bob]
+        description = "Knows the answer"
+        [bots.echo]
+        command = ["cat"]
+    """)
+
+
+class Agent:
+    """`await agent.send(to=...)` gives the tool's result, and `agent.refused` its reason."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def __getattr__(self, tool):
+        return partial(self._result, tool)
+
+    async def _result(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert not result.is_error, result.content
+        return result.structured_content
+
+    async def refused(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error, result.structured_content
+        return result.content[0].text
+
+
+@asynccontextmanager
+async def connected(target, **options):
+    async with Client(target, **options) as client:
+        yield Agent(client)
+
+
+@pytest.fixture
+def agent(rig, monkeypatch):
+    monkeypatch.setattr("bus.caller.open_store", lambda *_, **__: rig.store)  # which the rig closes
+    return lambda name="alice", patience=PATIENCE: connected(stdio.server(name, patience))
+
+
+@asynccontextmanager
+async def over_http(rig, actor, **options):
+    tools = http.app(rig.store)
+
+    async def app(scope, receive, send):
+        await tools(scope | {"state": {"actor": actor}}, receive, send)
+
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, app, listening)
+            async with connected(url, **options) as agent:
+                yield agent
+            group.cancel_scope.cancel()
+
+
+def titles(board):
+    return {card["title"] for column in board["columns"] for card in column["tasks"]}
+
+
+def project(rig, name):
+    (rig.folder / name / ".git").mkdir(parents=True)
+    return str(rig.folder / name)
+
+
+async def test_over_stdio_through_the_daemon_and_after_it_has_died(rig):
+    rig.serve()
+    program, *args = bus_command()
+    command = StdioServerParameters(command=program, args=[*args, "mcp"], env=rig.env)
+    async with connected(command) as nameless:
+        assert {tool.name for tool in (await nameless.client.list_tools()).tools} == set(NAMES)
+        body = '["not", "parsed"] é\u2028🚌'
+        assert (await nameless.ask(to="echo", body=body))["response"] == body
+        assert "Did you mean 'echo'?" in await nameless.refused("send", to="ecko", body="Hi")
+        # With no name and no host it is still an agent, so Done is not its to give.
+        card = rig.person(cards.add, "Paint the shed")
+        assert (await nameless.move_card(column="done", id=card.id))["column"] == "Needs review"
+        rig.kill_daemon()
+        assert [one["from_bot"] for one in (await nameless.history())["messages"]] == ["mcp"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_over_http_a_token_reaches_only_its_own(rig, mode):
+    mine = rig.person(messages.send, "alice", "For Alice")
+    theirs = rig.person(messages.send, "bob", "For Bob")
+    async with over_http(rig, Actor("alice", confined=True), mode=mode) as alice:
+        assert (await alice.status())["you"] == "alice"
+        assert titles(await alice.board()) == {"For Alice"}
+        assert "no message" in await alice.refused("wait", id=theirs.id)
+        assert "no task" in await alice.refused("note", id=theirs.task, text="Mine")
+        await alice.reply(id=mine.id, text=(large := "é" * 3_000_000))
+        assert (await alice.ask(to="bob", body="Well?", timeout=0.01))["status"] == "pending"
+    assert rig.show(mine.task).messages[0].response == large
+
+
+async def test_a_call_that_would_last_too_long_gives_an_id_to_wait_with(rig, agent):
+    async with agent(patience=0.01) as alice, agent("bob") as bob:
+        assert {"name": "bob", "description": "Knows the answer", "kind": "inbox"} in (
+            await alice.peers()
+        )["peers"]
+        asked = await alice.ask(to="bob", body="What is it?", timeout=3600)
+        assert asked["status"] == "pending"
+        assert f'wait with id "{asked["id"]}"' in asked["next"]
+        (letter,) = (await bob.inbox())["messages"]
+        assert (letter["from_bot"], letter["body"]) == ("alice", "What is it?")
+        await bob.reply(id=letter["id"], text="42")
+        assert (await alice.wait(id=asked["id"]))["response"] == "42"
+        assert (await alice.send(to="bob", body="Why?", task=asked["task"]))["task"] == asked[
+            "task"
+        ]
+
+
+async def test_a_wait_holds_up_no_other_call_and_ends_with_the_answer(rig, agent):
+    async def answer():
+        await anyio.to_thread.run_sync(rig.until, lambda: rig.person(asking.decisions))
+        assert (await alice.status())["you"] == "alice"
+        rig.person(asking.decide, 1, "red")
+
+    async with agent() as alice, anyio.create_task_group() as group:
+        group.start_soon(answer)
+        assert (await alice.question(text="Which?", choices=["Red", "Teal"]))["answer"] == "Red"
+
+
+async def test_a_review_is_fetched_by_its_id_even_by_a_later_server(rig, agent):
+    async with agent(patience=0.01) as alice:
+        asked = await alice.review_plan(plan="# Paint\n\nAll of it.")
+    assert (asked["id"], asked["status"]) == ("d1", "pending")
+    rig.person(asking.decide, "d1", "Only the door, please")
+    async with agent() as alice:
+        decided = await alice.wait(id="d1")
+    assert (decided["answer"], decided["feedback"]) == ("Request changes", "Only the door, please")
+
+
+async def test_errors_reach_the_agent_with_their_reason(rig, agent):
+    async with agent() as alice:
+        sent = await alice.send(to="bob", body="Never mind")
+        rig.person(steering.cancel, sent["id"])
+        assert "Cancelled by operator" in await alice.refused("wait", id=sent["id"])
+        assert "empty" in await alice.refused("send", to="bob", body=" ")
+        assert "body" in await alice.refused("send", to="bob")
+        assert "Say which card" in await alice.refused("note", text="Busy")
+        assert "no decision" in await alice.refused("wait", id="d9")
+        assert "validate run" in await alice.refused("verdict", result="pass")
+        assert "develop or validate run" in await alice.refused("propose", title="More")
+
+
+async def test_an_agent_is_shown_its_project_and_its_own_messages(rig, agent, monkeypatch):
+    here, there = project(rig, "here"), project(rig, "there")
+    stranger = rig.agent("bob", project=there)
+    secret = stranger(messages.send, "echo", "Their secret")
+    asked = stranger(asking.question, "Their question")
+    nearby = rig.agent("bob", project=here)(messages.send, "echo", "Our job\nIts details")
+    monkeypatch.chdir(here)
+    async with agent() as alice:
+        board, status = await alice.board(), await alice.status()
+        assert titles(board) == {"Our job"}
+        assert "details" not in str(board)
+        assert [item["task"] for item in status["stuck"]] == [nearby.task]
+        assert (await alice.history())["messages"] == []
+        for tool in ("wait", "history"):
+            assert "neither from nor to alice" in await alice.refused(tool, id=nearby.id)
+        for tool, arguments in {
+            "note": {"text": "Mine", "id": secret.task},
+            "move_card": {"column": "doing", "id": secret.task},
+            "send": {"to": "echo", "body": "Repeat that", "task": secret.task},
+            "wait": {"id": f"d{asked.id}"},
+        }.items():
+            assert "another project" in await alice.refused(tool, **arguments)
+
+
+async def test_history_gives_excerpts_and_one_message_whole(agent):
+    async with agent() as alice:
+        sent = await alice.send(to="bob", body=(body := "x" * 10 * EXCERPT))
+        assert (await alice.history())["messages"][0]["body"] == f"{body[:EXCERPT]} […]"
+        assert (await alice.history(id=sent["id"]))["messages"][0]["body"] == body
+
+
+async def test_tools_act_on_the_callers_own_card(rig, agent, monkeypatch):
+    rig.person(messages.send, "alice", "Paint the shed")
+    job = rig.agent("alice").block(leases.claim)
+    async with agent() as alice:
+        assert (await alice.note(text="Half done"))["id"] == job.task
+        moved = await alice.move_card(column="review")
+        assert (moved["column"], moved["note"]) == ("Needs review", "Half done")
+
+    async with agent(None) as session:  # which gets its card after its tools have started
+        card = rig.person(threads.thread, "started", "abc", source="claude", addressable=True)
+        monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "abc")
+        status = await session.status()
+        assert (status["you"], status["own_card"]) == (card.handle, card.id)
+
+
+def test_the_tools_need_only_the_standard_library():
+    load = f"import sys; sys.path.append({http.__file__.rsplit('/', 3)[0]!r}); import adapters.mcp.tools"
+    subprocess.run([sys.executable, "-I", "-S", "-c", load], check=True)
