@@ -1,0 +1,75 @@
+"""A board's columns, in a terminal."""
+
+from typing import Any
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, board_option, json_option
+from bus.report import table
+
+
+@click.group(invoke_without_command=True)
+@board_option
+@json_option
+@click.pass_context
+def columns(ctx: click.Context, board: str | None, as_json: bool) -> None:
+    """List a board's columns, or change them."""
+    if not ctx.invoked_subcommand:
+        _show_columns(common.client().read("columns", board=board), as_json)
+
+
+def _change_columns(operation: str, board: str | None, as_json: bool, **args: Any) -> None:
+    outer = click.get_current_context().parent
+    given = outer.params if outer else {}
+    found = common.client().write(operation, board=board or given.get("board"), **args)
+    _show_columns(found, as_json or bool(given.get("as_json")))
+
+
+def _show_columns(found: Json, as_json: bool) -> None:
+    rows = [[str(column["id"] or ""), column["name"], column["role"] or ""] for column in found]
+    common.show(found, as_json, lambda: table(rows, right=[0]))
+
+
+@columns.command("add")
+@click.argument("name")
+@click.option("--position", type=int, help="1 is the first. Default: just before Done.")
+@click.option(
+    "--role",
+    type=click.Choice(("todo", "doing", "review", "done"), case_sensitive=False),
+    help="Give back a role that went with a deleted column.",
+)
+@board_option
+@json_option
+def add_column(**args: Any) -> None:
+    """Add a column. Unless it has a role, automation leaves it alone."""
+    _change_columns("add_column", **args)
+
+
+@columns.command("rename")
+@click.argument("column")
+@click.argument("name")
+@board_option
+@json_option
+def rename_column(**args: Any) -> None:
+    """Rename a column. It keeps its role."""
+    _change_columns("rename_column", **args)
+
+
+@columns.command("move")
+@click.argument("column")
+@click.argument("position", type=int)
+@board_option
+@json_option
+def move_column(**args: Any) -> None:
+    """Put a column at a position. 1 is the first."""
+    _change_columns("move_column", **args)
+
+
+@columns.command("delete")
+@click.argument("column")
+@board_option
+@json_option
+def delete_column(**args: Any) -> None:
+    """Delete a column. Its cards go to the first one."""
+    _change_columns("delete_column", **args)
