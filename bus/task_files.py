@@ -201,10 +201,11 @@ def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
     since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
     if saved_at - skew < since:
         since = saved_at - skew - 60
+        project = (tx.home.path / str(tx.settings.board_named(board.name).path)).resolve()
         at_home = {
             name
             for name, bot in tx.settings.bots.items()
-            if bot.cwd and (tx.home.path / bot.cwd).resolve().is_relative_to(board.path)
+            if bot.cwd and (tx.home.path / bot.cwd).resolve().is_relative_to(project)
         }
         rows = tx.all(_RUNS_AROUND, since=since)
         runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in at_home]

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from adapters.cli import common
-from adapters.cli.board import show_place
-from adapters.cli.common import json_option
+from adapters.cli.common import Json, json_option
 
 
 @click.command()
@@ -16,8 +15,10 @@ from adapters.cli.common import json_option
 @json_option
 def advance(id: str, feedback: str, back: str | None, as_json: bool) -> None:
     """Pass the gate that a card waits at."""
+    if feedback and back is not None:
+        raise click.UsageError("Give --feedback or --back, not both.")
     card = common.client().write("advance", id=id, feedback=back or feedback, back=back is not None)
-    show_place(card, as_json)
+    _show(card, as_json)
 
 
 @click.command()
@@ -25,7 +26,7 @@ def advance(id: str, feedback: str, back: str | None, as_json: bool) -> None:
 @json_option
 def reopen(id: str, as_json: bool) -> None:
     """Bring a finished card back to Approved."""
-    show_place(common.client().write("reopen", id=id), as_json)
+    _show(common.client().write("reopen", id=id), as_json)
 
 
 @click.command()
@@ -34,7 +35,7 @@ def reopen(id: str, as_json: bool) -> None:
 @json_option
 def split(id: str, guidance: str, as_json: bool) -> None:
     """Have the refine bot split a large card."""
-    show_place(common.client().write("split", id=id, guidance=guidance), as_json)
+    _show(common.client().write("split", id=id, guidance=guidance), as_json)
 
 
 @click.command()
@@ -48,7 +49,7 @@ def edit(id: str, as_json: bool, **given: Any) -> None:
     texts = {name: common.text_or_stdin(text) for name, text in given.items() if text is not None}
     if not texts:
         raise click.UsageError("Give --request, --refined or --scope.")
-    show_place(common.client().write("edit", id=id, **texts), as_json)
+    _show(common.client().write("edit", id=id, **texts), as_json)
 
 
 @click.command()
@@ -69,3 +70,13 @@ def verdict(result: str, findings: str, as_json: bool) -> None:
     """From a validate run: say whether the work is right."""
     card = common.client().write("verdict", result=result, findings=common.text_or_stdin(findings))
     common.show(card, as_json, list)
+
+
+def _show(card: Json, as_json: bool) -> None:
+    """Where the card is now, and what happens next."""
+    line = f"{card['id']} is in {card['column']}."
+    if card["stage"]:
+        line += f" {card['assignee']} will {card['stage']} it."
+    elif card["gate"]:
+        line += f" Next: {card['gate']['choices'][0]}."
+    common.show(card, as_json, lambda: [line])

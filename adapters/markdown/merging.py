@@ -76,7 +76,10 @@ def is_same_task(file: TaskFile, earlier: str | None) -> bool:
 
 def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     """Give the card the file's edits, and the file the card's changes. Gives their new link."""
-    as_saved, ours, theirs = str(file), task_files.look(tx, id).sheet, file.sheet
+    as_saved, card = str(file), task_files.look(tx, id)
+    if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card):
+        return link
+    ours, theirs = card.sheet, file.sheet
     edited = _differences(theirs, TaskFile(link.text).sheet if link.text else None)
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
@@ -98,12 +101,21 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
         _write_state(tx, card, link, file)
     if card.status != link.status or not link.sheet:
         file["status"] = card.status
-    if file.is_past_scoped and card.approved not in (None, file.proves_approval):
+    if not _hash_is_right(file, card):
         file["scope_hash"] = file.scope_hash if card.approved else ""
     if str(file) != as_saved:
         file["updated"] = utc(tx.now)
+    return _linked(link.name, str(file), card)
+
+
+def _linked(name: str, text: str, card: Card) -> Link:
     logged = max((run.id for run in card.receipts), default=0)
-    return Link(link.name, str(file), card.sheet, card.status, logged)
+    return Link(name, text, card.sheet, card.status, logged)
+
+
+def _hash_is_right(file: TaskFile, card: Card) -> bool:
+    """Past Scoped it stands for approval, so whoever opens the folder next must find it true."""
+    return card.approved in (None, file.proves_approval) or not file.is_past_scoped
 
 
 def _differences(sheet: Sheet, other: Sheet | None) -> set[str]:

@@ -39,7 +39,6 @@ _PENDING = {
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 _HEADING = re.compile(r"##(?!#)(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 # A line of a card's text that would mean something here gets one more space, which Markdown ignores.
 _SPECIAL = r"(?= *(?:##(?!#)|<{7} ))"
 
@@ -63,8 +62,8 @@ class TaskFile:
         if not text.strip():
             raise Invalid("it is empty")
         if "\0" in text:
-            raise Invalid("it is not UTF-8 text")
-        if _CONFLICT.search(text):
+            raise Invalid("it has NUL bytes, so it is half saved or not UTF-8 text")
+        if "\n<<<<<<< " in f"\n{text}":
             raise Invalid("it has a merge conflict that is not resolved")
         if not opening or not closing or text[: opening.start()].strip():
             raise Invalid("it does not begin with front matter between two `---` lines")
@@ -103,8 +102,10 @@ class TaskFile:
     @property
     def proves_approval(self) -> bool:
         """It is past Scoped, and its scope is the one that was hashed, though boxes may be ticked."""
-        hashes = self.scope_hash, _hash(gates.unticked(self._body("scope")))
-        return self.is_past_scoped and self["scope_hash"].lower() in hashes
+        scope = self._body("scope")
+        spaceless = "\n".join(line.rstrip() for line in scope.split("\n"))
+        forms = scope, spaceless, gates.unticked(scope), gates.unticked(spaceless)
+        return self.is_past_scoped and self["scope_hash"].lower() in map(_hash, forms)
 
     @property
     def is_past_scoped(self) -> bool:

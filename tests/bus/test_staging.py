@@ -2,8 +2,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import asking, cards, events, gates, leases, messages, sessions, staging, steering
-from bus.errors import Forbidden, Invalid, Refused, Stale
+from bus import (
+    asking,
+    cards,
+    events,
+    gates,
+    leases,
+    messages,
+    sessions,
+    settings,
+    staging,
+    steering,
+)
+from bus.errors import ConfigError, Forbidden, Invalid, Refused, Stale
 from bus.models import RUN
 from tests.staged_board import GATES, REFINEMENT, Board
 
@@ -117,7 +128,8 @@ def test_a_stopped_stage_goes_on_with_continue_or_retry(rig, board):
     board.advance(id)
     board.coder(leases.fail, board.claim().run, "No disk.")
     assert rig.show(id).gate.text == "No disk.\nGo on developing?"
-    assert rig.person(steering.retry, id) and rig.show(id).stage == "develop"
+    rig.person(steering.retry, id)
+    assert rig.show(id).stage == "develop"
 
 
 def test_a_retry_passes_no_gate_that_the_card_has_since_reached(rig, board):
@@ -306,3 +318,17 @@ def test_ticks_leave_a_scope_the_same_and_words_do_not(items, random):
     ticked = "\n".join(f"- [{random.choice(' xX')}] {item}" for item in items)
     assert gates.same_scope(scope, ticked)
     assert not gates.same_scope(f"{scope} a[ ]", f"{scope} a[x]")
+
+
+@pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        ('gates.backlog_to_refine = "auto"', 'needs workflow = "staged"'),
+        ('tasks_dir = "tasks"', "needs the board's path"),
+        ('workflow = "staged"\nstages.refine.bot = "codr"', "Did you mean 'coder'"),
+        ('workflow = "staged"\nbot = "coder"\nstages.validate.tools = "Read"', "an agent"),
+    ],
+)
+def test_a_board_setting_that_could_not_work_is_refused(lines, why):
+    with pytest.raises(ConfigError, match=why):
+        settings.parse(f"[bots.coder]\n[boards.app]\n{lines}")

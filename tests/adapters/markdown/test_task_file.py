@@ -88,6 +88,7 @@ def test_a_result_that_waits_to_be_applied_counts():
 def test_the_hash_proves_only_an_unchanged_scope_that_is_past_scoped():
     assert TaskFile(sample("approved").replace("[ ] Test", "[x] Test")).proves_approval
     assert not TaskFile(sample("approved").replace("Test it", "Ship it")).proves_approval
+    assert TaskFile(sample("approved").replace("\n", " \n")).proves_approval
     assert not TaskFile(sample("scoped")).proves_approval
 
 
