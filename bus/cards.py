@@ -1,5 +1,6 @@
 """What people and agents do to a card."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import func, select
@@ -123,9 +124,10 @@ def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
         raise Invalid("A card needs a title.")
     if thread_actions.can_act(tx, task):
         thread_actions.request(tx, task, thread_actions.Act.RENAME, title=title)
-    else:
-        tx.update(TASK, task.id, title=title)
-        events.emit(tx, "changed", task, "title")
+        notice = f"The title changes once {task.source} has agreed."
+        return replace(faces.whole(tx, task.id), notice=notice)
+    tx.update(TASK, task.id, title=title)
+    events.emit(tx, "changed", task, "title")
     return faces.whole(tx, task.id)
 
 

@@ -98,6 +98,8 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
     if event == "deleted":
         task = _let_go(tx, task)
         facts["removed"] = True
+    elif event == "archived":
+        facts["trouble"] = None
     if event in _RESTS:
         facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
     changes = {name: value for name, value in facts.items() if getattr(task, name) != value}

@@ -100,11 +100,15 @@ def move(as_json: bool, **args: Any) -> None:
         card = bus.write("move", **args)
     except NeedsConfirmation as question:
         raise Refused(f"{question} To go ahead, add --yes.") from None
-    if card["moving_to"] and not bus.actor.is_agent:
-        card = _once_agreed(bus, card)
-    elif card["notice"]:
+    asked = card["moving_to"] and not bus.actor.is_agent
+    show_place(_once_agreed(bus, card) if asked else _heeded(card), as_json)
+
+
+def _heeded(card: Json) -> Json:
+    """The card, having said how the outcome differs from what was asked."""
+    if card["notice"]:
         common.say(card["notice"])
-    show_place(card, as_json)
+    return card
 
 
 def _once_agreed(bus: Client, card: Json) -> Json:
@@ -144,7 +148,7 @@ def note(text: str, id: str | None, as_json: bool) -> None:
 @json_option
 def rename(title: str, id: str | None, as_json: bool) -> None:
     """Retitle a card, by default your own."""
-    common.show(common.client().write("rename", title=title, id=id), as_json, list)
+    common.show(_heeded(common.client().write("rename", title=title, id=id)), as_json, list)
 
 
 @click.command()
@@ -168,7 +172,5 @@ def thread(as_json: bool, **args: Any) -> None:
 
     EVENT is created, started, waiting, idle, failed, archived or deleted.
     """
-    card = common.client().write("thread", **args)
-    if card["notice"]:
-        common.say(card["notice"])
+    card = _heeded(common.client().write("thread", **args))
     common.show(card, as_json, lambda: [card["id"]])
