@@ -161,6 +161,8 @@ def _opened(backend: Backend) -> Iterator[_Side]:
 @contextmanager
 def _home_around(backup: Path) -> Iterator[Home]:
     """Opening an older release's file migrates it, so the backup itself is never opened."""
+    if not backup.stat().st_size:  # which SQLite would take for a new database
+        raise StoreError(f"{backup} is empty.")
     with TemporaryDirectory(prefix="crossbus-") as folder:
         copyfile(backup, (home := Home(folder)).database)
         try:

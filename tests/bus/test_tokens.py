@@ -1,0 +1,151 @@
+"""What a bot's token is, and how far it reaches."""
+
+import pytest
+
+from bus import asking, cards, leases, messages, operation, threads, tokens
+from bus.actor import Actor
+from bus.caller import Caller
+from bus.errors import BusError, Forbidden, NotFound, Refused, Stale
+from bus.invoking import invoke
+from bus.models import TOKEN, metadata
+from bus.operation import SPECS, Who
+
+BOTS = "[bots.remote]\n[bots.alice]\n[bots.bob]\n[boards.private-board]\n"
+OPEN_TO_TOKENS = {
+    name for name, function in operation.everything().items() if SPECS[function].who is Who.BOTS
+}
+
+
+@pytest.fixture
+def remote(rig):
+    secret = rig.configure(BOTS).person(tokens.issue_token, "remote").token
+    return Caller(rig.store, rig.system(tokens.bearer, secret))
+
+
+def rows(rig):
+    return rig.system(lambda tx: [set(tx.all(table.select())) for table in metadata.sorted_tables])
+
+
+def test_a_token_is_shown_once_stored_hashed_and_revoked(rig):
+    person = rig.configure(BOTS).person
+    first, second, third = (person(tokens.issue_token, bot) for bot in ("@Alice", "bob", "bob"))
+    assert rig.system(tokens.bearer, first.token) == Actor("alice", confined=True)
+    assert [token.token for token in person(tokens.tokens)] == [None] * 3
+    assert first.token[4:] not in str(rows(rig))
+    assert not rig.system(tokens.bearer, rig.system(lambda tx: tx.get(TOKEN, 1).digest))
+    person(tokens.revoke_token, first.id)
+    assert [token.id for token in person(tokens.revoke_token, "Bob")] == [second.id, third.id]
+    assert not any(rig.system(tokens.bearer, one.token) for one in (first, second, third))
+    with pytest.raises(NotFound):
+        person(tokens.revoke_token, first.id)
+
+
+def test_a_token_is_only_for_a_bot_in_the_settings(rig):
+    person = rig.configure(BOTS).person
+    with pytest.raises(Refused, match="operator is a person"):
+        person(tokens.issue_token, "operator")
+    with pytest.raises(NotFound, match="Did you mean 'alice'"):
+        person(tokens.issue_token, "alise")
+    secret = person(tokens.issue_token, "alice").token
+    assert rig.configure("[bots.bob]").system(tokens.bearer, secret) is None
+
+
+def test_what_is_not_a_bots_to_do_is_refused_before_it_starts(remote):
+    for name, function in operation.everything().items():
+        if name not in OPEN_TO_TOKENS:
+            with pytest.raises(Forbidden):
+                (remote.block if SPECS[function].procedure else remote)(function)
+
+
+def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
+    rig.agent("alice")(messages.send, "bob", "private", board="private-board")
+    (claim,), _ = rig.agent("bob")(leases.take, 1)
+    rig.agent("bob")(asking.question, "private?")
+    for id in ("theirs", "t1"):
+        rig.person(threads.thread, "started", id, title="private")
+    rig.person(messages.send, "alice", "private")
+    remote(threads.thread, "started", "mine")
+    refs = [1, "t1", "t2", "theirs"]
+    refused = {
+        **{
+            key: [{"id": id} for id in refs]
+            for key in ["show", "cancel", "retry", "decision", "own_card", "own_message"]
+        },
+        **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
+        **{key: [{"id": id, "text": "x"} for id in refs] for key in ["note", "reply"]},
+        **dict.fromkeys(["wait", "await_decision"], ({"id": 1, "timeout": 0},)),
+        "rename": [{"id": id, "title": "x"} for id in refs],
+        "move": [{"id": "t1", "column": "todo"}, {"id": "mine", "column": "todo", "below": "t1"}],
+        "send": [
+            {"to": "bob", "body": "x"} | more
+            for more in (
+                {"task": "t1"},
+                {"after": ["t1"]},
+                {"board": str(rig.folder)},
+                {"board": "unknown"},
+                {"origin": {"chat": 1}},
+            )
+        ],
+        "send_many": [{"messages": [{"to": "bob", "body": "x", "task": "t1"}]}],
+        "thread": [
+            {"event": "deleted", "id": "theirs"},
+            {"event": "created", "id": "new", "source": "bb"},
+            *({"event": "idle", "id": "mine", "parent": ref} for ref in ("theirs", "t1", "t2")),
+        ],
+        "renew": [{"run": claim.run}],
+        "fail": [{"run": claim.run, "error": "x"}],
+        "verdict": [{"result": "pass"}],
+        "propose": [{"title": "private"}],
+    }
+    own = {
+        "peers": {},
+        "own_status": {},
+        "own_board": {},
+        "claim": {},
+        "news": {"session": "s", "board": "private-board"},
+        "question": {"text": "private?"},
+        "review": {"plan": "private?"},
+    }
+    assert refused.keys() | own.keys() == OPEN_TO_TOKENS, "a new operation needs a case here"
+
+    before, got_through = rows(rig), []
+    for name, cases in refused.items():
+        for args in cases:
+            try:
+                got_through.append((name, args, invoke(remote, name, args)))
+            except (NotFound, Forbidden, Stale) as refusal:
+                got_through += [(name, args, refusal)] * ("private" in str(refusal))
+    assert got_through == []
+    assert rows(rig) == before
+    for name, args in own.items():
+        result = invoke(remote, name, args)
+        assert (
+            result["asker"] == "remote"
+            if "private?" in args.values()
+            else "private" not in str(result)
+        )
+
+
+def test_a_shared_card_shows_only_the_bots_own_part(rig, remote):
+    task = remote(messages.send, "bob", "mine").task
+    rig.person(messages.send, "bob", "private", task=task)
+    rig.agent("bob")(leases.take, 1)
+    rig.agent("bob")(asking.question, "private?")
+    card = remote(cards.show, task)
+    assert [message.body for message in card.messages] == ["mine"]
+    assert "private" not in str(card)
+    with pytest.raises(BusError):
+        remote(messages.reply, 1, "answering itself")
+
+
+def test_a_message_on_someones_thread_does_not_hand_the_thread_over(rig, remote):
+    rig.person(threads.thread, "started", "theirs")
+    rig.person(messages.send, "remote", "look", task="theirs")
+    with pytest.raises(Forbidden):
+        remote(threads.thread, "deleted", "theirs")
+
+
+def test_a_token_cannot_mark_its_own_card_done(remote):
+    remote(threads.thread, "started", "mine")
+    assert remote(cards.move, "done", "mine").role == "review"
+    assert remote(threads.thread, "archived", "mine").role == "review"
