@@ -105,6 +105,11 @@ def progress(tx: Tx, id: int, parts_sent: int) -> None:
     tx.update(DELIVERY, id, parts_sent=parts_sent)
 
 
+def reroute(tx: Tx, id: int, channel: str) -> None:
+    """Another channel is to carry it, from its beginning."""
+    tx.update(DELIVERY, id, channel=channel, parts_sent=0)
+
+
 def arrive(tx: Tx, id: int, error: str | None = None) -> None:
     """Nothing more is owed. `error` says why, if it did not arrive."""
     _leave(tx, id, status=Progress.DONE, attempts=tx.get(DELIVERY, id).attempts + 1, error=error)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from bus import deliveries
 from bus.models import OUTBOX
+from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 ENDINGS = frozenset({"answered", "failed", "cancelled", "abandoned"})
@@ -18,21 +19,35 @@ class Happening(NamedTuple):
 
 
 def anyone_listens(tx: Tx) -> bool:
-    if (known := tx.cache.get("listeners")) is None:
-        bots = tx.settings.bots.values()
-        known = tx.cache["listeners"] = any(bot.webhook or bot.telegram for bot in bots)
-    return known
+    return any(_listeners(tx))
 
 
 def owe(tx: Tx, happening: Happening) -> None:
-    if happening.kind in ENDINGS and happening.message_id:
-        message = tx.get(OUTBOX, happening.message_id)
-        if tx.settings.bot(message.from_bot).webhook:
-            deliveries.owe(
-                tx,
-                channel="webhook",
-                lane=f"{message.from_bot}/{message.id}",  # so one that is refused holds up no other
-                kind=happening.kind,
-                task_id=message.task_id,
-                message_id=message.id,
-            )
+    webhooks, chats = _listeners(tx)
+    if webhooks and happening.kind in ENDINGS and happening.message_id:
+        _owe_webhook(tx, happening.kind, tx.get(OUTBOX, happening.message_id))
+    if chats:
+        from bus.chats import announcing  # which a bus without chats need not load
+
+        announcing.announce(tx, happening)
+
+
+def _listeners(tx: Tx) -> tuple[bool, bool]:
+    """Whether any bot has a webhook, and whether any is in a chat."""
+    if (known := tx.cache.get("listeners")) is None:
+        bots = tx.settings.bots.values()
+        known = any(bot.webhook for bot in bots), any(bot.telegram for bot in bots)
+        tx.cache["listeners"] = known
+    return known
+
+
+def _owe_webhook(tx: Tx, kind: str, message: Row) -> None:
+    if tx.settings.bot(message.from_bot).webhook:
+        deliveries.owe(
+            tx,
+            channel="webhook",
+            lane=f"{message.from_bot}/{message.id}",  # so one that is refused holds up no other
+            kind=kind,
+            task_id=message.task_id,
+            message_id=message.id,
+        )

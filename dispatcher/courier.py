@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from bus import deliveries, memos
 from bus.caller import Alarm, Caller
@@ -15,6 +16,7 @@ from bus.store.engine import Store
 from bus.times import countdown
 
 MOST_AT_ONCE = 32
+GRACE = 3.0  # seconds
 
 log = logging.getLogger("bus")
 
@@ -46,61 +48,70 @@ class Courier:
         self._caller = Caller(store)
         self._channel = channel
         self._send = send
-        self._busy: set[str] = set()
+        self._busy: dict[str, anyio.CancelScope] = {}  # by lane
 
     async def run(self) -> None:
-        await on_duty(self._store, f"deliver {self._channel}", self._rounds)
+        await on_duty(self._store, f"deliver {self._channel}", self.rounds)
 
-    async def _rounds(self) -> None:
-        with Alarm(self._store, Topic.DELIVERY) as alarm:
-            async with anyio.create_task_group() as group:
-                while True:
-                    busy = frozenset(self._busy)
-                    try:
-                        ready, idle_for = await self._caller.soon(
-                            deliveries.due, self._channel, busy, MOST_AT_ONCE - len(busy)
-                        )
-                    except StoreError:
-                        ready, idle_for = [], 1
-                    for delivery in ready:
-                        self._busy.add(delivery.lane)
-                        group.start_soon(self._carry, delivery)
-                    if self._busy >= busy:  # else a lane came free while we were looking
-                        await alarm.asleep(idle_for)
-
-    async def _carry(self, delivery: Delivery) -> None:
-        try:
-            await self._record(deliveries.begin, delivery.id)
+    async def rounds(self) -> None:
+        """Deliver for ever. For a caller that holds a duty of its own."""
+        async with anyio.create_task_group() as group:
             try:
-                await self._send(delivery)
-            except Postponed as later:
-                await self._record(deliveries.postpone, delivery.id, later.seconds, str(later))
-            except Exception as error:
-                miss = error if isinstance(error, Missed) else Missed(type(error).__name__)
-                log.warning(
-                    "Delivery %d did not arrive: %s", delivery.id, miss, exc_info=miss is not error
-                )
-                await self._record(
-                    deliveries.miss,
-                    delivery.id,
-                    str(miss),
-                    final=miss.final,
-                    maybe_arrived=miss.maybe_arrived,
-                )
-            else:
-                await self._record(deliveries.arrive, delivery.id)
+                await self._hand_out(group)
+            finally:
+                # What is on its way may finish, or a restart would send it twice.
+                grace = min(GRACE, self._store.settings.dispatcher.silent_after * 0.15)
+                for scope in self._busy.values():
+                    scope.deadline = anyio.current_time() + grace
+
+    async def _hand_out(self, group: TaskGroup) -> None:
+        with Alarm(self._store, Topic.DELIVERY) as alarm:
+            while True:
+                busy = frozenset(self._busy)
+                try:
+                    ready, idle_for = await self._caller.soon(
+                        deliveries.due, self._channel, busy, MOST_AT_ONCE - len(busy)
+                    )
+                except StoreError:
+                    ready, idle_for = [], 1
+                for delivery in ready:
+                    self._busy[delivery.lane] = anyio.CancelScope(shield=True)
+                    group.start_soon(self._occupy_lane, delivery)
+                if self._busy.keys() >= busy:  # else a lane came free while we were looking
+                    await alarm.asleep(idle_for)
+
+    async def _occupy_lane(self, delivery: Delivery) -> None:
+        try:
+            with self._busy[delivery.lane]:
+                await self._carry(delivery)
         finally:
-            self._busy.discard(delivery.lane)
+            del self._busy[delivery.lane]
             self._store.backend.nudge(Topic.DELIVERY)
 
-    async def _record(self, step: Callable[..., None], *args: object, **options: object) -> None:
-        """Outlasts a database that is away, as what was sent must not be sent again."""
-        while True:
-            try:
-                with anyio.CancelScope(shield=True):
-                    return await self._caller.soon(step, *args, **options)
-            except StoreError:
-                await anyio.sleep(1)
+    async def _carry(self, delivery: Delivery) -> None:
+        caller, id = self._caller, delivery.id
+        await record(caller, deliveries.begin, id)
+        try:
+            await self._send(delivery)
+        except Postponed as later:
+            await record(caller, deliveries.postpone, id, later.seconds, str(later))
+        except Exception as error:
+            miss = error if isinstance(error, Missed) else Missed(type(error).__name__)
+            log.warning("Delivery %d did not arrive: %s", id, miss, exc_info=miss is not error)
+            how = {"final": miss.final, "maybe_arrived": miss.maybe_arrived}
+            await record(caller, deliveries.miss, id, str(miss), **how)
+        else:
+            await record(caller, deliveries.arrive, id)
+
+
+async def record(caller: Caller, step: Callable[..., None], *args: Any, **options: Any) -> None:
+    """Outlasts a database that is away, as what was sent must not be sent again."""
+    while True:
+        try:
+            with anyio.CancelScope(shield=True):
+                return await caller.soon(step, *args, **options)
+        except StoreError:
+            await anyio.sleep(1)
 
 
 async def on_duty(store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:

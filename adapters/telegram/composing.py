@@ -1,0 +1,145 @@
+"""The words, files and buttons of each kind of delivery."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup
+
+from adapters.telegram.rendering import LONGEST_MESSAGE, Rich, markdown, plain, split
+from bus import asking, gates, lookup
+from bus.chats.audience import Account
+from bus.chats.letters import Posted
+from bus.decisions import Decision
+from bus.deliveries import Delivery
+from bus.models import BRIEF, DECISION, OUTBOX, TASK
+from bus.operation import reading
+from bus.states import Status
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+LONGEST_INLINE = 4 * LONGEST_MESSAGE  # characters; a longer text goes as a file
+LONGEST_FILE = 12_000_000  # characters, which at four bytes each stay under Telegram's 50 MB
+_NO_ANSWER = {
+    Status.FAILED: "failed",
+    Status.CANCELLED: "was cancelled",
+    Status.ABANDONED: "was abandoned",
+}
+
+
+class File(NamedTuple):
+    name: str
+    text: str
+
+
+class Letter(NamedTuple):
+    parts: Sequence[Rich | File]
+    about: Posted
+    buttons: InlineKeyboardMarkup | None = None  # under the last part
+
+
+@reading
+def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
+    """It has no parts if what it was to say no longer holds."""
+    task = lookup.task(tx, delivery.task) if _is_kept(tx, delivery) else None
+    details = delivery.payload
+    if "text" in details:
+        text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
+        parts = _parts(text, "report.txt", as_markdown=False, style=details.get("style"))
+        return Letter(parts, Posted(task and task.assignee, task and task.id))
+    if not task:
+        return Letter([], Posted())
+    if "decision" in details:
+        return _decision(tx, asking.decision(tx, details["decision"]), task, account)
+    return _message(delivery.kind, tx.get(OUTBOX, delivery.message), task, account)
+
+
+def outcome(decision: Decision) -> InlineKeyboardMarkup:
+    """What takes the place of the buttons once there is nothing left to decide."""
+    label = f"✓ {decision.answer} ({decision.decided_by})" if decision.answer else "Withdrawn"
+    return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
+
+
+def _is_kept(tx: Tx, delivery: Delivery) -> bool:
+    return bool(delivery.task and tx.get(TASK, int(delivery.task[1:])))
+
+
+def _message(kind: str, message: Row, task: Row, account: Account) -> Letter:
+    ref, title = lookup.task_ref(task.id), one_line(task.title, 60)
+    about = Posted(message.to_bot, task.id)
+    if kind == "request":
+        head = f"{message.from_bot} asks {message.to_bot} · {ref} {one_line(message.subject, 200)}"
+        parts = _parts(message.body, f"{ref}-request.md", head=head.strip())
+        return Letter(parts, Posted(message.from_bot, task.id))
+    if kind == "review":
+        return Letter([plain(f"{ref} needs review: {title} ({message.to_bot})")], about)
+    if message.status != Status.DONE:
+        head = f"{ref} {_NO_ANSWER[message.status]}: {title} ({message.to_bot})"
+        foot = f"/retry {ref}" * (message.status != Status.CANCELLED)
+        parts = _parts(message.error, f"{ref}-error.txt", head=head, foot=foot, as_markdown=False)
+        return Letter(parts, about)
+    if kind == "response":
+        head = f"{message.to_bot} answers {message.from_bot} · {ref}"
+    else:  # the account's name says who answers, unless it is not that bot's alone
+        head = message.to_bot * (list(account.bots) != [message.to_bot])
+    answer = message.response if message.response.strip() else "(The answer is empty.)"
+    return Letter(_parts(answer, f"{ref}-answer.md", head=head), about)
+
+
+def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter:
+    about = Posted(decision.asker, task.id, decision.id)
+    if decision.status != Status.PENDING:
+        return Letter([], about)
+    if decision.kind == "gate":
+        head = f"{decision.task} {one_line(task.title, 200)}\n{decision.text}"
+        text = _grounds(tx, decision, task)
+        hint = "To send it back, reply with what should change." * (
+            gates.SEND_BACK in decision.choices
+        )
+    elif decision.kind == "review":
+        head = f"{decision.asker} · {decision.task}\n{one_line(decision.text, 200)}"
+        text, hint = decision.document or "", "To request changes, reply with them."
+    else:
+        head, text = f"{decision.asker} asks · {decision.task}", decision.text
+        hint = "Tap an answer, or reply with your own." if decision.choices else "Reply to answer."
+    buttons = [_button(decision, *choice) for choice in enumerate(decision.choices)]
+    if not account.receives:
+        choices = f" ({', '.join(decision.choices)})" * bool(decision.choices)
+        hint, buttons = f"To answer{choices}: bus decide {decision.id} ANSWER", []
+    parts = _parts(text, f"{decision.task}-{decision.kind}.md", head=head, foot=hint)
+    return Letter(parts, about, InlineKeyboardMarkup.from_column(buttons) if buttons else None)
+
+
+def _grounds(tx: Tx, gate: Decision, task: Row) -> str:
+    """What a person needs to read before passing a gate."""
+    brief, asked = tx.get(BRIEF, task.id), tx.get(DECISION, gate.id).gate
+    if asked == gates.APPROVE.setting:
+        return f"{brief.refined}\n\n## Scope\n{brief.scope}"
+    return str(brief.request) if asked == gates.ACCEPT.setting else ""
+
+
+def _button(decision: Decision, index: int, label: str) -> InlineKeyboardButton:
+    data = f"decide {decision.id} {int(decision.created_at)} {index}"
+    return InlineKeyboardButton(one_line(label, 200), callback_data=data)
+
+
+def _parts(
+    text: str,
+    file_name: str,
+    *,
+    head: str = "",
+    foot: str = "",
+    as_markdown: bool = True,
+    style: str | None = None,
+) -> list[Rich | File]:
+    top, bottom = plain(head, "bold"), plain(foot, "italic")
+    if len(text) <= LONGEST_INLINE:
+        body = markdown(text) if as_markdown else plain(text, style)
+        return [*split(top.then(body, "\n").then(bottom))]
+    pieces = [text[at : at + LONGEST_FILE] for at in range(0, len(text), LONGEST_FILE)]
+    files = [
+        File(f"{number}-" * (len(pieces) > 1) + file_name, piece)
+        for number, piece in enumerate(pieces, 1)
+    ]
+    preview = plain(f"{one_line(text, 300)}\n\nThe whole text is in the file.")
+    return [*split(top.then(preview, "\n")), *files, *split(bottom)]

@@ -1,0 +1,115 @@
+"""Telegram inside `bus serve`: for each token that this host has, a poller and a sender."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from telegram import Bot, User
+from telegram.error import TelegramError
+
+from adapters.telegram.commands import COMMANDS
+from adapters.telegram.connection import (
+    Token,
+    explain,
+    part_name,
+    read_tokens,
+    requester,
+    wait_asked,
+)
+from adapters.telegram.doctor import ELSEWHERE, diagnose, is_served
+from adapters.telegram.pacing import Pace
+from adapters.telegram.receiving import Receiver
+from adapters.telegram.sending import Sender
+from bus.chats import audience, letters
+from bus.chats.audience import Account
+from bus.errors import StoreError
+from bus.times import backoff, countdown
+from dispatcher.courier import Courier, on_duty, record
+from dispatcher.daemon import Daemon
+
+__all__ = ["diagnose", "run"]
+
+LOOK_AGAIN = 10  # seconds until a changed token file is noticed
+
+
+async def run(daemon: Daemon) -> None:
+    async with requester() as request:
+        await daemon.started("telegram")
+        while True:
+            tokens, lacking = read_tokens(daemon.store)
+            lines = [_Line(daemon, token, token.client(daemon.store, request)) for token in tokens]
+            async with anyio.create_task_group() as group:
+                for line in lines:
+                    group.start_soon(line.run, lines)
+                await _watch(daemon, tokens, lacking)
+                group.cancel_scope.cancel()
+
+
+async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -> None:
+    """Returns once the tokens have changed."""
+    until_tidying = countdown(0)
+    while read_tokens(daemon.store) == (tokens, lacking):
+        with suppress(StoreError):
+            for bot, why in lacking.items():
+                if daemon.store.backend.shared and await daemon.caller.soon(is_served, bot):
+                    await daemon.report(part_name(bot), True, ELSEWHERE)
+                else:
+                    await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
+            if until_tidying() <= 0:
+                until_tidying = countdown(3600)
+                await daemon.caller.soon(audience.forget_old)
+        await anyio.sleep(LOOK_AGAIN)
+
+
+class _Line:
+    """One token's connection."""
+
+    def __init__(self, daemon: Daemon, token: Token, client: Bot) -> None:
+        self._daemon = daemon
+        self._token = token
+        self._client = client
+        self.tried = anyio.Event()
+
+    async def run(self, lines: Sequence["_Line"]) -> None:
+        me = await self._identify()  # first, so that no duty is taken that cannot be done
+        account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
+        await record(self._daemon.caller, audience.introduce, account)
+        self.tried.set()
+        await self._report_on(account, None)
+        for line in lines:  # a mention means nothing until the handles are known
+            await line.tried.wait()
+        await on_duty(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
+
+    async def _identify(self) -> User:
+        failures = 0
+        while True:
+            try:
+                return await self._client.get_me(read_timeout=10)
+            except TelegramError as error:
+                failures += 1
+                self.tried.set()
+                await self._report(False, explain(error))
+                await anyio.sleep(max(wait_asked(error), backoff(0.5, failures, 60)))
+
+    async def _work(self, account: Account) -> None:
+        caller, pace = self._daemon.caller, Pace()
+        sender = Sender(caller, self._client, account, pace)
+        async with anyio.create_task_group() as group:
+            for bot in account.bots:
+                group.start_soon(Courier(caller.store, letters.channel(bot), sender.send).rounds)
+            group.start_soon(sender.show_typing)
+            if account.receives:
+                receiver = Receiver(caller, self._client, account, pace)
+                group.start_soon(receiver.run, partial(self._report_on, account))
+                menu = [(name, one.summary) for name, one in COMMANDS.items() if one.summary]
+                with suppress(TelegramError):  # the commands work without their menu
+                    await self._client.set_my_commands(menu)
+
+    async def _report_on(self, account: Account, trouble: str | None) -> None:
+        well = f"@{account.username}" + ", only sends" * (not account.receives)
+        await self._report(not trouble, trouble or well)
+
+    async def _report(self, ok: bool, detail: str) -> None:
+        for bot in self._token.bots:
+            await self._daemon.report(part_name(bot), ok, detail)

@@ -1,0 +1,79 @@
+"""Reading Telegram's messages as the bus's own."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from telegram import Chat, Message, User
+
+from bus.chats.audience import Account, Person
+from bus.chats.intake import Incoming, Quote
+from bus.chats.places import Origin, Place
+
+# Whatever else comes without text is a notice from Telegram, such as that someone has joined.
+_UNREADABLE = (
+    *("voice", "audio", "video", "video_note", "animation", "sticker", "story", "paid_media"),
+    *("location", "venue", "contact", "poll", "dice", "game", "checklist"),
+)
+
+
+class Attachment(NamedTuple):
+    id: str
+    name: str
+    size: int
+
+
+def person(user: User) -> Person:
+    return Person(user.id, user.full_name, user.username)
+
+
+def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
+    """One message, or the several that make an album. None unless a person said something."""
+    first = album[0]
+    text = "\n".join(filter(None, map(_text, album)))
+    said = text or attachments(album) or unreadable(album)
+    if not said or not first.from_user or first.from_user.is_bot:
+        return None
+    place = Place.of(first.chat_id, first.message_thread_id if first.is_topic_message else None)
+    origin = Origin(place, first.id, account.bots[0])
+    if first.chat.type == Chat.GROUP:
+        # Each bot has its own number for it, so it is known by who said what, and when.
+        files = [file.file_unique_id for file in (first.document, *first.photo) if file]
+        digest = sha256(repr((text, files)).encode()).hexdigest()[:16]
+        mark = f"{place.chat} {first.from_user.id} {first.date.timestamp():.0f} {digest}"
+        origin = origin._replace(mark=mark)
+    else:
+        mark = f"{place.chat} {first.id}" + f" {account.id}" * place.private
+    return Incoming(mark, account, origin, person(first.from_user), text, _quote(first))
+
+
+def attachments(album: Sequence[Message]) -> list[Attachment]:
+    found: dict[str, Attachment] = {}
+    for number, message in enumerate(album, 1):
+        if file := message.document or (message.photo and message.photo[-1]):  # the largest
+            name = (message.document.file_name or "document") if message.document else "photo.jpg"
+            while name in found:
+                name = f"{number}-{name}"
+            found[name] = Attachment(file.file_id, name, file.file_size or 0)
+    return list(found.values())
+
+
+def unreadable(album: Sequence[Message]) -> str | None:
+    kinds = (kind for message in album for kind in _UNREADABLE if getattr(message, kind))
+    return next(kinds, "").replace("_", " ") or None
+
+
+def _text(message: Message) -> str:
+    """With the addresses that hide behind its words."""
+    entities = (*message.entities, *message.caption_entities)
+    links = [entity.url for entity in entities if entity.url]
+    return "\n".join([message.text or message.caption or "", *links])
+
+
+def _quote(message: Message) -> Quote | None:
+    original = message.reply_to_message
+    # In a topic, whatever replies to nothing is said to reply to the topic's creation.
+    if not original or not original.from_user or original.forum_topic_created:
+        return None
+    text = message.quote.text if message.quote else _text(original)
+    return Quote(original.id, person(original.from_user), text)

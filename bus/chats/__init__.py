@@ -1,0 +1,1 @@
+"""The rules for chats: who is heard, what is owed, and which bot says it."""

@@ -1,0 +1,333 @@
+"""A stand-in for the Bot API that refuses what Telegram refuses."""
+
+import json
+import re
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from urllib.parse import parse_qsl, unquote
+
+from tests.fakes.telegram_rules import Refusal, check_buttons, check_flood, check_text
+
+FORUM, GROUP = -1001000, -2000
+ANN, EVE = 11, 66
+_PEOPLE = {ANN: "ann", EVE: "eve"}
+
+
+@dataclass
+class Account:
+    id: int
+    username: str
+    token: str
+    privacy: bool = False
+    webhook: str = ""
+    updates: list = field(default_factory=list)  # those not yet confirmed
+    next_update: int = 500
+    polls: int = 0
+    menu: list = field(default_factory=list)
+
+    @property
+    def user(self):
+        return {"id": self.id, "is_bot": True, "first_name": "Bot", "username": self.username}
+
+
+@dataclass
+class Post:
+    """A message in a chat. Outside supergroups, each bot has its own number for it."""
+
+    chat: int
+    topic: int | None
+    sender: dict
+    fields: dict
+    replying: "Post | None"
+    ids: dict = field(default_factory=dict)
+    at: float = field(default_factory=time.monotonic)
+    date: int = field(default_factory=lambda: int(time.time()))
+    content: bytes | None = None
+    deleted: bool = False
+
+    @property
+    def text(self):
+        return self.fields.get("text", "")
+
+    @property
+    def by(self):
+        return self.sender["username"].removesuffix("_bot")
+
+    @property
+    def buttons(self):
+        rows = self.fields.get("reply_markup", {}).get("inline_keyboard", [])
+        return {button["text"]: button["callback_data"] for row in rows for button in row}
+
+
+class Dropped(Exception):
+    """The connection closes without an answer."""
+
+
+class Telegram:
+    """`before` and `after` hold functions to run once, around the next call of a method."""
+
+    def __init__(self, chat_gap=1.0):
+        self.chat_gap = chat_gap
+        self.accounts, self.posts, self.calls, self.toasts, self.refusals = {}, [], [], [], []
+        self.topics = {5, 7, 9}
+        self.migrated, self.shut_out, self.files = {}, set(), {}
+        self.before, self.after = defaultdict(list), defaultdict(list)
+        self._numbers = defaultdict(lambda: count(100 * (len(self._numbers) + 1)))
+        self._changed = threading.Condition()
+        self._open = True
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.telegram, self._server.handle_error = self, lambda *_: None
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    def close(self):
+        with self._changed:
+            self._open = False
+            self._changed.notify_all()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def account(self, name):
+        id = 7000 + len(self.accounts)
+        return self.accounts.setdefault(name, Account(id, f"{name}_bot", f"{id}:{'Secret' * 6}"))
+
+    # What people do.
+
+    def say(self, text=None, *, chat=FORUM, topic=None, user=ANN, to=None, replying=None, **fields):
+        """`to` names the bot of a private chat. `user` may be an `Account`."""
+        sender = user.user if isinstance(user, Account) else _person(user)
+        if replying:
+            chat, topic = replying.chat, replying.topic
+        fields |= {"text": text} if text else {}
+        with self._changed:
+            post = self._post(user if to else chat, topic, sender, fields, replying)
+            for account in [self.accounts[to]] if to else self.accounts.values():
+                to_it = replying and replying.sender["id"] == account.id
+                commanded = (text or "").startswith("/") and f"@{account.username}" in text
+                if to or to_it or commanded or not account.privacy:
+                    self._queue(account, message=self._view(post, account))
+        return post
+
+    def upload(self, content, **fields):
+        self.files[id := f"file{len(self.files)}"] = content
+        return {"file_id": id, "file_unique_id": id, "file_size": len(content)} | fields
+
+    def tap(self, post, data, user=ANN):
+        account = self.accounts[post.by]
+        query = {"id": str(account.next_update), "from": _person(user), "chat_instance": "1"}
+        query |= {"data": post.buttons.get(data, data), "message": self._view(post, account)}
+        with self._changed:
+            self._queue(account, callback_query=query)
+
+    def fail(self, method, status, description, times=1, **parameters):
+        def refuse():
+            raise Refusal(description, status, **parameters)
+
+        self.before[method] += [refuse] * times
+
+    def drop(self, method, times=1):
+        """Carry the call out, and then close the connection."""
+
+        def hang_up():
+            raise Dropped
+
+        self.after[method] += [hang_up] * times
+
+    @property
+    def sent(self):
+        return [post for post in self.posts if post.sender["id"] in self._ours]
+
+    @property
+    def _ours(self):
+        return {account.id for account in self.accounts.values()}
+
+    def called(self, method):
+        return [call for call in self.calls if call["method"] == method]
+
+    # What bots do.
+
+    def call(self, token, method, args):
+        account = next((one for one in self.accounts.values() if one.token == token), None)
+        if not account:
+            raise Refusal("Unauthorized", 401)
+        self.calls.append({"method": method, "bot": account.id, "at": time.monotonic(), **args})
+        if self.before[method]:
+            self.before[method].pop(0)()
+        with self._changed:
+            result = getattr(self, "_" + re.sub("([A-Z])", r"_\1", method).lower())(account, args)
+        if self.after[method] and result:
+            self.after[method].pop(0)()
+        return result
+
+    def _get_me(self, account, _):
+        return account.user | {"can_read_all_group_messages": not account.privacy}
+
+    def _get_webhook_info(self, account, _):
+        return {"url": account.webhook, "has_custom_certificate": False, "pending_update_count": 0}
+
+    def _set_my_commands(self, account, args):
+        account.menu = [command["command"] for command in json.loads(args["commands"])]
+        if not all(re.fullmatch("[a-z0-9_]{1,32}", name) for name in account.menu):
+            raise Refusal("BOT_COMMAND_INVALID")
+        return True
+
+    def _get_updates(self, account, args):
+        if account.webhook:
+            raise Refusal("Conflict: can't use getUpdates method while webhook is active", 409)
+        offset = int(args.get("offset", 0))
+        account.updates = [update for update in account.updates if update["update_id"] >= offset]
+        account.polls = mine = account.polls + 1
+        self._changed.notify_all()
+        self._changed.wait_for(
+            lambda: account.updates or account.polls != mine or not self._open,
+            min(float(args.get("timeout", 0)), 0.5),  # it may always return early
+        )
+        if account.polls != mine:
+            raise Refusal("Conflict: terminated by other getUpdates request", 409)
+        return [update for update in account.updates if update["update_id"] >= offset][:100]
+
+    def _get_file(self, _, args):
+        if len(self.files[id := args["file_id"]]) > 20 * 2**20:
+            raise Refusal("file is too big")
+        return {"file_id": id, "file_unique_id": id, "file_path": f"documents/{id}"}
+
+    def _send_chat_action(self, account, args):
+        return bool(self._place(account, args))
+
+    def _send_message(self, account, args):
+        entities = json.loads(args.get("entities", "[]"))
+        check_text(args.get("text", ""), entities, args.get("parse_mode"))
+        return self._send(account, args, {"text": args["text"], "entities": entities})
+
+    def _send_document(self, account, args):
+        name, content = args["document"]
+        if not 0 < len(content) <= 50 * 10**6:
+            raise Refusal("file must be non-empty, and at most 50 MB")
+        result = self._send(account, args, {"document": self.upload(content, file_name=name)})
+        self.posts[-1].content = content
+        return result
+
+    def _edit_message_reply_markup(self, account, args):
+        post = self._find(account, int(args["chat_id"]), int(args["message_id"]))
+        if not post or post.sender["id"] != account.id:
+            raise Refusal("message to edit not found")
+        post.fields["reply_markup"] = check_buttons(json.loads(args["reply_markup"]))
+        return self._view(post, account)
+
+    def _answer_callback_query(self, _, args):
+        if len(args["text"]) > 200:
+            raise Refusal("MESSAGE_TOO_LONG")
+        self.toasts.append(args["text"])
+        return True
+
+    def _send(self, account, args, fields):
+        chat, topic = self._place(account, args)
+        own = [post for post in self.posts if post.sender["id"] == account.id]
+        check_flood([post.at for post in own if post.chat == chat], chat < 0, self.chat_gap)
+        if "reply_markup" in args:
+            fields["reply_markup"] = check_buttons(json.loads(args["reply_markup"]))
+        reply = json.loads(args.get("reply_parameters", "{}"))
+        original = self._find(account, chat, reply.get("message_id"))
+        if reply and not original and not reply.get("allow_sending_without_reply"):
+            raise Refusal("message to be replied not found")
+        return self._view(self._post(chat, topic, account.user, fields, original), account)
+
+    def _place(self, account, args):
+        chat, topic = int(args["chat_id"]), int(args.get("message_thread_id", 0)) or None
+        if chat in self.migrated:
+            why = "group chat was upgraded to a supergroup chat"
+            raise Refusal(why, migrate_to_chat_id=self.migrated[chat])
+        if (account.id, chat) in self.shut_out:
+            raise Refusal("Forbidden: bot is not a member of the chat", 403)
+        if chat > 0 and not any(
+            post.chat == chat and account.id in post.ids for post in self.posts
+        ):
+            raise Refusal("Forbidden: bot can't initiate conversation with a user", 403)
+        if topic and (chat != FORUM or topic not in self.topics):
+            raise Refusal("message thread not found")
+        return chat, topic
+
+    def _find(self, account, chat, id):
+        here = (post for post in self.posts if post.chat == chat and not post.deleted)
+        return next((post for post in here if id and post.ids.get(account.id) == id), None)
+
+    def _post(self, chat, topic, sender, fields, replying):
+        post = Post(chat, topic, sender, fields, replying)
+        if chat < 0:
+            shared = _kind(chat) == "supergroup" and next(self._numbers[chat])
+            post.ids = {id: shared or next(self._numbers[chat, id]) for id in self._ours}
+        self.posts.append(post)
+        return post
+
+    def _view(self, post, account, nested=False):
+        if account.id not in post.ids:
+            post.ids[account.id] = next(self._numbers[post.chat, account.id])
+        view = {"message_id": post.ids[account.id], "date": post.date, "from": post.sender}
+        view |= {"chat": {"id": post.chat, "type": _kind(post.chat)}} | post.fields
+        if post.topic:
+            opening = {"forum_topic_created": {"name": "A topic", "icon_color": 0}}
+            opening |= {"message_id": post.topic, "date": 1, "chat": view["chat"]}
+            view |= {"message_thread_id": post.topic, "is_topic_message": True}
+            view["reply_to_message"] = opening | {"from": account.user}
+        if post.replying and not nested:
+            view["reply_to_message"] = self._view(post.replying, account, nested=True)
+            view.setdefault("message_thread_id", view["reply_to_message"]["message_id"])
+        return view
+
+    def _queue(self, account, **update):
+        account.updates.append({"update_id": account.next_update} | update)
+        account.next_update += 1
+        self._changed.notify_all()
+
+
+def _person(id):
+    name = _PEOPLE.get(id, f"user{id}")
+    return {"id": id, "is_bot": False, "first_name": name.title(), "username": name}
+
+
+def _kind(chat):
+    return "private" if chat > 0 else "supergroup" if str(chat).startswith("-100") else "group"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(200, self.server.telegram.files[self.path.rpartition("/")[2]])
+
+    def do_POST(self):
+        telegram = self.server.telegram
+        token, method = unquote(self.path).removeprefix("/bot").split("/")
+        try:
+            answer = {"ok": True, "result": telegram.call(token, method, self._arguments())}
+        except Dropped:
+            return
+        except Refusal as refusal:
+            telegram.refusals.append(refusal)
+            answer = refusal.answer
+        self._answer(answer.get("error_code", 200), json.dumps(answer).encode())
+
+    def _arguments(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if "multipart" not in (kind := self.headers.get("Content-Type", "")):
+            return dict(parse_qsl(body.decode()))
+        form = message_from_bytes(f"Content-Type: {kind}\n\n".encode() + body, policy=policy.HTTP)
+        return {
+            part.get_param("name", header="content-disposition"): (
+                (name, content) if (name := part.get_filename()) else content.decode()
+            )
+            for part in form.iter_parts()
+            for content in [part.get_payload(decode=True)]
+        }
+
+    def _answer(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
