@@ -18,7 +18,7 @@ _actor: ContextVar[Actor] = ContextVar("actor")
 
 def app(store: Store) -> ASGIApp:
     """Acts as `scope["state"]["actor"]`, at whatever path. It keeps nothing between requests."""
-    server = build(lambda: _InProcess(_actor.get(), store), PATIENCE)
+    server = build(lambda _: _InProcess(_actor.get(), store), PATIENCE)
     server.streamable_http_app()  # the SDK's one public way to its protocol server
     protocol = server.session_manager.app
 

@@ -85,7 +85,7 @@ def titles(board):
 
 
 def project(rig, name):
-    (rig.folder / name / ".git").mkdir(parents=True)
+    subprocess.run(["git", "init", "--quiet", name], cwd=rig.folder, check=True)
     return str(rig.folder / name)
 
 
@@ -214,6 +214,15 @@ async def test_tools_act_on_the_callers_own_card(rig, agent, monkeypatch):
         monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "abc")
         status = await session.status()
         assert (status["you"], status["own_card"]) == (card.handle, card.id)
+
+
+async def test_codex_names_its_session_in_each_call(rig, agent):
+    async with agent(None) as shared:
+        for id in ("one", "two"):
+            card = rig.person(threads.thread, "started", id, source="codex", addressable=True)
+            meta = {"threadId": "a subagent", "x-codex-turn-metadata": {"session_id": id}}
+            result = await shared.client.call_tool("note", {"text": id}, meta=meta)
+            assert result.structured_content["id"] == card.id
 
 
 def test_the_tools_need_only_the_standard_library():

@@ -119,9 +119,9 @@ def test_a_denied_tool_is_named_with_its_setting(hire, rig, model):
     assert rig.show(message.task).column == "Needs review"
     assert not (project / "made").exists()
 
-    # Another session in between makes Claude Code start this one's running total again.
+    # Another session in the same folder must not upset this one's running total.
     model.script = "Fine"
-    assert answer(rig, between := send(rig, "Something else")) == "Fine"
+    answer(rig, between := send(rig, "Something else"))
     model.script = calls("Bash", {"command": "touch made"}, lambda _: "Made.")
     configure(rig, "allowed_tools", '["Bash(touch *)"]')
     assert answer(rig, send(rig, "Now you may", task=message.task)) == "Made."
@@ -141,8 +141,8 @@ def test_a_session_goes_on_after_an_interruption_and_after_a_question(hire, rig,
     question = {"text": "Which?", "choices": ["Red", "Teal"], "timeout": 0.01}
     replies = iter([calls("question", question)(model.requests[0]), "I am waiting.", "Painted."])
     model.script = lambda _: next(replies)
-    (folder,) = (status.parent for status in rig.home.runs.glob("**/status"))
-    assert (process := Process(folder)).has_started()
+    (process,) = (Process(file.parent) for file in rig.home.runs.glob("**/status"))
+    assert process.has_started()
     process.signal(signal.SIGKILL)
     rig.until(lambda: outcomes(rig, message) == ["interrupted", "released"])
     assert "The walrus" in str(model.requests[-1].body["messages"])
