@@ -27,6 +27,7 @@ def _task_folders(settings: Settings) -> object:
 _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "socket": ("adapters.api.local", lambda _: True),
     "web": ("adapters.web.service", lambda s: s.web.enabled and s.web),
+    "sessions": ("adapters.hooks.service", lambda _: True),
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
     "telegram": ("adapters.telegram.service", _telegram),
     "bb": ("adapters.bb.service", lambda s: s.bb.url),

@@ -62,11 +62,17 @@ def _mentions(task: Any) -> ColumnElement[bool]:
     return or_(task.c.id == arg("number"), *found)
 
 
+def _is_the_bots(task: Any) -> ColumnElement[bool]:
+    """A thread counts as its program's."""
+    names = task.c["assignee", "source"]
+    return or_(*(func.coalesce(name, "").like(arg("bot"), escape="!") for name in names))
+
+
 _VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
 _FILTERED = (
     *_VISIBLE,
     _it_or_a_child(_mentions),
-    _it_or_a_child(lambda task: func.coalesce(task.c.assignee, "").like(arg("bot"), escape="!")),
+    _it_or_a_child(_is_the_bots),
 )
 _PAGE, _COUNT = {}, {}
 for _filtered, _where in ((False, _VISIBLE), (True, _FILTERED)):

@@ -133,7 +133,7 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
     if not task.root_id and not confined:
         children = tx.all(_CHILDREN, root_id=task.id, limit=CHILDREN_SHOWN)
     crowded = len(children) == CHILDREN_SHOWN
-    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.staged or task.questions else ()
+    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
     questions = [row.text for row in asked if row.kind != "gate" and not confined]
     return {
         "id": lookup.task_ref(task.id),

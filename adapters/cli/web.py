@@ -7,7 +7,7 @@ import click
 
 from adapters.cli import common
 from adapters.client import WRITE_PATIENCE, Client, Unreachable
-from adapters.web.token import operator_token
+from adapters.web.token import operator_token, ticket
 from bus.actor import PERSON, identify
 from bus.errors import Forbidden, Refused
 from bus.home import Home
@@ -17,9 +17,10 @@ from bus.home import Home
 @click.option("--print", "only_print", is_flag=True, help="Print the sign-in link instead.")
 def open_board(only_print: bool) -> None:
     """Open the web board in a browser."""
-    link = sign_in_link(Home())
-    if not only_print and webbrowser.open(link):
-        common.say(f"Opened {link.partition('?')[0]}")
+    link = sign_in_link(home := Home())
+    address = link.partition("?")[0]
+    if not only_print and webbrowser.open(f"{address}?token={ticket(operator_token(home))}"):
+        common.say(f"Opened {address}")
     elif (actor := identify()).person:
         click.echo(link)
     else:

@@ -1,6 +1,5 @@
 """Who may come in by the TCP port: a known Host, no other site's page, and always a token."""
 
-import hmac
 import ipaddress
 import socket
 from urllib.parse import urlencode, urlsplit
@@ -10,7 +9,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api.routes import problem
-from adapters.web.token import operator_token
+from adapters.web.token import derive, operator_token, same, signs_in
 from bus import tokens
 from bus.actor import PERSON, Actor
 from bus.caller import Caller
@@ -35,13 +34,13 @@ class Guard:
         self._public = urlsplit(self._web.public_url or "")
         self._token = operator_token(store.home)
         # Browsers share cookies between ports, so each bus has its own, and none holds the token.
-        self._cookie = f"crossbus-{self._derive('name')[:8]}"
-        self._session = self._derive("session")
+        self._cookie = f"crossbus-{derive(self._token, 'name')[:8]}"
+        self._session = derive(self._token, "session")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         prefix = self._public.path.rstrip("/")
-        if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):  # the proxy left it on
-            scope["path"] = scope["path"].removeprefix(prefix) or "/"
+        if scope["path"].startswith(f"{prefix}/"):  # the proxy left it on
+            scope["path"] = scope["path"].removeprefix(prefix)
         try:
             refusal = await self._admit(HTTPConnection(scope))
         except StoreError as error:
@@ -54,8 +53,10 @@ class Guard:
             return problem(403, "Forbidden", "That Host is not this bus's. Set web.public_url.")
         if self._is_from_another_site(request):
             return problem(403, "Forbidden", "Requests from other sites are refused.")
+        if path == self._public.path.rstrip("/"):  # relative addresses need the slash
+            return RedirectResponse(f"{path}/?{request.scope['query_string'].decode('latin-1')}")
         is_page = not path.startswith("/api/") and path.rstrip("/") != "/mcp"
-        if is_page and _same(request.query_params.get("token", ""), self._token):
+        if is_page and signs_in(request.query_params.get("token", ""), self._token):
             return self._sign_in(request)
         if not (actor := await self._identify(request)):
             challenge = problem(401, "Forbidden", "This needs a valid token. See `bus token`.")
@@ -70,8 +71,8 @@ class Guard:
     async def _identify(self, request: HTTPConnection) -> Actor | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # a proxy may have a sign-in of its own
-            return PERSON if _same(request.cookies.get(self._cookie, ""), self._session) else None
-        if _same(secret.strip(), self._token):
+            return PERSON if same(request.cookies.get(self._cookie, ""), self._session) else None
+        if same(secret.strip(), self._token):
             return PERSON
         bot = await self._caller.soon(tokens.bearer, secret.strip())
         return bot and bot._replace(run=request.headers.get("bus-run") or None)
@@ -110,13 +111,6 @@ class Guard:
             request.scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
         )
         return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed
-
-    def _derive(self, purpose: str) -> str:
-        return hmac.new(self._token.encode(), purpose.encode(), "sha256").hexdigest()
-
-
-def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(given.encode(), secret.encode())
 
 
 def _name(host: str) -> str | None:

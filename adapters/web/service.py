@@ -1,6 +1,5 @@
 """The daemon's TCP port. The pages and MCP are imported when they are first asked for."""
 
-import os
 import socket
 from collections.abc import Callable
 from importlib import import_module
@@ -60,7 +59,7 @@ def _listen(web: Web) -> socket.socket:
     try:
         listening = socket.create_server((web.host, web.port), family=family, backlog=1024)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        reason = str(error.strerror).partition(" (while")[0]
         raise ConfigError(
             f"Cannot listen on {web.host}:{web.port}: {reason}. Change web.host or web.port."
         ) from None

@@ -63,7 +63,9 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "hues": {one.name: f"hue-{index % HUES}" for index, one in enumerate(projects)},
         "search": search,
         "bot": bot,
-        "bots": sorted({*peers, *filter(None, [bot, *(face.assignee for face in faces)])}),
+        "bots": sorted(
+            {*peers, *filter(None, [bot, *(face.assignee or face.source for face in faces)])}
+        ),
         "peers": peers,
         "pages": pages,
         "layouts": {

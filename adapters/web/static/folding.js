@@ -18,7 +18,7 @@ function fold() {
   const reluctance = (column) =>
     100 * (unfolded.indexOf(column.id) + 1) +
     10 * Boolean(one(".card", column)) +
-    (FIRST_TO_FOLD.indexOf(column.dataset.role) + 1 || 20);
+    (FIRST_TO_FOLD.indexOf(column.dataset.role) + 1 || 9);
   const foldable = columns
     .filter((column) => mayFold(column) && !wantedOpen(column))
     .sort((a, b) => reluctance(a) - reluctance(b));
@@ -28,7 +28,16 @@ function fold() {
   for (const column of columns) column.toggleAttribute("data-folded", folded.includes(column));
 }
 
+let shownTab = null;
+
+function centreTab() {
+  const tab = one("#tabs [aria-current]");
+  if (tab !== shownTab) tab.parentNode.scrollLeft = tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2;
+  shownTab = tab;
+}
+
 if (board) {
+  whenShown(centreTab);
   whenShown(fold);
   new ResizeObserver(fold).observe(board);
 }

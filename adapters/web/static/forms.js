@@ -52,7 +52,7 @@ on("keydown", "form[data-op] textarea:not([data-no-shortcut])", (event, field) =
 
 on("click", "[data-new]", (_, button) => {
   const column = button.closest(".column");
-  one("#new-heading").textContent = `New in ${column.getAttribute("aria-label")}`;
+  one("#new-heading").textContent = `New in “${column.getAttribute("aria-label")}”`;
   one("#new [name=column]").value = column.dataset.column;
   offerBots();
   one("#new").showModal();

@@ -1,0 +1,3 @@
+from tests.adapters.web.conftest import site
+
+__all__ = ["site"]

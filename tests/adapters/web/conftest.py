@@ -1,0 +1,53 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.adapters.web.serving import Site
+from tests.rig import PATIENCE
+
+expect.set_options(timeout=PATIENCE * 500)
+
+
+# Playwright keeps an event loop running in this thread, so it must not outlive the module.
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is missing.")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program) as one,
+    ):
+        yield one
+
+
+@pytest.fixture
+def site(rig, monkeypatch):
+    monkeypatch.setenv("BUS_WEB__PORT", "0")
+    with Site(rig.configure("[bots.ada]\n[bots.bob]\n")) as site:
+        yield site
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Opens a signed-in page, and fails the test on a script error or a request to another site."""
+    contexts, faults = [], []
+
+    def visit(query="", *, width=1400, link=None, **options):
+        link = link or site.start().link
+        contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
+        page = contexts[-1].new_page()
+        home = link.partition("?")[0]
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: sent.url.startswith(home) or faults.append(sent.url))
+        page.on(
+            "console", lambda line: "Content Security" in line.text and faults.append(line.text)
+        )
+        page.goto(f"{link}&{query}")
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not faults

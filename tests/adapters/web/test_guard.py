@@ -1,0 +1,134 @@
+import stat
+
+import pytest
+
+from adapters.web.token import operator_token, ticket
+from bus import board, cards, tokens
+from bus.errors import ConfigError
+
+EVERYWHERE = [
+    ("GET", "/"),
+    ("GET", "/status"),
+    ("GET", "/live"),
+    ("GET", "/static/main.js"),
+    ("POST", "/persona"),
+    ("POST", "/api/v1/board"),
+    ("POST", "/api/v1/stop"),
+    ("GET", "/api/v1/openapi.json"),
+    ("POST", "/mcp"),
+]
+
+
+@pytest.fixture
+def signed_in(site):
+    client = site.client()
+    client.get(site.link)
+    return client
+
+
+def added(rig):
+    return [card.title for card in rig.person(board.board).columns[0].tasks]
+
+
+def test_nothing_is_served_without_a_token(site):
+    for client in site.client(), site.client("wrong"):
+        for method, path in EVERYWHERE:
+            assert client.request(method, path).status_code == 401, path
+    assert site.client().get("/?token=wröng").status_code == 401
+    assert site.client().post(f"/api/v1/board?token={site.token}").status_code == 401
+    assert "bus open" in site.client().get("/").text
+
+
+def test_the_link_trades_its_token_for_a_cookie(rig, site):
+    client = site.client()
+    answer = client.get(f"{site.link}&card=t1")
+    assert (answer.status_code, answer.headers["location"]) == (303, "./?card=t1")
+    assert "HttpOnly" in answer.headers["set-cookie"]
+    assert site.token not in answer.headers["set-cookie"]
+    assert client.get("/").status_code == 200
+    assert stat.S_IMODE((rig.home.path / "web.token").stat().st_mode) == 0o600
+
+
+def test_a_ticket_only_signs_in_and_not_for_long(site):
+    assert site.client().get(f"/?token={ticket(site.token)}").status_code == 303
+    assert site.client().get(f"/?token={ticket(site.token, periods_ago=2)}").status_code == 401
+    assert site.client(ticket(site.token)).post("/api/v1/board").status_code == 401
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "iframe"},
+        {"Host": "other.example"},
+        {"Host": "other.example", "Origin": "http://other.example"},
+        {"Host": "other.example", "X-Forwarded-Host": "localhost"},
+        {"Host": "localhost.other.example"},
+        {"Host": "other.example@localhost"},
+        {"Host": "[localhost"},
+    ],
+)
+def test_another_origin_or_a_forged_host_is_refused(rig, site, signed_in, headers):
+    for client in signed_in, site.client(site.token):
+        assert client.get("/", headers=headers).status_code == 403
+        assert client.post("/api/v1/add", json={"title": "No"}, headers=headers).status_code == 403
+    assert added(rig) == []
+
+
+def test_a_link_from_another_site_may_be_followed(signed_in):
+    followed = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    assert signed_in.get("/", headers=followed).status_code == 200
+
+
+def test_a_bots_token_opens_no_page(rig, site):
+    token = rig.person(tokens.issue_token, "ada").token
+    for path in "/", "/status", "/live", "/static/main.js":
+        assert site.client(token).get(path).status_code == 403
+    assert site.client().get(f"/?token={token}").status_code == 401
+
+
+def test_an_emptied_token_file_lets_nobody_in(rig):
+    (rig.configure().home.path / "web.token").write_text("\n")
+    with pytest.raises(ConfigError, match="too short"):
+        operator_token(rig.home)
+
+
+@pytest.mark.parametrize("prefix", ["", "/bus"])
+@pytest.mark.parametrize("host", [{"Host": "box.example"}, {"X-Forwarded-Proto": "https"}])
+def test_it_works_behind_a_proxy_whatever_that_rewrites(rig, site, prefix, host):
+    rig.configure('web.public_url = "https://box.example/bus"')
+    client = site.client(**host, Origin="https://box.example", Authorization="Basic cHJveHk=")
+    cookie = client.get(f"{prefix}/?token={site.token}").headers["set-cookie"]
+    assert "Secure" in cookie
+    client.headers["Cookie"] = cookie.partition(";")[0]
+    assert client.post(f"{prefix}/api/v1/add", json={"title": "Yes"}).status_code == 200
+    assert client.get(f"{prefix}/static/main.js").status_code == 200
+    page = client.get(f"{prefix}/?card=t1").text
+    assert "Yes" in page
+    assert '="/' not in page
+
+
+def test_a_proxys_path_without_its_slash_is_redirected(rig, site):
+    rig.configure('web.public_url = "https://box.example/bus"')
+    answer = site.client(site.token).get("/bus?card=t1")
+    assert answer.headers["location"] == "/bus/?card=t1"
+
+
+def test_odd_addresses_still_give_a_page(rig, site, signed_in):
+    rig.person(cards.add, "One")
+    for query in (
+        "card=t9",
+        "card=%00",
+        "board=none",
+        "page.todo=-1",
+        "page.todo=99",
+        "q=%00&bot=%25",
+    ):
+        assert signed_in.get(f"/?{query}").status_code == 200, query
+    assert "There is no task" in signed_in.get("/?card=t9").text
+    policy = signed_in.get("/?card=t1&run=x").headers["content-security-policy"]
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
