@@ -149,6 +149,11 @@ class Client:
             from bus.caller import open_store
 
             self._store = open_store(self.home, follow=True)
+            if (self.home.path / "sessions").is_dir():  # with no daemon, we notice those that died
+                from bus.interactive import sweep
+
+                with suppress(StoreError):
+                    sweep(self._store)
         return self._store
 
     def _connect(self, patience: float) -> tuple[Any, str, dict[str, str]]:

@@ -1,6 +1,6 @@
 """What changes about a bot as it works: tallies, pauses, cooldowns and spending."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import Update, select
@@ -44,7 +44,11 @@ def change(tx: Tx, name: str, **values: Any) -> None:
 
 
 def count_ended(tx: Tx, name: str, status: Status) -> None:
-    if not tx.run(_ENDED[status], bot=name, change=1, now=tx.now):
+    if ("tallied", name) in tx.cache:
+        tx.post(_ENDED[status], bot=name, change=1, now=tx.now)
+    elif tx.run(_ENDED[status], bot=name, change=1, now=tx.now):
+        tx.cache["tallied", name] = True
+    else:
         ensure(tx, name)
         count_ended(tx, name, status)
 
@@ -68,15 +72,19 @@ def log_out(tx: Tx, name: str, why: str, task_id: int) -> None:
 
 
 def spend(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
-    so_far, spent = spent_today(tx, ensure(tx, name))
-    change(tx, name, day=_midnight(tx), tokens=so_far + tokens, cost_usd=spent + cost_usd)
+    row = ensure(tx, name)
+    so_far, spent = spent_today(tx, row)
+    # Whichever host spends first says when the day ends, so hosts in other zones agree.
+    midnight = datetime.combine(date.fromtimestamp(tx.now) + timedelta(days=1), time())
+    day_ends = row.day_ends if tx.now < row.day_ends else midnight.timestamp()
+    change(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
     if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
         text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
-        events.alert(tx, f"budget {name} {budget} {_midnight(tx)}", text)
+        events.alert(tx, f"budget {name} {budget} {day_ends}", text)
 
 
 def spent_today(tx: Tx, row: Row) -> tuple[int, float]:
-    return (row.tokens, row.cost_usd) if row and row.day >= _midnight(tx) else (0, 0.0)
+    return (row.tokens, row.cost_usd) if row and tx.now < row.day_ends else (0, 0.0)
 
 
 def pause_of(tx: Tx, name: str, row: Row) -> Pause | None:
@@ -90,14 +98,8 @@ def pause_of(tx: Tx, name: str, row: Row) -> Pause | None:
         reason = (
             f"{name} is paused until midnight: it has spent ${spent:.2f} of its ${budget:g} budget"
         )
-        return Pause(
-            reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", _midnight(tx) + 86400
-        )
+        return Pause(reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", row.day_ends)
     if row.cooldown_until > tx.now:
         reason = f"{name} was rate-limited, and cools down for {span(row.cooldown_until - tx.now)}"
         return Pause(reason, f"bus resume {name}", row.cooldown_until)
     return None
-
-
-def _midnight(tx: Tx) -> float:
-    return datetime.combine(date.fromtimestamp(tx.now), time()).timestamp()

@@ -60,8 +60,9 @@ def take(
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
     claims = []
-    for task in queue.take(tx, name, count):
-        message = queue.message_of(tx, task)
+    taken = queue.take(tx, name, count)
+    messages = tx.each(lookup.NEXT_MESSAGE, "task_id", [task.id for task in taken])
+    for task, message in zip(taken, messages, strict=True):
         token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
         body = prompts.work(tx, task, message)
         ref, attempt = lookup.task_ref(task.id), message.attempts + 1

@@ -22,7 +22,8 @@ BY_HANDLE = select(TASK).where(TASK.c.handle == arg("handle"))
 _OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
-PENDING_MESSAGES = MESSAGES.where(OUTBOX.c.status == Status.PENDING)
+# Asked by status, PostgreSQL would go through the index of every pending message instead.
+PENDING_MESSAGES = MESSAGES.where(OUTBOX.c.finished_at.is_(None))
 NEXT_MESSAGE = PENDING_MESSAGES.limit(1)
 PENDING_FOR = (
     select(OUTBOX)

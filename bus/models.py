@@ -125,7 +125,7 @@ class Brief(Base, table=True):
 
 class Outbox(Base, table=True):
     __table_args__ = (
-        Index("outbox_task", "task_id"),
+        Index("outbox_task", "task_id", "id"),
         Index("outbox_from", "from_bot", "id"),
         Index("outbox_to", "to_bot", "id"),
         _partial("outbox_pending", "to_bot", "id", where="status = 'pending'"),
@@ -315,7 +315,7 @@ class Bot(Base, table=True):
     cancelled: int = _big(default=0)
     abandoned: int = _big(default=0)
     # What it has spent since the day began.
-    day: float = _real(default=0)
+    day_ends: float = _real(default=0)
     tokens: int = _big(default=0)
     cost_usd: float = _real(default=0)
 

@@ -23,6 +23,7 @@ SUBJECTS = (
     "status",
     "threads",
     "context",
+    "interactive",
     "leases",
     "board",
     "cards",

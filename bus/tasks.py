@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bus import boards
 from bus.models import DEPENDENCY, OUTBOX, TASK
-from bus.states import Hold, Kind, Role, State, Status, Topic
+from bus.states import Hold, Kind, Role, State, Topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.text import one_line
@@ -15,7 +15,7 @@ LONGEST_TITLE = 200
 
 _NEXT = (
     select(*OUTBOX.c["id", "to_bot", "priority", "due_at", "retry_at", "dependent"])
-    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.status == Status.PENDING)
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
     .order_by(OUTBOX.c.id)
     .limit(1)
 )

@@ -48,7 +48,9 @@ class Commands(click.Group):
                 ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES)}")
             return None
         members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
-        return next(one for one in members if isinstance(one, click.Command) and one.name == name)
+        commands = [one for one in members if isinstance(one, click.Command)]
+        nested = [sub for one in commands for sub in getattr(one, "commands", {}).values()]
+        return next(one for one in commands if one.name == name and one not in nested)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, modules in SECTIONS.items():

@@ -1,6 +1,6 @@
 """What every operation is handed: one transaction, the settings, the time, and who is acting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,7 +36,7 @@ class Tx:
         self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
         self._compile = compiler
         self._cursor = connection.cursor()
-        self._returning = backend.shared  # SQLite tells the id without being asked
+        self._last_ids: dict[Table, int] = {}
 
     @contextmanager
     def acting_as_the_bus(self) -> Iterator[None]:
@@ -58,6 +58,14 @@ class Tx:
         rows = self._cursor.fetchall()
         return compiled.make_row(rows[0]) if rows else None
 
+    def each(self, query: Statement, name: str, keys: Sequence[Any], /) -> list[Row]:
+        """What `one` gives for each key, as the argument `name`, in one trip to a server."""
+        if not self.backend.shared:
+            return [self.one(query, **{name: key}) for key in keys]
+        compiled = self._compile(query)
+        found = self._cursor.each(compiled.sql, [compiled.constants | {name: key} for key in keys])
+        return [compiled.make_row(rows[0]) if rows else None for rows in found]
+
     def value(self, query: Statement, /, **args: Any) -> Any:
         """The first column of the first row, or None."""
         row = self.one(query, **args)
@@ -68,17 +76,27 @@ class Tx:
         self._execute(statement, args)
         return int(self._cursor.rowcount)
 
+    def post(self, statement: Statement, /, **args: Any) -> None:
+        """Run it without waiting to hear how many."""
+        self._execute(statement, args)
+
     def get(self, table: Table, key: int | str | None, /) -> Row:
         return self.one(sql.select_by_key(table), key_=key)
 
     def insert(self, table: Table, /, **values: Any) -> int:
         """Gives the new row's id, in a table that has ids."""
-        self._execute(sql.insert_of(table, self._returning, *values), values)
-        return self._cursor.fetchone()[0] if self._returning else self._cursor.lastrowid  # type: ignore[no-any-return]
+        # SQLite tells the id unasked. A server is asked once: in our turn, the rest count on.
+        ask = self.backend.shared and table not in self._last_ids
+        self._execute(sql.insert_of(table, ask, *values), values)
+        if not self.backend.shared:
+            return self._cursor.lastrowid  # type: ignore[no-any-return]
+        self._last_ids[table] = self._cursor.fetchone()[0] if ask else self._last_ids[table] + 1
+        return self._last_ids[table]
 
     def append(self, table: Table, /, **values: Any) -> None:
         """Insert without waiting to hear the id."""
         self._execute(sql.insert_of(table, False, *values), values)
+        self._last_ids.pop(table, None)
 
     def update(self, table: Table, key: int | str, /, **values: Any) -> None:
         statement = sql.update_by_key(table, *values)

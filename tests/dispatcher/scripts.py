@@ -1,5 +1,6 @@
 """Shell workers that a test can hold, release and watch."""
 
+import json
 import subprocess
 
 from tests.rig import eventually
@@ -7,8 +8,10 @@ from tests.rig import eventually
 HOLD = "until test -e $BUS_TASK.go; do sleep 0.05; done"
 
 
-def bot(name, script, settings=""):
-    return f"[bots.{name}]\ncommand = ['sh', '-c', '''{script} ''']\n{settings}\n"
+def bot(name, script, *settings):
+    return "\n".join(
+        [f"[bots.{name}]", f"command = {json.dumps(['sh', '-c', script])}", *settings, ""]
+    )
 
 
 def release(rig, task):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -11,51 +12,62 @@ from bus.outbox import Draft
 from tests.dispatcher.scripts import HOLD, bot, is_alive, pids, release
 from tests.rig import Rig
 
-SETTINGS = "".join(
-    [
-        "[dispatcher]\nkill_grace = 0.3\nmax_workers = 3\n[limits]\nmax_message_bytes = 1000000\nmax_hops = 3\n",
-        '[bots.count]\ncommand = ["wc", "-w"]\n[bots.cat]\ncommand = "cat"\n',
-        '[bots.missing]\ncommand = "no-such-program"\n[bots.plain]\ncommand = "./bus.toml"\n',
-        '[bots.sender]\nwebhook = { url = "http://127.0.0.1:9/", secret_env = "HOOK_SECRET" }\n',
-        bot("env", "env; command -v bus", 'env = { GREETING = "hi" }'),
-        bot("failing", 'echo "attempt $BUS_ATTEMPT went wrong" >&2; exit 1', "retry_delay = 0.1"),
-        bot(
-            "limited",
-            "test -e limited || { touch limited; exit 75; }; echo $BUS_ATTEMPT",
-            "cooldown = 3600",
-        ),
-        bot(
-            "deaf",
-            'trap "" TERM; for p in $(cat deaf.pids); do kill -0 $p && echo $p >>overlap; done; echo $$ >>deaf.pids; while :; do sleep 1; done',
-            "timeout = 1\nattempts = 2\nretry_delay = 0",
-        ),
-        bot("parent", f"sleep 600 & echo $! >>$BUS_TASK.pids; {HOLD}"),
-        bot("hasty", "sleep 600 & echo $! >>$BUS_TASK.pids; echo bye"),
-        bot(
-            "escaping",
-            'test $BUS_ATTEMPT = 1 || exec echo fine; python3 -c "import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)" >$BUS_TASK.pids & until test -s $BUS_TASK.pids; do sleep 0.05; done; exit 1',
-            "retry_delay = 0",
-        ),
-        bot(
-            "drafting",
-            f'echo $BUS_RUN >>$BUS_TASK.runs; bus reply $BUS_MESSAGE "draft $BUS_ATTEMPT"; echo $$ >>$BUS_TASK.pids; {HOLD}; test $BUS_ATTEMPT = 2',
-            "retry_delay = 0",
-        ),
-        bot("flooding", "yes"),
-        bot("garbled", r'printf "ok \377"'),
-        bot("tidy", "cat precious", 'cwd = "mine"'),
-        bot("busy", f"echo $$ >>$BUS_TASK.pids; {HOLD}", "concurrency = 3"),
-        bot("ping", "bus send pong again 2>&1; true")
-        + bot("pong", "bus send ping again 2>&1; true"),
-        bot("chicken", "bus ask egg first") + bot("egg", "bus ask chicken first 2>&1; true"),
-        bot("patient", "bus ask busy please", "timeout = 5\nconcurrency = 3"),
-        bot(
-            "checked",
-            "cat",
-            "verify = ['sh', '-c', 'test $BUS_ATTEMPT = 2 || { echo 3 tests failed; exit 1; }']\nretry_delay = 0",
-        ),
-    ]
-)
+ESCAPE = """
+import os, sys, time
+if os.path.exists(os.environ["BUS_TASK"] + ".pids"):
+    sys.exit()
+ready, tell = os.pipe()
+if not os.fork():
+    os.setsid()
+    print(os.getpid(), file=open(os.environ["BUS_TASK"] + ".pids", "a"), flush=True)
+    os.write(tell, b"!")
+    time.sleep(600)
+os.read(ready, 1)
+sys.exit(1)
+"""
+DEAF = """trap "" TERM
+for earlier in $(cat deaf.pids); do kill -0 $earlier && touch overlap; done
+echo $$ >>deaf.pids
+while :; do sleep 1; done"""
+DRAFTING = f"""echo $BUS_RUN >>$BUS_TASK.runs
+bus reply $BUS_MESSAGE "draft $BUS_ATTEMPT"
+echo $$ >>$BUS_TASK.pids
+{HOLD}"""
+VERIFY = "['sh', '-c', 'test $BUS_ATTEMPT = 2 || { echo 3 tests failed; exit 1; }']"
+AT_ONCE = "retry_delay = 0"
+
+SETTINGS = f"""
+[dispatcher]
+kill_grace = 0.3
+max_workers = 3
+[limits]
+max_message_bytes = 1000000
+max_hops = 3
+[bots]
+count.command = ["wc", "-w"]
+cat.command = "cat"
+missing.command = "no-such-program"
+plain.command = "./bus.toml"
+sender.webhook = {{ url = "http://127.0.0.1:9/", secret_env = "HOOK_SECRET" }}
+{bot("env", "env; command -v bus", 'env = { GREETING = "hi" }')}
+{bot("failing", 'echo "attempt $BUS_ATTEMPT went wrong" >&2; exit 1', "retry_delay = 0.1")}
+{bot("limited", "test -e limited || { touch limited; exit 75; }; echo $BUS_ATTEMPT")}
+{bot("deaf", DEAF, "timeout = 1", "attempts = 2", AT_ONCE)}
+{bot("parent", f"sleep 600 & echo $! >>$BUS_TASK.pids; {HOLD}")}
+{bot("hasty", "sleep 600 & echo $! >>$BUS_TASK.pids; echo bye")}
+{bot("escaping", f"{sys.executable} -c '{ESCAPE}'", AT_ONCE)}
+{bot("drafting", DRAFTING, AT_ONCE)}
+{bot("flooding", "yes")}
+{bot("garbled", "head -c 4 garbage")}
+{bot("tidy", "cat precious", 'cwd = "mine"')}
+{bot("busy", f"echo $$ >>$BUS_TASK.pids; {HOLD}", "concurrency = 3")}
+{bot("ping", "bus send pong again 2>&1; true")}
+{bot("pong", "bus send ping again 2>&1; true")}
+{bot("chicken", "bus ask egg first")}
+{bot("egg", "bus ask chicken first 2>&1; true")}
+{bot("patient", "bus ask busy please", "timeout = 5", "concurrency = 3")}
+{bot("checked", "cat", f"verify = {VERIFY}", AT_ONCE)}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -145,18 +157,15 @@ def test_a_survivor_outside_the_group_holds_up_the_retry(rig, remedy):
     sent = send(rig, "escaping")
     (survivor,) = pids(rig, sent.task)
     try:
-        (stuck,) = rig.until(
-            lambda: [one for one in rig.person(status.status).stuck if one.task == sent.task]
-        )
-        assert (stuck.remedy, len(rig.show(sent.id).runs)) == (f"bus retry --force {sent.task}", 1)
+        (stuck,) = rig.until(lambda: rig.person(status.status, "escaping").stuck)
+        assert stuck.remedy == f"bus retry --force {sent.task}"
+        assert len(rig.show(sent.id).runs) == 1
         if remedy == "force":
             rig.person(steering.retry, sent.task, force=True)
             rig.until(lambda: len(rig.show(sent.id).runs) == 2)
-            rig.person(steering.cancel, sent.task)
     finally:
-        for pid in pids(rig, sent.task):
-            os.kill(pid, signal.SIGKILL)
-    assert outcome(rig, sent).status == ("cancelled" if remedy == "force" else "done")
+        os.kill(survivor, signal.SIGKILL)
+    assert outcome(rig, sent).status == "done"
 
 
 def test_a_reply_is_a_draft_until_the_worker_exits_well_and_a_stale_one_is_refused(rig):
@@ -181,6 +190,7 @@ def test_a_reply_is_a_draft_until_the_worker_exits_well_and_a_stale_one_is_refus
     [("flooding", "max_message_bytes"), ("garbled", "not valid UTF-8 (at byte 3)")],
 )
 def test_bad_output_fails_with_its_cause(rig, name, complaint):
+    (rig.home.path / "garbage").write_bytes(b"ok \xff")
     sent = send(rig, name)
     assert complaint in outcome(rig, sent).error
     assert rig.person(logs.logs, sent.id).stdout.size <= 1_000_000

@@ -52,7 +52,7 @@ def upgrade() -> None:
         sa.Column("failed", ID, nullable=False),
         sa.Column("cancelled", ID, nullable=False),
         sa.Column("abandoned", ID, nullable=False),
-        sa.Column("day", sa.Double(), nullable=False),
+        sa.Column("day_ends", sa.Double(), nullable=False),
         sa.Column("tokens", ID, nullable=False),
         sa.Column("cost_usd", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
@@ -268,7 +268,7 @@ def upgrade() -> None:
         "outbox_key", "outbox", ["from_bot", "key"], unique=True, **only("key IS NOT NULL")
     )
     op.create_index("outbox_pending", "outbox", ["to_bot", "id"], **only("status = 'pending'"))
-    op.create_index("outbox_task", "outbox", ["task_id"])
+    op.create_index("outbox_task", "outbox", ["task_id", "id"])
     op.create_index("outbox_to", "outbox", ["to_bot", "id"])
     op.create_table(
         "run",
