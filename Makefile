@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak docs
 
 demo: .venv/installed
 	$(BIN)/bus demo
@@ -17,6 +17,12 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks $(ROWS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(MESSAGES)
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.docs.reference > docs/commands.md
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
