@@ -20,7 +20,11 @@ SECTIONS = {
     "Messages": {"messages": "send ask wait send-many", "inbox": "inbox claim reply fail history"},
     "Watch": {"watching": "status tail show logs"},
     "Steer": {"steering": "cancel retry pause resume"},
-    "The board": {"board": "board columns add move note rename remove thread", "web": "open"},
+    "The board": {
+        "board": "board add move note rename remove thread",
+        "columns": "columns",
+        "web": "open",
+    },
     "People": {"asking": "question review decisions decide"},
     "Staged work": {"staging": "advance reopen split edit propose verdict"},
     "Agents": {"context": "context peers", "chat": "chat", "mcp": "mcp", "hook": "hook"},
@@ -48,9 +52,7 @@ class Commands(click.Group):
                 ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES)}")
             return None
         members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
-        commands = [one for one in members if isinstance(one, click.Command)]
-        nested = [sub for one in commands for sub in getattr(one, "commands", {}).values()]
-        return next(one for one in commands if one.name == name and one not in nested)
+        return next(one for one in members if isinstance(one, click.Command) and one.name == name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, modules in SECTIONS.items():

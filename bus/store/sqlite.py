@@ -65,6 +65,10 @@ class Sqlite:
         except driver.Error:
             connection.close()
             raise
+        # SQLite's own knows only ASCII.
+        connection.create_function(
+            "lower", 1, lambda text: text and text.lower(), deterministic=True
+        )
         return connection
 
     def engine(self, connection: Connection) -> Engine:
