@@ -1,0 +1,90 @@
+"""The same calls on a small database, and on one with a million finished or 100,000 queued."""
+
+import sys
+from pathlib import Path
+from statistics import median
+
+from tests.benchmarks import on_crossbus
+from tests.benchmarks.harness import bodies, check, run_in, timed
+from tests.benchmarks.results import Result
+
+SMALL = 1000
+DOUBLINGS = 10
+QUEUED = 100_000
+CALLS = 300
+
+
+def measure():
+    for work, (large, small) in run_in(sys.executable, ours).items():
+        yield Result(work, "ms", large, f"Crossbus, with {SMALL:,}", small, at_least=1 / 1.5)
+
+
+def ours():
+    from bus import board, context, leases, messages, status
+    from bus.outbox import Draft
+
+    small, large, short, long = (filled(name) for name in ("small", "large", "short", "long"))
+    large(multiply)
+    check(large(status.status).messages["done"] == SMALL << DOUBLINGS, "the copies are missing")
+    short(messages.send_many, [Draft("bob", text) for text in bodies(SMALL)])
+    long(messages.send_many, [Draft("bob", text) for text in bodies(QUEUED)])
+
+    def claim(bob):
+        seconds, job = timed(bob.block, leases.claim)
+        bob(messages.reply, job.id, "done", job.run)
+        return seconds
+
+    def call(*what):
+        return lambda bob: timed(bob, *what)[0]
+
+    finished = {
+        "Status": call(status.status),
+        "Context": call(context.context),
+        "Board": call(board.board),
+        "Send": call(messages.send, "bob", "hello"),
+        "Claim": claim,
+    }
+    figures = {
+        f"{name}, with 1,024,000 finished": side_by_side(work, large, small)
+        for name, work in finished.items()
+    }
+    return figures | {f"Claim, with {QUEUED:,} queued": side_by_side(claim, long, short)}
+
+
+def side_by_side(work, *sides):
+    rounds = [[work(side) * 1000 for side in sides] for _ in range(CALLS)]
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
+def filled(name):
+    """A caller named bob, on a bus where he has asked for and given SMALL answers."""
+    from bus import leases, messages
+    from bus.actor import Actor
+    from bus.caller import Caller, open_store
+    from bus.home import Home
+    from bus.outbox import Draft
+    from bus.runs import Result
+    from bus.states import Outcome
+
+    (folder := Path(name).resolve()).mkdir()
+    bob = Caller(open_store(Home(on_crossbus.make_home(folder))), Actor("bob"))
+    bob(messages.send_many, [Draft("bob", text) for text in bodies(SMALL)])
+    claims, _ = bob(leases.take, SMALL)
+    bob(leases.exchange, [(claim.run, Result(Outcome.ANSWERED, claim.body)) for claim in claims], 0)
+    return bob
+
+
+def multiply(tx):
+    """Copies of the real rows, as older ones: making a million by the API takes minutes."""
+    from sqlalchemy import select
+
+    from bus.models import BOT, EVENT, OUTBOX, RUN, TASK
+
+    for doubling in range(DOUBLINGS):
+        count = SMALL << doubling
+        for table in (TASK, OUTBOX, RUN, EVENT):
+            shifts = {"id": count * (3 if table is EVENT else 1), "task_id": count}
+            shifts |= {"message_id": count, "position": count / 1000}
+            copy = [one + shifts[one.name] if one.name in shifts else one for one in table.columns]
+            tx.run(table.insert().from_select(table.columns.keys(), select(*copy)))
+    tx.update(BOT, "bob", done=SMALL << DOUBLINGS)
