@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from adapters.cli import common
-from adapters.cli.columns import columns as columns
 from adapters.cli.common import Json, board_option, json_option, mood, paint
 from adapters.client import Client
 from bus.errors import NeedsConfirmation, Refused, WaitTimeout

@@ -27,6 +27,12 @@ class Link:
         task = portal.start_task_soon(service.run, self)
         self._stack.callback(lambda: task.cancel() or task.result())
         eventually(lambda: self.health or (task.done() and task.result()))
+        # Stop between listings: httpx leaves a connection that is cancelled half-open to the collector.
+        self._stack.callback(portal.call, self._watcher.turn.acquire)
+
+    def make_watcher(self, *args):
+        self._watcher = watcher.Watcher(*args)
+        return self._watcher
 
     def stop(self):
         self._stack.close()
@@ -67,4 +73,6 @@ def bb():
 def link(rig, bb, monkeypatch):
     monkeypatch.setattr(watcher, "POLL", 0.3)
     with ExitStack() as stack:
-        yield Link(rig, bb, stack)
+        link = Link(rig, bb, stack)
+        monkeypatch.setattr(service, "Watcher", link.make_watcher)
+        yield link

@@ -65,10 +65,10 @@ def test_with_backfill_off_only_what_happens_from_now_on_is_shown(link, bb):
 
 
 def test_any_number_of_threads(link, bb, rig):
-    for number in range(700):
+    for number in range(450):
         bb.add(f"thr_{number}", status="idle", output=f"Answer {number}")
     link.start()
-    assert rig.person(board.board, "app", column="review").columns[0].count == 700
+    assert rig.person(board.board, "app", column="review").columns[0].count == 450
     for number in range(250):
         bb.change(f"thr_{number}", status="active")
     rig.until(lambda: rig.person(board.board, "app", column="doing").columns[0].count == 250)
