@@ -163,17 +163,21 @@ class Card(RuleBasedStateMachine):
     def report(self, event):
         self.attempt(lambda: self.coder(threads.thread, event, self.id, parent=self.id))
 
-    @rule(role=roles, scope=st.none() | scopes)
-    def edit_file(self, role, scope):
+    @rule(role=roles, scope=st.none() | scopes, at_work=st.booleans())
+    def edit_file(self, role, scope, at_work):
+        if at_work:
+            self.start()
         self.folder.sync()
         (path,) = self.folder.path.glob("*.md")
         text = re.sub(r"(?m)^state: .*", f"state: {STATES[role]}", path.read_text())
         if scope:
             text = re.sub(r"(?s)## Scope\n.*?## Log", f"## Scope\n{scope}\n\n## Log", text)
         path.write_text(text)
-        live = any(run.outcome is None for run in self.card.runs)
+        before = self.card
+        live = any(run.outcome is None for run in before.runs)
         self.attempt_move(self.folder.sync, role, may_finish=not live)
         assert not self.folder.problems
+        assert not live or self.card.role in (before.role, scope and "scoped")
 
 
 @pytest.mark.sqlite_only
