@@ -12,17 +12,11 @@ from bus.home import Home, bus_command
 from bus.settings import Settings
 from bus.states import Stage
 from dispatcher import systemd
-from dispatcher.agents import AGENTS
+from dispatcher.agents import AGENTS, WRITING_TOOLS
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
 
 _NEVER_INHERITED = {*systemd.VARIABLES, *HOST_VARIABLES, "BUS_URL", "BUS_STAGE", "BUS_FILES"}
-# A person approved the scope and pressed Develop, so editing files needs no further leave.
-_EDITING_TOOLS = {
-    "claude": ["Edit", "Write"],
-    "copilot": ["write"],
-    "gemini": ["write_file", "replace"],
-}
 
 
 def inherited(home: Home, settings: Settings) -> dict[str, str]:
@@ -80,7 +74,8 @@ def turn(
     bot, stage = job.settings, job.stage_settings
     allowed = (stage and stage.allowed_tools) or bot.allowed_tools
     if job.stage is Stage.DEVELOP and not allowed:
-        allowed = _EDITING_TOOLS.get(job.agent or "", [])
+        # A person approved the scope and pressed Develop, so editing files needs no further leave.
+        allowed = list(WRITING_TOOLS.get(str(job.agent), ()))
     return Turn(
         prompt=prompt,
         folder=folder,

@@ -8,8 +8,8 @@ from bus.runs import Result
 from bus.sessions import Usage
 from bus.settings.bots import Steering
 from bus.settings.services import Limits
-from bus.states import Outcome
-from dispatcher.agents import AGENTS
+from bus.states import Outcome, Stage
+from dispatcher.agents import AGENTS, WRITING_TOOLS
 from dispatcher.process import Process
 
 RATE_LIMITED = 75  # EX_TEMPFAIL
@@ -83,8 +83,12 @@ def tail(file: Path) -> str:
 
 
 def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
+    reads_only = job.stage in (Stage.REFINE, Stage.SPLIT)
     for tool in sorted(set(tools)):
-        yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"
+        if reads_only and tool in WRITING_TOOLS.get(str(job.agent), ()):
+            yield f"[{job.bot} was denied {tool}, as a {job.stage} run may only read.]"
+        else:
+            yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"
 
 
 def _setting_for(job: Assignment, tool: str) -> str:

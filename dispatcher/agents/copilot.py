@@ -8,6 +8,7 @@ from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, Event, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
+WRITING_TOOLS = ("write",)
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 PERMISSIONS = {
     "bash": "shell",
@@ -82,7 +83,7 @@ def _options(turn: Turn) -> list[str]:
     return [
         *option("additional-mcp-config", f"@{servers}"),
         *option("allow-tool", SERVER, *turn.allowed_tools),
-        *option("deny-tool", *turn.denied_tools, turn.read_only and "write"),
+        *option("deny-tool", *turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())),
         *option("model", turn.model),
         *option("resume", turn.session),
     ]

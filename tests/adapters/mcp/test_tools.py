@@ -1,5 +1,7 @@
 """The tools, driven by the SDK's own client: in this process, over stdio and over HTTP."""
 
+import json
+import re
 import socket
 import subprocess
 import sys
@@ -7,15 +9,19 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
+import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 from adapters.api import server
 from adapters.mcp import http, stdio
 from adapters.mcp.tools import EXCERPT, NAMES
-from bus import asking, cards, leases, messages, steering, threads
+from bus import asking, cards, dispatch, leases, messages, staging, steering, threads, tokens
 from bus.actor import Actor
 from bus.home import bus_command
+from bus.runs import Result
+from bus.states import Outcome
 from tests.rig import PATIENCE
 
 pytestmark = pytest.mark.anyio
@@ -64,6 +70,11 @@ def agent(rig, monkeypatch):
     return lambda name="alice", patience=PATIENCE: connected(stdio.server(name, patience))
 
 
+def over_stdio(env):
+    program, *args = bus_command()
+    return connected(StdioServerParameters(command=program, args=[*args, "mcp"], env=env))
+
+
 @asynccontextmanager
 async def over_http(rig, actor, **options):
     tools = http.app(rig.store)
@@ -91,9 +102,7 @@ def project(rig, name):
 
 async def test_over_stdio_through_the_daemon_and_after_it_has_died(rig):
     rig.serve()
-    program, *args = bus_command()
-    command = StdioServerParameters(command=program, args=[*args, "mcp"], env=rig.env)
-    async with connected(command) as nameless:
+    async with over_stdio(rig.env) as nameless:
         assert {tool.name for tool in (await nameless.client.list_tools()).tools} == set(NAMES)
         body = '["not", "parsed"] é\u2028🚌'
         assert (await nameless.ask(to="echo", body=body))["response"] == body
@@ -103,6 +112,40 @@ async def test_over_stdio_through_the_daemon_and_after_it_has_died(rig):
         assert (await nameless.move_card(column="done", id=card.id))["column"] == "Needs review"
         rig.kill_daemon()
         assert [one["from_bot"] for one in (await nameless.history())["messages"]] == ["mcp"]
+
+
+async def test_from_another_host_by_either_transport(rig):
+    rig.serve()
+    url = re.search(r"http://[^/]+", rig.run("open", "--print").stdout)[0]
+    token = rig.person(tokens.issue_token, "alice").token
+    afar = {"BUS_URL": url, "BUS_TOKEN": token, "BUS_HOME": str(rig.folder / "none")}
+    async with over_stdio(afar) as alice:
+        assert (await alice.ask(to="echo", body="One"))["response"] == "One"
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE) as web,
+        connected(streamable_http_client(f"{url}/mcp", http_client=web)) as alice,
+    ):
+        assert (await alice.ask(to="echo", body="Two"))["response"] == "Two"
+        assert [one["body"] for one in (await alice.history())["messages"]] == ["Two", "One"]
+
+
+def test_the_server_ends_with_its_client_even_in_a_wait(rig):
+    server = rig.start("mcp", "--patience", "1h", stdin=subprocess.PIPE)
+    client = {"name": "test", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    for call in (
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {
+            "id": 2,
+            "method": "tools/call",
+            "params": {"name": "question", "arguments": {"text": "?"}},
+        },
+    ):
+        print(json.dumps({"jsonrpc": "2.0", **call}), file=server.stdin, flush=True)
+    rig.until(lambda: rig.person(asking.decisions))
+    server.stdin.close()
+    assert server.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -214,6 +257,27 @@ async def test_tools_act_on_the_callers_own_card(rig, agent, monkeypatch):
         monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "abc")
         status = await session.status()
         assert (status["you"], status["own_card"]) == (card.handle, card.id)
+
+
+async def test_a_validate_run_proposes_and_gives_its_verdict(rig, agent, monkeypatch):
+    rig.configure("""
+        [bots.coder]
+        agent = "claude"
+        [boards.app]
+        workflow = "staged"
+        bot = "coder"
+    """)
+    card = rig.person(cards.add, "Paint the shed", board="app")
+    while rig.person(staging.advance, card.id).stage != "validate":
+        for job in rig.system(dispatch.turn, {}, (), ["coder"]).new:
+            done = Result(Outcome.ANSWERED, "## Refined\nRed\n## Scope\n- [ ] Paint")
+            rig.system(dispatch.turn, {job.token: done}, (), [])
+    (job,) = rig.system(dispatch.turn, {}, (), ["coder"]).new
+    monkeypatch.setenv("BUS_RUN", job.token)
+    async with agent("coder") as coder:
+        assert (await coder.propose(title="Oil the hinge"))["column"] == "Backlog"
+        await coder.verdict(result="fail", findings="It is blue")
+    assert rig.show(card.id).runs[-1].verdict == "fail"
 
 
 async def test_codex_names_its_session_in_each_call(rig, agent):

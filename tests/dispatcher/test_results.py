@@ -1,0 +1,58 @@
+"""What a finished agent's output comes to, without running one."""
+
+import json
+
+import pytest
+
+from bus import cards, dispatch, messages, staging
+from dispatcher import results
+from dispatcher.process import Process
+
+
+def finish(rig, job, *denied):
+    """End a run as if Claude Code had been denied these tools. Gives the answer."""
+    process = Process(rig.folder)
+    denials = [{"tool_name": tool} for tool in denied]
+    text = "## Refined\nRed\n## Scope\n- [ ] Paint" if job.stage else "Sorry."
+    event = {"type": "result", "is_error": False, "result": text, "permission_denials": denials}
+    process.stdout.write_text(json.dumps(event))
+    process.stderr.touch()
+    result = results.of_agent(job, process, 0, rig.store.settings.limits)
+    rig.system(dispatch.turn, {job.token: result}, (), [])
+    return rig.show(job.task).messages[-1].response
+
+
+def started(rig):
+    return rig.system(dispatch.turn, {}, (), ["coder"]).new[0]
+
+
+@pytest.fixture(autouse=True)
+def _bots(rig):
+    rig.configure("""
+        [bots.coder]
+        agent = "claude"
+        denied_tools = ["Bash(rm *)"]
+        [boards.app]
+        workflow = "staged"
+        bot = "coder"
+        stages.refine.allowed_tools = ["Read"]
+    """)
+
+
+def test_a_denial_is_told_even_when_the_agent_used_reply(rig):
+    message = rig.person(messages.send, "coder", "Tidy up")
+    job = started(rig)
+    rig.agent("coder", run=job.token)(messages.reply, message.id, "All tidy.")
+    assert finish(rig, job, "Bash") == (
+        "All tidy.\n\n[coder was denied Bash. "
+        "To allow it, see bots.coder.denied_tools and bots.coder.allowed_tools.]"
+    )
+    assert rig.show(job.task).column == "Needs review"
+
+
+def test_a_stage_names_its_own_setting_and_keeps_the_notice_out_of_its_scope(rig):
+    card = rig.person(staging.advance, rig.person(cards.add, "Paint", board="app").id)
+    answer = finish(rig, started(rig), "WebFetch", "Write")
+    assert "WebFetch. To allow it, see the board's stages.refine.allowed_tools." in answer
+    assert "Write, as a refine run may only read." in answer
+    assert rig.show(card.id).scope == "- [ ] Paint"
