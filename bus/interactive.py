@@ -19,6 +19,7 @@ from bus.text import one_line
 Happening = Literal[
     "opened", "compacted", "prompted", "waiting", "resumed", "idle", "failed", "ended", "killed"
 ]
+_LEAVING = ("ended", "killed")
 UNTITLED = "New session"
 TITLE_WIDTH = 80
 LATEST_ARRIVAL = 120  # seconds by which a report can be overtaken; more, and a clock was set back
@@ -46,8 +47,7 @@ def session_event(
 
     News counts as given only when `told` comes back, so a hook that gave up waiting loses none.
     """
-    leaving = event in ("ended", "killed")
-    if leaving and not tx.one(lookup.BY_THREAD, thread=id):
+    if event in _LEAVING and not tx.one(lookup.BY_THREAD, thread=id):
         return News()
     task = _card(tx, id, host, folder)
     if told:
@@ -56,12 +56,11 @@ def session_event(
         context.start_over(tx, id)
     if event == "prompted" and task.title == UNTITLED and text.strip():
         threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
-        task = tx.get(TASK, task.id)
-    if not _overtaken(tx, task, at):
-        if leaving:
-            _leave(tx, task, killed=event == "killed")
+    for step, words in _in_order(tx, task, at, event, one_line(text, 2000)):
+        if step in _LEAVING:
+            _leave(tx, tx.get(TASK, task.id), killed=step == "killed")
         else:
-            _follow(tx, task, event, text, branch)
+            _follow(tx, tx.get(TASK, task.id), step, words, branch)
     if event != "prompted":
         return News()
     if tx.actor.guessed:
@@ -101,25 +100,26 @@ def _board(tx: Tx, folder: str | None) -> str | None:
     return inside[max(inside)] if inside else None
 
 
-def _overtaken(tx: Tx, task: Row, at: float) -> bool:
-    """A hook that gave up waiting leaves its report to arrive when it can."""
-    if 0 < memos.recall(tx, "session", task.thread, at) - at < LATEST_ARRIVAL:
-        return True
-    memos.remember(tx, "session", task.thread, at, task.id)
-    return False
+def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple[str, str]]:
+    """What to apply. A hook that gave up waiting leaves its report to arrive late."""
+    latest_at, latest, its_text = memos.recall(tx, "session", task.thread, (at, event, text))
+    if 0 < latest_at - at < LATEST_ARRIVAL:
+        return [(event, text), (latest, its_text)] if event == "prompted" else []
+    memos.remember(tx, "session", task.thread, (at, event, text), task.id)
+    return [(event, text)]
 
 
 def _follow(tx: Tx, task: Row, event: str, text: str, branch: str | None) -> None:
     facts: dict[str, Any] = {"branch": one_line(branch, 200)} if branch else {}
     if task.title == UNTITLED:
         facts["removed"] = False
-    if text.strip() and event in ("waiting", "idle", "failed"):
-        facts["last_message"] = one_line(text, 2000)
+    if text and event in ("waiting", "idle", "failed"):
+        facts["last_message"] = text
     elif event == "resumed":
         facts["last_message"] = None  # what it asked has been answered
     if event == "prompted" or (event == "resumed" and task.rest == State.WAITING):
         threads.report(tx, task, "started", **facts)
-    elif event == "idle" and not _is_busy(tx, task):
+    elif event == "idle" and not text and not _is_busy(tx, task):
         return  # a reminder, or the end of a turn that has already failed
     elif event != "resumed":
         threads.report(tx, task, event, **facts)

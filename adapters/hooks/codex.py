@@ -1,21 +1,57 @@
 """Installing into Codex."""
 
+import re
+import tomllib
+from typing import Any
+
+import tomlkit
+from tomlkit.items import InlineTable
+
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup, folder
+from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup, folder
+
+SERVERS = "mcp_servers"
+_OUR_HEADER = re.compile(rf"\s*\[{SERVERS}\.{SERVER}[].]")
 
 
 def _arrange(setup: Setup) -> None:
     config = folder("CODEX_HOME", ".codex")
     with setup.json(config / "hooks.json") as settings:
         setup.hooks(settings, timeout=TIMEOUT)
-    with setup.toml(config / "config.toml") as settings, part(settings, "mcp_servers", {}) as table:
+    with (
+        setup.editing(config / "config.toml", tomllib.loads, _with_server) as settings,
+        part(settings, SERVERS, {}) as servers,
+    ):
         setup.server(
-            table,
+            servers,
             default_tools_approval_mode="approve",
             omit_tools_from=["deferred", "code_mode"],  # or newer models must search for them
             startup_timeout_sec=60,
         )
     setup.skill(config)
+
+
+def _with_server(text: str, settings: Any) -> str:
+    """Our table goes at the end, as text: tomlkit would put it in the midst of dotted keys."""
+    document = tomlkit.parse(_without_our_tables(text))
+    servers, entry = document.get(SERVERS, {}), settings.get(SERVERS, {}).get(SERVER)
+    servers.pop(SERVER, None)
+    if entry and isinstance(servers, InlineTable):  # which no table may add to
+        servers[SERVER] = entry
+        return tomlkit.dumps(document)
+    ours = tomlkit.dumps({SERVERS: {SERVER: entry}}) if entry else ""
+    return "\n".join(f"{one.rstrip()}\n" for one in (tomlkit.dumps(document), ours) if one.strip())
+
+
+def _without_our_tables(text: str) -> str:
+    """Comments stay, as one below a table is usually about the next."""
+    kept, inside = [], False
+    for line in text.split("\n"):
+        if line.lstrip().startswith("["):
+            inside = bool(_OUR_HEADER.match(line))
+        if not inside or line.lstrip().startswith("#"):
+            kept.append(line)
+    return "\n".join(kept)
 
 
 _PROGRAM = Program(

@@ -1,13 +1,10 @@
 """Changes to a program's settings. All are worked out before any is written."""
 
-import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
-
-import tomlkit
 
 from adapters.hooks import jsonc
 from bus.errors import ConfigError
@@ -19,15 +16,8 @@ class Changes:
     def __init__(self) -> None:
         self._texts: dict[Path, str] = {}
 
-    @contextmanager
-    def json(self, file: Path) -> Iterator[Any]:
-        with self._editing(file, jsonc.loads, jsonc.update) as settings:
-            yield settings
-
-    @contextmanager
-    def toml(self, file: Path) -> Iterator[Any]:
-        with self._editing(file, tomlkit.parse, _dump_toml) as settings:
-            yield settings
+    def json(self, file: Path) -> AbstractContextManager[Any]:
+        return self.editing(file, jsonc.loads, jsonc.update)
 
     def own(self, file: Path, text: str) -> None:
         """A file that is ours alone. With no text, it is removed."""
@@ -44,9 +34,10 @@ class Changes:
         return list(self._texts)
 
     @contextmanager
-    def _editing(
+    def editing(
         self, file: Path, load: Callable[[str], Any], dump: Callable[[str, Any], str]
     ) -> Iterator[Any]:
+        """Gives the file's settings to change. `dump` takes its old text and the new settings."""
         saved = _read(file)
         text = saved.removeprefix(BOM).replace("\r\n", "\n")
         try:
@@ -57,9 +48,11 @@ class Changes:
             if settings == load(text):
                 return
             edited = dump(text, settings)
-        except (ValueError, RecursionError, tomlkit.exceptions.TOMLKitError) as error:
+            if load(edited) != settings:
+                raise ValueError("it is laid out in a way that cannot be edited safely")
+        except (ValueError, RecursionError) as error:
             raise ConfigError(f"Nothing was changed, because of {file}: {error}.") from None
-        if edited.strip() in ("", json.dumps({})) and not file.is_symlink():
+        if edited.strip() in ("", "{}") and not file.is_symlink():
             self._texts[file] = ""
         else:
             line_end = "\r\n" if "\r\n" in saved else "\n"
@@ -83,11 +76,6 @@ def part(settings: Any, key: str, empty: Any) -> Iterator[Any]:
         settings.pop(key, None)
 
 
-def _dump_toml(before: str, settings: Any) -> str:
-    after = tomlkit.dumps(settings)
-    return after.rstrip("\n") + "\n" if len(after) < len(before) else after
-
-
 def _read(file: Path) -> str:
     try:
         return file.read_bytes().decode()
@@ -101,8 +89,8 @@ def _read(file: Path) -> str:
 def _write(file: Path, text: str) -> None:
     if not text:
         file.unlink()
-        with suppress(OSError):
-            file.parent.rmdir() if file.name == "SKILL.md" else None
+        if file.name == "SKILL.md" and not any(file.parent.iterdir()):
+            file.parent.rmdir()
         return
     target = file.resolve()  # a link into someone's dotfiles stays a link
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,210 @@
+"""The real programs on a terminal, with the bus installed, against the stand-in model."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tomllib
+from contextlib import ExitStack
+from importlib import import_module
+from unittest import mock
+
+import pytest
+
+from bus import board, lineage, messages, presence
+from bus.home import bus_command
+from tests.adapters.hooks.terminal import Terminal
+from tests.fakes import agents
+from tests.fakes.model import HANG, calls
+from tests.fakes.model import model as model
+from tests.rig import PATIENCE
+
+pytestmark = pytest.mark.timeout(400)
+
+HOSTS = ("claude", "codex", "copilot", "gemini")
+COMMANDS = {
+    "claude": ["claude", "--permission-mode=default"],
+    "codex": ["codex"],
+    "copilot": ["copilot", "--allow-tool=bus", "--allow-all-paths"],
+    "gemini": ["gemini"],
+}
+READY = {
+    "claude": "for shortcuts",
+    "codex": "stand-in",
+    "copilot": "/ commands",
+    "gemini": "Type your message",
+}
+
+
+def shell(host, command):
+    """A script that runs a command, which every program asks leave for."""
+    if host == "codex":  # whose sandbox keeps commands from the bus
+        more = {"sandbox_permissions": "require_escalated", "justification": "To reach the bus"}
+        return calls("exec_command", {"cmd": command, **more})
+    tool = {"claude": "Bash", "copilot": "bash", "gemini": "run_shell_command"}[host]
+    return calls(tool, {"command": command, "description": "Reach the bus"})
+
+
+class Desk(ExitStack):
+    """A person who has installed the bus into all four programs, and works in one project."""
+
+    def __init__(self, rig, model, host):
+        super().__init__()
+        self.rig, self.host = rig, host
+        self.user, self.project = rig.folder / "user", rig.folder / "app"
+        self.env = agents.environment(*HOSTS, home=self.user, model=model)
+        self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        agents.write(self.project / ".git/HEAD", "ref: refs/heads/main\n")
+        self._get_past_first_run()
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            for name in HOSTS:
+                import_module(f"adapters.hooks.{name}").install(rig.home.path)
+        self.env["BUS_HOME"] = str(rig.home.path)
+        self.callback(self._stop_codex_server)
+
+    def open(self):
+        terminal = self.enter_context(Terminal(COMMANDS[self.host], self.env, self.project))
+        if self.host == "codex" and not self._codex_trusts_hooks():
+            terminal.expect("Trust all and continue")
+            terminal.choose("2")
+            self.rig.until(self._codex_trusts_hooks)
+        else:
+            terminal.expect(READY[self.host])
+        return terminal
+
+    def cards(self):
+        columns = self.rig.person(board.board).columns
+        return [card for column in columns for card in column.tasks if card.thread]
+
+    def card(self, title, **wanted):
+        """The card, once it looks as wanted."""
+
+        def fits(card):
+            return all(getattr(card, key) == value for key, value in wanted.items())
+
+        return self.rig.until(
+            lambda: next((c for c in self.cards() if c.title == title and fits(c)), None)
+        )
+
+    def process_of(self, card):
+        return presence.load(self.rig.home, card.thread).pid
+
+    def _get_past_first_run(self):
+        folder = str(self.project)
+        claude = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["stand-in"]},
+            "projects": {folder: {"hasTrustDialogAccepted": True}},
+        }
+        agents.write(self.user / ".claude.json", json.dumps(claude))
+        agents.write(self.user / ".copilot/config.json", json.dumps({"trustedFolders": [folder]}))
+        with (self.user / ".codex/config.toml").open("a") as config:
+            config.write(f'\n[projects."{folder}"]\ntrust_level = "trusted"\n')
+
+    def _codex_trusts_hooks(self):
+        return "hooks" in tomllib.loads((self.user / ".codex/config.toml").read_text())
+
+    def _stop_codex_server(self):
+        """It outlives the terminal that started it."""
+        for file in self.user.glob(".codex/app-server-daemon/*.pid"):
+            server = json.loads(file.read_text())
+            process = lineage.find(server["pid"])
+            if process and process.born == str(server["processIdentity"]["startTicks"]):
+                os.kill(process.pid, signal.SIGKILL)
+        shutil.rmtree(self.user / ".codex/packages", ignore_errors=True)  # a copy of Codex itself
+
+
+@pytest.fixture(params=HOSTS)
+def desk(request, rig, model):
+    with Desk(rig, model, request.param) as desk:
+        rig.configure(f"""
+            [bots.shout]
+            command = ["tr", "a-z", "A-Z"]
+            [bots.worker]
+            agent = "{desk.host}"
+            args = {json.dumps(["--dangerously-bypass-hook-trust"] * (desk.host == "codex"))}
+        """)
+        rig.serve(env=desk.env)
+        yield desk
+
+
+def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(desk, rig, model):
+    def turn(terminal, prompt, script="Fine"):
+        model.script = script
+        terminal.enter(prompt)
+        return model.wait_for(lambda request: prompt in request.prompt)
+
+    first, second = desk.open(), desk.open()
+    assert "crossbus" in turn(first, "Mend the roof", "Roof mended").text  # the skill
+    roof = desk.card("Mend the roof", column="Needs review", state="idle")
+    turn(second, "Dig the well")
+    well = desk.card("Dig the well", column="Needs review")
+    assert (roof.board, roof.branch, roof.source) == ("app", "main", desk.host)
+    assert roof.handle != well.handle
+
+    # The first acts through a tool, though the second was the last to be active.
+    turn(first, "Send for tiles", calls("send", {"to": "shout", "body": "red tiles"}))
+    (sent,) = rig.until(lambda: [m for m in rig.person(messages.history) if m.response])
+    assert sent.from_bot == roof.handle
+    desk.card("Mend the roof", state="idle")
+    rig.person(messages.send, well.handle, "How deep is it?")
+
+    # The second acts through a command, which needs a person's leave.
+    command = shlex.join([*bus_command(), "note", "struck water"])
+    told = turn(second, "Take a note", shell(desk.host, command)).text
+    assert "How deep is it?" in told
+    assert "RED TILES" not in told
+    desk.card("Dig the well", column="In progress", state="waiting", waits_for="person")
+    second.expect("1.")
+    second.choose()
+    desk.card("Dig the well", column="Needs review", state="idle", note="struck water")
+
+    told = turn(first, "Any news", HANG).text
+    assert "RED TILES" in told
+    assert "How deep is it?" not in told
+    os.kill(desk.process_of(desk.card("Mend the roof", column="In progress")), signal.SIGKILL)
+    desk.card("Mend the roof", column="Needs review", state="failed", note=None)
+    assert len(desk.cards()) == 2
+
+
+def test_a_cleared_session_acts_on_its_new_card(desk, model):
+    terminal = desk.open()
+    terminal.enter("Mend the roof")
+    desk.card("Mend the roof", column="Needs review")
+    terminal.enter("/clear")
+    model.script = calls("note", {"text": "struck water"})
+    terminal.enter("Dig the well")
+    desk.card("Dig the well", note="struck water")
+    assert desk.card("Mend the roof").note is None
+
+
+def test_a_spawned_worker_gets_no_second_card(desk, rig):
+    assert rig.run("ask", "worker", "Say hello").stdout == "Hello from the model\n"
+    assert desk.cards() == []
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_broken_bus_does_not_stop_a_turn(host, rig, model):
+    argv = {
+        "claude": ["claude", "-p"],
+        "codex": ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"],
+        "copilot": ["copilot", "-p"],
+        "gemini": ["gemini", "-p"],
+    }[host]
+    with Desk(rig, model, host) as desk:
+        rig.home.database.write_text("This is no database." * 100)
+        done = subprocess.run(
+            [*argv, "Say hello"],
+            env=desk.env,
+            cwd=desk.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
+    assert (done.returncode, "Hello from the model" in done.stdout) == (0, True), done.stderr
+    assert presence.folder(rig.home).is_dir()  # so the hooks did run
+    assert not re.search("bus hook|not a database", model.requests[-1].text)
