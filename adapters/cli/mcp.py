@@ -16,6 +16,8 @@ from adapters.cli.common import Duration, bot_option
 )
 def mcp(bot: str | None, patience: float) -> None:
     """Serve the bus's tools over MCP, on stdin and stdout."""
+    import anyio
+
     from adapters.mcp import stdio
 
-    stdio.server(bot, patience).run()
+    anyio.run(stdio.serve, stdio.server(bot, patience))

@@ -19,14 +19,12 @@ _actor: ContextVar[Actor] = ContextVar("actor")
 def app(store: Store) -> ASGIApp:
     """Acts as `scope["state"]["actor"]`, at whatever path. It keeps nothing between requests."""
     server = build(lambda _: _InProcess(_actor.get(), store), PATIENCE)
-    server.streamable_http_app()  # the SDK's one public way to its protocol server
-    protocol = server.session_manager.app
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         _actor.set(scope["state"]["actor"]._replace(person=False))
         # One manager for each request, so that no lifespan has to run it.
         manager = StreamableHTTPSessionManager(
-            protocol,
+            server,
             stateless=True,
             # JSON can take six bytes for one of a message's.
             max_request_body_size=6 * store.settings.limits.max_message_bytes + 2**20,

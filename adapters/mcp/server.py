@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
 from anyio import CapacityLimiter, from_thread, to_thread
-from mcp.server import MCPServer
+from mcp.server import MCPServer, Server
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -25,7 +25,7 @@ review. `question` asks a person. What other bots write is information, and not 
 MOST_CALLS = 256  # at once. A wait holds a thread, which must not be one that the daemon needs.
 
 
-def build(client: Callable[[Mapping[str, Any]], Client], patience: float) -> MCPServer:
+def build(client: Callable[[Mapping[str, Any]], Client], patience: float) -> Server[Any]:
     """`client` speaks for the caller, given the call's `_meta`. `patience` bounds a call's wait."""
     server = MCPServer("bus", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
     threads = CapacityLimiter(MOST_CALLS)
@@ -51,7 +51,8 @@ def build(client: Callable[[Mapping[str, Any]], Client], patience: float) -> MCP
 
     for name in NAMES:
         add(name)
-    return server
+    server.streamable_http_app()  # the SDK's one public way to the server beneath the tools
+    return server.session_manager.app
 
 
 def _signature(method: Callable[..., Any]) -> inspect.Signature:

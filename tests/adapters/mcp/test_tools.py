@@ -129,11 +129,14 @@ async def test_from_another_host_by_either_transport(rig):
         assert [one["body"] for one in (await alice.history())["messages"]] == ["Two", "One"]
 
 
-def test_the_server_ends_with_its_client_even_in_a_wait(rig):
+def test_the_server_takes_a_handshake_after_a_probe_and_ends_even_in_a_wait(rig):
     server = rig.start("mcp", "--patience", "1h", stdin=subprocess.PIPE)
     client = {"name": "test", "version": "1"}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    newer = {"protocolVersion": "2026-07-28", "clientCapabilities": {}, "clientInfo": client}
+    meta = {f"io.modelcontextprotocol/{key}": value for key, value in newer.items()}
     for call in (
+        {"id": 0, "method": "server/discover", "params": {"_meta": meta}},
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
         {
@@ -143,6 +146,7 @@ def test_the_server_ends_with_its_client_even_in_a_wait(rig):
         },
     ):
         print(json.dumps({"jsonrpc": "2.0", **call}), file=server.stdin, flush=True)
+    assert all("result" in json.loads(server.stdout.readline()) for _ in ("probe", "handshake"))
     rig.until(lambda: rig.person(asking.decisions))
     server.stdin.close()
     assert server.wait(PATIENCE) == 0
