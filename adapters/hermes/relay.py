@@ -5,6 +5,7 @@ import os
 import sys
 
 from adapters.client import Client
+from bus import interactive
 from bus.actor import Actor
 from bus.errors import BusError
 from bus.home import Home
@@ -18,6 +19,8 @@ def main() -> None:
         del os.environ[variable]
     try:
         client = Client(Actor(**call["actor"]), Home(call["home"]))
+        if call["name"] == "plugin_setup":  # a chore of the daemon's
+            interactive.sweep(client.store())
         answer = {"result": client.local(call["name"], call["args"])}
     except BusError as error:
         answer = {"error": type(error).__name__, "message": str(error)}

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,8 @@ from adapters.client import Client
 from adapters.hermes import kanban
 from adapters.hermes.lane import Lane
 from adapters.hermes.link import Link, hermes_home, old_variables, session_variable
+from bus import lineage, presence
+from bus.presence import Presence
 from bus.projects import current_branch
 from bus.text import one_line
 
@@ -19,9 +22,14 @@ from bus.text import one_line
 @dataclass
 class Turn:
     id: str
+    session: str
     client: Client
     in_a_chat: bool
     last_words: str | None = None
+
+    def report(self, event: str) -> None:
+        facts = {"id": self.session, "source": "hermes", "message": self.last_words}
+        self.client.write("thread", event=event, **facts)
 
 
 class Sessions:
@@ -57,13 +65,14 @@ class Sessions:
         client, card = self._link.client(session_id), None
         if not (self._link.run or platform == "cron" or os.environ.get("HERMES_KANBAN_TASK")):
             in_a_chat = bool(session_variable("HERMES_SESSION_CHAT_ID"))
-            self._turns[session_id] = Turn(turn_id, client, in_a_chat)
+            self._turns[session_id] = Turn(turn_id, session_id, client, in_a_chat)
             # Other chats' sessions are shown the board, so what is said in one stays off it.
             card = (
                 {"title": f"{client.actor.name} on {platform}"}
                 if in_a_chat
                 else _card(user_message)
             )
+            self._lane.post(partial(_arrive, client, session_id))
         news = self._lane.post(partial(_begin, client, card, hermes_home()))
         self._lane.linger(news)
         # The bus gives each piece of news once, so one that comes late is kept for the next turn.
@@ -103,22 +112,38 @@ class Sessions:
     ) -> None:
         """Despite its name, it follows every turn."""
         if turn := self._turn(turn_id) if turn_id else self._turns.get(session_id):
-            self._report(turn, "idle" if completed or more.get("interrupted") else "failed")
-            self._turns.pop(turn.client.actor.thread or "", None)
+            self._end(turn, "idle" if completed or more.get("interrupted") else "failed")
 
     def on_session_finalize(self, session_id: str = "", **_: Any) -> None:
         self._unshown.pop(session_id, None)
-        self._report(self._turns.pop(session_id, None), "failed")
+        if turn := self._turns.get(session_id):
+            self._end(turn, "failed")
         self._lane.linger(self._lane.post(lambda: None))  # Hermes may be about to exit
 
     def _turn(self, turn_id: str) -> Turn | None:
         """Found by its own id, since compressing a long session gives that a new one mid-turn."""
         return next((turn for turn in list(self._turns.values()) if turn.id == turn_id), None)
 
+    def _end(self, turn: Turn, event: str) -> None:
+        self._turns.pop(turn.session, None)
+        self._lane.post(partial(_leave, turn, event))
+
     def _report(self, turn: Turn | None, event: str) -> None:
         if turn:
-            facts = {"id": turn.client.actor.thread, "source": "hermes", "message": turn.last_words}
-            self._lane.post(partial(turn.client.write, "thread", event=event, **facts))
+            self._lane.post(partial(turn.report, event))
+
+
+def _arrive(client: Client, session: str) -> None:
+    """Should this process be killed in mid-turn, the bus finds it gone and moves the card."""
+    if client.home.exists() and (me := lineage.find(os.getpid())):
+        process = me.pid, me.born, lineage.namespace()
+        presence.save(client.home, Presence(session, "hermes", *process, "prompted", time.time()))
+
+
+def _leave(turn: Turn, event: str) -> None:
+    turn.report(event)
+    if mark := presence.load(turn.client.home, turn.session):
+        presence.forget(turn.client.home, mark)
 
 
 def _card(prompt: Any) -> dict[str, str]:

@@ -4,7 +4,6 @@ import logging
 import re
 import sys
 import time
-from concurrent.futures import Future
 from typing import Any
 
 from adapters.hermes.lane import Lane
@@ -25,22 +24,21 @@ class Upkeep:
         version = getattr(sys.modules.get("hermes_cli"), "__version__", "unknown")
         if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_HERMES:
             log.warning("This is Hermes %s, and the plugin is made for 0.19 or later.", version)
-        self._first = self._refresh()
+        self._refresh()
 
     def setup(self) -> dict[str, Any]:
-        """The latest known. Only the first is waited for."""
-        if not self._first.done():
-            self._lane.linger(self._first)
+        """At most a minute old, unless the bus is slow to answer."""
         self.tick()
+        self._lane.linger(self._learning)
         return self._setup
 
     def tick(self, **_: Any) -> None:
         if time.monotonic() > self._asked_at + FRESH_FOR:
             self._refresh()
 
-    def _refresh(self) -> Future[Any]:
+    def _refresh(self) -> None:
         self._asked_at = time.monotonic()
-        return self._lane.post(self._learn)
+        self._learning = self._lane.post(self._learn)
 
     def _learn(self) -> None:
         client = self._link.client()

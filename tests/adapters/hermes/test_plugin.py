@@ -300,4 +300,4 @@ def test_a_hung_bus_holds_no_turn_and_loses_no_news(rig, load, monkeypatch):
     monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", 10 * PATIENCE)
     assert host.prompt() == ""
     released.set()
-    assert eventually(host.prompt).count("Are you there?") == 1
+    assert eventually(host.prompt).count("message 1, ") == 1

@@ -3,15 +3,17 @@
 import json
 import os
 import subprocess
+from contextlib import closing
 from textwrap import dedent
 
 import pytest
 
 from adapters.hermes import installing
-from bus import board, cards, messages, waiting
-from bus.models import OUTBOX
+from bus import board, cards, interactive, messages, waiting
 from tests.fakes import agents
-from tests.fakes.model import BAD_REQUEST, calls
+from tests.fakes.model import BAD_REQUEST, HANG, calls
+from tests.fakes.telegram import FORUM, Telegram
+from tests.rig import eventually
 
 SLOW = 150
 
@@ -21,17 +23,27 @@ def env(rig, model, hermes_root, monkeypatch):
     """Hermes with the profiles `default` and `ops`, both on the bus."""
     env = agents.environment("hermes", home=hermes_root.parent, model=model)
     agents.hermes(hermes_root.parent, model.url, profile="ops")
-    rig.configure("[bots.alice]\n[bots.echo]\ncommand = 'cat'\n")
+    rig.configure("[bots.alice]\n")
+    install(rig, hermes_root)
+    for name in os.environ.keys() - {"HOME", "PATH", "TMPDIR", "CI"}:  # the rest may steer it
+        monkeypatch.delenv(name)
+    rig.env |= env
+    return env
+
+
+@pytest.fixture
+def telegram():
+    with closing(Telegram(chat_gap=0)) as server:
+        yield server
+
+
+def install(rig, hermes_root):
     installing.install(rig.home.path)
     # A busy test machine must not be taken for a hung bus.
     for loader in hermes_root.glob("**/crossbus/__init__.py"):
         patient = "    from adapters.hermes import lane\n"
         patient += f"    lane.PATIENCE = lane.PATIENCE_WITHOUT_DAEMON = {SLOW}\n    return plugin, "
         loader.write_text(loader.read_text().replace("    return plugin, ", patient))
-    for name in os.environ.keys() - {"PATH", "TMPDIR", "CI"}:  # the developer's own may steer it
-        monkeypatch.delenv(name)
-    rig.env |= env
-    return env
 
 
 def run(env, *command):
@@ -72,6 +84,20 @@ def test_a_session_gets_context_uses_a_tool_and_moves_its_card_with_no_daemon(ri
     assert (rig.show("t2").column, rig.show("t2").state) == ("Needs review", "failed")
 
 
+def test_a_killed_session_leaves_in_progress(rig, model, env):
+    model.script, quiet = HANG, subprocess.DEVNULL
+    command = ["hermes", "chat", "-Q", "-q", "Think hard"]
+    with subprocess.Popen(command, env=env, stdin=quiet, stdout=quiet, stderr=quiet) as hermes:
+        try:
+            model.wait_for()
+            interactive.sweep(rig.store)
+            assert rig.show("t1").column == "In progress"
+        finally:
+            hermes.kill()
+    interactive.sweep(rig.store)
+    assert (rig.show("t1").column, rig.show("t1").state) == ("Needs review", "failed")
+
+
 def test_a_hermes_bot_delegates_to_a_claude_code_bot(rig, model, env, hermes_root):
     rig.env |= agents.environment("claude", home=hermes_root.parent, model=model)
     rig.home.config.write_text(rig.home.config.read_text() + "\n[bots.coder]\nagent = 'claude'\n")
@@ -90,9 +116,14 @@ def test_a_hermes_bot_delegates_to_a_claude_code_bot(rig, model, env, hermes_roo
     assert [(card.id, card.column, card.child_count) for card in shown] == [(sent.task, "Done", 1)]
 
 
-def test_hermess_gateway_and_plugin_host(rig, env, hermes_root):
-    agents.write(hermes_root / "profiles/ops/.env", "KANBAN_CONTEXT_TOPIC_MAP=-100:8=default")
-    script = dedent("""
+def test_a_gateway_keeps_to_its_topics_and_answers_arrive_there(rig, env, hermes_root, telegram):
+    rig.configure(f"[bots.echo]\ncommand = 'cat'\n[telegram]\napi_url = '{telegram.url}'\n")
+    variables = f"TELEGRAM_BOT_TOKEN={telegram.account('ops').token}\n"
+    variables += f"KANBAN_CONTEXT_TOPIC_MAP={FORUM}:8=default\n"
+    agents.write(hermes_root / "profiles/ops/.env", variables)
+    install(rig, hermes_root)
+    rig.serve()
+    script = dedent(f"""
         import asyncio
         from gateway.config import Platform
         from gateway.platforms.base import MessageEvent
@@ -104,22 +135,23 @@ def test_hermess_gateway_and_plugin_host(rig, env, hermes_root):
 
         host.discover_plugins()
         for topic in "78":
-            source = SessionSource(Platform.TELEGRAM, "-100", chat_type="group", thread_id=topic)
+            source = SessionSource(Platform.TELEGRAM, "{FORUM}", chat_type="group", thread_id=topic)
             answers = host.invoke_hook("pre_gateway_dispatch", event=MessageEvent("Hi", source=source))
             print([answer["action"] for answer in answers])
-        set_session_vars(platform="telegram", chat_id="-100", thread_id="7")
-        registry.dispatch("bus_send", {"to": "alice", "body": "By tool"})
+        set_session_vars(platform="telegram", chat_id="{FORUM}", thread_id="7")
+        registry.dispatch("bus_send", dict(to="echo", body="By tool"))
         from plugins.kanban_context import crossbot_send
-        print(crossbot_send("alice", "Hi", "By function"))
+        print(crossbot_send("echo", "Hi", "By function"))
         print(asyncio.run(host.get_plugin_command_handler("kanban-status")("")))
     """)
     done = run(
         env | {"HERMES_HOME": str(hermes_root / "profiles/ops")}, hermes_python(), "-c", script
     )
     assert done.stdout.startswith("[]\n['skip']\n2\nCrossbus "), done.stderr
-    for id in (1, 2):
-        sent = rig.person(lambda tx, id=id: tx.get(OUTBOX, id))
-        assert (sent.from_bot, json.loads(sent.origin)) == ("ops", {"chat": -100, "topic": 7})
+    eventually(lambda: len(telegram.sent) == 2)
+    for posted, body in zip(telegram.sent, ("By tool", "By function"), strict=True):
+        assert (posted.by, posted.chat, posted.topic) == ("ops", FORUM, 7)
+        assert body in posted.text
 
 
 def test_the_installer_finds_hermess_own_package(env, monkeypatch):
