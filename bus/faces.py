@@ -1,5 +1,6 @@
 """A task as people see it: the face of its card, and the whole of it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,6 +86,7 @@ class TaskView(Card):
     notice: str | None = None  # how the operation differed from what was asked
 
 
+_OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # says less than what is under it
 _LAST_WORDS = lookup.NEWEST_MESSAGE.with_only_columns(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 )
@@ -149,7 +151,7 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
         "kind": Kind(task.kind),
         "parent": task.parent_id and lookup.task_ref(task.parent_id),
         "branch": task.branch,
-        "last_message": words and one_line(words, 200),
+        "last_message": words and one_line(_OPENING_HEADING.sub("", words), 200),
         "staged": bool(task.staged),
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),

@@ -1,5 +1,6 @@
 """Users' Markdown as HTML that runs nothing and loads nothing."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,6 +12,7 @@ from markupsafe import Markup
 
 LONGEST = 50_000  # characters; a longer text is shown whole, as it was written
 _TICKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+_MARKS = re.compile(r"(?<!\S)#{2,6} |`|(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)")
 
 
 class _Renderer(RendererHTML):
@@ -47,3 +49,8 @@ def render(text: str) -> Markup:
     if len(text) > LONGEST:
         return Markup('<pre class="plain">\n{}</pre>').format(text)
     return Markup(_cached(text))
+
+
+def unmarked(line: str) -> str:
+    """For a glimpse of a message, where the commonest marks would only be clutter."""
+    return _MARKS.sub("", line)

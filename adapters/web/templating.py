@@ -64,6 +64,7 @@ _templates.filters |= {
     "markdown": markdown.render,
     "number": "{:,}".format,
     "span": span,
+    "unmarked": markdown.unmarked,
 }
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}
 

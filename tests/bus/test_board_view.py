@@ -69,3 +69,14 @@ def test_of_many_children_those_that_need_a_person_or_run_are_shown(rig):
     assert (len(card.children), card.child_count) == (20, 25)
     assert [child.title for child in card.children[:3]] == ["child 0", "child 1", "child 24"]
     assert card.children[0].question == "Which one?"
+
+
+@pytest.mark.sqlite_only  # PostgreSQL goes by the locale of its database
+def test_search_ignores_case_beyond_ascii(rig):
+    rig.person(cards.add, "Über uns")
+    assert titles(rig, search="über") == ["Über uns"]
+
+
+def test_a_cards_last_message_starts_under_its_heading(rig):
+    task = rig.person(messages.send, "ada", "## Summary\n\nAll well").task
+    assert rig.show(task).last_message == "All well"

@@ -1,11 +1,12 @@
 // A form with `data-op` calls that operation, with its fields as the arguments.
 
 import { act } from "./api.js";
-import { all, ask, on, one } from "./dom.js";
+import { all, ask, on, one, toast } from "./dom.js";
 import { go, refresh } from "./page.js";
 
 const DOUBLE_CLICK = 600;
 const sending = new WeakSet();
+const isEdited = (field) => field.value !== field.defaultValue;
 
 on("submit", "form[data-op]", async (event, form) => {
   event.preventDefault();
@@ -24,6 +25,10 @@ async function submit(form, button) {
   const values = Object.fromEntries(new FormData(form, button));
   const sent = typed();
   if (confirm && !(await ask(confirm))) return;
+  // A gate passes the saved text, which is then not the one on the screen.
+  if (form.matches(".panel .gate") && all(".editor[open] textarea").some(isEdited)) {
+    return toast("Save or discard your edit first.");
+  }
   if (op === "decide") restDecisions();
   const result = await act(op, values, url);
   // What was refused stays to be mended, and what was typed meanwhile is not thrown away.

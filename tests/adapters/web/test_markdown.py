@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.web.markdown import LONGEST, render
+from adapters.web.markdown import LONGEST, render, unmarked
 
 HARMLESS = "a|blockquote|br|code|em|h[1-6r]|li|[ou]l|p|pre|s|strong|table|tbody|thead|t[dhr]"
 PIECES = [
@@ -38,3 +38,7 @@ def test_a_checklist_shows_its_ticks():
 
 def test_a_very_long_text_is_whole_and_still_text():
     assert render("<b>" * LONGEST).count("&lt;b&gt;") == LONGEST
+
+
+def test_a_glimpse_drops_marks_and_keeps_arithmetic():
+    assert unmarked("**Done**: `2**8` in C# ## Next #4") == "Done: 2**8 in C# Next #4"

@@ -140,13 +140,15 @@ def test_a_double_click_passes_one_gate(rig, visit):
     # The second click comes as late as it can: once the next gate's button is under the pointer.
     page.clock.install()
     page.clock.pause_at(4e9)
+    decided = []
+    page.on("request", lambda sent: sent.url.endswith("/decide") and decided.append(sent))
     page.mouse.down()
     page.mouse.up()
     expect(button(page.locator(".panel"), "Develop")).to_be_visible()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     page.reload()
-    assert (rig.show(task).column, len(rig.show(task).messages)) == ("Approved", 1)
+    assert (len(decided), rig.show(task).column) == (1, "Approved")
 
 
 def test_a_staged_card_is_edited_sent_back_stopped_split_and_reopened(rig, visit):
@@ -161,6 +163,8 @@ def test_a_staged_card_is_edited_sent_back_stopped_split_and_reopened(rig, visit
     panel.get_by_label("Feedback").fill("Smaller")
     panel.get_by_label("Edit scope").click()
     panel.get_by_label("Scope", exact=True).fill("- [ ] Less")
+    button(panel, "Approve").click()
+    expect(page.locator("#toasts")).to_contain_text("Save or discard")
     button(page.locator("#brief-scope"), "Save").click()
     expect(page.locator("#brief-scope .prose")).to_have_text("☐ Less")
     button(panel, "Send back").click()
