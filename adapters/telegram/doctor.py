@@ -1,12 +1,13 @@
 """Telegram's share of `bus doctor`. It only reads, so it disturbs no poller."""
 
 import anyio
-from telegram import Bot
+from telegram import Bot, User
 from telegram.error import TelegramError
 
 from adapters.telegram.connection import Token, explain, part_name, read_tokens, requester
 from bus import hosts
 from bus.caller import Caller
+from bus.chats import places
 from bus.errors import suggest
 from bus.hosts import Check
 from bus.operation import reading
@@ -21,10 +22,9 @@ def diagnose(store: Store) -> list[Check]:
     found = anyio.run(_check_tokens, store, tokens)
     for bot, why in lacking.items():
         # A daemon under systemd has an environment of its own.
-        served = Caller(store)(is_served, bot)
-        found.append(Check(part_name(bot), served, why + " here, but a daemon has it" * served))
+        found.append(Caller(store)(daemons_word, bot) or Check(part_name(bot), False, why))
     rules, bots = store.settings.telegram, store.settings.bots
-    if not rules.allowed_users and (lacking or any(token.receives for token in tokens)):
+    if not rules.allowed_users and any(places.receives(store.settings, bot) for bot in bots):
         advice = "empty, so nobody is served. Write to a bot, and `bus status` shows your id"
         found.append(Check("telegram.allowed_users", False, advice))
     for name in sorted({*rules.topics.values(), *rules.mentions} - bots.keys()):
@@ -34,13 +34,11 @@ def diagnose(store: Store) -> list[Check]:
 
 
 @reading
-def is_served(tx: Tx, bot: str) -> bool:
-    """Whether a daemon that is alive has the bot's token, and finds that it works."""
-    return any(
-        check.name == part_name(bot) and check.ok and check.detail != ELSEWHERE
-        for host in hosts.live(tx)
-        for check in hosts.checks_of(host)
-    )
+def daemons_word(tx: Tx, bot: str) -> Check | None:
+    """The check of a live daemon that has the bot's token, and finds that it works."""
+    checks = (check for host in hosts.live(tx) for check in hosts.checks_of(host))
+    working = (check for check in checks if check.ok and check.detail != ELSEWHERE)
+    return next((check for check in working if check.name == part_name(bot)), None)
 
 
 async def _check_tokens(store: Store, tokens: list[Token]) -> list[Check]:
@@ -56,15 +54,19 @@ async def _check_tokens(store: Store, tokens: list[Token]) -> list[Check]:
 async def _judge(token: Token, client: Bot) -> tuple[bool, str]:
     try:
         me = await client.get_me()
-        if not token.receives:
-            return True, f"@{me.username}, only sends"
-        if (await client.get_webhook_info()).url:
+        if token.receives and (await client.get_webhook_info()).url:
             return False, f"@{me.username} has a webhook. Remove it, or set receive = false"
     except TelegramError as error:
         return False, explain(error)
+    return True, describe(me, token)
+
+
+def describe(me: User, token: Token) -> str:
+    if not token.receives:
+        return f"@{me.username}, only sends"
     if me.can_read_all_group_messages:
-        return True, f"@{me.username}"
-    return True, (
+        return f"@{me.username}"
+    return (
         f"@{me.username}. Warning: privacy mode is on, so it misses mentions in groups where it is "
         "no admin. Send /setprivacy to @BotFather, then add the bot to the group again"
     )

@@ -30,6 +30,7 @@ TRIAL_POLL = 2  # after a failure, so that status soon shows the recovery
 ALBUM_WAIT = 1.0
 LARGEST_DOWNLOAD = 20 * 2**20
 DOWNLOAD_ATTEMPTS = 3
+_KINDS = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY)
 _TAP = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
 
 log = logging.getLogger("bus")
@@ -64,8 +65,7 @@ class Receiver:
         """An album comes a picture at a time, so it is fetched again until it stops growing."""
         before: Sequence[Update] = ()
         while True:
-            kinds = [Update.MESSAGE, Update.CALLBACK_QUERY]
-            batch = await self._client.get_updates(offset, timeout=timeout, allowed_updates=kinds)
+            batch = await self._client.get_updates(offset, timeout=timeout, allowed_updates=_KINDS)
             if len(batch) <= len(before) or isinstance(_album(batch[-1]), int):
                 return batch
             before = batch
@@ -74,7 +74,7 @@ class Receiver:
     async def _take(self, together: Sequence[Update]) -> None:
         if query := together[0].callback_query:
             return await self._tap(query)
-        if not (album := [update.message for update in together if update.message]):
+        if not (album := [*filter(None, (one.message or one.edited_message for one in together))]):
             return None
         first = album[0]
         if first.migrate_to_chat_id or first.migrate_from_chat_id:
@@ -99,6 +99,8 @@ class Receiver:
     async def _serve(self, incoming: Incoming, meant: Meaning, album: Sequence[Message]) -> None:
         person = Caller(self._caller.store, incoming.person.actor)
         try:
+            if album[0].edit_date:
+                raise Invalid("An edit is not passed on. Send it as a new message.")
             if meant.command:
                 command = COMMANDS[meant.command].run
                 return await person.soon(_once, incoming, lambda tx: command(tx, incoming, meant))
@@ -108,13 +110,8 @@ class Receiver:
             return await person.soon(
                 _once, incoming, lambda tx: intake.hand_over(tx, incoming, meant, files)
             )
-        except StoreError:
-            raise
-        except BusError as error:
-            why = str(error)
-        except Exception:  # or this update would hold up every later one
-            log.exception("A Telegram message could not be handled.")
-            why = "That could not be handled. The daemon's log says why."
+        except Exception as error:
+            why = _excuse(error)
         await person.soon(_once, incoming, lambda tx: letters.say(tx, incoming.origin, why))
         return None
 
@@ -142,10 +139,8 @@ class Receiver:
             caller = Caller(self._caller.store, person.actor)
             try:
                 word, refused = await caller.soon(intake.tap, *map(int, button.groups())), False
-            except StoreError:
-                raise
-            except BusError as error:
-                word = str(error)
+            except Exception as error:
+                word = _excuse(error)
         with suppress(TelegramError):  # it is too late for one that waited out a restart
             await self._client.answer_callback_query(query.id, one_line(word, 100), refused)
 
@@ -165,6 +160,16 @@ def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], None]) -> None:
     if not audience.heard(tx, incoming.mark):
         act(tx)
     audience.hear(tx, incoming.mark, incoming.account.id, incoming.origin.message)
+
+
+def _excuse(error: Exception) -> str:
+    """What the person is told. Only a store that is away keeps an update, and those behind it."""
+    if isinstance(error, StoreError):
+        raise error
+    if isinstance(error, BusError):
+        return str(error)
+    log.error("A Telegram update could not be handled.", exc_info=error)
+    return "That could not be handled. The daemon's log says why."
 
 
 def _album(update: Update) -> str | int:

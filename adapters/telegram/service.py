@@ -17,7 +17,7 @@ from adapters.telegram.connection import (
     requester,
     wait_asked,
 )
-from adapters.telegram.doctor import ELSEWHERE, diagnose, is_served
+from adapters.telegram.doctor import ELSEWHERE, daemons_word, describe, diagnose
 from adapters.telegram.pacing import Pace
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
@@ -52,7 +52,8 @@ async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -
     while read_tokens(daemon.store) == (tokens, lacking):
         with suppress(StoreError):
             for bot, why in lacking.items():
-                if daemon.store.backend.shared and await daemon.caller.soon(is_served, bot):
+                served = await daemon.caller.soon(daemons_word, bot)
+                if served and daemon.store.backend.shared:
                     await daemon.report(part_name(bot), True, ELSEWHERE)
                 else:
                     await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
@@ -69,14 +70,16 @@ class _Line:
         self._daemon = daemon
         self._token = token
         self._client = client
+        self._description = ""
         self.tried = anyio.Event()
 
     async def run(self, lines: Sequence["_Line"]) -> None:
         me = await self._identify()  # first, so that no duty is taken that cannot be done
+        self._description = describe(me, self._token)
         account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
         await record(self._daemon.caller, audience.introduce, account)
         self.tried.set()
-        await self._report_on(account, None)
+        await self._report(None)
         for line in lines:  # a mention means nothing until the handles are known
             await line.tried.wait()
         await on_duty(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
@@ -89,7 +92,7 @@ class _Line:
             except TelegramError as error:
                 failures += 1
                 self.tried.set()
-                await self._report(False, explain(error))
+                await self._report(explain(error))
                 await anyio.sleep(max(wait_asked(error), backoff(0.5, failures, 60)))
 
     async def _work(self, account: Account) -> None:
@@ -101,15 +104,11 @@ class _Line:
             group.start_soon(sender.show_typing)
             if account.receives:
                 receiver = Receiver(caller, self._client, account, pace)
-                group.start_soon(receiver.run, partial(self._report_on, account))
+                group.start_soon(receiver.run, self._report)
                 menu = [(name, one.summary) for name, one in COMMANDS.items() if one.summary]
                 with suppress(TelegramError):  # the commands work without their menu
                     await self._client.set_my_commands(menu)
 
-    async def _report_on(self, account: Account, trouble: str | None) -> None:
-        well = f"@{account.username}" + ", only sends" * (not account.receives)
-        await self._report(not trouble, trouble or well)
-
-    async def _report(self, ok: bool, detail: str) -> None:
+    async def _report(self, trouble: str | None) -> None:
         for bot in self._token.bots:
-            await self._daemon.report(part_name(bot), ok, detail)
+            await self._daemon.report(part_name(bot), not trouble, trouble or self._description)

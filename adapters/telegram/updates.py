@@ -44,6 +44,10 @@ def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
         origin = origin._replace(mark=mark)
     else:
         mark = f"{place.chat} {first.id}" + f" {account.id}" * place.private
+    if first.edit_date:
+        if not text:  # such as a live location that moves
+            return None
+        mark += f" {first.edit_date.timestamp():.0f}"
     return Incoming(mark, account, origin, person(first.from_user), text, _quote(first))
 
 

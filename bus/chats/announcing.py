@@ -85,17 +85,14 @@ def typists(tx: Tx) -> set[tuple[str, Place]]:
 
 def _ended(tx: Tx, how: str, message: Row) -> None:
     """Each place hears of it once, however many reasons it has to."""
-    told: set[Place | None] = {None}
+    told = set()
     if origin := origin_of(message):
         speaker = _answerer(tx, message, origin)
         stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
         letters.owe(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
         told.add(origin.place)
     operator = places.operator_place(tx.settings)
-    news = "failure" if how in ("failed", "abandoned") else None
-    if operator and how == "answered" and _awaits_review(tx, tx.get(TASK, message.task_id)):
-        news = "review"
-    if news and operator and operator not in told:
+    if operator and operator not in told and (news := _news(tx, how, message.task_id)):
         _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
         told.add(operator)
     if (mirror := _mirror(tx, message)) and mirror not in told:
@@ -139,10 +136,16 @@ def _mirror(tx: Tx, message: Row) -> Place | None:
     return (topic or operator) if rules.mirror == "topics" else (operator or topic)
 
 
-def _awaits_review(tx: Tx, task: Row) -> bool:
-    """A staged card has its gate to announce it, and a session comes to rest at every turn."""
-    dispatched = not task.staged and task.kind != Kind.THREAD
-    return bool(dispatched and boards.role_of(tx, task) == Role.REVIEW)
+def _news(tx: Tx, how: str, task_id: int) -> str | None:
+    """What the operator should hear of an ending."""
+    task = tx.get(TASK, task_id)
+    if task.staged and not task.stage:
+        return None  # the gate that it now waits at says what happened
+    if how in ("failed", "abandoned"):
+        return "failure"
+    # A session comes to rest in Needs review at every turn.
+    dispatched = how == "answered" and not task.staged and task.kind != Kind.THREAD
+    return "review" if dispatched and boards.role_of(tx, task) == Role.REVIEW else None
 
 
 def _tell(
@@ -164,7 +167,7 @@ def _within(tx: Tx, ration: Ration, place: Place) -> bool:
         speaker = voices(tx.settings)[0]
         stand_in = _stand_in(tx, speaker)
         letters.owe(tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in)
-    return used < ration.most
+    return bool(used < ration.most)
 
 
 def _about(message: Row) -> dict[str, Any]:

@@ -56,19 +56,19 @@ def meaning(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Meaning | 
     """None if the message is not for us, or is for another of our accounts to deal with."""
     account, place, quote = incoming.account, incoming.origin.place, incoming.quote
     known = audience.accounts(tx).values()
-    quoted = quote and next((one for one in known if one.id == quote.author.id), None)
+    quoted = next((one for one in known if quote and one.id == quote.author.id), None)
+    typed = _COMMAND.fullmatch(incoming.text.strip())
+    # Whatever its privacy mode, a bot sees the commands that name it and the replies to it.
+    if typed and typed[2]:
+        if typed[2].lower() != account.username.lower():
+            return None
+    elif quoted and quoted.receives and quoted.id != account.id:
+        return None
     about = Posted()
-    if quote and quoted:
-        if quoted.receives and quoted.id != account.id:
-            return None  # it always sees replies to itself, and knows the message by its number
-        if quoted.id == account.id or not incoming.origin.mark:
-            about = letters.posted(tx, quoted.id, place.chat, quote.message)
-    if typed := _COMMAND.fullmatch(incoming.text.strip()):
-        name, handle = typed[1].lower().replace("-", "_"), (typed[2] or "").lower()
-        if handle and handle != account.username.lower():
-            return None  # a bot always sees the commands that name it
-        if name in commands:
-            return Meaning([], about, name, (typed[3] or "").strip())
+    if quote and quoted and (quoted.id == account.id or not incoming.origin.mark):
+        about = letters.posted(tx, quoted.id, place.chat, quote.message)
+    if typed and (name := typed[1].lower().replace("-", "_")) in commands:
+        return Meaning([], about, name, (typed[3] or "").strip())
     if about.decision and quoted and quoted.receives:
         return Meaning([], about)
     replied_to = (about.bot or quoted.bots[0]) if quoted else None

@@ -113,6 +113,12 @@ class Telegram:
                     self._queue(account, message=self._view(post, account))
         return post
 
+    def edit(self, post, text):
+        post.fields |= {"text": text, "edit_date": int(time.time())}
+        with self._changed:
+            for account in self.accounts.values():
+                self._queue(account, edited_message=self._view(post, account))
+
     def upload(self, content, **fields):
         self.files[id := f"file{len(self.files)}"] = content
         return {"file_id": id, "file_unique_id": id, "file_size": len(content)} | fields
