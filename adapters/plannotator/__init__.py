@@ -1,0 +1,1 @@
+"""Plan review in Plannotator: fetching it, running it, and relaying its page."""

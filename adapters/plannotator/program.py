@@ -1,0 +1,111 @@
+"""One run of Plannotator, for one plan."""
+
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+
+from adapters.plannotator import release
+from bus.errors import ConfigError
+from bus.store.engine import Store
+from bus.text import one_line
+from dispatcher.launching import inherited
+
+READY_WITHIN = 30
+# Plannotator's names for the agents that it knows.
+ORIGINS = {
+    "claude": "claude-code",
+    "codex": "codex",
+    "copilot": "copilot-cli",
+    "gemini": "gemini-cli",
+}
+# Only the daemon can write to this shell's stdin. However the daemon lets go of it, by being killed
+# too, the read ends and takes the whole process group with it.
+_TETHERED = """exec 3<&0
+(read _ <&3; kill -KILL 0) &
+exec "$0" <"$1" 3<&-"""
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    process: Process
+    folder: Path
+
+    async def port(self) -> int:
+        """Once it is listening."""
+        ready = self.folder / "ready"
+        with anyio.move_on_after(READY_WITHIN):
+            while not ready.read_bytes().endswith(b"\n"):
+                if self.process.returncode is not None:
+                    raise ConfigError(self.ending())
+                await anyio.sleep(0.05)
+            match json.loads(ready.read_bytes().splitlines()[0]):
+                case {"port": int(port), "isRemote": False}:
+                    return port
+            raise ConfigError("Plannotator was stopped, as it did not keep to loopback.")
+        raise ConfigError(f"Plannotator named no port in time. It may predate {release.VERSION}.")
+
+    def printed_a_decision(self) -> bool:
+        return b'"decision"' in (self.folder / "stdout").read_bytes()
+
+    def ending(self) -> str:
+        complaint = (self.folder / "stderr").read_text(errors="replace").strip()[-300:]
+        status = self.process.returncode
+        return f"Plannotator exited ({status}) with no decision. {one_line(complaint, 300)}".strip()
+
+
+@asynccontextmanager
+async def running(
+    store: Store, binary: Path, folder: Path, plan: str, agent: str
+) -> AsyncIterator[Program]:
+    # It runs here and not in the project, whose files an agent writes and its runtime would load.
+    data = release.folder(store.home) / "data"
+    for made in (data, folder):
+        made.mkdir(parents=True, exist_ok=True)
+    request = {
+        "hook_event_name": "PermissionRequest",
+        "permission_mode": "default",
+        "tool_input": {"plan": plan},
+    }
+    (folder / "input").write_text(json.dumps(request))
+    (folder / "ready").write_text("")
+    ours = {
+        "REMOTE": "0",
+        "DATA_DIR": str(data),
+        "READY_FILE": str(folder / "ready"),
+        "SKIP_BROWSER_OPEN": "1",
+        "SHARE": "disabled",
+        "AI": "disabled",
+    } | ({"ORIGIN": ORIGINS[agent]} if agent in ORIGINS else {})
+    env = {
+        name: value
+        for name, value in inherited(store.home, store.settings).items()
+        if not name.startswith("PLANNOTATOR_")
+    } | {f"PLANNOTATOR_{name}": value for name, value in ours.items()}
+    theirs, tether = os.pipe()
+    process = None
+    try:
+        with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
+            process = await anyio.open_process(
+                ["/bin/sh", "-c", _TETHERED, binary, folder / "input"],
+                stdin=theirs,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=data,
+                env=env,
+                start_new_session=True,
+            )
+        yield Program(process, folder)
+    finally:
+        os.close(theirs)
+        os.close(tether)
+        if process:
+            with anyio.move_on_after(5, shield=True):
+                await process.aclose()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,116 @@
+"""Plannotator's page and API on the board's port.
+
+The page renders an agent's text, so it is sandboxed: it has no origin, and so no use of the
+person's sign-in. Instead it is handed a key that opens one review's relay and nothing else.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+import anyio
+import httpx
+from fastapi import Body, FastAPI, Request, Response
+from pydantic import BaseModel, ValidationError
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import RedirectResponse, StreamingResponse
+from starlette.types import ASGIApp
+
+from adapters.api import routes
+from adapters.plannotator import page
+from adapters.plannotator.service import Showing, reviews
+from bus import asking
+from bus.actor import PERSON
+from bus.caller import Caller
+from bus.errors import BusError, Invalid, NotFound
+from dispatcher.daemon import Daemon
+
+PATIENCE = 3  # seconds before a page that says "starting" is better than none
+_ANSWERS = {"api/approve": asking.APPROVE, "api/deny": asking.REQUEST_CHANGES}
+_FORWARDED = ("accept", "content-type", "last-event-id")  # never the person's credentials
+_INERT = page.HEADERS | {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Accel-Buffering": "no",
+}
+
+
+class _Decided(BaseModel):
+    feedback: str | None = None
+
+
+def create_app(daemon: Daemon) -> ASGIApp:
+    """Only the operator gets as far as /plannotator. Under /relay, the key is the sign-in."""
+    store, person = daemon.store, Caller(daemon.store, PERSON)
+    upstream = httpx.AsyncHTTPTransport(
+        verify=False, limits=httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    )
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    routes.protect(app, store)
+
+    async def ask(showing: Showing, request: Request, path: str) -> httpx.Response:
+        query = request.scope["query_string"] or None
+        url = httpx.URL(scheme="http", host="127.0.0.1", port=showing.port)
+        headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
+        try:
+            url = url.copy_with(path=f"/{path}", query=query)
+            asked = httpx.Request(
+                request.method, url, headers=headers, content=await request.body()
+            )
+            return await upstream.handle_async_request(asked)
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
+            raise NotFound("Plannotator did not answer.") from None
+
+    @app.get("/plannotator/{id}")
+    async def show(request: Request, id: int, again: bool = False) -> Response:
+        try:
+            showing = await reviews(daemon).show(id, again=again)
+            if again:
+                return RedirectResponse(f"./{id}", 303)
+            with anyio.move_on_after(PATIENCE):
+                await showing.settled.wait()
+            if not showing.port:
+                return page.failed(showing.trouble) if showing.trouble else page.starting()
+            html = await (await ask(showing, request, "")).aread()
+        except BusError as error:
+            return page.notice(str(error), 404)
+        return page.sandboxed(html, showing.key, store.home)
+
+    @app.put("/relay/{key}/preferences")
+    async def remember(key: str, cookies: Annotated[dict[str, str], Body()]) -> None:
+        reviews(daemon).opened_by(key)
+        page.remember(store.home, cookies)
+
+    @app.api_route("/relay/{key}/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+    async def forward(request: Request, key: str, path: str) -> Response:
+        showing = reviews(daemon).opened_by(key)
+        answer = _ANSWERS.get(path) if request.method == "POST" else None
+        feedback = _feedback(await request.body(), answer) if answer else ""
+        response = await ask(showing, request, path)
+        headers = _INERT | {"Content-Type": response.headers.get("content-type", "text/plain")}
+        if not (answer and response.is_success):
+            return StreamingResponse(_stream(response), response.status_code, headers)
+        # Decided here, where it is known to be the person's: any local program can reach
+        # Plannotator's port. Its output would also drop the notes that come with an approval.
+        content = await response.aread()
+        await person.soon(asking.decide, showing.review.id, answer, feedback)
+        return Response(content, response.status_code, headers)
+
+    return CORSMiddleware(app, allow_origins=["null"], allow_methods=["*"], allow_headers=["*"])
+
+
+def _feedback(body: bytes, answer: str) -> str:
+    try:
+        feedback = (_Decided.model_validate_json(body or b"{}").feedback or "").strip()
+    except ValidationError:
+        raise Invalid("A decision is a JSON object, with any feedback as text.") from None
+    return feedback or ("" if answer == asking.APPROVE else "No reason was given.")
+
+
+async def _stream(response: httpx.Response) -> AsyncIterator[bytes]:
+    try:
+        with suppress(httpx.HTTPError):  # stopping Plannotator cuts its event streams short
+            async for chunk in response.aiter_bytes():
+                yield chunk
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.aclose()
