@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select
 
-from bus import memos
+from bus import lookup, memos
 from bus.errors import Refused
 from bus.models import DISPATCHER, RUN, TASK
 from bus.settings import Settings
@@ -125,6 +125,21 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
     if not row:
         return "is gone"
     return None if bot in bots_of(row) else f"cannot run {bot}"
+
+
+def disown(tx: Tx, run: Row) -> None:
+    """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
+    if tx.backend.shared and run.host:
+        memos.remember(tx, f"disowned {run.host}", lookup.run_token(run), None, run.task_id)
+
+
+def take_disowned(tx: Tx) -> list[str]:
+    """The tokens of this host's runs that were handed on. Their workers may still be alive."""
+    topic = f"disowned {tx.home.host}"
+    tokens = list(memos.recall_all(tx, topic))
+    for token in tokens:
+        memos.forget(tx, topic, token)
+    return tokens
 
 
 def bots_of(row: Row) -> list[str]:

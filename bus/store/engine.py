@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Self, TypeVar
 
 from bus import settings as settings_file
@@ -122,6 +122,8 @@ class Store:
 
 def _backend(home: Home, settings: Settings) -> Backend:
     if settings.database_url:
+        if home.database.exists() and not home.store_record.exists():
+            _refuse_to_strand(home)
         return postgres(settings.database_url)
     if home.store_record.exists():
         raise ConfigError(
@@ -131,6 +133,18 @@ def _backend(home: Home, settings: Settings) -> Backend:
     from bus.store.sqlite import Sqlite
 
     return Sqlite(home)
+
+
+def _refuse_to_strand(home: Home) -> None:
+    from bus.store.sqlite import Sqlite
+
+    old = Sqlite(home)
+    with suppress(*old.errors), closing(old.connect()) as connection:
+        if connection.execute("SELECT 1 FROM task LIMIT 1").fetchone():
+            raise ConfigError(
+                f"database_url is set, but this home's tasks are in {home.database}. "
+                "`bus copy URL` moves them. To leave them behind, move that file away."
+            )
 
 
 def postgres(url: str) -> Backend:

@@ -100,6 +100,12 @@ def test_a_rehearsal_leaves_the_bus_where_it_is(used, url):
     assert sql(url, "SELECT count(*) FROM outbox") == [(121,)]
 
 
+def test_setting_the_url_alone_strands_no_task(used, url):
+    with pytest.raises(ConfigError, match="`bus copy URL` moves them"):
+        Rig(used.folder, url).configure(BOTS).person(messages.history)
+    assert move(used, url)["outbox"] == 121
+
+
 def test_a_copy_that_differs_is_not_kept(used, postgres_server):
     with postgres_server.bus() as url:
         sql(url, "ALTER TABLE outbox ALTER created_at TYPE real")

@@ -92,6 +92,10 @@ def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
             {"event": "created", "id": "new", "source": "bb"},
             *({"event": "idle", "id": "mine", "parent": ref} for ref in ("theirs", "t1", "t2")),
         ],
+        "session_event": [
+            {"event": event, "id": "theirs", "host": "claude", "at": 2e9}
+            for event in ("prompted", "compacted", "killed")
+        ],
         "renew": [{"run": claim.run}],
         "fail": [{"run": claim.run, "error": "x"}],
         "verdict": [{"result": "pass"}],

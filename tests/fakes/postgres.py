@@ -59,7 +59,7 @@ class Server:
 
     def __enter__(self):
         (self._folder / "password").write_text(PASSWORD)
-        options = "--username=bus --pwfile=password --auth=password --encoding=UTF8 --no-locale"
+        options = "--username=bus --pwfile=password --auth=password --locale=C.UTF-8"
         subprocess.run(
             [self._programs / "initdb", "--no-sync", *options.split(), "data"],
             check=True,

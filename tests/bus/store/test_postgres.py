@@ -191,7 +191,7 @@ def test_no_message_shows_the_password(rig, spoil):
 
 def test_a_database_that_cannot_hold_all_text_is_refused(postgres_server, tmp_path):
     with (
-        postgres_server.database("ENCODING LATIN1 TEMPLATE template0") as url,
+        postgres_server.database("ENCODING LATIN1 LOCALE 'C' TEMPLATE template0") as url,
         pytest.raises(StoreError, match="encoded in LATIN1"),
     ):
         Rig(tmp_path, url).configure().person(messages.history)
