@@ -110,6 +110,7 @@ def hand_on(tx: Tx, task: Row, why: str) -> None:
     """Give up on a task's run and its host. Whatever that run reports later is refused."""
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
+        hosts.disown(tx, run)
     if tx.backend.shared and task.host:
         sessions.forget(tx, task.id)
         tasks.settle(tx, tx.get(TASK, task.id), host=None)

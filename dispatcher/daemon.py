@@ -26,6 +26,7 @@ from bus.text import counted
 from bus.times import backoff
 from dispatcher import systemd
 from dispatcher.loop import Dispatcher
+from dispatcher.process import Process
 from dispatcher.scheduler import Scheduler
 
 log = logging.getLogger("bus")
@@ -221,6 +222,10 @@ class Daemon:
             dispatch.sweep(tx)
             for token in list(self._dispatcher.workers) if tx.backend.shared else ():
                 logs.share(tx, token)
+            for token in hosts.take_disowned(tx) if tx.backend.shared else ():
+                process = Process(tx.home.run_folder(token))
+                if token not in self._dispatcher.workers and process.has_started():
+                    process.signal(signal.SIGKILL)
 
         self._dispatcher.wake()  # in case a poke was lost
         self.caller(sweep)

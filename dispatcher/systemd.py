@@ -40,7 +40,7 @@ PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging
 DEBUG_PRIORITY = 7
 
 # At INFO these log every tick or request, and a request's URL can hold a token.
-CHATTY_LIBRARIES = ("alembic", "apscheduler", "httpx", "mcp")
+CHATTY_LIBRARIES = ("alembic", "httpx", "mcp")
 
 
 def notify(*lines: str) -> None:
@@ -73,6 +73,7 @@ def configure_logging() -> None:
     logging.captureWarnings(True)
     for library in CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.WARNING)
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a skipped tick is no news
 
 
 class LineFormatter(logging.Formatter):

@@ -1,6 +1,7 @@
 """Running the daemon."""
 
 import gc
+import os
 
 import click
 
@@ -29,10 +30,25 @@ def serve() -> None:
         await Daemon(store, SERVICES).run()
 
     home = Home()
+    if not home.database.exists():
+        _create_database(home)
     with sole_daemon(home), open_store(home) as store:
         systemd.configure_logging()
         gc.freeze()  # what is imported stays, so collections need not walk it
         anyio.run(run)
+
+
+def _create_database(home: Home) -> None:
+    """In a child, as Alembic would otherwise take 15 MB for the rest of the daemon's life."""
+    from bus.store.engine import Store
+
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        Store(home).close()
+    finally:
+        os._exit(0)  # whatever went wrong, the daemon meets it too, and says so
 
 
 @click.command()

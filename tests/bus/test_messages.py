@@ -42,6 +42,7 @@ def test_names_ignore_case_and_a_leading_at_sign(alice):
         ({"body": "é" * (4 * 2**20 + 1)}, "max_message_bytes"),
         ({"body": "half a pair: \ud83d"}, "not valid Unicode"),
         ({"body": "x", "subject": "s" * 1001}, "at most 1,000"),
+        ({"body": "x", "origin": {"chat": "general"}}, "Telegram chat"),
         ({"body": "x", "priority": 10**30}, "priority"),
         ({"body": "x", "at": "03/04/2027"}, "year first"),
     ],
