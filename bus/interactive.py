@@ -116,26 +116,21 @@ def _follow(tx: Tx, task: Row, event: str, text: str, branch: str | None) -> Non
     if text and event in ("waiting", "idle", "failed"):
         facts["last_message"] = text
     elif event == "resumed":
-        facts["last_message"] = None  # what it asked has been answered
-    if event == "prompted" or (event == "resumed" and task.rest == State.WAITING):
+        facts["last_message"] = None  # what held it up is over
+    if event == "prompted" or (event == "resumed" and task.rest in (State.WAITING, State.FAILED)):
         threads.report(tx, task, "started", **facts)
-    elif event == "idle" and not text and not _is_busy(tx, task):
-        return  # a reminder, or the end of a turn that has already failed
     elif event != "resumed":
         threads.report(tx, task, event, **facts)
 
 
 def _leave(tx: Tx, task: Row, *, killed: bool) -> None:
-    if killed and task.rest in (State.RUNNING, State.WAITING):
+    busy = task.rest in (State.RUNNING, State.WAITING)
+    if killed and busy:
         threads.report(tx, task, "failed", last_message="Its process ended in mid-turn.")
-    elif _is_busy(tx, task):
+    elif busy or boards.role_of(tx, task) == Role.DOING:
         threads.report(tx, task, "idle")
     elif _is_unused(tx, task):
         threads.report(tx, task, "changed", removed=True)
-
-
-def _is_busy(tx: Tx, task: Row) -> bool:
-    return task.rest in (State.RUNNING, State.WAITING) or boards.role_of(tx, task) == Role.DOING
 
 
 def _is_unused(tx: Tx, task: Row) -> bool:

@@ -22,6 +22,7 @@ class Presence(NamedTuple):
     event: str  # the last that its hooks saw
     at: float
     told: Any = None  # what it was last given of its context, which the bus may not know yet
+    trace: str = ""  # a file in which its program notes what it does
 
     @property
     def is_over(self) -> bool:
@@ -33,10 +34,15 @@ class Presence(NamedTuple):
         return not process or process.born != self.born
 
     @property
+    def report(self) -> dict[str, Any]:
+        """The arguments of `session_event` for its last event."""
+        return {name: getattr(self, name) for name in ("event", "id", "host", "at", "told")}
+
+    @property
     def farewell(self) -> dict[str, Any]:
-        """The arguments of `session_event` for a session that is over."""
-        event = "ended" if self.event == "ended" else "killed"
-        return {"event": event, "id": self.id, "host": self.host, "at": self.at, "told": self.told}
+        """The same for its being over, which follows that event even if it is reported first."""
+        event = "ended" if self.event in ("idle", "ended") else "killed"
+        return self.report | {"event": event, "at": self.at + 0.001}
 
 
 def folder(home: Home) -> Path:
@@ -67,6 +73,11 @@ def save(home: Home, session: Presence) -> None:
     draft = folder(home) / f"{os.getpid()}.draft"
     draft.write_text(json.dumps(session))
     draft.replace(_file(home, session.id))
+
+
+def amend(home: Home, session: Presence, **changes: Any) -> None:
+    if load(home, session.id) == session:  # or a later hook knows better
+        save(home, session._replace(**changes))
 
 
 def forget(home: Home, session: Presence) -> None:

@@ -28,9 +28,10 @@ def hook(host: str) -> None:
     It gives up within a second, and always exits with status 0.
     """
     signal.signal(signal.SIGALRM, _give_up)
-    signal.setitimer(signal.ITIMER_REAL, PATIENCE)
     try:
         try:
+            patience = float(os.environ.get("CROSSBUS_HOOK_SECONDS") or PATIENCE)
+            signal.setitimer(signal.ITIMER_REAL, patience)
             payload = sys.stdin.buffer.read()
             is_worker = os.environ.get("BUS_RUN")  # which has a card and its context already
             if not is_worker and (heard := dialects.hear(host.lower(), json.loads(payload))):

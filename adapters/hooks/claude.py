@@ -1,19 +1,21 @@
 """Installing into Claude Code."""
 
+import os
+from pathlib import Path
+
 from adapters.hooks.files import part
-from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup, folder
+from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup
 
 
 def _arrange(setup: Setup) -> None:
-    config = folder("CLAUDE_CONFIG_DIR", ".claude")
-    with setup.json(config / "settings.json") as settings:
+    with setup.json(setup.folder / "settings.json") as settings:
         setup.hooks(settings, timeout=TIMEOUT)
         with part(settings, "permissions", {}) as rules, part(rules, "allow", []) as allowed:
             setup.listed(allowed, f"mcp__{SERVER}")
-    state_file = folder("CLAUDE_CONFIG_DIR") / ".claude.json"
+    state_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
     with setup.json(state_file) as state, part(state, "mcpServers", {}) as servers:
         setup.server(servers, type="stdio", alwaysLoad=True)  # or the model must search for them
-    setup.skill(config)
+    setup.skill()
 
 
 _PROGRAM = Program("claude", "Claude Code", _arrange, "It may use the bus's tools without asking.")

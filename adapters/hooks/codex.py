@@ -8,18 +8,17 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup, folder
+from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup
 
 SERVERS = "mcp_servers"
 _OUR_HEADER = re.compile(rf"\s*\[{SERVERS}\.{SERVER}[].]")
 
 
 def _arrange(setup: Setup) -> None:
-    config = folder("CODEX_HOME", ".codex")
-    with setup.json(config / "hooks.json") as settings:
+    with setup.json(setup.folder / "hooks.json") as settings:
         setup.hooks(settings, timeout=TIMEOUT)
     with (
-        setup.editing(config / "config.toml", tomllib.loads, _with_server) as settings,
+        setup.editing(setup.folder / "config.toml", tomllib.loads, _with_server) as settings,
         part(settings, SERVERS, {}) as servers,
     ):
         setup.server(
@@ -28,7 +27,7 @@ def _arrange(setup: Setup) -> None:
             omit_tools_from=["deferred", "code_mode"],  # or newer models must search for them
             startup_timeout_sec=60,
         )
-    setup.skill(config)
+    setup.skill()
 
 
 def _with_server(text: str, settings: Any) -> str:

@@ -4,18 +4,20 @@ import json
 
 from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup, folder
+from adapters.hooks.installing import TIMEOUT, Program, Setup
 
 
 def _arrange(setup: Setup) -> None:
-    config = folder("COPILOT_HOME", ".copilot")
     hook = {"type": "command", "bash": setup.command, "timeoutSec": TIMEOUT}
     hooks = {"version": 1, "hooks": {event: [hook] for event in EVENTS[setup.host]}}
     text = json.dumps(hooks, indent=2) + "\n"
-    setup.own(config / "hooks/crossbus.json", text if setup.wanted else "")
-    with setup.json(config / "mcp-config.json") as file, part(file, "mcpServers", {}) as servers:
+    setup.own(setup.folder / "hooks/crossbus.json", text if setup.wanted else "")
+    with (
+        setup.json(setup.folder / "mcp-config.json") as file,
+        part(file, "mcpServers", {}) as servers,
+    ):
         setup.server(servers, type="local", tools=["*"])
-    setup.skill(config)
+    setup.skill()
 
 
 _PROGRAM = Program(

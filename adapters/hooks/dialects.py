@@ -44,7 +44,6 @@ _NOTIFICATIONS = {
     "permission_prompt": "waiting",
     "elicitation_dialog": "waiting",
     "ToolPermission": "waiting",
-    "idle_prompt": "idle",
 }
 # Copilot does not name its events, so each is known by the first of these fields that it has.
 _TELLTALES = {
@@ -56,7 +55,7 @@ _TELLTALES = {
     "reason": "sessionEnd",
     "error": "errorOccurred",
 }
-_LAST_WORDS = ("last_assistant_message", "prompt_response", "message", "error")
+_LAST_WORDS = ("last_assistant_message", "prompt_response", "error")
 LONGEST_TEXT = 8000
 
 
@@ -66,13 +65,14 @@ class Heard(NamedTuple):
     session: str
     folder: str
     text: str
+    transcript: str
 
 
 def hear(host: str, payload: Any) -> Heard | None:
     """None for an event that means nothing to a card."""
     if host not in EVENTS:
         raise Invalid(f"HOST is one of {', '.join(EVENTS)}.")
-    session = _text(payload, "session_id", "sessionId")
+    session = _text(payload, "parentAgentId", "session_id", "sessionId").strip()
     if not session:
         raise Invalid("The input is not a hook's: it names no session.")
     name = _text(payload, "hook_event_name")
@@ -81,9 +81,10 @@ def hear(host: str, payload: Any) -> Heard | None:
     event = EVENTS[host].get(name) or _NOTIFICATIONS.get(_text(payload, "notification_type"))
     if event == "opened" and payload.get("source") == "compact":
         event = "compacted"
-    if not event:
+    if not event or not _concerns_the_session(event, payload):
         return None
-    return Heard(name, event, session.strip(), _text(payload, "cwd") or ".", _gist(event, payload))
+    folder, transcript = _text(payload, "cwd") or ".", _text(payload, "transcript_path")
+    return Heard(name, event, session, folder, _gist(event, payload), transcript)
 
 
 def injection(host: str, heard: Heard, text: str) -> str:
@@ -93,13 +94,19 @@ def injection(host: str, heard: Heard, text: str) -> str:
     return json.dumps(added if host == "copilot" else wrapped)
 
 
+def _concerns_the_session(event: str, payload: dict[str, Any]) -> bool:
+    if _text(payload, "agent_id", "parentAgentId"):  # a subagent's turns are not its session's
+        return event in ("waiting", "resumed")
+    # Copilot calls a model's error recoverable even when it gives up after it.
+    return not payload.get("recoverable") or payload.get("errorContext") == "model_call"
+
+
 def _gist(event: str, payload: dict[str, Any]) -> str:
     if event == "prompted":
         return _text(payload, "prompt")
     if event == "waiting":  # never the command itself, which may hold a secret
-        return f"Waits in its terminal for leave to use {_text(payload, 'tool_name') or 'a tool'}."
-    if "notification_type" in payload:
-        return ""
+        tool = _text(payload, "tool_name")
+        return f"Asks in its terminal whether to use {tool}." if tool else "Asks in its terminal."
     return _text(payload, *_LAST_WORDS) or _text(payload.get("error"), "message")
 
 

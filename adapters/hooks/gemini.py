@@ -1,16 +1,15 @@
 """Installing into Gemini CLI."""
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup, folder
+from adapters.hooks.installing import TIMEOUT, Program, Setup
 
 
 def _arrange(setup: Setup) -> None:
-    config = folder("GEMINI_CLI_HOME") / ".gemini"
-    with setup.json(config / "settings.json") as settings:
+    with setup.json(setup.folder / "settings.json") as settings:
         setup.hooks(settings, name="crossbus", timeout=TIMEOUT * 1000)
         with part(settings, "mcpServers", {}) as servers:
             setup.server(servers, trust=True)
-    setup.skill(config)
+    setup.skill()
 
 
 _PROGRAM = Program(

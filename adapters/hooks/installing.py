@@ -1,6 +1,5 @@
 """What installing into any of the programs has in common."""
 
-import os
 import re
 import shlex
 import shutil
@@ -10,6 +9,7 @@ from typing import Any
 
 from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import Changes, part
+from adapters.hooks.traces import config_folder
 from bus.home import Home, bus_command
 
 SERVER = "bus"
@@ -23,6 +23,7 @@ class Setup(Changes):
     def __init__(self, host: str, home: Path, *, wanted: bool) -> None:
         super().__init__()
         self.host = host
+        self.folder = config_folder(host)
         self.wanted = wanted
         self._home = home
         self._bus = shlex.join(["env", f"BUS_HOME={home}", *bus_command()])
@@ -58,9 +59,9 @@ class Setup(Changes):
         elif entry not in entries:
             entries.append(entry)
 
-    def skill(self, folder: Path) -> None:
+    def skill(self) -> None:
         text = SKILL.read_text(encoding="utf-8").replace("{bus}", self._bus)
-        self.own(folder / "skills/crossbus/SKILL.md", text if self.wanted else "")
+        self.own(self.folder / "skills/crossbus/SKILL.md", text if self.wanted else "")
 
     def _keep_only(self, groups: list[Any], ours: Any) -> bool:
         """Drop our other hooks, such as an older home's. Says whether `ours` is there."""
@@ -108,10 +109,6 @@ class Program:
             return [f"{self._name} has nothing of the bus's to remove."]
         lines = [f"{'Changed' if file.exists() else 'Removed'} {file}" for file in files]
         return [*lines, f"New {self._name} sessions are off the bus. Their cards stay."]
-
-
-def folder(variable: str, default: str = "") -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).expanduser()
 
 
 def _is_our_server(entry: Any) -> bool:

@@ -1,6 +1,5 @@
 """Passing a hook's event to the bus, and the bus's news back."""
 
-import gc
 import json
 import os
 import signal
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from adapters.client import READ_PATIENCE, Client, Unreachable
-from adapters.hooks import dialects
+from adapters.hooks import dialects, traces
 from adapters.hooks.dialects import Heard
 from bus import errors, lineage, presence
 from bus.actor import Actor, bot_name
@@ -24,6 +23,7 @@ _GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeou
 
 
 def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
+    """`show` gives the program its output."""
     home = Home()
     if os.environ.get("BUS_URL"):
         home.make()
@@ -36,21 +36,21 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
         return  # it comes after every tool, and is seldom news
     told = before.told if before else None
     program = next(one for one in lineage.ancestors() if one.name not in _GO_BETWEENS)
-    session = Presence(
-        id, source, program.pid, program.born, lineage.namespace(), heard.event, time.time(), told
-    )
+    where = program.pid, program.born, lineage.namespace()
+    trace = traces.locate(host, heard.session, program.pid, heard.transcript)
+    session = Presence(id, source, *where, heard.event, time.time(), told, trace)
     presence.save(home, session)
 
     folder = Path(heard.folder).resolve()
     bus = Client(_actor(source, id, folder))
-    report = session.farewell | {"event": heard.event, "text": heard.text}
-    news = _call(bus, report | {"folder": str(folder), "branch": current_branch(folder)})
+    details = {"text": heard.text, "folder": str(folder), "branch": current_branch(folder)}
+    news = _call(bus, session.report | details)
     if news["text"]:
         show(dialects.injection(host, heard, news["text"]))
     if heard.event == "ended":
         presence.forget(home, session)
-    elif news["told"] != told and presence.load(home, id) == session:
-        presence.save(home, session._replace(told=news["told"]))
+    elif news["told"] != told:
+        presence.amend(home, session, told=news["told"])
     for other in presence.everyone(home) if bus.url else ():  # a daemon afar cannot see them die
         if other.is_over:
             _call(bus, other.farewell)
@@ -91,14 +91,10 @@ def _run_alone(bus: Client, report: dict[str, Any], pipe: int) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(LONGEST_ERRAND)
     try:
-        gc.disable()  # which slows imports, and this process is soon over
-        from bus import interactive
-
         answer = bus.local("session_event", report)
     except errors.BusError as error:
         os.write(pipe, json.dumps({"error": str(error)}).encode() + b"\n")
         return
     with suppress(BrokenPipeError), os.fdopen(pipe, "w") as answering:
         print(json.dumps(answer), file=answering)
-    interactive.sweep(bus.store())
     bus.store().close()

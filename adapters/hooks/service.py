@@ -1,9 +1,11 @@
-"""Noticing sessions that were killed, since no hook reports that."""
+"""Noticing what no hook reports: a session that was killed, or a turn that was broken off."""
 
 import anyio
 from anyio import to_thread
 
-from bus import interactive
+from adapters.hooks import traces
+from bus import interactive, presence
+from bus.caller import Caller
 from dispatcher.daemon import Daemon
 
 INTERVAL = 3
@@ -12,5 +14,14 @@ INTERVAL = 3
 async def run(daemon: Daemon) -> None:
     await daemon.started("sessions")
     while True:
-        await to_thread.run_sync(interactive.sweep, daemon.store)
+        await to_thread.run_sync(look, daemon.caller)
         await anyio.sleep(INTERVAL)
+
+
+def look(caller: Caller) -> None:
+    home = caller.store.home
+    for session in presence.everyone(home):
+        if ending := traces.unreported_end(session):
+            caller(interactive.session_event, **session.report | ending)
+            presence.amend(home, session, event=ending["event"])
+    interactive.sweep(caller.store)

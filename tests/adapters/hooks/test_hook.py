@@ -9,11 +9,12 @@ import sys
 import pytest
 
 from adapters.hooks import dialects
-from bus import board, messages, presence
+from bus import board, messages, presence, threads
 from bus.errors import NotFound
 from bus.home import bus_command
 from tests.rig import PATIENCE, eventually
 
+PATIENT = {"CROSSBUS_HOOK_SECONDS": str(PATIENCE)}
 # Plays the program: it runs the hook for one event, and lives until it is killed.
 PROGRAM = """
 import subprocess, sys
@@ -26,7 +27,7 @@ def event(name, session="one", **more):
     return json.dumps({"session_id": session, "hook_event_name": name, **more})
 
 
-def hook(rig, name, session="one", env=None, **more):
+def hook(rig, name, session="one", env=PATIENT, **more):
     return rig.run("hook", "claude", input=event(name, session, **more), env=env)
 
 
@@ -60,7 +61,7 @@ def test_with_a_daemon_news_is_injected_once_and_a_kill_is_noticed(rig):
     hook(rig, "SessionStart")
     becomes(rig, "one", "Backlog", "idle")
     rig.person(messages.send, rig.show("one").handle, "Hello there")
-    output = json.loads(eventually(lambda: prompt().stdout))["hookSpecificOutput"]
+    output = json.loads(prompt().stdout)["hookSpecificOutput"]
     assert output["hookEventName"] == "UserPromptSubmit"
     assert "Hello there" in output["additionalContext"]
     assert prompt().stdout == ""
@@ -84,9 +85,9 @@ def test_with_no_daemon_the_next_call_notices_a_kill(rig, next_call):
 
 
 def test_a_session_under_a_bots_name_is_told_that_bots_messages(rig):
-    rig.configure("[bots.alice]").serve()
+    rig.configure("[bots.alice]")
     rig.person(messages.send, "alice", "For Alice")
-    told = eventually(lambda: hook(rig, "UserPromptSubmit", env={"BUS_BOT": "alice"}).stdout)
+    told = hook(rig, "UserPromptSubmit", env=PATIENT | {"BUS_BOT": "alice"}).stdout
     assert "message 1" in told
     assert rig.show("one").handle is None
 
@@ -109,8 +110,25 @@ def test_it_gives_up_on_a_silent_daemon(rig):
     with socket.socket(socket.AF_UNIX) as silent:
         silent.bind(str(rig.home.socket))
         silent.listen()
-        done = hook(rig, "UserPromptSubmit")
+        done = hook(rig, "UserPromptSubmit", env={})
     assert (done.stdout, "Gave up" in done.stderr) == ("", True)
+
+
+def test_a_hook_that_gave_up_still_moves_the_card_and_loses_no_news(rig):
+    rig.configure("[bots.alice]\n[bots.bob]")
+    rig.agent("bob")(messages.reply, rig.agent("alice")(messages.send, "bob", "Ready?").id, "Yes")
+    # The hook runs while this transaction holds the turn to write.
+    late = rig.system(lambda _: hook(rig, "UserPromptSubmit", env={"BUS_BOT": "alice"}))
+    assert (late.stdout, "Gave up" in late.stderr) == ("", True)
+    becomes(rig, "one", "In progress", "running")
+    assert "Yes" in hook(rig, "UserPromptSubmit", env=PATIENT | {"BUS_BOT": "alice"}).stdout
+
+
+def test_a_session_in_a_bb_thread_shares_its_card(rig):
+    rig.configure().person(threads.thread, "created", "thr_1", title="From bb", source="bb")
+    hook(rig, "UserPromptSubmit", env=PATIENT | {"BB_THREAD_ID": "thr_1"}, prompt="Go")
+    cards = [card for column in rig.person(board.board).columns for card in column.tasks]
+    assert [(card.title, card.column) for card in cards] == [("From bb", "In progress")]
 
 
 def test_it_gives_up_on_input_that_never_ends(rig):
@@ -147,6 +165,9 @@ def test_nothing_heavy_is_imported():
         ("gemini", {"hook_event_name": "BeforeAgent", "prompt": "\ud83d\0"}, ("prompted", "?")),
         ("copilot", {"source": "new", "initialPrompt": "Go"}, ("opened", "")),
         ("copilot", {"error": {"message": "429"}, "recoverable": False}, ("failed", "429")),
+        ("copilot", {"error": {}, "recoverable": True, "errorContext": "tool_execution"}, None),
+        ("copilot", {"prompt": "Help", "parentAgentId": "two"}, None),
+        ("codex", {"hook_event_name": "UserPromptSubmit", "agent_id": "two"}, None),
         ("copilot", {"reason": "complete"}, ("ended", "")),
     ],
 )

@@ -18,7 +18,7 @@ from bus import board, lineage, messages, presence
 from bus.home import bus_command
 from tests.adapters.hooks.terminal import Terminal
 from tests.fakes import agents
-from tests.fakes.model import HANG, calls
+from tests.fakes.model import BAD_REQUEST, HANG, calls
 from tests.fakes.model import model as model
 from tests.rig import PATIENCE
 
@@ -57,6 +57,7 @@ class Desk(ExitStack):
         self.user, self.project = rig.folder / "user", rig.folder / "app"
         self.env = agents.environment(*HOSTS, home=self.user, model=model)
         self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        self.env["CROSSBUS_HOOK_SECONDS"] = str(PATIENCE)  # for a machine that is very busy
         agents.write(self.project / ".git/HEAD", "ref: refs/heads/main\n")
         self._get_past_first_run()
         with mock.patch.dict(os.environ, self.env, clear=True):
@@ -170,20 +171,31 @@ def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(de
     assert len(desk.cards()) == 2
 
 
-def test_a_cleared_session_acts_on_its_new_card(desk, model):
+def test_broken_off_turns_clearing_and_workers_leave_the_right_cards(desk, model):
     terminal = desk.open()
+    model.script = shell(desk.host, "touch ../roof")
     terminal.enter("Mend the roof")
-    desk.card("Mend the roof", column="Needs review")
+    desk.card("Mend the roof", state="waiting")
+    terminal.expect("1.")
+    terminal.settle()
+    terminal.press("\x1b")
+    desk.card("Mend the roof", column="Needs review", state="idle")
+
+    model.script = BAD_REQUEST
+    terminal.enter("Try again")
+    model.wait_for(lambda request: "Try again" in request.prompt)
+    ending = "idle" if desk.host == "gemini" else "failed"  # its hooks do not tell the two apart
+    desk.card("Mend the roof", column="Needs review", state=ending)
+
     terminal.enter("/clear")
     model.script = calls("note", {"text": "struck water"})
     terminal.enter("Dig the well")
     desk.card("Dig the well", note="struck water")
     assert desk.card("Mend the roof").note is None
 
-
-def test_a_spawned_worker_gets_no_second_card(desk, rig):
-    assert rig.run("ask", "worker", "Say hello").stdout == "Hello from the model\n"
-    assert desk.cards() == []
+    model.script = "Hello"
+    assert desk.rig.run("ask", "worker", "Say hello").stdout == "Hello\n"
+    assert len(desk.cards()) == 2  # a spawned worker has the hooks too, and got no card from them
 
 
 @pytest.mark.parametrize("host", HOSTS)
