@@ -69,6 +69,9 @@ def put(table: Any, path: Sequence[str], value: Any) -> None:
         put(table[name], path[1:], value)
     elif value is None:
         table.pop(name, None)
+    elif isinstance(table, tomlkit.TOMLDocument) and name not in table and isinstance(value, str):
+        # Appended, it would come between the first table and the comment above that.
+        table.body.insert(0, (tomlkit.key(name), tomlkit.item(value)))
     else:
         table[name] = value
 
