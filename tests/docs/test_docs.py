@@ -56,7 +56,7 @@ def test_settings_examples_load(page):
 
 @each_page
 def test_the_commands_and_options_that_it_names_exist(page):
-    typed = re.findall(r"`bus ([a-z][^`\n]*)`", page.read_text())
+    typed = re.findall(r"`bus ([a-z-]+(?: [^`\n]*)?)`", page.read_text())
     for text in blocks(page, "sh", "console"):
         typed += re.findall(r"(?:^|\$ |\| )bus ([a-z][^|#\n]*)", text, re.MULTILINE)
     for name, *words in map(str.split, typed):
