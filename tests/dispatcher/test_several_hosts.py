@@ -7,9 +7,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from bus import messages
+from bus import messages, steering
 from bus.outbox import Draft
 from bus.status import status
+from dispatcher.process import Process
 from tests.fakes.postgres import Proxy, sql
 from tests.rig import Rig, eventually
 
@@ -131,3 +132,18 @@ def test_kills_a_cut_and_a_restart_lose_and_repeat_nothing(rig, three, postgres_
     }
     assert "begun" in (said := b.run("logs", slow.task)).stdout + said.stderr
     assert not any("Traceback" in host.log for host in (a, b, c))
+
+
+def test_a_returning_daemon_stops_a_worker_whose_run_was_handed_on(rig):
+    (rig.configure(SETTINGS).home.path / "only-here").mkdir()
+    rig.serve()
+    sent = rig.person(messages.send, "slow", "work")
+    folder = eventually(
+        lambda: [log.parent for log in rig.home.runs.glob("*/stderr") if lines(log)]
+    )[0]
+    rig.kill_daemon()
+    rig.person(steering.pause, "slow")
+    rig.person(steering.retry, sent.id, force=True)
+    assert Process(folder).has_survivors()
+    rig.serve()
+    eventually(lambda: not Process(folder).has_survivors())
