@@ -32,10 +32,8 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
     task = _staged(tx, id)
     decision, gate = workflow.open_gate(tx, task), workflow.gate_of(tx, task)
     if not decision or not gate:
-        where = boards.layout(tx, task.board_id).by_id[task.column_id].name
-        raise Refused(
-            f"{lookup.task_ref(task.id)} waits at no gate: it is {task.state} in {where}."
-        )
+        ref = lookup.task_ref(task.id)
+        raise Refused(f"{ref} waits at no gate: {_whereabouts(tx, task, ref)}.")
     workflow.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
     return faces.whole(tx, task.id)
 
@@ -111,6 +109,15 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     texts = {"proposed_by": run.id}
     id = workflow.add_card(tx, board, title, body, texts=texts, parent_id=task.id, auto=False)
     return faces.whole(tx, id)
+
+
+def _whereabouts(tx: Tx, task: Row, ref: str) -> str:
+    if task.stage:
+        return f"its {task.stage} stage has not ended. `bus wait {ref}` waits for that"
+    if boards.role_of(tx, task) == Role.DONE:
+        return f"it is done. `bus reopen {ref}` brings it back"
+    column = boards.layout(tx, task.board_id).by_id[task.column_id].name
+    return "it is off the board" if task.removed else f"the column {column} has none"
 
 
 def _staged(tx: Tx, id: Ref) -> Row:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import or_, select
 
-from bus import boards, cards, decisions, events, faces, lookup, tasks, workflow
+from bus import boards, cards, decisions, events, faces, gates, lookup, tasks, workflow
 from bus.actor import Actor
 from bus.errors import Refused
 from bus.models import BOARD, BRIEF, EVENT, RUN, TASK
@@ -131,7 +131,10 @@ def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
     if "title" in edits:
         cards.rename(tx, one_line(edits["title"], tasks.LONGEST_TITLE), lookup.task_ref(id))
     texts = {name: edits[name] for name in ("request", "refined", "scope") if name in edits}
+    criteria = tx.get(BRIEF, id).refined
     workflow.revise(tx, tx.get(TASK, id), **texts)
+    if not gates.same_scope(texts.get("refined", criteria), criteria):
+        _doubt_criteria(tx, tx.get(TASK, id), saved_at)
     if "role" not in edits:
         return
     task = tx.get(TASK, id)
@@ -141,6 +144,14 @@ def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
         ask(tx, id, edits["role"], "It was edited while an agent was at work")
     elif column.id != task.column_id:
         cards.place(tx, task, column)
+
+
+def _doubt_criteria(tx: Tx, task: Row, saved_at: float) -> None:
+    """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
+    approved = task.staged and boards.role_of(tx, task) in gates.NEEDS_APPROVAL
+    if approved and _agents_at_work(tx, tx.get(BOARD, task.board_id), saved_at):
+        tx.update(BRIEF, task.id, approved_scope=None)
+        workflow.ask_again(tx, task, "Refined was edited in its file while an agent was at work")
 
 
 def shelve(tx: Tx, id: int) -> None:

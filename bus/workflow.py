@@ -181,6 +181,9 @@ def _split(tx: Tx, task: Row, answer: str) -> None:
     board = tx.get(BOARD, task.board_id)
     parts = [(title, text) for title, text in gates.sections(answer) if title]
     children = [add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts]
+    positions = sorted(tx.get(TASK, id).position for id in children)
+    for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
+        tx.update(TASK, id, position=position)
     refs = ", ".join(map(lookup.task_ref, children))
     news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
     rest(tx, _enter(tx, task, Role.TODO), auto=False, news=news)
@@ -244,9 +247,12 @@ def revise(tx: Tx, task: Row, **given: str) -> None:
     if not task.staged or gates.same_scope(texts.get("scope", before.scope), before.scope):
         return
     if gate_of(tx, task) is gates.APPROVE:
-        # Even an open gate is asked anew: a button beside the old scope must not approve this one.
-        task = _enter(tx, halt(tx, task, "Its scope was edited"), Role.SCOPED)
-        rest(tx, task, auto=False, news=f"The scope was edited by {tx.actor.name}.")
+        ask_again(tx, task, f"The scope was edited by {tx.actor.name}")
+
+
+def ask_again(tx: Tx, task: Row, why: str) -> None:
+    """Even an open gate is asked anew: a button beside the old texts must not approve these."""
+    rest(tx, _enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
 
 
 def convert(tx: Tx, board_id: int, *, staged: bool) -> None:

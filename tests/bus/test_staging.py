@@ -14,6 +14,7 @@ from bus import (
     staging,
     steering,
 )
+from bus.board import board as board_view
 from bus.errors import ConfigError, Forbidden, Invalid, Refused, Stale
 from bus.models import RUN
 from tests.staged_board import GATES, REFINEMENT, Board
@@ -253,6 +254,8 @@ def test_splitting_makes_children_that_wait_in_backlog(rig, board):
         ("In Go", id, "Backlog"),
     ]
     assert rig.show(id).gate.text.startswith("Split into t2, t3.")
+    backlog = rig.person(board_view, "app").columns[0].tasks
+    assert [card.id for card in backlog if card.id != id] == ["t2", "t3"]
 
 
 def test_proposals_are_few_distinct_and_never_start(rig):

@@ -320,6 +320,19 @@ def test_a_run_cannot_approve_another_card_by_its_file_or_by_a_new_one(rig):
     assert files.place("t3") == ("In progress", "Approve")
 
 
+@pytest.mark.parametrize("during_a_run", [True, False])
+def test_a_run_cannot_rewrite_the_criteria_that_it_is_judged_by(rig, during_a_run):
+    files = Files(rig, sample("approved"), auto=GATES)
+    if during_a_run:
+        files.advance("t1")
+        files.claim()
+    files.edit("## Refined\n", "## Refined\nAnything will do.\n")
+    files.sync()
+    assert rig.show("t1").refined.startswith("Anything will do.")
+    assert files.place("t1") == (("Scoped", "Approve") if during_a_run else ("Approved", "Develop"))
+    assert not files.claim()
+
+
 def test_a_question_is_withdrawn_once_the_card_gets_there_anyway(rig):
     files = Files(rig, sample("approved"))
     files.advance("t1")
