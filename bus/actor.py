@@ -28,6 +28,7 @@ _MARKS = {
     "COPILOT_CLI": "copilot",
     "GEMINI_CLI": "gemini",
 }
+_MANY_AT_ONCE = ("codex", "hermes")  # one process serves many people's sessions, so never guess
 HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *_THREAD_VARIABLES, *_MARKS})
 
 
@@ -39,6 +40,7 @@ class Actor(NamedTuple):
     project: str | None = None  # the root of the project that it stands in
     guessed: bool = False  # the name is only its host's, so its thread's own name is better
     confined: bool = False  # it came in by a bot's token, and reaches only what is that bot's
+    folder: str | None = None  # where exactly it stands
 
     @property
     def is_agent(self) -> bool:
@@ -64,18 +66,26 @@ def identify(name: str | None = None, *, thread: str | None = None) -> Actor:
     `thread` is for Codex, which names its session in each MCP call instead of in a variable.
     """
     env = os.environ
-    project, run = project_root("."), env.get("BUS_RUN")
+    run, folder = env.get("BUS_RUN"), _current_folder()
+    anyone = PERSON._replace(project=folder and project_root(folder), folder=folder)
     host, thread = (None, None) if run and env.get("BUS_BOT") else _session(thread)
     if name and bot_name(name) == OPERATOR:
         name = None
     if name := name or env.get("BUS_BOT") or env.get("CROSSBOT_BOT_NAME"):
-        return Actor(bot_name(name), run=run, thread=thread, project=project)
+        return anyone._replace(name=bot_name(name), person=False, run=run, thread=thread)
     if host == "hermes":  # each of whose profiles is a bot
         profile = Path(env.get("HERMES_HOME", ""))
         host = profile.name.lower() if profile.parent.name == "profiles" else "default"
     if host:
-        return Actor(host, thread=thread, project=project, guessed=True)
-    return PERSON._replace(project=project)
+        return anyone._replace(name=host, person=False, thread=thread, guessed=True)
+    return anyone
+
+
+def _current_folder() -> str | None:
+    try:
+        return str(Path.cwd())
+    except OSError:  # it has been deleted
+        return None
 
 
 def _session(told: str | None) -> tuple[str | None, str | None]:
@@ -95,6 +105,6 @@ def _session(told: str | None) -> tuple[str | None, str | None]:
     for session in around:
         if (session.host, session.id) in named:
             return session.host, session.id
-    if around and around[0].host != "codex":  # whose one process serves all its terminals
+    if around and around[0].host not in _MANY_AT_ONCE:
         return around[0].host, around[0].id
     return hosts[0]

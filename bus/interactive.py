@@ -39,7 +39,6 @@ def session_event(
     host: str,
     at: float,
     text: str = "",
-    folder: str | None = None,
     branch: str | None = None,
     told: Shown | None = None,
 ) -> News:
@@ -49,7 +48,7 @@ def session_event(
     """
     if event in _LEAVING and not tx.one(lookup.BY_THREAD, thread=id):
         return News()
-    task = _card(tx, id, host, folder)
+    task = _card(tx, id, host)
     if told:
         context.acknowledge(tx, id, Shown(*told))
     if event == "compacted":
@@ -76,21 +75,21 @@ def sweep(store: Store) -> None:
             presence.forget(store.home, session)
 
 
-def _card(tx: Tx, id: str, host: str, folder: str | None) -> Row:
+def _card(tx: Tx, id: str, host: str) -> Row:
     task = tx.one(lookup.BY_THREAD, thread=id)
     if not task or (tx.actor.guessed and not task.handle):
-        title, board = (None, None) if task else (UNTITLED, _board(tx, folder))
+        title, board = (None, None) if task else (UNTITLED, _board(tx))
         # A session that runs under a bot's name is addressed as that bot.
         named = tx.actor.guessed
         threads.thread(tx, "created", id, title, board, source=bot_name(host), addressable=named)
     return threads.ensure(tx, id, title=None, board=None, source=None)
 
 
-def _board(tx: Tx, folder: str | None) -> str | None:
+def _board(tx: Tx) -> str | None:
     """A board in bus.toml can be for part of a git project, or for a folder that is in none."""
-    if not folder or tx.actor.confined:
+    if not tx.actor.folder or tx.actor.confined:
         return None
-    here, project = PurePath(folder), tx.actor.project or "/"
+    here, project = PurePath(tx.actor.folder), tx.actor.project or "/"
     inside = {
         len(board.path): board.name
         for board in tx.all(boards.ALL)

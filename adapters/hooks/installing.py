@@ -10,6 +10,7 @@ from typing import Any
 from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import Changes, part
 from adapters.hooks.traces import config_folder
+from bus.caller import open_store
 from bus.home import Home, bus_command
 
 SERVER = "bus"
@@ -93,7 +94,8 @@ class Program:
 
     def install(self, home: Path) -> list[str]:
         self._arrange(setup := Setup(self._host, home, wanted=True))
-        Home(home).make()
+        if not Home(home).exists():  # which takes longer than a hook has
+            open_store(Home(home)).close()
         lines = [f"Wrote {file}" for file in setup.apply()] or ["All was in place already."]
         lines.append(f"{self._name} has the hooks, tools and skill of the bus in {home}.")
         lines.append(f"Start new {self._name} sessions: those that are open do not have them.")

@@ -35,7 +35,7 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
     if heard.event == "resumed" and not (before and before.event in ("waiting", "failed")):
         return  # it comes after every tool, and is seldom news
     told = before.told if before else None
-    program = next(one for one in lineage.ancestors() if one.name not in _GO_BETWEENS)
+    program = _program()
     where = program.pid, program.born, lineage.namespace()
     trace = traces.locate(host, heard.session, program.pid, heard.transcript)
     session = Presence(id, source, *where, heard.event, time.time(), told, trace)
@@ -43,7 +43,7 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
 
     folder = Path(heard.folder).resolve()
     bus = Client(_actor(source, id, folder))
-    details = {"text": heard.text, "folder": str(folder), "branch": current_branch(folder)}
+    details = {"text": heard.text, "branch": current_branch(folder)}
     news = _call(bus, session.report | details)
     if news["text"]:
         show(dialects.injection(host, heard, news["text"]))
@@ -57,9 +57,18 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
             presence.forget(home, other)
 
 
+def _program() -> lineage.Process:
+    """The process that ran the hook. In a container there may be only shells, up to the first."""
+    for process in lineage.ancestors():
+        if process.name not in _GO_BETWEENS:
+            break
+    return process
+
+
 def _actor(host: str, id: str, folder: Path) -> Actor:
     name = os.environ.get("BUS_BOT") or os.environ.get("CROSSBOT_BOT_NAME")
-    return Actor(bot_name(name or host), thread=id, project=project_root(folder), guessed=not name)
+    actor = Actor(bot_name(name or host), thread=id, guessed=not name)
+    return actor._replace(project=project_root(folder), folder=str(folder))
 
 
 def _call(bus: Client, report: dict[str, Any]) -> Any:

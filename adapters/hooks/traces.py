@@ -32,7 +32,7 @@ def config_folder(host: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / f".{host}")
 
 
-def unreported_end(session: Presence) -> dict[str, str] | None:
+def unreported_end(session: Presence) -> dict[str, Any] | None:
     """The event and text that its turn has ended with, since its last hook."""
     if session.event in ("prompted", "waiting", "resumed") and session.trace:
         for line in _last_lines(Path(session.trace)):
@@ -43,7 +43,7 @@ def unreported_end(session: Presence) -> dict[str, str] | None:
     return None
 
 
-def _ending(record: Any) -> dict[str, str] | None:
+def _ending(record: Any) -> dict[str, Any] | None:
     match record:
         case (
             {"status": "idle"}  # Claude Code

@@ -14,9 +14,9 @@ def _bots(rig):
 
 
 class Session:
-    def __init__(self, rig, id="one", project="/src/app"):
+    def __init__(self, rig, id="one", project="/src/app", folder=None):
         self.rig, self.id = rig, id
-        self.call = rig.agent("claude", thread=id, project=project, guessed=True)
+        self.call = rig.agent("claude", thread=id, project=project, folder=folder, guessed=True)
 
     def does(self, event, text="", at=None, **more):
         return self.call(session_event, event, self.id, "claude", at or time.time(), text, **more)
@@ -97,9 +97,10 @@ def test_news_is_repeated_until_the_session_has_had_it(rig):
 
 def test_a_configured_board_need_not_be_a_git_project(rig):
     rig.configure('[boards.notes]\npath = "/srv/notes"')
-    inside, nested = Session(rig, "one", None), Session(rig, "two", "/srv/notes/tool")
-    inside.does("opened", folder="/srv/notes/2027")
-    nested.does("opened", folder="/srv/notes/tool/src")
+    inside = Session(rig, "one", None, "/srv/notes/2027")
+    nested = Session(rig, "two", "/srv/notes/tool", "/srv/notes/tool/src")
+    inside.does("opened")
+    nested.does("opened")
     assert (inside.card.board, nested.card.board) == ("notes", "tool")
 
 

@@ -16,7 +16,7 @@ from tests.rig import PATIENCE
 ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|.)")
 # What programs ask of a terminal, and wait to be told: the cursor's place, and its make.
 ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?62c"}
-ANIMATION = 3  # seconds, after which drawing that goes on is taken for one
+ANIMATION = 2  # seconds, after which drawing that goes on is taken for one
 
 
 class Terminal:

@@ -20,6 +20,7 @@ from tests.adapters.hooks.terminal import Terminal
 from tests.fakes import agents
 from tests.fakes.model import BAD_REQUEST, HANG, calls
 from tests.fakes.model import model as model
+from tests.fakes.model_apis import Call
 from tests.rig import PATIENCE
 
 pytestmark = pytest.mark.timeout(400)
@@ -53,7 +54,7 @@ class Desk(ExitStack):
 
     def __init__(self, rig, model, host):
         super().__init__()
-        self.rig, self.host = rig, host
+        self.rig, self.model, self.host = rig, model, host
         self.user, self.project = rig.folder / "user", rig.folder / "app"
         self.env = agents.environment(*HOSTS, home=self.user, model=model)
         self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
@@ -75,6 +76,21 @@ class Desk(ExitStack):
         else:
             terminal.expect(READY[self.host])
         return terminal
+
+    def turn(self, terminal, prompt, script="Fine"):
+        """Type a prompt, and give the request that the model gets for it."""
+        self.model.script = script
+        terminal.enter(prompt)
+        return self.model.wait_for(lambda request: prompt in request.prompt)
+
+    def use_tool(self, terminal, title, tool, **arguments):
+        """The programs do not wait for a tool server to start, so this asks until it has."""
+        for attempt in range(20):
+            request = self.turn(terminal, f"Use {tool}, take {attempt}.", calls(tool, arguments))
+            self.card(title, state="idle")
+            if Call(tool).among(request.tools).tool != tool:
+                return
+        pytest.fail("The bus's tools never came")
 
     def cards(self):
         columns = self.rig.person(board.board).columns
@@ -132,30 +148,24 @@ def desk(request, rig, model):
         yield desk
 
 
-def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(desk, rig, model):
-    def turn(terminal, prompt, script="Fine"):
-        model.script = script
-        terminal.enter(prompt)
-        return model.wait_for(lambda request: prompt in request.prompt)
-
+def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(desk, rig):
     first, second = desk.open(), desk.open()
-    assert "crossbus" in turn(first, "Mend the roof", "Roof mended").text  # the skill
+    assert "crossbus" in desk.turn(first, "Mend the roof", "Roof mended").text  # the skill
     roof = desk.card("Mend the roof", column="Needs review", state="idle")
-    turn(second, "Dig the well")
+    desk.turn(second, "Dig the well")
     well = desk.card("Dig the well", column="Needs review")
     assert (roof.board, roof.branch, roof.source) == ("app", "main", desk.host)
     assert roof.handle != well.handle
 
     # The first acts through a tool, though the second was the last to be active.
-    turn(first, "Send for tiles", calls("send", {"to": "shout", "body": "red tiles"}))
+    desk.use_tool(first, "Mend the roof", "send", to="shout", body="red tiles")
     (sent,) = rig.until(lambda: [m for m in rig.person(messages.history) if m.response])
     assert sent.from_bot == roof.handle
-    desk.card("Mend the roof", state="idle")
     rig.person(messages.send, well.handle, "How deep is it?")
 
     # The second acts through a command, which needs a person's leave.
     command = shlex.join([*bus_command(), "note", "struck water"])
-    told = turn(second, "Take a note", shell(desk.host, command)).text
+    told = desk.turn(second, "Take a note", shell(desk.host, command)).text
     assert "How deep is it?" in told
     assert "RED TILES" not in told
     desk.card("Dig the well", column="In progress", state="waiting", waits_for="person")
@@ -163,7 +173,7 @@ def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(de
     second.choose()
     desk.card("Dig the well", column="Needs review", state="idle", note="struck water")
 
-    told = turn(first, "Any news", HANG).text
+    told = desk.turn(first, "Any news", HANG).text
     assert "RED TILES" in told
     assert "How deep is it?" not in told
     os.kill(desk.process_of(desk.card("Mend the roof", column="In progress")), signal.SIGKILL)
@@ -173,23 +183,21 @@ def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(de
 
 def test_broken_off_turns_clearing_and_workers_leave_the_right_cards(desk, model):
     terminal = desk.open()
-    model.script = shell(desk.host, "touch ../roof")
-    terminal.enter("Mend the roof")
+    desk.turn(terminal, "Mend the roof", shell(desk.host, "touch ../roof"))
     desk.card("Mend the roof", state="waiting")
     terminal.expect("1.")
     terminal.settle()
     terminal.press("\x1b")
     desk.card("Mend the roof", column="Needs review", state="idle")
 
-    model.script = BAD_REQUEST
-    terminal.enter("Try again")
-    model.wait_for(lambda request: "Try again" in request.prompt)
+    desk.turn(terminal, "Try again", BAD_REQUEST)
     ending = "idle" if desk.host == "gemini" else "failed"  # its hooks do not tell the two apart
     desk.card("Mend the roof", column="Needs review", state=ending)
 
     terminal.enter("/clear")
-    model.script = calls("note", {"text": "struck water"})
-    terminal.enter("Dig the well")
+    desk.turn(terminal, "Dig the well")
+    desk.card("Dig the well", column="Needs review")
+    desk.use_tool(terminal, "Dig the well", "note", text="struck water")
     desk.card("Dig the well", note="struck water")
     assert desk.card("Mend the roof").note is None
 
