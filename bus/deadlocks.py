@@ -11,7 +11,14 @@ from bus.store.transaction import Tx
 _AWAITED = select(*WAIT.c["run_id", "message_id"]).where(
     WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
 )
-_PENDING = lookup.PENDING_MESSAGES.with_only_columns(*OUTBOX.c["id", "dependent"])
+# Each message follows the one before it, so the last in a line stands for the whole line.
+_LAST = (
+    select(OUTBOX.c.id)
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+    .order_by(OUTBOX.c.id.desc())
+    .limit(1)
+)
+_BEFORE = _LAST.where(OUTBOX.c.id < arg("id"))
 LARGEST_SEARCH = 10_000
 
 
@@ -79,12 +86,11 @@ class _Graph:
                 if wait.run_id == run.id and (awaited := tx.get(OUTBOX, wait.message_id)):
                     needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
             return
-        for earlier in tx.all(_PENDING, task_id=message.task_id):
-            if earlier.id < id:
-                needs[earlier.id] = f"message {id} follows message {earlier.id}"
+        if earlier := tx.value(_BEFORE, task_id=message.task_id, id=id):
+            needs[earlier] = f"message {id} follows message {earlier}"
         for task in tasks.unfinished_dependencies(tx, id) if message.dependent else ():
-            for other in tx.all(_PENDING, task_id=task.id):
-                needs[other.id] = f"message {id} comes after {lookup.task_ref(task.id)}"
+            if last := tx.value(_LAST, task_id=task.id):
+                needs[last] = f"message {id} comes after {lookup.task_ref(task.id)}"
         step = f"message {id} needs a free slot of {bot}"
         holders = {other: step for other, run in self.live.items() if run.bot == bot}
         self.slots[id] = tx.settings.bot(bot).concurrency, holders

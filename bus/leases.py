@@ -63,6 +63,8 @@ def take(
     taken = queue.take(tx, name, count)
     messages = tx.each(lookup.NEXT_MESSAGE, "task_id", [task.id for task in taken])
     for task, message in zip(taken, messages, strict=True):
+        if claims and message.interruptions:
+            break
         token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
         body = prompts.work(tx, task, message)
         ref, attempt = lookup.task_ref(task.id), message.attempts + 1
@@ -79,6 +81,8 @@ def take(
                 lease,
             )
         )
+        if message.interruptions:  # it may kill its handler again, and must take no other with it
+            break
     return claims, (wake_at or float("inf")) - tx.now
 
 

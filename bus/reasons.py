@@ -129,5 +129,9 @@ def _of_dependencies(tx: Tx, task: Row) -> Reason:
                 "failed" if row.state == State.FAILED else "was cancelled",
             )
             return Reason(Delay.BLOCKED, f"it comes after {ref}, which {how}", f"bus retry {ref}")
+        if row.removed and row.state == State.IDLE:
+            ref = lookup.task_ref(row.id)
+            text = f"it comes after {ref}, which was taken off the board"
+            return Reason(Delay.BLOCKED, text, f"bus move done {ref}")
     refs = ", ".join(lookup.task_ref(row.id) for row in earlier[:5])
     return Reason(Delay.PASSING, f"it comes after {refs}")

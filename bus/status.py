@@ -49,7 +49,9 @@ _LET_DOWN = limited(
         .join(OUTBOX, OUTBOX.c.id == DEPENDENCY.c.message_id)
         .join(_earlier, _earlier.c.id == DEPENDENCY.c.task_id)
         .where(
-            OUTBOX.c.task_id == TASK.c.id, among(_earlier.c.state, [State.FAILED, State.CANCELLED])
+            OUTBOX.c.task_id == TASK.c.id,
+            among(_earlier.c.state, [State.FAILED, State.CANCELLED])
+            | (_earlier.c.removed & (_earlier.c.state == State.IDLE)),
         )
         .exists(),
     )

@@ -17,7 +17,15 @@ from bus.store.transaction import Tx
 _FAILED = (
     select(TASK.c.id)
     .where(TASK.c.state == State.FAILED, TASK.c.assignee == arg("bot"), TASK.c.thread.is_(None))
+    .where(~TASK.c.removed)
     .order_by(TASK.c.id)
+)
+# Not the newest, which may be a follow-up that was cancelled while the one before it ran.
+_LAST_ENDED = (
+    select(OUTBOX)
+    .where(OUTBOX.c.task_id == arg("task_id"))
+    .order_by(OUTBOX.c.finished_at.desc(), OUTBOX.c.id.desc())
+    .limit(1)
 )
 
 
@@ -45,6 +53,8 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     `force` gives up on a run that is stuck, or whose host is gone, though it may still be alive.
     """
     message = lookup.message(tx, id, pending=True)
+    if message.status != Status.PENDING and not lookup.names_message(id):
+        message = tx.one(_LAST_ENDED, task_id=message.task_id)
     _require_party(tx, message, "retry")
     if force:
         _let_go(tx, tx.get(TASK, message.task_id))

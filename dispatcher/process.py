@@ -52,6 +52,9 @@ class Process:
         self._seen_alive = is_held(self._status)
         return self._seen_alive or self._record() is not None
 
+    def has_exited(self) -> bool:
+        return bool((record := self._record()) and record[3])
+
     def start(self, argv: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         (source := self.folder / "input").write_bytes(stdin.encode())

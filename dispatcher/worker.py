@@ -45,7 +45,10 @@ class Worker:
         self._cwd: Path | None = None
         self._starting = threading.Lock()
         # The monotonic clock stands still while a laptop sleeps, and so does the timeout.
-        self._began = time.monotonic() - job.age
+        # A command that finished while no daemon ran is not late, and `verify` is yet to come.
+        self._began = time.monotonic() - (
+            job.age if job.age and not self._process.has_exited() else 0
+        )
         self._kill_at: float | None = None
 
     def start(self, report: Callable[[str, Result], None]) -> None:

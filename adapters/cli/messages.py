@@ -39,7 +39,7 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
 
 def _send(bus: Client, body: str | None, at: str | None, **fields: Any) -> Json:
     # A time of day is the sender's, who may be in another zone than the daemon.
-    due = None if at is None else moment(at, time.time())
+    due = None if at is None else max(moment(at, now := time.time()), now)
     return bus.send(body=common.text_or_stdin(body), at=due, **fields)
 
 

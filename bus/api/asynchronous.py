@@ -21,16 +21,12 @@ class AsyncJob(BaseJob):
     __slots__ = ()
 
     async def reply(self, text: str) -> Message:
-        try:
+        with self._settling():
             return await self._caller.soon(messages.reply, self.id, text, self._claim.run)
-        finally:
-            self._settle()
 
     async def fail(self, error: str, *, retry: bool = True) -> None:
-        try:
+        with self._settling():
             await self._caller.soon(leases.fail, self._claim.run, error, retry)
-        finally:
-            self._settle()
 
     async def renew(self, lease: float | None = None) -> None:
         await self._caller.soon(leases.renew, self._claim.run, lease)
@@ -76,7 +72,7 @@ class AsyncBus(Connection):
         return await self._caller.soon(messages.history, bot, limit)
 
     async def reply(self, id: Ref, text: str) -> Message:
-        return await self._caller.soon(messages.reply, id, text)
+        return common.let_go(await self._caller.soon(messages.reply, id, text))
 
     async def cancel(self, id: Ref) -> list[Message]:
         return await self._caller.soon(steering.cancel, id)

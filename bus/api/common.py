@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from bus.actor import Actor, identify
 from bus.caller import Caller, open_store
-from bus.errors import Invalid, Unanswered, WaitTimeout
+from bus.errors import Invalid, Stale, Unanswered, WaitTimeout
 from bus.home import Home
 from bus.leases import Claim
 from bus.lookup import Ref
@@ -84,6 +85,13 @@ def draft(fields: Mapping[str, Any]) -> Draft:
         raise Invalid(f"{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}.") from None
 
 
+def let_go(answered: Message) -> Message:
+    """What is sent from here on is no longer caused by that message."""
+    if (job := handling.get()) and job.id == answered.id:
+        handling.set(None)
+    return answered
+
+
 def ended(message: Message) -> Message:
     if message.status is Status.PENDING:
         raise WaitTimeout(f"Message {message.id} has no answer yet. The work goes on.", message.id)
@@ -126,6 +134,16 @@ class BaseJob:
 
     def __repr__(self) -> str:
         return f"<Job {self.id} from {self.from_bot}, attempt {self.attempt}>"
+
+    @contextmanager
+    def _settling(self) -> Iterator[None]:
+        """After any other error, such as an answer that is too large, the job is still ours."""
+        try:
+            yield
+        except Stale:
+            self._settle()
+            raise
+        self._settle()
 
     def _settle(self) -> None:
         self.settled = True

@@ -19,16 +19,12 @@ class Job(BaseJob):
     __slots__ = ()
 
     def reply(self, text: str) -> Message:
-        try:
+        with self._settling():
             return self._caller(messages.reply, self.id, text, self._claim.run)
-        finally:
-            self._settle()
 
     def fail(self, error: str, *, retry: bool = True) -> None:
-        try:
+        with self._settling():
             self._caller(leases.fail, self._claim.run, error, retry)
-        finally:
-            self._settle()
 
     def renew(self, lease: float | None = None) -> None:
         self._caller(leases.renew, self._claim.run, lease)
@@ -78,7 +74,7 @@ class Bus(Connection):
         return self._caller(messages.history, bot, limit)
 
     def reply(self, id: Ref, text: str) -> Message:
-        return self._caller(messages.reply, id, text)
+        return common.let_go(self._caller(messages.reply, id, text))
 
     def cancel(self, id: Ref) -> list[Message]:
         return self._caller(steering.cancel, id)

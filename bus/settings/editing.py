@@ -62,6 +62,8 @@ def put(table: Any, path: Sequence[str], value: Any) -> None:
     name = _spelling(table, path[0])
     if len(path) > 1:
         if name not in table:
+            if value is None:
+                return
             inline = isinstance(table, tomlkit.items.InlineTable)
             table[name] = tomlkit.inline_table() if inline else tomlkit.table(len(path) > 2)
         if not isinstance(table[name], dict):

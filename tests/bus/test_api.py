@@ -79,6 +79,7 @@ def test_work_answers_each_message_once(alice):
     ("handler", "complaint"),
     [
         (lambda job: 1 / 0, "After 2 attempts: ZeroDivisionError"),
+        (lambda job: job.reply("x" * 2**24), "max_message_bytes"),
         (lambda job: 42, "returned int"),
         (lambda job: "\ud83d", "not valid Unicode"),
         (lambda job: job.fail("not today", retry=False), "not today"),
@@ -141,3 +142,10 @@ async def test_the_same_under_anyio(rig):
             assert await alice.ask("bob", "two", timeout=30) == "TWO"
             group.cancel_scope.cancel()
         assert [message.response for message in await alice.history()] == ["TWO", "1"]
+
+
+def test_replying_by_id_ends_the_job_as_the_cause(alice):
+    alice.send("bob", "hello")
+    with Bus.open("bob") as bob:
+        bob.reply(bob.claim().id, "hi")
+        assert bob.send("carol", "on my own").cause is None

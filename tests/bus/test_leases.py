@@ -2,6 +2,7 @@ import pytest
 
 from bus import leases, messages, steering
 from bus.errors import Forbidden, Refused, Stale
+from bus.outbox import Draft
 
 SETTINGS = """
     [limits]
@@ -122,3 +123,17 @@ def test_a_paused_bot_gets_nothing_until_a_person_resumes_it(rig, bob, sent):
 def test_a_bot_cannot_cancel_other_bots_messages(rig, bob, sent):
     with pytest.raises(Forbidden, match="not its own"):
         rig.agent("carol")(steering.cancel, sent.id)
+
+
+def test_a_message_that_kills_its_batch_is_then_claimed_alone(rig, bob):
+    rig.person(messages.send_many, [Draft("bob", body) for body in "abc"])
+    assert len(bob(leases.take, 3)[0]) == 3
+    rig.skip_ahead(61)
+    assert [claim.body for claim in bob(leases.take, 3)[0]] == ["a"]
+
+
+def test_retrying_a_task_repeats_what_failed_and_not_what_was_cancelled(rig, bob, sent):
+    job = bob.block(leases.claim)
+    rig.person(steering.cancel, rig.person(messages.send, "bob", "more", task=sent.task).id)
+    bob(leases.fail, job.run, "no", retry=False)
+    assert rig.person(steering.retry, sent.task).body == "hello"

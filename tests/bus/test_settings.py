@@ -137,3 +137,8 @@ def test_the_example_is_valid_with_its_comments_taken_up():
 def test_a_password_is_never_shown():
     url = "postgresql://bus:hunter2@db.example/bus?password=hunter2&sslmode=require"
     assert settings.without_password(url) == "postgresql://bus@db.example/bus?sslmode=require"
+
+
+def test_unsetting_what_is_not_there_changes_nothing(home):
+    editing.unset(home, "bots.nobody.timeout")
+    assert home.config.read_text() == CLEAN

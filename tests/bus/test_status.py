@@ -1,7 +1,7 @@
 import pytest
 from pydantic_core import to_jsonable_python
 
-from bus import leases, messages, report, status, steering
+from bus import cards, leases, messages, report, status, steering
 
 SETTINGS = '[bots.bob]\n[bots.carol]\n[bots.echo]\ncommand = "cat"\n'
 
@@ -81,3 +81,12 @@ def test_the_text_fits_a_screen_and_keeps_users_text_harmless(rig, look):
     assert len(text.splitlines()) <= 24
     assert "\x1b" not in text
     assert "t1, t2, t3 and more: no dispatcher is running  → bus serve" in text
+
+
+def test_a_dependency_that_was_taken_off_the_board_is_the_reason(rig, look):
+    card = rig.person(cards.add, "First")
+    rig.person(messages.send, "bob", "then", after=[card.id])
+    rig.person(cards.remove, card.id)
+    assert reasons(look()) == [
+        ("it comes after t1, which was taken off the board", "bus move done t1")
+    ]

@@ -184,3 +184,16 @@ def test_a_home_whose_path_is_too_long_for_a_socket_works(tmp_path):
         rig.run("stop")
     finally:
         rig.close()
+
+
+def test_work_that_finished_while_no_daemon_ran_is_not_late(rig):
+    rig.configure(SETTINGS + 'verify = "true"\ntimeout = "1h"\n')
+    rig.skip_ahead(-7200)
+    sent = rig.person(messages.send, "slow", "hello")
+    (job,) = rig.system(dispatch.turn, {}, [], ["slow"]).new
+    rig.skip_ahead(7200)
+    process = Process(rig.home.run_folder(job.token))
+    process.start(["/bin/echo", "from before"], "", rig.folder, {})
+    process.wait(1)
+    rig.serve()
+    assert finish(rig, sent) == ("from before", ["answered"])
