@@ -46,7 +46,8 @@ def answer_rate(url, texts):
             wait_until(lambda: succeeded([warm]))
             started = time.perf_counter()
             ids = upper.batch_defer(*({"text": text} for text in texts))
-            wait_until(lambda: succeeded(ids[-16:]), every=0.05)
+            for end in range(len(ids) % 1000, len(ids) + 1, 1000):  # patience for each thousand
+                wait_until(lambda end=end: succeeded(ids[:end][-16:]), every=0.05)
             seconds = time.perf_counter() - started
             check(wait_until(lambda: succeeded(ids)), "procrastinate's jobs did not all succeed")
     return len(texts) / seconds
