@@ -31,6 +31,10 @@ _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
     "telegram": ("adapters.telegram.service", _telegram),
     "bb": ("adapters.bb.service", lambda s: s.bb.url),
+    "plannotator": (
+        "adapters.plannotator.service",
+        lambda s: s.plannotator.enabled and s.plannotator,
+    ),
     "task files": ("adapters.markdown.service", _task_folders),
 }
 

@@ -48,6 +48,8 @@ def create_app(daemon: Daemon) -> ASGIApp:
     routes.protect(app, store)
 
     async def ask(showing: Showing, request: Request, path: str) -> httpx.Response:
+        if not showing.port:  # which would mean port 80
+            raise NotFound("Plannotator has stopped.")
         query = request.scope["query_string"] or None
         url = httpx.URL(scheme="http", host="127.0.0.1", port=showing.port)
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
@@ -73,16 +75,16 @@ def create_app(daemon: Daemon) -> ASGIApp:
             html = await (await ask(showing, request, "")).aread()
         except BusError as error:
             return page.notice(str(error), 404)
-        return page.sandboxed(html, showing.key, store.home)
+        return page.sandboxed(html, reviews(daemon).key(showing.review), store.home)
 
     @app.put("/relay/{key}/preferences")
     async def remember(key: str, cookies: Annotated[dict[str, str], Body()]) -> None:
-        reviews(daemon).opened_by(key)
+        await reviews(daemon).opened_by(key)
         page.remember(store.home, cookies)
 
     @app.api_route("/relay/{key}/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
     async def forward(request: Request, key: str, path: str) -> Response:
-        showing = reviews(daemon).opened_by(key)
+        showing = await reviews(daemon).opened_by(key)
         answer = _ANSWERS.get(path) if request.method == "POST" else None
         feedback = _feedback(await request.body(), answer) if answer else ""
         response = await ask(showing, request, path)

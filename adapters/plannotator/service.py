@@ -1,5 +1,6 @@
 """The part of the daemon that keeps a Plannotator for each review that a person has opened."""
 
+import re
 import secrets
 import shutil
 from contextlib import suppress
@@ -11,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from adapters.plannotator import program, release
+from adapters.web.token import derive, operator_token, same
 from bus import asking, cards, events
 from bus.caller import Alarm, Caller
 from bus.decisions import Decision
@@ -31,7 +33,6 @@ class Showing:
     """A review in Plannotator."""
 
     review: Decision
-    key: str = field(default_factory=secrets.token_urlsafe)  # all that its page may use
     port: int | None = None
     trouble: str | None = None
     settled: anyio.Event = field(default_factory=anyio.Event)  # it has a port, or trouble
@@ -69,11 +70,22 @@ class Reviews:
             self._group.start_soon(self._keep, self._showings[id])
         return self._showings[id]
 
-    def opened_by(self, key: str) -> Showing:
-        for showing in self._showings.values():
-            if showing.port and secrets.compare_digest(showing.key.encode(), key.encode()):
-                return showing
-        raise NotFound("This review is over, or Plannotator has restarted. Load the page again.")
+    def key(self, review: Decision) -> str:
+        """All that its page may use. It outlasts the daemon, and so does a page that is open."""
+        secret = derive(operator_token(self._store.home), f"relay {review.id} {review.created_at}")
+        return f"{review.id}-{secret}"
+
+    async def opened_by(self, key: str) -> Showing:
+        """Once it is listening."""
+        with suppress(NotFound):
+            if number := re.match(r"[0-9]{1,18}(?=-)", key):
+                review = await self._caller.soon(asking.decision, number[0])
+                if same(key, self.key(review)):
+                    showing = await self.show(review.id, again=False)
+                    await showing.settled.wait()
+                    if showing.port:
+                        return showing
+        raise NotFound("This review is over, or its Plannotator has stopped.")
 
     async def _keep(self, showing: Showing) -> None:
         """For as long as the review is open and nothing has taken this showing's place."""
@@ -90,6 +102,7 @@ class Reviews:
         finally:
             if self._showings.get(id) is showing:
                 del self._showings[id]
+            showing.port = None
             showing.settled.set()
 
     async def _serve(self, showing: Showing) -> None:

@@ -17,6 +17,7 @@ from bus.errors import StoreError
 from bus.store.engine import Store
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+RELAY = "/relay/"  # for Plannotator's sandboxed page, whose token is the next part of the path
 SIGNED_IN_FOR = 365 * 86400
 _SIGN_IN = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark"><title>Sign in to Crossbus</title>
@@ -51,6 +52,8 @@ class Guard:
         path = request.scope["path"]
         if not self._is_our_host(request.headers.get("host", "")):
             return problem(403, "Forbidden", "That Host is not this bus's. Set web.public_url.")
+        if path.startswith(RELAY):
+            return None
         if self._is_from_another_site(request):
             return problem(403, "Forbidden", "Requests from other sites are refused.")
         if path == self._public.path.rstrip("/"):  # relative addresses need the slash

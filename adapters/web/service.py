@@ -9,7 +9,7 @@ from anyio import to_thread
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import local, routes, server
-from adapters.web.guard import Guard
+from adapters.web.guard import RELAY, Guard
 from bus.errors import ConfigError
 from bus.settings.services import Web
 from dispatcher.daemon import Daemon
@@ -29,11 +29,14 @@ def create_app(daemon: Daemon) -> ASGIApp:
     api = local.api(daemon)
     mcp = _lazy(lambda: import_module("adapters.mcp.http").app(daemon.store))
     pages = _lazy(lambda: import_module("adapters.web.pages").create_app(daemon))
+    relay = _lazy(lambda: import_module("adapters.plannotator.relay").create_app(daemon))
     not_a_bot = routes.problem(403, "Forbidden", "MCP takes a bot's token. See `bus token`.")
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].rstrip("/") == "/mcp":
             app = not_a_bot if scope["state"]["actor"].person else mcp
+        elif scope["path"].startswith(("/plannotator/", RELAY)):
+            app = relay
         else:
             app = api if scope["path"].startswith("/api/") else pages
         await app(scope, receive, send)

@@ -73,6 +73,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
             for name in {face.board for face in (*faces, card) if face}
         },
         "card": card,
+        "plannotator": tx.settings.plannotator.enabled,
         "turns": card and conversation.turns(card),
     }
 

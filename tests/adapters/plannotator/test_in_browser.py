@@ -1,0 +1,50 @@
+import pytest
+from playwright.sync_api import Error, expect
+
+from adapters.plannotator import relay, release
+from bus import asking, cards
+from tests.adapters.plannotator.reviewing import PLAN, SETTINGS, ask
+from tests.adapters.web.serving import button
+from tests.rig import eventually
+
+
+@pytest.mark.parametrize("prefix", ["", "/bus"])
+def test_a_plan_is_reviewed_inside_the_panel(prefix, rig, site, visit, releases, monkeypatch):
+    rig.configure(f'{SETTINGS}[web]\npublic_url = "http://box.example{prefix}"')
+    monkeypatch.setattr(relay, "PATIENCE", 0)
+    releases.open.clear()
+    review = ask(rig)
+    link = f"{site.start().url}{prefix}/?token={site.token}"
+    page = visit(f"card={review.task}", link=link)
+    frame = page.frame_locator(".review iframe")
+    expect(frame.get_by_text("Plannotator is starting")).to_be_visible()
+    releases.open.set()
+    expect(frame.locator("#plan")).to_have_text(PLAN)
+    expect(frame.locator("#wizard")).to_be_hidden()
+    expect(frame.locator("#news")).to_have_text("streaming")
+    expect(frame.locator("#picture")).to_have_js_property("naturalWidth", 7)
+
+    frame.locator("#feedback").fill("Back up twice")
+    rig.person(cards.note, "The board moves on", review.task)
+    expect(page.locator(".panel")).to_contain_text("The board moves on")
+    button(frame, "Send Feedback").click()
+    assert rig.until(lambda: rig.person(asking.decision, review.id).feedback) == "Back up twice"
+    expect(page.locator("iframe")).to_have_count(0)
+
+
+def test_it_opens_externally_keeps_preferences_and_cannot_reach_the_board(rig, site, visit):
+    review = ask(rig)
+    page = visit(f"card={review.task}")
+    button(page.frame_locator("iframe"), "light").click()
+    eventually((release.folder(rig.home) / "preferences.json").exists)
+    with pytest.raises(Error, match="SecurityError"):
+        page.frames[1].evaluate("parent.document.title")
+
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Open externally").click()
+    tab = opened.value
+    expect(button(tab, "dark")).to_be_visible()
+    assert tab.evaluate("window.origin") == "null"
+    button(tab, "Approve").click()
+    expect(tab.locator("#news")).to_have_text("200")
+    assert rig.person(asking.decision, review.id).answer == "Approve"
