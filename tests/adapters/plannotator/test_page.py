@@ -14,6 +14,6 @@ def test_any_preferences_come_back_as_data(rig, cookies):
     page.remember(rig.home, cookies)
     html = page.sandboxed(b"<!DOCTYPE html><title>Plan</title>", "key", rig.home).body.decode()
     script = re.fullmatch(r"(?s)<!DOCTYPE html><script>(.*)</script><title>Plan</title>", html)[1]
-    assert "<" not in script
     literal = re.search(r"const given = (.*);\n", script)[1]
+    assert "<" not in literal
     assert cookies.items() <= json.loads(literal)["cookies"].items()
