@@ -139,9 +139,20 @@ def apply_settings(tx: Tx) -> None:
             workflow.convert(tx, row.id, staged=wanted.workflow == "staged")
 
 
+def standing_in(tx: Tx) -> str | None:
+    """The caller's project. A board in bus.toml can be for part of one, or for a plain folder."""
+    folder, project = tx.actor.folder, tx.actor.project
+    if not folder or not tx.settings.boards:
+        return project
+    paths = [Path(row.path) for row in tx.all(ALL) if row.path and row.name in tx.settings.boards]
+    around = [path for path in paths if Path(folder).is_relative_to(path)]
+    inside = [path for path in around if path.is_relative_to(project or "/")]
+    return str(max(inside)) if inside else project
+
+
 def _project(tx: Tx, name: str | None) -> str | None:
     if not name:
-        return tx.actor.project
+        return standing_in(tx)
     if not name.startswith("/"):
         return None
     if tx.actor.confined:

@@ -58,3 +58,9 @@ def test_a_mistyped_board_is_not_made(rig):
     rig.configure("[boards.shop]")
     with pytest.raises(NotFound, match="Did you mean 'shop'"):
         rig.person(cards.add, "A card", board="shpo")
+
+
+def test_a_board_for_a_plain_folder_is_found_from_inside_it(rig):
+    rig.configure(f'[boards.notes]\npath = "{rig.folder}"\n')
+    inside = rig.agent("someone", folder=str(rig.folder.resolve() / "drafts"))
+    assert inside(cards.add, "Tidy up").board == "notes"
