@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import exists, func, literal, select
 
 from bus import lookup
 from bus.errors import NotFound, Refused
@@ -15,6 +15,8 @@ from bus.states import Progress, Topic
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.times import backoff
+
+MANY_LANES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +40,30 @@ class Delivery:
 _earlier = DELIVERY.alias("earlier")
 _IS_PENDING = DELIVERY.c.status == Progress.PENDING
 _IS_DEAD = DELIVERY.c.status == Progress.DEAD
-_HEADS = limited(
+_IS_OWED = _IS_PENDING & (DELIVERY.c.channel == arg("channel"))
+
+# Two ways to the first of each lane. This one hops from lane to lane, however long they are.
+_FIRST_LANE = select(func.min(DELIVERY.c.lane)).where(_IS_OWED)
+_lanes = select(_FIRST_LANE.scalar_subquery().label("lane"), literal(1).label("number")).cte(
+    "lanes", recursive=True
+)
+_lanes = _lanes.union_all(
+    select(
+        _FIRST_LANE.where(DELIVERY.c.lane > _lanes.c.lane).scalar_subquery(), _lanes.c.number + 1
+    ).where(_lanes.c.lane.is_not(None), _lanes.c.number < MANY_LANES)
+)
+_LANE_COUNT = select(func.count(_lanes.c.lane))
+_HEAD = select(func.min(DELIVERY.c.id)).where(_IS_OWED, DELIVERY.c.lane == _lanes.c.lane)
+_HEADS_OF_FEW = limited(
+    select(DELIVERY)
+    .where(DELIVERY.c.id.in_(select(_HEAD.correlate(_lanes).scalar_subquery()).select_from(_lanes)))
+    .order_by(DELIVERY.c.due_at, DELIVERY.c.id)
+)
+# This one goes by time until it has enough, however many lanes there are.
+_HEADS_OF_MANY = limited(
     select(DELIVERY)
     .where(
-        _IS_PENDING,
-        DELIVERY.c.channel == arg("channel"),
+        _IS_OWED,
         ~exists().where(
             _earlier.c.status == Progress.PENDING,
             _earlier.c.channel == DELIVERY.c.channel,
@@ -89,7 +110,9 @@ def owe(
 @reading
 def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[Delivery], float]:
     """The first of each lane that is not busy, if it is due; and the seconds until another is."""
-    heads = tx.all(_HEADS, channel=channel, limit=len(busy) + room + 1)
+    few = tx.value(_LANE_COUNT, channel=channel) < MANY_LANES
+    query = _HEADS_OF_FEW if few else _HEADS_OF_MANY
+    heads = tx.all(query, channel=channel, limit=len(busy) + room + 1)
     free = [row for row in heads if row.lane not in busy]
     later = min((row.due_at - tx.now for row in free if row.due_at > tx.now), default=float("inf"))
     return [view(row) for row in free if row.due_at <= tx.now][:room], later

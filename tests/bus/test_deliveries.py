@@ -1,0 +1,43 @@
+import pytest
+
+from bus import deliveries
+
+
+def owe(rig, lanes, channel="chat"):
+    def work(tx):
+        return [deliveries.owe(tx, channel=channel, lane=lane, kind="answer") for lane in lanes]
+
+    return rig.system(work)
+
+
+def due(rig, busy=(), room=1000):
+    return {one.id for one in rig.system(deliveries.due, "chat", busy, room)[0]}
+
+
+@pytest.mark.parametrize("extra", [-197, -1, 0, 1])
+def test_only_the_first_of_each_free_lane_is_due(rig, extra):
+    lanes = [f"lane {number}" for number in range(deliveries.MANY_LANES + extra)]
+    owe(rig, [*lanes, "its own"], channel="another")
+    firsts, seconds = owe(rig, lanes), owe(rig, lanes)
+    assert due(rig) == {*firsts}
+    assert len(due(rig, room=2)) == 2
+
+    rig.system(deliveries.arrive, firsts[0])
+    rig.system(deliveries.postpone, firsts[1], 600, "Later")
+    assert due(rig, busy=[lanes[2]]) == {seconds[0], *firsts[3:]}
+
+
+@pytest.mark.sqlite_only
+def test_a_backlog_adds_no_work_to_finding_what_is_due(rig):
+    def steps():
+        taken = []
+        with rig.store.connection() as connection:
+            connection.set_progress_handler(lambda: taken.append(1), 1)
+        assert len(due(rig)) == 2
+        connection.set_progress_handler(None, 1)
+        return len(taken)
+
+    owe(rig, ["one", "two"])
+    few = steps()
+    owe(rig, ["one", "two"] * 1000)
+    assert 0 < steps() < 2 * few
