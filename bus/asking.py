@@ -36,6 +36,9 @@ _UNHEARD = _NEWEST_FIRST.where(
     ~DECISION.c.seen,
 )
 _UNHEARD_ON_TASK = _UNHEARD.where(DECISION.c.task_id == arg("task_id"))
+_UNHEARD_ON_BOARD = _UNHEARD.join(TASK, TASK.c.id == DECISION.c.task_id).where(
+    TASK.c.board_id == arg("board_id")
+)
 _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 
@@ -128,9 +131,10 @@ def _ask(
     run, task = lookup.own_run(tx), lookup.own_task(tx)
     message_id = run and leases.require_live(run).message_id
     where = {"asker": tx.actor.name, "text": text}
-    asked = (
-        tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where) if task else tx.all(_UNHEARD, **where)
-    )
+    if task:
+        asked = tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where)
+    else:  # a name may be shared, and one project's "yes" is not another's
+        asked = tx.all(_UNHEARD_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
     same = (message_id, plan, json.dumps(list(choices)))
     for row in asked:
         if (row.message_id, row.document, row.choices) == same:
@@ -146,9 +150,8 @@ def _ask(
 def _carrier(tx: Tx, text: str) -> Row:
     """A card for a question from someone who has none."""
     board = boards.ensure(tx, None)
-    if board.workflow == "staged":  # whose columns are for cards that pass gates
-        board = boards.ensure(tx, boards.DEFAULT)
-    column = boards.layout(tx, board.id).by_role.get(Role.REVIEW)
+    role = Role.TODO if board.workflow == "staged" else Role.REVIEW  # which there is Validation
+    column = boards.layout(tx, board.id).by_role.get(role)
     return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
 
 
@@ -157,7 +160,9 @@ def _retired(tx: Tx, task: Row) -> dict[str, Any]:
     if task.kind != Kind.REQUEST or task.assignee:
         return {}
     done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
-    return {"rest": State.DONE} | (moves.to(tx, done, by_itself=True) if done else {})
+    added_column = not boards.role_of(tx, task)  # a person put it there, so it stays
+    move = moves.to(tx, done, by_itself=True) if done and not added_column else {}
+    return {"rest": State.DONE} | move
 
 
 def _find(tx: Tx, id: Ref) -> Row:

@@ -42,10 +42,13 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
     elif not text and not stats.get("models"):  # it calls this a success
         outcome, text = "failed", UNASKED
+    session = common.last(stream, "init").get("session_id")
+    if outcome != "answered" and status is not None and not common.of_type(stream, "tool_use"):
+        session = None  # it saves no session in which the model never replied
     return Report(
         outcome=outcome,
         text=text,
-        session=common.last(stream, "init").get("session_id") or common.kept_session(folder),
+        session=session or common.kept_session(folder),
         input_tokens=stats.get("input_tokens", 0),
         output_tokens=stats.get("output_tokens", 0),
         denied_tools=_denied(stream),

@@ -128,6 +128,13 @@ def test_an_asker_without_a_card_gets_one_that_the_answer_finishes(rig):
     assert (rig.show(asked.task).column, rig.show(asked.task).state) == ("Done", "done")
 
 
+def test_one_projects_answer_is_not_anothers(rig):
+    here, there = (rig.agent("mcp", project=str(rig.folder / name)) for name in ("a", "b"))
+    rig.person(asking.decide, here(asking.question, "Deploy?").id, "Yes")
+    assert there(asking.question, "Deploy?").status == "pending"
+    assert here(asking.question, "Deploy?").answer == "Yes"
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [

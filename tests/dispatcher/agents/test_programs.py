@@ -74,6 +74,8 @@ def test_a_refusal_by_the_model(driver, model, refusal, outcome):
     report = driver.run()
     assert report.outcome == outcome
     assert str(refusal.status) in report.text or refusal.message in report.text
+    # Trying to resume a session that was never saved would count as an interruption.
+    assert driver.name != "gemini" or report.session is None
 
 
 def test_never_logged_in(driver):
