@@ -16,6 +16,7 @@ from bus.store.transaction import Tx
 from bus.text import one_line
 
 CHILDREN_SHOWN = 20
+WORDS_KEPT = 5000
 
 
 @dataclass(slots=True, kw_only=True)
@@ -87,9 +88,11 @@ class TaskView(Card):
 
 
 _OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # says less than what is under it
-_LAST_WORDS = lookup.NEWEST_MESSAGE.with_only_columns(
+_NEWEST = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "created_at", "finished_at"])
+_WORDS = select(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
-)
+).where(OUTBOX.c.id == arg("id"))
+_known_words: dict[Row, str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed
 _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
 _CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
@@ -130,7 +133,7 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
     confined = tx.actor.confined  # the children and the last words may be other bots'
-    words = task.last_message or (None if confined else tx.value(_LAST_WORDS, task_id=task.id))
+    words = task.last_message or (None if confined else _last_words(tx, task))
     children = []
     if not task.root_id and not confined:
         children = tx.all(_CHILDREN, root_id=task.id, limit=CHILDREN_SHOWN)
@@ -168,6 +171,17 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
         "children": [card(tx, child) for child in children],
         "child_count": tx.value(_CHILD_COUNT, root_id=task.id) if crowded else len(children),
     }
+
+
+def _last_words(tx: Tx, task: Row) -> str | None:
+    """Kept, as the database reads megabytes to give their start. They change only as it ends."""
+    if not (message := tx.one(_NEWEST, task_id=task.id)):
+        return None
+    if (words := _known_words.get(message)) is None:
+        if len(_known_words) >= WORDS_KEPT:
+            _known_words.clear()
+        words = _known_words[message] = tx.value(_WORDS, id=message.id)
+    return words
 
 
 def _run(row: Row) -> Run:
