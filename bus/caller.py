@@ -13,7 +13,6 @@ from bus.actor import SYSTEM, Actor
 from bus.errors import Brake, Forbidden
 from bus.home import Home
 from bus.operation import SPECS, Spec, Steps, Who
-from bus.states import Topic
 from bus.store.backend import Listener
 from bus.store.engine import Store
 from bus.store.transaction import Tx
@@ -72,7 +71,7 @@ class Caller:
         self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
     ) -> T:
         self._admit(work, SPECS[work])
-        with closing(work(self, *a, **k)) as steps, Alarm(self.store, SPECS[work].topic) as alarm:
+        with closing(work(self, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
             while not isinstance(step := _advance(steps), StopIteration):
                 alarm.sleep(step)
         return step.value  # type: ignore[no-any-return]
@@ -86,7 +85,7 @@ class Caller:
         self._admit(work, SPECS[work])
         steps = work(self, *a, **k)
         try:
-            with Alarm(self.store, SPECS[work].topic) as alarm:
+            with self._alarm(work, *a, **k) as alarm:
                 while not isinstance(
                     step := await to_thread.run_sync(_advance, steps), StopIteration
                 ):
@@ -96,6 +95,10 @@ class Caller:
                 await to_thread.run_sync(steps.close)
             raise
         return step.value  # type: ignore[no-any-return]
+
+    def _alarm(self, work: Callable[..., Any], /, *a: Any, **k: Any) -> "Alarm":
+        topic = SPECS[work].topic
+        return Alarm(self.store, topic(*a, **k) if callable(topic) else topic)
 
     def _admit(self, work: Callable[..., Any], spec: Spec) -> None:
         if spec.who is Who.BOTS or not self.actor.is_agent:
@@ -110,7 +113,7 @@ class Caller:
 class Alarm(ExitStack):
     """Sleeps until a commit on its topic. Look at the database after each sleep."""
 
-    def __init__(self, store: Store, topic: Topic | None) -> None:
+    def __init__(self, store: Store, topic: str | None) -> None:
         super().__init__()
         self._store = store
         self._topic = topic
@@ -139,7 +142,7 @@ class Alarm(ExitStack):
                 await anyio.wait_readable(listener)
             listener.drain()
 
-    def _listening(self, topic: Topic) -> Listener | None:
+    def _listening(self, topic: str) -> Listener | None:
         """None at first: a commit may have come before we listened, so that sleep is skipped."""
         listener = self._listener
         if not listener:

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bus import bots, decisions, events, lookup, moves, tasks
 from bus.models import OUTBOX, RUN, TASK
-from bus.states import Kind, Outcome, State, Status, Topic
+from bus.states import Kind, Outcome, State, Status, Topic, answer_topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -41,6 +41,7 @@ def end(
     tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **words)
     bots.count_ended(tx, message.to_bot, status)
     tx.wake.add(Topic.ANSWER)
+    tx.wake.add(answer_topic(message.id))
     if task.questions:
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
 

@@ -59,7 +59,7 @@ def take(
     wake_at = queue.wake_due(tx)
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
-    claims = []
+    claims: list[Claim] = []
     taken = queue.take(tx, name, count)
     messages = tx.each(lookup.NEXT_MESSAGE, "task_id", [task.id for task in taken])
     for task, message in zip(taken, messages, strict=True):

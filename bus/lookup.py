@@ -134,7 +134,7 @@ def own_run(tx: Tx) -> Row:
         if actor.run:
             run = run_by_token(tx, actor.run)
             if run and run.outcome and (tx.get(TASK, run.task_id).chat_until or 0) > tx.now:
-                run, tx.cache["chat"] = None, run.task_id  # a person has taken over its session
+                tx.cache["chat"], run = run.task_id, None  # a person has taken over its session
             tx.cache["run"] = run
         else:
             leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)

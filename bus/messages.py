@@ -20,7 +20,7 @@ from bus.store.transaction import Tx
 LARGEST_BATCH = 100_000
 
 INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
-_NEWEST_FIRST = select(OUTBOX).order_by(OUTBOX.c.id.desc())
+_NEWEST_FIRST = select(OUTBOX.c.id).order_by(OUTBOX.c.id.desc())
 _ALL = limited(_NEWEST_FIRST)
 _SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
 _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
@@ -101,16 +101,27 @@ def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
 
 
 @operation()
-def history(tx: Tx, bot: str | None = None, limit: int = 20) -> list[Message]:
-    """What a bot sent and received, the newest first. A person who names none sees everyone's."""
+def history(
+    tx: Tx, bot: str | None = None, limit: int = 20, excerpts: bool = False
+) -> list[Message]:
+    """What a bot sent and received, the newest first. A person who names none sees everyone's.
+
+    With `excerpts`, each text stops at 2,000 characters.
+    """
+    view = _excerpted if excerpts else outbox.view
     limit = max(limit, 0)
     if bot is None and tx.actor.person:
-        return [*map(outbox.view, tx.all(_ALL, limit=limit))]
+        return [view(tx.get(OUTBOX, id)) for (id,) in tx.all(_ALL, limit=limit)]
     name = bot_name(bot) if bot and not tx.actor.confined else lookup.whose(tx, bot)
-    rows = {row.id: row for way in (_SENT, _RECEIVED) for row in tx.all(way, bot=name, limit=limit)}
-    if not rows:
+    ids = {id for way in (_SENT, _RECEIVED) for (id,) in tx.all(way, bot=name, limit=limit)}
+    if not ids:
         lookup.whose(tx, name)  # a name with no history may be a slip
-    return [outbox.view(rows[id]) for id in sorted(rows, reverse=True)[:limit]]
+    return [view(tx.get(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
+
+
+def _excerpted(row: Row) -> Message:
+    texts = {"body": row.body, "response": row.response, "error": row.error}
+    return outbox.view(row._replace(**{name: text and text[:2000] for name, text in texts.items()}))
 
 
 @operation(writes=True)

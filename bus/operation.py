@@ -53,7 +53,7 @@ class Spec(NamedTuple):
     writes: bool = True
     who: Who = Who.BOTS
     procedure: bool = False
-    topic: Topic | None = None
+    topic: Topic | Callable[..., str] | None = None
 
 
 SPECS: dict[Callable[..., Any], Spec] = {}
@@ -64,8 +64,10 @@ def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
     return _publish(Spec(writes, who))
 
 
-def procedure(topic: Topic | None = None, *, who: Who = Who.BOTS) -> Callable[[F], F]:
-    """`topic` cuts its sleeps short."""
+def procedure(
+    topic: Topic | Callable[..., str] | None = None, *, who: Who = Who.BOTS
+) -> Callable[[F], F]:
+    """`topic` cuts its sleeps short. It may be a function of the procedure's arguments."""
     return _publish(Spec(True, who, True, topic))
 
 

@@ -89,6 +89,14 @@ class Topic(StrEnum):
     EVENT = auto()
 
 
+_ANSWER_TOPICS = [f"{Topic.ANSWER}{number:02x}" for number in range(256)]
+
+
+def answer_topic(message_id: int) -> str:
+    """Few messages share one, so an answer does not wake everyone who waits for another."""
+    return _ANSWER_TOPICS[message_id % len(_ANSWER_TOPICS)]
+
+
 class Progress(StrEnum):
     """Of a delivery."""
 

@@ -130,21 +130,26 @@ def status(tx: Tx, bot: str | None = None) -> Report:
 
 def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]) -> list[Stuck]:
     suspects = [tx.get(TASK, run.task_id) for run in running if reasons.of_run(tx, run)]
-    for name in names:
-        if name in pending and (
-            tx.backend.shared or reasons.of_bot(tx, name).delay is not Delay.PASSING
-        ):
-            suspects += tx.all(_QUEUED, bot=name, limit=LISTED)
+    for name in filter(pending.__contains__, names):
+        # On several hosts, each task may have a reason of its own.
+        delay = None if tx.backend.shared else reasons.of_bot(tx, name).delay
+        if delay is not Delay.PASSING:
+            queued = tx.all(_QUEUED, bot=name, limit=LISTED)
+            suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
     suspects += tx.all(_OVERDUE, now=tx.now, limit=LISTED) + tx.all(_LET_DOWN, limit=LISTED)
     judged = (_judge(tx, task, reasons.of_task(tx, task)) for task in suspects)
     return [item for item in judged if item]
+
+
+def _is_late(tx: Tx, task: Row) -> bool:
+    return bool(tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after)
 
 
 def _judge(tx: Tx, task: Row, reason: Reason | None) -> Stuck | None:
     if not reason or reason.delay in (Delay.PASSING, Delay.PERSON):
         return None
     since = task.due_at or task.created_at
-    overdue = tx.now - since > tx.settings.limits.stuck_after
+    overdue = _is_late(tx, task)
     if reason.delay is Delay.UNCLAIMED and not overdue:
         return None
     unhealthy = overdue or reason.delay is Delay.NO_DISPATCHER

@@ -12,7 +12,7 @@ from bus.lookup import Ref
 from bus.models import OUTBOX
 from bus.operation import Steps, procedure, reading
 from bus.outbox import Message
-from bus.states import Status, Topic
+from bus.states import Status, Topic, answer_topic
 from bus.store.transaction import Tx
 from bus.times import countdown
 
@@ -27,7 +27,11 @@ class Awaitable(Protocol):
 T = TypeVar("T", bound=Awaitable)
 
 
-@procedure(Topic.ANSWER)
+def _topic(id: Ref, timeout: float | None = None) -> str:
+    return answer_topic(int(id)) if lookup.names_message(id) else Topic.ANSWER
+
+
+@procedure(_topic)
 def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message]:
     """The message once it has ended, or still pending when `timeout` runs out."""
     return until_ended(

@@ -75,7 +75,7 @@ def fail(run: str, error: str, final: bool) -> None:
 @json_option
 def history(bot: str | None, limit: int, as_json: bool) -> None:
     """List messages, the newest first."""
-    messages = common.client().read("history", bot=bot, limit=limit)
+    messages = common.client().read("history", bot=bot, limit=limit, excerpts=not as_json)
 
     def lines() -> list[str]:
         rows = table([_summary(message) for message in messages], right=[0])

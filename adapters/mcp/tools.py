@@ -74,7 +74,8 @@ class Tools:
         if id:
             found = [self._bus.read("own_message", id=id)]
         else:
-            found = [*map(_excerpts, self._bus.read("history", limit=min(limit, LONGEST_LIST)))]
+            listed = self._bus.read("history", limit=min(limit, LONGEST_LIST), excerpts=True)
+            found = [*map(_excerpts, listed)]
         fields = "id task from_bot to_bot subject body status response error"
         return {"messages": [_only(one, fields) for one in found]}
 

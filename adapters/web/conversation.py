@@ -6,6 +6,8 @@ from typing import NamedTuple
 from bus.faces import TaskView
 from bus.states import Status
 
+SHOWN = 60  # the latest turns; rendering each takes milliseconds, and a page is fetched often
+
 
 class Turn(NamedTuple):
     at: float

@@ -53,6 +53,9 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         for column in board.board(tx, *where, limit=PAGE).columns
     ]
     faces = [face for page in pages for face in page.column.tasks]
+    turns = conversation.turns(card) if card else []
+    whole = card and query.get("whole") == card.id
+    earlier = 0 if whole else max(0, len(turns) - conversation.SHOWN)
     peers = [peer.name for peer in messages.peers(tx)]
     return {
         "report": status(tx),
@@ -74,7 +77,8 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         },
         "card": card,
         "plannotator": tx.settings.plannotator.enabled,
-        "turns": card and conversation.turns(card),
+        "turns": turns[earlier:],
+        "earlier": earlier,
     }
 
 

@@ -7,8 +7,6 @@ from typing import Any, Protocol
 
 from sqlalchemy import Dialect, Engine
 
-from bus.states import Topic
-
 Connection = Any  # a DB-API connection that commits only when told to
 PATIENCE = 30  # seconds that a writer waits for its turn
 
@@ -41,13 +39,13 @@ class Backend(Protocol):
         """A snapshot. Gives the time."""
 
     def writing(
-        self, connection: Connection, wake: Collection[Topic]
+        self, connection: Connection, wake: Collection[str]
     ) -> AbstractContextManager[float]:
         """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
 
-    def listen(self, topic: Topic) -> Listener: ...
+    def listen(self, topic: str) -> Listener: ...
 
-    def nudge(self, topic: Topic) -> None:
+    def nudge(self, topic: str) -> None:
         """Wake this machine's listeners, though nothing was committed."""
 
     def explain(self, error: Exception) -> str: ...

@@ -6,11 +6,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from bus.states import Topic
-
 
 class PokeListener:
-    def __init__(self, folder: Path, topic: Topic) -> None:
+    def __init__(self, folder: Path, topic: str) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._path = folder / f"{topic}.{os.urandom(6).hex()}"
         self._socket = _datagram_socket()
@@ -29,7 +27,7 @@ class PokeListener:
         self._socket.close()
 
 
-def poke(folder: Path, topics: Collection[Topic]) -> None:
+def poke(folder: Path, topics: Collection[str]) -> None:
     """Never blocks and never fails, as the commit that it announces has already happened."""
     with suppress(OSError):
         names = [name for name in os.listdir(folder) if name.partition(".")[0] in topics]  # noqa: PTH208

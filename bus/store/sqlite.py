@@ -11,7 +11,7 @@ from sqlalchemy.dialects import sqlite
 
 from bus.errors import StoreError
 from bus.home import Home
-from bus.states import Hold, Kind, Outcome, State, Status, Topic
+from bus.states import Hold, Kind, Outcome, State, Status
 from bus.store.backend import PATIENCE, Connection, Listener
 from bus.store.locks import locked
 from bus.store.pokes import PokeListener, poke
@@ -94,7 +94,7 @@ class Sqlite:
             connection.rollback()
 
     @contextmanager
-    def writing(self, connection: Connection, wake: Collection[Topic]) -> Iterator[float]:
+    def writing(self, connection: Connection, wake: Collection[str]) -> Iterator[float]:
         if not self._wal_is_safe and _journal(connection) == "wal":
             raise StoreError(f"SQLite {driver.sqlite_version} could corrupt {self.name}. {REMEDY}")
         # SQLite's own busy handler sleeps and retries, so an unlucky writer would wait long.
@@ -109,10 +109,10 @@ class Sqlite:
         if wake:
             poke(self._listeners, wake)
 
-    def listen(self, topic: Topic) -> Listener:
+    def listen(self, topic: str) -> Listener:
         return PokeListener(self._listeners, topic)
 
-    def nudge(self, topic: Topic) -> None:
+    def nudge(self, topic: str) -> None:
         poke(self._listeners, [topic])
 
     def explain(self, error: Exception) -> str:

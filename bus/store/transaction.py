@@ -9,7 +9,6 @@ from sqlalchemy import Table
 from bus.actor import SYSTEM, Actor
 from bus.home import Home
 from bus.settings import Settings
-from bus.states import Topic
 from bus.store import sql
 from bus.store.backend import Backend, Connection
 from bus.store.sql import Compiler, Row, Statement
@@ -32,7 +31,7 @@ class Tx:
         self.home = home
         self.settings = settings
         self.actor = actor
-        self.wake: set[Topic] = set()
+        self.wake: set[str] = set()
         self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
         self._compile = compiler
         self._cursor = connection.cursor()

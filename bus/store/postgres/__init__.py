@@ -16,7 +16,6 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
-from bus.states import Topic
 from bus.store.backend import PATIENCE, Listener
 from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline
 from bus.store.postgres.relay import CHANNEL, Relay
@@ -72,7 +71,7 @@ class Postgres:
             yield now
 
     @contextmanager
-    def writing(self, connection: Pipeline, wake: Collection[Topic]) -> Iterator[float]:
+    def writing(self, connection: Pipeline, wake: Collection[str]) -> Iterator[float]:
         # At this level each statement sees all that was committed before the lock was granted.
         begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
         try:
@@ -99,10 +98,10 @@ class Postgres:
                 f"{self.explain(error)} The change may or may not have been saved."
             ) from error
 
-    def listen(self, topic: Topic) -> Listener:
+    def listen(self, topic: str) -> Listener:
         return self._relay.listen(topic)
 
-    def nudge(self, topic: Topic) -> None:
+    def nudge(self, topic: str) -> None:
         self._relay.ring([topic])
 
     def explain(self, error: Exception) -> str:

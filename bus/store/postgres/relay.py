@@ -10,7 +10,6 @@ from contextlib import closing, suppress
 
 import psycopg
 
-from bus.states import Topic
 from bus.store.postgres.pipeline import Pipeline
 
 CHANNEL = "crossbus"
@@ -19,7 +18,7 @@ RETRY = 0.5
 
 
 class Bell:
-    def __init__(self, topic: Topic, on_close: Callable[["Bell"], None]) -> None:
+    def __init__(self, topic: str, on_close: Callable[["Bell"], None]) -> None:
         self.topic = topic
         self._on_close = on_close
         self._bell, self._rope = socket.socketpair()
@@ -55,7 +54,7 @@ class Relay:
         self._running = False
         self._wanted_at = 0.0
 
-    def listen(self, topic: Topic) -> Bell:
+    def listen(self, topic: str) -> Bell:
         if self._pid != os.getpid():  # the thread did not come through fork()
             self._reset()
         with self._lock:
@@ -70,6 +69,10 @@ class Relay:
             for bell in self._bells:
                 if bell.topic in topics:
                     bell.ring()
+
+    def _topics(self) -> set[str]:
+        with self._lock:
+            return {bell.topic for bell in self._bells}
 
     def _forget(self, bell: Bell) -> None:
         with self._lock:
@@ -93,7 +96,7 @@ class Relay:
 
     def _relay(self, connection: Pipeline) -> None:
         connection.execute(f"LISTEN {CHANNEL}").wait()
-        self.ring(list(Topic))  # for what was committed while nobody listened
+        self.ring(self._topics())  # for what was committed while nobody listened
         wire, poller = connection.driver.pgconn, select.poll()
         poller.register(wire.socket, select.POLLIN)
         while self._carries_on():
