@@ -64,18 +64,21 @@ def test_the_tools_of_a_slow_server_work_even_when_read_only(driver, model):
     assert {path: path.read_bytes() for path in before} == before
 
 
-@pytest.mark.parametrize(
-    ("refusal", "outcome"),
-    [(LOGGED_OUT, "logged_out"), (BAD_REQUEST, "failed")],
-    ids=["401", "400"],
-)
-def test_a_refusal_by_the_model(driver, model, refusal, outcome):
-    model.script = refusal
+def test_a_login_that_is_refused(driver, model):
+    model.script = LOGGED_OUT
     report = driver.run()
-    assert report.outcome == outcome
-    assert str(refusal.status) in report.text or refusal.message in report.text
+    assert report.outcome == "logged_out"
+    assert "401" in report.text or LOGGED_OUT.message in report.text
     # Trying to resume a session that was never saved would count as an interruption.
     assert driver.name != "gemini" or report.session is None
+
+
+@only("claude")  # the others fail on a huge prompt or an empty reply, below
+def test_any_other_refusal_is_a_failure(driver, model):
+    model.script = BAD_REQUEST
+    report = driver.run()
+    assert report.outcome == "failed"
+    assert BAD_REQUEST.message in report.text
 
 
 def test_never_logged_in(driver):
