@@ -4,6 +4,7 @@ import re
 
 # Terminal controls, and the marks that reorder text on screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+MOST_CELLS = 20_000
 
 
 def printable(text: str) -> str:
@@ -14,6 +15,12 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 80) -> str:
     line = printable(" ".join(text.lstrip()[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def has_vast_tables(markdown: str) -> bool:
+    """Short rows are padded to their table's width, so a page of text can mean a million cells."""
+    blocks = (block.splitlines() for block in markdown.split("\n\n") if "|" in block)
+    return sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks) > MOST_CELLS
 
 
 def counted(count: int, noun: str) -> str:

@@ -50,7 +50,8 @@ def moment(value: float | str | datetime | timedelta, now: float) -> float:
             today = datetime.combine(datetime.fromtimestamp(now), clock)
             return (today if today.timestamp() > now else today + timedelta(days=1)).timestamp()
         if re.match(r"\d{4}-|\d{8}", text):
-            return datetime.fromisoformat(text.upper()).timestamp()
+            # By way of local time, which refuses a year that could not be shown again.
+            return datetime.fromisoformat(text.upper()).astimezone().timestamp()
         return now + seconds(text.lower().removeprefix("in "))
     except (ValueError, OverflowError, Invalid):
         raise Invalid(

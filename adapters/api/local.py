@@ -39,7 +39,7 @@ async def run(daemon: Daemon) -> None:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         claimed = dict(scope["headers"]).get(ACTOR_HEADER.lower().encode())
-        scope["state"] = {"actor": Actor(**json.loads(claimed)) if claimed else PERSON}
+        scope["state"] = {"actor": _actor(claimed) if claimed else PERSON}
         await operations(scope, receive, send)
 
     path = daemon.store.home.socket
@@ -52,3 +52,8 @@ async def run(daemon: Daemon) -> None:
             await server.serve(app, listening)
         finally:
             path.unlink(missing_ok=True)
+
+
+def _actor(header: bytes) -> Actor:
+    """After an upgrade, clients may tell more of themselves than a running daemon knows of."""
+    return Actor(**{key: told for key, told in json.loads(header).items() if key in Actor._fields})

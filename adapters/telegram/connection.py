@@ -17,7 +17,7 @@ from bus.store.engine import Store
 
 PATIENCE = 30  # seconds for Telegram to answer
 _TOKEN = re.compile(r"[0-9]{1,18}:[\w-]+", re.ASCII)
-_TOKEN_IN_TEXT = re.compile(r"[0-9]+(?::|%3A)[\w-]{20,}", re.IGNORECASE)
+_TOKEN_IN_TEXT = re.compile(r"[0-9]{1,18}(?::|%3A)[\w-]{20,}", re.IGNORECASE)
 
 # Below a warning, these log each request's address, which holds the token.
 for _library in ("httpx", "httpcore", "telegram"):

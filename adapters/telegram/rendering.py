@@ -11,14 +11,14 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from telegram import MessageEntity
 
-from bus.text import printable
+from bus.text import has_vast_tables, printable
 
 LONGEST_MESSAGE = 4096  # UTF-16 units
 MOST_SPANS = 100
 DEEPEST = 20  # Markdown that nests further is shown as it was written
 
 # Without references, since a definition that nothing uses would vanish.
-_PARSER = MarkdownIt("js-default").disable("reference")
+_PARSER = MarkdownIt("js-default", {"maxNesting": DEEPEST + 5}).disable("reference")
 _STYLES = {"strong": "bold", "heading": "bold", "em": "italic", "s": "strikethrough"}
 _WEB_LINK = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)", re.IGNORECASE)
 
@@ -75,6 +75,8 @@ def plain(text: str, style: str | None = None) -> Rich:
 
 def markdown(source: str) -> Rich:
     source = printable(source)
+    if has_vast_tables(source):
+        return Rich(source)
     tokens = _PARSER.parse(source)
     depths = (one.level for token in tokens for one in (token, *(token.children or ())))
     if max(depths, default=0) > DEEPEST:

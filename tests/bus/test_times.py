@@ -50,6 +50,12 @@ def test_moments(text, expected):
     assert moment(text, NOON) == expected
 
 
+@pytest.mark.parametrize("text", ["9999-12-31T23:59-23:59", "0001-01-01T00:00+23:59"])
+def test_a_date_off_the_calendar_is_no_moment(text):
+    with pytest.raises(Invalid, match="not a time"):
+        moment(text, NOON)
+
+
 @given(st.text() | st.from_regex(r"[0-9 :.TZ+hmsd-]{1,25}", fullmatch=True) | st.floats())
 def test_any_input_is_a_finite_moment_or_a_clear_error(value):
     try:

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from adapters.api import local
 from bus import asking, leases, messages, operation, tokens
+from bus.actor import Actor
 
 
 @pytest.fixture
@@ -78,3 +80,8 @@ def test_mcp_takes_a_bots_token(rig, operator, ada):
     assert operator.post("/mcp", json=request, headers=accept).status_code == 403
     assert ada.post("/mcp", json=request, headers=accept).status_code == 200
     assert [one.from_bot for one in rig.person(messages.inbox, "bob")] == ["ada"]
+
+
+def test_a_newer_client_may_tell_more_of_itself():
+    header = json.dumps({"name": "ada", "run": "1-x", "mood": "good"}).encode()
+    assert local._actor(header) == Actor("ada", run="1-x")

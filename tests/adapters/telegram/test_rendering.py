@@ -72,3 +72,14 @@ def test_splitting_drops_only_white_space(piece, times):
     parts = split(plain(piece * times))
     assert "".join("".join(part.text.split()) for part in parts) == "".join(piece.split()) * times
     assert all(len(part.text.encode("utf-16-le")) <= 8192 for part in parts)
+
+
+def test_tables_that_would_be_padded_vastly_are_left_as_written():
+    source = "**Sparse**\n\n" + ("|a" * 100 + "\n" + "|-" * 100 + "\n" + "a\n" * 100 + "\n") * 3
+    assert markdown(source) == plain(source)._replace(spans=())
+
+
+@pytest.mark.parametrize("mark", ["> ", "- ", "[", "!["])
+def test_no_depth_of_nesting_loses_a_word(mark):
+    for depth in range(1, 40):
+        assert "word" in markdown(mark * depth + "word").text
