@@ -156,7 +156,7 @@ def _filters(search: str, bot: str | None) -> dict[str, Any]:
     digits = search.lower().removeprefix("t")
     return {
         "pattern": f"%{literally(search)}%",
-        "number": int(digits) if lookup.names_message(digits) else 0,
+        "number": lookup.number(digits) if lookup.names_message(digits) else 0,
         "bot": literally(bot.lower().removeprefix("@")[:64]) if bot else "%",
     }
 

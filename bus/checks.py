@@ -17,9 +17,11 @@ from bus.store.transaction import Tx
 
 def find_program(name: str, cwd: Path, search_path: str) -> str | None:
     """Where a worker that starts in `cwd` would find it."""
-    return shutil.which(
-        str(cwd / Path(name).expanduser()) if "/" in name else name, path=search_path
-    )
+    try:
+        program = str(cwd / Path(name).expanduser()) if "/" in name else name
+    except RuntimeError:  # "~someone" is no user
+        return None
+    return shutil.which(program, path=search_path)
 
 
 def bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:

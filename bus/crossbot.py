@@ -96,7 +96,7 @@ def plugin_turn(
     tx.settings = _overlaid(tx.settings, kanban_context.sort_out(variables)[0])
     if card:
         # Only its first prompt names a card, so that a person's renaming lasts.
-        threads.ensure(tx, session, title=card["title"], board=None, source="hermes")
+        threads.ensure(tx, session, title=card.get("title"), board=None, source="hermes")
         task = tx.one(lookup.BY_THREAD, thread=session)
         facts: dict[str, Any] = {"branch": card["branch"]} if card.get("branch") else {}
         threads.report(tx, task, "started", assignee=tx.actor.name, **facts)

@@ -38,7 +38,7 @@ MOST_CHILDREN = 20
 # What a stage is told when nobody gave it instructions.
 PLAIN_ORDERS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
 
-_FENCE_OR_HEADING = re.compile(r"^ {0,3}(?:(`{3,}(?!.*`)|~{3,}).*|##[ \t](.*))$", re.MULTILINE)
+_FENCE_OR_HEADING = re.compile(r"^ {0,3}(?:(`{3,}+(?!.*`)|~{3,}).*|##[ \t](.*))$", re.MULTILINE)
 
 
 def sections(markdown: str) -> list[tuple[str, str]]:

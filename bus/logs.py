@@ -45,7 +45,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
         row for row in tx.all(faces.RUNS, task_id=task.id) if row.host and run in (None, row.id)
     ]
     if lookup.names_message(id):
-        spawned = [row for row in spawned if row.message_id == int(id)]
+        spawned = [row for row in spawned if row.message_id == lookup.number(id)]
     if not spawned:
         raise NotFound(
             f"No worker has run {id}{f' as run {run}' if run else ''}, so it has no log."

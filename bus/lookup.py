@@ -44,6 +44,11 @@ def names_message(ref: Ref) -> bool:
     return bool(match and not match[1])
 
 
+def number(ref: Ref) -> int:
+    """Of a ref that names a message. `int` alone takes fewer kinds of white space."""
+    return int(str(ref).strip())
+
+
 def task(tx: Tx, ref: Ref | None) -> Row:
     """The task that `ref` names or, with None, the caller's own."""
     if ref is None:
@@ -65,7 +70,7 @@ def task(tx: Tx, ref: Ref | None) -> Row:
 def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
     """A task stands for its newest message or, with `pending`, its oldest pending one."""
     if names_message(ref):
-        return _visible_message(tx, tx.get(OUTBOX, int(ref)), ref)
+        return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
     task_id = task(tx, ref).id
     found = pending and tx.one(NEXT_MESSAGE, task_id=task_id)
     if not (found := found or tx.one(NEWEST_MESSAGE, task_id=task_id)):
@@ -120,8 +125,8 @@ def run_token(run: Row) -> str:
 
 def run_by_token(tx: Tx, token: str) -> Row:
     """None for a token that this bus did not give out."""
-    number, _, secret = token.partition("-")
-    run = names_message(number) and tx.get(RUN, int(number))
+    id, _, secret = token.partition("-")
+    run = names_message(id) and tx.get(RUN, number(id))
     if not run or (tx.actor.confined and run.bot != tx.actor.name):
         return None
     return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None

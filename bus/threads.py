@@ -157,7 +157,11 @@ def rehouse(tx: Tx, task: Row, board: Row) -> Row:
 def _parent(tx: Tx, task: Row, ref: str) -> Row:
     ref = ref.strip()
     if not tx.one(lookup.BY_THREAD, thread=ref):
-        if ref[:1] == "t" and lookup.names_message(ref[1:]) and tx.get(TASK, int(ref[1:])):
+        if (
+            ref[:1] == "t"
+            and lookup.names_message(ref[1:])
+            and tx.get(TASK, lookup.number(ref[1:]))
+        ):
             return lookup.task(tx, ref)
         memos.remember(tx, _HEARSAY, ref, True)
     parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=task.source)

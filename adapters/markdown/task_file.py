@@ -38,7 +38,7 @@ _PENDING = {
 }
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 _HEADING = re.compile(r"##(?!#)(.*)")
-_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 # A line of a card's text that would mean something here gets one more space, which Markdown ignores.
 _SPECIAL = r"(?= *(?:##(?!#)|<{7} ))"
 
@@ -92,7 +92,7 @@ class TaskFile:
     def created_at(self) -> float | None:
         with suppress(ValueError, OverflowError):
             time = datetime.fromisoformat(self["created"].upper())
-            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone().timestamp()
         return None
 
     @property

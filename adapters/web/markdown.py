@@ -10,6 +10,8 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup
 
+from bus.text import has_vast_tables
+
 LONGEST = 50_000  # characters; a longer text is shown whole, as it was written
 _TICKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _MARKS = re.compile(r"(?<!\S)#{2,6} |`|(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)")
@@ -46,7 +48,7 @@ _cached = lru_cache(maxsize=128)(_PARSER.render)
 
 
 def render(text: str) -> Markup:
-    if len(text) > LONGEST:
+    if len(text) > LONGEST or has_vast_tables(text):
         return Markup('<pre class="plain">\n{}</pre>').format(text)
     return Markup(_cached(text))
 

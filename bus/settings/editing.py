@@ -42,7 +42,7 @@ def set_from_text(home: Home, key: str, text: str) -> None:
     """Set a key to `text` read as TOML or, where the setting does not take that, as a string."""
     try:
         typed = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         typed = text
     try:
         change(home, lambda document: put(document, _path(key), typed))
@@ -100,7 +100,7 @@ def change(home: Home, edit: Callable[[tomlkit.TOMLDocument], None]) -> None:
 def _toml_errors(home: Home) -> Iterator[None]:
     try:
         yield
-    except TOMLKitError as error:
+    except (TOMLKitError, UnicodeEncodeError) as error:
         raise ConfigError(f"{home.config}: {error}") from None
 
 

@@ -65,6 +65,13 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _expanded(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is no user's home. Did you mean ~/?") from None
+
+
 def _web_address(value: str) -> str:
     parts = urlsplit(value)
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -79,7 +86,7 @@ Days = Annotated[float, Field(ge=0, le=36500)]
 Name = Annotated[str, AfterValidator(checked_name)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
 Command = Annotated[Words, Field(min_length=1)]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(_expanded)]
 Url = Annotated[str, AfterValidator(_web_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ByName = BeforeValidator(

@@ -73,7 +73,7 @@ def events(output: str) -> list[Event]:
         if line.startswith("{"):
             try:
                 found.append(json.loads(line))
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
     return found
 
