@@ -195,6 +195,9 @@ def test_broken_off_turns_clearing_and_workers_leave_the_right_cards(desk, model
     desk.card("Mend the roof", column="Needs review", state=ending)
 
     terminal.enter("/clear")
+    if desk.host == "gemini":  # which drops what is typed until it has cleared
+        desk.card("New session", column="Backlog")
+        terminal.expect(READY["gemini"])
     desk.turn(terminal, "Dig the well")
     desk.card("Dig the well", column="Needs review")
     desk.use_tool(terminal, "Dig the well", "note", text="struck water")
