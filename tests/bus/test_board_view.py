@@ -80,3 +80,12 @@ def test_search_ignores_case_beyond_ascii(rig):
 def test_a_cards_last_message_starts_under_its_heading(rig):
     task = rig.person(messages.send, "ada", "## Summary\n\nAll well").task
     assert rig.show(task).last_message == "All well"
+
+
+def test_a_cards_last_message_follows_its_conversation(rig):
+    sent = rig.person(messages.send, "ada", "Ready?")
+    assert rig.show(sent.task).last_message == "Ready?"
+    rig.person(messages.reply, sent.id, "Yes")
+    assert rig.show(sent.task).last_message == "Yes"
+    rig.person(messages.send, "ada", "Go on", task=sent.task)
+    assert rig.show(sent.task).last_message == "Go on"
