@@ -1,7 +1,6 @@
 """Interactive sessions: what their hooks report makes and moves their cards."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any, Literal
 
 from bus import boards, context, lookup, memos, presence, tasks, threads
@@ -78,25 +77,11 @@ def sweep(store: Store) -> None:
 def _card(tx: Tx, id: str, host: str) -> Row:
     task = tx.one(lookup.BY_THREAD, thread=id)
     if not task or (tx.actor.guessed and not task.handle):
-        title, board = (None, None) if task else (UNTITLED, _board(tx))
+        title = None if task else UNTITLED
         # A session that runs under a bot's name is addressed as that bot.
         named = tx.actor.guessed
-        threads.thread(tx, "created", id, title, board, source=bot_name(host), addressable=named)
+        threads.thread(tx, "created", id, title, source=bot_name(host), addressable=named)
     return threads.ensure(tx, id, title=None, board=None, source=None)
-
-
-def _board(tx: Tx) -> str | None:
-    """A board in bus.toml can be for part of a git project, or for a folder that is in none."""
-    if not tx.actor.folder or tx.actor.confined:
-        return None
-    here, project = PurePath(tx.actor.folder), tx.actor.project or "/"
-    inside = {
-        len(board.path): board.name
-        for board in tx.all(boards.ALL)
-        if board.name in tx.settings.boards and board.path
-        if here.is_relative_to(board.path) and PurePath(board.path).is_relative_to(project)
-    }
-    return inside[max(inside)] if inside else None
 
 
 def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple[str, str]]:
