@@ -102,7 +102,9 @@ def board(
 ) -> BoardView:
     """A page of each column, or of one. The board "*" is all projects together."""
     limit, offset = max(0, min(limit, LARGEST_PAGE)), max(0, min(offset, 10**9))
-    everywhere = board == EVERY_BOARD or (not board and tx.actor.person and not tx.actor.project)
+    everywhere = board == EVERY_BOARD or (
+        not board and tx.actor.person and not registry.standing_in(tx)
+    )
     rows = tx.all(registry.ALL) if everywhere else [*filter(None, [chosen(tx, board)])]
     if not rows:
         names = registry.LAYOUTS["simple"].items()
