@@ -75,5 +75,6 @@ def _worker(tx: Tx, task: Row) -> str | None:
     if task.staged and not task.assignee:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
     if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
-        return str(tx.one(lookup.MESSAGES, task_id=task.id).from_bot)
+        first = tx.one(lookup.MESSAGES, task_id=task.id)
+        return str(first.from_bot) if first else None
     return task.handle or task.assignee  # type: ignore[no-any-return]

@@ -103,6 +103,7 @@ def plugin_turn(
     key = f"{tx.actor.name} {session} marks"
     before = memos.recall(tx, "context", key, {})
     if marks != before:
+        "".join(marks).encode()  # refuse now a name that could never be handed back
         memos.remember(tx, "context", key, before | marks)
     # A worker has the bus's block in its prompt already.
     text = "" if tx.actor.run else context.news(tx, session)

@@ -4,8 +4,8 @@ import pytest
 
 from adapters.markdown.task_file import TaskFile, tidy
 from adapters.web import markdown
-from bus import board, gates, lookup, messages, settings, status
-from bus.errors import ConfigError
+from bus import board, composing, crossbot, gates, lookup, messages, settings, status
+from bus.errors import ConfigError, Invalid, Refused
 from bus.settings import editing
 from dispatcher.agents import common
 
@@ -58,3 +58,15 @@ def test_a_value_that_cannot_be_set_is_refused_and_changes_nothing(rig, key, tex
 def test_a_command_in_no_users_home_does_not_stop_the_report(rig):
     rig.configure('[bots.ada]\ncommand = ["~no-such-user/work"]')
     assert rig.person(status.status).checks
+
+
+def test_a_mark_that_is_not_unicode_is_refused_and_not_kept(rig):
+    with pytest.raises(Invalid, match="Unicode"):
+        rig.person(crossbot.plugin_turn, "talk", {}, {"\ud800": 1})
+    assert rig.person(crossbot.plugin_turn, "talk", {}, {}).marks == {}
+
+
+def test_a_persons_own_card_with_no_message_has_nobody_to_write_to(rig):
+    rig.person(crossbot.plugin_turn, "talk", {}, {}, {"branch": "main"})
+    with pytest.raises(Refused, match="Nobody is working"):
+        rig.person(composing.respond, "talk", "Hello")
