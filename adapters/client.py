@@ -141,8 +141,9 @@ class Client:
                 gc.freeze()
         finally:
             gc.enable()
-        caller, self._reached = Caller(self.store(), self.actor), True
-        return invoke(caller, name, args)
+        result = invoke(Caller(self.store(), self.actor), name, args)
+        self._reached = True
+        return result
 
     def store(self) -> "Store":
         if not self._store:

@@ -24,7 +24,7 @@ from bus.operation import reading
 from bus.runs import Result
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
-from bus.states import Outcome, Role, Stage, State
+from bus.states import Outcome, Role, Stage, State, Topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -84,7 +84,7 @@ def turn(
     orders = Orders({lookup.run_token(run): run for run in everywhere if run.host == host})
     orders.new = [assignment(tx, run) for token, run in orders.live.items() if token not in known]
 
-    working = sum(not run.waiting_since for run in orders.live.values())
+    working = sum(not (run.waiting_since or run.stuck) for run in orders.live.values())
     room = tx.settings.dispatcher.max_workers - working
     busy = Counter(run.bot for run in everywhere)
     rows = {row.name: row for row in tx.all(bots.ALL)} if room > 0 else {}
@@ -148,6 +148,7 @@ def order_stop(tx: Tx, token: str, outcome: Outcome) -> None:
 def report_stuck(tx: Tx, token: str, why: str) -> None:
     if run := lookup.run_by_token(tx, token):
         tx.update(RUN, run.id, stuck=why)
+        tx.wake.add(Topic.WORK)  # its place under `max_workers` is free
 
 
 def report_worktree(tx: Tx, task: str, path: str, branch: str) -> None:

@@ -57,7 +57,9 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
         message = tx.one(_LAST_ENDED, task_id=message.task_id)
     _require_party(tx, message, "retry")
     if force:
-        _let_go(tx, tx.get(TASK, message.task_id))
+        _let_go(tx, held := tx.get(TASK, message.task_id))
+        if held.run_id and message.status == Status.CANCELLED:
+            return outbox.view(message)  # status gave this remedy for the run; the work is unwanted
     message, task = tx.get(OUTBOX, message.id), tx.get(TASK, message.task_id)
     if message.status == Status.PENDING:
         return _hurry(tx, task, message, forced=force)

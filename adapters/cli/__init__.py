@@ -76,7 +76,7 @@ def cli() -> None:
 def main() -> None:
     try:
         cli(prog_name="bus")
-    except BusError as error:
+    except (BusError, OSError) as error:
         click.echo(printable(f"bus: {error}"), err=True)
         sys.exit(3 if isinstance(error, WaitTimeout) else 1)
     finally:

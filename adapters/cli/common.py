@@ -92,7 +92,9 @@ def show(data: Json, as_json: bool, lines: Callable[[], Sequence[str]], empty: s
 def print_whole(text: str, stream: IO[str] | None = None, end: str = "\n") -> None:
     """Byte for byte into a pipe, and defused on a terminal."""
     target: Any = stream or sys.stdout
-    target.buffer.write(((printable(text) if target.isatty() else text) + end).encode())
+    left = memoryview(((printable(text) if target.isatty() else text) + end).encode())
+    while left:  # under PYTHONUNBUFFERED, one write may take only a part
+        left = left[target.buffer.write(left) :]
     target.buffer.flush()
 
 

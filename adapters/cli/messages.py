@@ -60,7 +60,7 @@ def send(sender: str | None, as_json: bool, **fields: Any) -> None:
 def ask(sender: str | None, as_json: bool, timeout: float | None, **fields: Any) -> None:
     """Send a message, wait, and print the answer."""
     bus = common.client(sender)
-    message = _send(bus, awaited=True, **fields)
+    message = _send(bus, awaited=timeout != 0, **fields)
     _await(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
 
 

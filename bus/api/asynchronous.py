@@ -59,7 +59,7 @@ class AsyncBus(Connection):
         self, to: str, body: str, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> str:
         draft = common.draft({"to": to, "body": body, **options})
-        sent = await self._caller.soon(messages.post, draft, awaited=True)
+        sent = await self._caller.soon(messages.post, draft, awaited=timeout != 0)
         return common.answer(await self.wait(sent.id, timeout))
 
     async def wait(self, id: Ref, timeout: float | None = None) -> Message:

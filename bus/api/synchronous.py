@@ -59,9 +59,8 @@ class Bus(Connection):
     ) -> str:
         """The answer, or an exception that says why there is none."""
         draft = common.draft({"to": to, "body": body, **options})
-        return common.answer(
-            self.wait(self._caller(messages.post, draft, awaited=True).id, timeout)
-        )
+        sent = self._caller(messages.post, draft, awaited=timeout != 0)
+        return common.answer(self.wait(sent.id, timeout))
 
     def wait(self, id: Ref, timeout: float | None = None) -> Message:
         """The message, however it ended."""

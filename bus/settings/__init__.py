@@ -22,7 +22,7 @@ from bus.home import Home
 from bus.settings import kanban_context, services
 from bus.settings.boards import BoardRules, BoardSettings
 from bus.settings.bots import BotSettings, Schedule
-from bus.settings.fields import ByName, refuse_unknown_keys
+from bus.settings.fields import ByName, distinct_keys, refuse_unknown_keys
 from bus.settings.telegram import Telegram
 
 LARGEST_FILE = 2**20
@@ -143,7 +143,7 @@ def read(home: Home) -> str:
 
 def parse(text: str, source: str = "bus.toml") -> Settings:
     try:
-        return Settings(**refuse_unknown_keys(Settings, tomllib.loads(text)))
+        return Settings(**refuse_unknown_keys(Settings, _lowered(tomllib.loads(text))))
     except ValidationError as error:
         problems = "\n  ".join(map(_explain, error.errors()))
         raise ConfigError(f"{source}: {problems}") from None
@@ -153,6 +153,14 @@ def parse(text: str, source: str = "bus.toml") -> Settings:
         ) from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{source}: {error}") from None
+
+
+def _lowered(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys as the environment's are spelt, so that those can be laid over them."""
+    return {
+        key: _lowered(value) if isinstance(value, dict) and key != "env" else value
+        for key, value in distinct_keys(table, str.lower).items()
+    }
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -137,6 +137,9 @@ class Sqlite:
     def backup(self, connection: Connection, target: Path) -> None:
         with closing(driver.connect(target)) as copy:
             connection.backup(copy)
+            # Pages are copied unread, and a damaged copy must not take a sound one's place.
+            if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise StoreError(self.explain(driver.DatabaseError("malformed pages")))
 
 
 def _journal(connection: Connection) -> str:
