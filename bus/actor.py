@@ -69,6 +69,8 @@ def identify(name: str | None = None, *, thread: str | None = None) -> Actor:
     run, folder = env.get("BUS_RUN"), _current_folder()
     anyone = PERSON._replace(project=folder and project_root(folder), folder=folder)
     host, thread = (None, None) if run and env.get("BUS_BOT") else _session(thread)
+    if name and bot_name(name) == SYSTEM.name:
+        raise Invalid(f"{SYSTEM.name!r} is the bus's own name.")
     if name and bot_name(name) == OPERATOR:
         name = None
     if name := name or env.get("BUS_BOT") or env.get("CROSSBOT_BOT_NAME"):

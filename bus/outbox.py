@@ -37,7 +37,7 @@ class Draft:
     board: str | None = None
     priority: int = 0  # higher runs sooner
     at: float | str | None = None
-    after: Sequence[Ref] = ()
+    after: Sequence[Ref] | Ref = ()
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ def post(
         return _repeat(sent, to, draft)
     cause = _cause(tx, to)
     due_at = tx.now if draft.at is None else max(tx.now, moment(draft.at, tx.now))
-    after = {lookup.task(tx, ref).id for ref in draft.after}
+    after = _dependencies(tx, draft.after) if draft.after else ()
     task = None if draft.task is None else lookup.task(tx, draft.task)
     if task:
         place = events.Place(task.id, task.board_id)
@@ -163,8 +163,13 @@ def _check(tx: Tx, draft: Draft) -> None:
         raise Invalid(f"A subject or a key takes at most {LONGEST_LABEL:,} characters.")
     if abs(draft.priority) > HIGHEST_PRIORITY:
         raise Invalid(f"A priority is within {HIGHEST_PRIORITY:,} of zero.")
-    if len(draft.after) > MOST_DEPENDENCIES:
+
+
+def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> set[int]:
+    refs = [after] if isinstance(after, int | str) else after
+    if len(refs) > MOST_DEPENDENCIES:
         raise Invalid(f"A message can come after at most {MOST_DEPENDENCIES:,} tasks.")
+    return {lookup.task(tx, ref).id for ref in refs}
 
 
 def _repeat(sent: Row, to: str, draft: Draft) -> Message:

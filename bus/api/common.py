@@ -76,8 +76,6 @@ _DRAFT = TypeAdapter(Draft)
 def draft(fields: Mapping[str, Any]) -> Draft:
     if isinstance(at := fields.get("at"), datetime | timedelta):
         fields = {**fields, "at": moment(at, time.time())}
-    if isinstance(after := fields.get("after"), int | str):
-        fields = {**fields, "after": [after]}
     try:
         return _DRAFT.validate_python(fields)
     except ValidationError as error:

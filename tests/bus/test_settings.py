@@ -142,3 +142,9 @@ def test_a_password_is_never_shown():
 def test_unsetting_what_is_not_there_changes_nothing(home):
     editing.unset(home, "bots.nobody.timeout")
     assert home.config.read_text() == CLEAN
+
+
+def test_the_environment_lies_over_a_file_with_capitals(monkeypatch):
+    monkeypatch.setenv("BUS_BOTS__COUNT__ATTEMPTS", "5")
+    count = settings.parse("[Bots.Count]\ncommand = 'wc'\nenv = { Lang = 'C' }").bots["count"]
+    assert (count.attempts, count.env) == (5, {"Lang": "C"})

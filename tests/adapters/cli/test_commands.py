@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import resource
 import signal
 
 import pytest
@@ -155,3 +156,16 @@ def test_bot_names_complete(rig):
     env = {"_BUS_COMPLETE": "bash_complete", "COMP_WORDS": "bus ask co", "COMP_CWORD": "2"}
     assert rig.run(env=env).stdout.split() == ["plain,count"]
     assert "_BUS_COMPLETE" in rig.run("completion", "zsh").stdout
+
+
+def test_an_answer_that_cannot_be_written_whole_is_no_success(rig):
+    id = rig.run("send", "echo", input="x" * 300_000).stdout.strip()
+    with (rig.folder / "answer").open("w") as file:
+        waiter = rig.start(
+            "wait",
+            id,
+            stdout=file,
+            env={"PYTHONUNBUFFERED": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        )
+    assert ("too large" in waiter.communicate(timeout=60)[1], waiter.returncode) == (True, 1)

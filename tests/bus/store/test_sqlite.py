@@ -216,3 +216,18 @@ def test_an_affected_library_keeps_out_of_wal_mode(rig, monkeypatch):
     with pytest.raises(StoreError, match="Install pysqlite3"):
         rig.person(messages.send, "bob", "hello")
     assert stored(rig) == [1]
+
+
+def test_damage_inside_the_file_ends_a_wait_and_a_backup(rig):
+    rig.person(messages.send, "bob", "hello")
+    rig.store.close()
+    ((page,),) = query(
+        rig.home.database, "SELECT rootpage FROM sqlite_master WHERE name = 'outbox'"
+    )
+    ((size,),) = query(rig.home.database, "PRAGMA page_size")
+    with rig.home.database.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    assert "is damaged" in rig.run("wait", 1, status=1).stderr
+    assert "is damaged" in rig.run("backup", "copy.db", status=1).stderr
+    assert not (rig.folder / "copy.db").exists()
