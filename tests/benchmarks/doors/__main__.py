@@ -4,18 +4,19 @@ import statistics
 import sys
 import traceback
 
+from bus.times import countdown
 from tests.benchmarks.doors import rows, scene
 
 MOST_ROUNDS = 15
-ENOUGH = 0.4  # seconds, after which a figure gets no more than three rounds
+ENOUGH = 0.5  # seconds, after which a figure gets no more than three rounds
 
 
 def median(row, where):
     if row.once:
         return row.measure(where)
     row.measure(where)  # the first call loads code and opens connections
-    figures = []
-    while len(figures) < 3 or (len(figures) < MOST_ROUNDS and sum(figures) < ENOUGH):
+    figures, left = [], countdown(ENOUGH)
+    while len(figures) < 3 or (len(figures) < MOST_ROUNDS and left() > 0):
         figures.append(row.measure(where))
     return statistics.median(figures)
 
