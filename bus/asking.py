@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import boards, leases, lookup, moves, outbox, tasks, waiting, waits, workflow
+from bus import boards, file_moves, leases, lookup, moves, outbox, tasks, waiting, waits, workflow
 from bus import decisions as records
 from bus.caller import Caller
 from bus.decisions import Decision, DecisionKind
 from bus.errors import Invalid, NotFound, Refused
+from bus.gates import SEND_BACK
 from bus.lookup import Ref
 from bus.models import DECISION, TASK
 from bus.operation import Steps, Who, operation, procedure
@@ -24,7 +25,7 @@ APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes
 MOST_CHOICES = 20
 MOST_OPEN = 20  # on one task
 _ASSENT = ("yes", "approved")  # these mean the first choice
-_ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": "Send back"}
+_ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
 
 _NEWEST_FIRST = select(DECISION).order_by(DECISION.c.id.desc())
 _LATEST = limited(_NEWEST_FIRST)
@@ -98,7 +99,9 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     outbox.check_size(tx, answer + feedback, "answer")
     answer, feedback = _understood(row, answer.strip(), feedback.strip())
     task = tx.get(TASK, row.task_id)
-    if row.kind == "gate":
+    if file_moves.is_one(row):
+        file_moves.decide(tx, task, row, answer)
+    elif row.kind == "gate":
         workflow.decide(tx, task, row, answer, feedback)
     else:
         records.close(tx, task, row.id, answer, feedback or None)
@@ -135,7 +138,7 @@ def _ask(
         asked = tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where)
     else:  # a name may be shared, and one project's "yes" is not another's
         asked = tx.all(_UNHEARD_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
-    same = (message_id, plan, json.dumps(list(choices)))
+    same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False))
     for row in asked:
         if (row.message_id, row.document, row.choices) == same:
             return records.view(row)

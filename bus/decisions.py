@@ -64,7 +64,7 @@ def open(
         asker=tx.actor.name,
         created_at=tx.now,
         text=text,
-        choices=json.dumps(list(choices)),
+        choices=json.dumps(list(choices), ensure_ascii=False),
         document=document,
     )
     events.emit(tx, "gated" if kind == "gate" else "blocked", task, text, decision_id=id)

@@ -106,7 +106,7 @@ def post(
         extras = {"cause_id": cause.id, "conversation_id": first, "hops": cause.hops + 1}
     if draft.key or after or files or origin:
         extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
-        extras["origin"] = json.dumps(origin) if origin else None
+        extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
     id = tx.insert(
         OUTBOX,
         task_id=place.id,

@@ -4,7 +4,7 @@ import pytest
 
 from adapters.markdown.task_file import TaskFile, tidy
 from adapters.web import markdown
-from bus import board, composing, crossbot, gates, lookup, messages, settings, status
+from bus import asking, board, composing, crossbot, gates, lookup, messages, settings, status
 from bus.errors import ConfigError, Invalid, Refused
 from bus.settings import editing
 from dispatcher.agents import common
@@ -70,3 +70,13 @@ def test_a_persons_own_card_with_no_message_has_nobody_to_write_to(rig):
     rig.person(crossbot.plugin_turn, "talk", {}, {}, {"branch": "main"})
     with pytest.raises(Refused, match="Nobody is working"):
         rig.person(composing.respond, "talk", "Hello")
+
+
+def test_what_is_stored_as_json_must_be_unicode_too(rig):
+    ada = rig.configure("[bots.ada]").agent("ada")
+    with pytest.raises(Invalid, match="Unicode"):
+        ada(asking.question, "Which?", ["\ud800"])
+    with pytest.raises(Invalid, match="Unicode"):
+        ada(messages.send, "ada", "Hello", origin={"chat": 1, "heard_by": "\ud800"})
+    assert rig.person(asking.decisions) == []
+    assert ada(asking.question, "Which?", ["é"]).id == ada(asking.question, "Which?", ["é"]).id
