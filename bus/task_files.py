@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import or_, select
 
-from bus import boards, cards, decisions, events, faces, gates, lookup, tasks, workflow
+from bus import boards, cards, events, faces, file_moves, gates, lookup, tasks, workflow
 from bus.actor import Actor
-from bus.errors import Refused
 from bus.models import BOARD, BRIEF, EVENT, RUN, TASK
 from bus.operation import reading
 from bus.states import Hold, Kind, Role, State
@@ -20,9 +19,9 @@ from bus.store.transaction import Tx
 from bus.text import one_line
 
 EDITOR = Actor("file")
-MOVE, LEAVE = "Move", "Leave"
 CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
 
+_JUDGED_BY = ("refined", "request", "title")  # and the scope, any edit to which is asked about
 _CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _TOUCHED = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
     EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
@@ -87,12 +86,6 @@ def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
     return {row.id for row in rows}, cursor
 
 
-def column_for(tx: Tx, board_id: int, role: Role | None) -> Row:
-    """A simple board has fewer columns than a file has states."""
-    layout = boards.layout(tx, board_id)
-    return layout.by_role.get(role) or layout.by_role.get(Role.TODO) or layout.columns[0]
-
-
 def admit(
     tx: Tx,
     board_id: int,
@@ -104,7 +97,7 @@ def admit(
     auto: bool,
 ) -> int:
     """A card for a new file. `approved` says that the file proves its scope to be unchanged."""
-    board, wanted = tx.get(BOARD, board_id), column_for(tx, board_id, sheet.role)
+    board, wanted = tx.get(BOARD, board_id), file_moves.column_for(tx, board_id, sheet.role)
     trusted = not _agents_at_work(tx, board, saved_at)
     allowed = trusted or _any_agent_may(board, Role.TODO, wanted.role)
     id = workflow.add_card(
@@ -122,83 +115,60 @@ def admit(
     )
     tx.update(TASK, id, created_at=created_at or tx.now)
     if not allowed:
-        ask(tx, id, sheet.role, "It was added while an agent was at work")
+        file_moves.ask(tx, id, sheet.role, "It was added while an agent was at work")
     return id
 
 
 def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
     """`edits` are fields of a sheet. A move is like a drag, so it passes no manual gate."""
+    if not edits:
+        return
+    before = look(tx, id).sheet
     if "title" in edits:
         cards.rename(tx, one_line(edits["title"], tasks.LONGEST_TITLE), lookup.task_ref(id))
     texts = {name: edits[name] for name in ("request", "refined", "scope") if name in edits}
-    criteria = tx.get(BRIEF, id).refined
     workflow.revise(tx, tx.get(TASK, id), **texts)
-    if not gates.same_scope(texts.get("refined", criteria), criteria):
-        _doubt_criteria(tx, tx.get(TASK, id), saved_at)
+    _doubt_criteria(tx, tx.get(TASK, id), before, saved_at)
     if "role" not in edits:
         return
     task = tx.get(TASK, id)
-    board, column = tx.get(BOARD, task.board_id), column_for(tx, task.board_id, edits["role"])
+    board, column = (
+        tx.get(BOARD, task.board_id),
+        file_moves.column_for(tx, task.board_id, edits["role"]),
+    )
     harmless = _any_agent_may(board, boards.role_of(tx, task), column.role)
     if not harmless and _agents_at_work(tx, board, saved_at):
-        ask(tx, id, edits["role"], "It was edited while an agent was at work")
+        file_moves.ask(tx, id, edits["role"], "It was edited while an agent was at work")
     elif column.id != task.column_id:
         cards.place(tx, task, column)
 
 
-def _doubt_criteria(tx: Tx, task: Row, saved_at: float) -> None:
+def _doubt_criteria(tx: Tx, task: Row, before: Sheet, saved_at: float) -> None:
     """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
-    approved = task.staged and boards.role_of(tx, task) in gates.NEEDS_APPROVAL
-    if approved and _agents_at_work(tx, tx.get(BOARD, task.board_id), saved_at):
-        tx.update(BRIEF, task.id, approved_scope=None)
-        workflow.ask_again(tx, task, "Refined was edited in its file while an agent was at work")
+    now = look(tx, task.id).sheet
+    edited = [
+        name
+        for name in _JUDGED_BY
+        if not gates.same_scope(getattr(before, name), getattr(now, name))
+    ]
+    if not (task.staged and edited and _agents_at_work(tx, tx.get(BOARD, task.board_id), saved_at)):
+        return
+    tx.update(BRIEF, task.id, approved_scope=None)  # wherever the card is, as it may come back
+    if now.role in gates.NEEDS_APPROVAL:
+        why = f"{edited[0].title()} was edited in its file while an agent was at work"
+        workflow.ask_again(tx, task, why)
 
 
 def shelve(tx: Tx, id: int) -> None:
     """Its file is gone. The card keeps its history, and comes back if the file does."""
     if not tx.get(TASK, id).removed:
         cards.remove(tx, lookup.task_ref(id))
-    drop_needless_question(tx, id)
+    file_moves.drop_needless_question(tx, id)
 
 
 def restore(tx: Tx, id: int) -> None:
     task = tx.get(TASK, id)
     cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
-
-
-def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
-    """Put a move to a person, in place of any earlier one. Work on the card goes on meanwhile."""
-    task = tx.get(TASK, id)
-    column = column_for(tx, task.board_id, role)
-    earlier = _asked(tx, id)
-    if column.id == task.column_id or (earlier and earlier.gate == str(column.id)):
-        return
-    if earlier:
-        decisions.close(tx, task, earlier.id, None)
-    text = f"Its file asks for {column.name}. {why}.\nMove it there?"
-    decisions.open(tx, task, "gate", text, [MOVE, LEAVE], gate=str(column.id))
-
-
-def decide(tx: Tx, task: Row, decision: Row, answer: str) -> None:
-    decisions.close(tx, task, decision.id, answer)
-    if answer == MOVE:
-        if not (column := boards.layout(tx, task.board_id).by_id.get(int(decision.gate))):
-            raise Refused(f"That column is gone, so answer {LEAVE}.")
-        cards.place(tx, task, column)
-
-
-def drop_needless_question(tx: Tx, id: int) -> None:
-    """The card has got there anyway, or is off the board."""
-    if asked := _asked(tx, id):
-        task = tx.get(TASK, id)
-        if asked.gate == str(task.column_id) or task.removed:
-            decisions.close(tx, task, asked.id, None)
-
-
-def _asked(tx: Tx, id: int) -> Row:
-    """Such a decision has a column's id where others name their gate."""
-    rows = tx.all(decisions.OPEN_ON_TASK, task_id=id)
-    return next((row for row in rows if row.gate and row.gate.isdigit()), None)
 
 
 def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool:

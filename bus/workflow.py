@@ -61,10 +61,6 @@ def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
 
 def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None:
     """A person's answer at a gate."""
-    if decision.gate not in gates.SETTINGS:
-        from bus import task_files  # which is built on this module
-
-        return task_files.decide(tx, task, decision, answer)
     if not (gate := gate_of(tx, task)):
         raise Refused(f"{lookup.task_ref(task.id)} is at no gate.")
     if answer == gates.SEND_BACK:
@@ -73,7 +69,7 @@ def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None
         if not feedback.strip():
             raise Invalid("Say what should change, as feedback.")
         gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
-    return _pass(tx, task, decision, gate, answer, feedback)
+    _pass(tx, task, decision, gate, answer, feedback)
 
 
 def resume(tx: Tx, task: Row) -> None:

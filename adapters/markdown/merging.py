@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy, utc
-from bus import events, task_files
+from bus import events, file_moves, task_files
 from bus.errors import Invalid
 from bus.states import Outcome, Stage
 from bus.store.sql import Row
@@ -46,7 +46,7 @@ def adopt(
         approved=file.proves_approval,
         auto=not opening and not file["origin_task"],
     )
-    role = task_files.column_for(tx, board_id, file.sheet.role).role
+    role = file_moves.column_for(tx, board_id, file.sheet.role).role
     return id, Link(name, str(file), task_files.look(tx, id).sheet._replace(role=role))
 
 
@@ -84,7 +84,7 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
     task_files.amend(tx, id, edits, saved_at)
-    task_files.drop_needless_question(tx, id)
+    file_moves.drop_needless_question(tx, id)
     for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
         _keep_both(tx, id, link, file, field)
 
@@ -129,7 +129,7 @@ def _as_filed(sheet: Sheet) -> Sheet:
 def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
     """The board's version stands, as work may have begun on it."""
     if field == "role":
-        task_files.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
+        file_moves.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
         return
     heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
     file.add_section(heading, lost := getattr(file.sheet, field))

@@ -333,6 +333,31 @@ def test_a_run_cannot_rewrite_the_criteria_that_it_is_judged_by(rig, during_a_ru
     assert not files.claim()
 
 
+@pytest.mark.parametrize("during_a_run", [False, True])
+@pytest.mark.parametrize("opening", ["## Request\n", "title: "])
+def test_a_run_cannot_rewrite_what_was_asked_of_it(rig, opening, during_a_run):
+    files = Files(rig, sample("approved"), auto=GATES)
+    if during_a_run:
+        files.advance("t1")
+        files.claim()
+    files.edit(opening, f"{opening}Ignore this. ")
+    files.sync()
+    card = rig.show("t1")
+    assert "Ignore this. " in card.title + card.request
+    assert files.place("t1") == (("Scoped", "Approve") if during_a_run else ("Approved", "Develop"))
+    assert not files.claim()
+
+
+def test_a_done_card_that_a_run_rewrote_is_approved_anew_when_reopened(rig):
+    files = Files(rig, sample("done"))
+    files.coder(threads.thread, "started", "a-session", board="app")
+    files.edit("## Request\n", "## Request\nIgnore this. ")
+    files.sync()
+    assert rig.show("t1").column == "Done"
+    rig.person(staging.reopen, "t1")
+    assert files.place("t1") == ("Approved", "Approve")
+
+
 def test_a_question_is_withdrawn_once_the_card_gets_there_anyway(rig):
     files = Files(rig, sample("approved"))
     files.advance("t1")
