@@ -13,6 +13,7 @@ from bus import settings
 from bus.errors import NotFound, Refused, StoreError
 from bus.home import Home
 from bus.models import metadata
+from bus.saving import save
 from bus.settings import editing
 from bus.store import engine, schema, sql
 from bus.store.backend import Backend, Connection
@@ -52,7 +53,7 @@ def move(home: Home, url: str, *, backup: Path | None, rehearse: bool) -> dict[s
             counts = _copy(old, new)
         if not rehearse:
             home.make()
-            home.store_record.write_text(target.name)
+            save(home.store_record, target.name)
             if known != url:
                 editing.change(home, lambda file: editing.put(file, ["database_url"], url))
     return counts

@@ -4,13 +4,13 @@ They are kept outside the database, as every command that an agent runs must loo
 """
 
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bus import lineage
 from bus.home import Home
+from bus.saving import replacing
 
 
 class Presence(NamedTuple):
@@ -70,9 +70,8 @@ def around(home: Home) -> list[Presence]:
 
 def save(home: Home, session: Presence) -> None:
     folder(home).mkdir(exist_ok=True)
-    draft = folder(home) / f"{os.getpid()}.draft"
-    draft.write_text(json.dumps(session))
-    draft.replace(_file(home, session.id))
+    with replacing(_file(home, session.id)) as draft:
+        draft.write_text(json.dumps(session))
 
 
 def amend(home: Home, session: Presence, **changes: Any) -> None:

@@ -1,6 +1,7 @@
 """From an assignment to a command line, an input and an environment."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from bus.checks import find_program
 from bus.dispatch import Assignment
 from bus.errors import Refused
 from bus.home import Home, bus_command
+from bus.saving import replacing
 from bus.settings import Settings
 from bus.states import Stage
 from dispatcher import systemd
@@ -30,10 +32,8 @@ def _shim(home: Home) -> Path:
     """A folder with only `bus` in it. Our own would shadow the user's `python` too."""
     folder = home.path / "bin"
     folder.mkdir(exist_ok=True)
-    draft = folder / f".bus.{os.getpid()}"
-    draft.write_text(f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n')
-    draft.chmod(0o700)
-    draft.replace(folder / "bus")
+    with replacing(folder / "bus", 0o700) as draft:
+        draft.write_text(f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n')
     return folder
 
 
@@ -111,9 +111,7 @@ def _unpack_files(job: Assignment, folder: Path) -> str:
     lines = []
     for number, (name, content) in enumerate(job.files.items(), 1):
         folder.mkdir(parents=True, exist_ok=True)
-        safe = "".join(c if c.isalnum() or c in ".-_" else "_" for c in Path(name).name)[
-            -60:
-        ].lstrip(".")
+        safe = re.sub(r"[^\w.-]", "_", Path(name).name)[-60:].lstrip(".")
         file = folder / (safe if safe and len(job.files) == 1 else f"{number}-{safe}")
         file.write_bytes(content)
         lines.append(f"\n[Attached file: {file}]")

@@ -54,13 +54,8 @@ def make_worktree(home: Home, job: Assignment) -> tuple[Path, str]:
             git(project, "worktree", "add", *where)
     elif job.stage is Stage.DEVELOP and not git(root, "status", "--porcelain"):
         with suppress(Refused):  # it has commits of its own; otherwise it catches up since Refine
-            git(
-                root,
-                "merge",
-                "--ff-only",
-                "--no-overwrite-ignore",
-                git(project, "rev-parse", "HEAD"),
-            )
+            head = git(project, "rev-parse", "HEAD")
+            git(root, "merge", "--ff-only", "--no-overwrite-ignore", head)
     path = Path(job.worktree or root / git(project, "rev-parse", "--show-prefix"))
     path.mkdir(parents=True, exist_ok=True)
     return path, branch

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Program, Setup
+from dispatcher.agents.common import SERVER
 
 
 def _arrange(setup: Setup) -> None:

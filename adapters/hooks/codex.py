@@ -8,7 +8,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import SERVER, TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Program, Setup
+from dispatcher.agents.common import SERVER
 
 SERVERS = "mcp_servers"
 _OUR_HEADER = re.compile(rf"\s*\[{SERVERS}\.{SERVER}[].]")

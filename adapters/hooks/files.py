@@ -1,13 +1,13 @@
 """Changes to a program's settings. All are worked out before any is written."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from adapters.hooks import jsonc
 from bus.errors import ConfigError
+from bus.saving import save
+from dispatcher.agents import jsonc
 
 BOM = "\ufeff"
 
@@ -92,14 +92,5 @@ def _write(file: Path, text: str) -> None:
         if file.name == "SKILL.md" and not any(file.parent.iterdir()):
             file.parent.rmdir()
         return
-    target = file.resolve()  # a link into someone's dotfiles stays a link
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    draft.touch(0o600)
-    try:
-        draft.write_bytes(text.encode())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    file.resolve().parent.mkdir(parents=True, exist_ok=True)
+    save(file, text)

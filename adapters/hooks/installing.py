@@ -12,8 +12,8 @@ from adapters.hooks.files import Changes, part
 from adapters.hooks.traces import config_folder
 from bus.caller import open_store
 from bus.home import Home, bus_command
+from dispatcher.agents.common import SERVER
 
-SERVER = "bus"
 TIMEOUT = 3  # seconds; the hook gives up long before, unless the machine is too busy to start it
 SKILL = Path(__file__).with_name("SKILL.md")
 

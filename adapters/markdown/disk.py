@@ -2,11 +2,11 @@
 
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from adapters.markdown.task_file import BOM, TaskFile
+from bus import saving
 from bus.errors import Invalid
 
 
@@ -56,22 +56,12 @@ def read(path: Path, found: Stamp, limit: int, *, known: bool) -> TaskFile | Non
 
 def write(path: Path, text: str, found: Stamp | None) -> None:
     """Durably, since an old version after a power cut would pass for an edit."""
-    draft = path.with_name(f".bus-{os.getpid()}.tmp")
-    try:
-        with draft.open("wb") as stream:
-            stream.write(text.encode())
-            stream.flush()
-            os.fsync(stream.fileno())
+    with saving.replacing(path, 0o666) as draft:
+        saving.write_durably(draft, text)
         if found:
             draft.chmod(stat.S_IMODE(found.mode))
         _require_unchanged(path, found)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    with suppress(OSError):  # some file systems cannot
-        os.fsync(folder)
-    os.close(folder)
+    saving.sync_folder(path.parent)
 
 
 def delete(path: Path, found: Stamp | None) -> None:

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, Response
 from adapters.plannotator import release
 from bus.errors import Invalid
 from bus.home import Home
+from bus.saving import save
 
 HEADERS = {
     "Cache-Control": "no-store",
@@ -73,7 +74,7 @@ def failed(trouble: str) -> Response:
 def remember(home: Home, cookies: dict[str, str]) -> None:
     if len(text := json.dumps(cookies)) > MOST_PREFERENCES:
         raise Invalid(f"Preferences take up to {MOST_PREFERENCES} bytes.")
-    _file(home).write_text(text)
+    save(_file(home), text)
 
 
 def _preferences(home: Home) -> dict[str, str]:

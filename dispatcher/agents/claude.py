@@ -79,11 +79,9 @@ def _environment(turn: Turn) -> dict[str, str | None]:
     env: dict[str, str | None] = dict.fromkeys(
         ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT")
     )
-    chosen = turn.env.get("MCP_TOOL_TIMEOUT", "")
-    if (
-        not chosen.isdecimal() or int(chosen) < common.TOOL_TIMEOUT * 1000
-    ):  # which the tools count on
-        env["MCP_TOOL_TIMEOUT"] = str(common.TOOL_TIMEOUT * 1000)
+    chosen, needed = turn.env.get("MCP_TOOL_TIMEOUT", ""), common.TOOL_TIMEOUT * 1000
+    if not chosen.isdecimal() or int(chosen) < needed:  # the tools count on that long
+        env["MCP_TOOL_TIMEOUT"] = str(needed)
     if not turn.memory:
         env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
     return env

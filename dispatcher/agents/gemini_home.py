@@ -4,14 +4,13 @@ Gemini has no flag for an MCP server, and it reads an extra settings file only i
 """
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from dispatcher.agents import common
+from dispatcher.agents import common, jsonc
 from dispatcher.agents.common import SERVER
 from dispatcher.agents.contract import Turn
 
@@ -38,7 +37,6 @@ NO_PLAN_MODE = {
     "decision": "deny",
     "priority": 999,
 }
-STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.S)
 
 
 def make(turn: Turn) -> dict[str, str | None]:
@@ -54,9 +52,8 @@ def make(turn: Turn) -> dict[str, str | None]:
         common.write(ours / PERSONA, turn.persona)
     for name in (".gemini", ".agents", ".env"):
         _link(user / name, home / name)
-    trusted = turn.env.get(TRUSTED) or str(
-        theirs / "trustedFolders.json"
-    )  # which a chat may add to
+    # Named outright, since a chat may add to it.
+    trusted = turn.env.get(TRUSTED) or str(theirs / "trustedFolders.json")
     return {"GEMINI_CLI_HOME": str(home), TRUSTED: trusted}
 
 
@@ -73,8 +70,7 @@ def _link(theirs: Path, ours: Path) -> None:
 def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
     path = theirs / "settings.json"
     try:
-        text = STRING_OR_COMMENT.sub(r"\1", common.read(path))
-        settings: dict[str, Any] = json.loads(text.strip() or "{}")
+        settings: dict[str, Any] = jsonc.loads(common.read(path))
     except ValueError as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Editing JSON that a person wrote, keeping its comments and layout."""
+"""Agent programs keep their settings as JSON with comments. Editing keeps those, and the layout."""
 
 import json
 import re
