@@ -1,6 +1,5 @@
 """Changing bus.toml, keeping its comments."""
 
-import os
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 from bus import settings
 from bus.errors import ConfigError, NotFound, suggest
 from bus.home import Home
+from bus.saving import save
 from bus.store.locks import locked
 
 
@@ -86,14 +86,7 @@ def change(home: Home, edit: Callable[[tomlkit.TOMLDocument], None]) -> None:
         edit(document)
         text = tomlkit.dumps(document)
         settings.parse(text, "That would leave bus.toml wrong")
-        target = home.config.resolve()  # a link into someone's dotfiles stays a link
-        draft = target.with_name(f".{target.name}.new")
-        draft.touch(0o600)
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        save(home.config, text, private=True)  # it may hold a password
 
 
 @contextmanager
