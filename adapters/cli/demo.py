@@ -59,7 +59,9 @@ def demo(serve: bool) -> None:
         _ask(bus, "count", "Count the words")
         _ask(bus, "editor", "Write the headline")
         click.echo(paint("$ bus status", "bold"))
-        click.echo(report.render(bus.read("status"), paint))
+        click.echo(report.render(status := bus.read("status"), paint))
+        if not status["healthy"]:
+            raise BusError("The demo ran, but this installation needs attention.")
         if serve:
             with suppress(KeyboardInterrupt):
                 demo_board.fill(bus)
