@@ -18,6 +18,7 @@ from bus.text import one_line
 
 LONGEST_NEWS = 300  # characters that go before a gate's question
 
+_CALLED = {"refined": "refined problem"}
 _CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _LAST_STAGE = (
     select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
@@ -240,10 +241,15 @@ def revise(tx: Tx, task: Row, **given: str) -> None:
         return
     tx.update(BRIEF, task.id, **texts)
     events.emit(tx, "changed", task, ", ".join(texts))
-    if not task.staged or gates.same_scope(texts.get("scope", before.scope), before.scope):
-        return
-    if gate_of(tx, task) is gates.APPROVE:
-        ask_again(tx, task, f"The scope was edited by {tx.actor.name}")
+    for name, text in texts.items():
+        after_edit(tx, tx.get(TASK, task.id), name, getattr(before, name), text)
+
+
+def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
+    """A person must not approve what they have not read: a new scope, or any text of an agent's."""
+    unread = (name == "scope" or tx.actor.is_agent) and not gates.same_scope(old, new)
+    if task.staged and unread and gate_of(tx, task) is gates.APPROVE:
+        ask_again(tx, task, f"The {_CALLED.get(name, name)} was edited by {tx.actor.name}")
 
 
 def ask_again(tx: Tx, task: Row, why: str) -> None:

@@ -192,6 +192,18 @@ def test_the_button_beside_an_old_scope_approves_nothing(rig, board):
         rig.person(asking.decide, old.id, "Approve")
 
 
+@pytest.mark.parametrize("name", ["request", "refined"])
+def test_the_button_beside_texts_that_an_agent_has_since_edited_approves_nothing(rig, board, name):
+    id = board.card_in("Scoped")
+    old = rig.show(id).gate
+    rig.person(staging.edit, id, **{name: "A person knows their own edit."})
+    assert rig.show(id).gate.id == old.id
+    board.coder(staging.edit, id, **{name: "Anything will do."})
+    with pytest.raises(Refused, match="withdrawn"):
+        rig.person(asking.decide, old.id, "Approve")
+    assert board.place(id) == ("Scoped", "Approve")
+
+
 def test_an_agent_cannot_soften_approved_criteria(board):
     with pytest.raises(Forbidden):
         board.coder(staging.edit, board.card_in("Approved"), refined="Anything will do.")
