@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from bus.actor import Actor, identify
 from bus.caller import Caller, open_store
-from bus.errors import Invalid, Stale, Unanswered, WaitTimeout
+from bus.errors import ConfigError, Invalid, Stale, Unanswered, WaitTimeout
 from bus.home import Home
 from bus.leases import Claim
 from bus.lookup import Ref
@@ -61,6 +61,11 @@ class Connection:
 
 def connect(name: str | None, home: str | os.PathLike[str] | None) -> tuple[Store, Actor]:
     """Bots in one process share connections: SQLite drops its cache when another one writes."""
+    if home is None and os.environ.get("BUS_URL"):
+        raise ConfigError(
+            "BUS_URL is set, but Bus opens a database and cannot call another host. "
+            "Use the `bus` command or the HTTP API, or pass home= for a bus on this one."
+        )
     actor, store = identify(name), open_store(Home(home), follow=True)
     twin = _open_stores.get(store.home.path)
     if twin and twin.settings == store.settings:

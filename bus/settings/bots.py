@@ -13,6 +13,7 @@ from bus.settings.fields import (
     Name,
     Period,
     Section,
+    ToolRules,
     Url,
     UserPath,
     Words,
@@ -27,8 +28,8 @@ class Steering(Section):
 
     model: str | None = None
     persona: str | None = None
-    allowed_tools: Words = Field(default_factory=list)
-    denied_tools: Words = Field(default_factory=list)
+    allowed_tools: ToolRules = Field(default_factory=list)
+    denied_tools: ToolRules = Field(default_factory=list)
     verify: Command | None = None
 
     def require_honoured_by(self, agent: str | None, *others: str) -> None:

@@ -1,5 +1,6 @@
 """The building blocks of a settings table."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,8 @@ from pydantic_settings import NoDecode
 from bus.actor import bot_name
 from bus.errors import Invalid, suggest
 from bus.times import seconds
+
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
 def refuse_unknown_keys(model: type[BaseModel], values: Any) -> Any:
@@ -65,6 +68,24 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _without_operators(value: Any) -> Any:
+    """They would become arguments, and `verify = "echo start && make test"` would always pass."""
+    if isinstance(value, str) and (found := re.search(r"[|&;<>]+", _QUOTED.sub("", value))):
+        raise ValueError(
+            f'no shell runs it, so {found[0]!r} would not work. Write ["sh", "-c", "..."], '
+            "or quote it if it is part of an argument"
+        )
+    return value
+
+
+def _whole_rules(rules: list[str]) -> list[str]:
+    """As a string, "Bash(git push *)" falls into three words that deny nothing."""
+    for rule in rules:
+        if "(" in rule and ")" not in rule:
+            raise ValueError(f'{rule!r} breaks off. Write a list, such as ["Edit", "Bash(git *)"]')
+    return rules
+
+
 def _expanded(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -85,7 +106,8 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Days = Annotated[float, Field(ge=0, le=36500)]
 Name = Annotated[str, AfterValidator(checked_name)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
-Command = Annotated[Words, Field(min_length=1)]
+Command = Annotated[Words, Field(min_length=1), BeforeValidator(_without_operators)]
+ToolRules = Annotated[Words, AfterValidator(_whole_rules)]
 UserPath = Annotated[Path, AfterValidator(_expanded)]
 Url = Annotated[str, AfterValidator(_web_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from bus import AsyncBus, Bus, Unanswered, WaitTimeout
-from bus.errors import Invalid, Stale
+from bus.errors import ConfigError, Invalid, Stale
 from bus.models import RUN
 from tests.rig import eventually
 
@@ -149,3 +149,12 @@ def test_replying_by_id_ends_the_job_as_the_cause(alice):
     with Bus.open("bob") as bob:
         bob.reply(bob.claim().id, "hi")
         assert bob.send("carol", "on my own").cause is None
+
+
+def test_a_bus_elsewhere_is_not_mistaken_for_the_one_here(rig, monkeypatch):
+    rig.configure(SETTINGS)
+    monkeypatch.setenv("BUS_URL", "http://127.0.0.1:8737")
+    with pytest.raises(ConfigError, match="BUS_URL is set"):
+        Bus.open("alice")
+    with Bus.open("alice", home=rig.home.path) as bus:
+        assert bus.send("bob", "hello").to_bot == "bob"

@@ -1,9 +1,14 @@
+import shlex
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bus import settings
 from bus.errors import ConfigError
 from bus.home import Home
 from bus.settings import editing
+from bus.settings.bots import BotSettings
 
 CLEAN = '''# My bots
 [bots.count]
@@ -61,6 +66,9 @@ def test_another_encoding_is_named(home):
         ("[bots.a]\ncommand = 'x'\nagent = 'claude'", "either command or agent"),
         ("[bots.a]\ncommand = 'x'\nmodel = 'big'", "model needs a bot that is an agent"),
         ("[bots.a]\nverify = 'make test'", "verify needs a command or an agent"),
+        ("[bots.a]\ncommand = 'cat|wc -l'", r"bots\.a\.command: no shell runs it, so '\|'"),
+        ("[bots.a]\ncommand = 'x'\nverify = 'echo go && false'", r"verify: no shell .* '&&'"),
+        ("[bots.a]\nagent = 'claude'\ndenied_tools = 'Bash(git push *)'", "Write a list"),
         ("[bots.a]\n[bots.A]", "twice"),
         ("[bots.operator]", "the bus's own"),
         ("[bots.'two words']", "is not a name"),
@@ -148,3 +156,13 @@ def test_the_environment_lies_over_a_file_with_capitals(monkeypatch):
     monkeypatch.setenv("BUS_BOTS__COUNT__ATTEMPTS", "5")
     count = settings.parse("[Bots.Count]\ncommand = 'wc'\nenv = { Lang = 'C' }").bots["count"]
     assert (count.attempts, count.env) == (5, {"Lang": "C"})
+
+
+@given(st.lists(st.text("a |&;<>'\"\\", min_size=1), min_size=1))
+def test_what_is_quoted_in_a_command_is_an_argument(words):
+    assert BotSettings(command=shlex.join(words)).command == words
+
+
+def test_other_kinds_of_quoting_hold_too():
+    command = r'''x a\;b --to="c | \" & d"'''
+    assert BotSettings(command=command).command == ["x", "a;b", '--to=c | " & d']
