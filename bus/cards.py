@@ -20,7 +20,7 @@ from bus import (
 from bus.errors import Forbidden, Invalid
 from bus.faces import TaskView
 from bus.lookup import Ref
-from bus.models import BOARD, COLUMN, TASK
+from bus.models import BOARD, BRIEF, COLUMN, TASK
 from bus.operation import Who, operation
 from bus.states import Kind, Role, State
 from bus.store.sql import Row, arg
@@ -120,6 +120,15 @@ def note(tx: Tx, text: str, id: Ref | None = None) -> TaskView:
 def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
     """Retitle a card, and the thread that it mirrors where that can be done."""
     task = _card(tx, id)
+    if tx.actor.is_agent and task.staged and workflow.is_approved(tx.get(BRIEF, task.id)):
+        raise Forbidden(
+            "An approved card is judged by its title too, so only a person may rename it."
+        )
+    return retitle(tx, task, title)
+
+
+def retitle(tx: Tx, task: Row, title: str) -> TaskView:
+    """For someone who has asked, and may."""
     if not (title := one_line(title, tasks.LONGEST_TITLE)):
         raise Invalid("A card needs a title.")
     if thread_actions.can_act(tx, task):
@@ -128,6 +137,7 @@ def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
         return replace(faces.whole(tx, task.id), notice=notice)
     tx.update(TASK, task.id, title=title)
     events.emit(tx, "changed", task, "title")
+    workflow.after_edit(tx, tx.get(TASK, task.id), "title", task.title, title)
     return faces.whole(tx, task.id)
 
 

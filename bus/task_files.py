@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import or_, select
 
-from bus import boards, cards, events, faces, file_moves, gates, lookup, tasks, workflow
+from bus import boards, cards, events, faces, file_moves, gates, lookup, workflow
 from bus.actor import Actor
 from bus.models import BOARD, BRIEF, EVENT, RUN, TASK
 from bus.operation import reading
 from bus.states import Hold, Kind, Role, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
-from bus.text import one_line
 
 EDITOR = Actor("file")
 CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
@@ -125,7 +124,7 @@ def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
         return
     before = look(tx, id).sheet
     if "title" in edits:
-        cards.rename(tx, one_line(edits["title"], tasks.LONGEST_TITLE), lookup.task_ref(id))
+        cards.retitle(tx, tx.get(TASK, id), edits["title"])
     texts = {name: edits[name] for name in ("request", "refined", "scope") if name in edits}
     workflow.revise(tx, tx.get(TASK, id), **texts)
     _doubt_criteria(tx, tx.get(TASK, id), before, saved_at)

@@ -209,6 +209,16 @@ def test_an_agent_cannot_soften_approved_criteria(board):
         board.coder(staging.edit, board.card_in("Approved"), refined="Anything will do.")
 
 
+def test_only_a_person_renames_an_approved_card(rig, board):
+    old = rig.show(unapproved := board.card_in("Scoped")).gate
+    assert board.coder(cards.rename, "Wave", unapproved).title == "Wave"
+    assert rig.show(unapproved).gate.id != old.id
+    id = board.card_in("Approved")
+    with pytest.raises(Forbidden, match="only a person"):
+        board.coder(cards.rename, "Anything will do", id)
+    assert rig.person(cards.rename, "Wave", id).title == "Wave"
+
+
 def test_a_refinement_without_a_scope_is_asked_for_again(rig):
     board = Board(rig, bot="attempts = 2")
     board.advance(id := board.add())
