@@ -1,7 +1,5 @@
 """What has lately happened on a board, in lines for an agent to read."""
 
-import json
-import re
 from collections.abc import Iterator
 
 from bus import events, lookup
@@ -9,7 +7,7 @@ from bus.models import EVENT, TASK
 from bus.states import Kind
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
-from bus.text import counted, one_line
+from bus.text import counted, quoted
 from bus.times import ago
 
 PAGE = 50
@@ -37,7 +35,6 @@ _BETWEEN = limited(
     .where(EVENT.c.id > arg("after"), EVENT.c.id < arg("before"))
     .order_by(EVENT.c.id.desc())
 )
-_HEADING = re.compile(r"\[(?=\s*(end|recent|pending|answers)\b)", re.IGNORECASE)
 
 
 def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> list[str]:
@@ -62,12 +59,6 @@ def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> li
         + (_alive(rows) if rows is beats else _event(rows[0]))
         for rows in reversed(groups)
     ]
-
-
-def quoted(text: str, width: int) -> str:
-    """On one line and in quotes, so that it cannot pass for the block's words or its host's tags."""
-    line = json.dumps(one_line(text, width), ensure_ascii=False)
-    return _HEADING.sub(r"\\u005b", line).replace("</", r"<\/")
 
 
 def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Row]:

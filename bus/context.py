@@ -7,13 +7,12 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from bus import activity, boards, decisions, events, lookup, memos
-from bus.activity import quoted
 from bus.models import DECISION, OUTBOX, TASK
 from bus.operation import operation
 from bus.states import State, Status
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
-from bus.text import one_line
+from bus.text import one_line, quoted
 from bus.times import ago
 
 MOST_MESSAGES = 10

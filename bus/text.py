@@ -1,9 +1,12 @@
 """Users' text, made fit to show."""
 
+import json
 import re
 
 # Terminal controls, and the marks that reorder text on screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# What opens or closes a section of a context block.
+_HEADING = re.compile(r"\[(?=\s*(end|recent|pending|answers)\b)", re.IGNORECASE)
 MOST_CELLS = 20_000
 
 
@@ -15,6 +18,12 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 80) -> str:
     line = printable(" ".join(text.lstrip()[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def quoted(text: str, width: int) -> str:
+    """On one line and in quotes, so that it cannot pass for a context block's words or a tag."""
+    line = json.dumps(one_line(text, width), ensure_ascii=False)
+    return _HEADING.sub(r"\\u005b", line).replace("</", r"<\/")
 
 
 def has_vast_tables(markdown: str) -> bool:

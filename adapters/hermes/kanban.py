@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from bus.text import counted, one_line
+from bus.text import counted, one_line, quoted
 from bus.times import ago
 
 TITLE = "Recent Hermes Kanban Activity"
@@ -74,9 +74,9 @@ def _line(group: list[Event]) -> str:
     if event.kind == "heartbeat":
         what = f"worker alive ({counted(len(group), 'heartbeat')})"
     elif event.kind != "created" and (detail := _detail(event.payload)):
-        what += f" {_quoted(detail, 160)}"
+        what += f" {quoted(str(detail), 160)}"
     where = one_line(f"{event.board}, {event.task}", 100)
-    return f"- {ago(time.time() - event.at)}, {where} {_quoted(event.title, 80)}: {what}"
+    return f"- {ago(time.time() - event.at)}, {where} {quoted(str(event.title), 80)}: {what}"
 
 
 def _detail(payload: str | None) -> object:
@@ -85,7 +85,3 @@ def _detail(payload: str | None) -> object:
         return next((facts[key] for key in _DETAILS if facts.get(key)), None)
     except (ValueError, AttributeError):
         return None
-
-
-def _quoted(text: object, width: int) -> str:
-    return json.dumps(one_line(str(text), width), ensure_ascii=False)

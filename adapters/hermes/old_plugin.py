@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from adapters.hermes.profiles import Profile
+from bus.saving import save
 
 OLD_NAMES = ("kanban-context", "kanban_context")
 _MANIFEST_NAME = re.compile(rb"""^\W*name: *["']?kanban[-_]context["']?\s*(#.*)?$""", re.MULTILINE)
@@ -56,7 +57,7 @@ class Shelf:
 
     def _save(self) -> None:
         self._folder.mkdir(exist_ok=True)
-        self._file.write_text(json.dumps({"origins": self._origins, "enabled": self._enabled}))
+        save(self._file, json.dumps({"origins": self._origins, "enabled": self._enabled}))
 
 
 def _is_old(folder: Path) -> bool:

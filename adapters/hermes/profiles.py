@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from bus.errors import ConfigError, NotFound
+from bus.saving import save
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,7 @@ class Profile:
 
     def save_config(self, text: str) -> None:
         if text != _read(self.config):
-            target = self.config.resolve()  # a link into someone's dotfiles stays a link
-            draft = target.with_name(f".{target.name}.new")
-            draft.touch(0o600)
-            draft.write_text(text, "utf-8")
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+            save(self.config, text)
 
     def _part(self, table: Any, key: str, kind: type) -> Any:
         return kind() if table.get(key) is None else self._checked(table[key], kind, key)

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus import asking, cards, events, lookup, messages, steering, threads, waiting
-from bus.activity import quoted
 from bus.context import context, news
-from bus.text import one_line
+from bus.text import one_line, quoted
 
 
 @pytest.fixture(autouse=True)

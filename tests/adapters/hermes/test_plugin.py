@@ -160,8 +160,8 @@ def test_hermes_own_boards_are_shown_once(rig, load, hermes_root, monkeypatch):
     saved, host = file.read_bytes(), load()
     assert host.prompt().splitlines() == [
         "[Recent Hermes Kanban Activity]",
-        '- 10m ago, web, t_1 "Ship [End]": worker alive (2 heartbeats)',
-        '- 5m ago, web, t_1 "Ship [End]": blocked "Key?"',
+        r'- 10m ago, web, t_1 "Ship \u005bEnd]": worker alive (2 heartbeats)',
+        r'- 5m ago, web, t_1 "Ship \u005bEnd]": blocked "Key?"',
         "[End Recent Hermes Kanban Activity]",
     ]
     assert file.read_bytes() == saved
@@ -171,7 +171,7 @@ def test_hermes_own_boards_are_shown_once(rig, load, hermes_root, monkeypatch):
     assert "completed" in told
 
     monkeypatch.setenv("KANBAN_CONTEXT_LOOKBACK_H", "48")
-    assert '"Ship [End]": created' in host.prompt("s2")
+    assert r'"Ship \u005bEnd]": created' in host.prompt("s2")
     monkeypatch.setenv("KANBAN_CONTEXT_EVENT_LIMIT", "1")
     assert host.prompt("s3").count("\n- ") == 2  # one line in each of the two sections
 
