@@ -7,9 +7,7 @@ from typing import NamedTuple
 from bus import asking, board, lookup, report, status, steering
 from bus.chats import announcing, audience, intake, letters
 from bus.chats.intake import Incoming, Meaning
-from bus.chats.places import origin_of
 from bus.errors import Invalid
-from bus.models import DECISION, OUTBOX
 from bus.states import Status
 from bus.store.transaction import Tx
 from bus.text import one_line
@@ -46,7 +44,7 @@ def _decisions(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
         waiting = asking.decisions(tx, limit=SHOWN + 1)
     waiting = [decision for decision in waiting if decision.status is Status.PENDING]
     for decision in waiting[-SHOWN:]:
-        announcing.ask(tx, tx.get(DECISION, decision.id), incoming.origin)
+        announcing.ask(tx, decision.id, incoming.origin)
     if len(waiting) > SHOWN:
         letters.say(tx, incoming.origin, "Those are the newest. /decisions t12 shows another.")
     elif not waiting:
@@ -55,9 +53,7 @@ def _decisions(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
 
 def _cancel(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     messages = steering.cancel(tx, _target(tx, incoming, meant, Status.PENDING))
-    origins = (origin_of(tx.get(OUTBOX, message.id)) for message in messages)
-    # Where it was asked hears of it anyway.
-    if not any(origin and origin.place == incoming.origin.place for origin in origins):
+    if not any(announcing.will_hear(tx, incoming.origin.place, one.id) for one in messages):
         letters.say(tx, incoming.origin, f"{messages[0].task} was cancelled.")
 
 

@@ -7,11 +7,11 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 
 from adapters.telegram.rendering import LONGEST_MESSAGE, Rich, markdown, plain, split
 from bus import asking, gates, lookup
+from bus.chats import letters
 from bus.chats.audience import Account
 from bus.chats.letters import Posted
 from bus.decisions import Decision
 from bus.deliveries import Delivery
-from bus.models import BRIEF, DECISION, OUTBOX, TASK
 from bus.operation import reading
 from bus.states import Status
 from bus.store.sql import Row
@@ -41,7 +41,7 @@ class Letter(NamedTuple):
 @reading
 def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
     """It has no parts if what it was to say no longer holds."""
-    task = lookup.task(tx, delivery.task) if _is_kept(tx, delivery) else None
+    task, message = letters.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:
         text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
@@ -51,17 +51,13 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
         return Letter([], Posted())
     if "decision" in details:
         return _decision(tx, asking.decision(tx, details["decision"]), task, account)
-    return _message(delivery.kind, tx.get(OUTBOX, delivery.message), task, account)
+    return _message(delivery.kind, message, task, account)
 
 
 def outcome(decision: Decision) -> InlineKeyboardMarkup:
     """What takes the place of the buttons once there is nothing left to decide."""
     label = f"✓ {decision.answer} ({decision.decided_by})" if decision.answer else "Withdrawn"
     return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
-
-
-def _is_kept(tx: Tx, delivery: Delivery) -> bool:
-    return bool(delivery.task and tx.get(TASK, int(delivery.task[1:])))
 
 
 def _message(kind: str, message: Row, task: Row, account: Account) -> Letter:
@@ -92,7 +88,7 @@ def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter
         return Letter([], about)
     if decision.kind == "gate":
         head = f"{decision.task} {one_line(task.title, 200)}\n{decision.text}"
-        text = _grounds(tx, decision, task)
+        text = letters.grounds(tx, decision.id)
         hint = "To send it back, reply with what should change." * (
             gates.SEND_BACK in decision.choices
         )
@@ -108,14 +104,6 @@ def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter
         hint, buttons = f"To answer{choices}: bus decide {decision.id} ANSWER", []
     parts = _parts(text, f"{decision.task}-{decision.kind}.md", head=head, foot=hint)
     return Letter(parts, about, InlineKeyboardMarkup.from_column(buttons) if buttons else None)
-
-
-def _grounds(tx: Tx, gate: Decision, task: Row) -> str:
-    """What a person needs to read before passing a gate."""
-    brief, asked = tx.get(BRIEF, task.id), tx.get(DECISION, gate.id).gate
-    if asked == gates.APPROVE.setting:
-        return f"{brief.refined}\n\n## Scope\n{brief.scope}"
-    return str(brief.request) if asked == gates.ACCEPT.setting else ""
 
 
 def _button(decision: Decision, index: int, label: str) -> InlineKeyboardButton:

@@ -62,14 +62,21 @@ def announce(tx: Tx, event: "Happening") -> None:
             _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
 
 
-def ask(tx: Tx, decision: Row, to: Origin, *, gateway: str | None = None) -> None:
+def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
     """Put a decision to a chat, if possible through a bot that can hear the answer."""
+    decision = tx.get(DECISION, decision_id)
     asker = None if to.place.private and to.heard_by else decision.asker
     able = voices(tx.settings, asker, to.heard_by)
     speaker = next((bot for bot in able if places.receives(tx.settings, bot)), able[0])
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
     details = {"task_id": decision.task_id, "decision": decision.id, "stand_in": stand_in}
     letters.owe(tx, "decision", to, speaker, **details)
+
+
+def will_hear(tx: Tx, place: Place, message_id: int) -> bool:
+    """Whether a message was asked in this place, which is therefore told how it ends."""
+    origin = origin_of(tx.get(OUTBOX, message_id))
+    return bool(origin and origin.place == place)
 
 
 @reading
@@ -105,13 +112,13 @@ def _asked(tx: Tx, decision: Row) -> None:
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking: Row = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
     if (origin := origin_of(asking)) and places.is_allowed(tx, origin.place.chat):
-        ask(tx, decision, origin, gateway=asking.from_bot)
+        ask(tx, decision.id, origin, gateway=asking.from_bot)
     elif operator := places.operator_place(tx.settings):
         untouched = decision.kind == "gate" and not any(
             tx.value(work, task_id=decision.task_id) for work in (_ANY_RUN, _ANSWERS)
         )
         if not untouched or _within(tx, NEW_CARDS, operator):
-            ask(tx, decision, Origin(operator))
+            ask(tx, decision.id, Origin(operator))
 
 
 def _answerer(tx: Tx, message: Row, origin: Origin) -> str:

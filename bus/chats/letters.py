@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
-from bus import deliveries, memos
+from bus import deliveries, gates, memos
 from bus.chats import places
 from bus.chats.places import Origin, Place
-from bus.models import DECISION, DELIVERY, TASK
+from bus.deliveries import Delivery
+from bus.models import BRIEF, DECISION, DELIVERY, OUTBOX, TASK
 from bus.operation import reading
 from bus.states import Progress, Status
-from bus.store.sql import arg
+from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 # These have a lane of their own, so that no backlog of them keeps a person waiting.
@@ -72,6 +73,21 @@ def is_early(tx: Tx, message_id: int | None, task_id: int | None) -> bool:
     since = tx.now - LONGEST_COURTESY
     about = {"task_id": task_id, "message_id": message_id, "kind": "request"}
     return bool(tx.one(_UNSENT_REQUEST, since=since, **about))
+
+
+def subject(tx: Tx, delivery: Delivery) -> tuple[Row, Row]:
+    """The task and the message that it is about, each if it has one that is still kept."""
+    task_id = int(delivery.task.removeprefix("t")) if delivery.task else None
+    return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
+
+
+def grounds(tx: Tx, decision_id: int) -> str:
+    """What a person needs to read before passing a gate."""
+    decision = tx.get(DECISION, decision_id)
+    brief = tx.get(BRIEF, decision.task_id)
+    if decision.gate == gates.APPROVE.setting:
+        return f"{brief.refined}\n\n## Scope\n{brief.scope}"
+    return str(brief.request) if decision.gate == gates.ACCEPT.setting else ""
 
 
 def record(

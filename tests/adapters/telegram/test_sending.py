@@ -4,8 +4,9 @@ import anyio
 import pytest
 
 from adapters.telegram import pacing, sending
-from bus import cards, deliveries, events, leases, messages, status, threads
+from bus import cards, deliveries, events, leases, messages, outbox, status, threads
 from bus.chats import announcing
+from bus.errors import Invalid
 from dispatcher.courier import Postponed
 from tests.fakes.telegram import FORUM, GROUP
 from tests.rig import eventually
@@ -147,7 +148,10 @@ def test_the_gateways_own_bot_speaks_where_the_other_is_not_let_in(chat, telegra
 
 def test_a_nonsensical_origin_does_not_keep_an_answer_from_being_stored(chat):
     chat.configure()
-    chat.rig.person(messages.send, "beta", "hi", origin={"chat": "somewhere"})
+    origin = {"chat": "somewhere"}
+    with pytest.raises(Invalid, match="An origin is a Telegram chat"):
+        chat.rig.person(messages.send, "beta", "hi", origin=origin)
+    chat.rig.person(outbox.post, outbox.Draft("beta", "hi"), origin=origin)  # past that check
     assert (chat.answer("beta", "hello").status, chat.owed()) == ("done", [])
 
 
