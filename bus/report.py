@@ -62,8 +62,15 @@ class _Page:
         times = (
             f"stuck after {span(rules['stuck_after'])} · kept for {span(rules['keep_finished'])}"
         )
-        yield "Settings", [f"{limits} · {times}"]
+        yield (
+            "Settings",
+            [
+                f"{limits} · {times}",
+                *(self.paint(text, "warn") for text in self.details("settings")),
+            ],
+        )
         yield "Dispatcher", [*map(self.host, report["hosts"])] or [self.host(None)]
+        yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
         yield "Boards", [*self.boards()]
         counts = report["messages"].items()
         outbox = [f"{n:,} {name}" for name, n in counts if n or name in ("pending", "done")]
@@ -85,7 +92,14 @@ class _Page:
                 [", ".join(strangers[-SHOWN:]) + self.remedy("telegram.allowed_users")],
             )
         passing = [check["name"] for check in report["checks"] if check["ok"]]
+        passing.sort(key=lambda name: "bot " in name)  # the line is cut, and bots have a table
         yield "Checks", [self.paint("✓ ", "good") + one_line(", ".join(passing), self.width - 14)]
+
+    def details(self, name: str) -> Iterator[str]:
+        """What a check that passes has to say, on each host."""
+        for check in self.report["checks"]:
+            if check["ok"] and check["name"].rpartition(": ")[2] == name:
+                yield check["name"].removesuffix(name) + check["detail"]
 
     def host(self, host: Json | None) -> str:
         if not host or (host["condition"] == "stopped" and len(self.report["hosts"]) == 1):

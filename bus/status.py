@@ -111,7 +111,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         decisions=[
             Work(
                 lookup.task_ref(row.task_id),
-                one_line(row.text),
+                _what_is_asked(tx, row),
                 row.created_at,
                 reasons.how_to_decide(row),
             )
@@ -126,6 +126,13 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         turned_away=memos.recall_all(tx, "strangers"),
         checks=found,
     )
+
+
+def _what_is_asked(tx: Tx, decision: Row) -> str:
+    """A gate's words are the same on every card, so they do not say what would be passed."""
+    if decision.kind != "gate":
+        return one_line(decision.text)
+    return one_line(f"{one_line(tx.get(TASK, decision.task_id).title, 30)} · {decision.text}")
 
 
 def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]) -> list[Stuck]:

@@ -1,5 +1,7 @@
 """The board, in a terminal."""
 
+import re
+import shlex
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -94,6 +96,7 @@ def move(as_json: bool, **args: Any) -> None:
 
     COLUMN is a name, an id or a role: todo, doing, review or done.
     """
+    _refuse_id_first(args["column"], args["id"])
     bus = common.client()
     try:
         card = bus.write("move", **args)
@@ -101,6 +104,13 @@ def move(as_json: bool, **args: Any) -> None:
         raise Refused(f"{question} To go ahead, add --yes.") from None
     asked = card["moving_to"] and not bus.actor.is_agent
     show_place(_once_agreed(bus, card) if asked else _heeded(card), as_json)
+
+
+def _refuse_id_first(first: str, id: str | None) -> None:
+    """It is an easy slip, as most other commands take the id first."""
+    if id and re.fullmatch(r"[tT]\d+", first) and not re.fullmatch(r"[tT]?\d+", id):
+        command = click.get_current_context().info_name
+        raise click.UsageError(f"The id comes last: bus {command} {shlex.quote(id)} {first}")
 
 
 def _heeded(card: Json) -> Json:
@@ -138,6 +148,7 @@ def show_place(card: Json, as_json: bool) -> None:
 @json_option
 def note(text: str, id: str | None, as_json: bool) -> None:
     """Leave one line on a card, by default your own."""
+    _refuse_id_first(text, id)
     common.show(common.client().write("note", text=text, id=id), as_json, list)
 
 
@@ -147,6 +158,7 @@ def note(text: str, id: str | None, as_json: bool) -> None:
 @json_option
 def rename(title: str, id: str | None, as_json: bool) -> None:
     """Retitle a card, by default your own."""
+    _refuse_id_first(title, id)
     common.show(_heeded(common.client().write("rename", title=title, id=id)), as_json, list)
 
 

@@ -122,6 +122,13 @@ def read_text(source: IO[bytes], what: str) -> str:
         raise Invalid(f"{what} is not UTF-8 text (at byte {error.start}).") from None
 
 
+def standing(card: Json) -> str:
+    """A card's id, with what holds it up and what to do about that."""
+    remedy = f" → {card['remedy']}" if card["remedy"] else ""
+    why = f": {card['reason']}{remedy}" if card["reason"] else f", which is {card['state']}"
+    return f"{card['id']}{why}"
+
+
 @contextmanager
 def waiting(bus: Client, task: str, default: str) -> Iterator[None]:
     """On a terminal, a wait that lasts shows what it is waiting for."""
@@ -137,13 +144,7 @@ def waiting(bus: Client, task: str, default: str) -> Iterator[None]:
             while True:
                 with suppress(BusError):
                     card = bus.read("show", id=task)
-                    remedy = f" → {card['remedy']}" if card["remedy"] else ""
-                    why = (
-                        f": {card['reason']}{remedy}"
-                        if card["reason"]
-                        else f", which is {card['state']}"
-                    )
-                    status.update(Text(printable(f"{default} on {card['id']}{why}")))
+                    status.update(Text(printable(f"{default} on {standing(card)}")))
                 if over.wait(1):
                     return
 

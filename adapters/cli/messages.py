@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, timeout_option
 from adapters.client import Client
-from bus.errors import Invalid, Unanswered, WaitTimeout
+from bus.errors import BusError, Invalid, Unanswered, WaitTimeout
 from bus.times import moment
 
 _SEND_PARAMETERS = (
@@ -107,6 +108,8 @@ def _await(bus: Client, id: int | str, timeout: float | None, as_json: bool, lab
     elif status == "done":
         common.print_whole(message["response"])
     if status == "pending":
+        with suppress(BusError):
+            common.say(f"{label} on {common.standing(bus.read('show', id=id))}")
         raise WaitTimeout(f"No answer yet, and the work goes on. `bus wait {id}` picks it up.")
     if status != "done":
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")

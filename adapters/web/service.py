@@ -1,5 +1,6 @@
 """The daemon's TCP port. The pages and MCP are imported when they are first asked for."""
 
+import logging
 import socket
 from collections.abc import Callable
 from importlib import import_module
@@ -14,6 +15,8 @@ from bus.errors import ConfigError
 from bus.settings.services import Web
 from dispatcher.daemon import Daemon
 
+log = logging.getLogger("bus")
+
 
 async def run(daemon: Daemon) -> None:
     web = daemon.store.settings.web
@@ -22,6 +25,7 @@ async def run(daemon: Daemon) -> None:
         # `bus open` takes the last word for its link.
         address = _address(web.host, listening.getsockname()[1])
         await daemon.started("web", f"{address} as {web.public_url}" if web.public_url else address)
+        log.info("The web board is at %s. `bus open` signs you in.", address)
         await server.serve(app, listening)
 
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic_core import to_jsonable_python
 
-from bus import cards, leases, messages, report, status, steering
+from bus import boards, cards, leases, messages, report, status, steering
 
 SETTINGS = '[bots.bob]\n[bots.carol]\n[bots.echo]\ncommand = "cat"\n'
 
@@ -89,4 +89,13 @@ def test_a_dependency_that_was_taken_off_the_board_is_the_reason(rig, look):
     rig.person(cards.remove, card.id)
     assert reasons(look()) == [
         ("it comes after t1, which was taken off the board", "bus move done t1")
+    ]
+
+
+def test_a_gate_is_listed_with_its_card_s_title(rig, look):
+    rig.configure(SETTINGS + '[boards.app]\nworkflow = "staged"\nbot = "echo"\n')
+    rig.person(boards.apply_settings)
+    rig.person(cards.add, "Greet the user", board="app")
+    assert [work.title for work in look().decisions] == [
+        "Greet the user · Accept it, and refine it?"
     ]

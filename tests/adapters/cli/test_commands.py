@@ -10,7 +10,7 @@ import pytest
 
 from bus import messages
 from tests.dispatcher.scripts import HOLD, bot, release
-from tests.rig import Rig
+from tests.rig import Rig, eventually
 
 SETTINGS = (
     '[bots.count]\ncommand = ["wc", "-w"]\n[bots.echo]\ncommand = "cat"\n[bots.alice]\n[bots.bob]\n'
@@ -56,6 +56,9 @@ def test_a_long_answer_is_whole_in_every_command(rig):
     [
         (["ask", "broken", "x"], b"", 1, "no luck"),
         (["ask", "alice", "x", "--timeout", "0.05s"], b"", 3, "the work goes on"),
+        (["move", "t1", "done"], b"", 2, "The id comes last: bus move done t1"),
+        (["note", "t1", "all well"], b"", 2, "bus note 'all well' t1"),
+        (["rename", "t1", "New"], b"", 2, "bus rename New t1"),
         (["send", "ecoh", "x"], b"", 1, "Did you mean 'echo'"),
         (["send", "echo"], b"", 1, "empty"),
         (["send", "echo"], b"caf\xe9", 1, "not UTF-8 text (at byte 3)"),
@@ -94,6 +97,7 @@ def test_steering(rig):
     rig.run("pause", "echo")
     id = rig.run("send", "echo", "later").stdout.strip()
     assert "bus resume echo" in rig.run("status", "echo").stdout
+    assert "bus resume echo" in rig.run("wait", id, "--timeout", "0", status=3).stderr
     rig.run("cancel", id)
     rig.run("resume", "echo")
     assert rig.run("wait", rig.run("retry", id).stdout.strip()).stdout == "later\n"
@@ -169,3 +173,19 @@ def test_an_answer_that_cannot_be_written_whole_is_no_success(rig):
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
         )
     assert ("too large" in waiter.communicate(timeout=60)[1], waiter.returncode) == (True, 1)
+
+
+def test_status_and_the_log_say_where_the_web_board_is(rig):
+    address = rig.run("open", "--print").stdout.split("/")[2]
+    assert f"Web board   http://{address}" in rig.run("status", status=None).stdout
+    assert f"The web board is at http://{address}" in rig.log
+
+
+def test_status_says_when_a_change_awaits_a_reload(rig):
+    def is_said():
+        return "`bus reload` applies it" in rig.run("status", status=None).stdout
+
+    rig.run("config", "bots.echo.attempts", "2")
+    eventually(is_said)
+    rig.run("reload")
+    eventually(lambda: not is_said())

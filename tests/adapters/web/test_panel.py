@@ -203,3 +203,10 @@ def test_a_daemon_shows_a_live_log_and_saves_a_persona(rig, visit):
     button(page, "Save persona").click()
     expect(page.get_by_label("Persona of In progress")).to_have_text('A "careful" engineer')
     assert "# A comment" in rig.home.config.read_text()
+
+
+def test_a_card_that_is_only_a_question_says_it_once(rig, visit):
+    rig.agent("ada")(asking.question, "Where to?")
+    face = card(visit(), "Where to?")
+    expect(face).to_contain_text("Waiting on you")
+    expect(face.get_by_text("Where to?")).to_have_count(1)
