@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import bots, decisions, events, lookup, moves, tasks
+from bus import bots, decisions, events, lookup, moves, stage_endings, tasks
 from bus.models import OUTBOX, RUN, TASK
 from bus.states import Kind, Outcome, State, Status, Topic, answer_topic
 from bus.store.sql import Row, arg
@@ -47,9 +47,7 @@ def end(
 
     event, rest = _AFTERMATH[status]
     if task.staged:
-        from bus import workflow  # which is built on this module
-
-        workflow.stage_ended(tx, task._replace(**changes), changes, run, text, rest)
+        stage_endings.follow(tx, task._replace(**changes), changes, run, text, rest)
     else:
         only_a_request = task.kind == Kind.REQUEST and not task.worktree and not review
         changes |= moves.after(tx, task, "answered" if answered and only_a_request else "idle")

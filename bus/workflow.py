@@ -10,13 +10,10 @@ from sqlalchemy import select
 from bus import boards, decisions, endings, events, gates, lookup, moves, outbox, sessions, tasks
 from bus.errors import Invalid, Refused
 from bus.gates import Gate
-from bus.models import BOARD, BRIEF, OUTBOX, RUN, TASK
+from bus.models import BRIEF, OUTBOX, RUN, TASK
 from bus.states import Kind, Role, Stage, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
-from bus.text import one_line
-
-LONGEST_NEWS = 300  # characters that go before a gate's question
 
 _CALLED = {"refined": "refined problem"}
 _CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
@@ -95,7 +92,7 @@ def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
     if stage := gate.starts:
         if gate.leads_to is Role.REFINE:
             tx.update(BRIEF, task.id, approved_scope=None)
-        task = _enter(tx, task, gate.leads_to)
+        task = enter(tx, task, gate.leads_to)
         held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
         _instruct(
             tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
@@ -107,7 +104,7 @@ def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
     if boards.layout(tx, task.board_id).settings.reset_on_approve:
         sessions.forget(tx, task.id)
     if boards.role_of(tx, task) not in gates.NEEDS_APPROVAL:
-        task = _enter(tx, task, gate.leads_to)
+        task = enter(tx, task, gate.leads_to)
     if instruction.strip():
         _instruct(tx, task, Stage.DEVELOP, instruction.strip())
     rest(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
@@ -134,56 +131,6 @@ def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
         tasks.settle(tx, task)
     elif fresh:
         rest(tx, task, auto=not tx.actor.is_agent)
-
-
-def stage_ended(
-    tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State
-) -> None:
-    """One of the card's messages has ended. `changes` are yet to be written to the task."""
-    stage = task.stage
-    answered = outcome is State.DONE and run and run.stage == stage
-    if answered and stage == Stage.REFINE:
-        refined, scope = gates.refinement(text)
-        tx.update(BRIEF, task.id, refined=refined, scope=scope)
-    if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
-        tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
-        return
-    left = State.IDLE if outcome is State.DONE else outcome
-    task = tasks.settle(tx, task, stage=None, rest=left, **changes)
-    with tx.acting_as_the_bus():
-        if not answered:
-            rest(tx, task, auto=False, news=one_line(text, LONGEST_NEWS))
-        elif stage == Stage.SPLIT:
-            _split(tx, task, text)
-        elif stage == Stage.VALIDATE:
-            _validated(tx, task, run, text)
-        else:
-            rest(tx, _enter(tx, task, Role.SCOPED if stage == Stage.REFINE else Role.REVIEW))
-
-
-def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
-    if run.verdict == "pass":
-        _enter(tx, task, Role.DONE)
-    elif run.verdict == "fail":
-        returns = tx.get(BRIEF, task.id).returns + 1
-        tx.update(BRIEF, task.id, returns=returns)
-        auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
-        news = one_line(f"Validation failed: {run.findings or answer}", LONGEST_NEWS)
-        rest(tx, _enter(tx, task, Role.DOING), auto=auto, news=news)
-    else:
-        rest(tx, task, auto=False, news="Validation ended without a verdict.")
-
-
-def _split(tx: Tx, task: Row, answer: str) -> None:
-    board = tx.get(BOARD, task.board_id)
-    parts = [(title, text) for title, text in gates.sections(answer) if title]
-    children = [add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts]
-    positions = sorted(tx.get(TASK, id).position for id in children)
-    for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
-        tx.update(TASK, id, position=position)
-    refs = ", ".join(map(lookup.task_ref, children))
-    news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
-    rest(tx, _enter(tx, task, Role.TODO), auto=False, news=news)
 
 
 def add_card(
@@ -254,7 +201,7 @@ def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
 
 def ask_again(tx: Tx, task: Row, why: str) -> None:
     """Even an open gate is asked anew: a button beside the old texts must not approve these."""
-    rest(tx, _enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
+    rest(tx, enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
 
 
 def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
@@ -266,7 +213,7 @@ def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
             rest(tx, task, auto=False)
 
 
-def _enter(tx: Tx, task: Row, role: Role) -> Row:
+def enter(tx: Tx, task: Row, role: Role) -> Row:
     column = boards.layout(tx, task.board_id).by_role[role]
     changes = {} if column.id == task.column_id else moves.to(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE

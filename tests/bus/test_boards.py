@@ -1,11 +1,10 @@
-import subprocess
-
 import pytest
 
 from bus import board, cards
 from bus.actor import identify
 from bus.caller import Caller
 from bus.errors import NotFound
+from tests.staged_board import git
 
 
 def repository(path):
@@ -13,11 +12,6 @@ def repository(path):
     git(path, "init")
     git(path, "commit", "--allow-empty", "--no-gpg-sign", "-m", "Start")
     return path
-
-
-def git(folder, *args):
-    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", *author, *args], cwd=folder, check=True, capture_output=True)
 
 
 @pytest.fixture

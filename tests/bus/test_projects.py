@@ -1,13 +1,7 @@
-import subprocess
-
 import pytest
 
 from bus.projects import current_branch, project_root
-
-
-def git(folder, *words):
-    person = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    subprocess.run(["git", *person, *words], cwd=folder, check=True, capture_output=True)
+from tests.staged_board import git
 
 
 @pytest.fixture

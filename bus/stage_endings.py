@@ -1,0 +1,64 @@
+"""Where a staged card goes when its stage has ended."""
+
+from typing import Any
+
+from bus import boards, gates, lookup, tasks, workflow
+from bus.models import BOARD, BRIEF, TASK
+from bus.states import Role, Stage, State
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.text import one_line
+
+LONGEST_NEWS = 300  # characters that go before a gate's question
+
+
+def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
+    """One of the card's messages has ended. `changes` are yet to be written to the task."""
+    stage = task.stage
+    answered = outcome is State.DONE and run and run.stage == stage
+    if answered and stage == Stage.REFINE:
+        refined, scope = gates.refinement(text)
+        tx.update(BRIEF, task.id, refined=refined, scope=scope)
+    if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
+        tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
+        return
+    left = State.IDLE if outcome is State.DONE else outcome
+    task = tasks.settle(tx, task, stage=None, rest=left, **changes)
+    with tx.acting_as_the_bus():
+        if not answered:
+            workflow.rest(tx, task, auto=False, news=one_line(text, LONGEST_NEWS))
+        elif stage == Stage.SPLIT:
+            _split(tx, task, text)
+        elif stage == Stage.VALIDATE:
+            _validated(tx, task, run, text)
+        else:
+            workflow.rest(
+                tx, workflow.enter(tx, task, Role.SCOPED if stage == Stage.REFINE else Role.REVIEW)
+            )
+
+
+def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
+    if run.verdict == "pass":
+        workflow.enter(tx, task, Role.DONE)
+    elif run.verdict == "fail":
+        returns = tx.get(BRIEF, task.id).returns + 1
+        tx.update(BRIEF, task.id, returns=returns)
+        auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
+        news = one_line(f"Validation failed: {run.findings or answer}", LONGEST_NEWS)
+        workflow.rest(tx, workflow.enter(tx, task, Role.DOING), auto=auto, news=news)
+    else:
+        workflow.rest(tx, task, auto=False, news="Validation ended without a verdict.")
+
+
+def _split(tx: Tx, task: Row, answer: str) -> None:
+    board = tx.get(BOARD, task.board_id)
+    parts = [(title, text) for title, text in gates.sections(answer) if title]
+    children = [
+        workflow.add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts
+    ]
+    positions = sorted(tx.get(TASK, id).position for id in children)
+    for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
+        tx.update(TASK, id, position=position)
+    refs = ", ".join(map(lookup.task_ref, children))
+    news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
+    workflow.rest(tx, workflow.enter(tx, task, Role.TODO), auto=False, news=news)
