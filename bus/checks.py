@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from bus import hosts, lookup, memos
@@ -24,13 +25,24 @@ def find_program(name: str, cwd: Path, search_path: str) -> str | None:
     return shutil.which(program, path=search_path)
 
 
+def why_unrunnable(program: str) -> str | None:
+    """For a script with Windows line ends, the system says only "not found"."""
+    with suppress(OSError), Path(program).open("rb") as file:
+        if (line := file.readline(256)).startswith(b"#!") and line.endswith(b"\r\n"):
+            return f"{program} has Windows line ends (CRLF), and needs to be saved with LF"
+    return None
+
+
 def bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:
     program = bot.command[0] if bot.command else str(bot.agent)
     cwd = home / (bot.cwd or "")
     if not cwd.is_dir():
         return Check(f"bot {name}", False, f"its cwd, {cwd}, is not a folder")
     found = find_program(program, cwd, bot.env.get("PATH", search_path))
-    return Check(f"bot {name}", bool(found), found or f"{program} is missing or not executable")
+    if not found:
+        return Check(f"bot {name}", False, f"{program} is missing or not executable")
+    trouble = why_unrunnable(found)
+    return Check(f"bot {name}", not trouble, trouble or found)
 
 
 def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Check]:

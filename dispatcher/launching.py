@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from bus.actor import HOST_VARIABLES
-from bus.checks import find_program
+from bus.checks import find_program, why_unrunnable
 from bus.dispatch import Assignment
 from bus.errors import Refused
 from bus.home import Home, bus_command
@@ -103,6 +103,8 @@ def resolve(plan: Launch, cwd: Path, env: dict[str, str]) -> tuple[list[str], di
         env = {name: value for name, value in {**env, **plan.env}.items() if value is not None}
     if not (program := find_program(plan.argv[0], cwd, env["PATH"])):
         raise Refused(f"The command {plan.argv[0]} was not found, or is not executable.")
+    if trouble := why_unrunnable(program):
+        raise Refused(f"{trouble}.")
     return [os.path.abspath(program), *plan.argv[1:]], env  # noqa: PTH100 (a link keeps its name)
 
 

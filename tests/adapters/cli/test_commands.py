@@ -5,6 +5,7 @@ import os
 import pty
 import resource
 import signal
+from contextlib import closing
 
 import pytest
 
@@ -189,3 +190,15 @@ def test_status_says_when_a_change_awaits_a_reload(rig):
     eventually(is_said)
     rig.run("reload")
     eventually(lambda: not is_said())
+
+
+def test_a_script_with_windows_line_ends_is_told_from_a_missing_one(tmp_path):
+    script = tmp_path / "greet"
+    script.write_bytes(b"#!/bin/sh\r\necho hello\r\n")
+    script.chmod(0o755)
+    with closing(Rig(tmp_path).configure(f'[bots.greet]\ncommand = ["{script}"]')) as rig:
+        rig.serve()
+        assert "Windows line ends" in rig.run("doctor", status=1).stdout
+        assert "Windows line ends" in rig.run("ask", "greet", "hi", status=1).stderr
+        script.write_bytes(b"#!/bin/sh\necho hello\n")
+        assert rig.run("ask", "greet", "hi").stdout == "hello\n"
