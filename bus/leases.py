@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import select
+
 from bus import bots, lookup, prompts, queue, runs
 from bus.caller import Caller
 from bus.errors import Invalid, Refused, Stale
-from bus.models import BOT, RUN
+from bus.models import BOT, OUTBOX, RUN, TASK
 from bus.operation import Steps, operation, procedure
 from bus.runs import Result
 from bus.settings import Settings
@@ -16,6 +18,16 @@ from bus.store.transaction import Tx
 from bus.times import LONGEST, countdown
 
 _LAPSED = lookup.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
+_BATCH = [
+    rows.where(RUN.c.id.between(arg("first"), arg("last")), RUN.c.outcome.is_(None)).order_by(
+        RUN.c.id
+    )
+    for rows in (
+        select(RUN),
+        select(TASK).join(RUN, RUN.c.task_id == TASK.c.id),
+        select(OUTBOX).join(RUN, RUN.c.message_id == OUTBOX.c.id),
+    )
+]
 
 
 @dataclass(slots=True)
@@ -95,9 +107,13 @@ def exchange(
     tx: Tx, results: Sequence[tuple[str, Result]], count: int
 ) -> tuple[list[Claim], float]:
     """Hand in a batch and take the next, in one commit. A stale result is dropped."""
-    for token, result in results:
-        if (run := lookup.run_by_token(tx, token)) and not run.outcome:
-            runs.finish(tx, run, result)
+    if given := dict(results):
+        # A batch's runs were numbered together, so three queries fetch all that it needs.
+        ids = [int(token.partition("-")[0]) for token in given]
+        batch = (tx.all(query, first=min(ids), last=max(ids)) for query in _BATCH)
+        for run, task, message in zip(*batch, strict=True):
+            if result := given.get(lookup.run_token(run)):
+                runs.finish(tx, run, result, message, task)
     return take(tx, count, batched=True) if count else ([], 0)
 
 

@@ -47,9 +47,9 @@ def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
     return f"{id}-{secret}"
 
 
-def finish(tx: Tx, run: Row, result: Result, message: Row = None) -> None:
+def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = None) -> None:
     """End a live run. Its message ends too, or goes back in the queue."""
-    task, message = tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
+    task, message = task or tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
     outcome, text = _judge(tx, run, message, result)
     record: dict[str, Any] = {}
     if outcome is not Outcome.ANSWERED:

@@ -54,11 +54,13 @@ def until_ended(
     """Look until the thing has ended, keeping the caller's wait on record meanwhile."""
     left, renew_in = countdown(timeout), countdown(0)
     found, wait_id, agent = look(None), None, not caller.actor.person
+    # Asked without a turn to write, which the dispatcher wants at this very moment.
+    in_a_run = agent and found.status is Status.PENDING and caller(_in_a_run)
     try:
         while found.status is Status.PENDING and left() > 0:
             # A database that is away for a moment does not end the wait.
             with suppress(StoreError):
-                if agent and renew_in() <= 0:
+                if in_a_run and renew_in() <= 0:
                     wait_id = caller(begin, found.id)
                     renew_in = countdown(waits.RENEW_EVERY if wait_id else None)
             yield left()
@@ -72,6 +74,11 @@ def until_ended(
         with suppress(StoreError):
             caller(acknowledge, found.id)
     return found
+
+
+@reading
+def _in_a_run(tx: Tx) -> bool:
+    return bool(lookup.own_run(tx))
 
 
 @reading

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import time
+from functools import lru_cache
 from pathlib import Path
 
 from bus.actor import HOST_VARIABLES
@@ -97,15 +99,21 @@ def turn(
 
 def resolve(plan: Launch, cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
     """The command with its program's full path, so that no shell builtin stands in for it."""
-    if not cwd.is_dir():
-        raise Refused(f"The folder to work in, {cwd}, does not exist.")
     if plan.env:
         env = {name: value for name, value in {**env, **plan.env}.items() if value is not None}
-    if not (program := find_program(plan.argv[0], cwd, env["PATH"])):
-        raise Refused(f"The command {plan.argv[0]} was not found, or is not executable.")
+    return [_program(plan.argv[0], cwd, env["PATH"], int(time.monotonic())), *plan.argv[1:]], env
+
+
+@lru_cache(maxsize=32)
+def _program(name: str, cwd: Path, search_path: str, _second: int) -> str:
+    """Remembered for that second, so that a burst of runs does not search the PATH for each."""
+    if not cwd.is_dir():
+        raise Refused(f"The folder to work in, {cwd}, does not exist.")
+    if not (program := find_program(name, cwd, search_path)):
+        raise Refused(f"The command {name} was not found, or is not executable.")
     if trouble := why_unrunnable(program):
         raise Refused(f"{trouble}.")
-    return [os.path.abspath(program), *plan.argv[1:]], env  # noqa: PTH100 (a link keeps its name)
+    return os.path.abspath(program)  # noqa: PTH100 (a link keeps its name)
 
 
 def _unpack_files(job: Assignment, folder: Path) -> str:

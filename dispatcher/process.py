@@ -104,7 +104,8 @@ class Process:
 
     def _record(self) -> re.Match[str] | None:
         try:
-            return _STATUS.match(self._status.read_bytes().decode(errors="replace"))
+            with self._status.open("rb", buffering=0) as file:
+                return _STATUS.match(file.read(256).decode(errors="replace"))
         except FileNotFoundError:
             return None
 

@@ -1,6 +1,7 @@
 """From what a finished process left behind to the run's result."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bus.dispatch import Assignment
@@ -26,8 +27,9 @@ def flood(job: Assignment, process: Process, limits: Limits) -> str | None:
     )
     for file, setting in ((process.stdout, answer_limit), (process.stderr, "max_log_bytes")):
         limit = getattr(limits, setting)
-        if file.exists() and file.stat().st_size > limit + 1:
-            return f"The worker printed over {limit:,} bytes to {file.name} (limits.{setting})"
+        with suppress(FileNotFoundError):  # it has not started yet
+            if file.stat().st_size > limit + 1:
+                return f"The worker printed over {limit:,} bytes to {file.name} (limits.{setting})"
     return None
 
 

@@ -119,7 +119,7 @@ class Worker:
     def _step(self, plan: Callable[[], Launch]) -> tuple[int | None, Result | None]:
         """Gives the process's exit status, and the result if that was not left to the process."""
         process = self._process
-        if not process.has_started():
+        if not (self.job.age and process.has_started()):  # a run claimed just now has not
             launch = plan()
             argv, env = launching.resolve(launch, self._folder(), self._env)
             self._note_repository()

@@ -83,6 +83,8 @@ class Sqlite:
     def prepare(self, connection: Connection) -> None:
         if self._wal_is_safe:
             with locked(self._write_lock, PATIENCE):
+                # A commit syncs a page of each index that it touches, so small pages are quicker.
+                connection.execute("PRAGMA page_size = 2048")
                 connection.execute("PRAGMA journal_mode = WAL").fetchall()
 
     @contextmanager
