@@ -128,7 +128,8 @@ class Outbox(Base, table=True):
         Index("outbox_task", "task_id", "id"),
         Index("outbox_from", "from_bot", "id"),
         Index("outbox_to", "to_bot", "id"),
-        _partial("outbox_pending", "to_bot", "id", where="status = 'pending'"),
+        # With the same columns as `outbox_to`, SQLite would be as likely to choose that.
+        _partial("outbox_pending", "to_bot", "status", "id", where="status = 'pending'"),
         _partial("outbox_key", "from_bot", "key", where="key IS NOT NULL", unique=True),
         _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
         _NEVER_REUSE_IDS,

@@ -105,6 +105,8 @@ def test_no_hot_statement_reads_a_whole_table_that_grows(rig, name):
             plan = "\n".join(
                 row[3] for row in connection.execute(f"EXPLAIN QUERY PLAN {compiled.sql}", args)
             )
+            if "outbox.to_bot = :bot AND outbox.status = 'pending'" in compiled.sql:
+                assert "outbox_pending" in plan, compiled.sql
             assert not re.search(
                 r"SCAN (task|outbox|run|event|delivery|decision)$", plan, re.MULTILINE
             ), compiled.sql

@@ -267,7 +267,9 @@ def upgrade() -> None:
     op.create_index(
         "outbox_key", "outbox", ["from_bot", "key"], unique=True, **only("key IS NOT NULL")
     )
-    op.create_index("outbox_pending", "outbox", ["to_bot", "id"], **only("status = 'pending'"))
+    op.create_index(
+        "outbox_pending", "outbox", ["to_bot", "status", "id"], **only("status = 'pending'")
+    )
     op.create_index("outbox_task", "outbox", ["task_id", "id"])
     op.create_index("outbox_to", "outbox", ["to_bot", "id"])
     op.create_table(
