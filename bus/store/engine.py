@@ -153,6 +153,6 @@ def postgres(url: str) -> Backend:
     except ImportError as error:
         raise ConfigError(
             f"PostgreSQL needs psycopg ({error.msg.splitlines()[0]}). "
-            "Install it with `pip install 'crossbus[postgres]'`."
+            "Install Crossbus with its extra `postgres`: from a clone, `pip install '.[postgres]'`."
         ) from None
     return Postgres(url)
