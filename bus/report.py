@@ -92,7 +92,9 @@ class _Page:
                 [", ".join(strangers[-SHOWN:]) + self.remedy("telegram.allowed_users")],
             )
         passing = [check["name"] for check in report["checks"] if check["ok"]]
-        passing.sort(key=lambda name: "bot " in name)  # the line is cut, and bots have a table
+        others = [name for name in passing if not name.rpartition(": ")[2].startswith("bot ")]
+        if commands := len(passing) - len(others):
+            passing = [*others, counted(commands, "bot command")]
         yield "Checks", [self.paint("✓ ", "good") + one_line(", ".join(passing), self.width - 14)]
 
     def details(self, name: str) -> Iterator[str]:
