@@ -207,5 +207,5 @@ def test_a_home_that_forgets_its_url_starts_no_second_bus(rig):
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "bus.store.postgres")
-    with pytest.raises(ConfigError, match=r"pip install 'crossbus\[postgres\]'"):
+    with pytest.raises(ConfigError, match=r"pip install '\.\[postgres\]'"):
         engine.postgres("postgresql:///bus")
