@@ -9,12 +9,12 @@ from bus.states import answer_topic
 
 def test_an_answer_wakes_its_own_waiter_and_not_the_others(rig):
     rig.configure("[bots.bob]")
-    first, second = (rig.person(messages.send, "bob", text) for text in ("one", "two"))
+    first, second, unanswered = (rig.person(messages.send, "bob", text) for text in "abc")
     listen = rig.store.backend.listen
     with closing(listen(answer_topic(first.id))) as own:
         rig.person(messages.reply, first.id, "done")
         assert select.select([own], [], [], 60)[0]
-        with closing(listen(answer_topic(first.id))) as other:
+        with closing(listen(answer_topic(unanswered.id))) as other:
             with closing(listen(answer_topic(second.id))) as own:
                 rig.person(messages.reply, second.id, "done")
                 assert select.select([own], [], [], 60)[0]
