@@ -28,7 +28,7 @@ T = TypeVar("T", bound=Awaitable)
 
 
 def _topic(id: Ref, timeout: float | None = None) -> str:
-    return answer_topic(int(id)) if lookup.names_message(id) else Topic.ANSWER
+    return answer_topic(lookup.number(id)) if lookup.names_message(id) else Topic.ANSWER
 
 
 @procedure(_topic)
