@@ -4,8 +4,10 @@ from itertools import pairwise
 
 from sqlalchemy import func, select
 
-from bus.errors import Brake
+from bus import lookup
+from bus.errors import Brake, Stale
 from bus.models import OUTBOX
+from bus.states import Outcome
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.times import span
@@ -16,6 +18,20 @@ _LATEST = limited(
     .where(OUTBOX.c.from_bot == arg("sender"))
     .order_by(OUTBOX.c.id.desc())
 )
+
+
+def admit(tx: Tx, to: str) -> dict[str, int]:
+    """Let the caller send one more message, or raise. Gives the columns that record its cause."""
+    run = lookup.own_run(tx)
+    if not run:
+        check_exchange(tx, to)
+        return {}
+    if Outcome.CANCELLED in (run.stop, run.outcome):
+        raise Stale(f"Message {run.message_id} was cancelled, so its worker may send no more.")
+    cause = tx.get(OUTBOX, run.message_id)
+    check_conversation(tx, cause)
+    first = cause.conversation_id or cause.id
+    return {"cause_id": cause.id, "conversation_id": first, "hops": cause.hops + 1}
 
 
 def check_conversation(tx: Tx, cause: Row) -> None:

@@ -66,6 +66,7 @@ class Run:
     error: str | None
     verdict: str | None
     receipt: str | None
+    findings: str | None
     session: str | None
     input_tokens: int
     output_tokens: int
@@ -198,6 +199,7 @@ def _run(row: Row) -> Run:
         error=row.error,
         verdict=row.verdict,
         receipt=row.receipt,
+        findings=row.findings,
         session=row.session,
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,

@@ -163,7 +163,9 @@ def _delete_finished(tx: Tx, after: int) -> tuple[int, int | None]:
 
 
 def _delete_if_spent(tx: Tx, task: Row, cutoff: float) -> bool:
-    if task.kind != Kind.REQUEST or task.state not in _ENDED or task.run_id or task.worktree:
+    if task.kind != Kind.REQUEST or task.state not in _ENDED or task.run_id:
+        return False
+    if task.worktree or task.touched:
         return False
     messages = tx.all(_ENDINGS, task_id=task.id)
     if max([task.moved_at, *(message.finished_at for message in messages)]) > cutoff:

@@ -85,6 +85,8 @@ class Task(Base, table=True):
     root_id: int | None = _big()  # the top-level card that it rolls up under
     removed: bool = False
     finished_itself: bool = False  # automation put it in Done, so a follow-up reopens it
+    touched: bool = False  # a person has edited or moved it, so maintenance keeps it
+    private_to: str | None  # the private conversation that it belongs to
 
     # What the machine is doing. `bus.tasks` derives the first five from the rest.
     state: str
@@ -123,6 +125,20 @@ class Brief(Base, table=True):
     proposed_by: int | None = _big()  # a run
 
 
+class Revision(Base, table=True):
+    """A text that a card used to have, or that lost a clash with another edit."""
+
+    __table_args__ = (Index("revision_task", "task_id", "id"), _NEVER_REUSE_IDS)
+
+    id: int = _key()
+    task_id: int = _owner("task")
+    field: str
+    replaced_at: float = _real()
+    replaced_by: str
+    clashed: bool = False  # whoever replaced it had not seen it
+    text: str
+
+
 class Outbox(Base, table=True):
     __table_args__ = (
         Index("outbox_task", "task_id", "id"),
@@ -154,6 +170,7 @@ class Outbox(Base, table=True):
     retry_at: float | None = _real()
     finished_at: float | None = _real()
     origin: str | None  # the chat that it came from
+    private_to: str | None  # the private conversation that it belongs to
     # Long texts come last, so that SQLite reaches the rest without paging through them.
     subject: str = ""
     error: str | None
@@ -369,6 +386,7 @@ EVENT = _tables["event"]
 LOG = _tables["log"]
 MEMO = _tables["memo"]
 OUTBOX = _tables["outbox"]
+REVISION = _tables["revision"]
 RUN = _tables["run"]
 TASK = _tables["task"]
 TOKEN = _tables["token"]

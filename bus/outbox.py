@@ -9,10 +9,10 @@ from pydantic import ConfigDict
 from sqlalchemy import select
 
 from bus import boards, brakes, deadlocks, events, lookup, moves, tasks
-from bus.errors import Invalid, Refused, Stale
+from bus.errors import Invalid, Refused
 from bus.lookup import Ref
 from bus.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
-from bus.states import Kind, Outcome, Status
+from bus.states import Kind, Status
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.times import moment
@@ -90,7 +90,7 @@ def post(
     _check(tx, draft)
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
         return _repeat(sent, to, draft)
-    cause = _cause(tx, to)
+    lineage = brakes.admit(tx, to)
     due_at = tx.now if draft.at is None else max(tx.now, moment(draft.at, tx.now))
     after = _dependencies(tx, draft.after) if draft.after else ()
     task = None if draft.task is None else lookup.task(tx, draft.task)
@@ -100,10 +100,7 @@ def post(
         place, ready = _open_task(tx, draft, to, due_at, held=bool(after))
         task = None if ready else tx.get(TASK, place.id)
 
-    extras: dict[str, Any] = {}
-    if cause:
-        first = cause.conversation_id or cause.id
-        extras = {"cause_id": cause.id, "conversation_id": first, "hops": cause.hops + 1}
+    extras: dict[str, Any] = dict(lineage)
     if draft.key or after or files or origin:
         extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
         extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
@@ -138,7 +135,7 @@ def post(
         None,
         None,
         draft.priority,
-        cause and cause.id,
+        lineage.get("cause_id"),
         tx.now,
         due_at,
         None,
@@ -176,19 +173,6 @@ def _repeat(sent: Row, to: str, draft: Draft) -> Message:
     if sent.body != draft.body or sent.to_bot != to:
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
     return view(sent)
-
-
-def _cause(tx: Tx, to: str) -> Row:
-    """The message that the sender is handling, if the brakes let it cause another."""
-    run = lookup.own_run(tx)
-    if not run:
-        brakes.check_exchange(tx, to)
-        return None
-    if Outcome.CANCELLED in (run.stop, run.outcome):
-        raise Stale(f"Message {run.message_id} was cancelled, so its worker may send no more.")
-    cause = tx.get(OUTBOX, run.message_id)
-    brakes.check_conversation(tx, cause)
-    return cause
 
 
 def _open_task(

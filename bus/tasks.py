@@ -51,6 +51,7 @@ def create(
         column = layout.by_role.get(Role.TODO) or layout.columns[0]
     if parent:
         fields |= {"parent_id": parent.id, "root_id": parent.root_id or parent.id}
+        fields.setdefault("private_to", parent.private_to)
     if ready:
         tx.wake.add(Topic.WORK)
     # A batch that shared one position would have to be sorted whole to show a page of it.

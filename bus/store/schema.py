@@ -5,7 +5,7 @@ from pathlib import Path
 from bus.errors import StoreError
 from bus.store.backend import Backend, Connection
 
-VERSION = "0001"  # of the newest migration
+VERSION = "0002"  # of the newest migration
 
 
 def ensure_current(backend: Backend, connection: Connection) -> None:
