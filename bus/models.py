@@ -126,16 +126,18 @@ class Brief(Base, table=True):
 
 
 class Revision(Base, table=True):
-    """A text that a card used to have, or that lost a clash with another edit."""
+    """One version of a card's title, note, request, refinement or scope."""
 
     __table_args__ = (Index("revision_task", "task_id", "id"), _NEVER_REUSE_IDS)
 
     id: int = _key()
     task_id: int = _owner("task")
     field: str
-    replaced_at: float = _real()
-    replaced_by: str
-    clashed: bool = False  # whoever replaced it had not seen it
+    at: float = _real()
+    author: str
+    by_person: bool = False  # or may be, so it is never pruned
+    applied: bool = True  # it was on the card
+    clashed: bool = False  # it lost to another edit, and no person has settled that yet
     text: str
 
 

@@ -21,8 +21,10 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("task_id", ID, nullable=False),
         sa.Column("field", sa.String(), nullable=False),
-        sa.Column("replaced_at", sa.Double(), nullable=False),
-        sa.Column("replaced_by", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.Column("by_person", sa.Boolean(), nullable=False),
+        sa.Column("applied", sa.Boolean(), nullable=False),
         sa.Column("clashed", sa.Boolean(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(["task_id"], ["task.id"], ondelete="CASCADE"),
@@ -30,3 +32,23 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("revision_task", "revision", ["task_id", "id"])
+    _mark_touched_cards()
+
+
+def _mark_touched_cards() -> None:
+    # Events expire, so a card also counts if it has a note, or stands where only a person puts it.
+    op.execute(
+        """
+        UPDATE task SET touched = TRUE
+        WHERE id IN (
+                SELECT task_id FROM event
+                WHERE actor = 'operator' AND kind IN ('moved', 'noted', 'changed')
+            )
+            OR id IN (SELECT task_id FROM decision WHERE kind <> 'gate' AND answer IS NOT NULL
+                AND (feedback IS NOT NULL OR choices = '[]'))
+            OR note NOT LIKE 'For %'
+            OR column_id IN (SELECT id FROM "column" WHERE role IS NULL)
+            OR (kind = 'request' AND NOT finished_itself
+                AND column_id IN (SELECT id FROM "column" WHERE role = 'done'))
+        """
+    )
