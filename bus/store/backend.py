@@ -43,6 +43,9 @@ class Backend(Protocol):
     ) -> AbstractContextManager[float]:
         """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
 
+    def savepoint(self, connection: Connection) -> AbstractContextManager[None]:
+        """Undo the block's writes if it raises. Closes the connection if that is impossible."""
+
     def listen(self, topic: str) -> Listener: ...
 
     def nudge(self, topic: str) -> None:

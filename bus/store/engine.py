@@ -61,15 +61,11 @@ class Store:
     def reload(self) -> None:
         """Read the settings again. Wrong ones raise, and leave the old in force."""
         stamp = self._stamp()
-        settings = settings_file.load(self.home)
-        if settings.database_url != self.settings.database_url:
-            raise ConfigError("database_url has changed, and that takes a restart.")
-        self.settings, self._config_stamp = settings, stamp
+        self.settings, self._config_stamp = self._read_settings(), stamp
 
     def transact(self, actor: Actor, work: Callable[[Tx], T], *, writes: bool) -> T:
         if self._follow and self.config_changed:
-            with suppress(ConfigError):
-                self.reload()
+            self._take_up_edits()
         backend = self.backend
         with self.connection() as connection:
             tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
@@ -101,6 +97,21 @@ class Store:
                 self._idle.append(connection)
             elif connection:
                 connection.close()
+
+    def _take_up_edits(self) -> None:
+        """An editor's save leaves the file empty or missing for a moment, which is no edit."""
+        stamp = self._stamp()
+        if stamp and stamp[1]:
+            with suppress(ConfigError):
+                settings = self._read_settings()
+                if self._stamp() == stamp:
+                    self.settings, self._config_stamp = settings, stamp
+
+    def _read_settings(self) -> Settings:
+        settings = settings_file.load(self.home)
+        if settings.database_url != self.settings.database_url:
+            raise ConfigError("database_url has changed, and that takes a restart.")
+        return settings
 
     def _take_idle(self) -> Connection | None:
         if self._pid != os.getpid():

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -106,10 +106,25 @@ class Sqlite:
                 yield time.time()
                 connection.commit()
             except BaseException:
-                connection.rollback()
+                with suppress(driver.ProgrammingError):  # a failed savepoint has closed it
+                    connection.rollback()
                 raise
         if wake:
             poke(self._listeners, wake)
+
+    @contextmanager
+    def savepoint(self, connection: Connection) -> Iterator[None]:
+        connection.execute("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK TO part")
+                connection.execute("RELEASE part")
+            else:  # SQLite rolled everything back, and would commit each later statement alone
+                connection.close()
+            raise
+        connection.execute("RELEASE part")
 
     def listen(self, topic: str) -> Listener:
         return PokeListener(self._listeners, topic)

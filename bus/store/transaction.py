@@ -47,6 +47,22 @@ class Tx:
         finally:
             self.actor, self.cache = outer
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, undo its writes and re-raise. The transaction can then go on.
+
+        If the error cost the whole transaction, as a full disk or a lost connection may, every
+        later statement and the commit fail too.
+        """
+        cache = {"run": None} if self.cache.get("run", ...) is None else {}  # "no run" stays true
+        try:
+            with self.backend.savepoint(self.connection):
+                yield
+        except BaseException:
+            self.cache = cache
+            self._last_ids.clear()
+            raise
+
     def all(self, query: Statement, /, **args: Any) -> list[Row]:
         compiled = self._execute(query, args)
         return list(map(compiled.make_row, self._cursor.fetchall()))

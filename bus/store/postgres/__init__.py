@@ -5,7 +5,7 @@ that counts before it acts (a brake, a budget, a bot's concurrency) holds across
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -97,6 +97,9 @@ class Postgres:
             raise StoreError(
                 f"{self.explain(error)} The change may or may not have been saved."
             ) from error
+
+    def savepoint(self, connection: Pipeline) -> AbstractContextManager[None]:
+        return connection.savepoint()
 
     def listen(self, topic: str) -> Listener:
         return self._relay.listen(topic)

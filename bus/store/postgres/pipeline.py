@@ -7,7 +7,7 @@ with the next whose result is wanted, so an error may be raised a few statements
 import re
 import select
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
@@ -55,7 +55,7 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 
 
 class Pipeline:
-    """Its own cursor too. Any failure closes it, and `begin` opens it again."""
+    """Its own cursor too. A failure outside a savepoint closes it, and `begin` opens it again."""
 
     def __init__(self, url: str) -> None:
         self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
@@ -71,7 +71,7 @@ class Pipeline:
         self._wire = self.driver.pgconn
         self._reader = Transformer(self.driver)
         self._prepared: dict[str, tuple[bytes, list[str]]] = {}
-        self._unread = 0
+        self._unread = self._names = self._savepoints = 0
         for statement in _SET_UP:
             self.execute(statement)
         self.wait()
@@ -84,7 +84,7 @@ class Pipeline:
 
     def begin(self, *statements: str) -> Self:
         """Run statements that are safe to repeat, as the server may have gone since the last."""
-        if len(self._prepared) > MOST_PREPARED:
+        if self._names > MOST_PREPARED:
             self.close()
         if not self.driver.closed:
             try:
@@ -99,6 +99,23 @@ class Pipeline:
         if not self.driver.closed and self._wire.transaction_status != TransactionStatus.IDLE:
             with suppress(psycopg.Error, OSError):  # closing has rolled back
                 self.execute("ROLLBACK").wait()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self.wait()  # an earlier statement's error is not the block's
+        self.execute("SAVEPOINT part")
+        self._savepoints += 1
+        try:
+            yield
+            self.execute("RELEASE part").wait()
+        except BaseException:
+            with suppress(psycopg.Error, OSError):
+                self.wait()
+            if not self.driver.closed:
+                self.execute("ROLLBACK TO part").execute("RELEASE part")
+            raise
+        finally:
+            self._savepoints -= 1
 
     def execute(self, sql: str, args: Mapping[str, Any] = {}) -> Self:
         if self._unread >= MOST_UNREAD:
@@ -140,7 +157,9 @@ class Pipeline:
             except BaseException as error:
                 refused = (getattr(error, "sqlstate", None) or "08")[:2] not in ("08", "57")
                 self.lost = not refused or self._wire.status == ConnStatus.BAD
-                self.close()
+                if self.lost or not self._savepoints:
+                    self.close()
+                self._prepared.clear()  # the server skipped whatever followed the error
                 raise
         return self._results[-1]
 
@@ -156,7 +175,8 @@ class Pipeline:
 
     def _prepare(self, sql: str) -> tuple[bytes, list[str]]:
         """The server works out each parameter's type from its place, so NULL needs none."""
-        name = f"s{len(self._prepared)}".encode()
+        self._names += 1
+        name = f"s{self._names}".encode()
         order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
         numbered = _PLACEHOLDER.sub(lambda m: f"${order.index(m[1]) + 1}" if m[1] else "%", sql)
         self._wire.send_prepare(name, numbered.encode())
@@ -170,17 +190,22 @@ class Pipeline:
         while wire.flush():
             self._hear(select.POLLIN | select.POLLOUT)
         results: list[PGresult] = []
+        refusal = None
         while len(results) <= self._unread:  # the last one only marks the end
             while wire.is_busy():
                 self._hear(select.POLLIN)
             if result := wire.get_result():
                 if result.status == ExecStatus.FATAL_ERROR:
-                    raise error_from_result(result)
+                    refusal = error_from_result(result)
+                    if not self._savepoints or refusal.diag.severity_nonlocalized != "ERROR":
+                        raise refusal
                 results.append(result)
             elif wire.status == ConnStatus.BAD:
                 raise psycopg.OperationalError("the connection was lost")
         self._unread = 0
         wire.exit_pipeline_mode()
+        if refusal:
+            raise refusal
         return results[:-1]
 
     def _hear(self, events: int) -> None:
