@@ -7,9 +7,6 @@ from bus.models import BOARD, BRIEF, TASK
 from bus.states import Role, Stage, State
 from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.text import one_line
-
-LONGEST_NEWS = 300  # characters that go before a gate's question
 
 
 def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
@@ -26,7 +23,7 @@ def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outc
     task = tasks.settle(tx, task, stage=None, rest=left, **changes)
     with tx.acting_as_the_bus():
         if not answered:
-            workflow.rest(tx, task, auto=False, news=one_line(text, LONGEST_NEWS))
+            workflow.rest(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE:
@@ -44,7 +41,7 @@ def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
         returns = tx.get(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)
         auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
-        news = one_line(f"Validation failed: {run.findings or answer}", LONGEST_NEWS)
+        news = f"Validation failed: {(run.findings or answer).strip()}"
         workflow.rest(tx, workflow.enter(tx, task, Role.DOING), auto=auto, news=news)
     else:
         workflow.rest(tx, task, auto=False, news="Validation ended without a verdict.")

@@ -11,7 +11,7 @@ from sqlalchemy import or_, select
 
 from bus import boards, cards, events, faces, file_moves, gates, lookup, workflow
 from bus.actor import Actor
-from bus.models import BOARD, BRIEF, EVENT, RUN, TASK
+from bus.models import BOARD, BRIEF, EVENT, OUTBOX, RUN, TASK
 from bus.operation import reading
 from bus.states import Hold, Kind, Role, State
 from bus.store.sql import Row, arg
@@ -77,6 +77,13 @@ def look(tx: Tx, id: int) -> Card:
     )
 
 
+def findings(tx: Tx, run: Row) -> str:
+    """All that a run found, or why it failed. A `fail` verdict without findings has its answer."""
+    if run.verdict == "fail" and not (run.findings or run.error):
+        return tx.get(OUTBOX, run.message_id).response or ""
+    return run.findings or run.error or ""
+
+
 @reading
 def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
     """The cards with an event since a cursor, or with None all of them, and the next cursor."""
@@ -112,7 +119,8 @@ def admit(
             "approved_scope": sheet.scope if approved and trusted else None,
         },
     )
-    tx.update(TASK, id, created_at=created_at or tx.now)
+    if created_at and 0 < created_at < tx.now:  # any other date is a slip
+        tx.update(TASK, id, created_at=created_at)
     if not allowed:
         file_moves.ask(tx, id, sheet.role, "It was added while an agent was at work")
     return id

@@ -125,9 +125,11 @@ def _task_lines(task: Json) -> Iterator[str]:
     yield from (
         f"{paint(f'{name:<9}', 'dim')}{printable(text)}" for name, text in facts.items() if text
     )
-    for section in ("request", "refined", "scope", *["last_message"] * bool(task["thread"])):
+    for section in ("request", "refined", "scope"):
         if task[section]:
-            yield from _block(section.replace("_", " ").capitalize(), task[section])
+            yield from _block(section.capitalize(), task[section])
+    if task["thread"] and (words := task["thread_message"] or task["last_message"]):
+        yield from _block("Last message", words)
     for message in task["messages"]:
         route = f"{message['from_bot']} → {message['to_bot']}, {ago(time.time() - message['created_at'])}"
         yield from _block(f"Message {message['id']}: {route}", message["body"])
@@ -144,10 +146,23 @@ def _task_lines(task: Json) -> Iterator[str]:
                 if asked["answer"]
                 else "Not yet decided"
             )
-            text = "\n".join(filter(None, (asked["text"], said, asked["feedback"])))
+            plan = asked["document"] if asked["status"] == "pending" else None
+            text = "\n".join(filter(None, (asked["text"], plan, said, asked["feedback"])))
             yield from _block(f"Decision {asked['id']}", text)
     if task["runs"]:
         yield from _block("Runs", "\n".join(report.table([*map(_run_row, task["runs"])])))
+    yield from _findings(task)
+
+
+def _findings(task: Json) -> Iterator[str]:
+    """The findings and errors that the table of runs cuts short, unless they are shown above."""
+    shown = [asked["text"] for asked in task["decisions"] if asked["status"] != "cancelled"]
+    shown += [message["error"] or "" for message in task["messages"]]
+    for run in task["runs"]:
+        for part in ("findings", "error"):
+            text = (run[part] or "").strip()
+            if not any(text in other for other in (_run_row(run)[-1], *shown)):
+                yield from _block(f"{part.capitalize()} of run {run['id']}", text)
 
 
 def _block(heading: str, text: str) -> list[str]:

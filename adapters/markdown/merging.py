@@ -77,10 +77,12 @@ def is_same_task(file: TaskFile, earlier: str | None) -> bool:
 def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     """Give the card the file's edits, and the file the card's changes. Gives their new link."""
     as_saved, card = str(file), task_files.look(tx, id)
-    if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card):
+    misread = _title_was_misread(file, card)
+    if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card) and not misread:
         return link
     ours, theirs = card.sheet, file.sheet
     edited = _differences(theirs, TaskFile(link.text).sheet if link.text else None)
+    edited |= {"title"} if misread else set()
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
     task_files.amend(tx, id, edits, saved_at)
@@ -96,7 +98,8 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
             file.set_text(field, getattr(card.sheet, field))
     for run in card.receipts:
         if run.id > link.logged:
-            file.log(_receipt(run, _id(file, link)))
+            whole = task_files.findings(tx, run).strip()
+            file.log(_receipt(run, _id(file, link)), "" if whole == run.receipt else whole)
     if "role" in edited | _differences(card.sheet, link.sheet):
         _write_state(tx, card, link, file)
     if card.status != link.status or not link.sheet:
@@ -111,6 +114,12 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
 def _linked(name: str, text: str, card: Card) -> Link:
     logged = max((run.id for run in card.receipts), default=0)
     return Link(name, text, card.sheet, card.status, logged)
+
+
+def _title_was_misread(file: TaskFile, card: Card) -> bool:
+    """An earlier version took the first line of a folded or quoted title, such as `>-`, for all of it."""
+    first = file.front_matter.first_line("title")
+    return card.sheet.title == first != file["title"] and first.startswith((">", "|", '"', "'"))
 
 
 def _hash_is_right(file: TaskFile, card: Card) -> bool:

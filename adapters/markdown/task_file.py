@@ -1,12 +1,12 @@
 """One task file. It is changed in place, so whatever we do not understand stays as it was."""
 
 import hashlib
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from adapters.markdown.front_matter import FrontMatter
 from bus import gates
 from bus.errors import Invalid, suggest
 from bus.states import Role
@@ -23,9 +23,6 @@ STATES = {
 }
 TEXTS = ("request", "refined", "scope")
 SECTIONS = (*TEXTS, "log")
-KEYS = ("id", "title", "type", "state", "status", "position", "created", "updated", "run",
-        "pending_outcome", "chat", "copilot_session_id", "scope_hash", "chat_reset_required",
-        "checkpoint", "origin_task")  # fmt: skip
 BOM = "\ufeff"
 
 _ROLES = {word: role for role, state in STATES.items() for word in (state, role.value)}
@@ -68,7 +65,7 @@ class TaskFile:
         if not opening or not closing or text[: opening.start()].strip():
             raise Invalid("it does not begin with front matter between two `---` lines")
         self._opening, self._closing = text[: opening.end()], closing[0]
-        self._keys = text[opening.end() : closing.start()].split("\n")[:-1]
+        self.front_matter = FrontMatter(text[opening.end() : closing.start()])
         self._sections = _split(text[closing.end() :])
         self.sheet  # noqa: B018 (which checks the rest)
 
@@ -78,7 +75,7 @@ class TaskFile:
         return cls(f"---\n{keys}\n---\n" + "".join(f"\n## {name.title()}\n" for name in SECTIONS))
 
     def __str__(self) -> str:
-        parts = [self._bom, self._opening, *(f"{line}\n" for line in self._keys), self._closing]
+        parts = [self._bom, self._opening, str(self.front_matter), self._closing]
         parts += (section.heading + section.body for section in self._sections)
         return "".join(parts).replace("\n", self._newline)
 
@@ -90,8 +87,11 @@ class TaskFile:
 
     @property
     def created_at(self) -> float | None:
+        return self.time("created")
+
+    def time(self, key: str) -> float | None:
         with suppress(ValueError, OverflowError):
-            time = datetime.fromisoformat(self["created"].upper())
+            time = datetime.fromisoformat(self[key].upper())
             return time.replace(tzinfo=time.tzinfo or UTC).astimezone().timestamp()
         return None
 
@@ -112,23 +112,10 @@ class TaskFile:
         return self._role() in (*gates.NEEDS_APPROVAL, Role.DONE)
 
     def __getitem__(self, key: str) -> str:
-        values = {_unquoted(key, self._keys[at].partition(":")[2]) for at in self._lines_of(key)}
-        if len(values) > 1 and key in ("title", "state"):
-            raise Invalid(f"it has more than one `{key}:`")
-        return min(values, default="")
+        return self.front_matter[key]
 
     def __setitem__(self, key: str, value: str) -> None:
-        """An empty value takes the key out. A new key goes where Kanban Pilot would put it."""
-        earlier = [at for before in KEYS[: KEYS.index(key)] for at in self._lines_of(before)]
-        lines = self._lines_of(key)
-        place = lines[0] if lines else max(earlier, default=-1) + 1
-        for at in reversed(lines):
-            del self._keys[at]
-        if value:
-            unsafe = re.search(r"""^[\s"']|[\s"']$|\s#|[\0\r\n]""", value)
-            self._keys.insert(
-                place, f"{key}: {json.dumps(value, ensure_ascii=False) if unsafe else value}"
-            )
+        self.front_matter[key] = value
 
     def has(self, name: str) -> bool:
         return any(section.name == name for section in self._sections)
@@ -148,12 +135,14 @@ class TaskFile:
         """One that is the user's from now on. It goes before the log."""
         self._insert(Section(None, f"## {title}\n", _body(text)), before=("log",))
 
-    def log(self, line: str) -> None:
+    def log(self, line: str, details: str = "") -> None:
+        """`details` are quoted under the line, so that nothing in them reads as a log line."""
         section = self._section("log")
         lines = section.body.rstrip()
         if line not in lines:
             gap = "\n" * (section is not self._sections[-1])
-            section.body = lines + "\n" * bool(lines) + f"- {line}\n{gap}"
+            quoted = (f"  > {part}".rstrip() for part in details.replace("\0", "").splitlines())
+            section.body = "\n".join([*filter(None, [lines]), f"- {line}", *quoted]) + f"\n{gap}"
 
     def _role(self) -> Role:
         state = re.sub(r"[\s_-]+", "-", self["state"].strip().lower()) or "backlog"
@@ -165,10 +154,6 @@ class TaskFile:
             if role is _ROLES[state] and f'"{gate}' in self["pending_outcome"]:
                 return next_role
         return _ROLES[state]
-
-    def _lines_of(self, key: str) -> list[int]:
-        names = (line.partition(":")[0].rstrip().lower() for line in self._keys)
-        return [at for at, name in enumerate(names) if name == key]
 
     def _body(self, name: str) -> str:
         return next((section.body for section in self._sections if section.name == name), "")
@@ -232,16 +217,6 @@ def _fence_after(line: str, fence: str) -> str:
 
 def _body(text: str) -> str:
     return text and re.sub(f"(?m)^{_SPECIAL}", " ", tidy(text)) + "\n"
-
-
-def _unquoted(key: str, value: str) -> str:
-    value = value.strip()
-    if key != "title":  # where "#12" is more likely meant than a comment
-        value = re.split(r"\s#", value)[0].rstrip()
-    if re.fullmatch(r'".*"', value):
-        with suppress(ValueError):
-            return str(json.loads(value)).encode(errors="replace").decode()
-    return value[1:-1].replace("''", "'") if re.fullmatch(r"'(?:[^']|'')*'", value) else value
 
 
 def _trimmed(text: str) -> str:
