@@ -38,19 +38,25 @@ ALL = select(BOARD).order_by(BOARD.c.name)
 _BY_NAME = select(BOARD).where(BOARD.c.name == arg("name"))
 _BY_PATH = select(BOARD).where(BOARD.c.path == arg("path"))
 _LAYOUT = (
-    select(COLUMN, BOARD.c.name.label("board"))
+    select(COLUMN, BOARD.c.name.label("board"), BOARD.c.workflow)
     .join(BOARD, BOARD.c.id == COLUMN.c.board_id)
     .where(COLUMN.c.board_id == arg("board_id"))
 )
 
 
 class Layout:
-    """One board's columns, in order, and its settings."""
+    """One board's columns, in order, and its settings.
+
+    The board's row alone says whether it is staged. bus.toml changes that only through
+    `apply_settings`, which converts the cards too, so a board that is taken out of it stays staged.
+    """
 
     def __init__(self, tx: Tx, board_id: int) -> None:
         self.columns = sorted(tx.all(_LAYOUT, board_id=board_id), key=lambda row: row.position)
         self.name: str = self.columns[0].board
         self.settings = tx.settings.board_named(self.name)
+        if self.settings.workflow != (workflow := self.columns[0].workflow):
+            self.settings = self.settings.model_copy(update={"workflow": workflow})
         self.by_id = {column.id: column for column in self.columns}
         self.by_role = {column.role: column for column in self.columns if column.role}
 
@@ -73,6 +79,13 @@ def layout(tx: Tx, board_id: int) -> Layout:
 
 def role_of(tx: Tx, task: Row) -> Role | None:
     return layout(tx, task.board_id).by_id[task.column_id].role  # type: ignore[no-any-return]
+
+
+def stage_column(tx: Tx, board_id: int, role: Role) -> Row:
+    """A staged board's column for a role. One that an earlier version let be deleted is put back."""
+    if role not in layout(tx, board_id).by_role:
+        _lay_out(tx, board_id, "staged", was="staged")
+    return layout(tx, board_id).by_role[role]
 
 
 def existing(tx: Tx, name: str | None) -> Row:
@@ -121,6 +134,8 @@ def match_settings(tx: Tx) -> bool:
 
 def apply_settings(tx: Tx) -> None:
     """Give each board in bus.toml its row. A project that was already known keeps its cards."""
+    from bus import workflow  # which is built on this module
+
     for name, wanted in tx.settings.boards.items():
         named = tx.one(_BY_NAME, name=name)
         path = _path_of(tx, wanted, named)
@@ -132,11 +147,11 @@ def apply_settings(tx: Tx) -> None:
             _insert(tx, name, path, wanted.workflow)
             continue
         tx.update(BOARD, row.id, name=name, path=path, workflow=wanted.workflow)
+        tx.cache.pop(("layout", row.id), None)
         if row.workflow != wanted.workflow:
-            from bus import workflow  # which is built on this module
-
             _lay_out(tx, row.id, wanted.workflow, was=row.workflow)
             workflow.convert(tx, row.id, staged=wanted.workflow == "staged")
+    workflow.reassign(tx)
 
 
 def standing_in(tx: Tx) -> str | None:
@@ -176,14 +191,17 @@ def _lay_out(tx: Tx, board_id: int, workflow: str, was: str) -> None:
     """Add the workflow's columns. Any others follow them, as if a person had added them."""
     names = LAYOUTS[workflow]
     present = tx.all(_LAYOUT, board_id=board_id)
+    others = [column for column in present if column.role not in names]
     for position, (role, name) in enumerate(names.items()):
         column = next((column for column in present if column.role == role), None)
-        if not column:
-            tx.append(COLUMN, board_id=board_id, name=name, role=role, position=position)
-        else:
+        if column:
             renamed = column.name != LAYOUTS[was].get(role)
             tx.update(COLUMN, column.id, position=position, name=column.name if renamed else name)
-    for column in present:
-        if column.role not in names:
-            tx.update(COLUMN, column.id, role=None, position=len(names) + column.position)
+        elif column := next((one for one in others if one.name.lower() == name.lower()), None):
+            others.remove(column)  # it lost its role in an earlier change, and still has its cards
+            tx.update(COLUMN, column.id, position=position, role=role)
+        else:
+            tx.append(COLUMN, board_id=board_id, name=name, role=role, position=position)
+    for column in others:
+        tx.update(COLUMN, column.id, role=None, position=len(names) + column.position)
     tx.cache.pop(("layout", board_id), None)

@@ -72,7 +72,7 @@ def start_work(
 
 
 def _worker(tx: Tx, task: Row) -> str | None:
-    if task.staged and not task.assignee:
+    if task.staged and task.assignee not in tx.settings.bots:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
     if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
         first = tx.one(lookup.MESSAGES, task_id=task.id)

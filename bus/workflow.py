@@ -10,13 +10,22 @@ from sqlalchemy import select
 from bus import boards, decisions, endings, events, gates, lookup, moves, outbox, sessions, tasks
 from bus.errors import Invalid, Refused
 from bus.gates import Gate
-from bus.models import BRIEF, OUTBOX, RUN, TASK
+from bus.models import BOARD, BRIEF, COLUMN, OUTBOX, RUN, TASK
 from bus.states import Kind, Role, Stage, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 _CALLED = {"refined": "refined problem"}
 _CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+_COLUMNS = select(COLUMN.c.id).join(BOARD).where(BOARD.c.name == arg("board"))
+_WAITING_TO_RUN = select(TASK).where(
+    TASK.c.column_id.in_(_COLUMNS.where(COLUMN.c.role != Role.DONE)),
+    TASK.c.root_id.is_(None),
+    ~TASK.c.removed,
+    TASK.c.stage.is_not(None),
+    TASK.c.run_id.is_(None),
+)
+_ADDRESSEES = lookup.PENDING_MESSAGES.with_only_columns(*OUTBOX.c["id", "to_bot"])
 _LAST_STAGE = (
     select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
 )
@@ -112,6 +121,11 @@ def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
 
 def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
     layout = boards.layout(tx, task.board_id)
+    if layout.name not in tx.settings.boards:
+        raise Refused(
+            f"The staged board {layout.name} is no longer in bus.toml. Put it back, or make it "
+            f"simple: `bus config boards.{layout.name}.workflow simple`."
+        )
     if not (bot := layout.settings.stage(stage).bot):
         raise Refused(f"No bot works on this board: `bus config boards.{layout.name}.bot NAME`.")
     if text:
@@ -124,13 +138,33 @@ def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
 def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
     """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
     if task.stage:
-        bot = boards.layout(tx, task.board_id).settings.stage(task.stage).bot
-        for message in tx.all(lookup.PENDING_MESSAGES, task_id=task.id):
-            if bot and message.to_bot != bot:
-                tx.update(OUTBOX, message.id, to_bot=bot)
+        _readdress(tx, task)
         tasks.settle(tx, task)
     elif fresh:
         rest(tx, task, auto=not tx.actor.is_agent)
+
+
+def reassign(tx: Tx) -> None:
+    """Give each stage that is waiting to run to the bot that the settings now name for it."""
+    for name, board in tx.settings.boards.items():
+        for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
+            if _readdress(tx, task):
+                tasks.settle(tx, task)
+                events.emit(tx, "changed", task, "bot")
+
+
+def _readdress(tx: Tx, task: Row) -> bool:
+    """Address a card's pending messages to its stage's bot. A live run keeps its own message."""
+    bot = boards.layout(tx, task.board_id).settings.stage(task.stage).bot
+    run = tx.get(RUN, task.run_id)
+    ids = [
+        message.id
+        for message in tx.all(_ADDRESSEES, task_id=task.id)
+        if bot and message.to_bot != bot and not (run and run.message_id == message.id)
+    ]
+    for id in ids:
+        tx.update(OUTBOX, id, to_bot=bot)
+    return bool(ids)
 
 
 def add_card(
@@ -214,7 +248,7 @@ def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
 
 
 def enter(tx: Tx, task: Row, role: Role) -> Row:
-    column = boards.layout(tx, task.board_id).by_role[role]
+    column = boards.stage_column(tx, task.board_id, role)
     changes = {} if column.id == task.column_id else moves.to(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE
     moved = tasks.settle(tx, task, rest=state, **changes)
