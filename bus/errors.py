@@ -48,6 +48,10 @@ class StoreError(BusError):
     """The database cannot be used: it is busy, full, damaged, unreachable or too new."""
 
 
+class Busy(StoreError):
+    """The daemon has no room for this call just now. Nothing was done, so it is safe to repeat."""
+
+
 class Unanswered(BusError):
     """A request ended without an answer."""
 

@@ -1,47 +1,44 @@
-"""Running an application on a socket, inside the daemon's task group."""
+"""Running an application on a socket, inside the daemon's task group.
 
+What callers can take is a share of the limit on open files, so that dispatch always has the rest.
+Connections come to a quarter of it, and with what their calls open, to about two thirds.
+"""
+
+import resource
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import anyio
-import uvicorn
+from anyio import to_thread
 from starlette.types import ASGIApp
 
+from adapters.api.connections import Connections
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are the daemon's
-
-    async def main_loop(self) -> None:
-        await anyio.sleep_forever()  # uvicorn's own wakes ten times a second
+LOCAL_SHARE = 1 / 16  # a local caller that is turned away opens the database itself
+TCP_SHARE = 3 / 16
+THREAD_SHARE = 1 / 32  # each has a database connection, of up to four descriptors
+MOST_THREADS = 40
+MOST_DESCRIPTORS = 2**16  # beyond this, memory runs out first
 
 
 async def serve(app: ASGIApp, listening: socket.socket) -> None:
     """Until cancelled. Callers that are cut off then reconnect, or carry on by themselves."""
-    config = uvicorn.Config(
+    to_thread.current_default_thread_limiter().total_tokens = min(_part(THREAD_SHARE), MOST_THREADS)
+    connections = Connections(
         app,
-        lifespan="off",
+        _part(LOCAL_SHARE if listening.family == socket.AF_UNIX else TCP_SHARE),
         ws="none",
         log_config=None,
         log_level="warning",
         access_log=False,
-        date_header=False,
-        server_header=False,
         proxy_headers=False,
     )
-    server = _Server(config)
     try:
-        await server.serve([listening])
+        await connections.accept(listening)
     finally:
-        for accepting in getattr(server, "servers", ()):
-            accepting.close()
-        with anyio.move_on_after(0.2, shield=True):  # time for a short call to be answered
-            while server.server_state.tasks:
-                await anyio.sleep(0.01)
-        for connection in list(server.server_state.connections):
-            connection.transport.abort()
-        with anyio.move_on_after(2, shield=True):
-            while server.server_state.tasks:
-                await anyio.sleep(0.01)
+        listening.close()
+        await connections.close()
+
+
+def _part(share: float) -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = MOST_DESCRIPTORS if limit == resource.RLIM_INFINITY else min(limit, MOST_DESCRIPTORS)
+    return max(4, int(limit * share))

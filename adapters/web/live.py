@@ -6,6 +6,7 @@ import anyio
 
 from bus import events
 from bus.caller import Caller
+from bus.errors import Busy
 
 AT_MOST_EVERY = 0.1
 AT_LEAST_EVERY = 20  # ages go on, some changes make no event, and proxies close a silent stream
@@ -17,4 +18,7 @@ async def changes(caller: Caller) -> AsyncIterator[str]:
         cursor = (await caller.soon(events.page, None, 0)).cursor
         yield f"data: {cursor}\n\n"
         await anyio.sleep(AT_MOST_EVERY)
-        await caller.ablock(events.events, cursor, 1, AT_LEAST_EVERY)
+        try:
+            await caller.ablock(events.events, cursor, 1, AT_LEAST_EVERY)
+        except Busy:
+            return  # the page connects again in a moment
