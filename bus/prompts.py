@@ -1,11 +1,16 @@
 """What a worker is handed."""
 
+from collections.abc import Iterator, Sequence
 from string import Template
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from bus import boards, context, decisions, gates, lookup, sessions, tasks
+from bus.caller import Caller
+from bus.errors import Invalid, NotFound
 from bus.models import BRIEF, DECISION, OUTBOX, RUN
+from bus.operation import reading
 from bus.states import Outcome, Stage, State, Status
 from bus.store.sql import Row, among, arg
 from bus.store.transaction import Tx
@@ -37,23 +42,69 @@ the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"
 _RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
 _LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
-_LAST_ANSWER = lookup.NEWEST_MESSAGE.where(OUTBOX.c.status == Status.DONE)
+_LAST_ANSWER = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "to_bot"]).where(
+    OUTBOX.c.status == Status.DONE
+)
+_RESPONSE = select(OUTBOX.c.response).where(OUTBOX.c.id == arg("id"))
 _ANSWERED = decisions.OF_TASK.where(
     DECISION.c.message_id == arg("message_id"), DECISION.c.status == Status.DONE
 )
 
 
-def work(tx: Tx, task: Row, message: Row) -> str:
+class Answer(NamedTuple):
+    """An earlier task's answer. It is read only when needed, as there may be many large ones."""
+
+    heading: str
+    message_id: int
+
+
+Part = str | Answer
+
+
+def parts(tx: Tx, task: Row, message: Row) -> list[Part]:
     """The message, and after it whatever else it needs. Usually that is nothing."""
-    parts = [_stage_prompt(tx, task, message) if task.stage else message.body]
+    found: list[Part] = [_stage_prompt(tx, task, message) if task.stage else message.body]
     if message.dependent:
         for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
             if answer := tx.one(_LAST_ANSWER, task_id=earlier.id):
                 ref = lookup.task_ref(earlier.id)
-                parts.append(f"[The answer of {answer.to_bot} to {ref}]\n{answer.response}")
+                found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
     if rejected := _rejected(tx, task, message):
-        parts.append(f"[The last attempt was not accepted]\n{rejected.error}")
-    return "\n\n".join(parts)
+        found.append(f"[The last attempt was not accepted]\n{rejected.error}")
+    return found
+
+
+def work(tx: Tx, task: Row, message: Row) -> str:
+    found = parts(tx, task, message)
+    return "\n\n".join(part if isinstance(part, str) else _read(tx, part) for part in found)
+
+
+def stream(caller: Caller, prompt: Sequence[Part]) -> Iterator[str]:
+    """The text of each part in turn, holding one answer at a time and never the write lock."""
+    for index, part in enumerate(prompt):
+        text = part if isinstance(part, str) else Caller(caller.store)(_read, part)
+        yield f"\n\n{text}" if index else text
+
+
+def gather(caller: Caller, prompt: Sequence[Part]) -> str:
+    """The whole text, for a bot that cannot take it as a stream."""
+    room = limit = caller.store.settings.limits.max_input_bytes
+    texts = []
+    for part, text in zip(prompt, stream(caller, prompt), strict=True):
+        if isinstance(part, Answer) and (room := room - len(text.encode())) < 0:
+            raise Invalid(
+                f"The answers that it comes after are over {limit:,} bytes together "
+                "(limits.max_input_bytes)."
+            )
+        texts.append(text)
+    return "".join(texts)
+
+
+@reading
+def _read(tx: Tx, answer: Answer) -> str:
+    if (response := tx.value(_RESPONSE, id=answer.message_id)) is None:
+        raise NotFound(f"The answer to message {answer.message_id}, which it needs, is gone.")
+    return f"{answer.heading}\n{response}"
 
 
 def _rejected(tx: Tx, task: Row, message: Row) -> Row:
@@ -66,30 +117,31 @@ def _rejected(tx: Tx, task: Row, message: Row) -> Row:
     return run if task.stage or tx.get(OUTBOX, run.message_id).body == message.body else None
 
 
-def for_agent(tx: Tx, task: Row, message: Row) -> str:
+def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
+    """The same parts, with what an agent should know around them."""
     bot, ref = message.to_bot, lookup.task_ref(task.id)
     about = f", about {message.subject!r}" if message.subject and not task.stage else ""
-    parts = [
+    found: list[Part] = [
         context.for_worker(tx, task, bot),
         f"You are {bot}, a bot on Crossbus. This is message {message.id} (task {ref}), from "
         f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
         "you need call no tool to reply.",
-        work(tx, task, message),
+        *parts(tx, task, message),
     ]
     earlier = sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
     if earlier and earlier.message_id == message.id:
-        parts.append("[You began on this in an earlier turn. Go on from there, and redo nothing.]")
+        found.append("[You began on this in an earlier turn. Go on from there, and redo nothing.]")
     for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
         answer = "\n".join(filter(None, (row.answer, row.feedback)))
-        parts.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
-    return "\n\n".join(filter(None, parts))
+        found.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
+    return [part for part in found if part]
 
 
 def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
     stage, brief = Stage(task.stage), tx.get(BRIEF, task.id)
     settings = boards.layout(tx, task.board_id).settings.stage(stage)
     own = settings.prompt if stage is not Stage.SPLIT else None
-    parts = [
+    texts = [
         "" if tx.settings.bot(message.to_bot).agent else settings.persona,
         Template(own or STAGE_PROMPTS[stage]).safe_substitute(
             task=lookup.task_ref(task.id),
@@ -100,11 +152,11 @@ def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
         ),
     ]
     if stage is Stage.REFINE and brief.scope:
-        parts.append(f"[The draft so far]\n{brief.refined}\n\n{brief.scope}")
+        texts.append(f"[The draft so far]\n{brief.refined}\n\n{brief.scope}")
     judged = tx.one(_LAST_VERDICT, task_id=task.id) if stage is Stage.DEVELOP else None
     if judged and judged.verdict == "fail":
         findings = judged.findings or tx.get(OUTBOX, judged.message_id).response
-        parts.append(f"[Validation failed, with these findings]\n{findings}")
+        texts.append(f"[Validation failed, with these findings]\n{findings}")
     if message.body not in (brief.request, *gates.PLAIN_ORDERS.values()):
-        parts.append(f"[From {message.from_bot}]\n{message.body}")
-    return "\n\n".join(filter(None, parts))
+        texts.append(f"[From {message.from_bot}]\n{message.body}")
+    return "\n\n".join(filter(None, texts))
