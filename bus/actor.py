@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ _MARKS = {
     "GEMINI_CLI": "gemini",
 }
 _MANY_AT_ONCE = ("codex", "hermes")  # one process serves many people's sessions, so never guess
-HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *_THREAD_VARIABLES, *_MARKS})
+_CHAT_VARIABLES = ("HERMES_SESSION_PLATFORM", "HERMES_SESSION_CHAT_ID", "HERMES_SESSION_KEY")
+HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *_THREAD_VARIABLES, *_MARKS, *_CHAT_VARIABLES})
 
 
 class Actor(NamedTuple):
@@ -41,6 +43,9 @@ class Actor(NamedTuple):
     guessed: bool = False  # the name is only its host's, so its thread's own name is better
     confined: bool = False  # it came in by a bot's token, and reaches only what is that bot's
     folder: str | None = None  # where exactly it stands
+    token: int | None = None  # the number of the bot's token that it came in by
+    in_chat: bool = False  # what it reads may be repeated in a chat
+    private_to: str | None = None  # that chat's conversation, if it is a private one
 
     @property
     def is_agent(self) -> bool:
@@ -60,11 +65,31 @@ def bot_name(text: str) -> str:
     return name
 
 
+def conversation_name(platform: str, chat: int | str, bot: str | None = None) -> str:
+    """A person's private chat with a bot. With no bot, the prefix of all of that person's."""
+    return f"{platform}/{chat}/{bot}/" if bot else f"{platform}/{chat}/"
+
+
+def in_hermes_chat(actor: Actor, variable: Callable[[str, str], str]) -> Actor:
+    """The actor, placed in the chat that a Hermes gateway's session variables name, if any."""
+    platform, chat, key = (variable(name, "") for name in _CHAT_VARIABLES)
+    if not chat or actor.run:
+        return actor
+    private = chat.isdecimal() if platform == "telegram" else key.split(":")[3:4] == ["dm"]
+    name = conversation_name(platform, chat, actor.name) if private else None
+    return actor._replace(in_chat=True, private_to=name)
+
+
 def identify(name: str | None = None, *, thread: str | None = None) -> Actor:
     """This process as a caller: the bot that it names or runs as, its session, or the person.
 
     `thread` is for Codex, which names its session in each MCP call instead of in a variable.
     """
+    actor = _from_environment(name, thread)
+    return actor if actor.person else in_hermes_chat(actor, os.getenv)
+
+
+def _from_environment(name: str | None, thread: str | None) -> Actor:
     env = os.environ
     run, folder = env.get("BUS_RUN"), _current_folder()
     anyone = PERSON._replace(project=folder and project_root(folder), folder=folder)

@@ -8,7 +8,7 @@ from functools import partial
 from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from bus import boards, events, lookup
+from bus import access, boards, events, lookup
 from bus.actor import SYSTEM, Actor
 from bus.errors import Brake, Forbidden
 from bus.home import Home
@@ -22,7 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 SWEEP = 2.0  # seconds until a sleeper looks again, in case a poke was lost
 GLANCE = 0.1
-_INTERNAL = Spec()
+_UNDECLARED = Spec(who=Who.BOTS)
 
 
 def open_store(home: Home, *, follow: bool = False) -> Store:
@@ -35,28 +35,32 @@ def open_store(home: Home, *, follow: bool = False) -> Store:
 class Caller:
     """`caller(function, ...)` runs a function that takes a `Tx`; `block` runs a procedure."""
 
-    def __init__(self, store: Store, actor: Actor = SYSTEM) -> None:
+    def __init__(self, store: Store, actor: Actor = SYSTEM, *, admitted: bool = False) -> None:
+        """`admitted` is for the steps of a procedure, which was checked as a whole."""
         self.store = store
         self.actor = actor
+        self._admitted = admitted
 
     def __call__(self, work: Callable[Concatenate[Tx, P], T], /, *a: P.args, **k: P.kwargs) -> T:
-        spec = SPECS.get(work, _INTERNAL)
+        spec = SPECS.get(work, _UNDECLARED)
 
         def run(tx: Tx) -> T:
             if tx.actor.guessed:
                 tx.actor = lookup.with_own_name(tx)
+            access.check_credentials(tx, writes=spec.writes)
             return work(tx, *a, **k)
 
         try:
-            self._admit(work, spec)
+            if not self._admitted:
+                access.admit(self.actor, work, spec)
             return self.store.transact(self.actor, run, writes=spec.writes)
         # The refused transaction is gone, so what should be remembered takes one of its own.
         except Brake as brake:
-            self(events.alert, brake.key, str(brake), brake.task_id)
+            self._inner(events.alert, brake.key, str(brake), brake.task_id)
             raise
         except Forbidden as refusal:
             if spec.writes and not self.actor.confined:
-                self(events.emit, "refused", detail=str(refusal))
+                self._inner(events.emit, "refused", detail=str(refusal))
             raise
 
     def soon(
@@ -70,8 +74,8 @@ class Caller:
     def block(
         self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
     ) -> T:
-        self._admit(work, SPECS[work])
-        with closing(work(self, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
+        access.admit(self.actor, work, SPECS[work])
+        with closing(work(self._inner, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
             while not isinstance(step := _advance(steps), StopIteration):
                 alarm.sleep(step)
         return step.value  # type: ignore[no-any-return]
@@ -82,8 +86,8 @@ class Caller:
         """The same wait, holding no thread while it sleeps."""
         from anyio import CancelScope, to_thread
 
-        self._admit(work, SPECS[work])
-        steps = work(self, *a, **k)
+        access.admit(self.actor, work, SPECS[work])
+        steps = work(self._inner, *a, **k)
         try:
             with self._alarm(work, *a, **k) as alarm:
                 while not isinstance(
@@ -100,14 +104,9 @@ class Caller:
         topic = SPECS[work].topic
         return Alarm(self.store, topic(*a, **k) if callable(topic) else topic)
 
-    def _admit(self, work: Callable[..., Any], spec: Spec) -> None:
-        if spec.who is Who.BOTS or not self.actor.is_agent:
-            return
-        action = work.__name__.replace("_", " ")
-        if spec.who is Who.PERSON:
-            raise Forbidden(f"Only a person may {action}, and {self.actor.name} is an agent.")
-        if self.actor.confined:
-            raise Forbidden(f"A bot's token does not allow {action}.")
+    @property
+    def _inner(self) -> "Caller":
+        return Caller(self.store, self.actor, admitted=True)
 
 
 class Alarm(ExitStack):

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import case, func, select
 
-from bus import boards, decisions, lookup, outbox, reasons, thread_actions
+from bus import access, boards, decisions, lookup, outbox, reasons, thread_actions
 from bus.decisions import Decision
 from bus.models import BRIEF, OUTBOX, RUN, TASK
 from bus.outbox import Message
@@ -17,6 +17,8 @@ from bus.text import one_line
 
 CHILDREN_SHOWN = 20
 WORDS_KEPT = 5000
+RECENT_MESSAGES = 100
+RECENT_TEXT = 2**20  # characters
 
 
 @dataclass(slots=True, kw_only=True)
@@ -85,6 +87,7 @@ class TaskView(Card):
     decisions: list[Decision]
     reason: str | None  # why it is not moving
     remedy: str | None
+    messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
     notice: str | None = None  # how the operation differed from what was asked
 
 
@@ -94,22 +97,42 @@ _WORDS = select(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 ).where(OUTBOX.c.id == arg("id"))
 _known_words: dict[Row, str] = {}
-_IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed
+_IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
 _CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
+_MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
 RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
 
 
 def card(tx: Tx, task: Row) -> Card:
-    return Card(**_face(tx, task))
+    return Card(**_face(tx, access.redacted(tx, task)))
 
 
 def whole(tx: Tx, task_id: int) -> TaskView:
-    task, brief = tx.get(TASK, task_id), tx.get(BRIEF, task_id)
+    """The task with all of its messages."""
+    return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0)
+
+
+def recent(tx: Tx, task_id: int) -> TaskView:
+    """The task with as many of its newest messages as are cheap to give. For a change's result."""
+    ids = tx.all(_MESSAGE_IDS, task_id=task_id)
+    messages: list[Row] = []
+    size = 0
+    for (id,) in reversed(ids[-RECENT_MESSAGES:]):
+        row = tx.get(OUTBOX, id)
+        if (size := size + len(row.body) + len(row.response or "")) > RECENT_TEXT:
+            break
+        messages.insert(0, row)
+    return _view(tx, task_id, messages, len(ids) - len(messages))
+
+
+def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
+    task, brief = access.redacted(tx, tx.get(TASK, task_id)), tx.get(BRIEF, task_id)
+    if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
+        brief = None  # a thread's first prompt
     reason = reasons.of_task(tx, task)
-    messages = tx.all(lookup.MESSAGES, task_id=task_id)
-    readable = {row.id: row for row in messages if lookup.may_read(tx, row)}
+    readable = {row.id: row for row in messages if access.may_read(tx, row)}
     asked = tx.all(decisions.OF_TASK, task_id=task_id)
     return TaskView(
         **_face(tx, task),
@@ -120,27 +143,25 @@ def whole(tx: Tx, task_id: int) -> TaskView:
         thread_message=task.last_message,
         messages=[*map(outbox.view, readable.values())],
         runs=[_run(row) for row in tx.all(RUNS, task_id=task_id) if row.message_id in readable],
-        decisions=[
-            decisions.view(row)
-            for row in asked
-            if not tx.actor.confined or row.asker == tx.actor.name
-        ],
+        decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
         reason=reason and reason.text,
         remedy=reason and reason.remedy,
+        messages_left_out=left_out,
     )
 
 
 def _face(tx: Tx, task: Row) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
-    confined = tx.actor.confined  # the children and the last words may be other bots'
-    words = task.last_message or (None if confined else _last_words(tx, task))
-    children = []
-    if not task.root_id and not confined:
-        children = tx.all(_CHILDREN, root_id=task.id, limit=CHILDREN_SHOWN)
+    reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
+    words = task.last_message or (_last_words(tx, task) if reads_all else None)
+    family, children = {"root_id": task.id, "scope": access.scope(tx)}, []
+    if reads_all and not task.root_id:
+        children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **family)
     crowded = len(children) == CHILDREN_SHOWN
     asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
-    questions = [row.text for row in asked if row.kind != "gate" and not confined]
+    asked = [row for row in asked if access.may_read_decision(tx, row)]
+    questions = [row.text for row in asked if row.kind != "gate"]
     return {
         "id": lookup.task_ref(task.id),
         "board": layout.name,
@@ -170,7 +191,7 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
         "created_at": task.created_at,
         "moved_at": task.moved_at,
         "children": [card(tx, child) for child in children],
-        "child_count": tx.value(_CHILD_COUNT, root_id=task.id) if crowded else len(children),
+        "child_count": tx.value(_CHILD_COUNT, **family) if crowded else len(children),
     }
 
 

@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from hmac import compare_digest
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 
-from bus import settings
+from bus import access, settings
 from bus.actor import OPERATOR, Actor, bot_name
 from bus.errors import ConfigError, Invalid, NotFound, suggest
 from bus.models import OUTBOX, RUN, TASK
@@ -30,7 +30,6 @@ PENDING_FOR = (
     .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .order_by(OUTBOX.c.id)
 )
-_INVOLVING = _OF_TASK.where(or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot")))
 LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
 _LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
 
@@ -62,7 +61,7 @@ def task(tx: Tx, ref: Ref | None) -> Row:
             return tx.get(TASK, _visible_message(tx, found, text).task_id)
         match = None
     found = (match and tx.get(TASK, int(match[2]))) or tx.one(BY_THREAD, thread=text)
-    if not found or not reaches(tx, found):
+    if not found or not access.reaches(tx, found):
         raise NotFound(f"There is no task or thread {text[:80]!r}.")
     return found
 
@@ -79,20 +78,13 @@ def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
 
 
 def _visible_message(tx: Tx, found: Row, ref: Ref) -> Row:
-    if not found or not may_read(tx, found):
+    if not found or not access.may_read(tx, found):
         raise NotFound(f"There is no message {ref}.")
     return found
 
 
-def may_read(tx: Tx, message: Row) -> bool:
-    return not tx.actor.confined or tx.actor.name in (message.from_bot, message.to_bot)
-
-
 def reaches(tx: Tx, task: Row) -> bool:
-    name = tx.actor.name
-    if not tx.actor.confined or name in (task.assignee, task.creator):
-        return True
-    return bool(tx.one(_INVOLVING, task_id=task.id, bot=name))
+    return access.reaches(tx, tx.get(TASK, task.id))
 
 
 def bot(tx: Tx, text: str) -> str:
@@ -114,7 +106,7 @@ def whose(tx: Tx, name: str | None) -> str:
     """The bot whose messages are asked for: the one named, or else the caller."""
     if name is None or bot_name(name) == tx.actor.name:
         return tx.actor.name
-    if tx.actor.confined:
+    if not access.sees_others(tx):
         raise NotFound(f"This token reaches only {tx.actor.name}'s messages.")
     return bot(tx, name)
 
@@ -127,7 +119,7 @@ def run_by_token(tx: Tx, token: str) -> Row:
     """None for a token that this bus did not give out."""
     id, _, secret = token.partition("-")
     run = names_message(id) and tx.get(RUN, number(id))
-    if not run or (tx.actor.confined and run.bot != tx.actor.name):
+    if not run or (run.bot != tx.actor.name and not access.sees_others(tx)):
         return None
     return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
 
@@ -148,12 +140,17 @@ def own_run(tx: Tx) -> Row:
 
 
 def own_task(tx: Tx) -> Row:
+    found = workplace(tx)
+    return found if found and access.reaches(tx, found) else None
+
+
+def workplace(tx: Tx) -> Row:
+    """The task of the caller's run or thread, with no check that the caller may read it."""
     if run := own_run(tx):
         return tx.get(TASK, run.task_id)
     if "chat" in tx.cache:
         return tx.get(TASK, tx.cache["chat"])
-    found = tx.actor.thread and tx.one(BY_THREAD, thread=tx.actor.thread)
-    return found if found and reaches(tx, found) else None
+    return tx.one(BY_THREAD, thread=tx.actor.thread) if tx.actor.thread else None
 
 
 def with_own_name(tx: Tx) -> Actor:

@@ -11,7 +11,7 @@ from bus.actor import bot_name
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.lookup import Ref
 from bus.models import OUTBOX, RUN, TASK
-from bus.operation import operation
+from bus.operation import Who, operation, unpublished
 from bus.outbox import Draft, Message
 from bus.states import Hold, Outcome, Status
 from bus.store.sql import Row, arg, limited
@@ -65,6 +65,7 @@ def send(
     return post(tx, draft, awaited=awaited, origin=origin)
 
 
+@unpublished(writes=True, who=Who.BOTS)
 def post(
     tx: Tx, draft: Draft, *, awaited: bool = False, origin: dict[str, Any] | None = None
 ) -> Message:

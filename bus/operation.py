@@ -10,7 +10,6 @@ from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from bus.errors import NotFound, suggest
-from bus.states import Topic
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -51,9 +50,9 @@ class Who(Enum):
 
 class Spec(NamedTuple):
     writes: bool = True
-    who: Who = Who.BOTS
+    who: Who = Who.PERSON
     procedure: bool = False
-    topic: Topic | Callable[..., str] | None = None
+    topic: str | Callable[..., str] | None = None
 
 
 SPECS: dict[Callable[..., Any], Spec] = {}
@@ -61,26 +60,31 @@ _BY_NAME: dict[str, Callable[..., Any]] = {}
 
 
 def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
-    return _publish(Spec(writes, who))
+    return _register(Spec(writes, who), publish=True)
 
 
 def procedure(
-    topic: Topic | Callable[..., str] | None = None, *, who: Who = Who.BOTS
+    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS, published: bool = True
 ) -> Callable[[F], F]:
     """`topic` cuts its sleeps short. It may be a function of the procedure's arguments."""
-    return _publish(Spec(True, who, True, topic))
+    return _register(Spec(True, who, True, topic), publish=published)
 
 
 def reading(function: F) -> F:
-    """Marks a function that is no operation as needing no turn to write."""
-    SPECS[function] = Spec(writes=False)
-    return function
+    """Marks a function that is no operation as needing no turn to write. No agent may call it."""
+    return unpublished(writes=False, who=Who.BOTS)(function)
 
 
-def _publish(spec: Spec) -> Callable[[F], F]:
+def unpublished(*, writes: bool, who: Who) -> Callable[[F], F]:
+    """Opens a function to agents through `Caller`, without giving it a name in any interface."""
+    return _register(Spec(writes, who), publish=False)
+
+
+def _register(spec: Spec, *, publish: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
         SPECS[function] = spec
-        _BY_NAME[function.__name__] = function
+        if publish:
+            _BY_NAME[function.__name__] = function
         return function
 
     return register

@@ -9,11 +9,15 @@ from sqlalchemy import select
 
 from bus import lookup
 from bus.actor import OPERATOR, Actor
-from bus.errors import NotFound, Refused
+from bus.caller import SWEEP, Caller
+from bus.errors import NotFound, Refused, StoreError
 from bus.models import TOKEN
-from bus.operation import Who, operation, reading
+from bus.operation import Steps, Who, operation, procedure, reading
+from bus.states import Topic, answer_topic
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+
+REVOKED = "revoked"  # a topic
 
 _ALL = select(TOKEN).order_by(TOKEN.c.id)
 _BY_DIGEST = select(TOKEN).where(TOKEN.c.digest == arg("digest"))
@@ -53,7 +57,23 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
         raise NotFound(f"There is no token {id!r}.")
     for token in revoked:
         tx.delete(TOKEN, token.id)
+    # Every wait looks again, and those of these tokens are refused.
+    tx.wake.update(Topic, map(answer_topic, range(256)), [REVOKED])
     return revoked
+
+
+@procedure(REVOKED, published=False)
+def watch(caller: Caller) -> Steps[None]:
+    """Raises once the caller's token is revoked. For a stream that makes no calls of its own."""
+    while True:
+        with suppress(StoreError):
+            caller(_nothing)
+        yield SWEEP
+
+
+@reading
+def _nothing(tx: Tx) -> None:
+    """`Caller` checks the token."""
 
 
 @reading
@@ -61,7 +81,7 @@ def bearer(tx: Tx, secret: str) -> Actor | None:
     """Who holds this token. Nobody, while its bot is not in bus.toml."""
     if row := tx.one(_BY_DIGEST, digest=_digest(secret)):
         with suppress(NotFound):
-            return Actor(lookup.bot(tx, row.bot), confined=True)
+            return Actor(lookup.bot(tx, row.bot), confined=True, token=row.id)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from bus import lookup, outbox, waits
 from bus.caller import Caller
 from bus.decisions import Decision
-from bus.errors import StoreError
+from bus.errors import Forbidden, StoreError
 from bus.lookup import Ref
 from bus.models import OUTBOX
 from bus.operation import Steps, procedure, reading
@@ -68,7 +68,7 @@ def until_ended(
                 found = look(found.id)
     finally:
         if wait_id:
-            with suppress(StoreError):
+            with suppress(StoreError, Forbidden):  # it then lapses by itself
                 caller(waits.end, wait_id)
     if (agent or isinstance(found, Decision)) and found.status is not Status.PENDING:
         with suppress(StoreError):

@@ -9,7 +9,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import json_option, paint
 from bus.actor import identify
-from bus.errors import BusError, ConfigError, Forbidden
+from bus.errors import BusError, ConfigError
 from bus.home import Home
 from bus.store.locks import is_held
 from bus.text import one_line, printable
@@ -54,8 +54,6 @@ def config(key: str | None, value: str | None, unset: bool, as_json: bool) -> No
         plain = isinstance(found, str) and not as_json
         click.echo(printable(found) if plain else json.dumps(found, indent=2))
         return
-    if "gates" in key.lower().split(".") and not identify().person:
-        raise Forbidden("Only a person may change a gate.")
     if value is None:
         editing.unset(home, key)
     else:

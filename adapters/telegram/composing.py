@@ -87,8 +87,9 @@ def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter
     if decision.status != Status.PENDING:
         return Letter([], about)
     if decision.kind == "gate":
-        head = f"{decision.task} {one_line(task.title, 200)}\n{decision.text}"
-        text = letters.grounds(tx, decision.id)
+        news, _, question = decision.text.rpartition("\n")
+        head = f"{decision.task} {one_line(task.title, 200)}\n{question}"
+        text = "\n\n".join(filter(None, (news, letters.grounds(tx, decision.id))))
         hint = "To send it back, reply with what should change." * (
             gates.SEND_BACK in decision.choices
         )

@@ -10,6 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from bus import settings
+from bus.actor import Actor, identify
 from bus.errors import ConfigError, NotFound, suggest
 from bus.home import Home
 from bus.saving import save
@@ -30,6 +31,9 @@ def get(home: Home, key: str | None) -> Any:
     value: Any = settings.load(home).model_dump(mode="json", by_alias=True)
     if value["database_url"]:
         value["database_url"] = settings.without_password(value["database_url"])
+    if identify().is_agent:  # a bot's variables may be its secrets
+        for bot in value["bots"].values():
+            bot["env"] = dict.fromkeys(bot["env"], "(hidden)")
     for part in _path(key) if key else ():
         known = value if isinstance(value, dict) else {}
         if (name := _spelling(known, part)) not in known:
@@ -78,14 +82,25 @@ def put(table: Any, path: Sequence[str], value: Any) -> None:
         table[name] = value
 
 
-def change(home: Home, edit: Callable[[tomlkit.TOMLDocument], None]) -> None:
-    """Apply an edit, unless it would leave the settings wrong."""
+def change(
+    home: Home, edit: Callable[[tomlkit.TOMLDocument], None], by: Actor | None = None
+) -> None:
+    """Apply an edit, unless it would leave the settings wrong, or is not an agent's to make.
+
+    `by` defaults to whoever this process is.
+    """
+    actor = by or identify()
     home.make()
     with locked(home.path / "config.lock", patience=10), _toml_errors(home):
-        document = tomlkit.parse(settings.read(home))
+        document = tomlkit.parse(before := settings.read(home))
         edit(document)
         text = tomlkit.dumps(document)
         settings.parse(text, "That would leave bus.toml wrong")
+        if actor.is_agent:
+            from bus import access  # which loads the database's libraries
+
+            # The files are compared, as a variable could hide a change from the settings in force.
+            access.check_settings_change(actor, tomlkit.parse(before).unwrap(), tomllib.loads(text))
         save(home.config, text, private=True)  # it may hold a password
 
 

@@ -29,7 +29,7 @@ def rows(rig):
 def test_a_token_is_shown_once_stored_hashed_and_revoked(rig):
     person = rig.configure(BOTS).person
     first, second, third = (person(tokens.issue_token, bot) for bot in ("@Alice", "bob", "bob"))
-    assert rig.system(tokens.bearer, first.token) == Actor("alice", confined=True)
+    assert rig.system(tokens.bearer, first.token) == Actor("alice", confined=True, token=first.id)
     assert [token.token for token in person(tokens.tokens)] == [None] * 3
     assert first.token[4:] not in str(rows(rig))
     assert not rig.system(tokens.bearer, rig.system(lambda tx: tx.get(TOKEN, 1).digest))
