@@ -173,6 +173,7 @@ class Outbox(Base, table=True):
     finished_at: float | None = _real()
     origin: str | None  # the chat that it came from
     private_to: str | None  # the private conversation that it belongs to
+    trail: str | None  # with no known cause, what the brakes presume led to it
     # Long texts come last, so that SQLite reaches the rest without paging through them.
     subject: str = ""
     error: str | None
@@ -329,6 +330,7 @@ class Bot(Base, table=True):
     cooldown_until: float = _real(default=0)
     rate_limits: int = 0  # in a row
     active_at: float | None = _real()
+    handled_id: int | None = _big()  # the message that it answered or failed last
     # Messages by status, so that a report need not count a million rows.
     done: int = _big(default=0)
     failed: int = _big(default=0)

@@ -16,6 +16,8 @@ def upgrade() -> None:
     )
     op.add_column("task", sa.Column("private_to", sa.String()))
     op.add_column("outbox", sa.Column("private_to", sa.String()))
+    op.add_column("outbox", sa.Column("trail", sa.String()))
+    op.add_column("bot", sa.Column("handled_id", ID))
     op.create_table(
         "revision",
         sa.Column("id", ID, nullable=False),
@@ -42,7 +44,8 @@ def _mark_touched_cards() -> None:
         UPDATE task SET touched = TRUE
         WHERE id IN (
                 SELECT task_id FROM event
-                WHERE actor = 'operator' AND kind IN ('moved', 'noted', 'changed')
+                WHERE (actor = 'operator' OR substr(actor, 1, 3) = 'tg-')
+                    AND kind IN ('moved', 'noted', 'changed')
             )
             OR id IN (SELECT task_id FROM decision WHERE kind <> 'gate' AND answer IS NOT NULL
                 AND (feedback IS NOT NULL OR choices = '[]'))
