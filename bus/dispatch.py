@@ -18,6 +18,7 @@ from bus import (
     sessions,
     steering,
     waits,
+    workflow,
 )
 from bus.models import BOARD, DISPATCHER, OUTBOX, RUN, TASK
 from bus.operation import reading
@@ -124,7 +125,10 @@ def assignment(tx: Tx, run: Row, task: Row = None, message: Row = None) -> Assig
         attempt=run.attempt,
         age=tx.now - run.started_at,
         stop=run.stop and Outcome(run.stop),
-        input=prompts.for_agent(tx, task, message)
+        input="\n\n".join(
+            part if isinstance(part, str) else prompts._read(tx, part)
+            for part in prompts.for_agent(tx, task, message)
+        )
         if run.agent
         else prompts.work(tx, task, message),
         files=outbox.files(tx, message),
@@ -161,6 +165,7 @@ def sweep(tx: Tx) -> None:
     """End what has outlived its holder: leases, waits, and by choice a silent host's runs."""
     leases.expire(tx)
     waits.expire(tx)
+    workflow.reassign(tx)
     for run in tx.all(lookup.LIVE_RUNS) if tx.backend.shared else ():
         patience = tx.settings.bot(run.bot).reassign_after
         if patience and run.host and run.host != tx.home.host:
