@@ -20,6 +20,7 @@ class Limits(Section):
     exchange_window: Period = 600
     max_interruptions: Count = 5
     max_message_bytes: int = Field(8 * 2**20, ge=1, le=2**28)
+    max_input_bytes: Count = 64 * 2**20
     max_log_bytes: Count = 64 * 2**20
     stuck_after: Period = 600
 
