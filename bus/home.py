@@ -19,6 +19,7 @@ class Home:
         self.database = self.path / "bus.db"
         self.store_record = self.path / "store"
         self.daemon_lock = self.path / "daemon.lock"
+        self.backups = self.path / "backups"
         self.runs = self.path / "runs"
 
     def make(self) -> None:

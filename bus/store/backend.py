@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from sqlalchemy import Dialect, Engine
 
 Connection = Any  # a DB-API connection that commits only when told to
+Ids = dict[str, int]  # by table
 PATIENCE = 30  # seconds that a writer waits for its turn
 
 
@@ -32,6 +33,12 @@ class Backend(Protocol):
 
     def tables(self, connection: Connection) -> set[str]: ...
 
+    def last_ids(self, connection: Connection) -> Ids:
+        """The last id that each table gave out, or 0. Only of tables that never reuse one."""
+
+    def skip_ids(self, connection: Connection, ids: Ids) -> None:
+        """Make each table's next id greater than the one given. Never lowers a counter."""
+
     def prepare(self, connection: Connection) -> None:
         """Get a database that has no tables yet ready for them."""
 
@@ -42,6 +49,9 @@ class Backend(Protocol):
         self, connection: Connection, wake: Collection[str]
     ) -> AbstractContextManager[float]:
         """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
+
+    def migrating(self, connection: Connection) -> AbstractContextManager[None]:
+        """A writer's turn in which tables may be rebuilt. Fails if it leaves a foreign key broken."""
 
     def savepoint(self, connection: Connection) -> AbstractContextManager[None]:
         """Undo the block's writes if it raises. Closes the connection if that is impossible."""
@@ -56,4 +66,5 @@ class Backend(Protocol):
     def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
         """Health checks: each a name, whether it passed, and what was found."""
 
-    def backup(self, connection: Connection, target: Path) -> None: ...
+    def backup(self, connection: Connection, target: Path) -> None:
+        """Write a SQLite file of the same format. In a writer's turn, call it before any write."""

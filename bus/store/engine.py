@@ -37,7 +37,7 @@ class Store:
         self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
         try:
             with self.connection() as connection:
-                schema.ensure_current(self.backend, connection)
+                schema.ensure_current(self.backend, connection, home.backups)
         except BaseException:
             self.close()
             raise

@@ -8,15 +8,16 @@ from bus.store.backend import Backend, Connection
 VERSION = "0002"  # of the newest migration
 
 
-def ensure_current(backend: Backend, connection: Connection) -> None:
-    version = _version(backend, connection)
-    if version != VERSION:
-        if version is None:
-            backend.prepare(connection)
-        _migrate(backend, connection)
+def ensure_current(backend: Backend, connection: Connection, backups: Path | None = None) -> None:
+    """Migrate the database if it is new or old. An old one is first copied into `backups`."""
+    if format_of(backend, connection) != VERSION:
+        from bus.store.migrating import migrate  # Alembic is slow to import, and seldom needed
+
+        migrate(backend, connection, VERSION, backups)
 
 
-def _version(backend: Backend, connection: Connection) -> str | None:
+def format_of(backend: Backend, connection: Connection) -> str | None:
+    """None for an empty database. Raises for one that this release must leave alone."""
     tables = backend.tables(connection)
     if not tables:
         return None
@@ -33,17 +34,3 @@ def _version(backend: Backend, connection: Connection) -> str | None:
             f"reads up to {VERSION}), so it was left alone. Upgrade Crossbus."
         )
     return version
-
-
-def _migrate(backend: Backend, connection: Connection) -> None:
-    from alembic import command  # slow to import, and seldom needed
-    from alembic.config import Config
-
-    config = Config()
-    folder = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", folder.replace("%", "%%"))
-    # Connecting rolls back, so it comes before the lock. Alembic reads the version again under it.
-    with backend.engine(connection).connect() as wrapped, backend.writing(connection, ()):
-        wrapped.begin()
-        config.attributes["connection"] = wrapped
-        command.upgrade(config, "head")

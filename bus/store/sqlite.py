@@ -12,7 +12,7 @@ from sqlalchemy.dialects import sqlite
 from bus.errors import StoreError
 from bus.home import Home
 from bus.states import Hold, Kind, Outcome, State, Status
-from bus.store.backend import PATIENCE, Connection, Listener
+from bus.store.backend import PATIENCE, Connection, Ids, Listener
 from bus.store.locks import locked
 from bus.store.pokes import PokeListener, poke
 
@@ -28,6 +28,10 @@ else:
 for vocabulary in (Hold, Kind, Outcome, State, Status):
     driver.register_adapter(vocabulary, str.__str__)
 
+_LAST_IDS = """
+    SELECT name, coalesce(seq, 0) FROM sqlite_master LEFT JOIN sqlite_sequence USING (name)
+    WHERE type = 'table' AND sql LIKE '% AUTOINCREMENT%'
+"""
 REMEDY = "Install pysqlite3 0.6.1 or later, or a Python with SQLite 3.51.3 or later."
 
 
@@ -80,6 +84,15 @@ class Sqlite:
         rows = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         return {name for (name,) in rows}
 
+    def last_ids(self, connection: Connection) -> Ids:
+        return dict(connection.execute(_LAST_IDS))
+
+    def skip_ids(self, connection: Connection, ids: Ids) -> None:
+        for table, last in self.last_ids(connection).items():
+            if ids.get(table, 0) > last:
+                connection.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
+                connection.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, ids[table]])
+
     def prepare(self, connection: Connection) -> None:
         if self._wal_is_safe:
             with locked(self._write_lock, PATIENCE):
@@ -111,6 +124,19 @@ class Sqlite:
                 raise
         if wake:
             poke(self._listeners, wake)
+
+    @contextmanager
+    def migrating(self, connection: Connection) -> Iterator[None]:
+        # Rebuilding a table drops the old one, which would cascade to every row that refers to it.
+        connection.execute("PRAGMA foreign_keys = OFF")
+        try:
+            with self.writing(connection, ()):
+                yield
+                if broken := connection.execute("PRAGMA foreign_key_check").fetchmany(1):
+                    table, row, parent, _ = broken[0]
+                    raise StoreError(f"Row {row} of {table} refers to a missing {parent}.")
+        finally:
+            connection.execute("PRAGMA foreign_keys = ON")
 
     @contextmanager
     def savepoint(self, connection: Connection) -> Iterator[None]:
@@ -152,8 +178,9 @@ class Sqlite:
         return checks
 
     def backup(self, connection: Connection, target: Path) -> None:
-        with closing(driver.connect(target)) as copy:
-            connection.backup(copy)
+        # SQLite refuses to copy from a connection that is in a writer's turn.
+        with closing(self.connect()) as source, closing(driver.connect(target)) as copy:
+            source.backup(copy)
             # Pages are copied unread, and a damaged copy must not take a sound one's place.
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise StoreError(self.explain(driver.DatabaseError("malformed pages")))

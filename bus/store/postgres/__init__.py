@@ -5,7 +5,7 @@ that counts before it acts (a brake, a budget, a bot's concurrency) holds across
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,13 +16,22 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
-from bus.store.backend import PATIENCE, Listener
+from bus.store.backend import PATIENCE, Ids, Listener
 from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline
 from bus.store.postgres.relay import CHANNEL, Relay
 
 WRITE_LOCK = int.from_bytes(b"crossbus")
+_TAKE_TIME = "SET LOCAL idle_in_transaction_session_timeout = 0"
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+_LAST_IDS = """
+    SELECT owner.relname, coalesce(pg_sequence_last_value(seqrelid), 0)
+    FROM pg_sequence JOIN pg_depend ON objid = seqrelid AND deptype = 'a'
+    JOIN pg_class owner ON owner.oid = refobjid
+    WHERE classid = 'pg_class'::regclass
+      AND owner.relnamespace = quote_ident(current_schema())::regnamespace
+"""
+_SKIP_IDS = "SELECT setval(pg_get_serial_sequence(quote_ident(%(table)s), 'id'), %(last)s)"
 # The server's own timeout does not run while a batch of statements is half received.
 _EVICT = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -56,6 +65,14 @@ class Postgres:
 
     def tables(self, connection: Pipeline) -> set[str]:
         return {name for (name,) in connection.execute(_TABLES).fetchall()}
+
+    def last_ids(self, connection: Pipeline) -> Ids:
+        return dict(connection.execute(_LAST_IDS).fetchall())
+
+    def skip_ids(self, connection: Pipeline, ids: Ids) -> None:
+        for table, last in self.last_ids(connection).items():
+            if ids.get(table, 0) > last:
+                connection.execute(_SKIP_IDS, {"table": table, "last": ids[table]}).wait()
 
     def prepare(self, connection: Pipeline) -> None:
         (encoding,) = connection.execute("SHOW server_encoding").fetchone()
@@ -98,6 +115,12 @@ class Postgres:
                 f"{self.explain(error)} The change may or may not have been saved."
             ) from error
 
+    @contextmanager
+    def migrating(self, connection: Pipeline) -> Iterator[None]:
+        with self.writing(connection, ()):  # the server enforces foreign keys throughout
+            connection.execute(_TAKE_TIME).wait()
+            yield
+
     def savepoint(self, connection: Pipeline) -> AbstractContextManager[None]:
         return connection.savepoint()
 
@@ -122,9 +145,11 @@ class Postgres:
         return [("postgresql", fsync, f"{version.split()[0]}{risk}")]
 
     def backup(self, connection: Pipeline, target: Path) -> None:
-        from bus.copying import into_file  # which is built on the store
+        from bus.store.transfer import Database, into_file  # imports SQLite too
 
-        into_file(self, connection, target)
+        with nullcontext() if connection.in_transaction else self.reading(connection):
+            connection.execute(_TAKE_TIME)  # the server hears nothing while the file is read back
+            into_file(Database(self, connection), target)
 
 
 @contextmanager

@@ -95,8 +95,12 @@ class Pipeline:
         self._open()
         return self._run(statements)
 
+    @property
+    def in_transaction(self) -> bool:
+        return not self.driver.closed and self._wire.transaction_status != TransactionStatus.IDLE
+
     def rollback(self) -> None:
-        if not self.driver.closed and self._wire.transaction_status != TransactionStatus.IDLE:
+        if self.in_transaction:
             with suppress(psycopg.Error, OSError):  # closing has rolled back
                 self.execute("ROLLBACK").wait()
 

@@ -1,0 +1,29 @@
+"""The copy that the bus keeps before it migrates or replaces a database."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bus.saving import replacing, sync_folder
+from bus.store.backend import Backend, Connection
+
+
+def new_name(folder: Path, label: str) -> Path:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.db"
+
+
+@contextmanager
+def kept(backend: Backend, connection: Connection, folder: Path, label: str) -> Iterator[Path]:
+    """Back up, in a writer's turn. If the block raises, nothing changes, so the copy is deleted."""
+    with replacing(file := new_name(folder, label)) as draft:
+        backend.backup(connection, draft)
+    sync_folder(folder)
+    try:
+        yield file
+    except Exception:
+        if not (backend.shared and connection.lost):  # if it was, the commit may have happened
+            file.unlink()
+        raise

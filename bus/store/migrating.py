@@ -1,0 +1,94 @@
+"""Running Alembic's migrations so that they lose nothing, and helpers for writing one.
+
+All of an upgrade is one transaction. It is undone if a table ends up with fewer rows, loses its
+id counter, or breaks a foreign key.
+"""
+
+from collections import Counter
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command, op
+from alembic.config import Config
+from alembic.operations import BatchOperations
+
+from bus.errors import StoreError
+from bus.store import schema
+from bus.store.backend import Backend, Connection
+from bus.store.backups import kept
+
+FOLDER = Path(__file__).with_name("migrations")
+# Gives SQLite's unnamed constraints the names that PostgreSQL chose, so that one call drops either.
+_NAMES = {
+    "fk": "%(table_name)s_%(column_0_N_name)s_fkey",
+    "uq": "%(table_name)s_%(column_0_N_name)s_key",
+}
+
+
+def rebuild(table: str) -> AbstractContextManager[BatchOperations]:
+    """Use in place of `op.batch_alter_table`, which drops AUTOINCREMENT on SQLite."""
+    counts_ids = table in op.get_bind().info["last_ids"]()
+    return op.batch_alter_table(
+        table, naming_convention=_NAMES, table_kwargs={"sqlite_autoincrement": counts_ids}
+    )
+
+
+def delete_rows(table: str, where: str) -> None:
+    """Delete rows on purpose. Delete those that refer to them first: a cascade counts as a loss."""
+    connection = op.get_bind()
+    deleted = connection.execute(sa.table(table).delete().where(sa.text(where))).rowcount
+    connection.info["deleted"][table] += deleted
+
+
+def migrate(
+    backend: Backend, connection: Connection, target: str, backups: Path | None = None
+) -> None:
+    """Upgrade to the format `target`. A database that has tables is first copied into `backups`."""
+    if not (version := schema.format_of(backend, connection)):
+        backend.prepare(connection)
+    try:
+        # Connecting rolls back, so it comes before the turn.
+        with (
+            backend.engine(connection).connect() as wrapped,
+            ExitStack() as copies,
+            backend.migrating(connection),
+        ):
+            # Another process may have migrated it while we waited.
+            if (version := schema.format_of(backend, connection)) == target:
+                return
+            if version and backups:
+                copies.enter_context(kept(backend, connection, backups, f"format-{version}"))
+            _upgrade(backend, connection, wrapped, target)
+    except (StoreError, sa.exc.DBAPIError) as error:
+        cause = getattr(error, "orig", None)
+        why = backend.explain(cause) if cause else str(error)
+        if not version:
+            raise StoreError(why) from error
+        raise StoreError(f"The upgrade from format {version} to {target} failed. {why}") from error
+
+
+def _upgrade(backend: Backend, connection: Connection, wrapped: sa.Connection, target: str) -> None:
+    rows = _row_counts(backend, connection)
+    ids = backend.last_ids(connection) if rows else {}
+    deleted = Counter[str]()
+    wrapped.info.update(deleted=deleted, last_ids=lambda: backend.last_ids(connection))
+    wrapped.begin()
+    config = Config(attributes={"connection": wrapped})
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+    command.upgrade(config, target)
+
+    backend.skip_ids(connection, ids)  # a rebuilt table counts on from its highest remaining id
+    counters = backend.last_ids(connection)
+    for table, count in _row_counts(backend, connection).items():
+        if count < rows.get(table, 0) - deleted[table]:
+            raise StoreError(f"It would have lost rows of {table}.")
+        if table in ids and table not in counters:
+            raise StoreError(f"It would have let {table} give out ids again.")
+
+
+def _row_counts(backend: Backend, connection: Connection) -> dict[str, int]:
+    return {
+        table: connection.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0]
+        for table in backend.tables(connection) - {"sqlite_sequence"}
+    }

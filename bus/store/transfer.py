@@ -1,0 +1,124 @@
+"""Copying every row of one database into another, whichever store each is in."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sqlalchemy import MetaData, Table, select, tuple_
+
+from bus.errors import StoreError
+from bus.home import Home
+from bus.store import schema, sql
+from bus.store.backend import Backend, Connection
+from bus.store.sqlite import Sqlite
+
+Page = list[tuple[Any, ...]]
+PAGE = 50  # rows at a time, each of which may hold megabytes
+
+
+class Database:
+    """One end of a copy."""
+
+    def __init__(self, backend: Backend, connection: Connection) -> None:
+        self.backend = backend
+        self.connection = connection
+        self._compile = sql.Compiler(backend.dialect)
+
+    def reading(self) -> AbstractContextManager[float]:
+        return self.backend.reading(self.connection)
+
+    def writing(self) -> AbstractContextManager[float]:
+        return self.backend.writing(self.connection, ())
+
+    def reflect(self) -> MetaData:
+        """The tables as they are, whatever the models say. Call it outside a transaction."""
+        tables = MetaData()
+        tables.reflect(
+            self.backend.engine(self.connection), only=lambda name, _: name != "alembic_version"
+        )
+        return tables
+
+    def pages(self, table: Table) -> Iterator[Page]:
+        key = list(table.primary_key)
+        first = select(table).order_by(*key).limit(PAGE)
+        later = first.where(tuple_(*key) > tuple_(*(sql.arg(column.name) for column in key)))
+        query = self._compile(first).sql
+        last: dict[str, Any] = {}
+        while page := self.connection.execute(query, last).fetchall():
+            yield page
+            query, last = self._compile(later).sql, _named(table, page[-1])
+
+    def insert(self, table: Table, page: Page) -> Page:
+        statement = self._compile(sql.insert_of(table, False, *table.columns.keys()))
+        self.connection.executemany(statement.sql, (_named(table, row) for row in page))
+        return page
+
+
+def copy(old: Database, new: Database, tables: MetaData) -> dict[str, int]:
+    """Copy into empty tables, and read them back to check. Gives each table's number of rows."""
+    # Ids of rows that were deleted are not given out again either.
+    new.backend.skip_ids(new.connection, old.backend.last_ids(old.connection))
+    counts = {}
+    for table in tables.sorted_tables:
+        sent = _tally(new.insert(table, page) for page in old.pages(table))
+        if sent != _tally(new.pages(table)):
+            raise StoreError(f"The copy of the table {table.name} differs, so nothing was kept.")
+        counts[table.name] = sent[0]
+    return counts
+
+
+def into_file(source: Database, target: Path) -> None:
+    """Write a SQLite file in the source's own format, which may be older than the models."""
+    from bus.store.migrating import migrate
+
+    version = schema.format_of(source.backend, source.connection) or schema.VERSION
+    with TemporaryDirectory(prefix=".backup-", dir=target.parent) as folder:
+        file = Sqlite(home := Home(folder))
+        with closing(file.connect()) as connection:
+            migrate(file, connection, version)
+            new = Database(file, connection)
+            tables = new.reflect()
+            with new.writing():
+                copy(source, new, tables)
+        home.database.chmod(0o600)
+        home.database.replace(target)
+
+
+@contextmanager
+def opened(backend: Backend, backups: Path | None = None) -> Iterator[Database]:
+    """The database, brought up to this release's format."""
+    try:
+        with closing(backend.connect()) as connection:
+            schema.ensure_current(backend, connection, backups)
+            yield Database(backend, connection)
+    except backend.errors as error:
+        raise StoreError(backend.explain(error)) from error
+
+
+@contextmanager
+def opened_backup(backup: Path) -> Iterator[Database]:
+    """Opening an older release's file migrates it, so this opens a temporary copy."""
+    if not backup.stat().st_size:  # which SQLite would take for a new database
+        raise StoreError(f"{backup} is empty.")
+    with TemporaryDirectory(prefix="crossbus-") as folder:
+        copyfile(backup, (home := Home(folder)).database)
+        try:
+            with opened(Sqlite(home)) as database:
+                yield database
+        except StoreError as error:
+            raise StoreError(str(error).replace(str(home.database), str(backup))) from error
+
+
+def _tally(pages: Iterable[Page]) -> tuple[int, int]:
+    """The rows, and a sum over all their values that does not depend on how a store sorts text."""
+    rows = total = 0
+    for page in pages:
+        rows, total = rows + len(page), total + sum(map(hash, page))
+    return rows, total
+
+
+def _named(table: Table, row: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(table.columns.keys(), row, strict=True))

@@ -1,0 +1,189 @@
+import shutil
+from contextlib import closing, contextmanager
+from textwrap import dedent, indent
+
+import pytest
+
+from bus import asking, deliveries, logs, messages, outbox, tokens
+from bus.errors import StoreError
+from bus.home import Home
+from bus.models import OUTBOX
+from bus.store import engine, migrating, schema
+from bus.store.sqlite import Sqlite
+from bus.store.transfer import Database
+from tests import released
+from tests.rig import eventually
+
+INDEXES = {
+    "sqlite": "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",
+    "postgresql": "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = 'public'",
+}
+CONSTRAIN = """
+    with rebuild("task") as task:
+        task.create_foreign_key("task_board", "board", ["board_id"], ["id"])
+        task.create_foreign_key("task_parent", "task", ["parent_id"], ["id"], ondelete="SET NULL")
+        task.create_check_constraint("task_questions", "questions >= 0")
+    with rebuild("outbox") as outbox:
+        outbox.create_check_constraint("outbox_hops", "hops >= 0")
+    with rebuild("memo") as memo:
+        memo.drop_constraint("memo_task_id_fkey", type_="foreignkey")
+        memo.create_foreign_key("memo_owner", "task", ["task_id"], ["id"], ondelete="CASCADE")
+    for table in ("run", "token", "column", "revision"):
+        with rebuild(table) as batch:
+            batch.create_check_constraint(f"{table}_id", "id > 0")
+"""
+
+
+@contextmanager
+def unmigrated(backend):
+    with closing(backend.connect()) as connection:
+        yield Database(backend, connection)
+
+
+def backend_of(rig):
+    return engine.postgres(rig.database_url) if rig.database_url else Sqlite(rig.home)
+
+
+def contents(backend):
+    """All that a migration has to keep, read with no help from the models."""
+    with unmigrated(backend) as database:
+        connection = database.connection
+        return {
+            "rows": {
+                table.name: [
+                    dict(zip(table.c.keys(), row, strict=True))
+                    for page in database.pages(table)
+                    for row in page
+                ]
+                for table in database.reflect().sorted_tables
+            },
+            "ids": backend.last_ids(connection),
+            "indexes": dict(connection.execute(INDEXES[backend.dialect.name]).fetchall()),
+            "format": schema.format_of(backend, connection),
+        }
+
+
+@pytest.fixture
+def add_migration(tmp_path, monkeypatch):
+    def add(body):
+        folder = shutil.copytree(migrating.FOLDER, tmp_path / "migrations")
+        (folder / "versions" / "9000_test.py").write_text(
+            "from alembic import op\n"
+            "from bus.store.migrating import delete_rows, rebuild\n"
+            f"revision, down_revision = '9000', '{schema.VERSION}'\n"
+            f"def upgrade():\n{indent(dedent(body), '    ')}"
+        )
+        monkeypatch.setattr(migrating, "FOLDER", folder)
+        monkeypatch.setattr(schema, "VERSION", "9000")
+
+    return add
+
+
+def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old, tmp_path):
+    before = contents(backend_of(old))
+    assert before["format"] == "0001"
+    assert all(before["rows"].values())
+    after = contents(old.store.backend)
+    for table, rows in before["rows"].items():
+        for row, upgraded in zip(rows, after["rows"][table], strict=True):
+            assert row.items() <= upgraded.items()
+    assert before["ids"].items() <= after["ids"].items()
+
+    (backup,) = old.home.backups.iterdir()
+    assert backup.stat().st_mode & 0o077 == 0
+    (home := Home(tmp_path / "copy")).make()
+    backup.rename(home.database)
+    assert contents(Sqlite(home)) | {"indexes": 0} == before | {"indexes": 0}
+
+
+def test_a_released_home_opens_whole(old):
+    person = old.person
+    history = {message.id: message for message in person(messages.history)}
+    assert sorted(history) == [*range(1, 7)]
+    assert history[1].response == "héllo, wörld"
+    assert "no such luck" in history[2].error
+    assert person(messages.send, "echo", "héllo, wörld", key="greeting").id == 1
+    assert all(old.show(f"t{id}") for id in range(1, 9))
+    assert old.show("t1").note == "Mind the accents."
+    assert "Say hello on the first screen." in old.run("show", "t3").stdout
+    assert person(logs.logs, 1).stdout.text == "héllo, wörld"
+    files = old.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, 4)))
+    assert files == {"notes.bin": b"\0\1\xff"}
+    assert person(asking.decide, 2, "that").answer == "that"
+    assert [one.kind for one in person(deliveries.deliveries)] == ["cancelled"]
+    assert old.system(tokens.bearer, released.TOKEN).name == "alice"
+    sent = person(messages.send, "echo", "new")
+    assert (sent.id, sent.task) == (8, "t10")  # the newest of each had been deleted
+
+    old.serve()
+    assert old.run("wait", 3).stdout == "finished while no daemon ran\n"
+    assert old.run("wait", sent.id).stdout == "new\n"
+    old.run("rename", "Greet everyone", "t3")
+    (file,) = (old.folder / "app/.kanban-pilot/tasks").glob("*.md")
+    eventually(lambda: "title: Greet everyone" in file.read_text())
+
+
+def test_processes_that_open_an_old_home_together_migrate_it_once(old):
+    senders = [old.start("send", "alice", "hello") for _ in range(3)]
+    assert {one.communicate() for one in senders} == {(f"{id}\n", "") for id in (8, 9, 10)}
+    assert len([*old.home.backups.iterdir()]) == 1
+
+
+def test_a_connection_of_the_last_release_goes_on_writing(old):
+    with unmigrated(backend_of(old)) as database:
+        task = database.reflect().tables["task"]
+        first = next(database.pages(task))[0]
+        assert old.store
+        with database.writing():
+            database.insert(task, [(100, *first[1:])])
+    assert old.show("t100").title == "héllo, wörld"
+
+
+def test_rebuilding_tables_keeps_rows_counters_and_partial_indexes(old, add_migration):
+    with unmigrated(backend := backend_of(old)) as database:
+        schema.ensure_current(backend, database.connection)
+    before = contents(backend)
+    add_migration(CONSTRAIN)
+    assert contents(old.store.backend) == before | {"format": "9000"}
+    sent = old.person(messages.send, "alice", "new")
+    assert (sent.id, sent.task) == (8, "t10")
+    for refused in ("UPDATE outbox SET hops = -1", "UPDATE task SET board_id = 99"):
+        with pytest.raises(StoreError, match="constraint"):
+            old.system(lambda tx, sql=refused: tx.connection.execute(sql).fetchall())
+    old.system(lambda tx: tx.connection.execute("DELETE FROM task WHERE id = 1"))
+    assert 1 not in [message.id for message in old.person(messages.history)]
+
+
+def test_a_migration_may_delete_rows_that_it_names(old, add_migration):
+    add_migration("delete_rows('event', 'task_id NOT IN (SELECT id FROM task)')")
+    assert len(contents(old.store.backend)["rows"]["event"]) == 20
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("op.execute('DELETE FROM alert')", "lost rows of alert"),
+        ("op.execute('SELECT nonsense')", "nonsense"),
+        (
+            """
+            with rebuild("event") as event:
+                event.create_foreign_key("event_task", "task", ["task_id"], ["id"])
+            """,
+            "event refers to a missing task|violates foreign key",
+        ),
+    ],
+)
+def test_a_migration_that_fails_changes_nothing(old, add_migration, body, complaint):
+    before = contents(backend_of(old))
+    add_migration(dedent(CONSTRAIN) + dedent(body))
+    with pytest.raises(StoreError, match=f"from format 0001 to 9000 failed.*({complaint})"):
+        old.person(messages.history)
+    assert contents(backend_of(old)) == before
+    assert not any(old.home.backups.iterdir())
+
+
+@pytest.mark.sqlite_only
+def test_a_plain_batch_that_would_reuse_ids_is_refused(old, add_migration):
+    add_migration("with op.batch_alter_table('task', recreate='always'): pass")
+    with pytest.raises(StoreError, match="task give out ids again"):
+        old.person(messages.history)
