@@ -124,6 +124,9 @@ class Client:
         if response.status == 200:
             self._reached = True
             return answer
+        if answer.get("error") == "Busy":  # nothing was done, so it can be done here, or later
+            self._reached = True
+            raise Unreachable(answer["message"])
         kind = getattr(errors, answer.get("error", ""), BusError)
         raise kind(
             answer.get("message", f"The daemon answered {response.status}. Is it an older one?")

@@ -10,7 +10,7 @@ from bus import hosts, lookup, memos
 from bus.errors import NotFound
 from bus.hosts import Check
 from bus.models import DISPATCHER
-from bus.operation import reading
+from bus.operation import Who, reading, unpublished
 from bus.settings import Settings
 from bus.settings.bots import BotSettings
 from bus.store.transaction import Tx
@@ -63,7 +63,7 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
     return found
 
 
-@reading
+@unpublished(writes=False, who=Who.LOCAL)
 def doctor(tx: Tx) -> list[Check]:
     """Every check. Commands are looked for where the daemon would look, if one runs here."""
     daemon = tx.get(DISPATCHER, tx.home.host)
@@ -83,6 +83,7 @@ def doctor(tx: Tx) -> list[Check]:
     ]
 
 
+@unpublished(writes=True, who=Who.LOCAL)
 def writable(tx: Tx) -> Check:
     """Passes by having been given a turn to write, and committing something in it."""
     memos.remember(tx, "doctor", "last run", tx.now)
