@@ -13,6 +13,7 @@ from bus import (
     moves,
     outbox,
     tasks,
+    texts,
     thread_actions,
     threads,
     workflow,
@@ -25,7 +26,7 @@ from bus.operation import Who, operation
 from bus.states import Kind, Role, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
-from bus.text import one_line
+from bus.text import one_line, printable
 
 LONGEST_NOTE = 300
 STEP = 1e-4  # between the positions of cards that were put next to each other
@@ -63,6 +64,7 @@ def add(
     """Put a card on a board. With `bot`, that bot starts on it."""
     if not title.strip():
         raise Invalid("A card needs a title.")
+    outbox.check_size(tx, title, "title")
     outbox.check_size(tx, body, "body")
     own = None if board else lookup.own_task(tx)
     row = tx.get(BOARD, own.board_id) if own else boards.ensure(tx, board)
@@ -81,7 +83,8 @@ def add(
         outbox.post(
             tx, outbox.Draft(bot, body if body.strip() else title, task=lookup.task_ref(id))
         )
-    return faces.whole(tx, id)
+    task = tx.get(TASK, id)
+    return with_notice(tx, task, _fitted(tx, task, "title", title, tasks.LONGEST_TITLE)[1])
 
 
 @operation(writes=True)
@@ -97,48 +100,68 @@ def move(
     task = _card(tx, id)
     target, notice = _allowed(tx, task, boards.layout(tx, task.board_id).find(column))
     if note is not None:
-        task = _annotate(tx, task, note)
+        outbox.check_size(tx, note, "note")
+        cut = annotate(tx, task, note)
+        task, notice = tx.get(TASK, task.id), notice or cut
     anchor = None if below is None else lookup.task(tx, below).id
     if anchor and not notice and not _anchor(tx, target, anchor):
         notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
+    texts.touch(tx, task)
     if thread_actions.must_agree(tx, task, target, anchor, confirm=confirm):
         notice = f"It moves to {target.name} once {task.source} has agreed."
     else:
         place(tx, task, target, anchor)
-    view = faces.whole(tx, task.id)
-    view.notice = notice
-    return view
+    return with_notice(tx, task, notice)
 
 
 @operation(writes=True)
-def note(tx: Tx, text: str, id: Ref | None = None) -> TaskView:
-    """Leave one line on a card. An empty one clears it."""
-    return faces.whole(tx, _annotate(tx, _card(tx, id), text).id)
+def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> TaskView:
+    """Leave one line on a card. An empty one clears it. `base` is as for `edit`."""
+    task = _card(tx, id)
+    outbox.check_size(tx, text, "note")
+    clash = texts.keep_if_stale(tx, task, "note", text, base)
+    return with_notice(tx, task, clash or annotate(tx, task, text))
 
 
 @operation(writes=True)
-def rename(tx: Tx, title: str, id: Ref | None = None) -> TaskView:
-    """Retitle a card, and the thread that it mirrors where that can be done."""
+def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -> TaskView:
+    """Retitle a card, and the thread that it mirrors if that can be. `base` is as for `edit`."""
     task = _card(tx, id)
     if tx.actor.is_agent and task.staged and workflow.is_approved(tx.get(BRIEF, task.id)):
         raise Forbidden(
             "An approved card is judged by its title too, so only a person may rename it."
         )
-    return retitle(tx, task, title)
-
-
-def retitle(tx: Tx, task: Row, title: str) -> TaskView:
-    """For someone who has asked, and may."""
-    if not (title := one_line(title, tasks.LONGEST_TITLE)):
+    if not title.strip():
         raise Invalid("A card needs a title.")
+    outbox.check_size(tx, title, "title")
+    clash = texts.keep_if_stale(tx, task, "title", title, base)
+    return with_notice(tx, task, clash or retitle(tx, task, title))
+
+
+def retitle(tx: Tx, task: Row, text: str) -> str | None:
+    """Rename a card, giving any notice for the caller, who has checked permission."""
+    title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
     if thread_actions.can_act(tx, task):
+        if title != task.title:
+            texts.keep(tx, task, "title", title)
         thread_actions.request(tx, task, thread_actions.Act.RENAME, title=title)
-        notice = f"The title changes once {task.source} has agreed."
-        return replace(faces.whole(tx, task.id), notice=notice)
-    tx.update(TASK, task.id, title=title)
+        return f"The title changes once {task.source} has agreed."
+    old = texts.write(tx, task, "title", title)
     events.emit(tx, "changed", task, "title")
-    workflow.after_edit(tx, tx.get(TASK, task.id), "title", task.title, title)
-    return faces.whole(tx, task.id)
+    workflow.after_edit(tx, tx.get(TASK, task.id), "title", old, title)
+    return notice
+
+
+def annotate(tx: Tx, task: Row, text: str) -> str | None:
+    """Set a card's note, giving any notice for the caller."""
+    line, notice = _fitted(tx, task, "note", text, LONGEST_NOTE)
+    texts.write(tx, task, "note", line)
+    events.emit(tx, "noted" if line else "changed", task, line)
+    return notice
+
+
+def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
+    return replace(faces.whole(tx, task.id), notice=notice)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -216,8 +239,10 @@ def _position(tx: Tx, column: Row, anchor: Row) -> float:
     return float(anchor.position - STEP)
 
 
-def _annotate(tx: Tx, task: Row, text: str) -> Row:
-    line = one_line(text, LONGEST_NOTE) or None
-    tx.update(TASK, task.id, note=line)
-    events.emit(tx, "noted" if line else "changed", task, line or "")
-    return task._replace(note=line)
+def _fitted(tx: Tx, task: Row, field: str, text: str, width: int) -> tuple[str, str | None]:
+    """The text as a line. If that cuts it, the whole is kept as a version, and a notice says so."""
+    line = one_line(text, width)
+    if texts.same(line, printable(text)) or text == texts.current(tx, task.id, field):
+        return line, None
+    where = f"{lookup.task_ref(task.id)} {texts.keep(tx, task, field, text)}"
+    return line, f"A {field} shows {width} characters. `bus versions {where}` has all of it."

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from bus import events, lookup
+from bus import events, lookup, texts
 from bus.models import DECISION
 from bus.states import Status, Topic
 from bus.store.sql import Row, arg
@@ -82,6 +82,8 @@ def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None =
         decided_at=tx.now,
         decided_by=tx.actor.name,
     )
+    if feedback or (answer and answer not in json.loads(tx.get(DECISION, id).choices)):
+        texts.touch(tx, task)  # these are a person's own words
     tx.wake.add(Topic.ANSWER)
     events.emit(
         tx, "withdrawn" if answer is None else "decided", task, answer or "", decision_id=id

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bus import boards, gates, lookup, tasks, workflow
+from bus import boards, gates, lookup, tasks, texts, workflow
 from bus.models import BOARD, BRIEF, TASK
 from bus.states import Role, Stage, State
 from bus.store.sql import Row
@@ -13,9 +13,7 @@ def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outc
     """One of the card's messages has ended. `changes` are yet to be written to the task."""
     stage = task.stage
     answered = outcome is State.DONE and run and run.stage == stage
-    if answered and stage == Stage.REFINE:
-        refined, scope = gates.refinement(text)
-        tx.update(BRIEF, task.id, refined=refined, scope=scope)
+    news = _refined(tx, task, run, text) if answered and stage == Stage.REFINE else ""
     if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
         tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
         return
@@ -29,9 +27,22 @@ def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outc
         elif stage == Stage.VALIDATE:
             _validated(tx, task, run, text)
         else:
-            workflow.rest(
-                tx, workflow.enter(tx, task, Role.SCOPED if stage == Stage.REFINE else Role.REVIEW)
-            )
+            role = Role.SCOPED if stage == Stage.REFINE else Role.REVIEW
+            workflow.rest(tx, workflow.enter(tx, task, role), auto=not news, news=news)
+
+
+def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
+    """Put a refine run's texts on its card, except over an edit. Gives news of any such edit."""
+    edited = [field for field in texts.LONG if texts.edited_during(tx, run, field)]
+    news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
+    with tx.acting_as_the_bus():
+        for field, text in zip(("refined", "scope"), gates.refinement(answer), strict=True):
+            if field not in edited:
+                texts.write(tx, task, field, text, author=run.bot)
+            elif text and not texts.same(text, texts.current(tx, task.id, field)):
+                number = texts.keep(tx, task, field, text, clashed=True, author=run.bot)
+                news.append(f"That edit stands, and {run.bot}'s {field} is version {number}.")
+    return " ".join(news)
 
 
 def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:

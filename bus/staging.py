@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from bus import boards, cards, faces, gates, leases, lookup, outbox, tasks, workflow
+from bus import boards, cards, faces, gates, leases, lookup, outbox, tasks, texts, workflow
 from bus.errors import Forbidden, Invalid, Refused
 from bus.faces import TaskView
 from bus.lookup import Ref
@@ -64,18 +64,27 @@ def edit(
     request: str | None = None,
     refined: str | None = None,
     scope: str | None = None,
+    base: str | None = None,
 ) -> TaskView:
-    """Change a card's texts. A changed scope has to be approved again."""
+    """Change a card's texts. A changed scope has to be approved again.
+
+    `base` is the text that an edit of one of them began from. If the card's has changed since, it
+    stays, the edit is kept among the card's versions, and `notice` says so.
+    """
     task = lookup.task(tx, id)
     if not (brief := tx.get(BRIEF, task.id)):
         raise Refused(f"{lookup.task_ref(task.id)} is a {task.kind}, which has no text to edit.")
     given = {"request": request, "refined": refined, "scope": scope}
-    texts = {name: text for name, text in given.items() if text is not None}
-    for name, text in texts.items():
-        outbox.check_size(tx, text, name)
-    if tx.actor.is_agent and workflow.is_approved(brief) and texts.keys() - {"scope"}:
+    edits = {name: text for name, text in given.items() if text is not None}
+    if base is not None and len(edits) != 1:
+        raise Invalid("With a base, edit one text at a time.")
+    if tx.actor.is_agent and workflow.is_approved(brief) and edits.keys() - {"scope"}:
         raise Forbidden("An approved card is judged by its texts, so only a person may edit them.")
-    workflow.revise(tx, task, **texts)
+    for name, text in edits.items():
+        outbox.check_size(tx, text, name)
+        if clash := texts.keep_if_stale(tx, task, name, text, base):
+            return cards.with_notice(tx, task, clash)
+    workflow.revise(tx, task, **edits)
     return faces.whole(tx, task.id)
 
 
@@ -106,8 +115,8 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
         raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.get(BOARD, task.board_id)
-    texts = {"proposed_by": run.id}
-    id = workflow.add_card(tx, board, title, body, texts=texts, parent_id=task.id, auto=False)
+    brief = {"proposed_by": run.id}
+    id = workflow.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
     return faces.whole(tx, id)
 
 

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import or_, select
 
-from bus import boards, cards, events, faces, file_moves, gates, lookup, workflow
-from bus.actor import Actor
-from bus.models import BOARD, BRIEF, EVENT, OUTBOX, RUN, TASK
+from bus import boards, cards, events, faces, file_moves, gates, lookup, texts, workflow
+from bus.models import BOARD, BRIEF, EVENT, OUTBOX, REVISION, RUN, TASK
 from bus.operation import reading
 from bus.states import Hold, Kind, Role, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
-EDITOR = Actor("file")
+EDITOR = texts.FILE
 CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
 
 _JUDGED_BY = ("refined", "request", "title")  # and the scope, any edit to which is asked about
@@ -113,7 +112,7 @@ def admit(
         sheet.request,
         column=wanted if allowed else None,
         auto=auto and trusted,
-        texts={
+        brief={
             "refined": sheet.refined,
             "scope": sheet.scope,
             "approved_scope": sheet.scope if approved and trusted else None,
@@ -126,15 +125,21 @@ def admit(
     return id
 
 
-def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float) -> None:
-    """`edits` are fields of a sheet. A move is like a drag, so it passes no manual gate."""
+def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float | None) -> None:
+    """Apply a file's edits to fields of a sheet. A move is like a drag, so it passes no manual gate.
+
+    `as_of` is when the file was last in step, if it does not stem from the last one written.
+    """
     if not edits:
         return
-    before = look(tx, id).sheet
+    before, task = look(tx, id).sheet, tx.get(TASK, id)
+    for name in edits.keys() - {"role"}:
+        if undone := texts.undone_by_file(tx, task, name, edits[name], as_of):
+            tx.update(REVISION, undone.id, clashed=True)
+            _note_loss(tx, "went back to older texts", id)
     if "title" in edits:
         cards.retitle(tx, tx.get(TASK, id), edits["title"])
-    texts = {name: edits[name] for name in ("request", "refined", "scope") if name in edits}
-    workflow.revise(tx, tx.get(TASK, id), **texts)
+    workflow.revise(tx, tx.get(TASK, id), **{key: edits[key] for key in texts.LONG if key in edits})
     _doubt_criteria(tx, tx.get(TASK, id), before, saved_at)
     if "role" not in edits:
         return
@@ -170,7 +175,20 @@ def shelve(tx: Tx, id: int) -> None:
     """Its file is gone. The card keeps its history, and comes back if the file does."""
     if not tx.get(TASK, id).removed:
         cards.remove(tx, lookup.task_ref(id))
+        _note_loss(tx, "are gone, so their cards are off the board", id)
     file_moves.drop_needless_question(tx, id)
+
+
+def _note_loss(tx: Tx, what: str, id: int) -> None:
+    tx.cache.setdefault("losses", {}).setdefault(what, set()).add(id)
+
+
+def report_losses(tx: Tx) -> None:
+    """Tell the operator what files took from the board: once for a batch, as git changes many."""
+    for what, ids in tx.cache.pop("losses", {}).items():
+        refs = " ".join(map(lookup.task_ref, sorted(ids)))
+        text = f"Task files {what}. To undo that: `bus recover {refs}`."
+        events.alert(tx, f"files {what} {min(ids)} {tx.now}", text, min(ids))
 
 
 def restore(tx: Tx, id: int) -> None:

@@ -7,7 +7,19 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import boards, decisions, endings, events, gates, lookup, moves, outbox, sessions, tasks
+from bus import (
+    boards,
+    decisions,
+    endings,
+    events,
+    gates,
+    lookup,
+    moves,
+    outbox,
+    sessions,
+    tasks,
+    texts,
+)
 from bus.errors import Invalid, Refused
 from bus.gates import Gate
 from bus.models import BOARD, BRIEF, COLUMN, OUTBOX, RUN, TASK
@@ -175,15 +187,15 @@ def add_card(
     *,
     column: Row = None,
     auto: bool,
-    texts: dict[str, Any] | None = None,
+    brief: dict[str, Any] | None = None,
     **fields: Any,
 ) -> int:
-    """A card on any board. `auto` lets it pass automatic gates; `texts` fill its brief."""
+    """A card on any board. `auto` lets it pass automatic gates; `brief` has its other texts."""
     staged = board.workflow == "staged"
     if column and column.role == Role.DONE:
         fields["rest"] = State.DONE
     id = tasks.create(tx, Kind.CARD, title, board, column=column, staged=staged, **fields)
-    tx.append(BRIEF, id=id, request=request, **texts or {})
+    tx.append(BRIEF, id=id, request=request, **brief or {})
     task = tasks.settle(tx, tx.get(TASK, id))
     events.emit(tx, "created", task)
     if staged:
@@ -217,13 +229,11 @@ def crosses_manual_gate(tx: Tx, task: Row, column: Row) -> bool:
 
 def revise(tx: Tx, task: Row, **given: str) -> None:
     """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
-    before = tx.get(BRIEF, task.id)
-    if not (texts := {name: text for name, text in given.items() if text != getattr(before, name)}):
-        return
-    tx.update(BRIEF, task.id, **texts)
-    events.emit(tx, "changed", task, ", ".join(texts))
-    for name, text in texts.items():
-        after_edit(tx, tx.get(TASK, task.id), name, getattr(before, name), text)
+    before = {name: texts.write(tx, task, name, text) for name, text in given.items()}
+    if changed := [name for name, text in given.items() if text != before[name]]:
+        events.emit(tx, "changed", task, ", ".join(changed))
+    for name in changed:
+        after_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
 
 
 def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:

@@ -77,7 +77,7 @@ def _card_line(card: Json, *, project: bool) -> str:
 @json_option
 def add(body: str, as_json: bool, **args: Any) -> None:
     """Put a card on the board, and print its id."""
-    card = common.client().write("add", body=common.text_or_stdin(body), **args)
+    card = _heeded(common.client().write("add", body=common.text_or_stdin(body), **args))
     common.show(card, as_json, lambda: [card["id"]])
 
 
@@ -149,7 +149,7 @@ def show_place(card: Json, as_json: bool) -> None:
 def note(text: str, id: str | None, as_json: bool) -> None:
     """Leave one line on a card, by default your own."""
     _refuse_id_first(text, id)
-    common.show(common.client().write("note", text=text, id=id), as_json, list)
+    common.show(_heeded(common.client().write("note", text=text, id=id)), as_json, list)
 
 
 @click.command()

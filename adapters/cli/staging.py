@@ -6,6 +6,7 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, json_option
+from bus.errors import Refused
 
 
 @click.command()
@@ -43,13 +44,17 @@ def split(id: str, guidance: str, as_json: bool) -> None:
 @click.option("--request", help='The new text. "-" reads stdin.')
 @click.option("--refined", help="Likewise.")
 @click.option("--scope", help="Likewise. It has to be approved again.")
+@click.option("--base", help="The text that you began from. If it has changed, both are kept.")
 @json_option
-def edit(id: str, as_json: bool, **given: Any) -> None:
+def edit(id: str, base: str | None, as_json: bool, **given: Any) -> None:
     """Change a card's request, refinement or scope."""
     texts = {name: common.text_or_stdin(text) for name, text in given.items() if text is not None}
     if not texts:
         raise click.UsageError("Give --request, --refined or --scope.")
-    _show(common.client().write("edit", id=id, **texts), as_json)
+    card = common.client().write("edit", id=id, base=base, **texts)
+    if card["notice"]:
+        raise Refused(card["notice"])
+    _show(card, as_json)
 
 
 @click.command()

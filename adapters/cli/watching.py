@@ -104,8 +104,15 @@ def event_line(event: Json) -> str:
 @json_option
 def show(id: str | None, as_json: bool) -> None:
     """Show one task whole."""
-    task = common.client().read("show", id=id)
-    common.show(task, as_json, lambda: [*_task_lines(task)])
+    bus = common.client()
+    task = bus.read("show", id=id)
+    common.show(task, as_json, lambda: [*_task_lines(task), *_clashes(bus, task["id"])])
+
+
+def _clashes(bus: Client, id: str) -> Iterator[str]:
+    for one in bus.read("versions", id=id, clashed=True) if bus.actor.person else ():
+        heading = f"{one['field'].capitalize()} by {one['author']}, which lost a clash"
+        yield from _block(f"{heading} → bus recover {id} --version {one['id']}", one["text"])
 
 
 def _task_lines(task: Json) -> Iterator[str]:

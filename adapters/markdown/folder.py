@@ -51,6 +51,7 @@ class Folder:
         self._due: set[int] = set()  # the cards that do
         self._cursor: int | None = None
         self._opening = True
+        self._refilling = False  # the folder was gone and has been made again, empty
         self._last_number = 0
 
     @property
@@ -65,13 +66,14 @@ class Folder:
 
     def sync(self) -> None:
         self.has_news()
-        self.missing, self.problems = False, {}
+        was_missing, self.missing, self.problems = self.missing, False, {}
         try:
             stamps = self._scan()
         except FileNotFoundError:
             # A folder that was here may be on another branch, so nothing follows from its absence.
             self.missing = bool(self.count) or not self.project.is_dir()
             self._opening, stamps = True, {}
+        self._refilling = was_missing and not stamps
         steps = deque(() if self.missing else self._plan(stamps))
         while steps:
             self._caller(self._take_turn, steps)
@@ -149,6 +151,7 @@ class Folder:
                 continue  # that save sets off another round
             except OSError as error:
                 self._complain(name, error)
+        task_files.report_losses(tx)
 
     def _meet(self, tx: Tx, id: int | None, saved: Saved) -> None:
         """A file and its card, if it has one yet."""
@@ -174,7 +177,8 @@ class Folder:
     def _miss(self, tx: Tx, id: int) -> None:
         """A card without a file. A deletion gives way to a change on the board."""
         card, link = task_files.look(tx, id), self._links.get(id)
-        if link and (card.removed or (not link.gone and card.sheet == link.sheet)):
+        deleted = link and not (link.gone or self._refilling) and card.sheet == link.sheet
+        if link and (card.removed or deleted):
             task_files.shelve(tx, id)
             self._remember(tx, id, replace(link, gone=True))
             return

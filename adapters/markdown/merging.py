@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy, utc
-from bus import events, file_moves, task_files
+from bus import events, file_moves, task_files, texts
 from bus.errors import Invalid
+from bus.models import TASK
 from bus.states import Outcome, Stage
 from bus.store.sql import Row
 from bus.store.transaction import Tx
@@ -81,11 +82,12 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card) and not misread:
         return link
     ours, theirs = card.sheet, file.sheet
-    edited = _differences(theirs, TaskFile(link.text).sheet if link.text else None)
+    agreed = TaskFile(link.text) if link.text else None
+    edited = _differences(theirs, agreed.sheet if agreed else None)
     edited |= {"title"} if misread else set()
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
-    task_files.amend(tx, id, edits, saved_at)
+    task_files.amend(tx, id, edits, saved_at, _as_of(file, agreed))
     file_moves.drop_needless_question(tx, id)
     for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
         _keep_both(tx, id, link, file, field)
@@ -116,6 +118,11 @@ def _linked(name: str, text: str, card: Card) -> Link:
     return Link(name, text, card.sheet, card.status, logged)
 
 
+def _as_of(file: TaskFile, agreed: TaskFile | None) -> float | None:
+    """`updated` says which version an edit began from: git and open editors bring back old ones."""
+    return None if not agreed or file["updated"] == agreed["updated"] else file.time("updated") or 0
+
+
 def _title_was_misread(file: TaskFile, card: Card) -> bool:
     """An earlier version took the first line of a folded or quoted title, such as `>-`, for all of it."""
     first = file.front_matter.first_line("title")
@@ -142,6 +149,7 @@ def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
         return
     heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
     file.add_section(heading, lost := getattr(file.sheet, field))
+    texts.keep(tx, tx.get(TASK, id), field, lost, clashed=True)
     text = f"The {field} changed both on the board and in {link.name}, which now has both versions."
     events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
 

@@ -104,7 +104,8 @@ def _identity(path: Path) -> int | None:
 
 def _health(folder: Folder) -> tuple[bool, str]:
     if folder.missing:
-        return False, f"{folder.path} is gone. Its cards stay as they are until it is back."
+        remedy = "Make it again, empty, to have their files written anew."
+        return False, f"{folder.path} is gone. Its cards stay as they are. {remedy}"
     if not folder.problems:
         return True, f"{counted(folder.count, 'file')} in {folder.path}"
     problems = [one_line(f"{name}: {why}", 200) for name, why in sorted(folder.problems.items())]

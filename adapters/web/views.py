@@ -6,7 +6,7 @@ from typing import Any
 
 from adapters.web import conversation
 from adapters.web.templating import HUES
-from bus import board, cards, columns, deliveries, messages
+from bus import board, cards, columns, deliveries, messages, versions
 from bus.board import ColumnView
 from bus.errors import NotFound
 from bus.operation import reading
@@ -76,6 +76,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
             for name in {face.board for face in (*faces, card) if face}
         },
         "card": card,
+        **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         "plannotator": tx.settings.plannotator.enabled,
         "turns": turns[earlier:],
         "earlier": earlier,
@@ -86,6 +87,15 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
 def status_page(tx: Tx) -> dict[str, Any]:
     dead = [one for one in deliveries.deliveries(tx) if one.status is Progress.DEAD]
     return {"report": status(tx), "dead": dead}
+
+
+def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:
+    count = versions.count(tx, id)
+    return {
+        "version_count": count,
+        "clashes": versions.versions(tx, id, clashed=True) if count else [],
+        "versions": versions.versions(tx, id) if listed else [],
+    }
 
 
 def _page(tx: Tx, where: tuple[str, str, str], column: ColumnView, asked: str) -> Page:

@@ -1,4 +1,5 @@
 // Text that is typed and not yet sent outlasts a change of card, and a reload.
+// A field with `data-edits` changes a saved text, and remembers which text it began from.
 
 import { all, on } from "./dom.js";
 import { whenShown } from "./page.js";
@@ -12,12 +13,27 @@ export function keep(name, text) {
   }
 }
 
-on("input", "[data-draft]", (_, field) => {
-  keep(field.dataset.draft, field.value === field.defaultValue ? null : field.value);
-});
+const baseKey = (field) => `${field.dataset.draft}-base`;
+
+export const baseOf = (field) => field.base ?? field.defaultValue;
+
+/** Notes that what the field holds began from `base`. */
+export function remember(field, base) {
+  const edited = field.value !== field.defaultValue;
+  keep(field.dataset.draft, edited ? field.value : null);
+  if (!field.matches("[data-edits]")) return;
+  field.base = edited ? base : field.defaultValue;
+  keep(baseKey(field), edited ? base : null);
+}
+
+on("input", "[data-draft]", (_, field) => remember(field, baseOf(field)));
 
 on("reset", "form", (_, form) => {
-  for (const field of all("[data-draft]", form)) keep(field.dataset.draft, null);
+  for (const field of all("[data-draft]", form)) {
+    keep(field.dataset.draft, null);
+    keep(baseKey(field), null);
+    delete field.base;
+  }
 });
 
 const restored = new WeakSet();
@@ -28,6 +44,10 @@ whenShown(() => {
     const draft = sessionStorage.getItem(field.dataset.draft);
     if (draft === null) continue;
     field.value = draft;
-    field.closest(".editor")?.setAttribute("open", "");
+    field.base = sessionStorage.getItem(baseKey(field)) ?? "";
+    field.closest(".editor, .menu")?.setAttribute("open", "");
+  }
+  for (const field of all("[data-edits]")) {
+    field.form.classList.toggle("overtaken", baseOf(field) !== field.defaultValue);
   }
 });

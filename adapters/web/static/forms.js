@@ -2,6 +2,7 @@
 
 import { act } from "./api.js";
 import { all, ask, on, one, toast } from "./dom.js";
+import { baseOf, remember } from "./drafts.js";
 import { go, refresh } from "./page.js";
 
 const DOUBLE_CLICK = 600;
@@ -24,6 +25,8 @@ async function submit(form, button) {
   const typed = () => JSON.stringify(all("textarea", form).map((field) => field.value));
   const values = Object.fromEntries(new FormData(form, button));
   const sent = typed();
+  const edit = one("[data-edits]", form);
+  if (edit) values.base = baseOf(edit);
   if (confirm && !(await ask(confirm))) return;
   // A gate passes the saved text, which is then not the one on the screen.
   if (form.matches(".panel .gate") && all(".editor[open] textarea").some(isEdited)) {
@@ -33,9 +36,11 @@ async function submit(form, button) {
   const result = await act(op, values, url);
   // What was refused stays to be mended, and what was typed meanwhile is not thrown away.
   if (result ? typed() === sent : one("[data-submit]", form)) form.reset();
+  else if (result && edit && !result.notice) remember(edit, values[edit.name]);
   if (result && op === "start_work") await go({ card: result.id });
   else if (result && op === "remove") await go({ card: "", full: "" });
   else await refresh();
+  if (edit && result?.notice) one("#clashes")?.scrollIntoView({ block: "nearest" });
 }
 
 // The next gate's button appears where the last one was, in time for a double click's second half.

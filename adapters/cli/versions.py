@@ -1,0 +1,61 @@
+"""A card's earlier texts."""
+
+import time
+
+import click
+
+from adapters.cli import common
+from adapters.cli.common import Json, json_option
+from bus import report
+from bus.errors import NotFound
+from bus.text import one_line
+from bus.times import ago
+
+
+@click.command()
+@click.argument("id")
+@click.argument("version", type=int, required=False)
+@click.option("--dismiss", is_flag=True, help="Stop showing VERSION as a clash.")
+@json_option
+def versions(id: str, version: int | None, dismiss: bool, as_json: bool) -> None:
+    """List a card's earlier texts, or print one whole."""
+    bus = common.client()
+    if dismiss:
+        if version is None:
+            raise click.UsageError("--dismiss needs a VERSION.")
+        return common.show(bus.write("dismiss", id=id, version=version), as_json, list)
+    found = bus.read("versions", id=id)
+    if version is None:
+        table = report.table([*map(_row, found)]) if found else []
+        return common.show(found, as_json, lambda: [*table], "Its texts have never changed.")
+    if not (chosen := next((one for one in found if one["id"] == version), None)):
+        raise NotFound(f"{id} has no version {version}. `bus versions {id}` lists them.")
+    return common.show(chosen, True, list) if as_json else common.print_whole(chosen["text"])
+
+
+def _row(version: Json) -> list[str]:
+    return [
+        str(version["id"]),
+        version["field"],
+        version["author"],
+        ago(time.time() - version["at"]),
+        "current" if version["current"] else "clashed" if version["clashed"] else "",
+        one_line(version["text"], 60) or "(empty)",
+    ]
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.option("--version", type=int, help="Put back this one, by its number in `bus versions`.")
+@json_option
+def recover(ids: tuple[str, ...], version: int | None, as_json: bool) -> None:
+    """Get back a card that lost its file, or a text.
+
+    Each card returns to the board, with the last of each text that lost a clash.
+    """
+    if version is not None and len(ids) > 1:
+        raise click.UsageError("--version is for one card.")
+    bus = common.client()
+    cards = [bus.write("recover", id=id, version=version) for id in ids]
+    lines = [card["notice"] or f"{card['id']} is recovered, in {card['column']}." for card in cards]
+    common.show(cards, as_json, lambda: lines)
