@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from bus import access
 from bus.errors import Forbidden, NotFound, suggest
 from bus.models import BOARD, COLUMN
 from bus.operation import reading
@@ -95,7 +96,7 @@ def existing(tx: Tx, name: str | None) -> Row:
     plain = (name or DEFAULT).strip().lower()
     found = tx.one(_BY_NAME, name=plain)
     if not found and plain != DEFAULT and plain not in tx.settings.boards:
-        known = {DEFAULT, *(board.name for board in tx.all(ALL) if not tx.actor.confined)}
+        known = {DEFAULT, *(board.name for board in tx.all(ALL) if access.sees_others(tx))}
         raise NotFound(f"There is no board {plain[:80]!r}. {suggest(plain, known)}")
     return found
 
@@ -170,7 +171,7 @@ def _project(tx: Tx, name: str | None) -> str | None:
         return standing_in(tx)
     if not name.startswith("/"):
         return None
-    if tx.actor.confined:
+    if not access.sees_others(tx):
         raise Forbidden("A bot's token cannot name a folder to work in.")
     return project_root(name) or name
 

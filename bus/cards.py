@@ -161,7 +161,7 @@ def annotate(tx: Tx, task: Row, text: str) -> str | None:
 
 
 def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
-    return replace(faces.whole(tx, task.id), notice=notice)
+    return replace(faces.recent(tx, task.id), notice=notice)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -173,7 +173,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     thread_actions.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     events.emit(tx, "removed", task)
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:

@@ -28,12 +28,12 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
     elif not bot and acts.is_hosted(tx, task):
         outbox.check_size(tx, text, "message")
         acts.request(tx, task, acts.Act.REPLY, text=text)
-        return replace(faces.whole(tx, task.id), notice=f"It is on its way to {task.source}.")
+        return replace(faces.recent(tx, task.id), notice=f"It is on its way to {task.source}.")
     elif to := bot or _worker(tx, task):
         outbox.post(tx, outbox.Draft(to, text, task=ref))
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -67,7 +67,7 @@ def start_work(
     events.emit(tx, "created", task)
     acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
     return replace(
-        faces.whole(tx, task.id), notice=f"{task.source} is being asked to start a thread."
+        faces.recent(tx, task.id), notice=f"{task.source} is being asked to start a thread."
     )
 
 

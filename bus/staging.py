@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from bus import boards, cards, faces, gates, leases, lookup, outbox, tasks, texts, workflow
+from bus import access, boards, cards, faces, gates, leases, lookup, outbox, tasks, texts, workflow
 from bus.errors import Forbidden, Invalid, Refused
 from bus.faces import TaskView
 from bus.lookup import Ref
@@ -18,7 +18,7 @@ from bus.text import one_line
 MOST_PROPOSALS = 5
 
 _PROPOSED = select(func.count()).where(BRIEF.c.proposed_by == arg("run_id"))
-_OPEN_CARDS = select(*TASK.c["id", "title", "assignee", "creator"]).where(
+_OPEN_CARDS = select(TASK).where(
     TASK.c.column_id == arg("column_id"),
     TASK.c.root_id.is_(None),
     ~TASK.c.removed,
@@ -35,7 +35,7 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} waits at no gate: {_whereabouts(tx, task, ref)}.")
     workflow.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -54,7 +54,7 @@ def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
         raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
     workflow.go_through(tx, task, gates.SPLIT, guidance)
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -85,7 +85,7 @@ def edit(
         if clash := texts.keep_if_stale(tx, task, name, text, base):
             return cards.with_notice(tx, task, clash)
     workflow.revise(tx, task, **edits)
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 @operation(writes=True)
@@ -94,7 +94,7 @@ def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> Task
     run = _run_in(tx, "give a verdict", Stage.VALIDATE)
     outbox.check_size(tx, findings, "findings")
     tx.update(RUN, run.id, verdict=result, findings=findings or None)
-    return faces.whole(tx, run.task_id)
+    return faces.recent(tx, run.task_id)
 
 
 @operation(writes=True)
@@ -110,14 +110,14 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     outbox.check_size(tx, body, "body")
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
-            if card.title.casefold() == title.casefold() and lookup.reaches(tx, card):
-                return faces.whole(tx, card.id)
+            if card.title.casefold() == title.casefold() and access.reaches(tx, card):
+                return faces.recent(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
         raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.get(BOARD, task.board_id)
     brief = {"proposed_by": run.id}
     id = workflow.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
-    return faces.whole(tx, id)
+    return faces.recent(tx, id)
 
 
 def _whereabouts(tx: Tx, task: Row, ref: str) -> str:

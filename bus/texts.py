@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import events, lookup
+from bus import access, events, lookup
 from bus.actor import Actor
 from bus.models import BRIEF, REVISION, TASK
 from bus.store.sql import Row, arg
@@ -114,6 +114,7 @@ def same(one: str, other: str) -> bool:
 
 def _record(tx: Tx, task: Row, field: str, text: str, **about: Any) -> int:
     """Each text is stored once. Of the versions that agents wrote, only the newest stay."""
+    access.require_writable(tx, task)
     where = {"task_id": task.id, "field": field}
     about = {"at": tx.now, "author": tx.actor.name, "by_person": _may_be_person(tx)} | about
     if twin := tx.one(_TWIN, text=text, **where):

@@ -73,7 +73,7 @@ def dismiss(tx: Tx, id: Ref, version: int) -> TaskView:
     task = lookup.task(tx, id)
     tx.update(REVISION, _version(tx, task, version).id, clashed=False)
     events.emit(tx, "changed", task)
-    return faces.whole(tx, task.id)
+    return faces.recent(tx, task.id)
 
 
 def count(tx: Tx, id: Ref) -> int:
