@@ -173,6 +173,7 @@ class Outbox(Base, table=True):
     finished_at: float | None = _real()
     origin: str | None  # the chat that it came from
     private_to: str | None  # the private conversation that it belongs to
+    by_token: bool = False  # its sender came in by a token, so its prompt has nothing of others'
     trail: str | None  # with no known cause, what the brakes presume led to it
     # Long texts come last, so that SQLite reaches the rest without paging through them.
     subject: str = ""
