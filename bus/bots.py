@@ -21,7 +21,8 @@ _TALLY: dict[Status, Update] = {
     if status is not Status.PENDING
 }
 _ENDED = {status: tally.values(active_at=arg("now")) for status, tally in _TALLY.items()}
-_ENDED[Status.DONE] = _ENDED[Status.DONE].values(rate_limits=0)
+_ENDED[Status.DONE] = _ENDED[Status.DONE].values(rate_limits=0, handled_id=arg("message_id"))
+_ENDED[Status.FAILED] = _ENDED[Status.FAILED].values(handled_id=arg("message_id"))
 LONGEST_COOLDOWN = 1800
 
 
@@ -43,14 +44,14 @@ def change(tx: Tx, name: str, **values: Any) -> None:
     tx.wake.add(Topic.WORK)
 
 
-def count_ended(tx: Tx, name: str, status: Status) -> None:
+def count_ended(tx: Tx, name: str, status: Status, message_id: int | None = None) -> None:
     if ("tallied", name) in tx.cache:
-        tx.post(_ENDED[status], bot=name, change=1, now=tx.now)
-    elif tx.run(_ENDED[status], bot=name, change=1, now=tx.now):
+        tx.post(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id)
+    elif tx.run(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id):
         tx.cache["tallied", name] = True
     else:
         ensure(tx, name)
-        count_ended(tx, name, status)
+        count_ended(tx, name, status, message_id)
 
 
 def count_deleted(tx: Tx, name: str, status: Status) -> None:

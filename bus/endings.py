@@ -39,7 +39,7 @@ def end(
     answered = status is Status.DONE
     words = {"response" if answered else "error": text}
     tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **words)
-    bots.count_ended(tx, message.to_bot, status)
+    bots.count_ended(tx, message.to_bot, status, message.id)
     tx.wake.add(Topic.ANSWER)
     tx.wake.add(answer_topic(message.id))
     if task.questions:

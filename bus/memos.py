@@ -35,7 +35,7 @@ def remember(tx: Tx, topic: str, key: str, value: Any, task_id: int | None = Non
 
 
 def forget(tx: Tx, topic: str, key: str) -> None:
-    tx.run(_FORGET, topic=topic, key=key)
+    tx.post(_FORGET, topic=topic, key=key)
 
 
 def hold_duty(tx: Tx, duty: str) -> bool:

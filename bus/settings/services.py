@@ -1,5 +1,7 @@
 """The tables that each set up one part of the daemon."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from bus.settings.fields import Count, Duration, Period, Section, Url
@@ -15,7 +17,9 @@ class DispatcherSettings(Section):
 
 class Limits(Section):
     max_hops: Count = 8
-    max_conversation_messages: Count = 100
+    max_conversation_messages: Count = 10_000
+    max_run_messages: Count = 1000
+    max_loop_messages: Count = 200
     max_exchanges: Count = 60
     exchange_window: Period = 600
     max_interruptions: Count = 5
@@ -23,6 +27,12 @@ class Limits(Section):
     max_input_bytes: Count = 64 * 2**20
     max_log_bytes: Count = 64 * 2**20
     stuck_after: Period = 600
+
+    def in_force(self, name: Literal["max_run_messages", "max_loop_messages"]) -> int:
+        """Unless it is set itself, the limit rises to a broader one that is."""
+        given = self.model_fields_set
+        broader = () if name in given else given & {"max_conversation_messages", "max_exchanges"}
+        return int(max(getattr(self, one) for one in (name, *broader)))
 
 
 class Maintenance(Section):

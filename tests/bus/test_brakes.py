@@ -35,7 +35,8 @@ def test_two_bots_that_always_write_back_stop_at_the_hop_limit(rig, bots):
     assert len(alerts(rig)) == 1
 
 
-def test_one_message_may_cause_only_so_many(rig, bots):
+def test_one_message_may_cause_only_as_many_as_are_set(rig, bots):
+    rig.configure("[bots.a]\n[bots.b]\n[limits]\nmax_conversation_messages = 100")
     a = bots[0]
     begin(rig, a)
     a(messages.send_many, [Draft("b", "part")] * 100)

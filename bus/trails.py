@@ -1,0 +1,108 @@
+"""Trace the messages that led to a new one, through known causes and presumed ones.
+
+A bot that replies first and writes afterwards is in no run, so what it writes has no known cause.
+Its cause is presumed to be the message that it took in last. That guess serves only the brakes.
+"""
+
+import json
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from bus.models import BOT, OUTBOX
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+RECENT = 16  # how many of a bot's latest messages are looked at
+
+_HEADER = select(
+    *OUTBOX.c["id", "task_id", "from_bot", "to_bot", "cause_id", "conversation_id", "hops"],
+    *OUTBOX.c["seen", "created_at", "finished_at"],
+)
+_ONE = _HEADER.where(OUTBOX.c.id == arg("id"))
+_TRAIL = select(OUTBOX.c.trail).where(OUTBOX.c.id == arg("id"))
+_SENT = limited(_HEADER.where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc()))
+_RECEIVED = limited(
+    _HEADER.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.id > arg("after")).order_by(
+        OUTBOX.c.id.desc()
+    )
+)
+_HANDLED = _HEADER.join(BOT, BOT.c.handled_id == OUTBOX.c.id).where(BOT.c.name == arg("bot"))
+
+
+class Trail(NamedTuple):
+    """What came before a message whose cause is presumed."""
+
+    cause: int
+    first: int  # the message that it all began with
+    depth: int
+    routes: list[str]  # each sender and addressee on the way, once
+
+
+def route(sender: str, to: str) -> str:
+    return f"{sender}>{to}"
+
+
+def header(tx: Tx, id: int | None) -> Row:
+    """A message without its texts."""
+    return tx.one(_ONE, id=id)
+
+
+def known_chain(tx: Tx, message: Row) -> list[Row]:
+    """The message and its known causes, the newest first, as far back as they are kept."""
+    chain = [message]
+    while chain[-1].cause_id and (cause := header(tx, chain[-1].cause_id)):
+        chain.append(cause)
+    return chain
+
+
+def through(tx: Tx, cause: Row) -> Trail:
+    """The trail of a message that is presumed to follow from `cause`."""
+    chain = known_chain(tx, cause)
+    earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, [])
+    routes = {*earlier.routes, *(route(row.from_bot, row.to_bot) for row in chain)}
+    return Trail(cause.id, earlier.first, earlier.depth + len(chain), sorted(routes))
+
+
+def presume(tx: Tx) -> tuple[Trail | None, bool]:
+    """The trail of what the caller sends now, and whether this begins a new turn.
+
+    A turn is all that a bot sends between taking in one message and taking in the next.
+    """
+    bot = tx.actor.name
+    previous = tx.one(_SENT, bot=bot, limit=1)
+    handled = tx.one(_HANDLED, bot=bot)
+    if _is_recent(tx, handled) and not (previous and previous.created_at > handled.finished_at):
+        return (None if _was_a_question(tx, handled) else through(tx, handled)), True
+    # A bot may read its inbox and never reply. What a run sends it unread is only a report.
+    arrived = [
+        through(tx, row)
+        for row in tx.all(_RECEIVED, bot=bot, after=previous.id if previous else 0, limit=RECENT)
+        if not row.cause_id and not row.finished_at and _is_recent(tx, row)
+    ]
+    if arrived:
+        return max(arrived, key=lambda trail: trail.depth), True
+    trail = _stored(tx, previous) if previous else None
+    return (trail if trail and _is_recent(tx, header(tx, trail.cause)) else None), False
+
+
+def _stored(tx: Tx, message: Row) -> Trail | None:
+    text = tx.value(_TRAIL, id=message.id)
+    return Trail(*json.loads(text)) if text else None
+
+
+def _is_recent(tx: Tx, message: Row) -> bool:
+    since = tx.now - tx.settings.limits.exchange_window
+    return bool(message and (message.finished_at or message.created_at) >= since)
+
+
+def _was_a_question(tx: Tx, message: Row) -> bool:
+    """Whether the caller's own helper waited for this answer, and a helper has finished since.
+
+    Then the caller is handing out its next piece of work, and not responding to the message.
+    """
+    work = message.seen and header(tx, message.cause_id)
+    if not work or work.from_bot != message.to_bot:
+        return False
+    sent = [work, *tx.all(_SENT, bot=work.from_bot, limit=RECENT)]
+    return any((row.finished_at or 0) >= message.finished_at for row in sent)
