@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import exists, func, literal, select
 
-from bus import lookup
+from bus import access, lookup
 from bus.errors import NotFound, Refused
 from bus.models import DELIVERY
 from bus.operation import Who, operation, reading
@@ -186,6 +186,8 @@ def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
     """Dead letters and what is still owed or, with `all`, the latest of every kind."""
     queries = [_LATEST] if all else [_SOME_DEAD, _PENDING]
     rows = [row for query in queries for row in tx.all(query, limit=max(limit, 0))]
+    if access.scope(tx) != access.EVERYTHING:  # a payload can hold the text of a private chat
+        rows = [row._replace(payload="{}") for row in rows]
     return [view(row) for row in sorted(rows[:limit])]
 
 

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bus import bots, decisions, gates, hosts, lookup, tasks, waits
+from bus import access, bots, decisions, gates, hosts, lookup, tasks, waits
 from bus.actor import OPERATOR
 from bus.models import BOT, OUTBOX, RUN
 from bus.states import Hold, Kind, State
@@ -30,7 +30,7 @@ class Reason(NamedTuple):
 def of_task(tx: Tx, task: Row) -> Reason | None:
     ref = lookup.task_ref(task.id)
     if asked := tx.one(decisions.OPEN_ON_TASK, task_id=task.id):
-        private = tx.actor.confined and asked.asker != tx.actor.name
+        private = not access.may_read_decision(tx, asked)
         text = "it waits for a person" + ("" if private else f": {one_line(asked.text)}")
         return Reason(Delay.PERSON, text, how_to_decide(asked))
     if task.run_id:

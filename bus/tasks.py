@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import boards
+from bus import access, boards
 from bus.models import DEPENDENCY, OUTBOX, TASK
 from bus.states import Hold, Kind, Role, State, Topic
 from bus.store.sql import Row, arg
@@ -51,7 +51,8 @@ def create(
         column = layout.by_role.get(Role.TODO) or layout.columns[0]
     if parent:
         fields |= {"parent_id": parent.id, "root_id": parent.root_id or parent.id}
-        fields.setdefault("private_to", parent.private_to)
+    inherited = fields.get("private_to") or (parent.private_to if parent else None)
+    fields["private_to"] = access.privacy_of_task(tx, kind, board, inherited)
     if ready:
         tx.wake.add(Topic.WORK)
     # A batch that shared one position would have to be sorted whole to show a page of it.

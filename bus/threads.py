@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from bus import boards, decisions, endings, events, faces, lookup, memos, moves, tasks
+from bus import access, boards, decisions, endings, events, faces, lookup, memos, moves, tasks
 from bus.actor import bot_name
 from bus.errors import Forbidden, Invalid
 from bus.faces import TaskView
@@ -49,6 +49,8 @@ def thread(
         memos.forget(tx, _HEARSAY, task.thread)
         task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
     facts = face(title=title, message=message, branch=branch)
+    if facts:
+        access.require_writable(tx, task)
     if addressable and not task.handle:
         facts["handle"] = facts["assignee"] = _free_handle(tx, task)
     if parent:
@@ -60,7 +62,7 @@ def thread(
             review, notice = moves.instead_of_done(tx, task)
             facts |= {} if review.id == task.column_id else moves.to(tx, review)
     report(tx, task, event, **facts)
-    return replace(faces.whole(tx, task.id), notice=notice)
+    return replace(faces.recent(tx, task.id), notice=notice)
 
 
 def ensure(
@@ -71,10 +73,9 @@ def ensure(
     if not id or len(id) > LONGEST_ID or not id.isprintable():
         raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
     if task := tx.one(lookup.BY_THREAD, thread=id):
-        if tx.actor.confined and task.creator != tx.actor.name:
-            raise Forbidden(f"Thread {id} is not {tx.actor.name}'s.")
+        access.require_own_thread(tx, task)
         return task
-    if tx.actor.confined and source == HOST:
+    if source == HOST and not access.sees_others(tx):
         raise Forbidden(f"A bot's token cannot speak for {HOST}.")
     row = board if isinstance(board, tuple) else boards.ensure(tx, board)
     name = (title or "").strip() or id
