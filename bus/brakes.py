@@ -1,7 +1,8 @@
 """Stop loops and floods, and let wide work through.
 
 A message is part of a loop when its sender has already written to its addressee earlier in the
-chain of causes. Only such messages count against `limits.max_loop_messages`.
+chain of causes. Only such messages are counted. Once a loop has reached its limit, nothing more
+in it may go back to a bot that it has passed through.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 from bus import lookup, memos, trails
+from bus.actor import OPERATOR
 from bus.errors import Brake, Stale
 from bus.states import Outcome
 from bus.store.sql import Row
@@ -35,37 +37,41 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
         tx.cache["trail"], new_turn = trails.presume(tx)
     if not (trail := tx.cache["trail"]):
         return {}
-    if trails.route(tx.actor.name, to) in trail.routes:
-        _count_presumed_loop(tx, trail, to, new_turn=new_turn)
+    if trail.repeats(tx.actor.name, to):
+        _count_turn(tx, trail, to, new_turn=new_turn)
+    else:
+        _refuse_return_to_stopped_loop(tx, trail, to)
     return {"trail": json.dumps(trail)}
 
 
 def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
     if "chain" not in tx.cache:
-        tx.cache["chain"] = trails.known_chain(tx, trails.header(tx, run.message_id))
-    chain = tx.cache["chain"]
+        chain = trails.known_chain(tx, trails.header(tx, run.message_id))
+        tx.cache["chain"] = chain, trails.through(tx, chain)
+    chain, trail = tx.cache["chain"]
     cause, limits = chain[0], tx.settings.limits
     first = cause.conversation_id or cause.id
+    _refuse_return_to_stopped_loop(tx, trail, to)
+
     # Counted by message and not by attempt, so that a retry does not repeat a flood.
     own_key, shared_key = f"message {cause.id}", f"conversation {first}"
     own, shared = _counts(tx, own_key), _counts(tx, shared_key)
-
-    returns = any(to in (row.from_bot, row.to_bot) for row in chain)
+    returns = to != OPERATOR and any(to in (row.from_bot, row.to_bot) for row in chain)
     repeats = any((row.from_bot, row.to_bot) == (cause.to_bot, to) for row in chain)
     own.update(sent=1, returns=int(returns))
-    shared.update(sent=1, looped=int(repeats or (returns and own["returns"] > FREE_RETURNS)))
+    longest_loop = limits.in_force("max_loop_messages")
+    free = own["returns"] <= FREE_RETURNS and shared["looped"] < longest_loop
+    shared.update(sent=1, looped=int(repeats or (returns and not free)))
 
-    conversation = f"the conversation that message {first} began"
+    began = f"the conversation that message {first} began"
     if cause.hops >= limits.max_hops:
-        why = f"{conversation} is already {cause.hops} hops deep (limits.max_hops)"
+        why = f"{began} is already {cause.hops} hops deep (limits.max_hops)"
     elif shared["sent"] > (most := limits.max_conversation_messages):
-        why = f"{conversation} has already caused {most:,} messages"
-        why += " (limits.max_conversation_messages)"
+        why = f"{began} has already caused {most:,} messages (limits.max_conversation_messages)"
     elif own["sent"] > (most := limits.in_force("max_run_messages")):
         why = f"it has already sent {most:,} for message {cause.id} (limits.max_run_messages)"
-    elif shared["looped"] > (most := limits.in_force("max_loop_messages")):
-        why = f"{conversation} has gone round in a loop for {most:,} messages"
-        why += " (limits.max_loop_messages)"
+    elif shared["looped"] > longest_loop:
+        why = f"{began} has looped for {longest_loop:,} messages (limits.max_loop_messages)"
     else:
         memos.remember(tx, TOPIC, own_key, own)
         memos.remember(tx, TOPIC, shared_key, shared)
@@ -73,31 +79,48 @@ def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
     raise Brake(f"{tx.actor.name} may send no more: {why}.", key=shared_key, task_id=cause.task_id)
 
 
-def _count_presumed_loop(tx: Tx, trail: Trail, to: str, *, new_turn: bool) -> None:
-    limits, key = tx.settings.limits, f"trail {trail.first}"
-    counts = _counts(tx, key)
-    if not 0 <= tx.now - counts["since"] <= limits.exchange_window:
-        # The message that closed the circle was a turn too.
-        counts["since"], counts["turns"] = int(tx.now), 1
+def _count_turn(tx: Tx, trail: Trail, to: str, *, new_turn: bool) -> None:
+    """Count a message that repeats a route, from a sender that is in no run."""
+    counts = _trail_counts(tx, trail)
     if trail.depth > counts["depth"]:
         counts["depth"], counts["deepest"] = trail.depth, trail.cause
-    # The turn that leads the way counts once, however much it sends: bulk is no loop. Every
-    # other turn means that the loop has widened.
-    counts.update(turns=int(new_turn), looped=int(new_turn or trail.cause != counts["deepest"]))
+    # The turn that leads the way counts once, however much it sends: bulk is no loop. Any other
+    # turn shows that the loop has widened.
+    if new_turn or trail.cause != counts["deepest"]:
+        _refuse_at_limit(tx, trail, to, counts)
+        counts.update(turns=int(new_turn), looped=1)
+        memos.remember(tx, TOPIC, _key(trail), counts)
 
-    if counts["turns"] > limits.max_exchanges:
-        how = f"{limits.max_exchanges} times in {span(limits.exchange_window)}"
-        how += " (limits.max_exchanges)"
-    elif counts["looped"] > (most := limits.in_force("max_loop_messages")):
-        how = f"{most:,} times (limits.max_loop_messages)"
+
+def _refuse_return_to_stopped_loop(tx: Tx, trail: Trail, to: str) -> None:
+    if to != OPERATOR and trail.passes(to) and (counts := _trail_counts(tx, trail))["looped"]:
+        _refuse_at_limit(tx, trail, to, counts)
+
+
+def _refuse_at_limit(tx: Tx, trail: Trail, to: str, counts: Counter[str]) -> None:
+    limits = tx.settings.limits
+    if counts["turns"] >= limits.max_exchanges:
+        how = f"{counts['turns']} times in {span(limits.exchange_window)} (limits.max_exchanges)"
+    elif counts["looped"] >= limits.in_force("max_loop_messages"):
+        how = f"{counts['looped']:,} times (limits.max_loop_messages)"
     else:
-        memos.remember(tx, TOPIC, key, counts)
         return
     raise Brake(
-        f"{tx.actor.name} may not write to {to} again: what message {trail.first} began has gone "
-        f"back and forth {how}, which looks like a loop. Try again later.",
-        key=key,
+        f"{tx.actor.name} may not write to {to}: what message {trail.first} began has gone back "
+        f"and forth {how}, which looks like a loop. Try again later.",
+        key=_key(trail),
     )
+
+
+def _trail_counts(tx: Tx, trail: Trail) -> Counter[str]:
+    counts = _counts(tx, _key(trail))
+    if not 0 <= tx.now - counts["since"] <= tx.settings.limits.exchange_window:
+        counts["since"], counts["turns"] = int(tx.now), 1  # closing the circle was a turn too
+    return counts
+
+
+def _key(trail: Trail) -> str:
+    return f"trail {trail.first}"
 
 
 def _counts(tx: Tx, key: str) -> Counter[str]:

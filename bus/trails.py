@@ -36,11 +36,13 @@ class Trail(NamedTuple):
     cause: int
     first: int  # the message that it all began with
     depth: int
-    routes: list[str]  # each sender and addressee on the way, once
+    routes: dict[str, list[str]]  # each sender on the way, and whom it wrote to
 
+    def repeats(self, sender: str, to: str) -> bool:
+        return to in self.routes.get(sender, ())
 
-def route(sender: str, to: str) -> str:
-    return f"{sender}>{to}"
+    def passes(self, bot: str) -> bool:
+        return bot in self.routes or any(bot in targets for targets in self.routes.values())
 
 
 def header(tx: Tx, id: int | None) -> Row:
@@ -56,12 +58,13 @@ def known_chain(tx: Tx, message: Row) -> list[Row]:
     return chain
 
 
-def through(tx: Tx, cause: Row) -> Trail:
-    """The trail of a message that is presumed to follow from `cause`."""
-    chain = known_chain(tx, cause)
-    earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, [])
-    routes = {*earlier.routes, *(route(row.from_bot, row.to_bot) for row in chain)}
-    return Trail(cause.id, earlier.first, earlier.depth + len(chain), sorted(routes))
+def through(tx: Tx, chain: list[Row]) -> Trail:
+    """The trail of a message that follows from a known chain."""
+    earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, {})
+    for row in chain:
+        if not earlier.repeats(row.from_bot, row.to_bot):
+            earlier.routes.setdefault(row.from_bot, []).append(row.to_bot)
+    return earlier._replace(cause=chain[0].id, depth=earlier.depth + len(chain))
 
 
 def presume(tx: Tx) -> tuple[Trail | None, bool]:
@@ -73,10 +76,12 @@ def presume(tx: Tx) -> tuple[Trail | None, bool]:
     previous = tx.one(_SENT, bot=bot, limit=1)
     handled = tx.one(_HANDLED, bot=bot)
     if _is_recent(tx, handled) and not (previous and previous.created_at > handled.finished_at):
-        return (None if _was_a_question(tx, handled) else through(tx, handled)), True
+        if _was_a_question(tx, handled):
+            return None, True
+        return through(tx, known_chain(tx, handled)), True
     # A bot may read its inbox and never reply. What a run sends it unread is only a report.
     arrived = [
-        through(tx, row)
+        through(tx, [row])
         for row in tx.all(_RECEIVED, bot=bot, after=previous.id if previous else 0, limit=RECENT)
         if not row.cause_id and not row.finished_at and _is_recent(tx, row)
     ]

@@ -39,7 +39,7 @@ def play(rig, graph, styles, *, items=1, pick=lambda waiting: 0, pause=0, most=2
             refusals.append(str(error))
         if style in ("claims", "writes first"):
             bot(messages.reply, message.id, "ok")
-        assert sent <= most, "It was not stopped."
+        assert sent <= most, f"It was not stopped: {graph} {styles}"
     return sent, refusals
 
 
@@ -54,7 +54,7 @@ def ring(length, width=1):
 )
 def test_a_ring_is_stopped_with_one_alert(rig, length, style):
     configure(rig)
-    assert play(rig, ring(length), style, most=80)[1]
+    assert play(rig, ring(length), style, most=100)[1]
     assert len(rig.person(status.status).alerts) == 1
 
 
