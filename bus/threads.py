@@ -3,7 +3,19 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from bus import access, boards, decisions, endings, events, faces, lookup, memos, moves, tasks
+from bus import (
+    access,
+    boards,
+    decisions,
+    endings,
+    events,
+    faces,
+    lookup,
+    memos,
+    moves,
+    tasks,
+    texts,
+)
 from bus.actor import bot_name
 from bus.errors import Forbidden, Invalid
 from bus.faces import TaskView
@@ -103,8 +115,9 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
         facts["trouble"] = None
     if event in _RESTS:
         facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
+    renamed = texts.follow_thread(tx, task, facts.pop("title", None))
     changes = {name: value for name, value in facts.items() if getattr(task, name) != value}
-    if changes:
+    if changes or renamed:
         tasks.settle(tx, task, **changes)
         happened = not quietly and ("rest" in changes or "column_id" in changes)
         events.emit(tx, {"waiting": "blocked"}.get(event, event) if happened else "changed", task)
