@@ -242,7 +242,7 @@ def _position(tx: Tx, column: Row, anchor: Row) -> float:
 def _fitted(tx: Tx, task: Row, field: str, text: str, width: int) -> tuple[str, str | None]:
     """The text as a line. If that cuts it, the whole is kept as a version, and a notice says so."""
     line = one_line(text, width)
-    if texts.same(line, printable(text)) or text == texts.current(tx, task.id, field):
+    if line == printable(" ".join(text.split())) or text == texts.current(tx, task.id, field):
         return line, None
     where = f"{lookup.task_ref(task.id)} {texts.keep(tx, task, field, text)}"
     return line, f"A {field} shows {width} characters. `bus versions {where}` has all of it."

@@ -29,8 +29,8 @@ def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
     decisions.open(tx, task, "gate", text, [MOVE, LEAVE], gate=str(column.id))
 
 
-def decide(tx: Tx, task: Row, decision: Row, answer: str) -> None:
-    decisions.close(tx, task, decision.id, answer)
+def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str = "") -> None:
+    decisions.close(tx, task, decision.id, answer, feedback or None)
     if answer == MOVE:
         if not (column := boards.layout(tx, task.board_id).by_id.get(int(decision.gate))):
             raise Refused(f"That column is gone, so answer {LEAVE}.")

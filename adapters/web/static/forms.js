@@ -40,6 +40,8 @@ async function submit(form, button) {
   if (result && op === "start_work") await go({ card: result.id });
   else if (result && op === "remove") await go({ card: "", full: "" });
   else await refresh();
+  // Such a text has no versions. The refusal has shown the newer one, so saving again replaces it.
+  if (!result && edit?.dataset.edits === "refusing") remember(edit, edit.defaultValue);
   if (edit && result?.notice) one("#clashes")?.scrollIntoView({ block: "nearest" });
 }
 
