@@ -22,12 +22,12 @@ from bus.errors import Forbidden, NotFound, Refused, Stale
 from bus.models import OUTBOX, TASK, TOKEN
 from bus.operation import Spec, Who
 from bus.states import Kind
-from bus.store.sql import Row, arg
+from bus.store.sql import Row, Statement, arg
 from bus.store.transaction import Tx
 
 EVERYTHING = ""  # the scope that is a prefix of every conversation
 _SHARED_ONLY = "/"  # and one that is a prefix of none
-HIDDEN_TITLE = "(another's request)"
+HIDDEN_TITLE = "(private)"
 
 # What an agent may change in bus.toml: these only alter what is displayed.
 HARMLESS_SETTINGS = (
@@ -39,6 +39,10 @@ HARMLESS_SETTINGS = (
     "board/done_visible_days",
     "boards/*/done_visible_days",
 )
+
+# What `may_read` needs, for a query that joins the task. SQLite keeps the message's own
+# `private_to` behind its long texts.
+MESSAGE_COLUMNS = (*OUTBOX.c["from_bot", "to_bot", "cause_id"], TASK.c.private_to)
 
 _PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
     OUTBOX.c.task_id == arg("task_id")
@@ -109,6 +113,16 @@ def in_scope(task: Any = TASK) -> ColumnElement[bool]:
     )
 
 
+def on_board() -> ColumnElement[bool]:
+    """The condition for a board's cards. A token is shown only those assigned to it."""
+    holder = cast(arg("holder"), String)
+    return or_(holder.is_(None) & in_scope(), TASK.c.assignee == holder)
+
+
+def board_arguments(tx: Tx) -> dict[str, str | None]:
+    return {"scope": scope(tx), "holder": None if sees_others(tx) else tx.actor.name}
+
+
 def task_in_scope(task_id: ColumnElement[Any]) -> ColumnElement[bool]:
     """The condition for a listing of what belongs to tasks. A deleted one may have been private."""
     owner = TASK.alias("owner")
@@ -161,6 +175,22 @@ def redacted(tx: Tx, task: Row) -> Row:
         return task
     title = task.title if made_it or task.kind == Kind.CARD else HIDDEN_TITLE
     return task._replace(title=title, note=None, last_message=None, trouble=None, url=None)
+
+
+def title_of(tx: Tx, task: Row) -> str:
+    """For a report that has to account for every task."""
+    return redacted(tx, task).title if reaches(tx, task) else HIDDEN_TITLE  # type: ignore[no-any-return]
+
+
+def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row]:
+    """The first rows that the caller may read, of a `limited` query with `MESSAGE_COLUMNS`."""
+    wanted = limit = max(limit, 0)
+    while True:
+        rows = tx.all(query, limit=limit, **arguments)
+        found = [row for row in rows if may_read(tx, row)]
+        if len(found) >= wanted or len(rows) < limit:
+            return found[:wanted]
+        limit *= 4
 
 
 def _is_open_to(tx: Tx, private_to: str | None) -> bool:
@@ -220,8 +250,9 @@ def privacy_of_message(
 ) -> str | None:
     """The conversation that a new message is private to. Refuses one that would carry text out."""
     source = conversation(tx)
-    if origin and not source and origin["chat"] > 0:
-        source = conversation_name("telegram", origin["chat"], origin.get("heard_by") or sender)
+    chat = origin.get("chat") if origin else None
+    if origin and not source and isinstance(chat, int) and chat > 0:
+        source = conversation_name("telegram", chat, origin.get("heard_by") or sender)
     if task and tx.actor.is_agent:  # a person who answers a shared task's post means to share it
         require_writable(tx, task, source)
         _require_clean_session(tx, task, to)
@@ -230,7 +261,7 @@ def privacy_of_message(
     for name, id in earlier.items():
         if name != private_to:
             raise Refused(f"t{id} is private, so its answer cannot go to a task that others read.")
-    if origin and not may_post(private_to, origin["chat"]):
+    if chat and not may_post(private_to, chat):
         raise Refused("This conversation is private, so its answers cannot go to another chat.")
     return private_to
 

@@ -30,7 +30,9 @@ _HAPPENED = {
 }
 _WITH_DETAIL = ("moved", "noted")  # other details come from messages, which are their parties'
 _BETWEEN = limited(
-    events.DESCRIBED.add_columns(TASK.c.kind.label("task_kind"), TASK.c.root_id, TASK.c.removed)
+    events.DESCRIBED.add_columns(
+        TASK.c.kind.label("task_kind"), *TASK.c["root_id", "removed", "private_to"]
+    )
     .where(EVENT.c.board_id == arg("board_id"))
     .where(EVENT.c.id > arg("after"), EVENT.c.id < arg("before"))
     .order_by(EVENT.c.id.desc())
@@ -47,7 +49,7 @@ def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> li
             break
         # A request under a card is that card's own errand, and its title is the message's text.
         errand = row.task_kind == Kind.REQUEST and row.root_id
-        if not row.title or row.removed or errand or row.task_id == own_task:
+        if not row.title or row.removed or row.private_to or errand or row.task_id == own_task:
             continue
         if row.kind == "heartbeat":
             groups += [] if beats else [beats]

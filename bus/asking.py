@@ -7,7 +7,19 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import boards, file_moves, leases, lookup, moves, outbox, tasks, waiting, waits, workflow
+from bus import (
+    access,
+    boards,
+    file_moves,
+    leases,
+    lookup,
+    moves,
+    outbox,
+    tasks,
+    waiting,
+    waits,
+    workflow,
+)
 from bus import decisions as records
 from bus.caller import Caller
 from bus.decisions import Decision, DecisionKind
@@ -28,8 +40,9 @@ _ASSENT = ("yes", "approved")  # these mean the first choice
 _ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
 
 _NEWEST_FIRST = select(DECISION).order_by(DECISION.c.id.desc())
-_LATEST = limited(_NEWEST_FIRST)
-_OPEN = limited(_NEWEST_FIRST.where(records.IS_OPEN))
+_IN_SCOPE = _NEWEST_FIRST.where(access.task_in_scope(DECISION.c.task_id))
+_LATEST = limited(_IN_SCOPE)
+_OPEN = limited(_IN_SCOPE.where(records.IS_OPEN))
 _UNHEARD = _NEWEST_FIRST.where(
     DECISION.c.asker == arg("asker"),
     DECISION.c.text == arg("text"),
@@ -84,7 +97,8 @@ def decision(tx: Tx, id: Ref) -> Decision:
 @operation(who=Who.LOCAL)
 def decisions(tx: Tx, all: bool = False, limit: int = 100) -> list[Decision]:
     """What waits for a person or, with `all`, the latest of every kind. The oldest come first."""
-    return [*map(records.view, reversed(tx.all(_LATEST if all else _OPEN, limit=max(limit, 0))))]
+    rows = tx.all(_LATEST if all else _OPEN, limit=max(limit, 0), scope=access.scope(tx))
+    return [*map(records.view, reversed(rows))]
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -140,7 +154,7 @@ def _ask(
         asked = tx.all(_UNHEARD_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
     same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False))
     for row in asked:
-        if (row.message_id, row.document, row.choices) == same:
+        if (row.message_id, row.document, row.choices) == same and _is_for_us(tx, row):
             return records.view(row)
     task = task or _carrier(tx, text)
     if task.questions >= MOST_OPEN:
@@ -148,6 +162,11 @@ def _ask(
     task = tasks.settle(tx, task, questions=task.questions + 1)
     id = records.open(tx, task, kind, text, choices, message_id=message_id, document=plan)
     return records.view(tx.get(DECISION, id))
+
+
+def _is_for_us(tx: Tx, decision: Row) -> bool:
+    """The same words in another conversation are another question."""
+    return bool(tx.get(TASK, decision.task_id).private_to == access.conversation(tx))
 
 
 def _carrier(tx: Tx, text: str) -> Row:
@@ -171,7 +190,7 @@ def _retired(tx: Tx, task: Row) -> dict[str, Any]:
 def _find(tx: Tx, id: Ref) -> Row:
     if number := re.fullmatch(r"[dD]?([0-9]{1,18})", str(id).strip()):
         row = tx.get(DECISION, int(number[1]))
-        if not row or (tx.actor.confined and row.asker != tx.actor.name):
+        if not row or not access.may_read_decision(tx, row):
             raise NotFound(f"There is no decision {id}.")
         return row
     rows = tx.all(records.OPEN_ON_TASK, task_id=lookup.task(tx, id).id)

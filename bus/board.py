@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
+from bus import access, faces, lookup
 from bus import boards as registry
-from bus import faces, lookup
 from bus.cards import SHOWN_IN_COLUMN
 from bus.faces import Card
 from bus.models import BOARD, TASK
@@ -53,7 +53,8 @@ _child = TASK.alias("child")
 
 
 def _it_or_a_child(condition: Any) -> ColumnElement[bool]:
-    return or_(condition(TASK), exists().where(_child.c.root_id == TASK.c.id, condition(_child)))
+    is_child = (_child.c.root_id == TASK.c.id) & access.in_scope(_child)
+    return or_(condition(TASK), exists().where(is_child, condition(_child)))
 
 
 def _mentions(task: Any) -> ColumnElement[bool]:
@@ -71,15 +72,19 @@ def _is_the_bots(task: Any) -> ColumnElement[bool]:
 _VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
 _FILTERED = (
     *_VISIBLE,
+    access.on_board(),
     _it_or_a_child(_mentions),
     _it_or_a_child(_is_the_bots),
 )
+# Unfiltered, a count reads only the index.
 _PAGE, _COUNT = {}, {}
-for _filtered, _where in ((False, _VISIBLE), (True, _FILTERED)):
-    _PAGE[_filtered] = limited(
-        select(TASK).where(*_where).order_by(TASK.c.position, TASK.c.id.desc())
-    )
-    _COUNT[_filtered] = select(func.count()).select_from(
+for _kind, _where in (
+    ("all", _VISIBLE),
+    ("allowed", (*_VISIBLE, access.on_board())),
+    ("matching", _FILTERED),
+):
+    _PAGE[_kind] = limited(select(TASK).where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
+    _COUNT[_kind] = select(func.count()).select_from(
         limited(select(TASK.c.id).where(*_where)).subquery()
     )
 
@@ -130,7 +135,7 @@ def chosen(tx: Tx, name: str | None) -> Row:
 
 
 def count(tx: Tx, column: Row) -> int:
-    return int(tx.value(_COUNT[False], column=column.id, before=0, limit=2**31 - 1))
+    return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 
 def _merged(tx: Tx, rows: list[Row]) -> dict[str, list[Row]]:
@@ -170,12 +175,13 @@ def _column(
     role = first.role and Role(first.role)
     most = offset + limit + DONE_COUNTED if role is Role.DONE else 2**31 - 1
     rows, counts = [], []
+    kind = "matching" if filters else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
     for column in members:
         days = registry.layout(tx, column.board_id).settings.done_visible_days
         before = -(tx.now - days * 86400) if role is Role.DONE and days else 0
-        where = filters | {"column": column.id, "before": before}
-        counts.append(tx.value(_COUNT[bool(filters)], limit=most, **where))
-        rows += tx.all(_PAGE[bool(filters)], limit=offset + limit, **where) if counts[-1] else []
+        where = filters | access.board_arguments(tx) | {"column": column.id, "before": before}
+        counts.append(tx.value(_COUNT[kind], limit=most, **where))
+        rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
     rows.sort(key=lambda row: (row.position, -row.id))
     alone = len(members) == 1
     settings = registry.layout(tx, first.board_id).settings

@@ -8,7 +8,7 @@ from functools import partial
 from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from bus import access, boards, events, lookup
+from bus import access, boards, events, lookup, wait_limit
 from bus.actor import SYSTEM, Actor
 from bus.errors import Brake, Forbidden
 from bus.home import Home
@@ -145,6 +145,7 @@ class Alarm(ExitStack):
         """None at first: a commit may have come before we listened, so that sleep is skipped."""
         listener = self._listener
         if not listener:
+            self.enter_context(wait_limit.place())
             self._listener = self.enter_context(closing(self._store.backend.listen(topic)))
         return listener
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from bus import activity, boards, decisions, events, lookup, memos
+from bus import access, activity, boards, decisions, events, lookup, memos
 from bus.models import DECISION, OUTBOX, TASK
 from bus.operation import operation
 from bus.states import State, Status
@@ -22,7 +22,7 @@ SEARCH_DEPTH = 200  # messages looked through, so that a busy bus costs no more 
 
 _WITH_TASK = OUTBOX.join(TASK, TASK.c.id == OUTBOX.c.task_id)
 _PENDING = limited(
-    select(OUTBOX.c.id)
+    select(OUTBOX.c.id, *access.MESSAGE_COLUMNS)
     .select_from(_WITH_TASK)
     .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .where(OUTBOX.c.due_at <= arg("now"), TASK.c.assignee == OUTBOX.c.to_bot)
@@ -30,7 +30,7 @@ _PENDING = limited(
     .order_by(OUTBOX.c.id)
 )
 _SENT = limited(
-    select(*OUTBOX.c["id", "seen", "finished_at"], TASK.c.parent_id)
+    select(*OUTBOX.c["id", "seen", "finished_at"], TASK.c.parent_id, *access.MESSAGE_COLUMNS)
     .select_from(_WITH_TASK)
     .where(OUTBOX.c.from_bot == arg("bot"))
     .order_by(OUTBOX.c.id.desc())
@@ -85,7 +85,7 @@ def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
         (DECISION, shown.decisions, "asker"),
     ):
         for row in filter(None, (tx.get(table, id) for id in ids[:MOST_MESSAGES])):
-            if not tx.actor.confined or getattr(row, asker) == tx.actor.name:
+            if access.sees_others(tx) or getattr(row, asker) == tx.actor.name:
                 tx.update(table, row.id, seen=True)
 
 
@@ -135,7 +135,7 @@ def _block(
 
 
 def _board_id(tx: Tx, name: str | None, own: Row) -> int | None:
-    if tx.actor.confined:
+    if not access.sees_others(tx):
         return None
     if own and not name:
         return int(own.board_id)
@@ -147,7 +147,7 @@ def _pending(tx: Tx, bot: str) -> list[int]:
     """None of a spawned bot's: what the dispatcher will run must not be answered elsewhere too."""
     if tx.settings.bot(bot).spawned:
         return []
-    return [row.id for row in tx.all(_PENDING, bot=bot, now=tx.now, limit=SEARCH_DEPTH)]
+    return [row.id for row in access.readable(tx, _PENDING, SEARCH_DEPTH, bot=bot, now=tx.now)]
 
 
 def _unseen(tx: Tx, bot: str, own: Row) -> list[int]:
@@ -156,7 +156,7 @@ def _unseen(tx: Tx, bot: str, own: Row) -> list[int]:
     return [
         row.id
         for row in tx.all(_SENT, bot=bot, limit=SEARCH_DEPTH)
-        if row.finished_at and not row.seen
+        if row.finished_at and not row.seen and access.may_read(tx, row)
         if not shares_name or row.parent_id in (None, own and own.id)
     ]
 

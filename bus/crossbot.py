@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus import __version__, checks, context, lookup, memos, messages, threads
+from bus import __version__, access, checks, context, lookup, memos, messages, threads
 from bus.errors import NotFound
 from bus.models import OUTBOX, TASK
 from bus.operation import Who, operation
 from bus.outbox import Message
 from bus.settings import Settings, kanban_context
+from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.text import one_line
+
+_MAKE_PRIVATE = (
+    OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(private_to=arg("conversation"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +99,8 @@ def plugin_turn(
     `marks` says how far the plugin has read Hermes's own boards, and is kept for the next turn.
     """
     tx.settings = _overlaid(tx.settings, kanban_context.sort_out(variables)[0])
+    if known := tx.one(lookup.BY_THREAD, thread=session):
+        _catch_up_privacy(tx, known)
     if card:
         # Only its first prompt names a card, so that a person's renaming lasts.
         threads.ensure(tx, session, title=card.get("title"), board=None, source="hermes")
@@ -109,6 +116,15 @@ def plugin_turn(
     text = "" if tx.actor.run else context.news(tx, session)
     rules = tx.settings.context
     return PluginNews(text, before, rules.events, tx.now - rules.lookback)
+
+
+def _catch_up_privacy(tx: Tx, task: Row) -> None:
+    """An older plugin did not say that a chat was private, so its session's card is shared."""
+    private_to = access.conversation(tx)
+    if private_to and not task.private_to and task.creator == tx.actor.name:
+        for member in (task, *threads.descendants(tx, task)):
+            tx.update(TASK, member.id, private_to=private_to)
+            tx.run(_MAKE_PRIVATE, task=member.id, conversation=private_to)
 
 
 def _overlaid(settings: Settings, values: dict[str, Any]) -> Settings:

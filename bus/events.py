@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import func, select
 
-from bus import lookup, notices
+from bus import access, lookup, notices
 from bus.models import ALERT, BOARD, EVENT, TASK
 from bus.operation import Steps, Who, procedure, reading
 from bus.states import Topic
@@ -51,8 +51,9 @@ DESCRIBED = select(EVENT, BOARD.c.name.label("board"), TASK.c.title).select_from
         TASK, TASK.c.id == EVENT.c.task_id
     )
 )
-_AFTER = limited(DESCRIBED.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
-_LATEST = limited(DESCRIBED.order_by(EVENT.c.id.desc()))
+_IN_SCOPE = DESCRIBED.where(access.task_in_scope(EVENT.c.task_id))
+_AFTER = limited(_IN_SCOPE.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
+_LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
 LAST_ID = select(func.coalesce(func.max(EVENT.c.id), 0))
 _ALERT = select(ALERT.c.id).where(ALERT.c.key == arg("key"))
 
@@ -101,10 +102,10 @@ def view(row: Row) -> Event:
 @reading
 def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
     """Writers take turns, so ids commit in order and a cursor skips nothing."""
-    limit = max(0, min(limit, LARGEST_PAGE))
+    wanted = {"limit": max(0, min(limit, LARGEST_PAGE)), "scope": access.scope(tx)}
     if after is None:
-        return Feed([*map(view, reversed(tx.all(_LATEST, limit=limit)))], tx.value(LAST_ID))
-    rows = tx.all(_AFTER, after=after, limit=limit)
+        return Feed([*map(view, reversed(tx.all(_LATEST, **wanted)))], tx.value(LAST_ID))
+    rows = tx.all(_AFTER, after=after, **wanted)
     return Feed([*map(view, rows)], rows[-1].id if rows else after)
 
 

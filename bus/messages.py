@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import leases, lookup, outbox, queue, runs, waits
+from bus import access, leases, lookup, outbox, queue, runs, waits
 from bus.actor import bot_name
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.lookup import Ref
@@ -20,7 +20,11 @@ from bus.store.transaction import Tx
 LARGEST_BATCH = 100_000
 
 INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
-_NEWEST_FIRST = select(OUTBOX.c.id).order_by(OUTBOX.c.id.desc())
+_NEWEST_FIRST = (
+    select(OUTBOX.c.id, *access.MESSAGE_COLUMNS)
+    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
+    .order_by(OUTBOX.c.id.desc())
+)
 _ALL = limited(_NEWEST_FIRST)
 _SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
 _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
@@ -57,7 +61,7 @@ def send(
     origin: dict[str, Any] | None = None,
 ) -> Message:
     """Queue a message. `awaited` says that a wait follows, so that a deadlock stores nothing."""
-    if tx.actor.confined and origin:
+    if origin and not access.sees_others(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
     if origin and not (type(origin.get("chat")) is int and type(origin.get("topic") or 0) is int):
         raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
@@ -98,7 +102,7 @@ def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
     name = lookup.whose(tx, bot)
     if not tx.actor.guessed:
         lookup.bot(tx, name)
-    return [*map(outbox.view, tx.all(INBOX, bot=name, now=tx.now, limit=max(limit, 0)))]
+    return [*map(outbox.view, access.readable(tx, INBOX, limit, bot=name, now=tx.now))]
 
 
 @operation()
@@ -112,9 +116,11 @@ def history(
     view = _excerpted if excerpts else outbox.view
     limit = max(limit, 0)
     if bot is None and tx.actor.person:
-        return [view(tx.get(OUTBOX, id)) for (id,) in tx.all(_ALL, limit=limit)]
-    name = bot_name(bot) if bot and not tx.actor.confined else lookup.whose(tx, bot)
-    ids = {id for way in (_SENT, _RECEIVED) for (id,) in tx.all(way, bot=name, limit=limit)}
+        return [view(tx.get(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
+    name = bot_name(bot) if bot and access.sees_others(tx) else lookup.whose(tx, bot)
+    ids = {
+        row.id for way in (_SENT, _RECEIVED) for row in access.readable(tx, way, limit, bot=name)
+    }
     if not ids:
         lookup.whose(tx, name)  # a name with no history may be a slip
     return [view(tx.get(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
@@ -167,6 +173,6 @@ def peers(tx: Tx) -> list[Peer]:
         Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
         for name, bot in tx.settings.bots.items()
     ]
-    sessions = [] if tx.actor.confined else tx.all(_SESSIONS, since=tx.now - 86400)
+    sessions = tx.all(_SESSIONS, since=tx.now - 86400) if access.sees_others(tx) else []
     # A session's title is its project's business, so only its name is given out.
     return found + [Peer(row.handle, "An interactive session", "session") for row in sessions]

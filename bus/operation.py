@@ -64,10 +64,10 @@ def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
 
 
 def procedure(
-    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS, published: bool = True
+    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS
 ) -> Callable[[F], F]:
     """`topic` cuts its sleeps short. It may be a function of the procedure's arguments."""
-    return _register(Spec(True, who, True, topic), publish=published)
+    return _register(Spec(True, who, True, topic), publish=True)
 
 
 def reading(function: F) -> F:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict
 from sqlalchemy import select
 
-from bus import boards, brakes, deadlocks, events, lookup, moves, tasks
+from bus import access, boards, brakes, deadlocks, events, lookup, moves, tasks
 from bus.errors import Invalid, Refused
 from bus.lookup import Ref
 from bus.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
@@ -89,18 +89,21 @@ def post(
     sender, to = sender or tx.actor.name, lookup.bot(tx, draft.to)
     _check(tx, draft)
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
-        return _repeat(sent, to, draft)
+        return _repeat(tx, sent, to, draft)
     lineage = brakes.admit(tx, to)
     due_at = tx.now if draft.at is None else max(tx.now, moment(draft.at, tx.now))
     after = _dependencies(tx, draft.after) if draft.after else ()
     task = None if draft.task is None else lookup.task(tx, draft.task)
+    private_to = access.privacy_of_message(tx, sender, to, task, after, origin)
     if task:
         place = events.Place(task.id, task.board_id)
     else:
-        place, ready = _open_task(tx, draft, to, due_at, held=bool(after))
+        place, ready = _open_task(tx, draft, to, due_at, private_to, held=bool(after))
         task = None if ready else tx.get(TASK, place.id)
 
     extras: dict[str, Any] = dict(lineage)
+    if private_to:
+        extras["private_to"] = private_to
     if draft.key or after or files or origin:
         extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
         extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
@@ -116,8 +119,8 @@ def post(
         body=draft.body,
         **extras,
     )
-    for task_id in after:
-        tx.append(DEPENDENCY, message_id=id, task_id=task_id)
+    for earlier in after:
+        tx.append(DEPENDENCY, message_id=id, task_id=earlier.id)
     for name, content in files.items() if files else ():
         tx.append(ATTACHMENT, message_id=id, name=name, content=content)
     events.emit(tx, "created" if draft.task is None else "sent", place, to, message_id=id)
@@ -162,21 +165,21 @@ def _check(tx: Tx, draft: Draft) -> None:
         raise Invalid(f"A priority is within {HIGHEST_PRIORITY:,} of zero.")
 
 
-def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> set[int]:
+def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[Row]:
     refs = [after] if isinstance(after, int | str) else after
     if len(refs) > MOST_DEPENDENCIES:
         raise Invalid(f"A message can come after at most {MOST_DEPENDENCIES:,} tasks.")
-    return {lookup.task(tx, ref).id for ref in refs}
+    return list({task.id: task for task in (lookup.task(tx, ref) for ref in refs)}.values())
 
 
-def _repeat(sent: Row, to: str, draft: Draft) -> Message:
-    if sent.body != draft.body or sent.to_bot != to:
+def _repeat(tx: Tx, sent: Row, to: str, draft: Draft) -> Message:
+    if sent.body != draft.body or sent.to_bot != to or not access.may_read(tx, sent):
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
     return view(sent)
 
 
 def _open_task(
-    tx: Tx, draft: Draft, to: str, due_at: float, *, held: bool
+    tx: Tx, draft: Draft, to: str, due_at: float, private_to: str | None, *, held: bool
 ) -> tuple[events.Place, bool]:
     """Where the new task is, and whether it is queued already."""
     parent = lookup.own_task(tx)
@@ -188,7 +191,7 @@ def _open_task(
         board, staged = boards.ensure(tx, boards.DEFAULT), False
     title = draft.subject.strip() or draft.body.lstrip()[:1000].partition("\n")[0]
     if staged:
-        task_id = tasks.create(tx, Kind.CARD, title, board, staged=True)
+        task_id = tasks.create(tx, Kind.CARD, title, board, staged=True, private_to=private_to)
         tx.append(BRIEF, id=task_id, request=draft.body)
         return events.Place(task_id, board.id), False
     ready = not held and due_at <= tx.now
@@ -202,6 +205,7 @@ def _open_task(
         assignee=to,
         rank=-draft.priority,
         due_at=due_at,
+        private_to=private_to,
     )
     return events.Place(task_id, board.id), ready
 

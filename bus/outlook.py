@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bus import board, lookup, outbox, status
+from bus import access, board, lookup, outbox, status
 from bus.errors import NotFound
 from bus.faces import Card
 from bus.lookup import Ref
@@ -67,17 +67,13 @@ class OwnStatus:
 @operation()
 def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
     """The board of the caller's project. A bot's token sees only the cards assigned to it."""
-    confined = tx.actor.confined
-    if confined:
-        view = board.board(tx, board.EVERY_BOARD, bot=tx.actor.name, limit=limit)
-    else:
-        view = board.board(tx, limit=limit)
-    columns = []
-    for column in view.columns:
-        cards = [card for card in column.tasks if not confined or card.assignee == tx.actor.name]
-        if cards or column.role or not confined:
-            count = len(cards) if confined else column.count
-            columns.append(ColumnGlimpse(column.name, column.role, count, [*map(_glimpse, cards)]))
+    has_a_project = access.sees_others(tx)
+    view = board.board(tx, None if has_a_project else board.EVERY_BOARD, limit=limit)
+    columns = [
+        ColumnGlimpse(column.name, column.role, column.count, [*map(_glimpse, column.tasks)])
+        for column in view.columns
+        if column.count or column.role or has_a_project
+    ]
     return OwnBoard(view.name, _own_ref(tx), columns)
 
 
@@ -118,8 +114,8 @@ def own_card(tx: Tx, id: Ref) -> str:
 
 
 def _in_sight(tx: Tx, task: Row) -> bool:
-    if tx.actor.confined:
-        return lookup.reaches(tx, task)
+    if not access.reads_all_of(tx, task):
+        return access.reaches(tx, task)
     own = board.chosen(tx, None)
     return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
 

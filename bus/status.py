@@ -4,6 +4,7 @@ from sqlalchemy import func, select
 
 from bus import (
     __version__,
+    access,
     board,
     boards,
     bots,
@@ -56,11 +57,18 @@ _LET_DOWN = limited(
         .exists(),
     )
 )
-_DECISIONS = limited(select(DECISION).where(decisions.IS_OPEN).order_by(DECISION.c.id.desc()))
-_DECISION_COUNT = select(func.count()).where(decisions.IS_OPEN)
-_ALERTS = select(ALERT).order_by(ALERT.c.id.desc()).limit(LISTED)
+_IS_ASKED = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
+_DECISIONS = limited(select(DECISION).where(_IS_ASKED).order_by(DECISION.c.id.desc()))
+_DECISION_COUNT = select(func.count()).where(_IS_ASKED)
+_ALERTS = (
+    select(ALERT)
+    .where(access.task_in_scope(ALERT.c.task_id))
+    .order_by(ALERT.c.id.desc())
+    .limit(LISTED)
+)
 _LAST_RECEIVED = (
-    select(*OUTBOX.c["id", "status", "error"])
+    select(*OUTBOX.c["id", "status", "error"], *access.MESSAGE_COLUMNS)
+    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
     .where(OUTBOX.c.to_bot == arg("bot"))
     .order_by(OUTBOX.c.id.desc())
     .limit(1)
@@ -80,7 +88,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     found = _checks(tx)
     owed = tx.one(deliveries.COUNTS)
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
-    limits = tx.settings.limits
+    limits, scope = tx.settings.limits, access.scope(tx)
     return Report(
         healthy=all(check.ok for check in found)
         and not owed.dead
@@ -115,12 +123,12 @@ def status(tx: Tx, bot: str | None = None) -> Report:
                 row.created_at,
                 reasons.how_to_decide(row),
             )
-            for row in tx.all(_DECISIONS, limit=LISTED)
+            for row in tx.all(_DECISIONS, limit=LISTED, scope=scope)
         ],
-        decisions_open=tx.value(_DECISION_COUNT),
+        decisions_open=tx.value(_DECISION_COUNT, scope=scope),
         alerts=[
             Alert(row.at, row.task_id and lookup.task_ref(row.task_id), row.text)
-            for row in tx.all(_ALERTS)
+            for row in tx.all(_ALERTS, scope=scope)
             if row.at > tx.now - ALERTS_SHOWN_FOR
         ],
         turned_away=memos.recall_all(tx, "strangers"),
@@ -162,7 +170,9 @@ def _judge(tx: Tx, task: Row, reason: Reason | None) -> Stuck | None:
     unhealthy = overdue or reason.delay is Delay.NO_DISPATCHER
     ref = lookup.task_ref(task.id)
     remedy = reason.remedy and reason.remedy.replace(" ID", f" {ref}")
-    return Stuck(ref, task.title, task.assignee, reason.text, remedy, since, unhealthy)
+    return Stuck(
+        ref, access.title_of(tx, task), task.assignee, reason.text, remedy, since, unhealthy
+    )
 
 
 def _bot(
@@ -173,7 +183,8 @@ def _bot(
     for run in (run for run in running if run.bot == name):
         task = tx.get(TASK, run.task_id)
         why = reasons.of_task(tx, task)
-        work.append(Work(lookup.task_ref(task.id), task.title, run.started_at, why and why.text))
+        title = access.title_of(tx, task)
+        work.append(Work(lookup.task_ref(task.id), title, run.started_at, why and why.text))
     pause, queued = bots.pause_of(tx, name, row), max(pending - len(work), 0)
     reason = pause and Reason(Delay.BLOCKED, pause.reason, pause.remedy)
     if queued and not reason:
@@ -183,6 +194,7 @@ def _bot(
     elif alone and not reason and reasons.of_bot(tx, name).delay is Delay.NO_DISPATCHER:
         reason = reasons.of_bot(tx, name)
     last = tx.one(_LAST_RECEIVED, bot=name)
+    failed = last and last.status == Status.FAILED and access.may_read(tx, last)
     tokens, cost = bots.spent_today(tx, row)
     return BotStatus(
         name=name,
@@ -199,7 +211,7 @@ def _bot(
         cost_today_usd=cost,
         reason=reason and reason.text,
         remedy=reason and reason.remedy,
-        last_error=one_line(last.error, 300) if last and last.status == Status.FAILED else None,
+        last_error=one_line(last.error, 300) if failed else None,
     )
 
 

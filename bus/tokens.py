@@ -7,17 +7,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bus import lookup
+from bus import access, lookup
 from bus.actor import OPERATOR, Actor
-from bus.caller import SWEEP, Caller
-from bus.errors import NotFound, Refused, StoreError
+from bus.errors import NotFound, Refused
 from bus.models import TOKEN
-from bus.operation import Steps, Who, operation, procedure, reading
+from bus.operation import Who, operation, reading, unpublished
 from bus.states import Topic, answer_topic
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-
-REVOKED = "revoked"  # a topic
 
 _ALL = select(TOKEN).order_by(TOKEN.c.id)
 _BY_DIGEST = select(TOKEN).where(TOKEN.c.digest == arg("digest"))
@@ -58,22 +55,14 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
     for token in revoked:
         tx.delete(TOKEN, token.id)
     # Every wait looks again, and those of these tokens are refused.
-    tx.wake.update(Topic, map(answer_topic, range(256)), [REVOKED])
+    tx.wake.update(Topic, map(answer_topic, range(256)))
     return revoked
 
 
-@procedure(REVOKED, published=False)
-def watch(caller: Caller) -> Steps[None]:
-    """Raises once the caller's token is revoked. For a stream that makes no calls of its own."""
-    while True:
-        with suppress(StoreError):
-            caller(_nothing)
-        yield SWEEP
-
-
-@reading
-def _nothing(tx: Tx) -> None:
-    """`Caller` checks the token."""
+@unpublished(writes=False, who=Who.BOTS)
+def require_in_force(tx: Tx) -> None:
+    """Raises if the caller's token is revoked. For a stream that makes no calls of its own."""
+    access.check_credentials(tx, writes=False)
 
 
 @reading

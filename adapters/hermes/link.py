@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from adapters.client import WAIT_SLICE, WRITE_PATIENCE, Client
 from bus import compat, errors
-from bus.actor import Actor, bot_name
+from bus.actor import Actor, bot_name, in_hermes_chat
 from bus.errors import BusError, ConfigError
 from bus.home import Home
 from bus.projects import project_root
@@ -54,7 +54,8 @@ class Link:
         session = session or session_variable("HERMES_SESSION_ID") or None
         in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder says nothing
         project = None if in_a_chat else project_root(".")
-        return PluginClient(Actor(self.bot(), run=self.run, thread=session, project=project), self)
+        actor = Actor(self.bot(), run=self.run, thread=session, project=project)
+        return PluginClient(in_hermes_chat(actor, session_variable), self)
 
     def functions(self) -> compat.KanbanContext:
         def call(name: str, /, **args: Any) -> Any:
@@ -73,7 +74,8 @@ class PluginClient(Client):
 
     def send(self, **args: Any) -> Any:
         """An answer that is waited for reaches the chat through the model, and must not come twice."""
-        chat = None if args.get("awaited") else compat.origin(session_variable)
+        if (chat := compat.origin(session_variable)) and args.get("awaited"):
+            chat["awaited"] = True
         return super().send(**args, origin=chat)
 
     def local(self, name: str, args: dict[str, Any]) -> Any:

@@ -1,17 +1,23 @@
 """The tools over streamable HTTP. Whoever mounts them checks the token and the Host."""
 
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
+import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.client import Client
 from adapters.mcp.server import build
+from bus import tokens
 from bus.actor import Actor
+from bus.caller import Caller
+from bus.errors import Forbidden, StoreError
 from bus.store.engine import Store
 
 PATIENCE = 50.0  # clients and proxies commonly give up after a minute
+CHECK_EVERY = 0.5  # seconds
 
 _actor: ContextVar[Actor] = ContextVar("actor")
 
@@ -29,10 +35,23 @@ def app(store: Store) -> ASGIApp:
             # JSON can take six bytes for one of a message's.
             max_request_body_size=6 * store.settings.limits.max_message_bytes + 2**20,
         )
-        async with manager.run():
+        async with manager.run(), anyio.create_task_group() as group:
+            group.start_soon(_end_if_revoked, Caller(store, _actor.get()), group.cancel_scope)
             await manager.handle_request(scope, receive, send)
+            group.cancel_scope.cancel()
 
     return serve
+
+
+async def _end_if_revoked(caller: Caller, request: anyio.CancelScope) -> None:
+    """A tool's own wait is refused at once. This ends a stream on which no tool is running."""
+    with suppress(Forbidden):
+        while True:
+            await anyio.sleep(CHECK_EVERY)
+            with suppress(StoreError):
+                await caller.soon(tokens.require_in_force)
+    await anyio.sleep(CHECK_EVERY)  # for a tool's refusal to be sent first
+    request.cancel()
 
 
 class _InProcess(Client):

@@ -97,7 +97,7 @@ class Receiver:
             await self._serve(incoming, meant, album)
 
     async def _serve(self, incoming: Incoming, meant: Meaning, album: Sequence[Message]) -> None:
-        person = Caller(self._caller.store, incoming.person.actor)
+        person = Caller(self._caller.store, incoming.person.actor(incoming.origin.place.chat))
         try:
             if album[0].edit_date:
                 raise Invalid("An edit is not passed on. Send it as a new message.")
@@ -136,7 +136,8 @@ class Receiver:
         elif not (button := _TAP.fullmatch(query.data or "")):
             word = "That button is not one of this bus's."
         else:
-            caller = Caller(self._caller.store, person.actor)
+            chat = query.message.chat.id if query.message else None
+            caller = Caller(self._caller.store, person.actor(chat))
             try:
                 word, refused = await caller.soon(intake.tap, *map(int, button.groups())), False
             except Exception as error:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import func, select
 
-from bus import boards, memos
+from bus import access, boards, lookup, memos
 from bus.chats import letters, places
-from bus.chats.places import Origin, Place, origin_of, voices
+from bus.chats.places import Origin, Place, answer_goes_to, origin_of, voices
 from bus.models import DECISION, OUTBOX, RUN, TASK
 from bus.operation import reading
 from bus.states import Kind, Role, State
@@ -59,7 +59,10 @@ def announce(tx: Tx, event: "Happening") -> None:
         case "decided" | "withdrawn" if event.decision_id:
             letters.retire_buttons(tx, event.decision_id, event.task_id)
         case "alert" if place := places.operator_place(tx.settings):
-            _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
+            if _may_hear(tx, place, event.task_id):
+                _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
+            else:
+                _tell_unnamed(tx, place, event.task_id, "raised an alert")
 
 
 def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
@@ -75,7 +78,7 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
 
 def will_hear(tx: Tx, place: Place, message_id: int) -> bool:
     """Whether a message was asked in this place, which is therefore told how it ends."""
-    origin = origin_of(tx.get(OUTBOX, message_id))
+    origin = answer_goes_to(tx.get(OUTBOX, message_id))
     return bool(origin and origin.place == place)
 
 
@@ -85,7 +88,7 @@ def typists(tx: Tx) -> set[tuple[str, Place]]:
     return {
         (_answerer(tx, message, origin), Place(places.current_id(tx, chat), topic))
         for message in tx.all(_BEING_ANSWERED)
-        if (origin := origin_of(message))
+        if (origin := answer_goes_to(message))
         for chat, topic in [origin.place]
     }
 
@@ -93,14 +96,15 @@ def typists(tx: Tx) -> set[tuple[str, Place]]:
 def _ended(tx: Tx, how: str, message: Row) -> None:
     """Each place hears of it once, however many reasons it has to."""
     told = set()
-    if origin := origin_of(message):
+    if (origin := answer_goes_to(message)) and _may_hear(tx, origin.place, message.task_id):
         speaker = _answerer(tx, message, origin)
         stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
         letters.owe(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
         told.add(origin.place)
     operator = places.operator_place(tx.settings)
     if operator and operator not in told and (news := _news(tx, how, message.task_id)):
-        _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
+        if _may_hear(tx, operator, message.task_id):
+            _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
         told.add(operator)
     if (mirror := _mirror(tx, message)) and mirror not in told:
         _tell(tx, "response", mirror, TRAFFIC, message.to_bot, **_about(message))
@@ -111,9 +115,14 @@ def _asked(tx: Tx, decision: Row) -> None:
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking: Row = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
-    if (origin := origin_of(asking)) and places.is_allowed(tx, origin.place.chat):
-        ask(tx, decision.id, origin, gateway=asking.from_bot)
-    elif operator := places.operator_place(tx.settings):
+    origin, operator = origin_of(asking), places.operator_place(tx.settings)
+    if not (origin and _may_hear(tx, origin.place, decision.task_id)):
+        origin = places.private_origin(tx.get(TASK, decision.task_id).private_to)
+    if origin and places.is_allowed(tx, origin.place.chat):
+        ask(tx, decision.id, origin, gateway=asking.from_bot if asking else None)
+    elif operator and not _may_hear(tx, operator, decision.task_id):
+        _tell_unnamed(tx, operator, decision.task_id, "waits for a person")
+    elif operator:
         untouched = decision.kind == "gate" and not any(
             tx.value(work, task_id=decision.task_id) for work in (_ANY_RUN, _ANSWERS)
         )
@@ -140,7 +149,19 @@ def _mirror(tx: Tx, message: Row) -> Place | None:
         return None
     owned = (Place.parse(place) for place, bot in rules.topics.items() if bot == message.to_bot)
     topic, operator = next(owned, None), places.operator_place(tx.settings)
-    return (topic or operator) if rules.mirror == "topics" else (operator or topic)
+    place = (topic or operator) if rules.mirror == "topics" else (operator or topic)
+    return place if place and access.may_post(message.private_to, place.chat) else None
+
+
+def _may_hear(tx: Tx, place: Place, task_id: int | None) -> bool:
+    task = tx.get(TASK, task_id)
+    return not task or access.may_post(task.private_to, place.chat)
+
+
+def _tell_unnamed(tx: Tx, place: Place, task_id: int | None, what: str) -> None:
+    """Say that a private task needs the operator, with none of its text."""
+    ref = lookup.task_ref(task_id or 0)
+    _tell(tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status")
 
 
 def _news(tx: Tx, how: str, task_id: int) -> str | None:

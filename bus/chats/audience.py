@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bus import addressing, memos
-from bus.actor import Actor
+from bus.actor import Actor, conversation_name
 from bus.chats import places
 from bus.chats.places import Place
 from bus.models import MEMO
@@ -25,10 +25,11 @@ class Person(NamedTuple):
     name: str
     username: str | None = None
 
-    @property
-    def actor(self) -> Actor:
+    def actor(self, chat: int | None) -> Actor:
         """Prefixed, so that nobody takes a bot's name by choosing it as a username."""
-        return Actor(f"tg-{self.username or self.id}".lower(), person=True)
+        name = f"tg-{self.username or self.id}".lower()
+        private_to = conversation_name("telegram", chat) if chat and chat > 0 else None
+        return Actor(name, person=True, in_chat=True, private_to=private_to)
 
 
 class Account(NamedTuple):

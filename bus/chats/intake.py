@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from bus import asking, gates, lookup, outbox
+from bus import access, asking, gates, lookup, outbox
 from bus.chats import audience, letters
 from bus.chats.audience import Account, Person
 from bus.chats.letters import Posted
@@ -90,7 +90,9 @@ def hand_over(tx: Tx, incoming: Incoming, meant: Meaning, files: Mapping[str, by
             refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
             letters.say(tx, incoming.origin, refusal)
             continue
-        continues = task and not task.removed and bot == meant.about.bot
+        continues = (
+            task and not task.removed and bot == meant.about.bot and access.reaches(tx, task)
+        )
         follows = lookup.task_ref(task.id) if continues and task.assignee == bot else None
         body = incoming.text or f"See {', '.join(files)}."
         if incoming.quote and incoming.quote.text and not follows:

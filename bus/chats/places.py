@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     message: int | None = None
     heard_by: str | None = None  # none when another program, such as a gateway, heard it
     mark: str | None = None  # in a basic group, where each bot numbers messages its own way
+    awaited: bool = False  # the sender waits for the answer and passes it on, so we do not post it
 
     def stored(self) -> dict[str, object]:
         fields = self._asdict()
@@ -55,9 +56,23 @@ def origin_of(message: Row) -> Origin | None:
             int(found.get("message") or 0) or None,
             str(found.get("heard_by") or "") or None,
             str(found.get("mark") or "") or None,
+            bool(found.get("awaited")),
         )
     except (LookupError, TypeError, ValueError, OverflowError):
         return None  # a sender's slip must not keep the answer from being stored
+
+
+def answer_goes_to(message: Row) -> Origin | None:
+    origin = origin_of(message)
+    return None if origin and origin.awaited else origin
+
+
+def private_origin(conversation: str | None) -> Origin | None:
+    """The Telegram chat of a private conversation."""
+    match (conversation or "").split("/"):
+        case ["telegram", chat, bot, ""]:
+            return Origin(Place(int(chat)), heard_by=bot)
+    return None
 
 
 def operator_place(settings: Settings) -> Place | None:
