@@ -209,6 +209,18 @@ def _is_party(tx: Tx, message: Row) -> bool:
     return pulls and (actor.name == message.to_bot or bool(message.cause_id))
 
 
+# Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.
+
+
+def may_hand_over(message: Row, earlier: Row) -> bool:
+    """Whether a message may be given an earlier one's answer. Privacy was checked as it was sent."""
+    return not message.by_token or message.from_bot in (earlier.from_bot, earlier.to_bot)
+
+
+def may_show_board(message: Row) -> bool:
+    return not message.by_token
+
+
 # Writing
 
 
@@ -231,8 +243,7 @@ def privacy_of_task(tx: Tx, kind: Kind, board: Row, inherited: str | None) -> st
     """The conversation that a new task is private to."""
     private_to = inherited or conversation(tx)
     if private_to and kind == Kind.CARD:
-        settings = tx.settings.board_named(board.name)
-        if settings.workflow == "staged" or settings.tasks_folder:
+        if board.workflow == "staged" or tx.settings.board_named(board.name).tasks_folder:
             raise Refused(
                 f"The cards of {board.name} are shared with its project, and this conversation "
                 "is private. A person can add the card on the board, or with `bus add`."

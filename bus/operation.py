@@ -32,6 +32,7 @@ SUBJECTS = (
     "asking",
     "outlook",
     "staging",
+    "versions",
     "events",
     "logs",
     "deliveries",

@@ -214,7 +214,8 @@ def test_a_send_from_a_chat_records_where_to_answer(rig, load, monkeypatch, sess
     assert (
         recorded(sys.modules["plugins.kanban_context"].crossbot_send("bravo", "", "Hi")) == origin
     )
-    assert recorded(host.call("ask", to="bravo", body="Hi", timeout=0.01)["id"]) is None
+    asked = host.call("ask", to="bravo", body="Hi", timeout=0.01)
+    assert recorded(asked["id"]) == (origin and origin | {"awaited": True})
 
 
 def group_message(text, topic, chat_type="group", replying_to=None, opens_topic=False):
