@@ -44,12 +44,14 @@ HARMLESS_SETTINGS = (
 # `private_to` behind its long texts.
 MESSAGE_COLUMNS = (*OUTBOX.c["from_bot", "to_bot", "cause_id"], TASK.c.private_to)
 
+_HOLDER = cast(arg("holder"), String)
 _PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
     OUTBOX.c.task_id == arg("task_id")
 )
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
 _OWN_MESSAGES = _PARTIES.where(_IS_PARTY).distinct()
 _OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
+_SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
 
 
 # Calling
@@ -115,8 +117,7 @@ def in_scope(task: Any = TASK) -> ColumnElement[bool]:
 
 def on_board() -> ColumnElement[bool]:
     """The condition for a board's cards. A token is shown only those assigned to it."""
-    holder = cast(arg("holder"), String)
-    return or_(holder.is_(None) & in_scope(), TASK.c.assignee == holder)
+    return or_(_HOLDER.is_(None) & in_scope(), TASK.c.assignee == _HOLDER)
 
 
 def board_arguments(tx: Tx) -> dict[str, str | None]:
@@ -212,13 +213,14 @@ def _is_party(tx: Tx, message: Row) -> bool:
 # Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.
 
 
-def may_hand_over(message: Row, earlier: Row) -> bool:
-    """Whether a message may be given an earlier one's answer. Privacy was checked as it was sent."""
-    return not message.by_token or message.from_bot in (earlier.from_bot, earlier.to_bot)
+def holder_of(message: Row) -> str | None:
+    """The sender, if it came in by a token. The argument of `own_if_token`."""
+    return message.from_bot if message.by_token else None  # type: ignore[no-any-return]
 
 
-def may_show_board(message: Row) -> bool:
-    return not message.by_token
+def own_if_token() -> ColumnElement[bool]:
+    """The condition for earlier messages in a prompt. Privacy was checked as it was sent."""
+    return or_(_HOLDER.is_(None), OUTBOX.c.from_bot == _HOLDER, OUTBOX.c.to_bot == _HOLDER)
 
 
 # Writing
@@ -242,12 +244,13 @@ def require_own_thread(tx: Tx, task: Row) -> None:
 def privacy_of_task(tx: Tx, kind: Kind, board: Row, inherited: str | None) -> str | None:
     """The conversation that a new task is private to."""
     private_to = inherited or conversation(tx)
-    if private_to and kind == Kind.CARD:
-        if board.workflow == "staged" or tx.settings.board_named(board.name).tasks_folder:
-            raise Refused(
-                f"The cards of {board.name} are shared with its project, and this conversation "
-                "is private. A person can add the card on the board, or with `bus add`."
-            )
+    if not private_to or kind != Kind.CARD:
+        return private_to
+    if board.workflow == "staged" or tx.settings.board_named(board.name).tasks_folder:
+        raise Refused(
+            f"The cards of {board.name} are shared with its project, and this conversation "
+            "is private. A person can add the card on the board, or with `bus add`."
+        )
     return private_to
 
 
@@ -275,6 +278,13 @@ def privacy_of_message(
     if chat and not may_post(private_to, chat):
         raise Refused("This conversation is private, so its answers cannot go to another chat.")
     return private_to
+
+
+def is_by_token(tx: Tx, sender: str, task: Row) -> bool:
+    """Whether a new message is a token's: one that it sends, or one of its own sent again."""
+    if sender == tx.actor.name or not task:
+        return tx.actor.confined
+    return bool(tx.one(_SENT_BY_TOKEN, task_id=task.id, bot=sender))
 
 
 def _require_clean_session(tx: Tx, task: Row, to: str) -> None:

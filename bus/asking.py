@@ -114,7 +114,7 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     answer, feedback = _understood(row, answer.strip(), feedback.strip())
     task = tx.get(TASK, row.task_id)
     if file_moves.is_one(row):
-        file_moves.decide(tx, task, row, answer)
+        file_moves.decide(tx, task, row, answer, feedback)
     elif row.kind == "gate":
         workflow.decide(tx, task, row, answer, feedback)
     else:

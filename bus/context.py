@@ -93,7 +93,7 @@ def start_over(tx: Tx, key: str) -> None:
     memos.forget(tx, "context", key)
 
 
-def for_worker(tx: Tx, task: Row, bot: str) -> str:
+def for_worker(tx: Tx, task: Row) -> str:
     """Only the board: the bot's other messages belong to other tasks, and so to other sessions."""
     return _section("Recent Kanban Activity", activity.recent(tx, task.board_id, 0, task.id))
 

@@ -104,6 +104,8 @@ def post(
     extras: dict[str, Any] = dict(lineage)
     if private_to:
         extras["private_to"] = private_to
+    if access.is_by_token(tx, sender, task):
+        extras["by_token"] = True
     if draft.key or after or files or origin:
         extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
         extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None

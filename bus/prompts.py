@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from bus import boards, context, decisions, gates, lookup, sessions, tasks
+from bus import access, boards, context, decisions, gates, lookup, sessions, tasks
 from bus.caller import Caller
 from bus.errors import Invalid, NotFound
 from bus.models import BRIEF, DECISION, OUTBOX, RUN
@@ -43,7 +43,7 @@ _RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.des
 _LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
 _LAST_ANSWER = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "to_bot"]).where(
-    OUTBOX.c.status == Status.DONE
+    OUTBOX.c.status == Status.DONE, access.own_if_token()
 )
 _RESPONSE = select(OUTBOX.c.response).where(OUTBOX.c.id == arg("id"))
 _ANSWERED = decisions.OF_TASK.where(
@@ -66,7 +66,7 @@ def parts(tx: Tx, task: Row, message: Row) -> list[Part]:
     found: list[Part] = [_stage_prompt(tx, task, message) if task.stage else message.body]
     if message.dependent:
         for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
-            if answer := tx.one(_LAST_ANSWER, task_id=earlier.id):
+            if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
     if rejected := _rejected(tx, task, message):
@@ -114,7 +114,10 @@ def _rejected(tx: Tx, task: Row, message: Row) -> Row:
     run = tx.one(_LAST_JUDGED, task_id=task.id)
     if not run or run.outcome != Outcome.UNVERIFIED or run.stage != task.stage:
         return None
-    return run if task.stage or tx.get(OUTBOX, run.message_id).body == message.body else None
+    if task.stage:
+        return run
+    judged = tx.get(OUTBOX, run.message_id)
+    return run if (judged.from_bot, judged.body) == (message.from_bot, message.body) else None
 
 
 def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
@@ -122,7 +125,7 @@ def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
     bot, ref = message.to_bot, lookup.task_ref(task.id)
     about = f", about {message.subject!r}" if message.subject and not task.stage else ""
     found: list[Part] = [
-        context.for_worker(tx, task, bot),
+        "" if access.holder_of(message) else context.for_worker(tx, task),
         f"You are {bot}, a bot on Crossbus. This is message {message.id} (task {ref}), from "
         f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
         "you need call no tool to reply.",
