@@ -23,6 +23,7 @@ SECTIONS = {
     "The board": {
         "board": "board add move note rename remove thread",
         "columns": "columns",
+        "versions": "versions recover",
         "web": "open",
     },
     "People": {"asking": "question review decisions decide"},

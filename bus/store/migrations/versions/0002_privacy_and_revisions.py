@@ -17,6 +17,8 @@ def upgrade() -> None:
         "task", sa.Column("touched", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     op.add_column("task", sa.Column("private_to", sa.String()))
+    op.add_column("task", sa.Column("pending_from", ID))
+    op.add_column("task", sa.Column("awaited_id", ID))
     op.add_column("outbox", sa.Column("private_to", sa.String()))
     op.add_column("outbox", sa.Column("trail", sa.String()))
     op.add_column("bot", sa.Column("handled_id", ID))
