@@ -1,13 +1,12 @@
 """Opening the web board."""
 
 import webbrowser
-from urllib.parse import urlencode
 
 import click
 
 from adapters.cli import common
 from adapters.client import WRITE_PATIENCE, Client, Unreachable
-from adapters.web.token import operator_token, ticket
+from adapters.web.token import lasting_ticket, link, operator_token, ticket
 from bus.actor import PERSON, identify
 from bus.errors import Forbidden, Refused
 from bus.home import Home
@@ -17,17 +16,20 @@ from bus.home import Home
 @click.option("--print", "only_print", is_flag=True, help="Print the sign-in link instead.")
 def open_board(only_print: bool) -> None:
     """Open the web board in a browser."""
-    link = sign_in_link(home := Home())
-    address = link.partition("?")[0]
-    if not only_print and webbrowser.open(f"{address}?token={ticket(operator_token(home))}"):
+    address = _address(home := Home())
+    if not only_print and webbrowser.open(link(address, ticket(operator_token(home)))):
         common.say(f"Opened {address}")
     elif (actor := identify()).person:
-        click.echo(link)
+        click.echo(link(address, lasting_ticket(operator_token(home))))
     else:
         raise Forbidden(f"The link signs in as a person, and {actor.name} is an agent.")
 
 
 def sign_in_link(home: Home) -> str:
+    return link(_address(home), lasting_ticket(operator_token(home)))
+
+
+def _address(home: Home) -> str:
     try:
         checks = Client(PERSON, home).remote("status", {}, WRITE_PATIENCE)["checks"]
     except Unreachable as error:
@@ -37,5 +39,4 @@ def sign_in_link(home: Home) -> str:
         raise Refused("The web board is off: `bus config web.enabled true`, then `bus reload`.")
     if not web["ok"]:
         raise Refused(f"The web board is down. {web['detail']}")
-    address = web["detail"].split()[-1].rstrip("/")
-    return f"{address}/?{urlencode({'token': operator_token(home)})}"
+    return f"{web['detail'].split()[-1].rstrip('/')}/"

@@ -49,7 +49,7 @@ _DOCTYPE = re.compile(rb"\s*<!doctype[^>]*>|", re.IGNORECASE)
 
 
 def sandboxed(html: bytes, key: str, home: Home) -> Response:
-    given = {"relay": f"../relay/{key}/", "cookies": _INTRODUCED | _preferences(home)}
+    given = {"relay": "../relay/", "key": key, "cookies": _INTRODUCED | _preferences(home)}
     literal = json.dumps(given).replace("<", "\\u003c")
     fitting = files(__package__).joinpath("sandbox.js").read_text()
     script = f"<script>{{const given = {literal};\n{fitting}}}</script>".encode()

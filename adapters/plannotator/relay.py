@@ -2,6 +2,7 @@
 
 The page renders an agent's text, so it is sandboxed: it has no origin, and so no use of the
 person's sign-in. Instead it is handed a key that opens one review's relay and nothing else.
+The key goes in the Authorization header and never in an address, which a proxy would log.
 """
 
 from collections.abc import AsyncIterator
@@ -62,6 +63,12 @@ def create_app(daemon: Daemon) -> ASGIApp:
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
             raise NotFound("Plannotator did not answer.") from None
 
+    async def admit(request: Request) -> Showing:
+        key = request.headers.get("authorization", "").removeprefix("Bearer ")
+        showing = await reviews(daemon).opened_by(key)
+        request.state.actor = PERSON
+        return showing
+
     @app.get("/plannotator/{id}")
     async def show(request: Request, id: int, again: bool = False) -> Response:
         try:
@@ -77,14 +84,14 @@ def create_app(daemon: Daemon) -> ASGIApp:
             return page.notice(str(error), 404)
         return page.sandboxed(html, reviews(daemon).key(showing.review), store.home)
 
-    @app.put("/relay/{key}/preferences")
-    async def remember(key: str, cookies: Annotated[dict[str, str], Body()]) -> None:
-        await reviews(daemon).opened_by(key)
+    @app.put("/relay/preferences")
+    async def remember(request: Request, cookies: Annotated[dict[str, str], Body()]) -> None:
+        await admit(request)
         page.remember(store.home, cookies)
 
-    @app.api_route("/relay/{key}/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
-    async def forward(request: Request, key: str, path: str) -> Response:
-        showing = await reviews(daemon).opened_by(key)
+    @app.api_route("/relay/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+    async def forward(request: Request, path: str) -> Response:
+        showing = await admit(request)
         answer = _ANSWERS.get(path) if request.method == "POST" else None
         feedback = _feedback(await request.body(), answer) if answer else ""
         response = await ask(showing, request, path)

@@ -1,15 +1,18 @@
 """Who may come in by the TCP port: a known Host, no other site's page, and always a token."""
 
 import ipaddress
+import re
 import socket
-from urllib.parse import urlencode, urlsplit
+from contextlib import suppress
+from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api.routes import problem
-from adapters.web.token import derive, operator_token, same, signs_in
+from adapters.web.sessions import Sessions
+from adapters.web.token import operator_token, same, signs_in
 from bus import tokens
 from bus.actor import PERSON, Actor
 from bus.caller import Caller
@@ -17,12 +20,9 @@ from bus.errors import StoreError
 from bus.store.engine import Store
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
-RELAY = "/relay/"  # for Plannotator's sandboxed page, whose token is the next part of the path
-SIGNED_IN_FOR = 365 * 86400
-_SIGN_IN = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
-<meta name="color-scheme" content="light dark"><title>Sign in to Crossbus</title>
-<h1>Sign in to Crossbus</h1>
-<p>Run <code>bus open</code>, or follow the link that <code>bus open --print</code> gives."""
+RELAY = "/relay/"  # for Plannotator's sandboxed page, which has a key of its own
+LONGEST_TICKET = 256
+_FRAME = re.compile(r"/plannotator/[0-9]+")
 
 
 class Guard:
@@ -34,21 +34,20 @@ class Guard:
         self._web = store.settings.web
         self._public = urlsplit(self._web.public_url or "")
         self._token = operator_token(store.home)
-        # Browsers share cookies between ports, so each bus has its own, and none holds the token.
-        self._cookie = f"crossbus-{derive(self._token, 'name')[:8]}"
-        self._session = derive(self._token, "session")
+        self._sessions = Sessions(self._token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         prefix = self._public.path.rstrip("/")
         if scope["path"].startswith(f"{prefix}/"):  # the proxy left it on
             scope["path"] = scope["path"].removeprefix(prefix)
         try:
-            refusal = await self._admit(HTTPConnection(scope))
+            answer = await self._admit(Request(scope, receive))
         except StoreError as error:
-            refusal = problem(503, "StoreError", str(error))
-        await (refusal or self._app)(scope, receive, send)
+            answer = problem(503, "StoreError", str(error))
+        await (answer or self._app)(scope, receive, send)
 
-    async def _admit(self, request: HTTPConnection) -> Response | None:
+    async def _admit(self, request: Request) -> Response | None:
+        """Gives the answer, unless the request is to go on to the application."""
         path = request.scope["path"]
         if not self._is_our_host(request.headers.get("host", "")):
             return problem(403, "Forbidden", "That Host is not this bus's. Set web.public_url.")
@@ -58,41 +57,47 @@ class Guard:
             return problem(403, "Forbidden", "Requests from other sites are refused.")
         if path == self._public.path.rstrip("/"):  # relative addresses need the slash
             return RedirectResponse(f"{path}/?{request.scope['query_string'].decode('latin-1')}")
-        is_page = not path.startswith("/api/") and path.rstrip("/") != "/mcp"
-        if is_page and signs_in(request.query_params.get("token", ""), self._token):
-            return self._sign_in(request)
+        if path.startswith("/static/"):
+            return None
+        if (request.method, path) == ("POST", "/sign-in"):
+            return await self._sign_in(request)
         if not (actor := await self._identify(request)):
-            challenge = problem(401, "Forbidden", "This needs a valid token. See `bus token`.")
-            challenge = HTMLResponse(_SIGN_IN, 401) if is_page else challenge
-            challenge.headers["WWW-Authenticate"] = "Bearer"
-            return challenge
-        if is_page and not actor.person:
+            if shell := _shell(request):
+                request.scope["path"] = shell
+                return None
+            return _challenge()
+        if not actor.person and not path.startswith("/api/") and path.rstrip("/") != "/mcp":
             return problem(403, "Forbidden", "A bot's token opens no page.")
+        if (request.method, path) == ("POST", "/pass"):
+            return self._sessions.issue_pass(request)
         request.scope["state"] = {"actor": actor}
         return None
 
     async def _identify(self, request: HTTPConnection) -> Actor | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # a proxy may have a sign-in of its own
-            return PERSON if same(request.cookies.get(self._cookie, ""), self._session) else None
+            if _FRAME.fullmatch(request.scope["path"]) and self._sessions.spend_pass(request):
+                return PERSON
+            return PERSON if self._sessions.is_signed_in(request) else None
         if same(secret.strip(), self._token):
             return PERSON
         bot = await self._caller.soon(tokens.bearer, secret.strip())
         return bot and bot._replace(run=request.headers.get("bus-run") or None)
 
-    def _sign_in(self, request: HTTPConnection) -> Response:
-        """Trade the link's token for a cookie, and take it out of the address bar."""
-        rest = urlencode([pair for pair in request.query_params.items() if pair[0] != "token"])
-        page = "status" if request.scope["path"] == "/status" else ""
-        response = RedirectResponse(f"./{page}{'?' * bool(rest)}{rest}", 303)
+    async def _sign_in(self, request: Request) -> Response:
+        """Trade the ticket in the request's body for a session."""
+        given = b""
+        with suppress(ClientDisconnect):
+            async for piece in request.stream():
+                if len(given := given + piece) > LONGEST_TICKET:
+                    break
+        if not signs_in(given.decode("latin-1"), self._token):
+            return _challenge()
         secure = self._public.scheme == "https" and (
             _name(request.headers["host"]) == self._public.hostname
             or request.headers.get("x-forwarded-proto") == "https"
         )
-        response.set_cookie(
-            self._cookie, self._session, SIGNED_IN_FOR, secure=secure, httponly=True
-        )
-        return response
+        return self._sessions.begin(request, secure=secure)
 
     def _is_our_host(self, host: str) -> bool:
         """Another site can point a name of its own at us, but cannot be an address."""
@@ -114,6 +119,23 @@ class Guard:
             request.scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
         )
         return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed
+
+
+def _shell(request: Request) -> str | None:
+    """Where to find the empty page for a browser that has followed a link. Its script does the rest."""
+    path = request.scope["path"]
+    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+        return None
+    if _FRAME.fullmatch(path):
+        return "/shell/frame"
+    return "/shell" if path in ("/", "/status") else None
+
+
+def _challenge() -> Response:
+    why = "This needs a valid token. See `bus token`, or `bus open` for the board."
+    challenge = problem(401, "Forbidden", why)
+    challenge.headers["WWW-Authenticate"] = "Bearer"
+    return challenge
 
 
 def _name(host: str) -> str | None:

@@ -13,7 +13,6 @@ AT_LEAST_EVERY = 20  # ages go on, some changes make no event, and proxies close
 
 
 async def changes(caller: Caller) -> AsyncIterator[str]:
-    yield "retry: 1000\n\n"
     while True:
         cursor = (await caller.soon(events.page, None, 0)).cursor
         yield f"data: {cursor}\n\n"

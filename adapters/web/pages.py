@@ -17,12 +17,12 @@ from bus.settings import editing
 from bus.states import Stage
 from dispatcher.daemon import Daemon
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'"
+)
 HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": f"{_POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
     "Referrer-Policy": "same-origin",
@@ -31,11 +31,20 @@ HEADERS = {
 
 
 def create_app(daemon: Daemon) -> ASGIApp:
-    """Only the operator gets this far."""
+    """Anyone gets the shells and the static files, and only the operator the rest."""
     caller = Caller(daemon.store, PERSON)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     routes.protect(app, daemon.store)
     app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
+
+    @app.get("/shell")
+    async def shell() -> Response:
+        return HTMLResponse(templating.render("shell.html", {}))
+
+    @app.get("/shell/frame")
+    async def frame() -> Response:
+        policy = {"Content-Security-Policy": f"{_POLICY}; frame-ancestors 'self'"}
+        return HTMLResponse(templating.render("frame.html", {}), headers=policy)
 
     @app.get("/")
     def board(request: Request) -> Response:

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import local, routes, server
 from adapters.web.guard import RELAY, Guard
+from adapters.web.token import FILE, replace_exposed_token
 from bus.errors import ConfigError
 from bus.settings.services import Web
 from dispatcher.daemon import Daemon
@@ -20,6 +21,8 @@ log = logging.getLogger("bus")
 
 async def run(daemon: Daemon) -> None:
     web = daemon.store.settings.web
+    if replace_exposed_token(daemon.store.home):
+        log.warning("%s was replaced, as old sign-in links gave it away. Run `bus open`.", FILE)
     app = create_app(daemon)
     with _listen(web) as listening:
         # `bus open` takes the last word for its link.

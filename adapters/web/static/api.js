@@ -1,8 +1,9 @@
 import { ask, toast } from "./dom.js";
+import { request } from "./session.js";
 
 export async function post(url, values) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(values) });
+  const response = await request(url, { method: "POST", headers, body: JSON.stringify(values) });
   return { ok: response.ok, answer: await response.json() };
 }
 

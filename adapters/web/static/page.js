@@ -1,8 +1,11 @@
 // The server renders everything. To show a change, the page fetches its own address again.
 
 import { one } from "./dom.js";
+import "./load.js";
 import { morph } from "./morph.js";
+import { request } from "./session.js";
 
+const RECONNECT = 2000;
 let stale = false;
 let fetching = null;
 let held = false;
@@ -29,7 +32,7 @@ async function catchUp() {
     stale = false;
     const address = location.href;
     try {
-      const response = await fetch(address);
+      const response = await request(address);
       const text = await response.text();
       if (response.status === 401) return warn("You are signed out. Run `bus open` to sign in.");
       if (!response.ok) return warn(`This page is out of date: the bus answered ${response.status}.`);
@@ -83,16 +86,18 @@ export function follow() {
     }, Math.min(2 * (performance.now() - began), 3000));
   }
 
-  function connect() {
-    stream?.close();
+  // EventSource cannot send the session's header. Whatever arrives means the same: look again.
+  async function connect() {
+    stream?.abort();
     if (document.hidden) return; // a browser has only six connections for all of a site's tabs
-    stream = new EventSource("live");
-    stream.onmessage = changed;
-    stream.onerror = () => {
-      stream.close();
-      changed();
-      setTimeout(connect, 2000);
-    };
+    const { signal } = (stream = new AbortController());
+    try {
+      const reader = (await request("live", { signal })).body.getReader();
+      while (!(await reader.read()).done) changed();
+    } catch {
+      if (!signal.aborted) changed();
+    }
+    setTimeout(() => signal.aborted || connect(), RECONNECT);
   }
 
   document.addEventListener("visibilitychange", connect);

@@ -56,10 +56,11 @@ def settled(client, review, query=""):
     return eventually(look)
 
 
-def relay_of(client, review, query=""):
+def key_of(client, review, query=""):
+    """The header that the review's page sends to the relay."""
     page = settled(client, review, query)
     assert page.status_code == 200, page.text
-    return re.search(r'"\.\.(/relay/[^/]+)/"', page.text)[1]
+    return {"Authorization": "Bearer " + re.search(r'"key": "([^"]+)"', page.text)[1]}
 
 
 def is_gone(pid):

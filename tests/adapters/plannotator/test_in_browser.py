@@ -14,7 +14,7 @@ def test_a_plan_is_reviewed_inside_the_panel(prefix, rig, site, visit, releases,
     monkeypatch.setattr(relay, "PATIENCE", 0)
     releases.open.clear()
     review = ask(rig)
-    link = f"{site.start().url}{prefix}/?token={site.token}"
+    link = site.start().link.replace("/#", f"{prefix}/#")
     page = visit(f"card={review.task}", link=link)
     frame = page.frame_locator(".review iframe")
     expect(frame.get_by_text("Plannotator is starting")).to_be_visible()
@@ -48,3 +48,19 @@ def test_it_opens_externally_keeps_preferences_and_cannot_reach_the_board(rig, s
     button(tab, "Approve").click()
     expect(tab.locator("#news")).to_have_text("200")
     assert rig.person(asking.decision, review.id).answer == "Approve"
+
+
+def test_no_address_that_a_review_uses_opens_it_again(rig, site, visit):
+    review, sent = ask(rig), []
+    page = visit()
+    page.on("request", lambda request: sent.append(request.url))
+    page.goto(f"{site.url}/?card={review.task}")
+    expect(page.frame_locator("iframe").locator("#plan")).to_have_text(PLAN)
+    cookie = "{name}={value}".format(**page.context.cookies()[0])
+    replayer = site.client(Cookie=cookie, Accept="text/html")
+    addresses = [url for url in sent if "/relay/" in url or "/plannotator/" in url]
+    assert any("pass=" in url for url in addresses)
+    for address in addresses:
+        answer = replayer.get(address)
+        assert answer.status_code == 404 or "Sign in to Crossbus" in answer.text, address
+    assert replayer.post("/pass").status_code == 401

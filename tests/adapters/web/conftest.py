@@ -38,13 +38,14 @@ def visit(browser, site):
         link = link or site.start().link
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
-        home = link.partition("?")[0]
+        ours = link.partition("#")[0], "blob:"
         page.on("pageerror", faults.append)
-        page.on("request", lambda sent: sent.url.startswith(home) or faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))
         page.on(
             "console", lambda line: "Content Security" in line.text and faults.append(line.text)
         )
         page.goto(f"{link}&{query}")
+        page.locator("#app").wait_for()
         return page
 
     yield visit

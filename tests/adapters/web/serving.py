@@ -7,7 +7,7 @@ import httpx
 from anyio.from_thread import start_blocking_portal
 
 from adapters.web import service
-from adapters.web.token import operator_token
+from adapters.web.token import lasting_ticket, link, operator_token
 from tests.rig import PATIENCE
 
 
@@ -37,7 +37,7 @@ class Site(ExitStack):
 
     @property
     def link(self):
-        return f"{self.url}/?token={self.token}"
+        return link(f"{self.url}/", lasting_ticket(self.token))
 
     def client(self, token=None, **headers):
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
@@ -49,6 +49,13 @@ class Site(ExitStack):
             verify=False,
         )
         return self.enter_context(client)
+
+
+def sign_in(client, link, prefix=""):
+    """Do what the page's script does with a sign-in link."""
+    answer = client.post(f"{prefix}/sign-in", content=link.partition("#token=")[2])
+    client.headers["Bus-Session"] = answer.raise_for_status().json()["session"]
+    return answer
 
 
 def column(page, name):

@@ -3,12 +3,14 @@ import socket
 
 import httpx
 
+from tests.adapters.web.serving import sign_in
 from tests.rig import PATIENCE, eventually
 
 
 def fetch(link):
-    with httpx.Client(follow_redirects=True, trust_env=False, timeout=PATIENCE) as client:
-        return client.get(link).text
+    with httpx.Client(base_url=link.partition("#")[0], trust_env=False, timeout=PATIENCE) as client:
+        sign_in(client, link)
+        return client.get("/").text
 
 
 def test_open_gives_a_link_or_says_why_not(rig):
@@ -18,7 +20,7 @@ def test_open_gives_a_link_or_says_why_not(rig):
         rig.serve(env={"BUS_WEB__PORT": str(port)})
         assert "Change web.host or web.port" in rig.run("open", status=1).stderr
     link = eventually(lambda: rig.run("open", "--print", status=None).stdout.strip())
-    assert link.startswith(f"http://127.0.0.1:{port}/?token=")
+    assert link.startswith(f"http://127.0.0.1:{port}/#token=")
     assert "Backlog" in fetch(link)
     assert link.partition("=")[2] not in rig.log
     assert rig.run("open", "--print", env={"BUS_BOT": "ada"}, status=1).stdout == ""
@@ -27,7 +29,7 @@ def test_open_gives_a_link_or_says_why_not(rig):
 def test_the_demo_serves_a_board_with_work_on_it(rig):
     demo = rig.start("demo", "--serve")
     try:
-        link = next(line for line in demo.stdout if "?token=" in line).split()[-1]
+        link = next(line for line in demo.stdout if "#token=" in line).split()[-1]
         live = "412 orders", "Review the plan", "Run the checkout tests", "Approve this scope?"
         eventually(lambda: (page := fetch(link)) and all(text in page for text in live))
     finally:

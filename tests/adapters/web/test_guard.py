@@ -5,12 +5,15 @@ import pytest
 from adapters.web.token import operator_token, ticket
 from bus import board, cards, tokens
 from bus.errors import ConfigError
+from tests.adapters.web.serving import sign_in
 
 EVERYWHERE = [
     ("GET", "/"),
     ("GET", "/status"),
     ("GET", "/live"),
-    ("GET", "/static/main.js"),
+    ("GET", "/plannotator/1"),
+    ("POST", "/pass"),
+    ("POST", "/sign-in"),
     ("POST", "/persona"),
     ("POST", "/api/v1/board"),
     ("POST", "/api/v1/stop"),
@@ -22,7 +25,7 @@ EVERYWHERE = [
 @pytest.fixture
 def signed_in(site):
     client = site.client()
-    client.get(site.link)
+    sign_in(client, site.link)
     return client
 
 
@@ -34,15 +37,26 @@ def test_nothing_is_served_without_a_token(site):
     for client in site.client(), site.client("wrong"):
         for method, path in EVERYWHERE:
             assert client.request(method, path).status_code == 401, path
-    assert site.client().get("/?token=wröng").status_code == 401
+    for wrong in "wröng", "x" * 10**5, site.token:
+        assert site.client().post("/sign-in", content=wrong).status_code == 401
+    assert site.client().get(f"/?token={site.token}").status_code == 401
     assert site.client().post(f"/api/v1/board?token={site.token}").status_code == 401
     assert "bus open" in site.client().get("/").text
 
 
-def test_the_link_trades_its_token_for_a_cookie(rig, site):
+def test_a_browser_with_no_sign_in_gets_only_a_shell(rig, site):
+    rig.person(cards.add, "Secret plans")
+    browser = site.client(Accept="text/html")
+    pages = {browser.get(path).text for path in ("/", "/?card=t1", "/status")}
+    assert len(pages) == 1
+    assert "Secret" not in pages.pop()
+    assert browser.get("/live").status_code == 401
+    assert browser.get("/static/%2e%2e/status").status_code == 404
+
+
+def test_the_link_trades_its_ticket_for_a_session(rig, site):
     client = site.client()
-    answer = client.get(f"{site.link}&card=t1")
-    assert (answer.status_code, answer.headers["location"]) == (303, "./?card=t1")
+    answer = sign_in(client, site.link)
     assert "HttpOnly" in answer.headers["set-cookie"]
     assert site.token not in answer.headers["set-cookie"]
     assert client.get("/").status_code == 200
@@ -50,8 +64,9 @@ def test_the_link_trades_its_token_for_a_cookie(rig, site):
 
 
 def test_a_ticket_only_signs_in_and_not_for_long(site):
-    assert site.client().get(f"/?token={ticket(site.token)}").status_code == 303
-    assert site.client().get(f"/?token={ticket(site.token, periods_ago=2)}").status_code == 401
+    assert site.client().post("/sign-in", content=ticket(site.token)).status_code == 200
+    old = ticket(site.token, periods_ago=2)
+    assert site.client().post("/sign-in", content=old).status_code == 401
     assert site.client(ticket(site.token)).post("/api/v1/board").status_code == 401
 
 
@@ -85,9 +100,10 @@ def test_a_link_from_another_site_may_be_followed(signed_in):
 
 def test_a_bots_token_opens_no_page(rig, site):
     token = rig.person(tokens.issue_token, "ada").token
-    for path in "/", "/status", "/live", "/static/main.js":
+    for path in "/", "/status", "/live", "/plannotator/1":
         assert site.client(token).get(path).status_code == 403
-    assert site.client().get(f"/?token={token}").status_code == 401
+    assert site.client(token).post("/pass").status_code == 403
+    assert site.client().post("/sign-in", content=token).status_code == 401
 
 
 def test_an_emptied_token_file_lets_nobody_in(rig):
@@ -101,7 +117,7 @@ def test_an_emptied_token_file_lets_nobody_in(rig):
 def test_it_works_behind_a_proxy_whatever_that_rewrites(rig, site, prefix, host):
     rig.configure('web.public_url = "https://box.example/bus"')
     client = site.client(**host, Origin="https://box.example", Authorization="Basic cHJveHk=")
-    cookie = client.get(f"{prefix}/?token={site.token}").headers["set-cookie"]
+    cookie = sign_in(client, site.link, prefix).headers["set-cookie"]
     assert "Secure" in cookie
     client.headers["Cookie"] = cookie.partition(";")[0]
     assert client.post(f"{prefix}/api/v1/add", json={"title": "Yes"}).status_code == 200

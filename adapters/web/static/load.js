@@ -1,0 +1,29 @@
+// A browser sends no header when it follows a link, so it gets an empty shell. This fills that in.
+// Modules that import this one run only once the page is there.
+
+import { one } from "./dom.js";
+import { request, signIn } from "./session.js";
+
+const RETRY = 2000;
+
+async function load() {
+  await signIn();
+  const response = await request(location.href);
+  one("#signed-out").hidden = response.status !== 401;
+  if (response.status === 401) return new Promise((resolve) => addEventListener("storage", resolve, { once: true }));
+  if (!response.ok) throw new Error();
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  one("#signed-out").replaceWith(one("#app", fresh));
+  document.title = fresh.title;
+  document.getElementById(location.hash.slice(1))?.scrollIntoView();
+}
+
+while (!one("#app")) {
+  try {
+    await load();
+    one("#offline").hidden = true;
+  } catch {
+    Object.assign(one("#offline"), { textContent: "Cannot reach the bus. Trying again…", hidden: false });
+    await new Promise((resolve) => setTimeout(resolve, RETRY));
+  }
+}

@@ -1,0 +1,25 @@
+// The sign-in. Cookies go to every port of a host, so half of it is kept where only this origin reads.
+
+const ROOT = new URL("..", import.meta.url);
+const KEY = `crossbus-session ${ROOT.pathname}`;
+
+/** `fetch`, as the person. */
+export function request(address, { headers, ...options } = {}) {
+  const session = { "Bus-Session": localStorage.getItem(KEY) ?? "" };
+  return fetch(address, { cache: "no-store", ...options, headers: { ...headers, ...session } });
+}
+
+/** Trades the ticket in a sign-in link for a session, and takes it out of the address bar. */
+export async function signIn() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  if (!given.has("token")) return;
+  const response = await fetch(new URL("sign-in", ROOT), { method: "POST", body: given.get("token") });
+  if (response.ok) localStorage.setItem(KEY, (await response.json()).session);
+  const address = new URL(location.pathname + location.search, location);
+  for (const [name, value] of given) address.searchParams.set(name, value);
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+// A link that is pasted into an open tab changes only the fragment, which loads nothing.
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
