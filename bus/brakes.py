@@ -32,13 +32,12 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
         return _admit_from_run(tx, run, to)
     if not tx.actor.is_agent:
         return {}
-    new_turn = False
-    if "trail" not in tx.cache:  # a batch is one turn
-        tx.cache["trail"], new_turn = trails.presume(tx)
+    if "trail" not in tx.cache:
+        tx.cache["trail"] = trails.presume(tx)
     if not (trail := tx.cache["trail"]):
         return {}
     if trail.repeats(tx.actor.name, to):
-        _count_turn(tx, trail, to, new_turn=new_turn)
+        _count_turn(tx, trail, to)
     else:
         _refuse_return_to_stopped_loop(tx, trail, to)
     return {"trail": json.dumps(trail)}
@@ -79,9 +78,10 @@ def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
     raise Brake(f"{tx.actor.name} may send no more: {why}.", key=shared_key, task_id=cause.task_id)
 
 
-def _count_turn(tx: Tx, trail: Trail, to: str, *, new_turn: bool) -> None:
-    """Count a message that repeats a route, from a sender that is in no run."""
-    counts = _trail_counts(tx, trail)
+def _count_turn(tx: Tx, trail: Trail, to: str) -> None:
+    """Count a message that repeats a route. A turn is all that a bot sends for one cause."""
+    counts, last_cause = _trail_counts(tx, trail), f"cause of {tx.actor.name}"
+    new_turn, counts[last_cause] = counts[last_cause] != trail.cause, trail.cause
     if trail.depth > counts["depth"]:
         counts["depth"], counts["deepest"] = trail.depth, trail.cause
     # The turn that leads the way counts once, however much it sends: bulk is no loop. Any other

@@ -67,28 +67,27 @@ def through(tx: Tx, chain: list[Row]) -> Trail:
     return earlier._replace(cause=chain[0].id, depth=earlier.depth + len(chain))
 
 
-def presume(tx: Tx) -> tuple[Trail | None, bool]:
-    """The trail of what the caller sends now, and whether this begins a new turn.
-
-    A turn is all that a bot sends between taking in one message and taking in the next.
-    """
+def presume(tx: Tx) -> Trail | None:
+    """The trail of what the caller sends now, from outside any run."""
     bot = tx.actor.name
     previous = tx.one(_SENT, bot=bot, limit=1)
-    handled = tx.one(_HANDLED, bot=bot)
-    if _is_recent(tx, handled) and not (previous and previous.created_at > handled.finished_at):
-        if _was_a_question(tx, handled):
-            return None, True
-        return through(tx, known_chain(tx, handled)), True
-    # A bot may read its inbox and never reply. What a run sends it unread is only a report.
-    arrived = [
-        through(tx, [row])
-        for row in tx.all(_RECEIVED, bot=bot, after=previous.id if previous else 0, limit=RECENT)
-        if not row.cause_id and not row.finished_at and _is_recent(tx, row)
-    ]
-    if arrived:
-        return max(arrived, key=lambda trail: trail.depth), True
     trail = _stored(tx, previous) if previous else None
-    return (trail if trail and _is_recent(tx, header(tx, trail.cause)) else None), False
+    cause = header(tx, trail.cause) if trail else None
+    handled = tx.one(_HANDLED, bot=bot)
+    just_replied = handled and not (previous and previous.created_at > handled.finished_at)
+    if just_replied and handled != cause and _is_recent(tx, handled):
+        return None if _was_a_question(tx, handled) else through(tx, known_chain(tx, handled))
+    # A bot may write before it replies, or never reply. But what a run has sent to a bot that
+    # has not replied is taken for an unread report.
+    arrived = [
+        through(tx, known_chain(tx, row))
+        for row in tx.all(_RECEIVED, bot=bot, after=cause.id if cause else 0, limit=RECENT)
+        if not row.finished_at
+        and _is_recent(tx, row)
+        and (just_replied or (not row.cause_id and not (previous and previous.id >= row.id)))
+    ]
+    still = trail if _is_recent(tx, cause) else None
+    return max(arrived, key=lambda one: one.depth, default=still)
 
 
 def _stored(tx: Tx, message: Row) -> Trail | None:

@@ -54,7 +54,7 @@ def ring(length, width=1):
 )
 def test_a_ring_is_stopped_with_one_alert(rig, length, style):
     configure(rig)
-    assert play(rig, ring(length), style, most=100)[1]
+    assert play(rig, ring(length), style, most=80)[1]
     assert len(rig.person(status.status).alerts) == 1
 
 
