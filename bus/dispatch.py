@@ -1,33 +1,46 @@
 """A dispatcher's turn: hand in what has finished, and take what its host has room for."""
 
+import heapq
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from sqlalchemy import func, select
+
 from bus import (
+    assignments,
     boards,
     bots,
     events,
     hosts,
     leases,
     lookup,
-    outbox,
-    prompts,
     queue,
     runs,
-    sessions,
     steering,
     waits,
     workflow,
 )
-from bus.models import BOARD, DISPATCHER, OUTBOX, RUN, TASK
+from bus.assignments import Assignment
+from bus.containment import contained
+from bus.models import BOT, DISPATCHER, RUN, TASK
 from bus.operation import reading
 from bus.runs import Result
-from bus.settings.boards import BoardSettings, StageSettings
-from bus.settings.bots import BotSettings
-from bus.states import Outcome, Role, Stage, State, Topic
+from bus.states import Outcome, Role, State, Topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
+
+_NEXT_HEADER = lookup.NEXT_MESSAGE.with_only_columns(*assignments.HEADER)
+
+# Hops through the index from bot to bot, so neither idle bots nor long queues cost anything.
+_FIRST_BOT = select(func.min(TASK.c.assignee)).where(TASK.c.state == State.QUEUED)
+_bots = select(_FIRST_BOT.scalar_subquery().label("name")).cte("bots", recursive=True)
+_bots = _bots.union_all(
+    select(_FIRST_BOT.where(TASK.c.assignee > _bots.c.name).scalar_subquery()).where(
+        _bots.c.name.is_not(None)
+    )
+)
+_BOTS_WITH_WORK = select(_bots.c.name).where(_bots.c.name.is_not(None))
 
 _WITH_WORKTREE = TASK.select().where(
     TASK.c.worktree.is_not(None),
@@ -37,116 +50,103 @@ _WITH_WORKTREE = TASK.select().where(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
-    """All that a host needs to run, or to adopt, one run."""
-
-    token: str
-    task: str
-    message_id: int
-    bot: str
-    sender: str
-    attempt: int
-    age: float  # seconds since it was claimed
-    stop: Outcome | None  # ordered already, perhaps by an earlier daemon
-    input: str
-    files: Mapping[str, bytes]
-    agent: str | None
-    session: str | None
-    stage: Stage | None
-    settings: BotSettings
-    stage_settings: StageSettings | None
-    board: BoardSettings
-    project: str | None  # the folder of the board's project
-    worktree: str | None
-
-
 @dataclass(slots=True)
 class Orders:
     live: dict[str, Row] = field(default_factory=dict)  # this host's runs, by token
     new: list[Assignment] = field(default_factory=list)  # those of them that it did not know
     idle_for: float = float("inf")  # seconds until there may be work without a poke
 
+    def add(self, run: Row, job: Assignment) -> None:
+        self.live[job.token] = run
+        self.new.append(job)
+
+    def wake_by(self, tx: Tx, moment: float | None) -> None:
+        if moment:
+            self.idle_for = min(self.idle_for, moment - tx.now)
+
 
 def turn(
-    tx: Tx, results: Mapping[str, Result], known: Collection[str], served: Sequence[str]
+    tx: Tx,
+    results: Mapping[str, Result],
+    known: Collection[str],
+    served: Collection[str],
+    last_started: Mapping[str, float] | None = None,
 ) -> Orders:
-    """`served` names the bots to start work for, those that waited longest first.
+    """Record the results, and claim work for the bots in `served`.
 
     Safe to repeat: a run that is claimed but not `known` is given out again, so adopting a dead
     daemon's runs takes the same path as starting new ones.
     """
     for token, result in results.items():
         if (run := lookup.run_by_token(tx, token)) and not run.outcome:
-            runs.finish(tx, run, result)
-    wake_at = queue.wake_due(tx)
+            with contained(tx, run.task_id):
+                runs.finish(tx, run, result)
+    orders = Orders()
+    orders.wake_by(tx, queue.wake_due(tx))
+
     everywhere = tx.all(lookup.LIVE_RUNS)
-    host = tx.home.host
-    orders = Orders({lookup.run_token(run): run for run in everywhere if run.host == host})
-    orders.new = [assignment(tx, run) for token, run in orders.live.items() if token not in known]
-
+    for run in (run for run in everywhere if run.host == tx.home.host):
+        if (token := lookup.run_token(run)) not in known:
+            with contained(tx, run.task_id):
+                orders.add(run, assignments.for_run(tx, run))
+        else:
+            orders.live[token] = run
     working = sum(not (run.waiting_since or run.stuck) for run in orders.live.values())
-    room = tx.settings.dispatcher.max_workers - working
-    busy = Counter(run.bot for run in everywhere)
-    rows = {row.name: row for row in tx.all(bots.ALL)} if room > 0 else {}
-    pauses = {name: bots.pause_of(tx, name, rows.get(name)) for name in served}
-    ready = [name for name in served if not pauses[name]]
-    while room > 0 and ready:
-        # The bot with the least running goes next, so a long queue cannot starve a short one.
-        name = min(ready, key=busy.__getitem__)
-        ready.remove(name)
-        settings = tx.settings.bot(name)
-        if busy[name] < settings.concurrency and (found := queue.take(tx, name, 1, host)):
-            message = queue.message_of(tx, task := found[0])
-            token = runs.start(tx, task, message, host=host, agent=settings.agent)
-            run = orders.live[token] = lookup.run_by_token(tx, token)
-            orders.new.append(assignment(tx, run, task, message))
-            busy[name] += 1
-            room -= 1
-            ready.append(name)
-
-    moments = [wake_at, *(pause.until for pause in pauses.values() if pause)]
-    orders.idle_for = min(filter(None, moments), default=float("inf")) - tx.now
+    if served and (room := tx.settings.dispatcher.max_workers - working) > 0:
+        busy, since = Counter(run.bot for run in everywhere), last_started or {}
+        wanted = (name for (name,) in tx.all(_BOTS_WITH_WORK) if name in served)
+        _claim(tx, orders, [(busy[name], since.get(name, 0), name) for name in wanted], room)
     return orders
 
 
-def assignment(tx: Tx, run: Row, task: Row = None, message: Row = None) -> Assignment:
-    task, message = task or tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
-    board = tx.get(BOARD, task.board_id)
-    board_settings = tx.settings.board_named(board.name)
-    earlier = run.agent and sessions.latest(tx, task.id, run.bot, run.agent)
-    task = task._replace(stage=run.stage)
-    return Assignment(
-        token=lookup.run_token(run),
-        task=lookup.task_ref(task.id),
-        message_id=message.id,
-        bot=run.bot,
-        sender=message.from_bot,
-        attempt=run.attempt,
-        age=tx.now - run.started_at,
-        stop=run.stop and Outcome(run.stop),
-        input="\n\n".join(
-            part if isinstance(part, str) else prompts._read(tx, part)
-            for part in prompts.for_agent(tx, task, message)
-        )
-        if run.agent
-        else prompts.work(tx, task, message),
-        files=outbox.files(tx, message),
-        agent=run.agent,
-        session=earlier.session if earlier else None,
-        stage=run.stage and Stage(run.stage),
-        settings=tx.settings.bot(run.bot),
-        stage_settings=run.stage and board_settings.stage(run.stage),
-        board=board_settings,
-        project=board.path,
-        worktree=task.worktree,
-    )
+def _claim(tx: Tx, orders: Orders, line: list[tuple[int, float, str]], room: int) -> None:
+    """The bot with the least running goes next, so a long queue cannot starve a short one."""
+    heapq.heapify(line)
+    while line and room:
+        running, _, name = heapq.heappop(line)
+        settings = tx.settings.bot(name)
+        if running >= settings.concurrency:
+            continue
+        if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
+            orders.wake_by(tx, pause.until)
+        elif found := queue.take(tx, name, 1, tx.home.host):
+            task, job = found[0], None
+            with contained(tx, task.id):
+                header = tx.one(_NEXT_HEADER, task_id=task.id)
+                token = runs.start(tx, task, header, host=tx.home.host, agent=settings.agent)
+                run = lookup.run_by_token(tx, token)
+                job = assignments.for_run(tx, run, task, header)
+            if job:
+                orders.add(run, job)
+            else:
+                orders.wake_by(tx, tx.now)  # that one failed, and its slot is still free
+            room -= 1
+            heapq.heappush(line, (running + 1, float("inf"), name))
 
 
 def order_stop(tx: Tx, token: str, outcome: Outcome) -> None:
     """Committed before any signal, so that a later daemon knows why the worker died."""
     if (run := lookup.run_by_token(tx, token)) and not run.outcome and not run.stop:
         tx.update(RUN, run.id, stop=outcome)
+
+
+def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
+    """The tokens of the runs whose workers should end, given how far each is past its timeout."""
+    doomed = []
+    for token, overrun in overruns.items():
+        run = lookup.run_by_token(tx, token)
+        late = run and not run.waiting_since and overrun > run.waited
+        if late:
+            order_stop(tx, token, Outcome.TIMEOUT)
+        if late or not run or run.outcome or run.stop:
+            doomed.append(token)
+    return doomed
+
+
+@reading
+def live_tokens(tx: Tx) -> list[str]:
+    """The tokens of this host's live runs."""
+    return [lookup.run_token(run) for run in tx.all(lookup.LIVE_RUNS) if run.host == tx.home.host]
 
 
 def report_stuck(tx: Tx, token: str, why: str) -> None:
@@ -173,7 +173,8 @@ def sweep(tx: Tx) -> None:
             # After an outage every host looks silent, so give them the time to be heard again.
             heard = max(row.seen_at if row else 0, hosts.in_touch_since(tx))
             if tx.now - heard > patience:
-                steering.hand_on(tx, tx.get(TASK, run.task_id), f"{run.host} went silent")
+                with contained(tx, run.task_id):
+                    steering.hand_on(tx, tx.get(TASK, run.task_id), f"{run.host} went silent")
 
 
 def heartbeat(tx: Tx, older_than: float) -> None:
@@ -182,12 +183,6 @@ def heartbeat(tx: Tx, older_than: float) -> None:
         if run.host == tx.home.host and tx.now - run.started_at > older_than:
             task = tx.get(TASK, run.task_id)
             events.emit(tx, "heartbeat", task, message_id=run.message_id, actor=run.bot)
-
-
-@reading
-def last_session(tx: Tx, token: str) -> Assignment:
-    """An ended run as it was set up, for a person who takes over its session."""
-    return assignment(tx, lookup.run_by_token(tx, token))
 
 
 @reading

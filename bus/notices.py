@@ -19,26 +19,16 @@ class Happening(NamedTuple):
 
 
 def anyone_listens(tx: Tx) -> bool:
-    return any(_listeners(tx))
+    return tx.settings.has_webhooks or tx.settings.has_chats
 
 
 def owe(tx: Tx, happening: Happening) -> None:
-    webhooks, chats = _listeners(tx)
-    if webhooks and happening.kind in ENDINGS and happening.message_id:
+    if tx.settings.has_webhooks and happening.kind in ENDINGS and happening.message_id:
         _owe_webhook(tx, happening.kind, tx.get(OUTBOX, happening.message_id))
-    if chats:
+    if tx.settings.has_chats:
         from bus.chats import announcing  # which a bus without chats need not load
 
         announcing.announce(tx, happening)
-
-
-def _listeners(tx: Tx) -> tuple[bool, bool]:
-    """Whether any bot has a webhook, and whether any is in a chat."""
-    if (known := tx.cache.get("listeners")) is None:
-        bots = tx.settings.bots.values()
-        known = any(bot.webhook for bot in bots), any(bot.telegram for bot in bots)
-        tx.cache["listeners"] = known
-    return known
 
 
 def _owe_webhook(tx: Tx, kind: str, message: Row) -> None:

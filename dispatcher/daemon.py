@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -28,6 +29,8 @@ from dispatcher import systemd
 from dispatcher.loop import Dispatcher
 from dispatcher.process import Process
 from dispatcher.scheduler import Scheduler
+
+DESCRIPTORS = 10_240  # the most that macOS grants
 
 log = logging.getLogger("bus")
 
@@ -63,6 +66,14 @@ def sole_daemon(home: Home) -> Iterator[None]:
         yield
 
 
+def raise_descriptor_limit() -> None:
+    """Each connection and each worker takes some, and macOS starts a process with only 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, DESCRIPTORS)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 class Daemon:
     def __init__(self, store: Store, services: Sequence[Service]) -> None:
         self.store = store
@@ -77,6 +88,7 @@ class Daemon:
     async def run(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             await self.caller.soon(self._register)
+            await to_thread.run_sync(self._dispatcher.prepare)
             async with anyio.create_task_group() as self._group:
                 self._group.start_soon(self._obey, signals)
                 self._scheduler.start()
@@ -209,9 +221,9 @@ class Daemon:
         self._beat(tx)
 
     def _beat(self, tx: Tx) -> None:
-        found = [*self._dispatcher.check_bots(), *self._health.values()]
-        if self._dispatcher.trouble:
-            found.append(Check("dispatch", False, self._dispatcher.trouble))
+        found = [*self._dispatcher.bot_checks, *self._health.values()]
+        if trouble := self._dispatcher.trouble:
+            found.append(Check("dispatch", False, trouble))
         if self.store.config_changed and "settings" not in self._health:
             found.append(Check("settings", True, "bus.toml has changed; `bus reload` applies it"))
         hosts.beat(tx, self._dispatcher.served, found)
@@ -223,11 +235,11 @@ class Daemon:
             for token in list(self._dispatcher.workers) if tx.backend.shared else ():
                 logs.share(tx, token)
             for token in hosts.take_disowned(tx) if tx.backend.shared else ():
-                process = Process(tx.home.run_folder(token))
-                if token not in self._dispatcher.workers and process.has_started():
-                    process.signal(signal.SIGKILL)
+                if token not in self._dispatcher.workers:
+                    Process(tx.home.run_folder(token)).kill()
 
         self._dispatcher.wake()  # in case a poke was lost
+        self._dispatcher.check_bots()
         self.caller(sweep)
 
     def _feed_watchdog(self) -> None:

@@ -12,14 +12,15 @@ from bus import checks, dispatch, logs
 from bus.caller import Caller
 from bus.dispatch import Orders
 from bus.errors import StoreError
-from bus.hosts import Check
 from bus.runs import Result
 from bus.states import Outcome, Topic
 from bus.store.engine import Store
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.text import one_line
-from dispatcher import launching
+from dispatcher import environment
+from dispatcher.keeper_client import OwnKeeper
+from dispatcher.process import kill_all
 from dispatcher.worker import Worker
 
 PATROL = 0.1  # seconds between looks at running workers, none of which touches the database
@@ -31,7 +32,8 @@ log = logging.getLogger("bus")
 class Dispatcher:
     def __init__(self, store: Store) -> None:
         self.workers: dict[str, Worker] = {}
-        self.trouble: str | None = None
+        self.keeper = OwnKeeper(store.home)
+        self._trouble: str | None = None
         self.looped_at = time.monotonic()
         self._store = store
         self._caller = Caller(store)
@@ -41,39 +43,55 @@ class Dispatcher:
         self._started_at: dict[str, float] = {}
         self._turn_at = self._patrol_at = 0.0
         self._leaving = self._draining = False
-        self._bell, self._rope = socket.socketpair()
-        for end in (self._bell, self._rope):
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        for end in (self._wake_reader, self._wake_writer):
             end.setblocking(False)
+        environment.install_shim(store.home)
         self.reconfigure()
 
+    @property
+    def trouble(self) -> str | None:
+        """What keeps work from starting or from finishing on this host."""
+        held_up = (worker.trouble for worker in list(self.workers.values()))
+        return self._trouble or next(filter(None, held_up), None)
+
     def reconfigure(self) -> None:
-        self._env = launching.inherited(self._store.home, self._store.settings)
+        self._env = environment.inherited(self._store.home, self._store.settings)
         self.check_bots()
         self.wake()
 
-    def check_bots(self) -> list[Check]:
+    def check_bots(self) -> None:
         """Among several hosts, each serves what it can run. A lone one tries, and so says why not."""
         store = self._store
         found = checks.bot_checks(store.settings, store.home.path, self._env["PATH"])
-        self.served = [
-            name for name, check in found.items() if check.ok or not store.backend.shared
-        ]
-        return [found[name] for name in self.served]
+        served = {name: one for name, one in found.items() if one.ok or not store.backend.shared}
+        self.served, self.bot_checks = frozenset(served), list(served.values())
 
     def wake(self) -> None:
         with suppress(OSError):
-            self._rope.send(b"!")
+            self._wake_writer.send(b"!")
 
     def leave(self, *, stop_workers: bool) -> None:
         self._draining = self._draining or stop_workers
         self._leaving = True
         self.wake()
 
+    def prepare(self) -> None:
+        """Start the keeper, and end workers whose runs the database no longer has as live."""
+        home = self._store.home
+        kill_all(home, keep=[*map(home.run_folder, self._caller(dispatch.live_tokens))])
+        self.keeper.ensure_running()
+
     def run(self) -> None:
-        with closing(self._store.backend.listen(Topic.WORK)) as listener, self._bell, self._rope:
+        with (
+            closing(self._store.backend.listen(Topic.WORK)) as listener,
+            closing(self.keeper),
+            self._wake_reader,
+            self._wake_writer,
+        ):
             poller = select.poll()
             poller.register(listener, select.POLLIN)
-            poller.register(self._bell, select.POLLIN)
+            poller.register(self._wake_reader, select.POLLIN)
             while True:
                 self.looped_at = now = time.monotonic()
                 leaving = self._leaving
@@ -88,7 +106,7 @@ class Dispatcher:
                 if poller.poll(max(0, until - time.monotonic()) * 1000):
                     listener.drain()
                     with suppress(BlockingIOError):
-                        self._bell.recv(4096)
+                        self._wake_reader.recv(4096)
                     self._turn_at = 0
 
     def _report(self, token: str, result: Result) -> None:
@@ -98,54 +116,51 @@ class Dispatcher:
     def _take_turn(self) -> None:
         while not self._finished.empty():
             token, self._results[token] = self._finished.get()
-        served = (
-            []
-            if self._leaving
-            else sorted(self.served, key=lambda bot: self._started_at.get(bot, 0))
-        )
         try:
-            orders = self._caller(self._turn, served)
+            orders = self._caller(self._turn)
+            self._runs, self._turn_at = orders.live, time.monotonic() + orders.idle_for
+            self._forget_results()
+            for job in orders.new:
+                worker = Worker(self._caller, job, self.keeper, self._env)
+                worker.start(self._report)
+                self.workers[job.token] = worker
+                self._started_at[job.bot] = time.monotonic()
         except Exception as error:
-            # The results are kept, and their folders too, so trying again loses nothing.
-            if str(error) != self.trouble:
+            # Results are kept, and a run with no worker is given out again, so nothing is lost.
+            if str(error) != self._trouble:
                 log.error("%s Trying again.", error, exc_info=not isinstance(error, StoreError))
-            self.trouble, self._turn_at = str(error), time.monotonic() + RETRY
-            return
-        self.trouble, self._runs = None, orders.live
-        self._turn_at = time.monotonic() + orders.idle_for
-        for job in orders.new:
-            worker = self.workers[job.token] = Worker(self._caller, job, self._env)
-            self._started_at[job.bot] = time.monotonic()
-            worker.start(self._report)
+            self._trouble, self._turn_at = str(error) or repr(error), time.monotonic() + RETRY
+        else:
+            self._trouble = None
+
+    def _turn(self, tx: Tx) -> Orders:
+        for token in self._results if tx.backend.shared else ():
+            logs.share(tx, token)
+        served = () if self._leaving else self.served
+        return dispatch.turn(tx, self._results, self.workers, served, self._started_at)
+
+    def _forget_results(self) -> None:
         for token, result in self._results.items():
             job = self.workers.pop(token).job
             why = "" if result.outcome is Outcome.ANSWERED else f": {one_line(result.text, 200)}"
             log.info("%s %s, attempt %d, %s%s", job.task, job.bot, job.attempt, result.outcome, why)
         self._results.clear()
 
-    def _turn(self, tx: Tx, served: list[str]) -> Orders:
-        for token in self._results if tx.backend.shared else ():
-            logs.share(tx, token)
-        return dispatch.turn(tx, self._results, self.workers, served)
-
     def _patrol(self) -> None:
         self._patrol_at = time.monotonic() + PATROL
         for token, worker in self.workers.items():
-            run = self._runs.get(token)
+            run, steps = self._runs.get(token), worker.steps
             if not run:  # it was handed on, so its result would be refused
-                worker.stop(Outcome.CANCELLED)
-            elif outcome := worker.stopping or run.stop:
-                worker.stop(Outcome(outcome))
-            elif worker.floods():
-                self._order_stop(token, Outcome.UNUSABLE)
-                worker.stop(Outcome.UNUSABLE)  # even if that could not be recorded
+                steps.stop(Outcome.CANCELLED)
+            elif outcome := steps.stopping or run.stop:
+                steps.stop(Outcome(outcome))
             elif self._draining:
                 self._order_stop(token, Outcome.RELEASED)
-            elif not run.waiting_since and worker.is_overdue(run.waited):
+            elif worker.is_overdue(run.waited) and not run.waiting_since:
                 self._order_stop(token, Outcome.TIMEOUT)
 
     def _order_stop(self, token: str, outcome: Outcome) -> None:
-        if not self.trouble:
+        if not self._trouble:
             with suppress(StoreError):
                 self._caller(dispatch.order_stop, token, outcome)
-                self.workers[token].stop(outcome)
+                self.workers[token].steps.stop(outcome)

@@ -1,29 +1,29 @@
-"""A command that outlives the daemon, and can be picked up again from its folder alone.
+"""A command that outlives the daemon, and can be picked up again from its keeper or its folder.
 
-Two locks tell what is alive, since a pid can be reused. The shell that wraps the command alone
-keeps the one on `status`, so free means finished. Every descendant inherits the one on the folder.
+Two locks tell what is alive, since a pid can be reused. Whoever waits for the command keeps the
+one on `status`, so free means finished. Every descendant inherits the one on the folder.
 """
 
-import fcntl
 import os
 import re
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
+from contextlib import closing, suppress
 from functools import cache
+from heapq import nlargest
 from pathlib import Path
+from typing import Any
 
+from bus.home import Home
 from bus.store.locks import is_held
-from bus.times import countdown
+from dispatcher import keeper_client
+from dispatcher.keeper import end_group, signal_group
+from dispatcher.keeper_client import Link, OwnKeeper
 
-# The status file is the shell's stdin, which the command's own input then replaces.
-WRAPPER = """trap : TERM
-echo "started $$ $1" >&0 || exit
-input=$2; shift 2
-"$@" <"$input"
-echo "exit $?" >&0"""
+RECENT_RUNS = 5000  # folders searched for strays, so that a week of logs does not slow a start
+
 _STATUS = re.compile(r"started (\d+) (\S+)\n(?:exit (\d+)\n)?")
 
 
@@ -42,62 +42,81 @@ class Process:
         self.folder = folder
         self.stdout = folder / "stdout"
         self.stderr = folder / "stderr"
+        self.stalled: str | None = None  # why its keeper cannot save its output just now
         self._status = folder / "status"
-        self._child: subprocess.Popen[bytes] | None = None
-        self._seen_alive = False
-        self._over = False
+        self._link: Link | None = None
+        self._group: int | None = None  # known only while it is certain to be this process's
+        self._kill_at: float | None = None
+
+    @property
+    def was_stopped(self) -> bool:
+        return self._kill_at is not None
+
+    def start(self, keeper: OwnKeeper, **request: Any) -> None:
+        """Spawn it. `request` has the keys that `keeper.Child` reads, but for its folder."""
+        link = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
+        event = link.read() or {}
+        if "error" in event:
+            link.close()
+            raise OSError(*event["error"])
+        self._link, self._group = link, event.get("pid")
+
+    def adopt(self, home: Home) -> bool:
+        """Pick it up, if it was ever started."""
+        if found := keeper_client.watch(home, self.folder):
+            self._link, self._group = found
+        return bool(found) or self.has_started()
 
     def has_started(self) -> bool:
-        # In this order: a shell that holds the lock has, or soon will have, recorded itself.
-        self._seen_alive = is_held(self._status)
-        return self._seen_alive or self._record() is not None
+        # In this order: whoever holds the lock has, or soon will have, recorded the pid.
+        alive, record = is_held(self._status), self._record()
+        if alive and record:
+            self._group = int(record[1])
+        return alive or record is not None
 
     def has_exited(self) -> bool:
         return bool((record := self._record()) and record[3])
 
-    def start(self, argv: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str]) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (source := self.folder / "input").write_bytes(stdin.encode())
-        with ExitStack() as files:
-
-            def opened(path: Path, flags: int) -> int:
-                descriptor = os.open(path, flags, 0o600)
-                files.callback(os.close, descriptor)
-                return descriptor
-
-            output = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-            status, family = opened(self._status, output), opened(self.folder, os.O_RDONLY)
-            fcntl.flock(status, fcntl.LOCK_EX)
-            fcntl.flock(family, fcntl.LOCK_EX)
-            self._child = subprocess.Popen(
-                ["/bin/sh", "-c", WRAPPER, "bus-worker", boot_id(), source, *argv],
-                stdin=status,
-                stdout=opened(self.stdout, output),
-                stderr=opened(self.stderr, output),
-                pass_fds=[family],
-                start_new_session=True,
-                cwd=cwd,
-                env=env,
-            )
-        self._seen_alive = True
-
     def wait(self, grace: float) -> int | None:
         """The exit status, or None if it was interrupted. Its process group is emptied too."""
-        if self._child:
-            self._child.wait()
-        else:
-            is_held(self._status, wait=True)
-        self._over = True
+        if self._link:
+            with closing(self._link) as link:
+                self._link = None
+                while (event := link.read()) is not None:
+                    self.stalled = event.get("stalled", self.stalled)
+                    if "status" in event:
+                        self._group = None
+                        return event["status"]  # type: ignore[no-any-return]
+            self.stalled = None
+        # No keeper saw it end, so the folder is all there is to go by.
+        is_held(self._status, wait=True)
         record = self._record()
-        if not record or record[2] != boot_id():
+        if record and record[2] != boot_id():
             return None  # after a power cut even a finished run's output may be torn
-        self._empty_group(int(record[1]), grace)
-        return int(record[3]) if record[3] else None
+        if group := self._group or (record and self._own_group(int(record[1]))):
+            end_group(group, grace)
+        self._group = None
+        return int(record[3]) if record and record[3] else None
+
+    def stop(self, grace: float) -> None:
+        """Send SIGTERM, and SIGKILL after the grace. Call it repeatedly until the process ends."""
+        if self._kill_at is None:
+            if self._group:
+                self._kill_at = time.monotonic() + grace  # first, as its waiter may wake at once
+                self.signal(signal.SIGTERM)
+        elif time.monotonic() > self._kill_at:
+            self.signal(signal.SIGKILL)
 
     def signal(self, number: signal.Signals) -> bool:
-        """To the whole group. False if there is not yet, or no longer, one to signal."""
-        record = self._record() if self._seen_alive and not self._over else None
-        return bool(record and _signal_group(int(record[1]), number))
+        """Signal the whole group. False if there is not yet, or no longer, one to signal."""
+        return bool((group := self._group) and signal_group(group, number))
+
+    def kill(self) -> None:
+        """End the group of a process that nobody here is waiting for."""
+        if (record := self._record()) and not record[3] and record[2] == boot_id():
+            self.has_started()
+            if group := self._group or self._own_group(int(record[1])):
+                end_group(group, 0)
 
     def has_survivors(self, *, wait: bool = False) -> bool:
         return is_held(self.folder, wait=wait)
@@ -109,25 +128,23 @@ class Process:
         except FileNotFoundError:
             return None
 
-    def _empty_group(self, group: int, grace: float) -> None:
+    def _own_group(self, recorded: int) -> int | None:
         # While a group has members its number is not given out again. So it is someone else's
-        # only if the run ended unobserved, and a process now has the dead shell's pid.
-        if not self._seen_alive and not self.has_survivors() and _exists(group):
-            return
-        for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, 1)):
-            left = countdown(patience)
-            if not _signal_group(group, number):
-                return
-            while _signal_group(group, 0) and left() > 0:
-                time.sleep(0.01)
+        # only if the run ended unobserved, and a process now has the dead leader's pid.
+        return recorded if self.has_survivors() or not _exists(recorded) else None
 
 
-def _signal_group(group: int, number: int) -> bool:
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
+def kill_all(home: Home, keep: Collection[Path] = ()) -> None:
+    """End every process of the home's runs, but for those under the run folders in `keep`."""
+    spared = set(keep)
+    for folder, group in keeper_client.running(home).items():
+        if not spared & {folder, folder.parent}:
+            end_group(group, 0)
+    # Others have no keeper, as it was killed or an earlier release started them.
+    for run in nlargest(RECENT_RUNS, home.runs.glob("*-*"), key=lambda run: run.name.zfill(32)):
+        for process in map(Process, () if run in spared else (run, run / "verify")):
+            if process.has_survivors():
+                process.kill()
 
 
 def _exists(pid: int) -> bool:

@@ -4,38 +4,37 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bus.dispatch import Assignment
+from bus.assignments import Assignment
 from bus.runs import Result
 from bus.sessions import Usage
 from bus.settings.bots import Steering
-from bus.settings.services import Limits
-from bus.states import Outcome, Stage
+from bus.states import Outcome
 from dispatcher.agents import AGENTS, WRITING_TOOLS
 from dispatcher.process import Process
 
 RATE_LIMITED = 75  # EX_TEMPFAIL
 TAIL = 4000  # bytes of output that go into an error
-INTERRUPTED = "The worker was interrupted before it finished"
 
 _ALLOWED_BY = {"codex": "{bot}.args or its profile", "hermes": "approvals in its config.yaml"}
 
 
-def flood(job: Assignment, process: Process, limits: Limits) -> str | None:
-    """Why the output is too much, if it is. An agent's stdout is a log, and not its answer."""
-    answer_limit = (
-        "max_log_bytes" if job.agent or process.folder.name == "verify" else "max_message_bytes"
-    )
-    for file, setting in ((process.stdout, answer_limit), (process.stderr, "max_log_bytes")):
-        limit = getattr(limits, setting)
-        with suppress(FileNotFoundError):  # it has not started yet
-            if file.stat().st_size > limit + 1:
-                return f"The worker printed over {limit:,} bytes to {file.name} (limits.{setting})"
+def output_limits(job: Assignment, *, answers: bool) -> dict[str, tuple[str, int]]:
+    """For each stream, the setting that bounds it and its value in bytes."""
+    log = "max_log_bytes", job.limits.max_log_bytes
+    answer = "max_message_bytes", job.limits.max_message_bytes
+    return {"stdout": answer if answers else log, "stderr": log}
+
+
+def flood(process: Process, limits: dict[str, tuple[str, int]]) -> str | None:
+    """Why the output is too much, if it is. A last newline is not counted."""
+    for stream, (setting, limit) in limits.items():
+        with suppress(FileNotFoundError):  # it printed nothing there
+            if (process.folder / stream).stat().st_size > limit + 1:
+                return f"The worker printed over {limit:,} bytes to {stream} (limits.{setting})"
     return None
 
 
-def of_command(process: Process, status: int | None) -> Result:
-    if status is None:
-        return Result(Outcome.INTERRUPTED, INTERRUPTED)
+def of_command(job: Assignment, process: Process, status: int) -> Result:
     if status:
         outcome = Outcome.RATE_LIMITED if status == RATE_LIMITED else Outcome.FAILED
         said = tail(process.stderr) or tail(process.stdout)
@@ -48,46 +47,38 @@ def of_command(process: Process, status: int | None) -> Result:
         )
 
 
-def of_agent(job: Assignment, process: Process, status: int | None, limits: Limits) -> Result:
-    stdout, stderr = (
-        file.read_text("utf-8", "replace") for file in (process.stdout, process.stderr)
-    )
+def of_agent(job: Assignment, process: Process, status: int | None) -> Result:
+    """With no `status` the turn was cut short, and only the result's usage counts."""
+    stdout = process.stdout.read_text("utf-8", "replace")
+    stderr = process.stderr.read_text("utf-8", "replace") if process.stderr.exists() else ""
     report = AGENTS[str(job.agent)].report(process.folder, status, stdout, stderr)
     figures = {
         name: getattr(report, name) for name in ("input_tokens", "output_tokens", "cost_usd")
     }
     usage = Usage(report.session, figures, report.running_totals)
-    if status is None:
-        return Result(Outcome.INTERRUPTED, INTERRUPTED, usage)
     text = report.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
-    if len(text) > limits.max_message_bytes:
+    if len(text) > job.limits.max_message_bytes:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
     notice = " ".join(_denials(job, report.denied_tools))
     return Result(Outcome(report.outcome), text.decode(), usage, review=bool(notice), notice=notice)
 
 
-def of_verify(process: Process, status: int | None) -> Result | None:
-    """None if it passed."""
-    if status is None:
-        return Result(Outcome.INTERRUPTED, INTERRUPTED)
+def verify_failure(process: Process, status: int) -> str:
     said = "\n".join(filter(None, (tail(process.stdout), tail(process.stderr))))
-    return (
-        Result(Outcome.UNVERIFIED, f"verify exited with status {status}:\n{said}")
-        if status
-        else None
-    )
+    return f"verify exited with status {status}:\n{said}"
 
 
 def tail(file: Path) -> str:
+    if not file.exists():
+        return ""
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - TAIL))
         return stream.read(TAIL).decode(errors="replace").strip()
 
 
 def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
-    reads_only = job.stage in (Stage.REFINE, Stage.SPLIT)
     for tool in sorted(set(tools)):
-        if reads_only and tool in WRITING_TOOLS.get(str(job.agent), ()):
+        if job.read_only and tool in WRITING_TOOLS.get(str(job.agent), ()):
             yield f"[{job.bot} was denied {tool}, as a {job.stage} run may only read.]"
         else:
             yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"

@@ -3,16 +3,18 @@
 import hashlib
 import os
 import subprocess
-import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bus.dispatch import Assignment
+from bus.assignments import Assignment
 from bus.errors import Refused
 from bus.home import Home
 from bus.states import Stage
 
-_ADDING = threading.Lock()  # git trips over a worktree that is half added
+UPKEEP_TIMEOUT = 300
+
+Git = Callable[..., str]  # given a folder and arguments, gives the output or raises Refused
 
 
 def base_folder(home: Home, job: Assignment) -> Path:
@@ -41,17 +43,16 @@ def wants_worktree(job: Assignment) -> bool:
     return job.settings.worktree or job.board.worktree or bool(job.worktree)
 
 
-def make_worktree(home: Home, job: Assignment) -> tuple[Path, str]:
+def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
     """Where the job runs in the task's worktree, and its branch. Safe to repeat."""
     project, root = base_folder(home, job), home.path / "worktrees" / job.task
     # The home's own tag keeps two buses that share a repository off each other's branches.
     branch = f"bus/{job.task}-{home.host.rpartition('-')[2]}"
     if not (root / ".git").exists():
-        with _ADDING:
-            # Forced, as git still counts a worktree that someone deleted by hand.
-            known = git(project, "branch", "--list", branch)
-            where = ["--force", str(root), branch] if known else ["-b", branch, str(root)]
-            git(project, "worktree", "add", *where)
+        # Forced, as git still counts a worktree that someone deleted by hand.
+        known = git(project, "branch", "--list", branch)
+        where = ["--force", str(root), branch] if known else ["-b", branch, str(root)]
+        git(project, "worktree", "add", *where)
     elif job.stage is Stage.DEVELOP and not git(root, "status", "--porcelain"):
         with suppress(Refused):  # it has commits of its own; otherwise it catches up since Refine
             head = git(project, "rev-parse", "HEAD")
@@ -77,7 +78,7 @@ def remove_if_spent(path: Path, branch: str) -> bool:
     return True
 
 
-def snapshot(home: Home, job: Assignment, cwd: Path) -> str:
+def snapshot(home: Home, job: Assignment, cwd: Path, git: Git) -> str:
     """Changes when the repository does, but for what the bus writes there. Empty outside one."""
     try:
         root = Path(git(cwd, "rev-parse", "--show-toplevel"))
@@ -96,14 +97,29 @@ def snapshot(home: Home, job: Assignment, cwd: Path) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
+def git_command(cwd: Path, *args: str) -> list[str]:
+    return ["git", "--no-optional-locks", "-C", str(cwd), *args]
+
+
+def git_output(command: list[str], status: int, stdout: bytes, stderr: str) -> str:
+    """What a finished `git_command` printed. Raises if it failed."""
+    if status:
+        raise Refused(f"git {command[4]} failed in {command[3]}: {stderr.strip()}")
+    return os.fsdecode(stdout).removesuffix("\n")
+
+
 def git(cwd: Path, *args: str) -> str:
-    command = ["git", "--no-optional-locks", "-C", str(cwd), *args]
+    """Run git outside any run, for upkeep. No hook runs, so none can hang or see our secrets."""
+    command = git_command(cwd, *args)
+    plain = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
     try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    except FileNotFoundError:
-        raise Refused("git is not installed.") from None
-    if done.returncode:
-        raise Refused(
-            f"git {args[0]} failed in {cwd}: {done.stderr.decode(errors='replace').strip()}"
+        done = subprocess.run(
+            [*plain, *command[1:]],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=UPKEEP_TIMEOUT,
+            check=False,
         )
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Refused(f"git could not be run in {cwd}: {error}") from None
+    return git_output(command, done.returncode, done.stdout, done.stderr.decode(errors="replace"))

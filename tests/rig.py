@@ -5,15 +5,14 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import suppress
 from textwrap import dedent
 
-from bus import cards
+from bus import assignments, cards, prompts
 from bus.actor import PERSON, Actor
 from bus.caller import Alarm, Caller, open_store
 from bus.home import Home, bus_command
 from bus.states import Topic
-from dispatcher.process import Process
+from dispatcher.process import kill_all
 
 PATIENCE = 60
 
@@ -57,6 +56,10 @@ class Rig:
 
     def show(self, id):
         return self.person(cards.show, id)
+
+    def prompt(self, job):
+        """The text that an assignment's worker is given."""
+        return prompts.gather(self.system, self.system(assignments.input_of, job.token).prompt)
 
     def skip_ahead(self, seconds):
         """Move the clock on, for calls made in this process."""
@@ -123,10 +126,7 @@ class Rig:
         for child in self._children:
             with child:
                 child.kill()
-        for status in self.home.runs.glob("**/status"):
-            if (process := Process(status.parent)).has_started():
-                with suppress(OSError):
-                    process.signal(signal.SIGKILL)
+        kill_all(self.home)
         if self._store:
             self._store.close()
 

@@ -17,9 +17,9 @@ from bus.errors import Refused, StoreError
 @click.argument("id")
 def chat(id: str) -> None:
     """Open a task's agent session, holding workers off."""
-    from bus import dispatch, sessions
+    from bus import assignments, sessions
     from bus.caller import Caller
-    from dispatcher import launching, workspaces
+    from dispatcher import environment, launching, workspaces
     from dispatcher.agents import AGENTS
 
     bus = common.client()
@@ -32,11 +32,11 @@ def chat(id: str) -> None:
     caller = Caller(bus.store(), bus.actor)
     session = caller(sessions.hold_session, id)
     try:
-        job = caller(dispatch.last_session, session.run)
+        job = caller(assignments.for_token, session.run)
         cwd = workspaces.folder(home, job)
         # Its run is over, and its token still tells tools and hooks which card this is.
-        inherited = launching.inherited(home, caller.store.settings)
-        env = launching.environment(home, job, inherited)
+        inherited = environment.inherited(home, caller.store.settings)
+        env = environment.for_run(home, job, inherited)
         with TemporaryDirectory(dir=home.path, prefix="chat-") as folder:
             turn = launching.turn(home, job, "", Path(folder), cwd, env)
             try:

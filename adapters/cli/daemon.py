@@ -24,11 +24,12 @@ def serve() -> None:
     from adapters.services import SERVICES
     from bus.caller import open_store
     from dispatcher import systemd
-    from dispatcher.daemon import Daemon, sole_daemon
+    from dispatcher.daemon import Daemon, raise_descriptor_limit, sole_daemon
 
     async def run() -> None:
         await Daemon(store, SERVICES).run()
 
+    raise_descriptor_limit()
     home = Home()
     if not home.database.exists():
         _create_database(home)

@@ -15,7 +15,7 @@ from adapters.plannotator import release
 from bus.errors import ConfigError
 from bus.store.engine import Store
 from bus.text import one_line
-from dispatcher.launching import inherited
+from dispatcher.environment import inherited
 
 READY_WITHIN = 30
 # Plannotator's names for the agents that it knows.

@@ -58,11 +58,19 @@ class Settings(BaseSettings):
         return self._boards.get(name) or self._plain_board
 
     @cached_property
+    def has_webhooks(self) -> bool:
+        return any(bot.webhook for bot in self.bots.values())
+
+    @cached_property
+    def has_chats(self) -> bool:
+        return any(bot.telegram for bot in self.bots.values())
+
+    @cached_property
     def secret_variables(self) -> frozenset[str]:
-        """What workers must not inherit."""
+        """The variables that hold the bots' Telegram tokens and webhook secrets."""
         names = {bot.telegram.token_env for bot in self.bots.values() if bot.telegram}
         names |= {bot.webhook.secret_env for bot in self.bots.values() if bot.webhook}
-        return frozenset({"BUS_TOKEN", "BUS_DATABASE_URL", *filter(None, names)})
+        return frozenset(filter(None, names))
 
     @cached_property
     def _plain_bot(self) -> BotSettings:

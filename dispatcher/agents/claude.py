@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, option
+from dispatcher.agents.common import SERVER, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
@@ -42,16 +42,16 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     start = next((event for event in stream if event.get("subtype") == "init"), {})
     # A background task that ends wakes the model again, and each waking has its own result.
     results = common.of_type(stream, "result")
-    usages = [each.get("usage", {}) for each in results]
-    denials = [denial for each in results for denial in each.get("permission_denials", [])]
+    usages = [each.get("usage") or {} for each in results]
+    denials = [denial for each in results for denial in each.get("permission_denials") or []]
     read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
     return Report(
         outcome=outcome,
         text=text,
         session=start.get("session_id") or common.kept_session(folder),
-        input_tokens=sum(usage.get(kind) or 0 for usage in usages for kind in read),
-        output_tokens=sum(usage.get("output_tokens", 0) for usage in usages),
-        cost_usd=result.get("total_cost_usd", 0.0),
+        input_tokens=sum(figure(usage.get(kind)) for usage in usages for kind in read),
+        output_tokens=sum(figure(usage.get("output_tokens")) for usage in usages),
+        cost_usd=figure(result.get("total_cost_usd")),
         running_totals=frozenset({"cost_usd"} if result.get("total_cost_usd") else ()),
         denied_tools=sorted({denial["tool_name"] for denial in denials}),
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, option
+from dispatcher.agents.common import SERVER, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 SIGNS: dict[Outcome, str] = {
@@ -49,8 +49,8 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         text=text,
         session=common.last(stream, "thread.started").get("thread_id")
         or common.kept_session(folder),
-        input_tokens=usage.get("input_tokens", 0),
-        output_tokens=usage.get("output_tokens", 0),
+        input_tokens=figure(usage.get("input_tokens")),
+        output_tokens=figure(usage.get("output_tokens")),
         running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
         denied_tools=sorted({tool or "apply_patch" for tool in REFUSAL.findall(stderr)}),
     )

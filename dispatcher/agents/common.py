@@ -86,6 +86,11 @@ def last(stream: list[Event], kind: str) -> Event:
     return next(reversed(of_type(stream, kind)), {})
 
 
+def figure(value: Any) -> Any:
+    """A count or a price as a program reported it. Null or nonsense counts as none."""
+    return value if type(value) in (int, float) and 0 <= value < 1e12 else 0
+
+
 def complaint(status: int | None, stderr: str) -> str:
     """Why a program failed, when its own report does not say."""
     said = [line for line in stderr.split("\n") if not line.startswith("    at ")]  # Node's stack

@@ -5,7 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, Event, option
+from dispatcher.agents.common import SERVER, Event, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 WRITING_TOOLS = ("write",)
@@ -55,8 +55,8 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         outcome=outcome,
         text=text,
         session=common.kept_session(folder),
-        input_tokens=sum(each["inputTokens"] for each in usage),
-        output_tokens=sum(each["outputTokens"] for each in usage),
+        input_tokens=sum(figure(each.get("inputTokens")) for each in usage),
+        output_tokens=sum(figure(each.get("outputTokens")) for each in usage),
         running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
         denied_tools=_denied(stream),
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dispatcher.agents import common, gemini_home
-from dispatcher.agents.common import Event, option
+from dispatcher.agents.common import Event, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
@@ -32,7 +32,7 @@ def chat(turn: Turn) -> Launch:
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
     stream = common.events(stdout)
     result = common.last(stream, "result")
-    stats = result.get("stats", {})
+    stats = result.get("stats") or {}
     outcome: Outcome = "answered"
     text = _final_text(stream)
     if status != 0 or result.get("status") != "success":
@@ -49,8 +49,8 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         outcome=outcome,
         text=text,
         session=session or common.kept_session(folder),
-        input_tokens=stats.get("input_tokens", 0),
-        output_tokens=stats.get("output_tokens", 0),
+        input_tokens=figure(stats.get("input_tokens")),
+        output_tokens=figure(stats.get("output_tokens")),
         denied_tools=_denied(stream),
     )
 

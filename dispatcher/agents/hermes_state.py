@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dispatcher.agents.common import figure
+
 SESSION = """
     SELECT id, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens,
            coalesce(actual_cost_usd, estimated_cost_usd, 0.0)
@@ -37,7 +39,7 @@ def find(root: Path, session: str | None, source: str, since: float) -> State | 
         uri = f"{path.absolute().as_uri()}?mode=ro"
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
             if row := db.execute(SESSION, {"session": session, "source": source}).fetchone():
-                found, read, written, cost = row
+                found, (read, written, cost) = row[0], map(figure, row[1:])
                 messages = db.execute(MESSAGES, (found, since)).fetchall()
                 return State(found, read, written, cost, _opening(messages), _denied(messages))
     return None

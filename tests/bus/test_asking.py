@@ -83,7 +83,7 @@ def test_a_run_that_ends_with_a_question_open_goes_on_with_the_answer(rig, job, 
     rig.person(asking.decide, asked.id, "Red")
     again = turn(rig)
     assert (again.attempt, again.message_id) == (1, job.message_id)
-    assert "operator answered: Red" in again.input
+    assert "operator answered: Red" in rig.prompt(again)
     turn(rig, {again.token: Result(Outcome.ANSWERED, "Painted")})
     assert rig.show(job.task).messages[0].response == "Painted"
 
@@ -91,7 +91,7 @@ def test_a_run_that_ends_with_a_question_open_goes_on_with_the_answer(rig, job, 
 def test_an_answer_that_comes_as_the_turn_ends_is_not_lost(rig, job, worker):
     rig.person(asking.decide, worker(asking.question, "Colour?").id, "Red")
     again = turn(rig, {job.token: Result(Outcome.ANSWERED, "I am waiting")})
-    assert "operator answered: Red" in again.input
+    assert "operator answered: Red" in rig.prompt(again)
 
 
 def test_an_answer_that_was_heard_wakes_nobody(rig, job, worker):

@@ -5,13 +5,17 @@ import random
 import signal
 import socket
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 from bus import dispatch, hosts, logs, messages, schedules, status, steering, waiting
 from bus.outbox import Draft
 from bus.states import Outcome
+from dispatcher.agents.contract import Launch
+from dispatcher.keeper_client import OwnKeeper
 from dispatcher.process import Process
+from dispatcher.steps import Steps
 from tests.dispatcher.scripts import HOLD, bot, is_alive, pids, release
 from tests.rig import Rig, eventually
 
@@ -32,6 +36,15 @@ def running(rig):
     rig.serve()
     sent = rig.person(messages.send, "slow", "hello")
     return sent, pids(rig, sent.task)[0]
+
+
+def start_by_hand(rig, job, argv):
+    """Start a run's process as a daemon that then died would have."""
+    with closing(OwnKeeper(rig.home)) as keeper:
+        steps = Steps(rig.home, job, keeper, grace=1)
+        steps.env = {"PATH": os.defpath}
+        steps.start(process := Process(steps.folder), Launch(argv), rig.folder)
+    return process
 
 
 def finish(rig, sent):
@@ -91,13 +104,13 @@ def test_a_daemon_that_died_between_any_commit_and_its_effect_is_made_good(rig):
         )
     )
     rig.system(hosts.register)
-    jobs = {job.input: job for job in rig.system(dispatch.turn, {}, [], ["slow"]).new}
+    jobs = {rig.prompt(job): job for job in rig.system(dispatch.turn, {}, [], ["slow"]).new}
     left = {name: Process(rig.home.run_folder(job.token)) for name, job in jobs.items()}
     left["folder made"].folder.mkdir(parents=True)
     (left["folder made"].folder / "status").touch()
     for name in windows[2:]:
         argv = ["/bin/sleep", "600"] if "ordered" in name else ["/bin/echo", "from before"]
-        left[name].start(argv, "", rig.folder, {})
+        left[name] = start_by_hand(rig, jobs[name], argv)
     assert left["finished"].wait(1) == left["rebooted"].wait(1) == 0
     (left["rebooted"].folder / "status").write_text("started 999999999 another-boot\nexit 0\n")
     rig.person(steering.cancel, sent["cancel ordered"].id)
@@ -192,8 +205,6 @@ def test_work_that_finished_while_no_daemon_ran_is_not_late(rig):
     sent = rig.person(messages.send, "slow", "hello")
     (job,) = rig.system(dispatch.turn, {}, [], ["slow"]).new
     rig.skip_ahead(7200)
-    process = Process(rig.home.run_folder(job.token))
-    process.start(["/bin/echo", "from before"], "", rig.folder, {})
-    process.wait(1)
+    start_by_hand(rig, job, ["/bin/echo", "from before"]).wait(1)
     rig.serve()
     assert finish(rig, sent) == ("from before", ["answered"])

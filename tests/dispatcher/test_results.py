@@ -17,7 +17,7 @@ def finish(rig, job, *denied):
     event = {"type": "result", "is_error": False, "result": text, "permission_denials": denials}
     process.stdout.write_text(json.dumps(event))
     process.stderr.touch()
-    result = results.of_agent(job, process, 0, rig.store.settings.limits)
+    result = results.of_agent(job, process, 0)
     rig.system(dispatch.turn, {job.token: result}, (), [])
     return rig.show(job.task).messages[-1].response
 

@@ -34,6 +34,10 @@ def job(path, **board):
     )
 
 
+def make_worktree(home, project):
+    return workspaces.make_worktree(home, job(project), workspaces.git)
+
+
 def commit(folder, name):
     (folder / name).write_text(name)
     git(folder, "add", name)
@@ -41,7 +45,7 @@ def commit(folder, name):
 
 
 def test_a_worktree_goes_once_its_work_is_merged(home, app):
-    path, branch = workspaces.make_worktree(home, job(app))
+    path, branch = make_worktree(home, app)
     commit(path, "work")
     git(app, "merge", branch)
     assert workspaces.remove_if_spent(path, branch)
@@ -64,7 +68,7 @@ LEFT_BEHIND = {
 
 @pytest.mark.parametrize("work", LEFT_BEHIND)
 def test_nothing_uncommitted_or_unmerged_is_deleted(home, app, work):
-    path, branch = workspaces.make_worktree(home, job(app))
+    path, branch = make_worktree(home, app)
     LEFT_BEHIND[work](path)
     before = sorted(path.iterdir())
     assert not workspaces.remove_if_spent(path, branch)
@@ -73,20 +77,20 @@ def test_nothing_uncommitted_or_unmerged_is_deleted(home, app, work):
 
 
 def test_a_worktree_deleted_by_hand_comes_back_with_its_commits(home, app):
-    path, branch = workspaces.make_worktree(home, job(app))
+    path, branch = make_worktree(home, app)
     commit(path, "work")
     commit(app, "meanwhile")
     shutil.rmtree(path)
     assert workspaces.remove_if_spent(path, branch)
     for _ in range(2):
-        assert workspaces.make_worktree(home, job(app)) == (path, branch)
+        assert make_worktree(home, app) == (path, branch)
         assert git(path, "ls-files").split() == ["README.md", "work"]
 
 
 def test_a_project_inside_a_repository_is_worked_on_in_its_own_folder(home, app):
     (app / "web").mkdir()
     commit(app / "web", "page")
-    path, branch = workspaces.make_worktree(home, job(app / "web"))
+    path, branch = make_worktree(home, app / "web")
     assert (path / "page").exists()
     (path.parent / "stray").touch()
     assert not workspaces.remove_if_spent(path, branch)
@@ -94,13 +98,13 @@ def test_a_project_inside_a_repository_is_worked_on_in_its_own_folder(home, app)
 
 def test_a_worktree_needs_a_repository(home, tmp_path):
     with pytest.raises(Refused, match="not a git repository"):
-        workspaces.make_worktree(home, job(tmp_path))
+        make_worktree(home, tmp_path)
 
 
 @pytest.mark.parametrize("tasks_dir", ["tasks", "../tasks"])
 def test_a_snapshot_sees_every_change_but_what_the_bus_writes(home, app, tasks_dir):
     def snapshot():
-        return workspaces.snapshot(home, job(app, tasks_dir=tasks_dir), app)
+        return workspaces.snapshot(home, job(app, tasks_dir=tasks_dir), app, workspaces.git)
 
     seen = [snapshot()]
     (app / tasks_dir).mkdir()

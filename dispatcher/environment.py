@@ -1,0 +1,91 @@
+"""A worker's environment: the daemon's, less every secret that is not that bot's."""
+
+import json
+import os
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from pydantic_settings import EnvSettingsSource
+
+from bus.actor import HOST_VARIABLES
+from bus.assignments import Assignment
+from bus.home import Home, bus_command
+from bus.saving import replacing, save
+from bus.settings import Settings
+from dispatcher import systemd
+
+_NEVER_INHERITED = {
+    *systemd.VARIABLES,
+    *HOST_VARIABLES,
+    *("BUS_URL", "BUS_TOKEN", "BUS_DATABASE_URL", "BUS_STAGE", "BUS_FILES"),
+}
+# A worker's own `Bus` has to know that these are set, and has no need of their values.
+_STAND_INS: dict[str, Any] = {
+    "command": ["hidden"],
+    "args": [],
+    "env": {},
+    "webhook": {"url": "http://hidden.invalid"},
+}
+
+
+def inherited(home: Home, settings: Settings) -> dict[str, str]:
+    """What every worker starts from, with `bus` on its PATH."""
+    secrets = _secret_names(home, settings)
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in secrets
+        and name.upper() not in _NEVER_INHERITED  # settings are read in any letter case
+        and name.upper().partition("__")[0] != "BUS_BOTS"
+    }
+    if bots := EnvSettingsSource(Settings)().get("bots"):
+        env["BUS_BOTS"] = json.dumps({name: _redacted(bot) for name, bot in bots.items()})
+    return env | {"PATH": f"{home.path / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"}
+
+
+def for_run(home: Home, job: Assignment, base: dict[str, str]) -> dict[str, str]:
+    env = base | job.settings.env | identity(home, job)
+    if "PATH" in job.settings.env:
+        env["PATH"] += f"{os.pathsep}{home.path / 'bin'}"
+    if job.has_files:
+        env["BUS_FILES"] = str(home.run_folder(job.token) / "files")
+    return env
+
+
+def identity(home: Home, job: Assignment) -> dict[str, str]:
+    return {
+        "BUS_HOME": str(home.path),
+        "BUS_BOT": job.bot,
+        "BUS_TASK": job.task,
+        "BUS_MESSAGE": str(job.message_id),
+        "BUS_FROM": job.sender,
+        "BUS_ATTEMPT": str(job.attempt),
+        "BUS_RUN": job.token,
+    } | ({"BUS_STAGE": job.stage} if job.stage else {})
+
+
+def install_shim(home: Home) -> None:
+    """Make a folder with only `bus` in it. Our own would shadow the user's `python` too."""
+    shim, text = home.path / "bin/bus", f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n'
+    if not shim.exists() or shim.read_text() != text:
+        shim.parent.mkdir(exist_ok=True)
+        with replacing(shim, 0o700) as draft:
+            draft.write_text(text)
+
+
+def _secret_names(home: Home, settings: Settings) -> set[str]:
+    """Every variable that has held a bot's secret, as it may still be set once its bot is gone."""
+    file = home.path / "secret-names"
+    known = set(file.read_text("utf-8-sig").split()) if file.exists() else set()
+    if not known >= settings.secret_variables:
+        known |= settings.secret_variables
+        with suppress(OSError):  # a full disk must not stop a reload; the next one tries again
+            save(file, "".join(f"{name}\n" for name in sorted(known)))
+    return known
+
+
+def _redacted(bot: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _STAND_INS.get(key.lower(), value) if value else value for key, value in bot.items()
+    }

@@ -1,0 +1,24 @@
+"""What a keeper runs to learn which of its processes to stop, while no daemon watches them.
+
+Takes the home as its argument, and on stdin each run's seconds past its timeout, by token.
+Prints the tokens to stop.
+"""
+
+import json
+import sys
+
+from bus import dispatch
+from bus.caller import Caller
+from bus.home import Home
+from bus.store.engine import Store
+
+
+def main() -> None:
+    home = Home(sys.argv[1])
+    home.require()
+    with Store(home) as store:
+        print(*Caller(store)(dispatch.runs_to_stop, json.load(sys.stdin)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""The processes of one run, one after another: git, the worker itself, and `verify`.
+
+All go through the keeper, so the run's timeout and its cancellation reach whichever is current.
+"""
+
+import os
+import shutil
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bus.assignments import Assignment
+from bus.home import Home
+from bus.projects import project_root
+from bus.runs import Result
+from bus.states import Outcome
+from bus.times import span
+from dispatcher import keeper_client, launching, pinning, results, workspaces
+from dispatcher.agents.contract import Launch
+from dispatcher.keeper_client import OwnKeeper
+from dispatcher.process import Process
+
+REPRIEVE = 10  # seconds that a stopped run still has for looking at its repository
+
+_REPOSITORY_LOCKS: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
+
+
+class CutShort(Exception):
+    """The run ends here, with this result."""
+
+    def __init__(self, outcome: Outcome, why: str) -> None:
+        self.result = Result(outcome, why)
+
+
+class Steps:
+    """The dispatcher's thread calls `stop` and `is_overdue`, and the run's own thread the rest."""
+
+    def __init__(self, home: Home, job: Assignment, keeper: OwnKeeper, grace: float) -> None:
+        self.job = job
+        self.env: dict[str, str] = {}
+        self.stopping = job.stop
+        self.folder = home.run_folder(job.token)
+        self.current = Process(self.folder)
+        self._home = home
+        self._keeper = keeper
+        self._grace = grace
+        self._spared_until = 0.0
+        # The monotonic clock stands still while a laptop sleeps, and so does the timeout.
+        self._elapsed, self._ticked_at = 0.0, time.monotonic()
+
+    def is_overdue(self, waited: float, *, paused: bool) -> bool:
+        """Advance the run's clock, unless it is held up by the host's own trouble."""
+        now = time.monotonic()
+        if not paused and not self.current.stalled:
+            self._elapsed += now - self._ticked_at
+        self._ticked_at = now
+        return self._elapsed - waited > self.job.timeout
+
+    def count_time_before_adoption(self) -> None:
+        self._elapsed = max(self._elapsed, self.job.age)
+
+    def stop(self, outcome: Outcome) -> None:
+        """Call it repeatedly until the run has ended."""
+        self.stopping = self.stopping or outcome
+        if time.monotonic() > self._spared_until:
+            self.current.stop(self._grace)
+
+    def spare(self) -> None:
+        """Let a few more short steps run, even if the run has been told to stop."""
+        self._spared_until = time.monotonic() + REPRIEVE
+
+    def start(self, process: Process, plan: Launch, cwd: Path, *, is_worker: bool = False) -> None:
+        argv, env = launching.resolve(plan, cwd, self.env)
+        self.check_stop()
+        self.current = process
+        if not is_worker:
+            process.folder.mkdir(parents=True, exist_ok=True)
+        process.start(
+            self._keeper,
+            token=self.job.token,
+            argv=argv,
+            cwd=str(cwd),
+            env=env,
+            stdin=str(process.folder / launching.INPUT) if is_worker else os.devnull,
+            settings=pinning.dump(self.job) if is_worker else "",
+            limits=[limit + 1 for _, limit in self._limits(process).values()],
+            grace=self._grace,
+            timeout=self.job.timeout - self._elapsed,
+        )
+
+    def finish(self, process: Process) -> int:
+        """Wait for a process, and give its exit status if it was left to end by itself."""
+        self.current = process
+        status = process.wait(self._grace)
+        if why := results.flood(process, self._limits(process)):
+            raise CutShort(Outcome.UNUSABLE, why)
+        # One that succeeded, before any signal of ours, has the last word.
+        if process.was_stopped or self.job.stop or status != 0:
+            self.check_stop(even_if_spared=process.was_stopped)
+        if status is None:
+            raise CutShort(Outcome.INTERRUPTED, "The worker was interrupted before it finished")
+        return status
+
+    def git(self, cwd: Path, *args: str) -> str:
+        process = Process(self.folder / f"git-{os.urandom(4).hex()}")
+        command = workspaces.git_command(cwd, *args)
+        with self._turn_at(cwd, needed=args[0] in ("branch", "worktree")):
+            self.start(process, Launch(command), self._home.path)
+            status = self.finish(process)
+        output = process.stdout.read_bytes(), results.tail(process.stderr)
+        shutil.rmtree(process.folder, ignore_errors=True)
+        return workspaces.git_output(command, status, *output)
+
+    def finish_leftovers(self) -> None:
+        """Wait for what an earlier daemon started around a worker of which there is no record."""
+        live = [one for one in keeper_client.running(self._home) if one.parent == self.folder]
+        for folder in {*live, *self.folder.glob("git-*"), self.folder / "verify"}:
+            if (process := Process(folder)).adopt(self._home):
+                self.current = process
+                process.wait(self._grace)
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _limits(self, process: Process) -> dict[str, tuple[str, int]]:
+        answers = process.folder == self.folder and not self.job.agent  # an agent's is a log
+        return results.output_limits(self.job, answers=answers)
+
+    def check_stop(self, *, even_if_spared: bool = False) -> None:
+        """Raise if the run has been told to stop."""
+        if self.stopping and (even_if_spared or time.monotonic() > self._spared_until):
+            why = {
+                Outcome.TIMEOUT: f"The worker timed out after {span(self.job.timeout)}",
+                Outcome.RELEASED: "The dispatcher was stopped",
+                Outcome.UNUSABLE: "The worker printed too much",
+            }
+            raise CutShort(self.stopping, why.get(self.stopping, "It was cancelled"))
+
+    @contextmanager
+    def _turn_at(self, cwd: Path, *, needed: bool) -> Iterator[None]:
+        """Git trips over a worktree that is half added, so one repository's runs take turns."""
+        lock = _REPOSITORY_LOCKS[project_root(cwd)] if needed else threading.Lock()
+        while not lock.acquire(timeout=0.1):
+            self.check_stop()
+        try:
+            yield
+        finally:
+            lock.release()
