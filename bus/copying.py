@@ -11,6 +11,7 @@ from bus.saving import save
 from bus.settings import editing
 from bus.store import engine, transfer
 from bus.store.backend import Backend
+from bus.store.ledger import Ledger
 from bus.store.locks import is_held
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database, opened, opened_backup
@@ -32,6 +33,9 @@ def move(home: Home, url: str, *, backup: Path | None, rehearse: bool) -> dict[s
         with new.writing():
             _require_empty(new)
             counts = transfer.copy(old, new, metadata)
+            if backup and not rehearse:
+                home.make()
+                Ledger(home, target).catch_up(new.connection, restored=True)
         if not rehearse:
             home.make()
             save(home.store_record, target.name)

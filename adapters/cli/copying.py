@@ -1,10 +1,12 @@
-"""Moving a bus to PostgreSQL."""
+"""Moving a bus to PostgreSQL, and restoring a backup."""
 
 from pathlib import Path
 
 import click
 
 from adapters.cli import common
+from bus.actor import identify
+from bus.errors import Forbidden
 from bus.home import Home
 from bus.text import counted
 
@@ -27,15 +29,41 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
     """
     from bus import copying
 
+    _require_person("copy")
     home = Home()
     rows = copying.move(home, database_url, backup=backup, rehearse=rehearse)
-    text = (
-        f"Copied and checked {counted(sum(rows.values()), 'row')}: "
-        f"{counted(rows['outbox'], 'message')} on {counted(rows['task'], 'task')}."
-    )
+    text = f"Copied and checked {counted(sum(rows.values()), 'row')}: {_contents(rows)}."
     common.show({"rows": rows, "moved": not rehearse}, as_json, lambda: [text])
     common.say(
         "The bus has not moved. To move it, copy into a new database without --rehearse."
         if rehearse
         else f"The bus is now in {home.store_record.read_text()}. Start its daemon and bots again."
     )
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@common.json_option
+def restore(file: Path, as_json: bool) -> None:
+    """Put a file from `bus backup` in the database's place.
+
+    Stop the daemon first. Workers that still run are killed, and what was pending in the backup
+    runs again. No id is given twice, revoked tokens stay revoked, and the replaced database is kept.
+    """
+    from bus import restoring
+    from dispatcher.process import kill_all
+
+    _require_person("restore")
+    done = restoring.restore(Home(), file, kill_all)
+    lines = [f"Restored {_contents(done.rows)}.", f"The replaced database is {done.replaced}."]
+    common.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lambda: lines)
+    common.say("Start the daemon again, and what was pending runs.")
+
+
+def _require_person(action: str) -> None:
+    if (actor := identify()).is_agent:
+        raise Forbidden(f"Only a person may {action} the bus, and {actor.name} is an agent.")
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return f"{counted(rows['outbox'], 'message')} on {counted(rows['task'], 'task')}"

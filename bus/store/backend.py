@@ -28,6 +28,14 @@ class Backend(Protocol):
 
     def connect(self) -> Connection: ...
 
+    def is_stale(self, connection: Connection) -> bool:
+        """Whether the database may have been replaced since the connection was made."""
+
+    def is_backup(self, connection: Connection) -> bool:
+        """Whether the database is a file from `backup` that no bus has yet gone on in."""
+
+    def clear_backup_mark(self, connection: Connection) -> None: ...
+
     def engine(self, connection: Connection) -> Engine:
         """SQLAlchemy over that one connection, for migrations."""
 
@@ -49,6 +57,9 @@ class Backend(Protocol):
         self, connection: Connection, wake: Collection[str]
     ) -> AbstractContextManager[float]:
         """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
+
+    def allow_long_turn(self, connection: Connection) -> None:
+        """Keep this transaction from being ended for its silence."""
 
     def migrating(self, connection: Connection) -> AbstractContextManager[None]:
         """A writer's turn in which tables may be rebuilt. Fails if it leaves a foreign key broken."""

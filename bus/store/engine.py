@@ -12,11 +12,16 @@ from bus.home import Home
 from bus.settings import Settings
 from bus.store import schema
 from bus.store.backend import Backend, Connection
+from bus.store.ledger import Ledger
 from bus.store.sql import Compiler
 from bus.store.transaction import Tx
 
 T = TypeVar("T")
 MOST_IDLE_CONNECTIONS = 4
+
+
+class _StaleConnection(Exception):
+    """Raised before any work is done, so the transaction starts again on a new connection."""
 
 
 class Store:
@@ -35,12 +40,10 @@ class Store:
         self._inherited: list[Connection] = []
         self._pid = os.getpid()
         self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
-        try:
-            with self.connection() as connection:
-                schema.ensure_current(self.backend, connection, home.backups)
-        except BaseException:
-            self.close()
-            raise
+        self._ledger = Ledger(home, self.backend)
+        self._opened = False
+        with self.connection():
+            self._opened = True
         if self.backend.shared:
             home.keep(home.store_record.name, self.backend.name)
 
@@ -52,7 +55,8 @@ class Store:
 
     def close(self) -> None:
         while self._idle and self._pid == os.getpid():
-            self._idle.pop().close()
+            with closing(self._idle.pop()) as connection:
+                self._ledger.flush(connection)
 
     @property
     def config_changed(self) -> bool:
@@ -67,22 +71,31 @@ class Store:
         if self._follow and self.config_changed:
             self._take_up_edits()
         backend = self.backend
-        with self.connection() as connection:
-            tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
-            turn = backend.writing(connection, tx.wake) if writes else backend.reading(connection)
-            with turn as now:
-                if not backend.shared and os.access(self._store_record, os.F_OK):
-                    moved_to = self.home.store_record.read_text()
-                    raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
-                tx.now = now + self.clock_offset
-                return work(tx)
+        while True:
+            with suppress(_StaleConnection), self.connection() as connection:
+                tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
+                with (
+                    backend.writing(connection, tx.wake) if writes else backend.reading(connection)
+                ) as now:
+                    self._require_current(connection)
+                    tx.now = now + self.clock_offset
+                    result = work(tx)
+                if tx.inserted:
+                    self._ledger.count(connection, tx.inserted)
+                return result
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         connection = None
         try:
-            connection = self._take_idle() or self.backend.connect()
+            connection = self._take_idle() or self._connect()
             yield connection
+        except _StaleConnection:
+            if connection:
+                self._ledger.flush(connection)
+                connection.close()
+                connection = None
+            raise
         except UnicodeEncodeError:
             raise Invalid("The text is not valid Unicode. Is it in UTF-8?") from None
         except OverflowError:
@@ -97,6 +110,31 @@ class Store:
                 self._idle.append(connection)
             elif connection:
                 connection.close()
+
+    def _connect(self) -> Connection:
+        """The database may have been replaced since the last connection, so each is checked."""
+        backend = self.backend
+        gone = f"{backend.name} has been deleted. `bus restore FILE` puts a backup in its place."
+        if self._opened and not backend.shared and not self.home.database.exists():
+            raise StoreError(gone)
+        connection = backend.connect()
+        try:
+            # An empty one may be a restore that is under way, and tables would be in its way.
+            if self._opened and not backend.tables(connection):
+                raise StoreError(gone)
+            schema.ensure_current(backend, connection, self.home.backups)
+            self._ledger.check(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _require_current(self, connection: Connection) -> None:
+        if not self.backend.shared and os.access(self._store_record, os.F_OK):
+            moved_to = self.home.store_record.read_text()
+            raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
+        if self.backend.is_stale(connection):
+            raise _StaleConnection
 
     def _take_up_edits(self) -> None:
         """An editor's save leaves the file empty or missing for a moment, which is no edit."""

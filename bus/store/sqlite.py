@@ -1,5 +1,6 @@
 """The default store: one file, shared by every process on the machine."""
 
+import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -13,6 +14,7 @@ from bus.errors import StoreError
 from bus.home import Home
 from bus.states import Hold, Kind, Outcome, State, Status
 from bus.store.backend import PATIENCE, Connection, Ids, Listener
+from bus.store.backups import new_name
 from bus.store.locks import locked
 from bus.store.pokes import PokeListener, poke
 
@@ -32,6 +34,7 @@ _LAST_IDS = """
     SELECT name, coalesce(seq, 0) FROM sqlite_master LEFT JOIN sqlite_sequence USING (name)
     WHERE type = 'table' AND sql LIKE '% AUTOINCREMENT%'
 """
+MARK_AS_BACKUP = "PRAGMA user_version = 1"
 REMEDY = "Install pysqlite3 0.6.1 or later, or a Python with SQLite 3.51.3 or later."
 
 
@@ -39,6 +42,10 @@ def wal_is_safe(version: tuple[int, ...]) -> bool:
     """Other releases can corrupt a WAL file that several processes write."""
     backported = {(3, 44): 6, (3, 50): 7}.get((version[0], version[1]))
     return version >= (3, 51, 3) or (backported is not None and version[2] >= backported)
+
+
+class _Connection(driver.Connection):
+    inode: int  # of the file that it has open
 
 
 class Sqlite:
@@ -54,8 +61,10 @@ class Sqlite:
         self._wal_is_safe = wal_is_safe(driver.sqlite_version_info)
 
     def connect(self) -> Connection:
+        inode = self._inode()
         connection = driver.connect(
             self.name,
+            factory=_Connection,
             timeout=PATIENCE,
             isolation_level=None,
             check_same_thread=False,
@@ -73,7 +82,23 @@ class Sqlite:
         connection.create_function(
             "lower", 1, lambda text: text and text.lower(), deterministic=True
         )
+        connection.inode = inode or self._inode()
         return connection
+
+    def _inode(self) -> int:
+        try:
+            return os.stat(self.name).st_ino  # noqa: PTH116
+        except FileNotFoundError:
+            return 0
+
+    def is_stale(self, connection: Connection) -> bool:
+        return bool(connection.inode != self._inode())
+
+    def is_backup(self, connection: Connection) -> bool:
+        return bool(connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def clear_backup_mark(self, connection: Connection) -> None:
+        connection.execute("PRAGMA user_version = 0")
 
     def engine(self, connection: Connection) -> Engine:
         return create_engine(
@@ -125,12 +150,18 @@ class Sqlite:
         if wake:
             poke(self._listeners, wake)
 
+    def allow_long_turn(self, connection: Connection) -> None:
+        pass
+
     @contextmanager
     def migrating(self, connection: Connection) -> Iterator[None]:
         # Rebuilding a table drops the old one, which would cascade to every row that refers to it.
         connection.execute("PRAGMA foreign_keys = OFF")
         try:
             with self.writing(connection, ()):
+                # Backups of format 0001 have no mark, but SQLite starts a copy's counter again.
+                if connection.execute("PRAGMA schema_version").fetchone() == (1,):
+                    connection.execute(MARK_AS_BACKUP)
                 yield
                 if broken := connection.execute("PRAGMA foreign_key_check").fetchmany(1):
                     table, row, parent, _ = broken[0]
@@ -160,8 +191,10 @@ class Sqlite:
 
     def explain(self, error: Exception) -> str:
         text = str(error)
-        if "malformed" in text or "not a database" in text:
-            return f"{self.name} is damaged ({text}). Restore it from a backup, or move it aside."
+        if _tells_of_damage(error):
+            return (
+                f"{self.name} is damaged ({text}). `bus restore FILE` puts a backup in its place."
+            )
         if "full" in text or "No space" in text or "I/O" in text:
             return f"{self.name} could not be written ({text}). Is the disk full?"
         return f"{self.name} cannot be used: {text}."
@@ -184,6 +217,27 @@ class Sqlite:
             # Pages are copied unread, and a damaged copy must not take a sound one's place.
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise StoreError(self.explain(driver.DatabaseError("malformed pages")))
+            copy.execute(MARK_AS_BACKUP)
+
+    def set_aside_if_damaged(self) -> Path | None:
+        """Move a damaged database into the home's backups, and give its new path."""
+        with locked(self._write_lock, PATIENCE):
+            try:
+                with closing(self.connect()) as connection:
+                    if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                        return None
+            except driver.Error as error:
+                if not _tells_of_damage(error):
+                    raise StoreError(self.explain(error)) from error
+            target = new_name(self._home.backups, "damaged")
+            for suffix in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    Path(self.name + suffix).rename(f"{target}{suffix}")
+        return target
+
+
+def _tells_of_damage(error: Exception) -> bool:
+    return "malformed" in str(error) or "not a database" in str(error)
 
 
 def _journal(connection: Connection) -> str:

@@ -33,6 +33,7 @@ class Tx:
         self.actor = actor
         self.wake: set[str] = set()
         self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
+        self.inserted = 0  # rows
         self._compile = compiler
         self._cursor = connection.cursor()
         self._last_ids: dict[Table, int] = {}
@@ -103,6 +104,7 @@ class Tx:
         # SQLite tells the id unasked. A server is asked once: in our turn, the rest count on.
         ask = self.backend.shared and table not in self._last_ids
         self._execute(sql.insert_of(table, ask, *values), values)
+        self.inserted += 1
         if not self.backend.shared:
             return self._cursor.lastrowid  # type: ignore[no-any-return]
         self._last_ids[table] = self._cursor.fetchone()[0] if ask else self._last_ids[table] + 1
@@ -111,6 +113,7 @@ class Tx:
     def append(self, table: Table, /, **values: Any) -> None:
         """Insert without waiting to hear the id."""
         self._execute(sql.insert_of(table, False, *values), values)
+        self.inserted += 1
         self._last_ids.pop(table, None)
 
     def update(self, table: Table, key: int | str, /, **values: Any) -> None:

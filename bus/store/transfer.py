@@ -13,7 +13,7 @@ from bus.errors import StoreError
 from bus.home import Home
 from bus.store import schema, sql
 from bus.store.backend import Backend, Connection
-from bus.store.sqlite import Sqlite
+from bus.store.sqlite import MARK_AS_BACKUP, Sqlite
 
 Page = list[tuple[Any, ...]]
 PAGE = 50  # rows at a time, each of which may hold megabytes
@@ -83,6 +83,7 @@ def into_file(source: Database, target: Path) -> None:
             tables = new.reflect()
             with new.writing():
                 copy(source, new, tables)
+                connection.execute(MARK_AS_BACKUP)
         home.database.chmod(0o600)
         home.database.replace(target)
 
@@ -101,12 +102,16 @@ def opened(backend: Backend, backups: Path | None = None) -> Iterator[Database]:
 @contextmanager
 def opened_backup(backup: Path) -> Iterator[Database]:
     """Opening an older release's file migrates it, so this opens a temporary copy."""
-    if not backup.stat().st_size:  # which SQLite would take for a new database
-        raise StoreError(f"{backup} is empty.")
     with TemporaryDirectory(prefix="crossbus-") as folder:
-        copyfile(backup, (home := Home(folder)).database)
+        file = Sqlite(home := Home(folder))
+        copyfile(backup, home.database)
+        if file.set_aside_if_damaged():
+            raise StoreError(f"{backup} is damaged, or is not a file from `bus backup`.")
         try:
-            with opened(Sqlite(home)) as database:
+            with closing(file.connect()) as connection:
+                if not schema.format_of(file, connection):
+                    raise StoreError(f"{backup} is empty.")
+            with opened(file) as database:
                 yield database
         except StoreError as error:
             raise StoreError(str(error).replace(str(home.database), str(backup))) from error

@@ -136,7 +136,7 @@ def test_a_backup_of_postgresql_restores_to_either_store(used, url, postgres_ser
     with closing(Rig(tmp_path / "back").configure(BOTS)) as back:
         file.rename(back.home.database)
         assert everything(back) == before
-        assert back.person(messages.send, "bob", "the next").id == 123
+        assert back.person(messages.send, "bob", "the next").id > 123
 
 
 def test_there_has_to_be_a_bus_to_copy(rig, url, tmp_path):

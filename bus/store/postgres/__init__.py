@@ -21,7 +21,6 @@ from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline
 from bus.store.postgres.relay import CHANNEL, Relay
 
 WRITE_LOCK = int.from_bytes(b"crossbus")
-_TAKE_TIME = "SET LOCAL idle_in_transaction_session_timeout = 0"
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 _LAST_IDS = """
@@ -54,6 +53,15 @@ class Postgres:
 
     def connect(self) -> Pipeline:
         return Pipeline(self._url)
+
+    def is_stale(self, connection: Pipeline) -> bool:
+        return connection.reopened
+
+    def is_backup(self, connection: Pipeline) -> bool:
+        return False
+
+    def clear_backup_mark(self, connection: Pipeline) -> None:
+        pass
 
     def engine(self, connection: Pipeline) -> Engine:
         return create_engine(
@@ -115,10 +123,13 @@ class Postgres:
                 f"{self.explain(error)} The change may or may not have been saved."
             ) from error
 
+    def allow_long_turn(self, connection: Pipeline) -> None:
+        connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0").wait()
+
     @contextmanager
     def migrating(self, connection: Pipeline) -> Iterator[None]:
         with self.writing(connection, ()):  # the server enforces foreign keys throughout
-            connection.execute(_TAKE_TIME).wait()
+            self.allow_long_turn(connection)
             yield
 
     def savepoint(self, connection: Pipeline) -> AbstractContextManager[None]:
@@ -148,7 +159,7 @@ class Postgres:
         from bus.store.transfer import Database, into_file  # imports SQLite too
 
         with nullcontext() if connection.in_transaction else self.reading(connection):
-            connection.execute(_TAKE_TIME)  # the server hears nothing while the file is read back
+            self.allow_long_turn(connection)  # the server hears nothing while the file is read back
             into_file(Database(self, connection), target)
 
 

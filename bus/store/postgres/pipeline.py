@@ -60,6 +60,7 @@ class Pipeline:
     def __init__(self, url: str) -> None:
         self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         self._options["client_encoding"] = "UTF8"
+        self.reopened = False
         self._open()
 
     def _open(self) -> None:
@@ -92,6 +93,7 @@ class Pipeline:
             except psycopg.OperationalError:
                 if not self.lost:
                     raise
+        self.reopened = True
         self._open()
         return self._run(statements)
 
