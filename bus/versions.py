@@ -13,6 +13,7 @@ from bus.operation import Who, operation
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
+_UNDONE = texts.CLASHES.where(REVISION.c.applied)  # only a file takes such a text off a card
 _COUNT = texts.OF_TASK.with_only_columns(func.count()).order_by(None)
 
 
@@ -51,16 +52,18 @@ def versions(tx: Tx, id: Ref, clashed: bool = False) -> list[Version]:
 def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
     """Put a version back on its card.
 
-    Without `version`, put the card back on the board, with the last of each text that lost a clash.
+    Without `version`, undo what its file did: put back the card, and the texts that it replaced.
     """
     task = lookup.task(tx, id)
     if version is None:
-        rows = [*{row.field: row for row in tx.all(texts.CLASHES, task_id=task.id)}.values()]
+        rows = [*{row.field: row for row in tx.all(_UNDONE, task_id=task.id)}.values()]
         if task.removed:
             cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
     else:
         rows = [_version(tx, task, version)]
-    notice = None if rows or task.removed else f"{lookup.task_ref(task.id)} has lost nothing."
+    ref, notice = lookup.task_ref(task.id), None
+    if not (rows or task.removed):
+        notice = f"No file has taken anything from {ref}. `bus versions {ref}` lists its texts."
     for row in rows:
         tx.update(REVISION, row.id, clashed=False)
         notice = _apply(tx, tx.get(TASK, task.id), row) or notice

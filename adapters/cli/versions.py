@@ -51,7 +51,7 @@ def _row(version: Json) -> list[str]:
 def recover(ids: tuple[str, ...], version: int | None, as_json: bool) -> None:
     """Get back a card that lost its file, or a text.
 
-    Each card returns to the board, with the last of each text that lost a clash.
+    Each card returns to the board, with the texts that an older file replaced.
     """
     if version is not None and len(ids) > 1:
         raise click.UsageError("--version is for one card.")

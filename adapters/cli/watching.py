@@ -106,7 +106,7 @@ def show(id: str | None, as_json: bool) -> None:
     """Show one task whole."""
     bus = common.client()
     task = bus.read("show", id=id)
-    common.show(task, as_json, lambda: [*_task_lines(task)])
+    common.show(task, as_json, lambda: [*_task_lines(task), *_clashes(bus, task["id"])])
 
 
 def _clashes(bus: Client, id: str) -> Iterator[str]:

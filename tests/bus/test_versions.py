@@ -2,7 +2,7 @@
 
 import pytest
 
-from bus import asking, cards, leases, maintenance, messages, staging, texts, versions
+from bus import asking, cards, leases, maintenance, messages, staging, texts, threads, versions
 from bus.errors import Forbidden, Invalid, NotFound
 from tests.staged_board import GATES, REFINEMENT, Board
 
@@ -27,9 +27,10 @@ def test_of_two_edits_from_one_text_the_first_stands_and_the_second_is_kept(rig,
     assert write(rig.person, id, "First", base=f"{base}\r\n").notice is None
     card = write(rig.person, id, "Second", base=base)
     assert (getattr(card, field), "kept as version" in card.notice) == ("First", True)
-    assert kept(rig, id, field, clashed=True) == ["Second"]
+    (clash,) = rig.person(versions.versions, id, clashed=True)
+    assert getattr(rig.person(versions.recover, id), field) == "First"  # no file took it
 
-    assert getattr(rig.person(versions.recover, id), field) == "Second"
+    assert getattr(rig.person(versions.recover, id, clash.id), field) == "Second"
     assert kept(rig, id, field) == [*filter(None, [base]), "First", "Second"]
     assert kept(rig, id, field, clashed=True) == []
 
@@ -115,6 +116,14 @@ def test_a_title_or_a_note_that_is_too_long_to_show_is_kept_whole(rig):
         assert "has all of it" in one.notice
     assert long in kept(rig, card.id, "title")
     assert long in kept(rig, card.id, "note")
+
+
+def test_a_threads_title_follows_its_reports_until_a_person_renames_the_card(rig):
+    id = rig.configure().person(threads.thread, "started", "a", "One").id
+    assert rig.person(threads.thread, "idle", "a", "Two").title == "Two"
+    assert rig.person(threads.thread, "idle", "a", "Three").title == "Three"
+    rig.person(cards.rename, "Mine", id)
+    assert rig.agent("ci")(threads.thread, "started", "a", "Three").title == "Mine"
 
 
 TOUCHES = {
