@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bus import access, lookup
+from bus import access, lookup, memos
 from bus.actor import OPERATOR, Actor
 from bus.errors import NotFound, Refused
 from bus.models import TOKEN
 from bus.operation import Who, operation, reading, unpublished
 from bus.states import Topic, answer_topic
+from bus.store.ledger import Ledger
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -54,6 +55,9 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
         raise NotFound(f"There is no token {id!r}.")
     for token in revoked:
         tx.delete(TOKEN, token.id)
+        memos.remember(tx, "revoked tokens", str(token.id), None)
+    # Both records keep a restored backup from bringing them back.
+    Ledger(tx.home, tx.backend).record_revoked(token.id for token in revoked)
     # Every wait looks again, and those of these tokens are refused.
     tx.wake.update(Topic, map(answer_topic, range(256)))
     return revoked
