@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from hmac import compare_digest
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bus import access, settings
 from bus.actor import OPERATOR, Actor, bot_name
@@ -23,7 +23,10 @@ _OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
 # Asked by status, PostgreSQL would go through the index of every pending message instead.
-PENDING_MESSAGES = MESSAGES.where(OUTBOX.c.finished_at.is_(None))
+_PENDING_FROM = select(TASK.c.pending_from).where(TASK.c.id == arg("task_id")).scalar_subquery()
+PENDING_MESSAGES = MESSAGES.where(
+    OUTBOX.c.finished_at.is_(None), OUTBOX.c.id >= func.coalesce(_PENDING_FROM, 0)
+)
 NEXT_MESSAGE = PENDING_MESSAGES.limit(1)
 PENDING_FOR = (
     select(OUTBOX)
@@ -81,10 +84,6 @@ def _visible_message(tx: Tx, found: Row, ref: Ref) -> Row:
     if not found or not access.may_read(tx, found):
         raise NotFound(f"There is no message {ref}.")
     return found
-
-
-def reaches(tx: Tx, task: Row) -> bool:
-    return access.reaches(tx, tx.get(TASK, task.id))
 
 
 def bot(tx: Tx, text: str) -> str:
