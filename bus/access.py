@@ -153,7 +153,7 @@ def reaches(tx: Tx, task: Row) -> bool:
 def may_read_decision(tx: Tx, decision: Row) -> bool:
     task = tx.get(TASK, decision.task_id)
     return _is_open_to(tx, task.private_to) or (
-        decision.asker == tx.actor.name and reaches(tx, task)
+        tx.actor.confined and decision.asker == tx.actor.name
     )
 
 
@@ -179,8 +179,8 @@ def redacted(tx: Tx, task: Row) -> Row:
 
 
 def title_of(tx: Tx, task: Row) -> str:
-    """For a report that has to account for every task."""
-    return redacted(tx, task).title if reaches(tx, task) else HIDDEN_TITLE  # type: ignore[no-any-return]
+    """For a report that accounts for every task, and may be posted in a chat."""
+    return task.title if reads_all_of(tx, task) else HIDDEN_TITLE  # type: ignore[no-any-return]
 
 
 def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row]:
@@ -232,6 +232,14 @@ def require_writable(tx: Tx, task: Row, source: str | None = None) -> None:
         raise Refused(
             f"Others can read t{task.id}, and this conversation is private, so nothing can be "
             "written there from here. Send a new message instead."
+        )
+
+
+def require_claimable(tx: Tx, message: Row) -> None:
+    if message.private_to and not may_read(tx, message):
+        raise Refused(
+            f"Message {message.id} is private, and this session is in another chat. "
+            "Claim it from outside the chat."
         )
 
 

@@ -67,7 +67,7 @@ _ALERTS = (
     .limit(LISTED)
 )
 _LAST_RECEIVED = (
-    select(*OUTBOX.c["id", "status", "error"], *access.MESSAGE_COLUMNS)
+    select(*OUTBOX.c["id", "status", "error"], TASK.c.private_to)
     .join(TASK, TASK.c.id == OUTBOX.c.task_id)
     .where(OUTBOX.c.to_bot == arg("bot"))
     .order_by(OUTBOX.c.id.desc())
@@ -194,7 +194,7 @@ def _bot(
     elif alone and not reason and reasons.of_bot(tx, name).delay is Delay.NO_DISPATCHER:
         reason = reasons.of_bot(tx, name)
     last = tx.one(_LAST_RECEIVED, bot=name)
-    failed = last and last.status == Status.FAILED and access.may_read(tx, last)
+    failed = last and last.status == Status.FAILED and access.reads_all_of(tx, last)
     tokens, cost = bots.spent_today(tx, row)
     return BotStatus(
         name=name,
