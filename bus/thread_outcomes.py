@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bus import boards, cards, deliveries, events, lookup, threads
+from bus import boards, cards, deliveries, events, lookup, texts, threads
 from bus.deliveries import Delivery
 from bus.models import DELIVERY, TASK
 from bus.operation import reading
@@ -45,11 +45,12 @@ def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
     deliveries.arrive(tx, delivery.id)  # now, so that nobody sees the card as still on its way
     if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column")):
         return cards.place(tx, task, column, asked["below"])
-    changes = {"trouble": None, "title": asked.get("title", task.title)}
+    texts.write(tx, task, "title", asked.get("title", task.title), author=texts.THREAD)
+    changes: dict[str, str | None] = {"trouble": None}
     if new_thread:
         if twin := tx.one(lookup.BY_THREAD, thread=new_thread):  # its first act outran this answer
             threads.report(tx, twin, "deleted", thread=None)
-            changes["note"] = twin.note or task.note
+            texts.write(tx, task, "note", twin.note or task.note or "")
         changes["thread"] = new_thread
     tx.update(TASK, task.id, **changes)
     return events.emit(tx, "changed", task, delivery.kind)
