@@ -69,6 +69,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
             editing.change,
             daemon.store.home,
             lambda document: editing.put(document, key, text.strip() or None),
+            PERSON,
         )
         await daemon.reload()
 
