@@ -1,22 +1,29 @@
 """Bots that pull their own work. Each claim is a lease, which the next claim expires if it lapsed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bus import bots, lookup, prompts, queue, runs
 from bus.caller import Caller
-from bus.errors import Invalid, Refused, Stale
+from bus.containment import contained
+from bus.errors import Invalid, Refused, Stale, StoreError
 from bus.models import BOT, OUTBOX, RUN, TASK
-from bus.operation import Steps, operation, procedure
+from bus.operation import Steps, Who, operation, procedure, unpublished
 from bus.runs import Result
 from bus.settings import Settings
 from bus.states import Outcome, Topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
-from bus.times import LONGEST, countdown
+from bus.times import LONGEST, countdown, span
 
+BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it past this
+_TOGETHER = nullcontext()
+_NEXT = lookup.NEXT_MESSAGE.subquery()
+_NEXT_IF_SMALL = select(_NEXT).where(func.octet_length(_NEXT.c.body) <= 2**15)
 _LAPSED = lookup.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
 _BATCH = [
     rows.where(RUN.c.id.between(arg("first"), arg("last")), RUN.c.outcome.is_(None)).order_by(
@@ -45,6 +52,27 @@ class Claim:
     lease: float  # seconds
 
 
+@dataclass(slots=True)
+class Unread(Claim):
+    """A claim whose body takes in earlier answers, which are not read under the write lock."""
+
+    parts: list[prompts.Part]
+
+    def read(self, caller: Caller) -> Claim | Result:
+        """The whole claim, or else the result to hand in for it."""
+        try:
+            body = prompts.gather(caller, self.parts)
+        except StoreError as error:
+            return Result(Outcome.RELEASED, str(error))
+        except Exception as error:
+            return Result(Outcome.UNUSABLE, str(error) or type(error).__name__)
+        known = {field.name: getattr(self, field.name) for field in fields(Claim)}
+        return Claim(**known | {"body": body})
+
+
+Taken = tuple[list[Claim], float]  # and the seconds until there might be more without a poke
+
+
 @procedure(Topic.WORK)
 def claim(
     caller: Caller, timeout: float | None = 0, lease: float | None = None
@@ -52,16 +80,35 @@ def claim(
     """The caller's next message, waiting up to `timeout` for one."""
     left = countdown(timeout)
     while True:
-        claims, idle_for = caller(take, 1, lease)
-        if claims or left() <= 0:
-            return claims[0] if claims else None
-        yield min(left(), idle_for)
+        claims, idle_for = safely(caller, take, 1, lease)
+        if claims:
+            found = claims[0].read(caller) if isinstance(claims[0], Unread) else claims[0]
+            if isinstance(found, Claim):
+                return found
+            safely(caller, exchange, [(claims[0].run, found)], 0)
+            if found.outcome is Outcome.RELEASED:
+                raise StoreError(found.text)
+        elif idle_for != 0:  # or one has just failed, and the next may be there
+            if left() <= 0:
+                return None
+            yield min(left(), idle_for)
 
 
+def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
+    """Call `take` or `exchange`. If it raises, call it again with each message kept apart."""
+    try:
+        return caller(work, *args)
+    except Exception as error:
+        if isinstance(error, StoreError) and not error.__cause__:  # no statement was at fault
+            raise
+    return caller(work, *args, apart=True)
+
+
+@unpublished(writes=True, who=Who.BOTS)
 def take(
-    tx: Tx, count: int, lease: float | None = None, *, batched: bool = False
-) -> tuple[list[Claim], float]:
-    """Up to `count` claims, and the seconds until there might be more without a poke."""
+    tx: Tx, count: int, lease: float | None = None, *, batched: bool = False, apart: bool = False
+) -> Taken:
+    """Up to `count` claims. With `apart`, a message that cannot be claimed fails alone."""
     name = lookup.bot(tx, tx.actor.name)
     settings = tx.settings.bot(name)
     if settings.spawned:
@@ -71,41 +118,59 @@ def take(
     wake_at = queue.wake_due(tx)
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
-    claims: list[Claim] = []
     taken = queue.take(tx, name, count)
-    messages = tx.each(lookup.NEXT_MESSAGE, "task_id", [task.id for task in taken])
-    for task, message in zip(taken, messages, strict=True):
+    # A server is asked for all the small ones in one trip. The rest are read while there is room.
+    ids = [task.id for task in taken]
+    small = tx.each(_NEXT_IF_SMALL, "task_id", ids) if tx.backend.shared else [None] * len(ids)
+    claims: list[Claim] = []
+    room = BATCH_TEXT
+    for task, known in zip(taken, small, strict=True):
+        message = known or queue.message_of(tx, task)
         if claims and message.interruptions:
             break
-        token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
-        body = prompts.work(tx, task, message)
-        ref, attempt = lookup.task_ref(task.id), message.attempts + 1
-        claims.append(
-            Claim(
-                message.id,
-                ref,
-                message.from_bot,
-                name,
-                message.subject,
-                body,
-                attempt,
-                token,
-                lease,
-            )
-        )
-        if message.interruptions:  # it may kill its handler again, and must take no other with it
+        with contained(tx, task.id) if apart else _TOGETHER:
+            claims.append(_start(tx, task, message, lease, batched=batched))
+        room -= len(message.body)
+        # One that was interrupted may kill its handler again, and must take no other with it.
+        if message.interruptions or room <= 0:
             break
-    return claims, (wake_at or float("inf")) - tx.now
+    return claims, 0 if taken else (wake_at or float("inf")) - tx.now
+
+
+def _start(tx: Tx, task: Row, message: Row, lease: float, *, batched: bool) -> Claim:
+    token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
+    parts = prompts.parts(tx, task, message)
+    texts = [part for part in parts if isinstance(part, str)]
+    about = message.id, lookup.task_ref(task.id), message.from_bot, message.to_bot, message.subject
+    if len(texts) < len(parts):
+        return Unread(*about, "", message.attempts + 1, token, lease, parts)
+    return Claim(*about, "\n\n".join(texts), message.attempts + 1, token, lease)
 
 
 def expire(tx: Tx) -> None:
     for run in tx.all(_LAPSED, now=tx.now):
-        runs.finish(tx, run, Result(Outcome.INTERRUPTED, f"{run.bot} let its lease lapse"))
+        with contained(tx, run.task_id):
+            runs.finish(tx, run, Result(Outcome.INTERRUPTED, f"{run.bot} let its lease lapse"))
 
 
+@unpublished(writes=True, who=Who.BOTS)
+def time_out(tx: Tx, token: str, timeout: float) -> float:
+    """End the run if it has worked for `timeout` seconds, not counting waits. Gives those left."""
+    run = lookup.run_by_token(tx, token)
+    if not run or run.outcome:
+        return 0
+    worked: float = (run.waiting_since or tx.now) - run.started_at - run.waited
+    if worked < timeout:
+        return timeout - worked
+    with contained(tx, run.task_id):
+        runs.finish(tx, run, Result(Outcome.TIMEOUT, f"The handler timed out after {span(timeout)}"))
+    return 0
+
+
+@unpublished(writes=True, who=Who.BOTS)
 def exchange(
-    tx: Tx, results: Sequence[tuple[str, Result]], count: int
-) -> tuple[list[Claim], float]:
+    tx: Tx, results: Sequence[tuple[str, Result]], count: int, *, apart: bool = False
+) -> Taken:
     """Hand in a batch and take the next, in one commit. A stale result is dropped."""
     if given := dict(results):
         # A batch's runs were numbered together, so three queries fetch all that it needs.
@@ -113,8 +178,9 @@ def exchange(
         batch = (tx.all(query, first=min(ids), last=max(ids)) for query in _BATCH)
         for run, task, message in zip(*batch, strict=True):
             if result := given.get(lookup.run_token(run)):
-                runs.finish(tx, run, result, message, task)
-    return take(tx, count, batched=True) if count else ([], 0)
+                with contained(tx, task.id) if apart else _TOGETHER:
+                    runs.finish(tx, run, result, message, task)
+    return take(tx, count, batched=True, apart=apart) if count else ([], 0)
 
 
 def checked_answer(settings: Settings, answer: object) -> Result:

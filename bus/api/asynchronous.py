@@ -1,14 +1,16 @@
 """The bus under anyio. Each method does what its namesake in `Bus` does."""
 
 import os
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from inspect import isawaitable
 from typing import Any, Self, Unpack
 
+import anyio
 from anyio import CancelScope, to_thread
 
 from bus import leases, messages, steering, waiting
-from bus.api import common
+from bus.api import common, interrupts
 from bus.api.batches import Batches
 from bus.api.common import BaseJob, Connection, Options, handling
 from bus.caller import Alarm
@@ -83,28 +85,65 @@ class AsyncBus(Connection):
 
     async def work(self, handler: Callable[[AsyncJob], Awaitable[str | None] | str | None]) -> None:
         """Runs until it is cancelled."""
-        batches = Batches(self._plain).__enter__()
+        timed_out = threading.Semaphore(0)
+        interruptible = interrupts.enable()
+
+        def on_timeout(claim: leases.Claim) -> None:
+            timed_out.release()
+            if interruptible:  # a handler that blocks the event loop cannot be cancelled
+                later = threading.Timer(interrupts.GRACE, interrupts.interrupt, [claim])
+                later.daemon = True
+                later.start()
+
+        batches = Batches(self._plain, on_timeout).__enter__()
         try:
-            with Alarm(self._store, Topic.WORK) as alarm:
+            # A handler may be slow to heed its cancellation, so a new task takes the next message.
+            async with anyio.create_task_group() as group:
                 while True:
-                    if claim := batches.next():
-                        await self._handle(handler, batches, claim)
-                    elif idle_for := await to_thread.run_sync(batches.fetch):
-                        await alarm.asleep(idle_for)
+                    group.start_soon(self._serve, handler, batches, scope := CancelScope())
+                    await to_thread.run_sync(
+                        timed_out.acquire, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+                    )
+                    scope.cancel()
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
         finally:
+            timed_out.release()
             with CancelScope(shield=True):
-                await to_thread.run_sync(batches.__exit__)
+                await to_thread.run_sync(batches.__exit__, limiter=anyio.CapacityLimiter(1))
+
+    async def _serve(
+        self, handler: Callable[[AsyncJob], Any], batches: Batches, scope: CancelScope
+    ) -> None:
+        """Handle messages until one times out."""
+        own_thread = anyio.CapacityLimiter(1)  # stuck handlers may hold all the shared ones
+        with scope, Alarm(self._store, Topic.WORK) as alarm:
+            while True:
+                if batches.must_read():
+                    claim = await to_thread.run_sync(batches.next, limiter=own_thread)
+                else:
+                    claim = batches.next()
+                if claim:
+                    if not await self._handle(handler, batches, claim):
+                        return
+                elif idle_for := await to_thread.run_sync(batches.fetch, limiter=own_thread):
+                    await alarm.asleep(idle_for)
 
     async def _handle(
         self, handler: Callable[[AsyncJob], Any], batches: Batches, claim: leases.Claim
-    ) -> None:
-        job, answer, error = AsyncJob(self._plain, claim), None, None
-        outer = handling.set(claim)
+    ) -> bool:
+        job, answer = AsyncJob(self._plain, claim), None
+        error: BaseException | None = None
         try:
-            answer = handler(job)
-            answer = await answer if isawaitable(answer) else answer
-        except Exception as raised:
+            outer = handling.set(claim)
+            try:
+                answer = handler(job)
+                answer = await answer if isawaitable(answer) else answer
+            finally:
+                handling.reset(outer)
+        except (Exception, interrupts.TimedOut) as raised:
             error = raised
-        finally:
-            handling.reset(outer)
-        batches.finish(claim, answer, error, job.settled)
+        except anyio.get_cancelled_exc_class() as raised:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            error = raised  # nobody cancelled us: the handler awaited something that was
+        return batches.finish(claim, answer, error, job.settled)

@@ -7,12 +7,10 @@ from typing import Any, Self, Unpack
 
 from bus import leases, messages, steering, waiting
 from bus.api import common
-from bus.api.batches import Batches
 from bus.api.common import BaseJob, Connection, Options, handling
-from bus.caller import Alarm
+from bus.api.worker import Worker
 from bus.lookup import Ref
 from bus.outbox import Message
-from bus.states import Topic
 
 
 class Job(BaseJob):
@@ -87,18 +85,4 @@ class Bus(Connection):
         self, handler: Callable[[Job], str | None], stop: threading.Event | None = None
     ) -> None:
         """Answer each message with what `handler` returns. If it raises, that attempt fails."""
-        with Batches(self._plain) as batches, Alarm(self._store, Topic.WORK) as alarm:
-            while not (stop and stop.is_set()):
-                if not (claim := batches.next()):
-                    if idle_for := batches.fetch():
-                        alarm.sleep(idle_for, unless=stop)
-                    continue
-                job, answer, error = Job(self._plain, claim), None, None
-                outer = handling.set(claim)
-                try:
-                    answer = handler(job)
-                except Exception as raised:
-                    error = raised
-                finally:
-                    handling.reset(outer)
-                batches.finish(claim, answer, error, job.settled)
+        Worker(self._plain, Job, handler, stop or threading.Event()).run()

@@ -1,0 +1,94 @@
+"""The loop of `Bus.work`. Handlers run on the caller's thread, unless that is stuck in one."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+
+from bus.api import interrupts
+from bus.api.batches import Batches, describe
+from bus.api.common import BaseJob, handling
+from bus.caller import Alarm, Caller
+from bus.leases import Claim
+from bus.states import Topic
+
+# How sqlite3, asyncio, greenlet and signal say that something belongs to another thread.
+_WRONG_THREAD = re.compile(r"\b(same|different|main|loop in) thread\b")
+
+log = logging.getLogger("bus")
+
+
+class Worker:
+    """Whichever thread holds `_turn` takes the messages. A timeout takes it from that thread."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        job: Callable[[Caller, Claim], BaseJob],
+        handler: Callable[..., object],
+        stop: threading.Event,
+    ) -> None:
+        self._caller = caller
+        self._job = job
+        self._handler = handler
+        self._stop = stop
+        self._batches = Batches(caller, self._on_timeout)
+        self._turn = threading.Lock()
+        self._wanted_back = threading.Event()
+        self._interruptible = interrupts.enable()
+
+    def run(self) -> None:
+        with self._batches:
+            try:
+                self._turn.acquire()
+                while not self._serve(until=self._stop):
+                    self._wanted_back.set()
+                    self._turn.acquire()
+                    self._wanted_back.clear()
+            finally:
+                self._wanted_back.set()
+
+    def _serve(self, until: threading.Event) -> bool:
+        """Handle messages. False if one timed out, which has cost this thread its turn."""
+        batches, spare = self._batches, until is self._wanted_back
+        with Alarm(self._caller.store, Topic.WORK) as alarm:
+            while not (until.is_set() or self._stop.is_set()):
+                if not (claim := batches.next()):
+                    if idle_for := batches.fetch():
+                        alarm.sleep(idle_for, unless=until)
+                    continue
+                job, answer, error = self._job(self._caller, claim), None, None
+                try:
+                    outer = handling.set(claim)
+                    try:
+                        answer = self._handler(job)
+                    finally:
+                        handling.reset(outer)
+                except BaseException as raised:
+                    if not (spare or isinstance(raised, Exception | interrupts.TimedOut)):
+                        raise
+                    error = raised
+                if spare and error is not None and _WRONG_THREAD.search(describe(error)):
+                    log.error("Messages wait for the handler's own thread. %s", describe(error))
+                    return batches.release(claim)
+                if not batches.finish(claim, answer, error, job.settled):
+                    return False
+        return True
+
+    def _on_timeout(self, claim: Claim) -> None:
+        self._turn.release()
+        if self._interruptible:
+            interrupts.interrupt(claim)
+        spare = threading.Timer(interrupts.GRACE if self._interruptible else 0, self._stand_in)
+        spare.daemon = True
+        spare.start()
+
+    def _stand_in(self) -> None:
+        if self._wanted_back.is_set() or not self._turn.acquire(blocking=False):
+            return
+        try:
+            if not self._serve(until=self._wanted_back):
+                return
+        except Exception:
+            log.exception("The thread that stood in for a stuck handler has failed")
+        self._turn.release()
