@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from bus import bots, lookup, prompts, queue, runs
+from bus import access, bots, lookup, prompts, queue, runs
 from bus.caller import Caller
 from bus.containment import contained
-from bus.errors import Invalid, Refused, Stale, StoreError
+from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
 from bus.models import BOT, OUTBOX, RUN, TASK
 from bus.operation import Steps, Who, operation, procedure, unpublished
 from bus.runs import Result
@@ -98,6 +98,8 @@ def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
     """Call `take` or `exchange`. If it raises, call it again with each message kept apart."""
     try:
         return caller(work, *args)
+    except Forbidden:
+        raise
     except Exception as error:
         if isinstance(error, StoreError) and not error.__cause__:  # no statement was at fault
             raise
@@ -126,6 +128,7 @@ def take(
     room = BATCH_TEXT
     for task, known in zip(taken, small, strict=True):
         message = known or queue.message_of(tx, task)
+        access.require_claimable(tx, message)
         if claims and message.interruptions:
             break
         with contained(tx, task.id) if apart else _TOGETHER:
@@ -163,7 +166,9 @@ def time_out(tx: Tx, token: str, timeout: float) -> float:
     if worked < timeout:
         return timeout - worked
     with contained(tx, run.task_id):
-        runs.finish(tx, run, Result(Outcome.TIMEOUT, f"The handler timed out after {span(timeout)}"))
+        runs.finish(
+            tx, run, Result(Outcome.TIMEOUT, f"The handler timed out after {span(timeout)}")
+        )
     return 0
 
 
