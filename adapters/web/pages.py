@@ -11,8 +11,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import routes
 from adapters.web import live, templating, views
+from bus import texts
 from bus.actor import PERSON
 from bus.caller import Caller
+from bus.errors import Refused
 from bus.settings import editing
 from bus.states import Stage
 from dispatcher.daemon import Daemon
@@ -62,8 +64,15 @@ def create_app(daemon: Daemon) -> ASGIApp:
 
     @app.post("/persona")
     async def persona(
-        board: Annotated[str, Body()], stage: Annotated[Stage, Body()], text: Annotated[str, Body()]
+        board: Annotated[str, Body()],
+        stage: Annotated[Stage, Body()],
+        text: Annotated[str, Body()],
+        base: Annotated[str | None, Body()] = None,
     ) -> None:
+        await daemon.reload()  # bus.toml may have been edited by hand
+        now = daemon.store.settings.board_named(board).stage(stage).persona or ""
+        if base is not None and not texts.same(base, now):
+            raise Refused("The persona has changed since you began. Save again to replace it.")
         key = "boards", board, "stages", stage.value, "persona"
         await to_thread.run_sync(
             editing.change,
