@@ -5,11 +5,11 @@ import pwd
 import re
 import shlex
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_config_path
 
+from adapters.journal import PUBLIC, all_or_nothing
 from bus.errors import BusError
 from bus.home import Home, bus_command
 
@@ -68,15 +68,11 @@ def install(home: Path) -> list[str]:
     )
     unit = _unit_for(home)
     again = unit.exists()
-    try:
+    with all_or_nothing() as journal:
+        journal.write(unit, text, PUBLIC)
+        if not os.path.lexists(secrets):
+            journal.write(secrets, SECRETS)
         Home(home).make()
-        with suppress(FileExistsError):
-            secrets.touch(0o600, exist_ok=False)
-            secrets.write_text(SECRETS, encoding="utf-8")
-        unit.parent.mkdir(parents=True, exist_ok=True)
-        unit.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise BusError(f"cannot install the service: {error}") from error
 
     lines = [
         f"Wrote {unit} for the bus in {home}.",
@@ -102,11 +98,9 @@ def remove(home: Path) -> list[str]:
     unit = _unit_for(home)
     if not unit.exists():
         return [f"Nothing to remove: there is no {unit}."]
-    try:
-        (unit.parent / "default.target.wants" / unit.name).unlink(missing_ok=True)
-        unit.unlink()
-    except OSError as error:
-        raise BusError(f"cannot remove the service: {error}") from error
+    with all_or_nothing() as journal:
+        journal.remove(unit.parent / "default.target.wants" / unit.name)
+        journal.remove(unit)
     return [
         f"Removed {unit}. Everything in {home} is kept, secrets.env too.",
         "If the service is still running:",

@@ -19,12 +19,18 @@ from bus.settings.bots import BotSettings
 TOKEN = "TELEGRAM_BOT_TOKEN"
 
 
-def enrol(home: Home, found: list[Profile]) -> tuple[dict[str, str], list[str]]:
-    """Gives each profile's bot, and the lines to tell the user."""
+def name_bots(home: Home, found: list[Profile]) -> dict[str, str]:
+    """Gives each profile's bot."""
     known = settings.load(home).bots
     bots: dict[str, str] = {}
     for profile in found:
         bots[profile.name] = _name(profile, known, set(bots.values()))
+    return bots
+
+
+def enrol(home: Home, found: list[Profile], bots: dict[str, str]) -> list[str]:
+    """Write them to bus.toml. Gives the lines to tell the user."""
+    known = settings.load(home).bots
     lines: list[str] = []
 
     def edit(document: tomlkit.TOMLDocument) -> None:
@@ -34,7 +40,7 @@ def enrol(home: Home, found: list[Profile]) -> tuple[dict[str, str], list[str]]:
         lines.extend(_carry_variables(document, found))
 
     editing.change(home, edit)
-    return bots, lines
+    return lines
 
 
 def _name(profile: Profile, known: dict[str, BotSettings], taken: set[str]) -> str:

@@ -2,11 +2,8 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import bus
@@ -14,7 +11,7 @@ from adapters.hermes import enrolling, profiles
 from adapters.hermes.link import Pins
 from adapters.hermes.old_plugin import OLD_NAMES, Shelf
 from adapters.hermes.profiles import Profile
-from bus.errors import ConfigError
+from adapters.journal import PUBLIC, Journal, all_or_nothing
 from bus.home import Home
 
 NAME = "crossbus"
@@ -27,61 +24,62 @@ _HERE = Path(__file__).parent
 
 
 def install(home: Path) -> list[str]:
-    with _file_errors():
-        found = profiles.find()
-        # Whatever can be refused comes before the first change.
-        configs = [one.config_with(enabled=[NAME], gone=OLD_NAMES) for one in found]
-        bots, lines = enrolling.enrol(Home(home), found)
+    with all_or_nothing() as journal:
+        found, shelf = profiles.find(), Shelf(profiles.root(), journal)
+        bots = enrolling.name_bots(Home(home), found)
         pins = Pins(str(home), sys.executable, str(Path(bus.__file__).parents[1]), bots)
-        shelf = Shelf(profiles.root())
+        configs = [one.config_with(enabled=[NAME], gone=OLD_NAMES) for one in found]
+        lines = []
         for profile, config in zip(found, configs, strict=True):
             lines += shelf.take(profile.folder / "plugins", profile.name)
             shelf.note_enabled(profile)
-            _write_plugin(profile, pins)
-            profile.save_config(config)
-        lines += _add_alias(shelf)
+            _write_plugin(journal, profile, pins)
+            profile.save_config(journal, config)
+        lines += _add_alias(journal, shelf)
         for outbox in sorted({one.old_outbox() for one in found}):
             if outbox.is_file():
                 lines.append(f"`bus import {outbox}` brings in kanban-context's messages.")
-    return [*lines, RESTART, "Then start `bus serve`, or `bus reload` if it is running."]
+        # Last, as bus.toml has a lock of its own and is not in the journal.
+        enrolled = enrolling.enrol(Home(home), found, bots)
+    return [*enrolled, *lines, RESTART, "Then start `bus serve`, or `bus reload` if it is running."]
 
 
 def remove(home: Path) -> list[str]:
-    with _file_errors():
-        found, shelf = profiles.find(), Shelf(profiles.root())
+    with all_or_nothing() as journal:
+        found, shelf = profiles.find(), Shelf(profiles.root(), journal)
         configs = [one.config_with(enabled=shelf.was_enabled(one), gone=[NAME]) for one in found]
         lines = []
         for profile, config in zip(found, configs, strict=True):
-            profile.save_config(config)
+            profile.save_config(journal, config)
             if (folder := profile.folder / "plugins" / NAME).exists():
-                shutil.rmtree(folder)
+                journal.remove(folder)
                 lines.append(f"Removed the plugin from the profile {profile.name}.")
         if (package := _hermes_package()) and _is_our_alias(package / ALIAS):
-            (package / ALIAS).unlink()
+            journal.remove(package / ALIAS)
         lines += shelf.put_back()
     if not lines:
         return ["The plugin was not installed."]
     return [*lines, f"The bots stay in {Home(home).config}, and answer without its tools.", RESTART]
 
 
-def _write_plugin(profile: Profile, pins: Pins) -> None:
+def _write_plugin(journal: Journal, profile: Profile, pins: Pins) -> None:
     folder = profile.folder / "plugins" / NAME
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "pins.json").write_text(json.dumps(pins._asdict(), indent=2))
-    shutil.copyfile(_HERE / "loader.py", folder / "__init__.py")
-    (folder / "plugin.yaml").write_text(MANIFEST)
+    journal.write(folder / "pins.json", json.dumps(pins._asdict(), indent=2), PUBLIC)
+    journal.write(folder / "__init__.py", (_HERE / "loader.py").read_text("utf-8"), PUBLIC)
+    journal.write(folder / "plugin.yaml", MANIFEST, PUBLIC)
 
 
-def _add_alias(shelf: Shelf) -> list[str]:
+def _add_alias(journal: Journal, shelf: Shelf) -> list[str]:
     """A script has not loaded the plugin, so it finds only what is in Hermes's own package."""
     without = "so scripts outside a session must import kanban-context's functions from `bus`."
     if not (package := _hermes_package()):
         return [f"No working `hermes` is on PATH, {without}"]
     try:
-        lines = shelf.take(package, "bundled")
-        if (package / ALIAS).exists() and not _is_our_alias(package / ALIAS):
-            lines.append(shelf.keep(package / ALIAS, "bundled"))
-        shutil.copyfile(_HERE / "alias.py", package / ALIAS)
+        with journal.undoing_on_error():
+            lines = shelf.take(package, "bundled")
+            if (package / ALIAS).exists() and not _is_our_alias(package / ALIAS):
+                lines.append(shelf.keep(package / ALIAS, "bundled"))
+            journal.write(package / ALIAS, (_HERE / "alias.py").read_text("utf-8"), PUBLIC)
     except OSError as error:
         return [f"{package} cannot be written ({error.strerror}), {without}"]
     return lines
@@ -105,11 +103,3 @@ def _hermes_package() -> Path | None:
         return None
     match = re.search(r"^Install directory: (.+)$", about.stdout, re.MULTILINE)
     return Path(match[1], "plugins") if match else None
-
-
-@contextmanager
-def _file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ConfigError(f"{error.filename}: {error.strerror}.") from None

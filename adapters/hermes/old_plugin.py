@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 from itertools import count
 from pathlib import Path
 
 from adapters.hermes.profiles import Profile
-from bus.saving import save
+from adapters.journal import Journal
 
 OLD_NAMES = ("kanban-context", "kanban_context")
 _MANIFEST_NAME = re.compile(rb"""^\W*name: *["']?kanban[-_]context["']?\s*(#.*)?$""", re.MULTILINE)
@@ -17,7 +16,8 @@ _MANIFEST_NAME = re.compile(rb"""^\W*name: *["']?kanban[-_]context["']?\s*(#.*)?
 class Shelf:
     """A folder that Hermes does not search, with a record of where each thing came from."""
 
-    def __init__(self, hermes_root: Path) -> None:
+    def __init__(self, hermes_root: Path, journal: Journal) -> None:
+        self._journal = journal
         self._folder = hermes_root / "replaced-plugins"
         self._file = self._folder / "crossbus.json"
         record = json.loads(self._file.read_text()) if self._file.exists() else {}
@@ -32,7 +32,7 @@ class Shelf:
         place = next(place for place in places if not os.path.lexists(place))
         self._origins[place.name] = str(path)
         self._save()
-        shutil.move(path, place)
+        self._journal.move(path, place)
         return f"Moved {path} to {place}."
 
     def note_enabled(self, profile: Profile) -> None:
@@ -48,16 +48,15 @@ class Shelf:
         for name, origin in reversed(self._origins.items()):  # of two from one place, the later
             free = Path(origin).parent.is_dir() and not os.path.lexists(origin)
             if free and os.path.lexists(self._folder / name):
-                shutil.move(self._folder / name, origin)
+                self._journal.move(self._folder / name, Path(origin))
                 lines.append(f"Put {origin} back.")
-        self._file.unlink(missing_ok=True)
-        if self._folder.is_dir() and not any(self._folder.iterdir()):
-            self._folder.rmdir()
+        self._journal.remove(self._file)
+        self._journal.remove_if_empty(self._folder)
         return lines
 
     def _save(self) -> None:
-        self._folder.mkdir(exist_ok=True)
-        save(self._file, json.dumps({"origins": self._origins, "enabled": self._enabled}))
+        record = {"origins": self._origins, "enabled": self._enabled}
+        self._journal.write(self._file, json.dumps(record))
 
 
 def _is_old(folder: Path) -> bool:

@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from adapters.journal import Journal
 from bus.errors import ConfigError, NotFound
-from bus.saving import save
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Profile:
         config = _yaml().load(_read(self.config)) or {}
         return list(self._part(self._part(config, "plugins", dict), "enabled", list))
 
-    def save_config(self, text: str) -> None:
+    def save_config(self, journal: Journal, text: str) -> None:
         if text != _read(self.config):
-            save(self.config, text)
+            journal.write(self.config, text)
 
     def _part(self, table: Any, key: str, kind: type) -> Any:
         return kind() if table.get(key) is None else self._checked(table[key], kind, key)

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from adapters.journal import Journal
 from bus.errors import ConfigError
-from bus.saving import save
 from dispatcher.agents import jsonc
 
 BOM = "\ufeff"
@@ -24,13 +24,15 @@ class Changes:
         if text != _read(file):
             self._texts[file] = text
 
-    def apply(self) -> list[Path]:
+    def apply(self, journal: Journal) -> list[Path]:
         """Gives the files that changed."""
         for file, text in self._texts.items():
-            try:
-                _write(file, text)
-            except OSError as error:
-                raise ConfigError(f"{file} cannot be written: {error.strerror}.") from None
+            if text:
+                journal.write(file, text)
+            else:
+                journal.remove(file)
+                if file.name == "SKILL.md":
+                    journal.remove_if_empty(file.parent)
         return list(self._texts)
 
     @contextmanager
@@ -84,13 +86,3 @@ def _read(file: Path) -> str:
     except (OSError, UnicodeDecodeError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise ConfigError(f"Nothing was changed, because of {file}: {why}.") from None
-
-
-def _write(file: Path, text: str) -> None:
-    if not text:
-        file.unlink()
-        if file.name == "SKILL.md" and not any(file.parent.iterdir()):
-            file.parent.rmdir()
-        return
-    file.resolve().parent.mkdir(parents=True, exist_ok=True)
-    save(file, text)

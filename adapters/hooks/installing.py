@@ -10,6 +10,7 @@ from typing import Any
 from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import Changes, part
 from adapters.hooks.traces import config_folder
+from adapters.journal import all_or_nothing
 from bus.caller import open_store
 from bus.home import Home, bus_command
 from dispatcher.agents.common import SERVER
@@ -94,9 +95,11 @@ class Program:
 
     def install(self, home: Path) -> list[str]:
         self._arrange(setup := Setup(self._host, home, wanted=True))
-        if not Home(home).exists():  # which takes longer than a hook has
-            open_store(Home(home)).close()
-        lines = [f"Wrote {file}" for file in setup.apply()] or ["All was in place already."]
+        with all_or_nothing() as journal:
+            files = setup.apply(journal)
+            if not Home(home).exists():  # which takes longer than a hook has
+                open_store(Home(home)).close()
+        lines = [f"Wrote {file}" for file in files] or ["All was in place already."]
         lines.append(f"{self._name} has the hooks, tools and skill of the bus in {home}.")
         lines.append(f"Start new {self._name} sessions: those that are open do not have them.")
         lines += self._advice
@@ -107,7 +110,9 @@ class Program:
 
     def remove(self, home: Path) -> list[str]:
         self._arrange(setup := Setup(self._host, home, wanted=False))
-        if not (files := setup.apply()):
+        with all_or_nothing() as journal:
+            files = setup.apply(journal)
+        if not files:
             return [f"{self._name} has nothing of the bus's to remove."]
         lines = [f"{'Changed' if file.exists() else 'Removed'} {file}" for file in files]
         return [*lines, f"New {self._name} sessions are off the bus. Their cards stay."]
