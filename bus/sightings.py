@@ -30,9 +30,10 @@ class Sighting(NamedTuple):
     forked_from: str | None  # of a hidden fork, which is archived with its source
     hidden: bool
     branch: str | None
-    worktree: bool  # it has one that archiving would destroy
+    worktree: bool  # its workspace is not known to outlast archiving
     url: str
     updated_at: float
+    owner: str | None = None  # a thread that it is archived with, though it is no child of it
 
 
 def recall(tx: Tx, id: str) -> Sighting | None:
@@ -74,23 +75,37 @@ def link(tx: Tx, projects: Iterable[Project]) -> None:
             memos.remember(tx, _PROJECTS, project.id, board.id)
 
 
-def worktrees_under(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
-    """The threads whose worktrees would go if this one were archived, itself among them."""
+def at_risk(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
+    """The threads that a person should hear of before this one is archived."""
     by_id = {thread.id: thread for thread in threads}
     dependents = defaultdict(list)
     for thread in by_id.values():
-        for owner in {thread.parent, thread.forked_from}:
+        for owner in {thread.parent, thread.forked_from, thread.owner}:
             dependents[owner].append(thread.id)
     family = [id]
     for member in family:
         family += dependents.pop(member, [])
     found = (by_id[member] for member in dict.fromkeys(family) if member in by_id)
-    return [thread for thread in found if thread.worktree]
+    return [thread for thread in found if _harm(thread, id)]
 
 
-def warning(doomed: list[Sighting]) -> str:
-    names = ", ".join(repr(one_line(thread.title, 40)) for thread in doomed[:5])
-    return (
-        f"Archiving it makes {HOST} destroy the worktree, and any uncommitted work, of "
-        f"{counted(len(doomed), 'thread')}: {names}{', …' * (len(doomed) > 5)}."
+def warning(id: str, threads: list[Sighting]) -> str:
+    by_harm = defaultdict(list)
+    for thread in threads:
+        by_harm[_harm(thread, id)].append(repr(one_line(thread.title, 40)))
+    harms = (
+        f"{harm} {counted(len(names), 'thread')}: {', '.join(names[:5])}"
+        f"{', …' if len(names) > 5 else ''}"
+        for harm, names in by_harm.items()
     )
+    return f"If it is archived, {HOST} {'; and '.join(harms)}."
+
+
+def _harm(thread: Sighting, archived: str) -> str | None:
+    if thread.worktree:
+        return "may destroy the workspace, and any uncommitted work, of"
+    if thread.id == archived or thread.phase == "archived":
+        return None
+    if thread.phase in ("started", "waiting"):
+        return "stops the work of"
+    return "also archives" if thread.owner else None

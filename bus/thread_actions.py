@@ -59,9 +59,9 @@ def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bo
     archiving = boards.layout(tx, task.board_id).settings.archive_on_done
     if not archiving or (entering == leaving and not under_way):
         return False
-    doomed = sightings.worktrees_under(task.thread, sightings.recall_all(tx)) if entering else []
+    doomed = sightings.at_risk(task.thread, sightings.recall_all(tx)) if entering else []
     if doomed and not confirm:
-        raise NeedsConfirmation(sightings.warning(doomed))
+        raise NeedsConfirmation(sightings.warning(task.thread, doomed))
     # The adapter looks again, and goes ahead only if it finds no others than these.
     confirmed = [thread.id for thread in doomed]
     act = Act.ARCHIVE if entering else Act.UNARCHIVE

@@ -68,7 +68,7 @@ class Acts:
             return None
         if not archived:
             return await self._bb.unarchive(id)
-        doomed = sightings.worktrees_under(id, threads)
+        doomed = sightings.at_risk(id, threads)
         if not {one.id for one in doomed} <= set(confirmed):
-            raise BbError(f"{sightings.warning(doomed)} Move it again to confirm that.")
+            raise BbError(f"{sightings.warning(id, doomed)} Move it again to confirm that.")
         return await self._bb.archive(id)

@@ -1,5 +1,6 @@
 """bb's HTTP API. It promises no stability, so we read as little of each answer as we can."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=5)
 MOST_IDS = 200  # in one listing
 PERSONAL = "proj_personal"
+CHECKOUT = "project-checkout"
 _PHASES = {
     "pending": "created",
     "starting": "started",
@@ -60,10 +62,13 @@ class _Thread(_Shape):
     title_fallback: str | None = None
     parent_thread_id: str | None = None
     source_thread_id: str | None = None
+    lifecycle_owner_thread_id: str | None = None
     updated_at: float = 0
     archived_at: float | None = None
     has_pending_interaction: bool | None = None
     environment_branch_name: str | None = None
+    environment_provider_id: str | None = None
+    environment_path: str | None = None
     environment_workspace_display_kind: str | None = None
 
 
@@ -176,9 +181,10 @@ class Bb:
             forked_from=thread.source_thread_id if hidden else None,
             hidden=hidden,
             branch=thread.environment_branch_name,
-            worktree=not archived and _has_managed_worktree(thread),
+            worktree=not archived and not _keeps_workspace(thread),
             url=f"{self._public}{project}/{_at(thread.id)}",
             updated_at=thread.updated_at / 1000,
+            owner=thread.lifecycle_owner_thread_id,
         )
 
 
@@ -187,12 +193,14 @@ def http_client() -> httpx.AsyncClient:
     return httpx.AsyncClient(timeout=TIMEOUT, trust_env=False)
 
 
-def _has_managed_worktree(thread: _Thread) -> bool:
-    """Unless bb says that it is something else, any checkout of a branch may be one."""
-    kind = thread.environment_workspace_display_kind
-    if kind in ("other", "unmanaged-worktree"):
-        return False
-    return bool(kind or thread.environment_branch_name)
+def _keeps_workspace(thread: _Thread) -> bool:
+    """Whether bb is known to leave the thread's files alone once it is archived."""
+    kind, path = thread.environment_workspace_display_kind, thread.environment_path
+    if not thread.environment_provider_id:  # an older bb, whose "other" may be a folder it deletes
+        return kind == "unmanaged-worktree"
+    # A checkout on another machine may be in a sandbox, which is destroyed whole.
+    is_here = not path or os.path.isdir(path)  # noqa: PTH112 (it never raises)
+    return thread.environment_provider_id == CHECKOUT and kind != "managed-worktree" and is_here
 
 
 def _folder(project: _Project) -> str | None:

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
@@ -16,10 +17,16 @@ from tests.rig import eventually
 
 PROJECT = "proj_app"
 PERSONAL = "proj_personal"
-MANAGED = {"environmentWorkspaceDisplayKind": "managed-worktree", "environmentBranchName": "bb/fix"}
+MANAGED = {
+    "environmentProviderId": "git-worktree",
+    "environmentWorkspaceDisplayKind": "managed-worktree",
+    "environmentBranchName": "bb/fix",
+}
 _ONLY_IN_LISTS = (
     "hasPendingInteraction",
     "environmentBranchName",
+    "environmentProviderId",
+    "environmentPath",
     "environmentWorkspaceDisplayKind",
 )
 
@@ -81,11 +88,14 @@ class FakeBb:
             "titleFallback": None,
             "parentThreadId": None,
             "sourceThreadId": None,
+            "lifecycleOwnerThreadId": None,
             "createdAt": days_ago(0),
             "updatedAt": days_ago(0) + 1,
             "archivedAt": None,
             "hasPendingInteraction": False,
             "environmentBranchName": None,
+            "environmentProviderId": "project-checkout",
+            "environmentPath": str(Path(__file__).parent),
             "environmentWorkspaceDisplayKind": "other",
             "somethingNew": {"that": "we ignore"},
         } | fields
@@ -200,7 +210,7 @@ class FakeBb:
             family += [
                 thread["id"]
                 for thread in self.threads.values()
-                if thread["parentThreadId"] == member
+                if member in (thread["parentThreadId"], thread["lifecycleOwnerThreadId"])
                 or (thread["sourceThreadId"] == member and thread["visibility"] == "hidden")
             ]
         return {"ok": True, "archivedThreadIds": family}

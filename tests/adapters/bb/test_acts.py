@@ -4,7 +4,7 @@ from starlette.responses import PlainTextResponse
 from bus import cards, deliveries
 from bus.composing import respond, start_work
 from bus.errors import Forbidden, NeedsConfirmation
-from tests.fakes.bb import MANAGED, PROJECT, refusal
+from tests.fakes.bb import MANAGED, PERSONAL, PROJECT, refusal
 
 
 @pytest.fixture
@@ -78,15 +78,27 @@ def test_an_agent_cannot_archive(idle, bb, rig):
     [
         {"parentThreadId": "thr_kid", **MANAGED},
         {"sourceThreadId": "thr_kid", "visibility": "hidden", **MANAGED},
-        {
-            "parentThreadId": "thr_a",
-            "environmentBranchName": "bb/fix",
-            "environmentWorkspaceDisplayKind": None,
-        },
+        {"lifecycleOwnerThreadId": "thr_kid", "projectId": PERSONAL, **MANAGED},
+        {"lifecycleOwnerThreadId": "thr_a", "status": "idle"},
+        {"parentThreadId": "thr_a", "status": "active"},
+        {"parentThreadId": "thr_a", "environmentProviderId": "personal-workspace"},
+        {"parentThreadId": "thr_a", "environmentProviderId": "something-new"},
+        {"parentThreadId": "thr_a", "environmentPath": "/on/another/machine"},
+        {"parentThreadId": "thr_a", "environmentProviderId": None},
     ],
-    ids=["grandchild", "hidden fork", "unknown kind"],
+    ids=[
+        "grandchild",
+        "hidden fork",
+        "tied, in another project",
+        "tied",
+        "running",
+        "personal workspace",
+        "unknown provider",
+        "sandbox",
+        "older bb",
+    ],
 )
-def test_destroying_a_worktree_needs_a_confirmation(idle, link, bb, rig, holder):
+def test_archiving_asks_first_unless_nothing_is_lost(idle, link, bb, rig, holder):
     bb.add("thr_kid", parentThreadId="thr_a")
     bb.add("thr_holder", title="Half-made", **holder)
     link.catch_up()
@@ -101,8 +113,9 @@ def test_destroying_a_worktree_needs_a_confirmation(idle, link, bb, rig, holder)
 
 
 def test_worktrees_that_bb_would_keep_need_no_confirmation(idle, link, bb, rig):
-    own = MANAGED | {"environmentWorkspaceDisplayKind": "unmanaged-worktree"}
+    own = {"environmentWorkspaceDisplayKind": "unmanaged-worktree"}
     bb.add("thr_own", parentThreadId="thr_a", **own)
+    bb.add("thr_older", parentThreadId="thr_a", environmentProviderId=None, **own)
     bb.add("thr_fork", sourceThreadId="thr_a", **MANAGED)
     link.catch_up()
     rig.person(cards.move, "done", "thr_a")
