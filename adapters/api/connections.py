@@ -36,7 +36,7 @@ class Connection(HttpToolsProtocol):
         self.request: Scope | None = None
 
     def evict(self) -> None:
-        if not self.cycle or self.cycle.response_complete:  # so "nothing was done" is true
+        if not self.request:  # so it is true that nothing was done
             self.transport.write(_TURNED_AWAY)
         self.transport.abort()
 
@@ -123,6 +123,8 @@ class Connections:
             return message
 
         async def sending(message: Message) -> None:
+            if message.get("status") == 503:  # one who is turned away leaves the room at once
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
             with clients_move():
                 await send(message)
 
