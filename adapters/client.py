@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from bus import errors
+from bus import errors, lineage
 from bus.actor import Actor
 from bus.errors import BusError, ConfigError, StoreError
 from bus.home import Home
@@ -170,11 +170,22 @@ class Client:
         except OSError:
             local.close()
             raise Unreachable(f"No daemon is running for {self.home.path}.") from None
+        if pid := self._suspended_daemon():
+            local.close()
+            raise Unreachable(f"The daemon is suspended. Resume it with `kill -CONT {pid}`.")
         from http.client import HTTPConnection
 
         connection = HTTPConnection("bus")
         connection.sock = local
         return connection, "", {ACTOR_HEADER: json.dumps(self.actor._asdict())}
+
+    def _suspended_daemon(self) -> int | None:
+        """Its socket still takes calls. Without /proc, asking would slow every command."""
+        with suppress(OSError, ValueError):
+            pid = int(self.home.daemon_lock.read_bytes())
+            if lineage.PROC.exists() and lineage.is_suspended(pid):
+                return pid
+        return None
 
     def _connect_afar(self, url: str, patience: float) -> tuple[Any, str, dict[str, str]]:
         from http.client import HTTPConnection, HTTPSConnection, InvalidURL

@@ -55,6 +55,12 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
     """`deep` reads the whole database."""
     found = [Check("python", True, platform.python_version())]
     found += [Check(*check) for check in tx.backend.inspect(tx.connection, deep=deep)]
+    if writer := hosts.stalled_writer(tx):
+        found.append(Check("write lock", False, writer))
+    daemon = tx.get(DISPATCHER, tx.home.host)
+    if daemon and hosts.condition(tx, daemon) == "suspended":
+        remedy = f"Resume it with `kill -CONT {daemon.pid}`."
+        found.append(Check("daemon", False, f"Process {daemon.pid} is suspended. {remedy}"))
     free = shutil.disk_usage(tx.home.path).free
     found.append(Check("disk", free > 50 * 2**20, f"{free / 2**30:,.1f} GB free"))
     for name, board in tx.settings.boards.items():
@@ -67,7 +73,7 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
 def doctor(tx: Tx) -> list[Check]:
     """Every check. Commands are looked for where the daemon would look, if one runs here."""
     daemon = tx.get(DISPATCHER, tx.home.host)
-    running = daemon and hosts.condition(tx, daemon) == "live"
+    running = daemon and hosts.condition(tx, daemon) in hosts.RUNNING
     search_path = daemon.search_path if running else os.environ.get("PATH", os.defpath)
     where = (
         f"running (pid {daemon.pid}); commands were looked for on its PATH"

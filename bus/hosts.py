@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select
 
-from bus import lookup, memos
+from bus import lineage, lookup, memos
 from bus.errors import Refused
 from bus.models import DISPATCHER, RUN, TASK
 from bus.settings import Settings
@@ -17,6 +17,7 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
+RUNNING = ("live", "suspended", "blocked")
 _INHERIT = [
     table.update().where(table.c.host == arg("old")).values(host=arg("new"))
     for table in (RUN, TASK)
@@ -99,14 +100,25 @@ def sign_off(tx: Tx) -> None:
 
 
 def condition(tx: Tx, row: Row) -> str:
-    """One of "live", "silent" and "stopped"."""
+    """One of "live", "suspended", "blocked" (by another writer), "silent" and "stopped"."""
     if row.stopped:
         return "stopped"
     # On its own machine, the lock tells of a death at once.
     here = not tx.backend.shared or row.host == tx.home.host
     if here and not is_held(tx.home.daemon_lock):
         return "silent"
-    return "silent" if _is_silent(tx, row) else "live"
+    if here and lineage.is_suspended(row.pid):
+        return "suspended"
+    if not _is_silent(tx, row):
+        return "live"
+    return "blocked" if here and stalled_writer(tx) else "silent"
+
+
+def stalled_writer(tx: Tx) -> str | None:
+    """Which process keeps everyone from writing, and what to do about it."""
+    if "stalled writer" not in tx.cache:
+        tx.cache["stalled writer"] = tx.backend.stalled_writer(tx.connection)
+    return tx.cache["stalled writer"]  # type: ignore[no-any-return]
 
 
 def _is_silent(tx: Tx, row: Row) -> bool:
@@ -114,8 +126,9 @@ def _is_silent(tx: Tx, row: Row) -> bool:
 
 
 def live(tx: Tx) -> list[Row]:
+    """Those that need no starting. A health check names one that is suspended or blocked."""
     if "hosts" not in tx.cache:
-        tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) == "live"]
+        tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) in RUNNING]
     return tx.cache["hosts"]  # type: ignore[no-any-return]
 
 

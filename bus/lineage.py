@@ -25,11 +25,20 @@ def ancestors() -> Iterator[Process]:
 
 def find(pid: int) -> Process | None:
     """None once it has exited, even if its parent has yet to notice."""
-    try:
-        state, process = _from_proc(pid) if (PROC / "self").exists() else _from_ps(pid)
-    except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
-        return None
+    state, process = _look_up(pid)
     return None if state.startswith("Z") else process
+
+
+def is_suspended(pid: int) -> bool:
+    """As by Ctrl-Z or SIGSTOP."""
+    return pid != os.getpid() and _look_up(pid)[0].startswith("T")
+
+
+def _look_up(pid: int) -> tuple[str, Process | None]:
+    try:
+        return _from_proc(pid) if (PROC / "self").exists() else _from_ps(pid)
+    except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
+        return "", None
 
 
 def namespace() -> str:

@@ -106,6 +106,8 @@ class _Page:
     def host(self, host: Json | None) -> str:
         if not host or (host["condition"] == "stopped" and len(self.report["hosts"]) == 1):
             return self.paint("not running", "warn") + self.remedy("bus serve")
+        if host["condition"] in ("suspended", "blocked"):  # a failing check gives the remedy
+            return f"{self.paint(host['condition'], 'bad')} on {host['host']} · pid {host['pid']}"
         if host["condition"] != "live":
             state = self.paint(
                 host["condition"], "bad" if host["condition"] == "silent" else "warn"

@@ -74,6 +74,9 @@ class Backend(Protocol):
 
     def explain(self, error: Exception) -> str: ...
 
+    def stalled_writer(self, connection: Connection) -> str | None:
+        """If another process keeps everyone from writing: which, and what to do about it."""
+
     def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
         """Health checks: each a name, whether it passed, and what was found."""
 

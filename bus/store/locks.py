@@ -10,6 +10,10 @@ from pathlib import Path
 from bus.errors import StoreError
 
 
+class LockTimeout(StoreError):
+    """Another process kept the lock for too long."""
+
+
 def acquire(descriptor: int, patience: float) -> bool:
     """Take the lock within `patience` seconds. After a failure, close the descriptor."""
     try:
@@ -36,7 +40,7 @@ def locked(path: Path, patience: float) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         if not acquire(descriptor, patience):
-            raise StoreError(f"Another process has held {path} for over {patience:g} seconds.")
+            raise LockTimeout(f"Another process has held {path} for over {patience:g} seconds.")
         try:
             yield descriptor
         finally:

@@ -13,9 +13,10 @@ from sqlalchemy.dialects import sqlite
 from bus.errors import StoreError
 from bus.home import Home
 from bus.states import Hold, Kind, Outcome, State, Status
+from bus.store import holders
 from bus.store.backend import PATIENCE, Connection, Ids, Listener
 from bus.store.backups import new_name
-from bus.store.locks import locked
+from bus.store.locks import LockTimeout, locked
 from bus.store.pokes import PokeListener, poke
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class _Connection(driver.Connection):
 
 class Sqlite:
     shared = False
-    errors: tuple[type[Exception], ...] = (driver.Error, OSError)
+    errors: tuple[type[Exception], ...] = (driver.Error, OSError, LockTimeout)
 
     def __init__(self, home: Home) -> None:
         self.name = str(home.database)
@@ -197,7 +198,15 @@ class Sqlite:
             )
         if "full" in text or "No space" in text or "I/O" in text:
             return f"{self.name} could not be written ({text}). Is the disk full?"
+        if isinstance(error, LockTimeout) or "is locked" in text:
+            complaint = f"Another writer has held {self.name} for over {PATIENCE} seconds."
+            pid = holders.find(self._write_lock, self._home.database)
+            return f"{complaint} {holders.describe(pid)}" if pid else complaint
         return f"{self.name} cannot be used: {text}."
+
+    def stalled_writer(self, connection: Connection) -> str | None:
+        pid = holders.stalled(self._write_lock, self._home.database)
+        return holders.describe(pid) if pid else None
 
     def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
         journal = _journal(connection)

@@ -14,10 +14,12 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
+from bus import lineage
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
+from bus.store import holders
 from bus.store.backend import PATIENCE, Ids, Listener
-from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline
+from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline, local_pid
 from bus.store.postgres.relay import CHANNEL, Relay
 
 WRITE_LOCK = int.from_bytes(b"crossbus")
@@ -31,11 +33,18 @@ _LAST_IDS = """
       AND owner.relnamespace = quote_ident(current_schema())::regnamespace
 """
 _SKIP_IDS = "SELECT setval(pg_get_serial_sequence(quote_ident(%(table)s), 'id'), %(last)s)"
-# The server's own timeout does not run while a batch of statements is half received.
-_EVICT = f"""
-    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+_FROM_SILENT_HOLDER = f"""
+    FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND datname = current_database()
       AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK} AND wait_event = 'ClientRead'
+"""
+_HOLDER = f"""
+    SELECT pid, application_name, date_part('epoch', clock_timestamp() - query_start)
+    {_FROM_SILENT_HOLDER}
+"""
+# The server's own timeout does not run while a batch of statements is half received.
+_EVICT = f"""
+    SELECT pg_terminate_backend(pid) {_FROM_SILENT_HOLDER}
       AND query_start < clock_timestamp() - interval '{LONGEST_SILENCE} seconds'
 """
 
@@ -108,9 +117,15 @@ class Postgres:
                     topics = {"topics": " ".join(wake)}
                     connection.execute(f"SELECT pg_notify('{CHANNEL}', %(topics)s)", topics)
                 self._commit(connection)
-        except psycopg.errors.LockNotAvailable:
+        except psycopg.errors.LockNotAvailable as error:
             with suppress(*self.errors):
-                connection.begin(_EVICT)
+                if holder := connection.begin(_HOLDER).fetchone():
+                    evicted = connection.begin(_EVICT).fetchone()
+                    error.add_note(
+                        f"It was {holder[1]!r}, whose turn has now been ended, so try again."
+                        if evicted
+                        else f"It is {holder[1]!r}."
+                    )
             raise
 
     def _commit(self, connection: Pipeline) -> None:
@@ -143,10 +158,25 @@ class Postgres:
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, psycopg.errors.LockNotAvailable):
-            return f"Another writer has held {self.name} for over {PATIENCE} seconds."
+            complaint = f"Another writer has held {self.name} for over {PATIENCE} seconds."
+            return " ".join([complaint, *getattr(error, "__notes__", ())])
         # Only the first line: the rest may quote a row, and with it someone's message.
         text = str(error).partition("\n")[0].removeprefix("connection failed: ")
         return f"{self.name} cannot be used: {' '.join(text.split()).rstrip('.')}."
+
+    def stalled_writer(self, connection: Pipeline) -> str | None:
+        if not (holder := connection.execute(_HOLDER).fetchone()):
+            return None
+        session, name, silence = holder
+        pid, long = local_pid(name), silence > holders.LONGEST_TURN
+        if pid and (long or lineage.is_suspended(pid)):
+            return holders.describe(pid)
+        if long:
+            return (
+                f"{name!r} has gone silent while it holds the write lock. Resume or end it on its "
+                f"host, or run `SELECT pg_terminate_backend({session})` on the server."
+            )
+        return None
 
     def inspect(self, connection: Pipeline, *, deep: bool) -> list[tuple[str, bool, str]]:
         version, fsync = connection.execute(

@@ -4,6 +4,7 @@ The rules run one small statement at a time, and most results go unread. Those s
 with the next whose result is wanted, so an error may be raised a few statements after its cause.
 """
 
+import os
 import re
 import select
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,7 +27,6 @@ MOST_UNREAD = 200
 MOST_PREPARED = 1000
 
 _DEFAULTS: dict[str, Any] = {
-    "application_name": "crossbus",
     "connect_timeout": LONGEST_SILENCE,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -59,6 +59,7 @@ class Pipeline:
 
     def __init__(self, url: str) -> None:
         self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        self._options.setdefault("application_name", _application_name(os.getpid()))
         self._options["client_encoding"] = "UTF8"
         self.reopened = False
         self._open()
@@ -220,6 +221,16 @@ class Pipeline:
         if not poller.poll(LONGEST_WAIT * 1000):
             raise TimeoutError(f"it has not answered for {LONGEST_WAIT} seconds")
         self._wire.consume_input()
+
+
+def _application_name(pid: int) -> str:
+    return f"crossbus pid {pid} on {os.uname().nodename}"[:63]  # all that the server keeps
+
+
+def local_pid(application_name: str) -> int | None:
+    """The process on this machine that a session of the server belongs to, if any."""
+    found = re.match(r"crossbus pid (\d+) ", application_name)
+    return int(found[1]) if found and application_name == _application_name(int(found[1])) else None
 
 
 def _dump(value: object) -> bytes | None:

@@ -1,0 +1,125 @@
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from adapters.client import Client, Unreachable
+from bus import lineage, messages
+from bus.actor import PERSON
+from bus.errors import StoreError
+from bus.report import render
+from bus.status import status
+from bus.store import holders, postgres, sqlite
+from bus.store.postgres import pipeline
+from tests.rig import eventually
+
+IN_A_TURN = """
+from bus.actor import SYSTEM
+from bus.home import Home
+from bus.store.engine import Store
+Store(Home()).transact(SYSTEM, lambda tx: input("holding\\n"), writes=True)
+"""
+ANOTHER_PROGRAM = """
+import sqlite3
+connection = sqlite3.connect("home/bus.db")
+connection.execute("BEGIN IMMEDIATE")
+input("holding\\n")
+"""
+
+
+@pytest.fixture
+def rig(rig):
+    assert rig.configure('[bots.echo]\ncommand = ["cat"]').store
+    return rig
+
+
+@contextmanager
+def holding(code=IN_A_TURN):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as holder:
+        try:
+            holder.stdout.readline()
+            yield holder
+        finally:
+            holder.kill()
+
+
+def suspend(process):
+    process.send_signal(signal.SIGSTOP)
+    eventually(lambda: lineage.is_suspended(process.pid))
+
+
+def failures(rig):
+    return " ".join(check.detail for check in rig.person(status).checks if not check.ok)
+
+
+def test_status_names_a_suspended_writer_and_its_remedy_works(rig):
+    rig.serve()
+    with holding() as holder:
+        suspend(holder)
+        assert f"kill -CONT {holder.pid}" in rig.run("status", status=1).stdout
+        os.kill(holder.pid, signal.SIGCONT)
+        holder.communicate(b"\n")
+    rig.run("status")
+
+
+def test_a_daemon_that_a_writer_keeps_from_reporting_is_not_taken_for_dead(rig):
+    rig.person(messages.send, "echo", "later", at="1s")
+    rig.serve()
+    with holding() as holder:
+        suspend(holder)
+        rig.skip_ahead(60)
+        client = Client(PERSON, rig.home)
+        client._store = rig.store
+        text = render(client.local("status", {}))
+    assert "blocked" in text
+    assert "bus serve" not in text
+
+
+def test_a_failed_send_names_the_writer(rig, monkeypatch):
+    monkeypatch.setattr(sqlite, "PATIENCE", 0.05)
+    monkeypatch.setattr(pipeline, "_SET_UP", [*pipeline._SET_UP, "SET lock_timeout = 50"])
+    rig.store.close()
+    with holding() as holder:
+        suspend(holder)
+        with pytest.raises(StoreError, match=f"(Process|pid) {holder.pid} "):
+            rig.person(messages.send, "echo", "hello")
+
+
+def test_a_writer_that_hangs_is_named_too(rig, monkeypatch):
+    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    with holding() as holder:
+        assert f"kill -KILL {holder.pid}" in failures(rig)
+    eventually(lambda: not failures(rig))
+
+
+@pytest.mark.postgres_only
+def test_a_writer_on_another_host_is_named(rig, monkeypatch):
+    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    monkeypatch.setattr(postgres, "local_pid", lambda name: None)
+    with holding() as holder:
+        assert f"pid {holder.pid} on {os.uname().nodename[:20]}" in failures(rig)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its locks")
+def test_another_programs_open_transaction_is_named(rig, monkeypatch):
+    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    with holding(ANOTHER_PROGRAM) as holder:
+        assert f"Process {holder.pid} " in failures(rig)
+
+
+def test_a_suspended_daemon_is_named_and_not_waited_for(rig):
+    daemon = rig.serve()
+    suspend(daemon)
+    shown = rig.run("status", status=1).stdout
+    assert f"kill -CONT {daemon.pid}" in shown
+    assert "bus serve" not in shown
+    if sys.platform == "linux":
+        with pytest.raises(Unreachable, match="suspended"):
+            Client(PERSON, rig.home).remote("status", {}, 60)
+    daemon.send_signal(signal.SIGCONT)
+    assert rig.run("ask", "echo", "hello").stdout == "hello\n"
