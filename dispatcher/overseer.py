@@ -15,7 +15,8 @@ from bus.store.engine import Store
 
 def main() -> None:
     home = Home(sys.argv[1])
-    home.require()
+    if not home.database.exists() and not home.store_record.exists():
+        return  # someone is swapping the file, and opening it would make an empty one
     with Store(home) as store:
         print(*Caller(store)(dispatch.runs_to_stop, json.load(sys.stdin)))
 

@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from bus import dispatch
@@ -43,6 +42,7 @@ class Worker:
         self._caller = caller
         self._home = caller.store.home
         self._base_env = base_env
+        self._cwd: Path | None = None
         self._shortage: str | None = None
         self._adopting = bool(job.age)  # a run that was claimed just now has nothing to pick up
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
@@ -140,10 +140,10 @@ class Worker:
         self._adopting = False
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
-        plan = launching.launch(self._caller, job, self._cwd, steps.env)
+        plan = launching.launch(self._caller, job, self._folder(), steps.env)
         if job.read_only:
             (process.folder / "repository").write_text(self._fingerprint())
-        steps.start(process, plan, self._cwd, is_worker=True)
+        steps.start(process, plan, self._folder(), is_worker=True)
 
     def _check(self, outcome: Outcome) -> None:
         """Raise if the run changed what it may only read, or if `verify` turns its answer down."""
@@ -154,7 +154,7 @@ class Worker:
                 raise CutShort(
                     Outcome.UNUSABLE,
                     f"The repository changed during a {job.stage} run, which may only read it. See "
-                    f"`git status` in {self._cwd}. If something else changed it, Continue; "
+                    f"`git status` in {self._folder()}. If something else changed it, Continue; "
                     "`worktree = true` keeps runs apart.",
                 )
         stage = job.stage_settings
@@ -162,22 +162,23 @@ class Worker:
         if command and outcome is Outcome.ANSWERED:
             process = Process(steps.folder / "verify")
             if not (self._adopting and process.adopt(self._home)):
-                steps.start(process, Launch(command), self._cwd)
+                steps.start(process, Launch(command), self._folder())
             if status := steps.finish(process):
                 raise CutShort(Outcome.UNVERIFIED, results.verify_failure(process, status))
 
-    @cached_property
-    def _cwd(self) -> Path:
+    def _folder(self) -> Path:
+        """The folder to work in. The first call makes the task's worktree, if it wants one."""
         job = self.job
-        if not workspaces.wants_worktree(job):
-            return workspaces.folder(self._home, job)
-        cwd, branch = workspaces.make_worktree(self._home, job, self.steps.git)
-        if str(cwd) != job.worktree:
-            self._caller(dispatch.report_worktree, job.task, str(cwd), branch)
-        return cwd
+        if not self._cwd and workspaces.wants_worktree(job):
+            cwd, branch = workspaces.make_worktree(self._home, job, self.steps.git)
+            if str(cwd) != job.worktree:
+                self._caller(dispatch.report_worktree, job.task, str(cwd), branch)
+            self._cwd = cwd
+        self._cwd = self._cwd or workspaces.folder(self._home, job)
+        return self._cwd
 
     def _fingerprint(self) -> str:
-        return workspaces.snapshot(self._home, self.job, self._cwd, self.steps.git)
+        return workspaces.snapshot(self._home, self.job, self._folder(), self.steps.git)
 
     def _outwait_survivors(self) -> None:
         """Another attempt must not overlap what is left of this one."""

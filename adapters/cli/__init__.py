@@ -32,7 +32,7 @@ SECTIONS = {
     "Upkeep": {
         "upkeep": "deliveries backup clean token completion",
         "importing": "import",
-        "copying": "copy",
+        "copying": "restore copy",
     },
 }
 MODULES = {

@@ -28,3 +28,10 @@ def pids(rig, name, at_least=1):
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def keepers(rig):
+    """The pids of the home's keepers."""
+    listed = subprocess.check_output(["ps", "-axww", "-o", "pid=,command="], text=True)
+    lines = (line for line in listed.splitlines() if line.endswith(f" {rig.home.path}"))
+    return [int(line.split()[0]) for line in lines if "keeper.py" in line]

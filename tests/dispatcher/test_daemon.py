@@ -2,8 +2,10 @@
 
 import os
 import random
+import resource
 import signal
 import socket
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -208,3 +210,17 @@ def test_work_that_finished_while_no_daemon_ran_is_not_late(rig):
     start_by_hand(rig, job, ["/bin/echo", "from before"]).wait(1)
     rig.serve()
     assert finish(rig, sent) == ("from before", ["answered"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It changes a running process's limits")
+def test_runs_wait_out_a_lack_of_descriptors_uncharged(rig):
+    rig.configure(SETTINGS + bot("once", "cat", "attempts = 1"))
+    sent, _ = running(rig)
+    limits = resource.prlimit(rig.daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(rig.daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    release(rig, sent.task)
+    queued = rig.person(messages.send, "once", "hello")
+    eventually(lambda: "Too many open files" in rig.log)
+    resource.prlimit(rig.daemon.pid, resource.RLIMIT_NOFILE, limits)
+    assert finish(rig, sent) == ("attempt 1", ["answered"])
+    assert finish(rig, queued) == ("hello", ["answered"])

@@ -56,3 +56,14 @@ def test_a_stage_names_its_own_setting_and_keeps_the_notice_out_of_its_scope(rig
     assert "WebFetch. To allow it, see the board's stages.refine.allowed_tools." in answer
     assert "Write, as a refine run may only read." in answer
     assert rig.show(card.id).scope == "- [ ] Paint"
+
+
+@pytest.mark.parametrize("nonsense", [None, "free", -1, float("nan"), 2**70])
+def test_figures_that_make_no_sense_do_not_cost_the_answer(rig, nonsense):
+    rig.person(messages.send, "coder", "Tidy up")
+    job, process = started(rig), Process(rig.folder)
+    usage = {"total_cost_usd": nonsense, "usage": {"input_tokens": 7, "output_tokens": nonsense}}
+    process.stdout.write_text(json.dumps({"type": "result", "is_error": False, **usage}))
+    rig.system(dispatch.turn, {job.token: results.of_agent(job, process, 0)}, (), [])
+    (run,) = rig.show(job.task).runs
+    assert (run.outcome, run.input_tokens, run.output_tokens, run.cost_usd) == ("answered", 7, 0, 0)
