@@ -118,7 +118,7 @@ def _record(tx: Tx, task: Row, field: str, text: str, **about: Any) -> int:
     where = {"task_id": task.id, "field": field}
     about = {"at": tx.now, "author": tx.actor.name, "by_person": _may_be_person(tx)} | about
     if twin := tx.one(_TWIN, text=text, **where):
-        about["by_person"] |= bool(twin.by_person)
+        about["by_person"] = bool(about["by_person"] or twin.by_person)
         tx.delete(REVISION, twin.id)
     id = tx.insert(REVISION, text=text, **where, **about)
     for row in tx.all(_BY_AGENTS, **where)[MOST_BY_AGENTS:]:

@@ -3,8 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from adapters.cli.web import sign_in_link
 from bus import cards, staging, versions
-from tests.adapters.web.serving import button
+from tests.adapters.web.serving import button, column
 from tests.staged_board import Board
 
 
@@ -65,6 +66,20 @@ def test_one_edit_after_another_is_no_clash(rig, visit, task):
         save_scope(page)
         expect(page.locator("#brief-scope .prose")).to_have_text(text)
     assert rig.person(versions.versions, task, clashed=True) == []
+
+
+def test_a_persona_that_changed_meanwhile_is_shown_before_it_is_replaced(rig, visit):
+    settings = 'bots.coder.agent = "claude"\n[boards.app]\nworkflow = "staged"\nbot = "coder"\n'
+    rig.configure(settings).serve()
+    page = visit("board=app", link=sign_in_link(rig.home))
+    page.get_by_label("Persona of In progress").click()
+    column(page, "In progress").get_by_label("Persona", exact=True).fill("Typed")
+    rig.configure(f'{settings}stages.develop.persona = "By hand"')
+    button(page, "Save persona").click()
+    expect(page.get_by_text("it has become: By hand")).to_be_visible()
+    assert "By hand" in rig.home.config.read_text()
+    button(page, "Save persona").click()
+    expect(page.get_by_label("Persona of In progress")).to_have_text("Typed")
 
 
 def test_findings_are_whole_at_the_gate_and_under_their_run(rig, visit):
