@@ -89,7 +89,7 @@ def beat_interval(settings: Settings) -> float:
 def in_touch_since(tx: Tx) -> float:
     """Since when this host has reached the database without a break."""
     row = tx.get(DISPATCHER, tx.home.host)
-    unbroken = row and tx.now - row.seen_at < 3 * beat_interval(tx.settings)
+    unbroken = row and abs(tx.now - row.seen_at) < 3 * beat_interval(tx.settings)
     return row.in_touch_since if unbroken else tx.now
 
 
@@ -122,7 +122,8 @@ def stalled_writer(tx: Tx) -> str | None:
 
 
 def _is_silent(tx: Tx, row: Row) -> bool:
-    return bool(tx.now - row.seen_at > tx.settings.dispatcher.silent_after)
+    """A heartbeat from the future was stamped by a wrong clock, and proves nothing."""
+    return bool(abs(tx.now - row.seen_at) > tx.settings.dispatcher.silent_after)
 
 
 def live(tx: Tx) -> list[Row]:

@@ -7,7 +7,7 @@ import pytest
 from bus import asking, deliveries, logs, messages, outbox, tokens
 from bus.errors import StoreError
 from bus.home import Home
-from bus.models import OUTBOX
+from bus.models import OUTBOX, TASK
 from bus.store import engine, migrating, schema
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database
@@ -121,6 +121,11 @@ def test_a_released_home_opens_whole(old):
     old.run("rename", "Greet everyone", "t3")
     (file,) = (old.folder / "app/.kanban-pilot/tasks").glob("*.md")
     eventually(lambda: "title: Greet everyone" in file.read_text())
+
+
+def test_a_request_that_a_person_noted_before_the_upgrade_is_theirs(old):
+    noted, only_sent = (old.system(lambda tx, id=id: tx.get(TASK, id)) for id in (1, 2))
+    assert (bool(noted.touched), bool(only_sent.touched)) == (True, False)
 
 
 def test_processes_that_open_an_old_home_together_migrate_it_once(old):

@@ -76,7 +76,7 @@ def test_a_current_database_opens_without_alembic(rig):
         "queue",
         "tasks",
         "leases",
-        "brakes",
+        "trails",
         "messages",
         "faces",
         "board",
