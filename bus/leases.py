@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import func, select
@@ -67,7 +67,7 @@ class Unread(Claim):
         except Exception as error:
             return Result(Outcome.UNUSABLE, str(error) or type(error).__name__)
         known = {field.name: getattr(self, field.name) for field in fields(Claim)}
-        return Claim(**known | {"body": body})
+        return replace(Claim(**known), body=body)
 
 
 Taken = tuple[list[Claim], float]  # and the seconds until there might be more without a poke

@@ -25,7 +25,7 @@ TRANSFER_GRACE = 5.0  # for each piece of such a request, or of its answer
 _FULL = problem(503, "Busy", "The daemon has too many connections. Try again in a moment.").body
 _TURNED_AWAY = (
     b"HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\n"
-    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_FULL), _FULL)
+    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_FULL), bytes(_FULL))
 )
 
 
@@ -35,8 +35,12 @@ class Connection(HttpToolsProtocol):
         self.evictable_at = time.monotonic() + IDLE_GRACE
         self.request: Scope | None = None
 
+    def standing(self) -> tuple[bool, float]:
+        """The least goes first. A call that a token admitted is never closed for one without."""
+        return bool(self.request and "actor" in self.request["state"]), self.evictable_at
+
     def evict(self) -> None:
-        if not self.request:  # so it is true that nothing was done
+        if not self.cycle:  # so it is true that nothing was done
             self.transport.write(_TURNED_AWAY)
         self.transport.abort()
 
@@ -91,7 +95,7 @@ class Connections:
 
     async def _make_room(self) -> None:
         while len(self._state.connections) >= self._most:
-            stalest = min(self._open(), key=lambda connection: connection.evictable_at)
+            stalest = min(self._open(), key=Connection.standing)
             if stalest.evictable_at <= time.monotonic():
                 stalest.evict()
                 await anyio.lowlevel.checkpoint()
@@ -99,9 +103,10 @@ class Connections:
                 await anyio.sleep(0.005)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Run one request. Its connection can be evicted only while the next move is the client's."""
+        """Run one request. It can be evicted only while it waits on the client, or streams."""
         connection: Connection = scope["state"].pop("connection")
-        before, connection.evictable_at = connection.evictable_at, inf
+        before = min(connection.evictable_at, time.monotonic() + IDLE_GRACE)
+        connection.evictable_at = inf
         connection.request, body_is_read = scope, False
 
         def deadline(grace: float) -> float:
@@ -127,6 +132,8 @@ class Connections:
                 message["headers"] = [*message["headers"], (b"connection", b"close")]
             with clients_move():
                 await send(message)
+            if message.get("more_body"):  # a stream may never end, and its client can open another
+                connection.evictable_at = deadline(TRANSFER_GRACE)
 
         wait_limit.places.set(self._places)
         try:
@@ -135,3 +142,4 @@ class Connections:
             if connection.request is scope:  # or the client's next has begun
                 unsent = connection.transport.get_write_buffer_size()
                 connection.evictable_at = deadline(TRANSFER_GRACE if unsent else IDLE_GRACE)
+                connection.request = scope if unsent else None

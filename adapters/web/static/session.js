@@ -14,6 +14,7 @@ export async function signIn() {
   const given = new URLSearchParams(location.hash.slice(1));
   if (!given.has("token")) return;
   const response = await fetch(new URL("sign-in", ROOT), { method: "POST", body: given.get("token") });
+  if (response.status >= 500) throw new Error("The bus is away."); // the link is kept for another try
   if (response.ok) localStorage.setItem(KEY, (await response.json()).session);
   const address = new URL(location.pathname + location.search, location);
   for (const [name, value] of given) address.searchParams.set(name, value);

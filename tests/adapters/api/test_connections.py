@@ -5,11 +5,13 @@ import resource
 import selectors
 import socket
 from contextlib import ExitStack
+from threading import Semaphore
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from adapters.api import connections, server
 from adapters.web.token import operator_token
 from tests.rig import PATIENCE, eventually
 
@@ -105,3 +107,13 @@ def test_idle_connections_make_room_and_displace_no_waiter(rig, saying):
         rig.run("reply", id, "at last", env={"BUS_BOT": "slow"})
         assert answer_to(waiter)["response"] == "at last"
     assert "Traceback" not in rig.log
+
+
+def test_streams_that_fill_the_port_give_way_to_a_call(site, monkeypatch):
+    monkeypatch.setattr(server, "TCP_SHARE", 0)  # which leaves the least room, for four
+    monkeypatch.setattr(connections, "TRANSFER_GRACE", 0.1)
+    monkeypatch.setattr(connections, "Semaphore", lambda _: Semaphore(4))
+    with ExitStack() as streams:
+        for _ in range(4):
+            assert streams.enter_context(site.client(site.token).stream("GET", "/live")).is_success
+        assert site.client(site.token).post("/api/v1/board").status_code == 200

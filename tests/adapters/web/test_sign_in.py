@@ -1,8 +1,10 @@
 """What other servers and logs see of a signed-in browser gives no way in."""
 
 import threading
+from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -12,20 +14,65 @@ from tests.adapters.web.serving import card
 from tests.fakes.plannotator import Quiet
 
 
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.seen = []
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def neighbour():
     """A development server on another port, which notes the headers that it is sent."""
 
     class Handler(Quiet):
         def do_GET(self):
-            server.seen.append(dict(self.headers))
+            self.server.seen.append(dict(self.headers))
             self.answer(b"Hello", "text/html")
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen = []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving(Handler) as server:
         yield server
-        server.shutdown()
+
+
+@pytest.fixture
+def proxy(rig, site):
+    """Serves the board under /bus, and logs each address with all its headers but the cookie."""
+
+    class Handler(Quiet):
+        def do_GET(self):
+            headers = {name: value for name, value in self.headers.items() if name != "Host"}
+            address = self.path.removeprefix("/bus")
+            self.server.seen.append((self.command, address, headers | {"Cookie": ""}))
+            body = self.rfile.read(int(headers.get("Content-Length", 0)))
+            with (
+                suppress(OSError, httpx.HTTPError),
+                upstream.stream(self.command, address, headers=headers, content=body) as answer,
+            ):
+                self.answer(
+                    b"",
+                    answer.headers.pop("content-type", ""),
+                    answer.status_code,
+                    **{
+                        name: value
+                        for name, value in answer.headers.items()
+                        if name != "transfer-encoding"
+                    },
+                )
+                for piece in answer.iter_raw():
+                    self.wfile.write(piece)
+
+        def do_POST(self):
+            self.do_GET()
+
+    with serving(Handler) as server:
+        server.url = f"http://localhost:{server.server_port}/bus"
+        rig.configure(f'web.public_url = "{server.url}"\n[bots.ada]')
+        upstream = site.client()
+        yield server
 
 
 def is_shut_out(client, address="/"):
@@ -45,21 +92,23 @@ def test_a_server_on_another_port_is_sent_no_way_in(rig, site, visit, neighbour)
     assert is_shut_out(site.client(Cookie=cookie, **{"Bus-Session": cookie.partition("=")[2]}))
 
 
-def test_an_access_log_records_no_way_in(rig, site, browser):
+def test_it_works_behind_a_proxy_whose_log_holds_no_way_in(rig, site, visit, proxy):
+    page = visit(link=site.link.replace(site.url, proxy.url))
     rig.person(cards.add, "Secret plans")
-    sent = []
-    with browser.new_context() as context:
-        context.on("request", lambda request: sent.append(request))
-        (page := context.new_page()).goto(site.start().link)
-        expect(card(page, "Secret plans")).to_be_visible()
-        log = [(one.url.partition("#")[0], one.all_headers()) for one in sent if one.response()]
+    card(page, "Secret plans").click()
+    expect(page.locator(".panel")).to_be_visible()
+    page.reload()
+    expect(page.locator(".panel")).to_contain_text("Secret plans")
+
+    log = list(proxy.seen)
     assert site.link.partition("=")[2] not in str(log)
     assert site.token not in str(log) + site.link
-    # Some proxies log every header but the cookie.
-    session = next(headers["bus-session"] for _, headers in log if "bus-session" in headers)
-    client = site.client(**{"Bus-Session": session})
-    for address, _ in log:
-        assert "/static/" in address or is_shut_out(client, address), address
+    assert any(headers.get("Bus-Session") for _, _, headers in log)
+    for method, address, headers in log:
+        if not address.startswith("/static/"):
+            headers.pop("Content-Length", None)
+            answer = site.client().request(method, address, headers=headers)
+            assert answer.status_code == 401 or "Sign in to Crossbus" in answer.text, address
 
 
 def test_reloads_new_tabs_and_links_stay_signed_in(rig, site, visit):
