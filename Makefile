@@ -20,6 +20,7 @@ bench: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(MESSAGES)
+	$(BIN)/python -m tests.soak_faults
 
 docs: .venv/installed-dev
 	$(BIN)/python -m tests.docs.reference > docs/commands.md

@@ -229,18 +229,20 @@ class Daemon:
         hosts.beat(tx, self._dispatcher.served, found)
 
     def _sweep(self) -> None:
-        def sweep(tx: Tx) -> None:
-            self._beat(tx)
-            dispatch.sweep(tx)
-            for token in list(self._dispatcher.workers) if tx.backend.shared else ():
-                logs.share(tx, token)
-            for token in hosts.take_disowned(tx) if tx.backend.shared else ():
-                if token not in self._dispatcher.workers:
-                    Process(tx.home.run_folder(token)).kill()
-
+        """In separate transactions, so that a chore that fails does not silence the heartbeat."""
         self._dispatcher.wake()  # in case a poke was lost
         self._dispatcher.check_bots()
-        self.caller(sweep)
+        self.caller(self._beat)
+        self.caller(dispatch.sweep)
+        if self.store.backend.shared:
+            self.caller(self._sweep_shared)
+
+    def _sweep_shared(self, tx: Tx) -> None:
+        for token in list(self._dispatcher.workers):
+            logs.share(tx, token)
+        for token in hosts.take_disowned(tx):
+            if token not in self._dispatcher.workers:
+                Process(tx.home.run_folder(token)).kill()
 
     def _feed_watchdog(self) -> None:
         """Only while the dispatcher goes round. Waiting its turn to write is no hang."""

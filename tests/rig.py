@@ -95,11 +95,11 @@ class Rig:
         self._children.append(child)
         return child
 
-    def serve(self, env=None):
+    def serve(self, env=None, **options):
         """Start the daemon, and return once it is ready."""
         readies = self.log.count("is ready")
         with (self.folder / "daemon.log").open("a") as log:
-            self.daemon = self.start("serve", env=env, stdout=log, stderr=log)
+            self.daemon = self.start("serve", env=env, stdout=log, stderr=log, **options)
         eventually(lambda: self.daemon.poll() is not None or self.log.count("is ready") > readies)
         assert self.daemon.poll() is None, self.log
         return self.daemon
