@@ -19,12 +19,26 @@ _LAST = (
     .limit(1)
 )
 _BEFORE = _LAST.where(OUTBOX.c.id < arg("id"))
+_A_DEPENDENT = tasks.DEPENDENTS.limit(1)
 LARGEST_SEARCH = 10_000
 
 
 def check(tx: Tx, message: Row) -> None:
-    """Refuse, if as things now stand the message can never be answered."""
-    if steps := _Graph(tx).deadlock(message.id):
+    """Refuse a new follow-up whose `after` closes a cycle.
+
+    Only what comes after its task can lead back to it, and the line before it had no cycle.
+    """
+    if tx.one(_A_DEPENDENT, task_id=message.task_id):
+        _refuse_cycle(tx, message, _Graph(tx, new=message.id))
+
+
+def check_wait(tx: Tx, message: Row) -> None:
+    """Refuse a wait for a message that, as things now stand, can never be answered."""
+    _refuse_cycle(tx, message, _Graph(tx))
+
+
+def _refuse_cycle(tx: Tx, message: Row, graph: "_Graph") -> None:
+    if steps := graph.deadlock(message.id):
         run = lookup.own_run(tx)
         raise Brake(
             f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
@@ -37,10 +51,13 @@ def check(tx: Tx, message: Row) -> None:
 class _Graph:
     """A message is blocked by others: all of those that it needs, and any one that holds a slot."""
 
-    def __init__(self, tx: Tx) -> None:
+    def __init__(self, tx: Tx, new: int | None = None) -> None:
         self.tx = tx
+        self.new = new
         self.live = {run.message_id: run for run in tx.all(lookup.LIVE_RUNS)}
-        self.waits = tx.all(_AWAITED, now=tx.now)
+        self.waits: dict[int, list[int]] = {}
+        for run_id, message_id in tx.all(_AWAITED, now=tx.now):
+            self.waits.setdefault(run_id, []).append(message_id)
         self.needs: dict[int, dict[int, str]] = {}
         self.slots: dict[int, tuple[int, dict[int, str]]] = {}
 
@@ -82,11 +99,11 @@ class _Graph:
             return
         bot = message.to_bot
         if run := self.live.get(id):
-            for wait in self.waits:
-                if wait.run_id == run.id and (awaited := tx.get(OUTBOX, wait.message_id)):
+            for awaited_id in self.waits.get(run.id, ()):
+                if awaited := tx.get(OUTBOX, awaited_id):
                     needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
             return
-        if earlier := tx.value(_BEFORE, task_id=message.task_id, id=id):
+        if id != self.new and (earlier := tx.value(_BEFORE, task_id=message.task_id, id=id)):
             needs[earlier] = f"message {id} follows message {earlier}"
         for task in tasks.unfinished_dependencies(tx, id) if message.dependent else ():
             if last := tx.value(_LAST, task_id=task.id):

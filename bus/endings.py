@@ -22,6 +22,7 @@ _CONVERSATION = (
     .where(OUTBOX.c.conversation_id == arg("conversation_id"))
     .order_by(OUTBOX.c.id)
 )
+_A_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
 
 
 def end(
@@ -59,7 +60,9 @@ def end(
 def cancel(tx: Tx, message: Row, why: str) -> None:
     """Cancel a message, and the pending ones that it caused, however indirectly."""
     doomed, causes = [message.id], {message.id}
-    for row in tx.all(_CONVERSATION, conversation_id=message.conversation_id or message.id):
+    first = message.conversation_id or message.id
+    has_run = tx.one(_A_RUN, task_id=message.task_id)  # or else it has caused nothing
+    for row in tx.all(_CONVERSATION, conversation_id=first) if has_run else ():
         if row.cause_id in causes:
             causes.add(row.id)
             doomed.append(row.id)

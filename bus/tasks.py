@@ -14,8 +14,9 @@ from bus.text import one_line
 LONGEST_TITLE = 200
 
 _NEXT = (
-    select(*OUTBOX.c["id", "to_bot", "priority", "due_at", "retry_at", "dependent"])
+    select(*OUTBOX.c["id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"])
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+    .where(OUTBOX.c.id >= arg("start"))
     .order_by(OUTBOX.c.id)
     .limit(1)
 )
@@ -25,10 +26,19 @@ DEPENDENCIES = (
     .where(DEPENDENCY.c.message_id == arg("message_id"))
     .order_by(TASK.c.id)
 )
-_DEPENDENTS = (
+_UNFINISHED = DEPENDENCIES.where(TASK.c.state != State.DONE)
+_FIRST_UNFINISHED = (
+    select(DEPENDENCY.c.task_id)
+    .join(TASK, DEPENDENCY.c.task_id == TASK.c.id)
+    .where(DEPENDENCY.c.message_id == arg("message_id"), DEPENDENCY.c.task_id >= arg("start"))
+    .where(TASK.c.state != State.DONE)
+    .order_by(DEPENDENCY.c.task_id)
+    .limit(1)
+)
+DEPENDENTS = (
     select(OUTBOX.c.task_id)
     .join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id)
-    .where(DEPENDENCY.c.task_id == arg("task_id"))
+    .where(DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
 )
 CHILDREN = select(TASK).where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
 _UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
@@ -80,7 +90,11 @@ def settle(tx: Tx, task: Row, **changes: Any) -> Row:
     """Apply the changes, work out the state that follows from them, and give the new row."""
     before = task
     task = task._replace(**changes)
-    message = tx.one(_NEXT, task_id=task.id)
+    message = tx.one(_NEXT, task_id=task.id, start=task.pending_from or 0)
+    if message:
+        changes["pending_from"] = message.id
+        changes["awaited_id"] = _awaited(tx, task, message) if message.dependent else None
+        task = task._replace(awaited_id=changes["awaited_id"])
     state, hold, wake_at = _state(tx, task, message)
     changes |= {"state": state, "hold": hold, "wake_at": wake_at}
     if message and not task.run_id:
@@ -92,10 +106,25 @@ def settle(tx: Tx, task: Row, **changes: Any) -> Row:
         tx.wake.add(Topic.WORK)
     tx.update(TASK, task.id, **changes)
     if state is State.DONE:
-        for (dependent_id,) in tx.all(_DEPENDENTS, task_id=task.id):
-            if (dependent := tx.get(TASK, dependent_id)).hold == Hold.AFTER:
+        for (dependent_id,) in tx.all(DEPENDENTS, task_id=task.id):
+            dependent = tx.get(TASK, dependent_id)
+            if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
                 settle(tx, dependent)
     return task._replace(**changes)
+
+
+def _awaited(tx: Tx, task: Row, message: Row) -> int | None:
+    """A task that the message still comes after.
+
+    The search goes on from where it last stopped, so a join reads each of its tasks about twice.
+    The second time is at the end, in case one has been reopened.
+    """
+    found: int | None = tx.value(
+        _FIRST_UNFINISHED, message_id=message.id, start=task.awaited_id or 0
+    )
+    if task.awaited_id and not found:
+        found = tx.value(_FIRST_UNFINISHED, message_id=message.id, start=0)
+    return found
 
 
 def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float | None]:
@@ -107,16 +136,16 @@ def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float |
         return State.RUNNING, None, None
     if task.staged and not task.stage:
         return State.WAITING, Hold.GATE, None
-    if message.dependent and unfinished_dependencies(tx, message.id):
+    if task.awaited_id:
         return State.WAITING, Hold.AFTER, None
     if (task.chat_until or 0) > tx.now:
         return State.WAITING, Hold.CHAT, task.chat_until
-    if (due_at := max(message.due_at, message.retry_at or 0)) > tx.now:
+    # One that was due when it was sent stays due, whatever the clock said then.
+    delayed_until = message.due_at if message.due_at > message.created_at else 0
+    if (due_at := max(delayed_until, message.retry_at or 0)) > tx.now:
         return State.WAITING, Hold.TIME, due_at
     return State.QUEUED, None, None
 
 
 def unfinished_dependencies(tx: Tx, message_id: int) -> list[Row]:
-    return [
-        task for task in tx.all(DEPENDENCIES, message_id=message_id) if task.state != State.DONE
-    ]
+    return tx.all(_UNFINISHED, message_id=message_id)

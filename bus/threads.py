@@ -23,7 +23,7 @@ from bus.models import BOARD, TASK
 from bus.operation import operation
 from bus.sightings import HOST
 from bus.states import Kind, Role, State
-from bus.store.sql import Row
+from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.text import one_line
 
@@ -39,6 +39,7 @@ _RESTS = {
     "deleted": State.CANCELLED,
 }
 _HEARSAY = "thread known from a child"
+_REROOT = TASK.update().where(TASK.c.root_id == arg("old")).values(root_id=arg("new"))
 
 
 @operation(writes=True)
@@ -135,11 +136,12 @@ def adopt(tx: Tx, task: Row, parent: Row) -> Row:
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
         return task
-    family = descendants(tx, task)
-    if parent_id in {task.id, *(member.id for member in family)}:
+    family = [member.id for member in descendants(tx, task)] if task.root_id else []
+    if task.id in (parent_id, root_id) or parent_id in family:
         raise Invalid("A thread cannot be its own ancestor.")
-    for member in family:
-        tx.update(TASK, member.id, root_id=root_id or task.id)
+    tx.post(_REROOT, old=task.id, new=root_id or task.id)  # a top-level card's whole family
+    for id in family:
+        tx.update(TASK, id, root_id=root_id or task.id)
     tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
     events.emit(tx, "changed", parent or task)
     return tx.get(TASK, task.id)

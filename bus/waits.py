@@ -34,7 +34,7 @@ def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = No
             expires_at=expires_at,
         )
     if message_id:
-        deadlocks.check(tx, tx.get(OUTBOX, message_id))
+        deadlocks.check_wait(tx, tx.get(OUTBOX, message_id))
     if not run.waiting_since:
         tx.update(RUN, run.id, waiting_since=tx.now)
         tx.wake.add(Topic.WORK)
