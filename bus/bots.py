@@ -76,12 +76,15 @@ def spend(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
     row = ensure(tx, name)
     so_far, spent = spent_today(tx, row)
     # Whichever host spends first says when the day ends, so hosts in other zones agree.
-    midnight = datetime.combine(date.fromtimestamp(tx.now) + timedelta(days=1), time())
-    day_ends = row.day_ends if tx.now < row.day_ends else midnight.timestamp()
+    day_ends = row.day_ends if tx.now < row.day_ends else next_midnight(tx)
     change(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
     if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
         text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
         events.alert(tx, f"budget {name} {budget} {day_ends}", text)
+
+
+def next_midnight(tx: Tx) -> float:
+    return datetime.combine(date.fromtimestamp(tx.now) + timedelta(days=1), time()).timestamp()
 
 
 def spent_today(tx: Tx, row: Row) -> tuple[int, float]:

@@ -135,7 +135,8 @@ def reroute(tx: Tx, id: int, channel: str) -> None:
 
 def arrive(tx: Tx, id: int, error: str | None = None) -> None:
     """Nothing more is owed. `error` says why, if it did not arrive."""
-    _leave(tx, id, status=Progress.DONE, attempts=tx.get(DELIVERY, id).attempts + 1, error=error)
+    attempts = tx.get(DELIVERY, id).attempts + 1
+    _leave(tx, id, status=Progress.DONE, attempts=attempts, due_at=tx.now, error=error)
 
 
 def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:

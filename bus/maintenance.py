@@ -1,4 +1,4 @@
-"""Keeping the bus small. Each chore works in short transactions, so that senders get their turns."""
+"""Keep the bus small. Each chore works in short transactions, so that senders get their turns."""
 
 import os
 import shutil
@@ -8,19 +8,19 @@ from pathlib import Path
 
 from sqlalchemy import Table, select
 
-from bus import bots, endings, hosts, leases, lookup, memos, reasons, tasks
+from bus import abandoning, bots, brakes, clock_repair, hosts, leases, lookup, memos, tasks, uptime
 from bus.caller import Caller
 from bus.errors import Refused
-from bus.models import ALERT, BOT, DELIVERY, DEPENDENCY, DISPATCHER, EVENT, LOG, MEMO, OUTBOX, TASK
+from bus.models import ALERT, DELIVERY, DEPENDENCY, DISPATCHER, EVENT, LOG, MEMO, OUTBOX, TASK
 from bus.operation import Steps, Who, procedure, reading
-from bus.states import Hold, Kind, Progress, State, Status
+from bus.states import Kind, Progress, State, Status
 from bus.store.engine import Store
 from bus.store.sql import Row, Statement, among, arg
 from bus.store.transaction import Tx
-from bus.times import span
 
 BATCH = 100
 BREATHER = 0.001
+DAY = 86400
 
 
 @dataclass(slots=True)
@@ -30,23 +30,27 @@ class Cleaned:
     logs: int = 0
 
 
-_OLD_TASKS = select(TASK).where(TASK.c.id > arg("after")).order_by(TASK.c.id).limit(BATCH)
-_STALE = (
-    select(*OUTBOX.c["id", "task_id", "to_bot", "due_at"])
-    .where(OUTBOX.c.status == Status.PENDING, OUTBOX.c.due_at < arg("cutoff"))
-    .order_by(OUTBOX.c.to_bot)
+_OLD = select(TASK).where(
+    TASK.c.kind == Kind.REQUEST,
+    among(TASK.c.state, (State.DONE, State.FAILED, State.CANCELLED)),
+    TASK.c.run_id.is_(None),
+    TASK.c.worktree.is_(None),
+    ~TASK.c.touched,
+    TASK.c.moved_at <= arg("cutoff"),
 )
-_ENDINGS = lookup.MESSAGES.with_only_columns(*OUTBOX.c["id", "to_bot", "status", "finished_at"])
+# The newest first, as a task has to outlast its children and whatever comes after it.
+_OLD_IDS = _OLD.with_only_columns(TASK.c.id).order_by(TASK.c.id.desc())
+_IF_OLD = _OLD.where(TASK.c.id == arg("id"))
+_ENDING = select(*OUTBOX.c["id", "task_id", "to_bot", "cause_id", "status", "finished_at"])
+_ENDINGS = _ENDING.where(OUTBOX.c.task_id == arg("task_id"))
+_CAUSE = _ENDING.where(OUTBOX.c.id == arg("id"), OUTBOX.c.task_id != arg("task_id"))
+_DEPENDENTS = _ENDING.join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id).where(
+    DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.task_id != arg("task_id")
+)
 _OWED = select(DELIVERY.c.id).where(
     DELIVERY.c.task_id == arg("task_id"), DELIVERY.c.status != Progress.DONE
 )
-_NEEDED = (
-    select(DEPENDENCY.c.message_id)
-    .join(OUTBOX, OUTBOX.c.id == DEPENDENCY.c.message_id)
-    .where(DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.status == Status.PENDING)
-)
 _A_CHILD = tasks.CHILDREN.limit(1)
-_ENDED = (State.DONE, State.FAILED, State.CANCELLED)
 
 
 def _oldest_of(table: Table, *conditions: object) -> Statement:
@@ -55,143 +59,120 @@ def _oldest_of(table: Table, *conditions: object) -> Statement:
     return table.delete().where(table.c.id.in_(some.scalar_subquery()))
 
 
+def _old_memos(*topics: str) -> Statement:
+    return MEMO.delete().where(among(MEMO.c.topic, topics), MEMO.c.at < arg("cutoff"))
+
+
 _EXPIRING = (
     _oldest_of(EVENT, EVENT.c.at < arg("cutoff")),
     _oldest_of(ALERT, ALERT.c.at < arg("cutoff")),
     _oldest_of(DELIVERY, DELIVERY.c.status == Progress.DONE, DELIVERY.c.due_at < arg("cutoff")),
-    MEMO.delete().where(among(MEMO.c.topic, ["context", "strangers"]), MEMO.c.at < arg("cutoff")),
+    _old_memos("context", "strangers"),
 )
+_OLD_COUNTS = _old_memos(brakes.TOPIC)
 _OLD_LOGS = _oldest_of(LOG, LOG.c.saved_at < arg("cutoff"))
-_GIVE_UP = (
-    DELIVERY.update()
-    .where(DELIVERY.c.status == Progress.PENDING, DELIVERY.c.due_at < arg("cutoff"))
-    .values(status=Progress.DEAD, error="Nothing was set up to deliver it.")
-)
 
 
 @procedure(who=Who.LOCAL)
 def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
     """Abandon what has been pending too long, and delete old finished requests and logs."""
     cleaned, rules = Cleaned(), caller.store.settings.maintenance
-    if caller(_take_turn, if_due):
-        stale = caller(_stale)
-        for start in range(0, len(stale), BATCH):
-            cleaned.abandoned += caller(_abandon, stale[start : start + BATCH])
+    awake = time.monotonic() + caller.store.clock_offset
+    # Every age is measured from this one reading, so a jump during the run changes nothing.
+    due, now, cutoff = caller(_take_turn, if_due, awake)
+    if due:
+        while caller(clock_repair.repair):
             yield BREATHER
-        # A parent comes before its children and has to outlast them, so it takes a second pass.
-        for _ in range(2):
-            after: int | None = 0
-            while after is not None:
-                deleted, after = caller(_delete_finished, after)
-                cleaned.deleted += deleted
+        caller(abandoning.abandon_deliveries, cutoff)
+        for ids in _batches(caller(abandoning.candidates, cutoff)):
+            cleaned.abandoned += caller(abandoning.abandon_messages, ids, cutoff)
+            yield BREATHER
+        for ids in _batches(caller(_old_requests, now - rules.keep_finished)):
+            cleaned.deleted += caller(_delete_spent, ids, now - rules.keep_finished)
+            yield BREATHER
+        lifetimes = [(statement, rules.keep_finished) for statement in _EXPIRING]
+        lifetimes += [(_OLD_LOGS, rules.keep_logs), (_OLD_COUNTS, max(rules.keep_finished, DAY))]
+        for statement, lifetime in lifetimes:
+            while caller(_expire, statement, now - lifetime):
                 yield BREATHER
-        for statement in (*_EXPIRING, _OLD_LOGS):
-            keep = rules.keep_logs if statement is _OLD_LOGS else rules.keep_finished
-            while caller(_expire, statement, keep):
-                yield BREATHER
-    elif not caller.store.backend.shared:
-        return cleaned
-    cleaned.logs = _delete_logs(caller)
+    if due or caller.store.backend.shared:
+        cleaned.logs = _delete_logs(caller, now - rules.keep_logs)
     return cleaned
 
 
-def _take_turn(tx: Tx, if_due: bool) -> bool:
-    """One run an interval, however many hosts and plugins ask."""
+def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
+    """Whether to run, the latest time that is certain, and the cutoff for abandoning.
+
+    There is one run an interval, however many hosts and plugins ask.
+    """
     rules = tx.settings.maintenance
-    if if_due and tx.now < memos.recall(tx, "maintenance", "last", 0) + rules.interval * 0.9:
-        return False
-    memos.remember(tx, "maintenance", "last", tx.now)
-    leases.expire(tx)
-    tx.run(_GIVE_UP, cutoff=tx.now - rules.abandon_after)
-    busy = {run.host for run in tx.all(lookup.LIVE_RUNS)}
-    for row in tx.all(hosts.ALL):
+    if due := not if_due or uptime.is_due(tx, rules.interval * 0.9):
+        uptime.note_run(tx, awake, scheduled=if_due)
+    now = tx.now - uptime.doubt(tx)
+    if due:
+        leases.expire(tx)
         # By hand, it also says that a silent host is not coming back.
-        long_gone = not if_due or row.seen_at < tx.now - rules.keep_logs
-        if (
-            long_gone
-            and tx.backend.shared
-            and row.host not in busy
-            and hosts.condition(tx, row) != "live"
-        ):
+        _forget_hosts(tx, now - rules.keep_logs if if_due else float("inf"))
+    return due, now, uptime.before(tx, rules.abandon_after)
+
+
+def _forget_hosts(tx: Tx, silent_since: float) -> None:
+    busy = {run.host for run in tx.all(lookup.LIVE_RUNS)}
+    for row in tx.all(hosts.ALL) if tx.backend.shared else ():
+        gone = row.seen_at < silent_since and hosts.condition(tx, row) != "live"
+        if gone and row.host not in busy:
             tx.delete(DISPATCHER, row.host)
-    return True
+
+
+def _batches(ids: list[int]) -> list[list[int]]:
+    return [ids[start : start + BATCH] for start in range(0, len(ids), BATCH)]
 
 
 @reading
-def _stale(tx: Tx) -> list[int]:
-    cutoff = tx.now - tx.settings.maintenance.abandon_after
-    return sorted(row.id for row in tx.all(_STALE, cutoff=cutoff))
+def _old_requests(tx: Tx, cutoff: float) -> list[int]:
+    return [row.id for row in tx.all(_OLD_IDS, cutoff=cutoff)]
 
 
-def _abandon(tx: Tx, ids: list[int]) -> int:
-    patience, count = tx.settings.maintenance.abandon_after, 0
+def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
+    count = 0
     for id in ids:
-        message = tx.get(OUTBOX, id)
-        task = message and tx.get(TASK, message.task_id)
-        if task and _neglected_since(tx, task, message) < tx.now - patience:
-            reason = reasons.of_task(tx, task)
-            why = f"Abandoned after {span(patience)} unanswered: {reason and reason.text}"
-            endings.end(tx, task, message, Status.ABANDONED, why)
-            count += 1
+        task, messages = tx.one(_IF_OLD, id=id, cutoff=cutoff), tx.all(_ENDINGS, task_id=id)
+        dependents = tx.all(_DEPENDENTS, task_id=id)
+        if not task or any(row.status != Status.DONE for row in dependents):
+            continue  # one that ended badly can be retried
+        if _is_needed(tx, task, messages, cutoff):
+            continue
+        for row in dependents:
+            memos.remember(tx, tasks.INPUT_DELETED, str(row.id), id, row.task_id)
+        for row in messages:
+            bots.count_deleted(tx, row.to_bot, Status(row.status))
+        tx.delete(TASK, id)
+        count += 1
     return count
 
 
-def _neglected_since(tx: Tx, task: Row, message: Row) -> float:
-    """When it could first have run: after a pause, the message before it, or a task that failed."""
-    bot, first = tx.get(BOT, message.to_bot), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
-    held = task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT) or (bot and bot.paused)
-    if held or not first or first.id != message.id:
-        return tx.now
-    awaited = tasks.unfinished_dependencies(tx, message.id)
-    if awaited and not any(other.state in _ENDED for other in awaited):
-        return tx.now
-    ends = [
-        row.finished_at or 0
-        for other in (task, *awaited)
-        for row in tx.all(_ENDINGS, task_id=other.id)
-        if row.status != Status.ABANDONED
-    ]
-    return float(max(message.due_at, bot.resumed_at if bot else 0, *ends))
-
-
-def _delete_finished(tx: Tx, after: int) -> tuple[int, int | None]:
-    """How many went, and the id to go on after."""
-    cutoff = tx.now - tx.settings.maintenance.keep_finished
-    rows = [row for row in tx.all(_OLD_TASKS, after=after) if row.created_at <= cutoff]
-    deleted = sum(_delete_if_spent(tx, task, cutoff) for task in reversed(rows))
-    return deleted, rows[-1].id if len(rows) == BATCH else None
-
-
-def _delete_if_spent(tx: Tx, task: Row, cutoff: float) -> bool:
-    if task.kind != Kind.REQUEST or task.state not in _ENDED or task.run_id:
-        return False
-    if task.worktree or task.touched:
-        return False
-    messages = tx.all(_ENDINGS, task_id=task.id)
-    if max([task.moved_at, *(message.finished_at for message in messages)]) > cutoff:
-        return False
-    if (
-        tx.one(_OWED, task_id=task.id)
-        or tx.one(_NEEDED, task_id=task.id)
-        or tx.one(_A_CHILD, root_id=task.id)
-    ):
-        return False
+def _is_needed(tx: Tx, task: Row, messages: list[Row], cutoff: float) -> bool:
+    if any(not row.finished_at or row.finished_at > cutoff for row in messages):
+        return True
+    if tx.one(_OWED, task_id=task.id) or tx.one(_A_CHILD, root_id=task.id):
+        return True
+    # Whoever asked may not have read the answer yet, or may run again and look for it.
     if (root := tx.get(TASK, task.root_id)) and root.run_id:
-        return False  # the worker that asked may not have read the answer yet
-    for message in messages:
-        bots.count_deleted(tx, message.to_bot, Status(message.status))
-    tx.delete(TASK, task.id)
-    return True
+        return True
+    causes = [tx.one(_CAUSE, id=row.cause_id, task_id=task.id) for row in messages if row.cause_id]
+    return any(
+        cause.status != Status.DONE and (not cause.finished_at or cause.finished_at > cutoff)
+        for cause in filter(None, causes)
+    )
 
 
-def _expire(tx: Tx, statement: Statement, keep: float) -> int:
-    return tx.run(statement, cutoff=tx.now - keep)
+def _expire(tx: Tx, statement: Statement, cutoff: float) -> int:
+    return tx.run(statement, cutoff=cutoff)
 
 
-def _delete_logs(caller: Caller) -> int:
+def _delete_logs(caller: Caller, cutoff: float) -> int:
     """Folders are listed before the live runs are, so that one made meanwhile is safe."""
     store = caller.store
-    cutoff = time.time() + store.clock_offset - store.settings.maintenance.keep_logs
     old = [folder for folder in store.home.runs.glob("*-*") if _last_written(folder) <= cutoff]
     live = {store.home.run_folder(lookup.run_token(run)) for run in caller(_live_runs)}
     doomed = [folder for folder in old if folder not in live]

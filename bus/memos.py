@@ -44,7 +44,7 @@ def hold_duty(tx: Tx, duty: str) -> bool:
         return True
     host, term = tx.home.host, tx.settings.dispatcher.silent_after
     row = tx.one(_ONE, topic="duty", key=duty)
-    if row and json.loads(row.value) != host and tx.now < row.at + term:
+    if row and json.loads(row.value) != host and abs(tx.now - row.at) < term:
         return False
     remember(tx, "duty", duty, host)
     return True

@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, or_, select
 
-from bus import lookup, tasks
+from bus import lookup, tasks, uptime
 from bus.models import TASK
 from bus.states import State
 from bus.store.sql import Row, arg, limited
@@ -26,6 +26,8 @@ def wake_due(tx: Tx) -> float | None:
     next_wake: float | None = tx.value(_NEXT_WAKE)
     if next_wake is None or next_wake > tx.now:
         return next_wake
+    if delay := uptime.leap_delay(tx):
+        return tx.now + delay
     for task in tx.all(_DUE, now=tx.now):
         tasks.settle(tx, task)
     return tx.value(_NEXT_WAKE)  # type: ignore[no-any-return]

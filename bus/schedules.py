@@ -1,7 +1,10 @@
 """Recurring messages."""
 
-from bus import memos, outbox
+from typing import Any
+
+from bus import memos, outbox, uptime
 from bus.cron import Cron
+from bus.models import OUTBOX, TASK
 from bus.store.transaction import Tx
 
 
@@ -9,20 +12,32 @@ def fire(tx: Tx, name: str) -> float:
     """Send the schedule's message if it is due. Gives the seconds until it next is.
 
     The message and the note of it commit together, so restarts and other hosts repeat nothing.
-    Times that passed while no dispatcher ran come to one message.
+    Times that passed while no dispatcher ran, or while its last message waited, come to one.
     """
+    if delay := uptime.leap_delay(tx):
+        return delay
     schedule = tx.settings.schedules[name]
     cron, rule = Cron(schedule.cron, schedule.timezone), [schedule.cron, schedule.timezone]
-    noted = memos.recall(tx, "schedule", name)
-    known = noted and noted["rule"] == rule
-    if known and noted["next"] > tx.now:
-        return float(noted["next"] - tx.now)
-    if known:
-        subject = schedule.subject or name
-        outbox.post(tx, outbox.Draft(schedule.to, schedule.body, subject, board=schedule.board))
     following = cron.next_after(tx.now)
-    memos.remember(tx, "schedule", name, {"rule": rule, "next": following})
+    noted = memos.recall(tx, "schedule", name, {})
+    note: dict[str, Any] = {"rule": rule, "next": following, "message": noted.get("message")}
+    if noted.get("rule") == rule:
+        if noted["next"] == following:
+            return following - tx.now
+        if noted["next"] > tx.now:
+            # The clock has gone back. If it returns, the times in between were not missed.
+            note["expected"] = noted["next"]
+        elif noted.get("expected") != following and not _is_waiting(tx, note["message"]):
+            subject = schedule.subject or name
+            draft = outbox.Draft(schedule.to, schedule.body, subject, board=schedule.board)
+            note["message"] = outbox.post(tx, draft).id
+    memos.remember(tx, "schedule", name, note)
     return following - tx.now
+
+
+def _is_waiting(tx: Tx, message_id: int | None) -> bool:
+    message = tx.get(OUTBOX, message_id)
+    return bool(message and not message.finished_at and not tx.get(TASK, message.task_id).run_id)
 
 
 def forget_removed(tx: Tx) -> None:

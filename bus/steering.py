@@ -4,7 +4,7 @@ import json
 
 from sqlalchemy import select
 
-from bus import bots, endings, events, hosts, lookup, outbox, runs, sessions, tasks, workflow
+from bus import bots, endings, events, hosts, lookup, memos, outbox, runs, sessions, tasks, workflow
 from bus.errors import Forbidden, Refused
 from bus.lookup import Ref
 from bus.models import BOT, OUTBOX, RUN, TASK
@@ -68,6 +68,11 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     if tx.one(lookup.NEXT_MESSAGE, task_id=task.id) and not force:
         raise Refused(f"{lookup.task_ref(task.id)} already has a message pending.")
     after = [lookup.task_ref(row.id) for row in tx.all(tasks.DEPENDENCIES, message_id=message.id)]
+    if (message.dependent and not after) or memos.recall(tx, tasks.INPUT_DELETED, str(message.id)):
+        raise Refused(
+            f"Message {message.id} came after a task that has since been deleted, so it would run "
+            "without that task's answer. Send it anew."
+        )
     ref = lookup.task_ref(task.id)
     again = outbox.post(
         tx,

@@ -12,6 +12,7 @@ _WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour
 _WORDS |= {"day": "d", "week": "w"}
 _PART = r"(\d+(?:\.\d+)?|\.\d+) *([a-z]+) *"
 LONGEST = 100 * 365 * 86400
+LONGEST_BACKOFF = 3600
 _EPOCH_SECONDS_START = 1_000_000_000  # 31 years as a duration, so nobody means it as one
 
 
@@ -72,7 +73,7 @@ def ago(duration: float) -> str:
     return "just now" if duration < 1 else f"{span(duration)} ago"
 
 
-def backoff(first: float, failures: int, longest: float = 3600) -> float:
+def backoff(first: float, failures: int, longest: float = LONGEST_BACKOFF) -> float:
     """A delay that doubles with each failure. Jitter keeps retries from arriving together."""
     from random import uniform
 

@@ -12,7 +12,8 @@ RENEW_EVERY = 5.0
 LEASE = 3 * RENEW_EVERY  # so that a wait ends with its waiter, even a killed one
 
 OF_RUN = select(WAIT).where(WAIT.c.run_id == arg("run_id"))
-_LAPSED = select(WAIT).where(WAIT.c.expires_at <= arg("now"))
+# One that runs for longer than any lease was renewed by a wrong clock.
+_LAPSED = select(WAIT).where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
 
 
 def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> int | None:
@@ -58,7 +59,7 @@ def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | Non
 
 
 def expire(tx: Tx) -> None:
-    for wait in tx.all(_LAPSED, now=tx.now):
+    for wait in tx.all(_LAPSED, now=tx.now, latest=tx.now + 2 * LEASE):
         _end(tx, wait)
 
 
@@ -66,5 +67,6 @@ def _end(tx: Tx, wait: Row) -> None:
     tx.delete(WAIT, wait.id)
     run = tx.get(RUN, wait.run_id)
     if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):
-        tx.update(RUN, run.id, waiting_since=None, waited=run.waited + tx.now - run.waiting_since)
+        waited = max(min(tx.now, wait.expires_at) - run.waiting_since, 0)
+        tx.update(RUN, run.id, waiting_since=None, waited=run.waited + waited)
         tx.wake.add(Topic.WORK)

@@ -1,5 +1,6 @@
 """Everything that happens by the clock."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from apscheduler.triggers.base import BaseTrigger
 
-from bus import dispatch, events, maintenance, schedules
+from bus import clock_repair, dispatch, events, maintenance, schedules, uptime
 from bus.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.store.engine import Store
@@ -17,8 +19,20 @@ from dispatcher import workspaces
 
 HEARTBEAT = 60  # seconds between the events that say a long run is still going
 LONGEST_NAP = 60  # timers stand still while a laptop sleeps, so a far-off one is set again
+CLOCK_CHECK = 2  # seconds between looks for jobs that a jump of the clock has put out of reach
+CLOCK_REPAIR = 30
 
 log = logging.getLogger("bus")
+
+
+class _Every(BaseTrigger):  # type: ignore[misc]
+    """APScheduler's own interval trigger goes through each missed time, millions after a jump."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return now + timedelta(seconds=self.seconds)
 
 
 class Scheduler:
@@ -29,14 +43,17 @@ class Scheduler:
 
     def start(self) -> None:
         self._jobs.start()
+        self._check_clock()
 
     def stop(self) -> None:
+        self._clock_check.cancel()
         self._jobs.shutdown(wait=False)
 
     def plan(self) -> None:
         """Set the jobs that depend on the settings, at the start and after each reload."""
         settings = self._store.settings
         self.every(HEARTBEAT, self._heartbeat)
+        self.every(CLOCK_REPAIR, self._repair_times)
         self.every(min(settings.maintenance.interval, 3600), self._maintain, first_in=1)
         for name in settings.schedules:
             self._fire_in(0, name)
@@ -44,13 +61,20 @@ class Scheduler:
     def every(self, seconds: float, job: Callable[[], Any], first_in: float | None = None) -> None:
         self._jobs.add_job(
             _logging_errors,
-            "interval",
+            _Every(seconds),
             [job],
             id=job.__name__,
-            seconds=seconds,
             next_run_time=_in(seconds if first_in is None else first_in),
             replace_existing=True,
         )
+
+    def _check_clock(self) -> None:
+        """Jobs are set by the wall clock. This runs by the event loop's, which never jumps."""
+        for job in self._jobs.get_jobs():
+            period = job.trigger.seconds if isinstance(job.trigger, _Every) else LONGEST_NAP
+            if job.next_run_time > _in(period + CLOCK_CHECK):
+                job.modify(next_run_time=_in(0))
+        self._clock_check = asyncio.get_running_loop().call_later(CLOCK_CHECK, self._check_clock)
 
     def _fire_in(self, seconds: float, name: str) -> None:
         when = _in(min(seconds, LONGEST_NAP))
@@ -85,10 +109,16 @@ class Scheduler:
     def _heartbeat(self) -> None:
         self._caller(dispatch.heartbeat, HEARTBEAT)
 
+    def _repair_times(self) -> None:
+        while self._caller(clock_repair.repair):
+            pass
+
     def _maintain(self) -> None:
         cleaned = self._caller.block(maintenance.clean, if_due=True)
         if cleaned != maintenance.Cleaned():
             log.info("Maintenance: %s", cleaned)
+        if self._caller(uptime.doubt):
+            return
         for task in self._caller(dispatch.spent_worktrees):
             if workspaces.remove_if_spent(Path(task.worktree), task.branch):
                 self._caller(dispatch.forget_worktree, task.id)

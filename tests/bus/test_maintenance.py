@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import func, select
 
 from bus import asking, cards, deliveries, dispatch, leases, maintenance, messages, status, steering
-from bus.errors import NotFound
+from bus.errors import NotFound, Refused
 from bus.models import EVENT, OUTBOX, RUN, TASK
 from bus.outbox import Draft
 from bus.runs import Result
@@ -134,3 +134,66 @@ def test_the_scheduled_run_happens_once_an_interval(rig, bob):
     assert rig.system.block(maintenance.clean, if_due=True).deleted == 0
     rig.skip_ahead(3600)
     assert rig.system.block(maintenance.clean, if_due=True).deleted == 1
+
+
+def test_what_can_be_retried_keeps_the_answers_that_it_comes_after(rig, bob):
+    first, carol = answered(rig), rig.agent("carol")
+    second = rig.person(messages.send, "carol", "sum up", after=[first.task], at="10d")
+    rig.skip_ahead(10 * DAY)
+    carol(leases.fail, carol.block(leases.claim).run, "oops", retry=False)
+    assert clean_after(rig, 5).deleted == 0
+    rig.person(steering.retry, second.id)
+    job = carol.block(leases.claim)
+    assert job.body.endswith("\nhi")
+    carol(messages.reply, job.id, "done")
+    assert clean_after(rig, 15).deleted == 2
+
+
+def test_an_answered_message_is_not_repeated_without_an_answer_that_it_came_after(rig, bob):
+    first = answered(rig)
+    rig.skip_ahead(10 * DAY)
+    last = rig.person(messages.send, "bob", "sum up", after=[first.task, answered(rig).task])
+    bob(messages.reply, last.id, "done")
+    assert clean_after(rig, 5).deleted == 1
+    with pytest.raises(Refused, match="since been deleted"):
+        rig.person(steering.retry, last.id, force=True)
+
+
+def test_a_subtask_is_kept_while_the_message_that_caused_it_can_run_again(rig, bob):
+    rig.person(messages.send, "bob", "lead")
+    job = bob.block(leases.claim)
+    part = bob(messages.send, "carol", "part", key="once")
+    rig.agent("carol")(messages.reply, part.id, "ok")
+    rig.skip_ahead(10 * DAY)
+    bob(leases.fail, job.run, "oops", retry=False)
+    assert clean_after(rig, 5).deleted == 0
+    assert clean_after(rig, 10).deleted == 2
+
+
+def test_a_task_dated_in_the_future_holds_up_no_other(rig, bob):
+    card = rig.person(cards.add, "From a file")
+    rig.system(lambda tx: tx.update(TASK, int(card.id[1:]), created_at=tx.now + 45 * 365 * DAY))
+    for _ in range(maintenance.BATCH + 1):
+        answered(rig)
+    assert clean_after(rig, 15).deleted == maintenance.BATCH + 1
+
+
+def test_a_line_that_moves_is_not_neglected_but_what_is_passed_over_is(rig, bob):
+    line = rig.person(messages.send_many, [Draft("bob", "hello")] * 4)
+    for message in line[:2]:
+        assert clean_after(rig, 6).abandoned == 0
+        bob(messages.reply, message.id, "hi")
+    assert clean_after(rig, 6).abandoned == 0
+    answered(rig)
+    assert clean_after(rig, 2).abandoned == 2
+
+
+def test_deliveries_in_a_line_that_moves_are_not_given_up(rig, bob):
+    for _ in range(2):
+        answered(rig, rig.agent("hooked"))
+    rig.skip_ahead(6 * DAY)
+    rig.system(deliveries.arrive, 1)
+    clean_after(rig, 6)
+    assert [one.status for one in rig.person(deliveries.deliveries)] == ["pending"]
+    clean_after(rig, 2)
+    assert [one.status for one in rig.person(deliveries.deliveries)] == ["dead"]

@@ -1,4 +1,6 @@
-from bus import messages, schedules
+import pytest
+
+from bus import leases, maintenance, messages, schedules
 
 SETTINGS = """
     [bots.bob]
@@ -36,3 +38,29 @@ def test_a_changed_rule_starts_afresh(rig):
     rig.skip_ahead(2 * 86400)
     rig.configure(SETTINGS.replace("0 9", "0 10")).system(schedules.fire, "standup")
     assert sent(rig) == []
+
+
+def fire_after(rig, days):
+    rig.skip_ahead(days * 86400)
+    rig.system(schedules.fire, "standup")
+    return len(sent(rig))
+
+
+def test_at_most_one_firing_waits(rig):
+    bob = rig.configure(SETTINGS).agent("bob")
+    assert [fire_after(rig, days) for days in (0, 1, 1, 1)] == [0, 1, 1, 1]
+    bob(leases.take, 1, 10 * 86400)
+    assert [fire_after(rig, 1) for _ in range(2)] == [2, 2]
+
+
+@pytest.mark.parametrize("days", [365, -365])
+def test_a_clock_that_jumps_and_returns_neither_fires_it_nor_silences_it(rig, days):
+    rig.configure(SETTINGS).system.block(maintenance.clean)
+    assert [fire_after(rig, step) for step in (0, days, 0, -days, 0, 1)] == [0, 0, 0, 0, 0, 1]
+
+
+def test_it_recovers_from_a_clock_that_was_ahead_long_enough_to_be_believed(rig):
+    bob = rig.configure(SETTINGS).agent("bob")
+    assert [fire_after(rig, days) for days in (0, 365)] == [0, 1]
+    bob(messages.reply, 1, "ok")
+    assert [fire_after(rig, days) for days in (-365, 1)] == [1, 2]
