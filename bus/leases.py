@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from bus import access, bots, lookup, prompts, queue, runs
+from bus import access, bots, lookup, prompts, queue, runs, uptime
 from bus.caller import Caller
 from bus.containment import contained
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
@@ -151,7 +151,8 @@ def _start(tx: Tx, task: Row, message: Row, lease: float, *, batched: bool) -> C
 
 
 def expire(tx: Tx) -> None:
-    for run in tx.all(_LAPSED, now=tx.now):
+    lapsed = tx.all(_LAPSED, now=tx.now)
+    for run in lapsed if lapsed and not uptime.leap_delay(tx) else ():
         with contained(tx, run.task_id):
             runs.finish(tx, run, Result(Outcome.INTERRUPTED, f"{run.bot} let its lease lapse"))
 
