@@ -7,6 +7,12 @@ from tests.adapters.plannotator.reviewing import PLAN, SETTINGS, ask
 from tests.adapters.web.serving import button
 from tests.rig import eventually
 
+BY_XHR = """() => new Promise((resolve) => {
+  const request = Object.assign(new XMLHttpRequest(), { onloadend: () => resolve(request.status) });
+  request.open("GET", "/api/plan");
+  request.send();
+})"""
+
 
 @pytest.mark.parametrize("prefix", ["", "/bus"])
 def test_a_plan_is_reviewed_inside_the_panel(prefix, rig, site, visit, releases, monkeypatch):
@@ -45,6 +51,7 @@ def test_it_opens_externally_keeps_preferences_and_cannot_reach_the_board(rig, s
     tab = opened.value
     expect(button(tab, "dark")).to_be_visible()
     assert tab.evaluate("window.origin") == "null"
+    assert tab.evaluate(BY_XHR) == 200
     button(tab, "Approve").click()
     expect(tab.locator("#news")).to_have_text("200")
     assert rig.person(asking.decision, review.id).answer == "Approve"
