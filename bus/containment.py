@@ -12,7 +12,7 @@ from bus.store.transaction import Tx
 from bus.text import one_line
 
 # What every DB-API driver calls the errors that the same statement would meet again.
-_REPEATABLE = {"DataError", "IntegrityError", "ProgrammingError"}
+_REPEATABLE = {"DataError", "IntegrityError", "InterfaceError", "ProgrammingError"}
 
 log = logging.getLogger("bus")
 

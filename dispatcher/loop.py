@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from queue import SimpleQueue
 
-from bus import checks, dispatch, logs
+from bus import checks, dispatch, lineage, logs
 from bus.caller import Caller
 from bus.dispatch import Orders
 from bus.errors import StoreError
@@ -52,6 +52,8 @@ class Dispatcher:
     @property
     def trouble(self) -> str | None:
         """What keeps work from starting or from finishing on this host."""
+        if (pid := self.keeper.pid) and lineage.is_suspended(pid):
+            return f"The keeper, process {pid}, is suspended. Resume it with `kill -CONT {pid}`."
         held_up = (worker.trouble for worker in list(self.workers.values()))
         return self._trouble or next(filter(None, held_up), None)
 

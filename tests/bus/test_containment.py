@@ -17,6 +17,7 @@ FIGURES = {"input_tokens": 1, "output_tokens": 1, "cost_usd": 0}
 POISON = {
     "null": Result(Outcome.ANSWERED, "hi", Usage("s", FIGURES | {"cost_usd": None})),
     "too large": Result(Outcome.ANSWERED, "hi", Usage("s", FIGURES | {"input_tokens": 2**70})),
+    "no text": Result(Outcome.ANSWERED, "hi", Usage({"not": "text"}, FIGURES)),
     "half a character": Result(Outcome.ANSWERED, "\ud800"),
 }
 

@@ -120,6 +120,17 @@ def test_a_killed_keepers_runs_are_ended_and_run_again(rig, daemon_too):
     assert finish(rig, sent) == ("begun\nattempt 1", ["interrupted", "answered"])
 
 
+def test_status_names_a_suspended_keeper(rig):
+    rig.configure(SETTINGS.replace("kill_grace", "silent_after = 3\nkill_grace")).serve()
+    (keeper,) = keepers(rig)
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        eventually(lambda: f"kill -CONT {keeper}" in str(rig.person(status.status).checks))
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert finish(rig, running(rig)[0]) == ("begun\nattempt 1", ["answered"])
+
+
 def test_a_keeper_leaves_once_it_has_neither_a_daemon_nor_work(rig):
     rig.serve()
     sent, _ = running(rig)
