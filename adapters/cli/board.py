@@ -87,7 +87,7 @@ def add(body: str, as_json: bool, **args: Any) -> None:
 @click.option("--note", help="Leave a one-line note too.")
 @click.option("--below", metavar="ID", help="Put it under this card. Default: at the top.")
 @click.option(
-    "--yes", "confirm", is_flag=True, help="Archive even though that destroys a worktree."
+    "--yes", "confirm", is_flag=True, help="Archive even though bb may destroy or stop work."
 )
 @click.option("--board", hidden=True, expose_value=False)  # a card knows its own
 @json_option

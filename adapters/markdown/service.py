@@ -3,8 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -85,7 +85,7 @@ async def _watch(path: Path, sync: Callable[[], Awaitable[None]]) -> None:
         rust_timeout=int(GLANCE * 1000),
         yield_on_timeout=True,
     )
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError), _extra_thread():
         async with aclosing(saves):
             async for changes in saves:
                 names = {Path(changed).name for _, changed in changes}
@@ -94,6 +94,17 @@ async def _watch(path: Path, sync: Callable[[], Awaitable[None]]) -> None:
                 if any(name[0] != "." for name in names) or time.monotonic() > synced_at + SWEEP:
                     await sync()
                     synced_at = time.monotonic()
+
+
+@contextmanager
+def _extra_thread() -> Iterator[None]:
+    """`awatch` keeps one of anyio's threads, so many folders would leave the daemon none."""
+    threads = to_thread.current_default_thread_limiter()
+    threads.total_tokens += 1
+    try:
+        yield
+    finally:
+        threads.total_tokens -= 1
 
 
 def _identity(path: Path) -> int | None:

@@ -1,6 +1,7 @@
 """A fault in one message fails that message, and the rest of the dispatcher's turn goes on."""
 
 import tracemalloc
+from decimal import Decimal
 
 import pytest
 
@@ -17,7 +18,9 @@ FIGURES = {"input_tokens": 1, "output_tokens": 1, "cost_usd": 0}
 POISON = {
     "null": Result(Outcome.ANSWERED, "hi", Usage("s", FIGURES | {"cost_usd": None})),
     "too large": Result(Outcome.ANSWERED, "hi", Usage("s", FIGURES | {"input_tokens": 2**70})),
-    "no text": Result(Outcome.ANSWERED, "hi", Usage({"not": "text"}, FIGURES)),
+    "of no known type": Result(
+        Outcome.ANSWERED, "hi", Usage("s", FIGURES | {"cost_usd": Decimal("1e400")})
+    ),
     "half a character": Result(Outcome.ANSWERED, "\ud800"),
 }
 
