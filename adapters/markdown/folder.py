@@ -42,7 +42,7 @@ class Folder:
         self.path = self.project / str(settings.tasks_folder)
         self.problems: dict[str, str] = {}  # by file name
         self.missing = False
-        self._caller = Caller(store, task_files.EDITOR)
+        self._caller = Caller(store, task_files.EDITOR, admitted=True)
         self._board_id: int = Caller(store)(boards.ensure, board).id
         self._topic = f"task files {self._board_id} {settings.tasks_folder}"
         remembered = self._caller(memos.recall_all, self._topic)
