@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus import __version__, access, checks, context, lookup, memos, messages, threads
+from bus import __version__, access, checks, context, lookup, memos, messages, threads, uptime
 from bus.errors import NotFound
 from bus.models import OUTBOX, TASK
 from bus.operation import Who, operation
@@ -81,7 +81,7 @@ def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
                 "`bus install hermes` carries it over."
             )
     settings = _overlaid(tx.settings, values)
-    due = tx.now >= memos.recall(tx, "maintenance", "last", 0) + settings.maintenance.interval
+    due = uptime.is_due(tx, settings.maintenance.interval)
     chats = settings.telegram
     return PluginSetup(__version__, problems, chats.topics, chats.mentions, due)
 

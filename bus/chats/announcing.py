@@ -187,7 +187,7 @@ def _tell(
 def _within(tx: Tx, ration: Ration, place: Place) -> bool:
     key = f"{ration.name} {place}"
     since, used = memos.recall(tx, "chat ration", key, (0, 0))
-    if tx.now - since > WINDOW:
+    if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
         since, used = tx.now, 0
     if used <= ration.most:
         memos.remember(tx, "chat ration", key, (since, used + 1))
