@@ -1,5 +1,6 @@
 """The tools over streamable HTTP. Whoever mounts them checks the token and the Host."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -13,7 +14,7 @@ from adapters.mcp.server import build
 from bus import tokens
 from bus.actor import Actor
 from bus.caller import Caller
-from bus.errors import Forbidden, StoreError
+from bus.errors import Busy, Forbidden, StoreError
 from bus.store.engine import Store
 
 PATIENCE = 50.0  # clients and proxies commonly give up after a minute
@@ -58,6 +59,16 @@ class _InProcess(Client):
     def __init__(self, actor: Actor, store: Store) -> None:
         super().__init__(actor, store.home)
         self._store = store
+        self._turned_away = False
+
+    def wait(
+        self, name: str, done: Callable[[Any], object], timeout: float | None, /, **args: Any
+    ) -> Any:
+        return super().wait(name, lambda found: done(found) or self._turned_away, timeout, **args)
 
     def remote(self, name: str, args: dict[str, Any], patience: float) -> Any:
-        return self.local(name, args)
+        try:
+            return self.local(name, args)
+        except Busy:  # no room to wait, so the model is told how things stand
+            self._turned_away = True
+            return self.local(name, args | {"timeout": 0})
