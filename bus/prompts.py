@@ -74,11 +74,6 @@ def parts(tx: Tx, task: Row, message: Row) -> list[Part]:
     return found
 
 
-def work(tx: Tx, task: Row, message: Row) -> str:
-    found = parts(tx, task, message)
-    return "\n\n".join(part if isinstance(part, str) else _read(tx, part) for part in found)
-
-
 def stream(caller: Caller, prompt: Sequence[Part]) -> Iterator[str]:
     """The text of each part in turn, holding one answer at a time and never the write lock."""
     for index, part in enumerate(prompt):
@@ -154,7 +149,7 @@ def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
             scope=brief.scope,
         ),
     ]
-    if stage is Stage.REFINE and brief.scope:
+    if stage is Stage.REFINE and (brief.refined or brief.scope):
         texts.append(f"[The draft so far]\n{brief.refined}\n\n{brief.scope}")
     judged = tx.one(_LAST_VERDICT, task_id=task.id) if stage is Stage.DEVELOP else None
     if judged and judged.verdict == "fail":
