@@ -9,10 +9,11 @@ with it. A conversation's name is a path, `telegram/1234/ops/`, and a caller's s
 | A person in a chat | What is shared, and what is private to that chat |
 | A local agent | What is shared, and what is private to the conversation that it works in |
 | A bot's token | The messages that it sent or received |
+
+What an agent may change in bus.toml is in `settings.permissions`, which needs no database.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, String, cast, func, or_, select
@@ -28,17 +29,6 @@ from bus.store.transaction import Tx
 EVERYTHING = ""  # the scope that is a prefix of every conversation
 _SHARED_ONLY = "/"  # and one that is a prefix of none
 HIDDEN_TITLE = "(private)"
-
-# What an agent may change in bus.toml: these only alter what is displayed.
-HARMLESS_SETTINGS = (
-    "bots/*/description",
-    "context",
-    "context/events",
-    "context/lookback",
-    "board",
-    "board/done_visible_days",
-    "boards/*/done_visible_days",
-)
 
 # What `may_read` needs, for a query that joins the task. SQLite keeps the message's own
 # `private_to` behind its long texts.
@@ -180,7 +170,7 @@ def redacted(tx: Tx, task: Row) -> Row:
 
 def title_of(tx: Tx, task: Row) -> str:
     """For a report that accounts for every task, and may be posted in a chat."""
-    return task.title if reads_all_of(tx, task) else HIDDEN_TITLE  # type: ignore[no-any-return]
+    return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
 
 
 def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row]:
@@ -215,7 +205,7 @@ def _is_party(tx: Tx, message: Row) -> bool:
 
 def holder_of(message: Row) -> str | None:
     """The sender, if it came in by a token. The argument of `own_if_token`."""
-    return message.from_bot if message.by_token else None  # type: ignore[no-any-return]
+    return message.from_bot if message.by_token else None
 
 
 def own_if_token() -> ColumnElement[bool]:
@@ -310,38 +300,3 @@ def _require_clean_session(tx: Tx, task: Row, to: str) -> None:
 def may_post(private_to: str | None, chat: int) -> bool:
     """Whether a Telegram chat may be told of a task."""
     return not private_to or private_to.startswith(conversation_name("telegram", chat))
-
-
-# Settings
-
-
-def check_settings_change(
-    actor: Actor, before: Mapping[str, Any], after: Mapping[str, Any]
-) -> None:
-    """Refuse an agent's edit of bus.toml, unless all that it changes is known to be harmless."""
-    old, new = dict(_flattened(before)), dict(_flattened(after))
-    changed = [key for key in old | new if old.get(key) != new.get(key)]
-    if refused := [key for key in changed if not _is_harmless(key)]:
-        raise Forbidden(
-            f"Only a person may change {'.'.join(max(refused, key=len))} in bus.toml, "
-            f"and {actor.name} is an agent."
-        )
-
-
-def _flattened(
-    table: Mapping[str, Any], path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Tables are listed too, as an empty one can make a bot."""
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield (*path, key), "table"
-            yield from _flattened(value, (*path, key))
-        else:
-            yield (*path, key), repr(value)
-
-
-def _is_harmless(key: Sequence[str]) -> bool:
-    return any(
-        len(key) == len(pattern) and all(map(fnmatchcase, map(str.lower, key), pattern))
-        for pattern in (setting.split("/") for setting in HARMLESS_SETTINGS)
-    )

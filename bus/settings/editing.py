@@ -14,6 +14,7 @@ from bus.actor import Actor, identify
 from bus.errors import ConfigError, NotFound, suggest
 from bus.home import Home
 from bus.saving import save
+from bus.settings import permissions
 from bus.store.locks import locked
 
 
@@ -97,10 +98,8 @@ def change(
         text = tomlkit.dumps(document)
         settings.parse(text, "That would leave bus.toml wrong")
         if actor.is_agent:
-            from bus import access  # which loads the database's libraries
-
             # The files are compared, as a variable could hide a change from the settings in force.
-            access.check_settings_change(actor, tomlkit.parse(before).unwrap(), tomllib.loads(text))
+            permissions.check_change(actor, tomlkit.parse(before).unwrap(), tomllib.loads(text))
         save(home.config, text, private=True)  # it may hold a password
 
 
