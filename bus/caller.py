@@ -22,7 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 SWEEP = 2.0  # seconds until a sleeper looks again, in case a poke was lost
 GLANCE = 0.1
-_UNDECLARED = Spec(who=Who.BOTS)
+_UNDECLARED = Spec(who=Who.PERSON)
 
 
 def open_store(home: Home, *, follow: bool = False) -> Store:

@@ -13,6 +13,7 @@ from bus.caller import Caller
 from bus.compat import ABANDONED
 from bus.errors import BusError, Invalid, NotFound
 from bus.models import OUTBOX, TASK
+from bus.operation import Who, unpublished
 from bus.outbox import Draft
 from bus.states import Kind, Role, State, Status
 from bus.store.sql import Row
@@ -81,6 +82,7 @@ def _read(file: Path) -> Iterator[list[dict[str, Any]]]:
         raise Invalid(f"{file} cannot be read as a kanban-context outbox: {error}.") from None
 
 
+@unpublished(writes=True, who=Who.LOCAL)
 def _take_batch(tx: Tx, rows: list[dict[str, Any]], report: Imported, start: bool) -> None:
     for row in rows:
         try:

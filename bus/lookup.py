@@ -153,6 +153,9 @@ def workplace(tx: Tx) -> Row:
 
 
 def with_own_name(tx: Tx) -> Actor:
-    """An interactive session acts under the name on its card."""
-    found = tx.actor.thread and tx.one(BY_THREAD, thread=tx.actor.thread)
-    return tx.actor._replace(name=found.handle) if found and found.handle else tx.actor
+    """An interactive session acts under the name on its card, and in that card's conversation."""
+    actor = tx.actor
+    if not (found := actor.thread and tx.one(BY_THREAD, thread=actor.thread)):
+        return actor
+    private_to = actor.private_to and (found.private_to or actor.private_to)
+    return actor._replace(name=found.handle or actor.name, private_to=private_to)

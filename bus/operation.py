@@ -73,7 +73,7 @@ def procedure(
 
 def reading(function: F) -> F:
     """Marks a function that is no operation as needing no turn to write. No agent may call it."""
-    return unpublished(writes=False, who=Who.BOTS)(function)
+    return unpublished(writes=False, who=Who.PERSON)(function)
 
 
 def unpublished(*, writes: bool, who: Who) -> Callable[[F], F]:

@@ -1,0 +1,114 @@
+"""A bus with chats, agents and a token, for tests of who reads what."""
+
+from collections import defaultdict
+from textwrap import dedent
+
+from adapters.telegram import composing
+from bus import (
+    crossbot,
+    deliveries,
+    lookup,
+    messages,
+    prompts,
+    queue,
+    runs,
+)
+from bus.actor import Actor, in_hermes_chat
+from bus.caller import Caller
+from bus.chats import intake
+from bus.chats.audience import Account, Person
+from bus.chats.letters import Posted
+from bus.chats.places import Origin, Place
+from bus.states import Outcome
+
+ANN, BEN, GROUP = 1234, 5678, -100
+AGENTS = ("lead", "helper")
+BOTS = (*AGENTS, "puller", "remote")
+SETTINGS = f"""
+    [telegram]
+    allowed_users = [{ANN}, {BEN}]
+    operator_chat = "{GROUP}"
+    [bots.lead]
+    agent = "claude"
+    telegram.token_env = "LEAD_TOKEN"
+    [bots.helper]
+    agent = "hermes"
+    telegram.token_env = "HELPER_TOKEN"
+    [bots.puller]
+    [bots.remote]
+"""
+ACCOUNT = Account(1, "lead_bot", ["lead"], receives=True)
+
+
+class World:
+    """Its agents remember their sessions, and answer with all that they have been told."""
+
+    settings = dedent(SETTINGS)
+
+    def __init__(self, rig):
+        self.rig = rig.configure(SETTINGS)
+        self._heard = defaultdict(str)
+
+    def start(self, task_ref):
+        """Start the task's next message. Gives a caller that is its worker."""
+
+        def start(tx):
+            task = lookup.task(tx, task_ref)
+            message = queue.message_of(tx, task)
+            run = runs.start(tx, task, message, host=tx.home.host, agent="claude")
+            return message, run, prompts.for_agent(tx, task, message)
+
+        message, run, prompt = self.rig.system(start)
+        worker = self.rig.agent(message.to_bot, run=run)
+        self._heard[message.task_id, message.to_bot] += prompts.gather(self.rig.system, prompt)
+        worker.message, worker.knows = message, self._heard[message.task_id, message.to_bot]
+        return worker
+
+    def finish(self, worker, text=None, outcome=Outcome.ANSWERED):
+        result = runs.Result(outcome, text or worker.knows[-20_000:])
+        self.rig.system(
+            lambda tx: runs.finish(tx, lookup.run_by_token(tx, worker.actor.run), result)
+        )
+
+    def work_off(self):
+        """Run all that is queued for the agents. Gives the workers."""
+        workers = []
+        for bot in AGENTS:
+            while found := self.rig.system(queue.take, bot, 1, self.rig.home.host):
+                workers.append(self.start(lookup.task_ref(found[0].id)))
+                self.finish(workers[-1])
+        return workers
+
+    def in_telegram(self, chat, act, *args):
+        person = Person(chat if chat > 0 else BEN, "Someone")
+        incoming = intake.Incoming("", ACCOUNT, Origin(Place(chat), 1, "lead"), person, "")
+        return Caller(self.rig.store, person.actor(chat))(act, incoming, *args)
+
+    def write(self, chat, bot, text):
+        def hand_over(tx, incoming):
+            meant = intake.Meaning([bot], Posted())
+            intake.hand_over(tx, incoming._replace(text=text), meant, {})
+
+        self.in_telegram(chat, hand_over)
+        return self.rig.person(messages.history, limit=1)[0].task
+
+    def posts(self):
+        """The text that each chat is owed."""
+        texts = defaultdict(str)
+        for owed in self.rig.person(deliveries.deliveries, all=True, limit=10_000):
+            texts[owed.payload["chat"]] += str(self.rig.system(composing.compose, owed, ACCOUNT))
+        return texts
+
+    def everything(self, table):
+        return self.rig.system(lambda tx: tx.all(table.select()))
+
+
+def hermes_session(rig, bot, chat, **variables):
+    variables = {
+        "HERMES_SESSION_PLATFORM": "telegram",
+        "HERMES_SESSION_CHAT_ID": str(chat),
+    } | variables
+    actor = in_hermes_chat(Actor(bot, thread=f"{bot} in {chat}"), variables.get)
+    session = Caller(rig.store, actor)
+    session(crossbot.plugin_turn, actor.thread, {}, {}, {"title": "On Telegram"})
+    return session
