@@ -39,7 +39,12 @@ _PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
     OUTBOX.c.task_id == arg("task_id")
 )
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
-_OWN_MESSAGES = _PARTIES.where(_IS_PARTY).distinct()
+_OWN_MESSAGES = (
+    select(*MESSAGE_COLUMNS)
+    .join_from(OUTBOX, TASK, TASK.c.id == OUTBOX.c.task_id)
+    .where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY)
+    .distinct()
+)
 _OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
 _SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
 
@@ -191,13 +196,20 @@ def _is_open_to(tx: Tx, private_to: str | None) -> bool:
 def _is_party(tx: Tx, message: Row) -> bool:
     """A bot reads its own messages, but one of its sessions does not read another's."""
     actor = tx.actor
-    if not actor.is_agent or actor.in_chat or actor.name not in (message.from_bot, message.to_bot):
+    if not actor.is_agent or actor.name not in (message.from_bot, message.to_bot):
         return False
-    if actor.confined or not (actor.run or actor.thread):
-        return True
     # Any session of a bot that pulls may be the one to answer a message, and to delegate for it.
     pulls = not tx.settings.bot(actor.name).spawned
-    return pulls and (actor.name == message.to_bot or bool(message.cause_id))
+    answers = pulls and actor.name == message.to_bot
+    if actor.in_chat:
+        return answers and _same_person(actor.private_to, message.private_to)
+    if actor.confined or not (actor.run or actor.thread):
+        return True
+    return answers or (pulls and bool(message.cause_id))
+
+
+def _same_person(one: str | None, other: str | None) -> bool:
+    return bool(one and other and one.split("/")[:2] == other.split("/")[:2])
 
 
 # Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.

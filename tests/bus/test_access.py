@@ -133,6 +133,14 @@ def test_a_private_conversation_can_delegate_and_hear_back(rig, world):
     assert "All set" in posts[ANN]
 
 
+def test_a_bot_that_pulls_can_answer_from_its_chat_with_the_same_person(rig, world):
+    sent = hermes_session(rig, "helper", ANN)(messages.send, "puller", "Secret")
+    assert hermes_session(rig, "puller", BEN)(messages.inbox) == []
+    puller = hermes_session(rig, "puller", ANN)
+    assert [one.id for one in puller(messages.inbox)] == [sent.id]
+    assert puller(messages.reply, sent.task, "Noted").status == "done"
+
+
 def test_private_text_cannot_be_put_where_others_read(rig, world):
     rig.configure(world.settings + '[boards.app]\nworkflow = "staged"\nbot = "lead"')
     shared = world.write(GROUP, "helper", "For all")

@@ -209,6 +209,7 @@ OUTSIDERS = {
     "the same Hermes bot in a group": lambda world: hermes_session(world.rig, "helper", GROUP),
     "the same Hermes bot with another": lambda world: hermes_session(world.rig, "helper", BEN),
     "the addressee in a group": lambda world: hermes_session(world.rig, "puller", GROUP),
+    "the addressee with another": lambda world: hermes_session(world.rig, "puller", BEN),
     "the same bot in a terminal": lambda world: world.rig.agent("helper", thread="terminal"),
     "a session with hooks": lambda world: world.rig.agent("claude", thread="s", guessed=True),
 }
