@@ -1,6 +1,7 @@
 """What the daemon costs once it has answered some messages and has nothing left to do."""
 
 import os
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +21,12 @@ def measure():
         return
     with ThreadPoolExecutor() as pool:  # Both are asleep, so they can share the wait.
         mine, theirs = pool.map(run_in, [sys.executable, peer(HUEY)], [ours, huey])
-    yield Result("Idle daemon, CPU", "%", mine[0], "huey's defaults", theirs[0], under=0.5)
-    yield Result("Idle daemon, memory", "MB", mine[1], "huey's defaults", theirs[1], under=100)
+    yield Result(
+        "Idle daemon and keeper, CPU", "%", mine[0], "huey's defaults", theirs[0], under=0.5
+    )
+    yield Result(
+        "Idle daemon and keeper, memory", "MB", mine[1], "huey's defaults", theirs[1], under=110
+    )
 
 
 def ours():
@@ -29,7 +34,7 @@ def ours():
     with on_crossbus.serving(home) as daemon:
         with on_crossbus.connect(home, "alice") as bus:
             on_crossbus.answer_rate(bus, "echo", TEXTS, TEXTS)
-        return footprint(daemon.pid)
+        return footprint(daemon.pid, *children(daemon.pid))
 
 
 def huey():
@@ -40,12 +45,16 @@ def huey():
         return footprint(consumer.pid)
 
 
-def footprint(pid):
+def children(pid):
+    return subprocess.check_output(["pgrep", "-P", str(pid)], text=True).split()
+
+
+def footprint(*pids):
     """Percent of one core, and resident megabytes."""
     time.sleep(1)
-    before, _ = usage(pid)
+    before, _ = map(sum, zip(*map(usage, pids), strict=True))
     time.sleep(SECONDS)
-    after, megabytes = usage(pid)
+    after, megabytes = map(sum, zip(*map(usage, pids), strict=True))
     return 100 * (after - before) / SECONDS, megabytes
 
 

@@ -19,7 +19,7 @@ def measure():
         rounds=3,
     )
     best, kind = max((threads, "threads"), (processes, "processes"))
-    yield Result("1,500 `cat` tasks on 4 slots", "/s", mine, f"huey on {kind}", best, at_least=0.7)
+    yield Result("1,500 `cat` tasks on 4 slots", "/s", mine, f"huey on {kind}", best, at_least=1)
 
 
 def ours():
