@@ -86,9 +86,9 @@ def _count_turn(tx: Tx, trail: Trail, to: str) -> None:
         counts["depth"], counts["deepest"] = trail.depth, trail.cause
     # The turn that leads the way counts once, however much it sends: bulk is no loop. Any other
     # turn shows that the loop has widened.
-    if new_turn or trail.cause != counts["deepest"]:
+    if trail.doubtful or new_turn or trail.cause != counts["deepest"]:
         _refuse_at_limit(tx, trail, to, counts)
-        counts.update(turns=int(new_turn), looped=1)
+        counts.update({"doubtful": 1} if trail.doubtful else {"turns": int(new_turn), "looped": 1})
         memos.remember(tx, TOPIC, _key(trail), counts)
 
 
@@ -103,6 +103,8 @@ def _refuse_at_limit(tx: Tx, trail: Trail, to: str, counts: Counter[str]) -> Non
         how = f"{counts['turns']} times in {span(limits.exchange_window)} (limits.max_exchanges)"
     elif counts["looped"] >= limits.in_force("max_loop_messages"):
         how = f"{counts['looped']:,} times (limits.max_loop_messages)"
+    elif counts["doubtful"] >= limits.max_conversation_messages:
+        how = f"for {counts['doubtful']:,} messages (limits.max_conversation_messages)"
     else:
         return
     raise Brake(

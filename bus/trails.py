@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from bus.models import BOT, OUTBOX
+from bus.models import BOT, OUTBOX, TASK, WAIT
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -28,6 +28,11 @@ _RECEIVED = limited(
     )
 )
 _HANDLED = _HEADER.join(BOT, BOT.c.handled_id == OUTBOX.c.id).where(BOT.c.name == arg("bot"))
+_AWAITED = (
+    select(WAIT.c.id)
+    .join(TASK, TASK.c.run_id == WAIT.c.run_id)
+    .where(TASK.c.id == arg("task_id"), WAIT.c.message_id == arg("id"))
+)
 
 
 class Trail(NamedTuple):
@@ -37,6 +42,7 @@ class Trail(NamedTuple):
     first: int  # the message that it all began with
     depth: int
     routes: dict[str, list[str]]  # each sender on the way, and whom it wrote to
+    doubtful: bool = False  # the cause is a question from one of the sender's many helpers
 
     def repeats(self, sender: str, to: str) -> bool:
         return to in self.routes.get(sender, ())
@@ -64,7 +70,7 @@ def through(tx: Tx, chain: list[Row]) -> Trail:
     for row in chain:
         if not earlier.repeats(row.from_bot, row.to_bot):
             earlier.routes.setdefault(row.from_bot, []).append(row.to_bot)
-    return earlier._replace(cause=chain[0].id, depth=earlier.depth + len(chain))
+    return Trail(chain[0].id, earlier.first, earlier.depth + len(chain), earlier.routes)
 
 
 def presume(tx: Tx) -> Trail | None:
@@ -76,7 +82,7 @@ def presume(tx: Tx) -> Trail | None:
     handled = tx.one(_HANDLED, bot=bot)
     just_replied = handled and not (previous and previous.created_at > handled.finished_at)
     if just_replied and handled != cause and _is_recent(tx, handled):
-        return None if _was_a_question(tx, handled) else through(tx, known_chain(tx, handled))
+        return _after_reply(tx, handled)
     # A bot may write before it replies, or never reply. But what a run has sent to a bot that
     # has not replied is taken for an unread report.
     arrived = [
@@ -100,13 +106,15 @@ def _is_recent(tx: Tx, message: Row) -> bool:
     return bool(message and (message.finished_at or message.created_at) >= since)
 
 
-def _was_a_question(tx: Tx, message: Row) -> bool:
-    """Whether the caller's own helper waited for this answer, and a helper has finished since.
-
-    Then the caller is handing out its next piece of work, and not responding to the message.
-    """
-    work = message.seen and header(tx, message.cause_id)
+def _after_reply(tx: Tx, message: Row) -> Trail | None:
+    """A lead that has answered its helper's question may just be handing out its next work."""
+    trail, work = through(tx, known_chain(tx, message)), header(tx, message.cause_id)
     if not work or work.from_bot != message.to_bot:
-        return False
-    sent = [work, *tx.all(_SENT, bot=work.from_bot, limit=RECENT)]
-    return any((row.finished_at or 0) >= message.finished_at for row in sent)
+        return trail
+    if not message.seen and not tx.one(_AWAITED, task_id=work.task_id, id=message.id):
+        return trail
+    recent = tx.all(_SENT, bot=work.from_bot, limit=RECENT)
+    handed_out = [work, *(row for row in recent if row.to_bot == work.to_bot)]
+    if any((row.finished_at or 0) >= message.finished_at for row in handed_out):
+        return None  # what it took in last is a helper's answer
+    return trail._replace(doubtful=any(row.id > work.id for row in handed_out))

@@ -116,6 +116,31 @@ def test_a_pulling_lead_hands_out_work_to_helpers_that_ask_it_questions(rig):
         helper(messages.reply, work.id, "ok")
 
 
+def ask_and_hand_out(rig, pieces):
+    """Each time that its helper asks, the lead answers and at once sends more work."""
+    lead, helper = rig.agent("a"), rig.agent("b")
+    lead(messages.send_many, [Draft("b", "part")] * pieces)
+    for _ in range(30):
+        job = helper.block(leases.claim)
+        lead(messages.reply, helper(messages.send, "a", "which?", awaited=True).id, "that one")
+        lead(messages.send_many, [Draft("b", "part")] * pieces)
+        helper(messages.reply, job.id, "ok")
+
+
+def test_a_lead_that_is_ahead_of_its_helpers_has_only_the_limit_of_a_conversation(rig):
+    configure(rig, "max_exchanges = 4\nmax_loop_messages = 4")
+    ask_and_hand_out(rig, 2)
+    configure(rig, "max_conversation_messages = 70")
+    with pytest.raises(Brake, match="max_conversation_messages"):
+        ask_and_hand_out(rig, 10)
+
+
+def test_a_question_that_always_brings_one_more_message_is_a_loop(rig):
+    configure(rig, "max_exchanges = 4")
+    with pytest.raises(Brake, match="max_exchanges"):
+        ask_and_hand_out(rig, 1)
+
+
 def test_a_pulling_lead_sends_bulk_while_reports_come_in_and_again_when_asked(rig):
     lead, helper = configure(rig, "max_exchanges = 8\nmax_loop_messages = 8")[:2]
     for _ in range(3):
