@@ -128,6 +128,16 @@ def test_a_message_for_later_is_not_run_by_a_brief_leap(rig, carol, jump):
     assert carol.block(leases.claim).id == sent.id
 
 
+def test_a_claim_outlasts_a_brief_leap(rig, carol, jump):
+    clean(rig)
+    rig.person(messages.send, "carol", "hello")
+    job = carol.block(leases.claim)
+    jump(YEAR)
+    assert carol.block(leases.claim) is None
+    jump(-YEAR)
+    assert carol(messages.reply, job.id, "hi", job.run).status == "done"
+
+
 def test_delays_that_began_while_the_clock_was_ahead_end(rig, carol, jump):
     clean(rig)
     jump(YEAR)
