@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import partial
 from queue import SimpleQueue
 
 from bus import checks, dispatch, lineage, logs
@@ -19,7 +20,8 @@ from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.text import one_line
 from dispatcher import environment
-from dispatcher.keeper_client import OwnKeeper
+from dispatcher.keeper.client import OwnKeeper
+from dispatcher.keeper.threads import Threads
 from dispatcher.process import kill_all
 from dispatcher.worker import Worker
 
@@ -36,6 +38,7 @@ class Dispatcher:
         self._trouble: str | None = None
         self.looped_at = time.monotonic()
         self._store = store
+        self._threads = Threads()
         self._caller = Caller(store)
         self._runs: Mapping[str, Row] = {}
         self._finished: SimpleQueue[tuple[str, Result]] = SimpleQueue()
@@ -111,8 +114,8 @@ class Dispatcher:
                         self._wake_reader.recv(4096)
                     self._turn_at = 0
 
-    def _report(self, token: str, result: Result) -> None:
-        self._finished.put((token, result))
+    def _run(self, worker: Worker) -> None:
+        self._finished.put((worker.job.token, worker.run()))
         self.wake()
 
     def _take_turn(self) -> None:
@@ -124,7 +127,7 @@ class Dispatcher:
             self._forget_results()
             for job in orders.new:
                 worker = Worker(self._caller, job, self.keeper, self._env)
-                worker.start(self._report)
+                self._threads.run(partial(self._run, worker))
                 self.workers[job.token] = worker
                 self._started_at[job.bot] = time.monotonic()
         except Exception as error:

@@ -18,9 +18,9 @@ from typing import Any
 
 from bus.home import Home
 from bus.store.locks import is_held
-from dispatcher import keeper_client
-from dispatcher.keeper import end_group, signal_group
-from dispatcher.keeper_client import Link, OwnKeeper
+from dispatcher.keeper import client
+from dispatcher.keeper.client import Link, OwnKeeper
+from dispatcher.keeper.groups import end_group, signal_group
 
 RECENT_RUNS = 5000  # folders searched for strays, so that a week of logs does not slow a start
 
@@ -53,17 +53,12 @@ class Process:
         return self._kill_at is not None
 
     def start(self, keeper: OwnKeeper, **request: Any) -> None:
-        """Spawn it. `request` has the keys that `keeper.Child` reads, but for its folder."""
-        link = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
-        event = link.read() or {}
-        if "error" in event:
-            link.close()
-            raise OSError(*event["error"])
-        self._link, self._group = link, event.get("pid")
+        """Ask for it to be spawned, with the keys that `Child` reads. `wait` raises if it is not."""
+        self._link = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
 
     def adopt(self, home: Home) -> bool:
         """Pick it up, if it was ever started."""
-        if found := keeper_client.watch(home, self.folder):
+        if found := client.watch(home, self.folder):
             self._link, self._group = found
         return bool(found) or self.has_started()
 
@@ -79,10 +74,13 @@ class Process:
 
     def wait(self, grace: float) -> int | None:
         """The exit status, or None if it was interrupted. Its process group is emptied too."""
-        if self._link:
-            with closing(self._link) as link:
-                self._link = None
+        link, self._link = self._link, None
+        if link:
+            with closing(link):
                 while (event := link.read()) is not None:
+                    if "error" in event:
+                        raise OSError(*event["error"])
+                    self._group = event.get("pid", self._group)
                     self.stalled = event.get("stalled", self.stalled)
                     if "status" in event:
                         self._group = None
@@ -93,8 +91,10 @@ class Process:
         record = self._record()
         if record and record[2] != boot_id():
             return None  # after a power cut even a finished run's output may be torn
-        if group := self._group or (record and self._own_group(int(record[1]))):
-            end_group(group, grace)
+        if record and not self._group:  # if its keeper has only just died, the pid is still its own
+            self._group = int(record[1]) if link else self._own_group(int(record[1]))
+        if self._group:
+            end_group(self._group, grace)
         self._group = None
         return int(record[3]) if record and record[3] else None
 
@@ -137,7 +137,7 @@ class Process:
 def kill_all(home: Home, keep: Collection[Path] = ()) -> None:
     """End every process of the home's runs, but for those under the run folders in `keep`."""
     spared = set(keep)
-    for folder, group in keeper_client.running(home).items():
+    for folder, group in client.running(home).items():
         if not spared & {folder, folder.parent}:
             end_group(group, 0)
     # Others have no keeper, as it was killed or an earlier release started them.

@@ -18,9 +18,10 @@ from bus.projects import project_root
 from bus.runs import Result
 from bus.states import Outcome
 from bus.times import span
-from dispatcher import keeper_client, launching, pinning, results, workspaces
+from dispatcher import launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
-from dispatcher.keeper_client import OwnKeeper
+from dispatcher.keeper import client
+from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 
 REPRIEVE = 10  # seconds that a stopped run still has for looking at its repository
@@ -116,7 +117,7 @@ class Steps:
 
     def finish_leftovers(self) -> None:
         """Wait for what an earlier daemon started around a worker of which there is no record."""
-        live = [one for one in keeper_client.running(self._home) if one.parent == self.folder]
+        live = [one for one in client.running(self._home) if one.parent == self.folder]
         for folder in {*live, *self.folder.glob("git-*"), self.folder / "verify"}:
             if (process := Process(folder)).adopt(self._home):
                 self.current = process

@@ -7,9 +7,7 @@ host's own trouble, is doing the same steps again.
 import errno
 import logging
 import shutil
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +20,7 @@ from bus.runs import Result
 from bus.states import Outcome
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
-from dispatcher.keeper_client import OwnKeeper
+from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 from dispatcher.steps import CutShort, Steps
 
@@ -59,11 +57,8 @@ class Worker:
     def is_overdue(self, waited: float) -> bool:
         return self.steps.is_overdue(waited, paused=bool(self._shortage))
 
-    def start(self, report: Callable[[str, Result], None]) -> None:
-        threading.Thread(target=lambda: report(self.job.token, self._result()), daemon=True).start()
-
-    def _result(self) -> Result:
-        """Never raises, as the run would then hold its slot for ever."""
+    def run(self) -> Result:
+        """See the run through. Never raises, as the run would then hold its slot for ever."""
         result = None
         while True:
             try:

@@ -34,4 +34,4 @@ def keepers(rig):
     """The pids of the home's keepers."""
     listed = subprocess.check_output(["ps", "-axww", "-o", "pid=,command="], text=True)
     lines = (line for line in listed.splitlines() if line.endswith(f" {rig.home.path}"))
-    return [int(line.split()[0]) for line in lines if "keeper.py" in line]
+    return [int(line.split()[0]) for line in lines if "keeper.server" in line]

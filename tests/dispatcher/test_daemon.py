@@ -15,7 +15,7 @@ from bus import dispatch, hosts, logs, messages, schedules, status, steering, wa
 from bus.outbox import Draft
 from bus.states import Outcome
 from dispatcher.agents.contract import Launch
-from dispatcher.keeper_client import OwnKeeper
+from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 from dispatcher.steps import Steps
 from tests.dispatcher.scripts import HOLD, bot, is_alive, pids, release

@@ -12,9 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from bus.home import Home
-from dispatcher import keeper
 
 Event = dict[str, Any]
+
+# Without site-packages, which the keeper has no use for, it starts sooner and stays smaller.
+_MAIN = (
+    f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
+    "from dispatcher.keeper.server import main; main()"
+)
 
 
 class Link:
@@ -78,13 +83,13 @@ class OwnKeeper:
 
     def _spawn(self) -> None:
         home = self._home
-        overseer = [sys.executable, "-P", "-m", "dispatcher.overseer", str(home.path)]
+        overseer = [sys.executable, "-P", "-m", "dispatcher.keeper.overseer", str(home.path)]
         self._address = home.sockets / f"keeper.{os.urandom(4).hex()}"
         with socket.socket(socket.AF_UNIX) as server:
             server.bind(os.fspath(self._address))
             server.listen(1024)
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(server.fileno()), *overseer],
+                [sys.executable, "-I", "-S", "-c", _MAIN, str(server.fileno()), *overseer],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

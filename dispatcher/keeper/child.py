@@ -1,0 +1,179 @@
+"""One process of the keeper's: spawning it, and copying its output to its folder."""
+
+import errno
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from dispatcher.keeper.files import CHUNK, File
+from dispatcher.keeper.groups import end_group, signal_group
+
+TICK = 0.05  # seconds between looks at what has no descriptor to wait on
+KILLED = 128 + signal.SIGKILL
+
+
+class Child:
+    """One process, from its spawning until its exit status is in its folder."""
+
+    def __init__(self, request: dict[str, Any], watcher: socket.socket, cleanup: ExitStack) -> None:
+        self.folder: str = request["folder"]
+        self.token: str = request["token"]
+        self.grace: float = request["grace"]
+        self._deadline: float = time.monotonic() + request["timeout"]
+        self._stalled_for = 0.0
+        self._flooded = False
+        self._watchers = [watcher]
+        self._pipes: dict[int, File] = {}
+        self._poller = select.poll()
+        self._stdout = File(self.folder, "stdout", request["limits"][0])
+        self._stderr = File(self.folder, "stderr", request["limits"][1])
+        self._settings = File(self.folder, "settings")
+        self._status = File(self.folder, "status")
+        # The status comes last, so that it never vouches for output that is not there.
+        self._files = self._stdout, self._stderr, self._settings, self._status
+        for file in self._files:
+            cleanup.callback(file.close)
+        self.pid = self._spawn(request, cleanup)
+        self._started = f"started {self.pid} {request['boot']}\n".encode()
+
+    @property
+    def overrun(self) -> float:
+        """Seconds past its timeout."""
+        return self._clock() - self._deadline
+
+    def add_watcher(self, connection: socket.socket) -> None:
+        send(connection, pid=self.pid)
+        self._watchers.append(connection)
+
+    def is_watched(self) -> bool:
+        return self.announce()
+
+    def announce(self, **event: object) -> bool:
+        """Tell every watcher. False if none is left."""
+        return sum(send(watcher, **event) for watcher in self._watchers) > 0
+
+    def hang_up(self) -> None:
+        for watcher in self._watchers:
+            watcher.close()
+
+    def follow(self) -> int | None:
+        """Copy its output and end its group. Gives the exit status, or None if it was killed."""
+        self._append(self._status, self._started)
+        code = os.waitstatus_to_exitcode(self._await_exit())
+        until = self._clock() + self.grace
+        while self._stdout in self._pipes.values() and self._clock() < until:
+            self._copy()  # its children may still be writing the answer
+        end_group(self.pid, self.grace, self._copy)
+        self._copy(0)
+        status = KILLED if self._flooded else None if code == -signal.SIGKILL else code
+        if status is not None:
+            status = 128 - status if status < 0 else status
+            self._append(self._status, f"exit {status}\n".encode())
+        for file in self._files:
+            self._persist(file.restore)
+        return status
+
+    def _await_exit(self) -> int:
+        """Copy until the process has exited, and give its wait status."""
+        # Most commands end within a tick, and their watcher then need not wake for the pid.
+        announce_at, announced = time.monotonic() + TICK, False
+        while True:
+            pid, status = os.waitpid(self.pid, os.WNOHANG if self._pipes or not announced else 0)
+            if pid:
+                return status
+            if not announced and time.monotonic() >= announce_at:
+                announced = True
+                self.announce(pid=self.pid)
+            self._copy() if self._pipes else time.sleep(1e-5)
+
+    def _spawn(self, request: dict[str, Any], cleanup: ExitStack) -> int:
+        with ExitStack() as theirs:
+            theirs.callback(os.close, family := os.open(self.folder, os.O_RDONLY))
+            fcntl.flock(family, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._status.open(), fcntl.LOCK_EX)
+            self._stdout.open()
+            self._settings.write(request["settings"].encode(), 0)
+            # A file, so that a worker never acts on half a message, even if we are killed.
+            theirs.callback(os.close, stdin := os.open(request["stdin"], os.O_RDONLY))
+            outputs = []
+            for file in (self._stdout, self._stderr):
+                ours, output = os.pipe()
+                cleanup.callback(os.close, ours)
+                theirs.callback(os.close, output)
+                outputs.append(output)
+                self._pipes[ours] = file
+                self._poller.register(ours, select.POLLIN)
+
+            os.set_inheritable(family, True)
+            os.chdir(request["cwd"])  # only this thread spawns, and every other path is absolute
+            theirs.callback(os.chdir, "/")
+
+            def spawn(argv: list[str]) -> int:
+                streams = enumerate((stdin, *outputs))
+                return os.posix_spawn(
+                    argv[0],
+                    argv,
+                    request["env"],
+                    file_actions=[(os.POSIX_SPAWN_DUP2, source, to) for to, source in streams],
+                    setsid=True,
+                    setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+                )
+
+            try:
+                return spawn(request["argv"])
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+            return spawn(["/bin/sh", *request["argv"]])  # a script with no #! line
+
+    def _copy(self, patience: float = TICK) -> None:
+        for pipe, _ in self._poller.poll(patience * 1000):
+            file = self._pipes[pipe]
+            if not (data := os.read(pipe, CHUNK)):
+                self._poller.unregister(pipe)
+                del self._pipes[pipe]
+                continue
+            self._append(file, data[: file.limit + 1 - file.size])
+            if file.size > file.limit:
+                self._flooded = True
+                signal_group(self.pid, signal.SIGKILL)
+
+    def _append(self, file: File, data: bytes) -> None:
+        offset = file.size
+        self._persist(lambda: file.write(data, offset))
+
+    def _persist(self, write: Callable[[], None]) -> None:
+        """Try until it works. Meanwhile the process blocks on its pipe, and its clock stops."""
+        stalled = False
+        while True:
+            try:
+                write()
+                break
+            except OSError as error:
+                if not stalled:
+                    self.announce(
+                        pid=self.pid, stalled=f"{self.folder} cannot be written: {error.strerror}"
+                    )
+                stalled = True
+                time.sleep(TICK)
+                self._stalled_for += TICK
+        if stalled:
+            self.announce(stalled=None)
+
+    def _clock(self) -> float:
+        return time.monotonic() - self._stalled_for
+
+
+def send(connection: socket.socket, /, **event: object) -> bool:
+    try:
+        connection.sendall(json.dumps(event).encode() + b"\n")
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,125 @@
+"""The keeper's main loop.
+
+A client connects and sends one line of JSON:
+
+    {"start": {...}}     spawn a process; the keys are those that `Child` reads
+    {"watch": FOLDER}    follow one that is running; the keeper hangs up if it has none there
+    {"list": true}       get the pid of each, by folder
+
+It then gets lines of JSON: {"pid": N} unless the process ends at once, any number of
+{"stalled": WHY or null}, and {"status": N or null}. A process that cannot be spawned gives only
+{"error": [ERRNO, TEXT, FILE]}.
+"""
+
+import errno
+import json
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dispatcher.keeper.child import TICK, Child, send
+from dispatcher.keeper.groups import end_group, signal_group
+from dispatcher.keeper.threads import Threads
+
+UNATTENDED = 5.0  # seconds between checks on processes that no daemon is watching
+
+
+class Keeper:
+    def __init__(self, server: socket.socket, overseer: list[str]) -> None:
+        self._server = server
+        self._overseer = overseer
+        self._children: dict[str, Child] = {}
+        self._lock = threading.Lock()
+        self._threads = Threads()
+
+    def serve(self) -> None:
+        """Answer clients until the daemon, which holds our stdin, has gone and nothing runs."""
+        threading.Thread(target=self._oversee, daemon=True).start()
+        poller, orphaned = select.poll(), False
+        poller.register(self._server, select.POLLIN)
+        poller.register(0, select.POLLIN)
+        while self._children or not orphaned:
+            for source, _ in poller.poll(TICK * 1000 if orphaned else None):
+                if source == 0:
+                    poller.unregister(0)
+                    orphaned = True
+                    continue
+                try:
+                    self._answer(self._server.accept()[0])
+                except (OSError, ValueError):  # its client died, or we are out of descriptors
+                    time.sleep(TICK)
+
+    def _answer(self, connection: socket.socket) -> None:
+        """One at a time, so that a process which a dead daemon asked for is never overlooked."""
+        with connection.makefile("rb") as stream:
+            request = json.loads(stream.readline())
+        if "start" in request:
+            return self._start(request["start"], connection)
+        with self._lock:
+            if child := self._children.get(request.get("watch")):
+                return child.add_watcher(connection)
+            with connection:
+                if "list" in request:
+                    send(connection, **{name: one.pid for name, one in self._children.items()})
+        return None
+
+    def _start(self, request: dict[str, Any], connection: socket.socket) -> None:
+        cleanup = ExitStack()
+        try:
+            child = Child(request, connection, cleanup)
+        except (OSError, ValueError) as error:
+            with cleanup, connection:
+                cause = error if isinstance(error, OSError) else OSError(errno.EINVAL, str(error))
+                send(connection, error=[cause.errno, cause.strerror, cause.filename])
+            return None
+        self._children[child.folder] = child
+        while True:
+            with suppress(RuntimeError):  # the host is out of threads
+                return self._threads.run(partial(self._follow, child, cleanup))
+            time.sleep(TICK)
+
+    def _follow(self, child: Child, cleanup: ExitStack) -> None:
+        status = None
+        try:
+            with cleanup:
+                status = child.follow()
+        except BaseException:
+            signal_group(child.pid, signal.SIGKILL)
+        with self._lock:
+            del self._children[child.folder]
+            child.announce(status=status)
+            child.hang_up()
+
+    def _oversee(self) -> None:
+        """With no daemon, only the database knows what is cancelled or is excused its timeout."""
+        while True:
+            time.sleep(UNATTENDED)
+            with self._lock:
+                alone = [child for child in self._children.values() if not child.is_watched()]
+            if not alone:
+                continue
+            overruns = json.dumps({child.token: child.overrun for child in alone})
+            with suppress(OSError, subprocess.SubprocessError):
+                doomed = subprocess.check_output(
+                    self._overseer, input=overruns, text=True, timeout=60
+                )
+                for child in alone:
+                    if child.token in doomed.split() and child in self._children.values():
+                        end_group(child.pid, child.grace)
+
+
+def main() -> None:
+    descriptor, *overseer = sys.argv[1:]
+    with socket.socket(fileno=int(descriptor)) as server:
+        server.set_inheritable(False)
+        address = Path(server.getsockname())
+        Keeper(server, overseer).serve()
+        address.unlink(missing_ok=True)
