@@ -135,22 +135,22 @@ class Client:
     def local(self, name: str, args: dict[str, Any]) -> Any:
         gc.disable()  # imports make no garbage, and looking for some slows them by a fifth
         try:
-            from bus import operation
+            from bus.app import operation_named
             from bus.caller import Caller
             from bus.invoking import invoke
 
-            operation.named(name)
+            function = operation_named(name)
             if not self._store:
                 gc.freeze()
         finally:
             gc.enable()
-        result = invoke(Caller(self.store(), self.actor), name, args)
+        result = invoke(Caller(self.store(), self.actor), function, args)
         self._reached = True
         return result
 
     def store(self) -> "Store":
         if not self._store:
-            from bus.caller import open_store
+            from bus.app import open_store
 
             self._store = open_store(self.home, follow=True)
             if (self.home.path / "sessions").is_dir():  # with no daemon, we notice those that died

@@ -18,6 +18,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, String, cast, func, or_, select
 
+from bus import current
 from bus.actor import Actor, conversation_name
 from bus.errors import Forbidden, NotFound, Refused, Stale
 from bus.models import OUTBOX, TASK, TOKEN
@@ -65,12 +66,10 @@ def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
 
 def check_credentials(tx: Tx, *, writes: bool) -> None:
     """Run at the start of every transaction, so that a long wait cannot outlive its token."""
-    from bus import lookup  # which is built on this module
-
     actor = tx.actor
     if actor.token and not tx.get(TOKEN, actor.token):
         raise Forbidden("This token has been revoked.")
-    if writes and actor.run and not lookup.own_run(tx) and not lookup.run_by_token(tx, actor.run):
+    if writes and actor.run and not current.own_run(tx) and not current.run_by_token(tx, actor.run):
         raise Stale(
             "This bus knows no run by the token in BUS_RUN. That run is from before a restore, "
             "or belongs to another bus. To act outside it, unset BUS_RUN."
@@ -82,14 +81,12 @@ def check_credentials(tx: Tx, *, writes: bool) -> None:
 
 def conversation(tx: Tx) -> str | None:
     """The private conversation that an agent works in. All that it makes is private to that."""
-    from bus import lookup
-
     if not tx.actor.is_agent:
         return None
     if tx.actor.in_chat:
         return tx.actor.private_to
     if "conversation" not in tx.cache:
-        task = lookup.workplace(tx)
+        task = current.workplace(tx)
         tx.cache["conversation"] = task.private_to if task else None
     return tx.cache["conversation"]  # type: ignore[no-any-return]
 

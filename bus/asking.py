@@ -10,6 +10,7 @@ from sqlalchemy import select
 from bus import (
     access,
     boards,
+    current,
     file_moves,
     leases,
     lookup,
@@ -145,7 +146,7 @@ def _ask(
     if not text.strip():
         raise Invalid("The question is empty.")
     outbox.check_size(tx, text, "question")
-    run, task = lookup.own_run(tx), lookup.own_task(tx)
+    run, task = current.own_run(tx), lookup.own_task(tx)
     message_id = run and leases.require_live(run).message_id
     where = {"asker": tx.actor.name, "text": text}
     if task:

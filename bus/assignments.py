@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from bus import lookup, outbox, prompts, sessions
+from bus import current, lookup, outbox, prompts, sessions
 from bus.errors import Stale
 from bus.models import BOARD, OUTBOX, TASK
 from bus.operation import reading
@@ -70,7 +70,7 @@ def for_run(tx: Tx, run: Row, task: Row = None, header: Row = None) -> Assignmen
     board = tx.get(BOARD, task.board_id)
     earlier = run.agent and sessions.latest(tx, task.id, run.bot, run.agent)
     return Assignment(
-        token=lookup.run_token(run),
+        token=current.run_token(run),
         task=lookup.task_ref(task.id),
         message_id=header.id,
         bot=run.bot,
@@ -93,13 +93,13 @@ def for_run(tx: Tx, run: Row, task: Row = None, header: Row = None) -> Assignmen
 @reading
 def for_token(tx: Tx, token: str) -> Assignment:
     """The assignment of a run that has ended, for a person who takes over its session."""
-    return for_run(tx, lookup.run_by_token(tx, token))
+    return for_run(tx, current.run_by_token(tx, token))
 
 
 @reading
 def input_of(tx: Tx, token: str) -> Input:
     """The prompt and the files for a run's worker."""
-    if not (run := lookup.run_by_token(tx, token)):
+    if not (run := current.run_by_token(tx, token)):
         raise Stale("This bus knows no run by that token.")
     task = tx.get(TASK, run.task_id)._replace(stage=run.stage)
     message = tx.get(OUTBOX, run.message_id)

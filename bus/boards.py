@@ -6,13 +6,13 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from bus import access
+from bus import access, workflows
 from bus.errors import Forbidden, NotFound, suggest
-from bus.models import BOARD, COLUMN
+from bus.models import BOARD, COLUMN, TASK
 from bus.operation import reading
 from bus.projects import project_root
 from bus.settings.boards import BoardSettings
-from bus.states import Role
+from bus.states import Kind, Role
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -38,6 +38,7 @@ LAYOUTS = {
 ALL = select(BOARD).order_by(BOARD.c.name)
 _BY_NAME = select(BOARD).where(BOARD.c.name == arg("name"))
 _BY_PATH = select(BOARD).where(BOARD.c.path == arg("path"))
+_CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _LAYOUT = (
     select(COLUMN, BOARD.c.name.label("board"), BOARD.c.workflow)
     .join(BOARD, BOARD.c.id == COLUMN.c.board_id)
@@ -135,8 +136,6 @@ def match_settings(tx: Tx) -> bool:
 
 def apply_settings(tx: Tx) -> None:
     """Give each board in bus.toml its row. A project that was already known keeps its cards."""
-    from bus import workflow  # which is built on this module
-
     for name, wanted in tx.settings.boards.items():
         named = tx.one(_BY_NAME, name=name)
         path = _path_of(tx, wanted, named)
@@ -151,8 +150,10 @@ def apply_settings(tx: Tx) -> None:
         tx.cache.pop(("layout", row.id), None)
         if row.workflow != wanted.workflow:
             _lay_out(tx, row.id, wanted.workflow, was=row.workflow)
-            workflow.convert(tx, row.id, staged=wanted.workflow == "staged")
-    workflow.reassign(tx)
+            for task in tx.all(_CARDS, board_id=row.id):
+                task = workflows.of(task).halt(tx, task, "Its board changed its workflow")
+                workflows.BY_NAME[wanted.workflow].take_over(tx, task)
+    workflows.settings_changed(tx)
 
 
 def standing_in(tx: Tx) -> str | None:

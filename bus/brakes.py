@@ -9,7 +9,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from bus import lookup, memos, trails
+from bus import current, memos, trails
 from bus.actor import OPERATOR
 from bus.errors import Brake, Stale
 from bus.states import Outcome
@@ -26,7 +26,7 @@ FREE_RETURNS = 3
 
 def admit(tx: Tx, to: str) -> dict[str, Any]:
     """Count one more message from the caller, or raise. Returns the columns that record its cause."""
-    if run := lookup.own_run(tx):
+    if run := current.own_run(tx):
         if Outcome.CANCELLED in (run.stop, run.outcome):
             raise Stale(f"Message {run.message_id} was cancelled, so its worker may send no more.")
         return _admit_from_run(tx, run, to)

@@ -8,10 +8,9 @@ from functools import partial
 from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from bus import access, boards, events, lookup, wait_limit
+from bus import access, events, lookup, wait_limit
 from bus.actor import SYSTEM, Actor
 from bus.errors import Brake, Forbidden
-from bus.home import Home
 from bus.operation import SPECS, Spec, Steps, Who
 from bus.store.backend import Listener
 from bus.store.engine import Store
@@ -23,13 +22,6 @@ T = TypeVar("T")
 SWEEP = 2.0  # seconds until a sleeper looks again, in case a poke was lost
 GLANCE = 0.1
 _UNDECLARED = Spec(who=Who.PERSON)
-
-
-def open_store(home: Home, *, follow: bool = False) -> Store:
-    store = Store(home, follow=follow)
-    if store.settings.boards and not Caller(store)(boards.match_settings):
-        Caller(store)(boards.apply_settings)
-    return store
 
 
 class Caller:

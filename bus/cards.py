@@ -17,13 +17,14 @@ from bus import (
     thread_actions,
     threads,
     workflow,
+    workflows,
 )
 from bus.errors import Forbidden, Invalid
 from bus.faces import TaskView
 from bus.lookup import Ref
 from bus.models import BOARD, BRIEF, COLUMN, TASK
 from bus.operation import Who, operation
-from bus.states import Kind, Role, State
+from bus.states import Role, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.text import one_line, printable
@@ -168,8 +169,7 @@ def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
 def remove(tx: Tx, id: Ref) -> TaskView:
     """Take a card off the board. Its thread is left alone, and only a move brings it back."""
     task = lookup.task(tx, id)
-    if task.staged:
-        task = workflow.halt(tx, task, "Its card was removed")
+    task = workflows.of(task).halt(tx, task, "Its card was removed")
     thread_actions.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     events.emit(tx, "removed", task)
@@ -179,9 +179,6 @@ def remove(tx: Tx, id: Ref) -> TaskView:
 def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
     """Put a card where someone has asked for it, and may."""
     moved = column.id != task.column_id
-    auto = moved and task.staged and not workflow.crosses_manual_gate(tx, task, column)
-    if moved and task.staged:
-        task = workflow.halt(tx, task, f"Its card was moved to {column.name}")
     changes: dict[str, Any] = {"removed": False, "trouble": None}
     if moved or task.removed:
         changes |= moves.to(tx, column)
@@ -189,12 +186,7 @@ def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
         changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
         changes["rest"] = State.DONE
-    elif moved and (task.staged or (task.rest == State.DONE and task.kind != Kind.REQUEST)):
-        changes["rest"] = State.IDLE
-    was_removed, task = task.removed, tasks.settle(tx, task, **changes)
-    events.emit(tx, "moved" if moved else "changed", task, column.name)
-    if task.staged and (moved or was_removed):
-        workflow.rest(tx, task, auto=auto)
+    workflows.of(task).move(tx, task, column, changes)
 
 
 def _card(tx: Tx, id: Ref | None) -> Row:
@@ -210,11 +202,7 @@ def _allowed(tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
     """Where the card really goes when this caller asks for `column`, and why if that differs."""
     if not tx.actor.is_agent or column.id == task.column_id:
         return column, None
-    if task.staged:
-        raise Forbidden("A staged card moves by its gates, which are a person's to pass.")
-    if boards.role_of(tx, task) == Role.DONE and not task.finished_itself:
-        raise Forbidden("A person marked this card done, and only a person may take it out.")
-    return moves.instead_of_done(tx, task) if column.role == Role.DONE else (column, None)
+    return workflows.of(task).agent_move(tx, task, column)
 
 
 def _anchor(tx: Tx, column: Row, id: int | None) -> Row:

@@ -86,7 +86,8 @@ def _old_row(message: Json) -> Json:
 
 def _in_this_process(name: str, /, **args: Any) -> Any:
     from bus.actor import identify
-    from bus.caller import Caller, open_store
+    from bus.app import open_store, operation_named
+    from bus.caller import Caller
     from bus.home import Home
     from bus.invoking import invoke
 
@@ -94,7 +95,7 @@ def _in_this_process(name: str, /, **args: Any) -> Any:
     if name != "crossbot_send":
         home.require()
     with open_store(home) as store:
-        return invoke(Caller(store, identify()), name, args)
+        return invoke(Caller(store, identify()), operation_named(name), args)
 
 
 _here = KanbanContext(_in_this_process)

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus import __version__, access, checks, context, lookup, memos, messages, threads, uptime
+from bus import (
+    __version__,
+    access,
+    checks,
+    context,
+    current,
+    lookup,
+    memos,
+    messages,
+    threads,
+    uptime,
+)
 from bus.errors import NotFound
 from bus.models import OUTBOX, TASK
 from bus.operation import Who, operation
@@ -99,12 +110,12 @@ def plugin_turn(
     `marks` says how far the plugin has read Hermes's own boards, and is kept for the next turn.
     """
     tx.settings = _overlaid(tx.settings, kanban_context.sort_out(variables)[0])
-    if known := tx.one(lookup.BY_THREAD, thread=session):
+    if known := tx.one(current.BY_THREAD, thread=session):
         _catch_up_privacy(tx, known)
     if card:
         # Only its first prompt names a card, so that a person's renaming lasts.
         threads.ensure(tx, session, title=card.get("title"), board=None, source="hermes")
-        task = tx.one(lookup.BY_THREAD, thread=session)
+        task = tx.one(current.BY_THREAD, thread=session)
         facts: dict[str, Any] = {"branch": card["branch"]} if card.get("branch") else {}
         threads.report(tx, task, "started", assignee=tx.actor.name, **facts)
     key = f"{tx.actor.name} {session} marks"

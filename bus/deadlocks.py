@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bus import lookup, tasks
+from bus import current, lookup, tasks
 from bus.errors import Brake
 from bus.models import OUTBOX, WAIT
 from bus.store.sql import Row, arg
@@ -39,7 +39,7 @@ def check_wait(tx: Tx, message: Row) -> None:
 
 def _refuse_cycle(tx: Tx, message: Row, graph: "_Graph") -> None:
     if steps := graph.deadlock(message.id):
-        run = lookup.own_run(tx)
+        run = current.own_run(tx)
         raise Brake(
             f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
             "Send without waiting, or raise the bot's concurrency.",
@@ -54,7 +54,7 @@ class _Graph:
     def __init__(self, tx: Tx, new: int | None = None) -> None:
         self.tx = tx
         self.new = new
-        self.live = {run.message_id: run for run in tx.all(lookup.LIVE_RUNS)}
+        self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS)}
         self.waits: dict[int, list[int]] = {}
         for run_id, message_id in tx.all(_AWAITED, now=tx.now):
             self.waits.setdefault(run_id, []).append(message_id)

@@ -11,6 +11,7 @@ from bus import (
     assignments,
     boards,
     bots,
+    current,
     events,
     hosts,
     leases,
@@ -19,7 +20,7 @@ from bus import (
     runs,
     steering,
     waits,
-    workflow,
+    workflows,
 )
 from bus.assignments import Assignment
 from bus.containment import contained
@@ -78,15 +79,15 @@ def turn(
     daemon's runs takes the same path as starting new ones.
     """
     for token, result in results.items():
-        if (run := lookup.run_by_token(tx, token)) and not run.outcome:
+        if (run := current.run_by_token(tx, token)) and not run.outcome:
             with contained(tx, run.task_id):
                 runs.finish(tx, run, result)
     orders = Orders()
     orders.wake_by(tx, queue.wake_due(tx))
 
-    everywhere = tx.all(lookup.LIVE_RUNS)
+    everywhere = tx.all(current.LIVE_RUNS)
     for run in (run for run in everywhere if run.host == tx.home.host):
-        if (token := lookup.run_token(run)) not in known:
+        if (token := current.run_token(run)) not in known:
             with contained(tx, run.task_id):
                 orders.add(run, assignments.for_run(tx, run))
         else:
@@ -114,7 +115,7 @@ def _claim(tx: Tx, orders: Orders, line: list[tuple[int, float, str]], room: int
             with contained(tx, task.id):
                 header = tx.one(_NEXT_HEADER, task_id=task.id)
                 token = runs.start(tx, task, header, host=tx.home.host, agent=settings.agent)
-                run = lookup.run_by_token(tx, token)
+                run = current.run_by_token(tx, token)
                 job = assignments.for_run(tx, run, task, header)
             if job:
                 orders.add(run, job)
@@ -126,7 +127,7 @@ def _claim(tx: Tx, orders: Orders, line: list[tuple[int, float, str]], room: int
 
 def order_stop(tx: Tx, token: str, outcome: Outcome) -> None:
     """Committed before any signal, so that a later daemon knows why the worker died."""
-    if (run := lookup.run_by_token(tx, token)) and not run.outcome and not run.stop:
+    if (run := current.run_by_token(tx, token)) and not run.outcome and not run.stop:
         tx.update(RUN, run.id, stop=outcome)
 
 
@@ -134,7 +135,7 @@ def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
     """The tokens of the runs whose workers should end, given how far each is past its timeout."""
     doomed = []
     for token, overrun in overruns.items():
-        run = lookup.run_by_token(tx, token)
+        run = current.run_by_token(tx, token)
         late = run and not run.waiting_since and overrun > run.waited
         if late:
             order_stop(tx, token, Outcome.TIMEOUT)
@@ -146,11 +147,11 @@ def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
 @reading
 def live_tokens(tx: Tx) -> list[str]:
     """The tokens of this host's live runs."""
-    return [lookup.run_token(run) for run in tx.all(lookup.LIVE_RUNS) if run.host == tx.home.host]
+    return [current.run_token(run) for run in tx.all(current.LIVE_RUNS) if run.host == tx.home.host]
 
 
 def report_stuck(tx: Tx, token: str, why: str) -> None:
-    if run := lookup.run_by_token(tx, token):
+    if run := current.run_by_token(tx, token):
         tx.update(RUN, run.id, stuck=why)
         tx.wake.add(Topic.WORK)  # its place under `max_workers` is free
 
@@ -165,8 +166,8 @@ def sweep(tx: Tx) -> None:
     """End what has outlived its holder: leases, waits, and by choice a silent host's runs."""
     leases.expire(tx)
     waits.expire(tx)
-    workflow.reassign(tx)
-    for run in tx.all(lookup.LIVE_RUNS) if tx.backend.shared else ():
+    workflows.settings_changed(tx)
+    for run in tx.all(current.LIVE_RUNS) if tx.backend.shared else ():
         patience = tx.settings.bot(run.bot).reassign_after
         if patience and run.host and run.host != tx.home.host:
             row = tx.get(DISPATCHER, run.host)
@@ -179,7 +180,7 @@ def sweep(tx: Tx) -> None:
 
 def heartbeat(tx: Tx, older_than: float) -> None:
     """Say that this host's long runs are still going."""
-    for run in tx.all(lookup.LIVE_RUNS):
+    for run in tx.all(current.LIVE_RUNS):
         if run.host == tx.home.host and tx.now - run.started_at > older_than:
             task = tx.get(TASK, run.task_id)
             events.emit(tx, "heartbeat", task, message_id=run.message_id, actor=run.bot)

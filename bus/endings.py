@@ -4,11 +4,12 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import bots, decisions, events, lookup, moves, stage_endings, tasks
+from bus import bots, decisions, events, lookup, workflows
 from bus.models import OUTBOX, RUN, TASK
-from bus.states import Kind, Outcome, State, Status, Topic, answer_topic
+from bus.states import Outcome, State, Status, Topic, answer_topic
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
+from bus.workflows import Ending
 
 # For each ending: the event that it makes, and the state that it leaves the task in.
 _AFTERMATH = {
@@ -47,12 +48,7 @@ def end(
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
 
     event, rest = _AFTERMATH[status]
-    if task.staged:
-        stage_endings.follow(tx, task._replace(**changes), changes, run, text, rest)
-    else:
-        only_a_request = task.kind == Kind.REQUEST and not task.worktree and not review
-        changes |= moves.after(tx, task, "answered" if answered and only_a_request else "idle")
-        tasks.settle(tx, task, rest=rest, **changes)
+    workflows.of(task).message_ended(tx, task, changes, Ending(rest, text, run, review))
     actor = run.bot if run else None
     events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
 

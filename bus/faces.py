@@ -8,7 +8,7 @@ from sqlalchemy import case, func, select
 
 from bus import access, boards, decisions, lookup, outbox, reasons, thread_actions
 from bus.decisions import Decision
-from bus.models import BRIEF, OUTBOX, RUN, TASK
+from bus.models import BRIEF, OUTBOX, TASK
 from bus.outbox import Message
 from bus.states import Hold, Kind, Outcome, Role, Stage, State
 from bus.store.sql import Row, arg, limited
@@ -102,7 +102,6 @@ _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUN
 _CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 _MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
-RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
 
 
 def card(tx: Tx, task: Row) -> Card:
@@ -142,7 +141,9 @@ def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
         worktree=task.worktree,
         thread_message=task.last_message,
         messages=[*map(outbox.view, readable.values())],
-        runs=[_run(row) for row in tx.all(RUNS, task_id=task_id) if row.message_id in readable],
+        runs=[
+            _run(row) for row in tx.all(lookup.RUNS, task_id=task_id) if row.message_id in readable
+        ],
         decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
         reason=reason and reason.text,
         remedy=reason and reason.remedy,

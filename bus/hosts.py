@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select
 
-from bus import lineage, lookup, memos
+from bus import current, lineage, memos
 from bus.errors import Refused
 from bus.models import DISPATCHER, RUN, TASK
 from bus.settings import Settings
@@ -144,7 +144,7 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 def disown(tx: Tx, run: Row) -> None:
     """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
     if tx.backend.shared and run.host:
-        memos.remember(tx, f"disowned {run.host}", lookup.run_token(run), None, run.task_id)
+        memos.remember(tx, f"disowned {run.host}", current.run_token(run), None, run.task_id)
 
 
 def take_disowned(tx: Tx) -> list[str]:

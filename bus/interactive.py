@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bus import boards, context, lookup, memos, presence, tasks, threads
+from bus import boards, context, current, lookup, memos, presence, tasks, threads
 from bus.actor import bot_name
 from bus.caller import Caller
 from bus.context import Shown
@@ -45,7 +45,7 @@ def session_event(
 
     News counts as given only when `told` comes back, so a hook that gave up waiting loses none.
     """
-    if event in _LEAVING and not tx.one(lookup.BY_THREAD, thread=id):
+    if event in _LEAVING and not tx.one(current.BY_THREAD, thread=id):
         return News()
     task = _card(tx, id, host)
     if told:
@@ -75,7 +75,7 @@ def sweep(store: Store) -> None:
 
 
 def _card(tx: Tx, id: str, host: str) -> Row:
-    task = tx.one(lookup.BY_THREAD, thread=id)
+    task = tx.one(current.BY_THREAD, thread=id)
     if not task or (tx.actor.guessed and not task.handle):
         title = None if task else UNTITLED
         # A session that runs under a bot's name is addressed as that bot.

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from bus import access, bots, lookup, prompts, queue, runs, uptime
+from bus import access, bots, current, lookup, prompts, queue, runs, uptime
 from bus.caller import Caller
 from bus.containment import contained
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
@@ -24,7 +24,7 @@ BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it pa
 _TOGETHER = nullcontext()
 _NEXT = lookup.NEXT_MESSAGE.subquery()
 _NEXT_IF_SMALL = select(_NEXT).where(func.octet_length(_NEXT.c.body) <= 2**15)
-_LAPSED = lookup.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
+_LAPSED = current.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
 _BATCH = [
     rows.where(RUN.c.id.between(arg("first"), arg("last")), RUN.c.outcome.is_(None)).order_by(
         RUN.c.id
@@ -160,7 +160,7 @@ def expire(tx: Tx) -> None:
 @unpublished(writes=True, who=Who.BOTS)
 def time_out(tx: Tx, token: str, timeout: float) -> float:
     """End the run if it has worked for `timeout` seconds, not counting waits. Gives those left."""
-    run = lookup.run_by_token(tx, token)
+    run = current.run_by_token(tx, token)
     if not run or run.outcome:
         return 0
     worked: float = (run.waiting_since or tx.now) - run.started_at - run.waited
@@ -183,7 +183,7 @@ def exchange(
         ids = [int(token.partition("-")[0]) for token in given]
         batch = (tx.all(query, first=min(ids), last=max(ids)) for query in _BATCH)
         for run, task, message in zip(*batch, strict=True):
-            if result := given.get(lookup.run_token(run)):
+            if result := given.get(current.run_token(run)):
                 with contained(tx, task.id) if apart else _TOGETHER:
                     runs.finish(tx, run, result, message, task)
     return take(tx, count, batched=True, apart=apart) if count else ([], 0)
@@ -219,7 +219,7 @@ def fail(tx: Tx, run: str, error: str, retry: bool = True) -> None:
 
 
 def held(tx: Tx, token: str) -> Row:
-    run = require_live(lookup.run_by_token(tx, token))
+    run = require_live(current.run_by_token(tx, token))
     if run.host:
         raise Refused("That run is a spawned worker's. It ends when the worker exits.")
     return run

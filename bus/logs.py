@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from bus import faces, lookup
+from bus import current, lookup
 from bus.errors import NotFound
 from bus.lookup import Ref
 from bus.models import LOG
@@ -42,7 +42,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
     """A piece of each stream of the task's last run, or of `run`. A negative offset counts back."""
     task = lookup.task(tx, id)
     spawned = [
-        row for row in tx.all(faces.RUNS, task_id=task.id) if row.host and run in (None, row.id)
+        row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
     ]
     if lookup.names_message(id):
         spawned = [row for row in spawned if row.message_id == lookup.number(id)]
@@ -51,7 +51,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
             f"No worker has run {id}{f' as run {run}' if run else ''}, so it has no log."
         )
     row = spawned[-1]
-    folder, shared = tx.home.run_folder(lookup.run_token(row)), tx.get(LOG, row.id)
+    folder, shared = tx.home.run_folder(current.run_token(row)), tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
         elsewhere = tx.backend.shared and row.host != tx.home.host
         fate = f"is only on {row.host}, or has been" if elsewhere else "has been"
@@ -65,7 +65,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
 
 def share(tx: Tx, token: str) -> None:
     """Copy the end of a run's output into the database, if it has grown."""
-    run, folder = lookup.run_by_token(tx, token), tx.home.run_folder(token)
+    run, folder = current.run_by_token(tx, token), tx.home.run_folder(token)
     if not run:
         return
     (stdout, _, stdout_size), (stderr, _, stderr_size) = (

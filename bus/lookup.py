@@ -2,11 +2,10 @@
 
 import re
 from contextlib import suppress
-from hmac import compare_digest
 
 from sqlalchemy import func, select
 
-from bus import access, settings
+from bus import access, current, settings
 from bus.actor import OPERATOR, Actor, bot_name
 from bus.errors import ConfigError, Invalid, NotFound, suggest
 from bus.models import OUTBOX, RUN, TASK
@@ -17,7 +16,6 @@ from bus.store.transaction import Tx
 Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
 _NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
 
-BY_THREAD = select(TASK).where(TASK.c.thread == arg("thread"))
 BY_HANDLE = select(TASK).where(TASK.c.handle == arg("handle"))
 _OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
@@ -33,8 +31,7 @@ PENDING_FOR = (
     .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .order_by(OUTBOX.c.id)
 )
-LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
-_LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
+RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
 
 
 def task_ref(task_id: int) -> str:
@@ -60,10 +57,10 @@ def task(tx: Tx, ref: Ref | None) -> Row:
     text = str(ref).strip()
     match = _NUMBERED.fullmatch(text)
     if match and not match[1]:
-        if (found := tx.get(OUTBOX, int(match[2]))) or not tx.one(BY_THREAD, thread=text):
+        if (found := tx.get(OUTBOX, int(match[2]))) or not tx.one(current.BY_THREAD, thread=text):
             return tx.get(TASK, _visible_message(tx, found, text).task_id)
         match = None
-    found = (match and tx.get(TASK, int(match[2]))) or tx.one(BY_THREAD, thread=text)
+    found = (match and tx.get(TASK, int(match[2]))) or tx.one(current.BY_THREAD, thread=text)
     if not found or not access.reaches(tx, found):
         raise NotFound(f"There is no task or thread {text[:80]!r}.")
     return found
@@ -110,52 +107,15 @@ def whose(tx: Tx, name: str | None) -> str:
     return bot(tx, name)
 
 
-def run_token(run: Row) -> str:
-    return f"{run.id}-{run.secret}"
-
-
-def run_by_token(tx: Tx, token: str) -> Row:
-    """None for a token that this bus did not give out."""
-    id, _, secret = token.partition("-")
-    run = names_message(id) and tx.get(RUN, number(id))
-    if not run or (run.bot != tx.actor.name and not access.sees_others(tx)):
-        return None
-    return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
-
-
-def own_run(tx: Tx) -> Row:
-    """The run that the caller works in: its token's, or else the last that it pulled."""
-    if "run" not in tx.cache:
-        actor = tx.actor
-        if actor.run:
-            run = run_by_token(tx, actor.run)
-            if run and run.outcome and (tx.get(TASK, run.task_id).chat_until or 0) > tx.now:
-                tx.cache["chat"], run = run.task_id, None  # a person has taken over its session
-            tx.cache["run"] = run
-        else:
-            leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)
-            tx.cache["run"] = max(leased, default=None)
-    return tx.cache["run"]
-
-
 def own_task(tx: Tx) -> Row:
-    found = workplace(tx)
+    found = current.workplace(tx)
     return found if found and access.reaches(tx, found) else None
-
-
-def workplace(tx: Tx) -> Row:
-    """The task of the caller's run or thread, with no check that the caller may read it."""
-    if run := own_run(tx):
-        return tx.get(TASK, run.task_id)
-    if "chat" in tx.cache:
-        return tx.get(TASK, tx.cache["chat"])
-    return tx.one(BY_THREAD, thread=tx.actor.thread) if tx.actor.thread else None
 
 
 def with_own_name(tx: Tx) -> Actor:
     """An interactive session acts under the name on its card, and in that card's conversation."""
     actor = tx.actor
-    if not (found := actor.thread and tx.one(BY_THREAD, thread=actor.thread)):
+    if not (found := actor.thread and tx.one(current.BY_THREAD, thread=actor.thread)):
         return actor
     private_to = actor.private_to and (found.private_to or actor.private_to)
     return actor._replace(name=found.handle or actor.name, private_to=private_to)

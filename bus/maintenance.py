@@ -8,7 +8,18 @@ from pathlib import Path
 
 from sqlalchemy import Table, select
 
-from bus import abandoning, bots, brakes, clock_repair, hosts, leases, lookup, memos, tasks, uptime
+from bus import (
+    abandoning,
+    bots,
+    brakes,
+    clock_repair,
+    current,
+    hosts,
+    leases,
+    memos,
+    tasks,
+    uptime,
+)
 from bus.caller import Caller
 from bus.errors import Refused
 from bus.models import ALERT, DELIVERY, DEPENDENCY, DISPATCHER, EVENT, LOG, MEMO, OUTBOX, TASK
@@ -117,7 +128,7 @@ def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
 
 
 def _forget_hosts(tx: Tx, silent_since: float) -> None:
-    busy = {run.host for run in tx.all(lookup.LIVE_RUNS)}
+    busy = {run.host for run in tx.all(current.LIVE_RUNS)}
     for row in tx.all(hosts.ALL) if tx.backend.shared else ():
         gone = row.seen_at < silent_since and hosts.condition(tx, row) != "live"
         if gone and row.host not in busy:
@@ -174,7 +185,7 @@ def _delete_logs(caller: Caller, cutoff: float) -> int:
     """Folders are listed before the live runs are, so that one made meanwhile is safe."""
     store = caller.store
     old = [folder for folder in store.home.runs.glob("*-*") if _last_written(folder) <= cutoff]
-    live = {store.home.run_folder(lookup.run_token(run)) for run in caller(_live_runs)}
+    live = {store.home.run_folder(current.run_token(run)) for run in caller(_live_runs)}
     doomed = [folder for folder in old if folder not in live]
     for folder in doomed:
         shutil.rmtree(folder, ignore_errors=True)
@@ -191,7 +202,7 @@ def _last_written(folder: Path) -> float:
 
 @reading
 def _live_runs(tx: Tx) -> list[Row]:
-    return tx.all(lookup.LIVE_RUNS)
+    return tx.all(current.LIVE_RUNS)
 
 
 def backup(store: Store, target: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus import access, leases, lookup, outbox, queue, runs, waits
+from bus import access, current, leases, lookup, outbox, queue, runs, waits
 from bus.actor import bot_name
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.lookup import Ref
@@ -136,7 +136,7 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
     """Answer a message. A spawned worker's answer is a draft until the worker exits well."""
     outbox.check_size(tx, text, "answer")
     message = lookup.message(tx, id, pending=True)
-    own = lookup.run_by_token(tx, run) if run else lookup.own_run(tx)
+    own = current.run_by_token(tx, run) if run else current.own_run(tx)
     if run or (own and own.task_id == message.task_id):
         if leases.require_live(own).message_id != message.id:
             raise Refused(f"This run handles message {own.message_id}, not {message.id}.")
@@ -163,7 +163,7 @@ def _claim_to_reply(tx: Tx, message: Row) -> Row:
     if task.hold in (Hold.GATE, Hold.AFTER) or (task.staged and not task.stage):
         what = "another task" if task.hold == Hold.AFTER else "a person to pass its gate"
         raise Refused(f"Message {message.id} is waiting for {what}.")
-    return lookup.run_by_token(tx, runs.start(tx, task, message))
+    return current.run_by_token(tx, runs.start(tx, task, message))
 
 
 @operation()

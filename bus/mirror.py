@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from bus import boards, lookup, memos, sightings, threads
+from bus import boards, current, memos, sightings, threads
 from bus.models import TASK
 from bus.operation import reading
 from bus.sightings import HOST, Project, Sighting
@@ -36,13 +36,13 @@ def news(tx: Tx, listed: Iterable[Sighting]) -> list[News]:
     fresh = {thread.id: thread for thread in listed}
     found: dict[str, News] = {}
     for thread in fresh.values():
-        before, task = sightings.recall(tx, thread.id), tx.one(lookup.BY_THREAD, thread=thread.id)
+        before, task = sightings.recall(tx, thread.id), tx.one(current.BY_THREAD, thread=thread.id)
         if not (task or _deserves_card(tx, thread, before)):
             if thread != before:
                 found.setdefault(thread.id, News(thread, shown=False))
         elif thread != before or not _is_mirrored(task):
             for member in reversed([thread, *_ancestors(tx, thread, fresh)]):
-                known = _is_mirrored(tx.one(lookup.BY_THREAD, thread=member.id))
+                known = _is_mirrored(tx.one(current.BY_THREAD, thread=member.id))
                 if member is thread or not known:
                     if member.id in found and not found[member.id].shown:
                         del found[member.id]
@@ -60,7 +60,7 @@ def record(tx: Tx, batch: Iterable[News], last_words: Mapping[str, str | None]) 
 def bury(tx: Tx, ids: Iterable[str]) -> None:
     """The host has said of each of these that it is deleted."""
     for id in ids:
-        if task := tx.one(lookup.BY_THREAD, thread=id):
+        if task := tx.one(current.BY_THREAD, thread=id):
             threads.report(tx, task, "deleted")
         sightings.forget(tx, id)
 
@@ -116,7 +116,7 @@ def _update_card(tx: Tx, thread: Sighting, words: str | None) -> None:
 
 
 def _follow_parent(tx: Tx, task: Row, thread: Sighting) -> Row:
-    cards = (tx.one(lookup.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
+    cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:
         # Two threads may have changed places, and the other's news be yet to come.

@@ -6,41 +6,11 @@ transactions; between them it yields the longest that it may sleep.
 
 from collections.abc import Callable, Generator
 from enum import Enum, auto
-from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
-
-from bus.errors import NotFound, suggest
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 Steps = Generator[float, None, T]
-
-# The modules that declare operations, the most called first.
-SUBJECTS = (
-    "messages",
-    "waiting",
-    "status",
-    "threads",
-    "context",
-    "interactive",
-    "leases",
-    "board",
-    "cards",
-    "composing",
-    "columns",
-    "steering",
-    "asking",
-    "outlook",
-    "staging",
-    "versions",
-    "events",
-    "logs",
-    "deliveries",
-    "maintenance",
-    "sessions",
-    "tokens",
-    "crossbot",
-)
 
 
 class Who(Enum):
@@ -57,7 +27,7 @@ class Spec(NamedTuple):
 
 
 SPECS: dict[Callable[..., Any], Spec] = {}
-_BY_NAME: dict[str, Callable[..., Any]] = {}
+PUBLISHED: dict[str, Callable[..., Any]] = {}
 
 
 def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
@@ -85,24 +55,7 @@ def _register(spec: Spec, *, publish: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
         SPECS[function] = spec
         if publish:
-            _BY_NAME[function.__name__] = function
+            PUBLISHED[function.__name__] = function
         return function
 
     return register
-
-
-def named(name: str) -> Callable[..., Any]:
-    """Imports no more subjects than it takes to find the operation."""
-    for subject in SUBJECTS:
-        if name in _BY_NAME:
-            break
-        import_module(f"bus.{subject}")
-    if name not in _BY_NAME:
-        raise NotFound(f"There is no operation {name!r}. {suggest(name, _BY_NAME)}")
-    return _BY_NAME[name]
-
-
-def everything() -> dict[str, Callable[..., Any]]:
-    for subject in SUBJECTS:
-        import_module(f"bus.{subject}")
-    return _BY_NAME

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict
 from sqlalchemy import select
 
-from bus import access, boards, brakes, deadlocks, events, lookup, moves, tasks
+from bus import access, boards, brakes, events, lookup, moves, tasks, workflows
 from bus.errors import Invalid, Refused
 from bus.lookup import Ref
 from bus.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
@@ -216,9 +216,4 @@ def _join(tx: Tx, task: Row, message_id: int, *, fresh: bool) -> None:
     """Put a new message in its task's line."""
     reopening = moves.after(tx, task, "reopened") if task.finished_itself else {}
     task = tasks.settle(tx, task, **reopening)
-    if task.staged:
-        from bus import workflow  # which is built on this module
-
-        workflow.receive(tx, task, fresh=fresh)
-    elif not fresh and (message := tx.get(OUTBOX, message_id)).dependent:
-        deadlocks.check(tx, message)
+    workflows.of(task).message_added(tx, task, message_id, new_task=fresh)

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bus import access, bots, decisions, gates, hosts, lookup, tasks, waits
+from bus import access, bots, current, decisions, gates, hosts, lookup, tasks, waits
 from bus.actor import OPERATOR
 from bus.models import BOT, OUTBOX, RUN
 from bus.states import Hold, Kind, State
@@ -93,7 +93,7 @@ def of_bot(tx: Tx, name: str) -> Reason:
         )
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return Reason(Delay.BLOCKED, pause.reason, pause.remedy)
-    running = [run for run in tx.all(lookup.LIVE_RUNS) if run.bot == name]
+    running = [run for run in tx.all(current.LIVE_RUNS) if run.bot == name]
     if not settings.spawned and not running:
         return Reason(Delay.UNCLAIMED, f"{name} has not read its inbox", f"bus inbox --bot {name}")
     if settings.spawned and not hosts.live(tx):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from bus import hosts, lookup, memos, runs, settings
+from bus import current, hosts, memos, runs, settings
 from bus.actor import SYSTEM
 from bus.errors import Refused, StoreError
 from bus.home import Home
@@ -27,7 +27,12 @@ class Restored:
     replaced: Path  # the database as it was
 
 
-def restore(home: Home, backup: Path, end_workers: Callable[[Home], object]) -> Restored:
+def restore(
+    home: Home,
+    backup: Path,
+    open_store: Callable[[Home], Store],
+    end_workers: Callable[[Home], object],
+) -> Restored:
     """Replace every row in one transaction, so programs that have the bus open carry on in it."""
     home.make()
     with ExitStack() as stack:
@@ -40,7 +45,7 @@ def restore(home: Home, backup: Path, end_workers: Callable[[Home], object]) -> 
         source = stack.enter_context(transfer.opened_backup(backup))
         on_sqlite = not settings.load(home).database_url and not home.store_record.exists()
         damaged = Sqlite(home).set_aside_if_damaged() if on_sqlite else None
-        store = stack.enter_context(Store(home))
+        store = stack.enter_context(open_store(home))
 
         def replace(tx: Tx) -> Restored:
             _require_other_hosts_stopped(tx)
@@ -60,7 +65,7 @@ def _require_other_hosts_stopped(tx: Tx) -> None:
     """Their workers are out of reach, and would overlap the reruns."""
     if not tx.backend.shared:
         return
-    active = {row.host for row in hosts.live(tx)} | {run.host for run in tx.all(lookup.LIVE_RUNS)}
+    active = {row.host for row in hosts.live(tx)} | {run.host for run in tx.all(current.LIVE_RUNS)}
     if others := sorted(active - {tx.home.host, None}):
         raise Refused(
             f"A daemon or workers are running on {', '.join(others)}. Run `bus stop` there first. "
@@ -91,6 +96,6 @@ def _end_runs(tx: Tx) -> None:
     tx.cache.clear()
     for row in tx.all(hosts.ALL):
         tx.update(DISPATCHER, row.host, stopped=True)
-    for run in tx.all(lookup.LIVE_RUNS):
+    for run in tx.all(current.LIVE_RUNS):
         runs.finish(tx, run, Result(Outcome.RELEASED, "the bus was restored from a backup"))
     tx.wake.update(Topic)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from bus import bots, decisions, endings, events, gates, moves, sessions, tasks
+from bus import bots, decisions, endings, events, moves, sessions, tasks, workflows
 from bus.models import OUTBOX, RUN, TASK
 from bus.sessions import Usage
 from bus.states import Outcome, Status, Topic
@@ -50,7 +50,7 @@ def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
 def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = None) -> None:
     """End a live run. Its message ends too, or goes back in the queue."""
     task, message = task or tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
-    outcome, text = _judge(tx, run, message, result)
+    outcome, text = _judge(tx, task, run, message, result)
     record: dict[str, Any] = {}
     if outcome is not Outcome.ANSWERED:
         text = record["error"] = _shortened(text)
@@ -78,7 +78,7 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = No
         events.emit(tx, "requeued", task, text, message_id=message.id, actor=run.bot)
 
 
-def _judge(tx: Tx, run: Row, message: Row, result: Result) -> tuple[Outcome, str]:
+def _judge(tx: Tx, task: Row, run: Row, message: Row, result: Result) -> tuple[Outcome, str]:
     if message.status != Status.PENDING:
         return Outcome.CANCELLED, message.error or ""
     outcome = result.outcome
@@ -92,7 +92,7 @@ def _judge(tx: Tx, run: Row, message: Row, result: Result) -> tuple[Outcome, str
     if outcome is not Outcome.ANSWERED:
         return outcome, result.text
     answer = result.text if run.draft is None else run.draft
-    if run.stage and (objection := gates.objection(run.stage, answer)):
+    if objection := workflows.of(task).objection(run, answer):
         return Outcome.UNVERIFIED, objection
     if result.notice:
         # A stage's answer ends in sections that are parsed, so there the notice comes first.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bus import bots, lookup, tasks
+from bus import bots, current, lookup, tasks
 from bus.errors import NotFound, Refused
 from bus.lookup import Ref
 from bus.models import RUN, TASK
@@ -84,7 +84,7 @@ def hold_session(tx: Tx, id: Ref) -> Session:
     if (left := (task.chat_until or 0) - tx.now) > 0:
         raise Refused(f"{ref} is open in another chat. If that has died, wait {span(left)}.")
     tasks.settle(tx, task, chat_until=tx.now + CHAT_LEASE)
-    return Session(ref, run.bot, run.session, lookup.run_token(run))
+    return Session(ref, run.bot, run.session, current.run_token(run))
 
 
 def keep_hold(tx: Tx, id: Ref) -> None:

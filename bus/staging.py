@@ -4,7 +4,20 @@ from typing import Literal
 
 from sqlalchemy import func, select
 
-from bus import access, boards, cards, faces, gates, leases, lookup, outbox, tasks, texts, workflow
+from bus import (
+    access,
+    boards,
+    cards,
+    current,
+    faces,
+    gates,
+    leases,
+    lookup,
+    outbox,
+    tasks,
+    texts,
+    workflow,
+)
 from bus.errors import Forbidden, Invalid, Refused
 from bus.faces import TaskView
 from bus.lookup import Ref
@@ -137,7 +150,7 @@ def _staged(tx: Tx, id: Ref) -> Row:
 
 
 def _run_in(tx: Tx, action: str, *stages: Stage) -> Row:
-    run = lookup.own_run(tx)
+    run = current.own_run(tx)
     if not run or run.stage not in stages:
         raise Forbidden(f"Only a card's live {' or '.join(stages)} run may {action}.")
     return leases.require_live(run)

@@ -9,6 +9,7 @@ from bus import (
     boards,
     bots,
     checks,
+    current,
     decisions,
     deliveries,
     hosts,
@@ -80,7 +81,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     """Health, bots, queues and what is stuck. With `bot`, only what concerns it."""
     pending: dict[str, int] = dict(tx.all(_PENDING))
     rows = {row.name: row for row in tx.all(bots.ALL)}
-    running = tx.all(lookup.LIVE_RUNS)
+    running = tx.all(current.LIVE_RUNS)
     only = bot and lookup.bot(tx, bot)
     names = [only] if only else list(dict.fromkeys([*tx.settings.bots, *pending]))
     stuck = [item for item in _stuck(tx, names, pending, running) if not only or item.bot == only]

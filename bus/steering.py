@@ -4,7 +4,19 @@ import json
 
 from sqlalchemy import select
 
-from bus import bots, endings, events, hosts, lookup, memos, outbox, runs, sessions, tasks, workflow
+from bus import (
+    bots,
+    endings,
+    events,
+    hosts,
+    lookup,
+    memos,
+    outbox,
+    runs,
+    sessions,
+    tasks,
+    workflows,
+)
 from bus.errors import Forbidden, Refused
 from bus.lookup import Ref
 from bus.models import BOT, OUTBOX, RUN, TASK
@@ -91,8 +103,8 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
         origin=json.loads(message.origin or "null"),
         files=outbox.files(tx, message),
     )
-    if task.staged and tx.actor.person:
-        workflow.resume(tx, tx.get(TASK, task.id))
+    if tx.actor.person:
+        workflows.of(task).retried(tx, tx.get(TASK, task.id))
     return again
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import or_, select
 
-from bus import boards, cards, events, faces, file_moves, gates, lookup, texts, workflow
+from bus import boards, cards, events, file_moves, gates, lookup, texts, workflow
 from bus.models import BOARD, BRIEF, EVENT, OUTBOX, REVISION, RUN, TASK
 from bus.operation import reading
 from bus.states import Hold, Kind, Role, State
@@ -72,7 +72,7 @@ def look(tx: Tx, id: int) -> Card:
         removed=bool(task.removed),
         parent_id=task.parent_id,
         created_at=task.created_at,
-        receipts=[run for run in tx.all(faces.RUNS, task_id=id) if run.stage and run.outcome],
+        receipts=[run for run in tx.all(lookup.RUNS, task_id=id) if run.stage and run.outcome],
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bus import boards, cards, deliveries, events, lookup, texts, threads
+from bus import boards, cards, current, deliveries, events, texts, threads
 from bus.deliveries import Delivery
 from bus.models import DELIVERY, TASK
 from bus.operation import reading
@@ -48,7 +48,7 @@ def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
     texts.write(tx, task, "title", asked.get("title", task.title), author=texts.THREAD)
     changes: dict[str, str | None] = {"trouble": None}
     if new_thread:
-        if twin := tx.one(lookup.BY_THREAD, thread=new_thread):  # its first act outran this answer
+        if twin := tx.one(current.BY_THREAD, thread=new_thread):  # its first act outran this answer
             threads.report(tx, twin, "deleted", thread=None)
             texts.write(tx, task, "note", twin.note or task.note or "")
         changes["thread"] = new_thread

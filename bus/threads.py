@@ -6,6 +6,7 @@ from typing import Any, Literal
 from bus import (
     access,
     boards,
+    current,
     decisions,
     endings,
     events,
@@ -85,7 +86,7 @@ def ensure(
     id = id.strip()
     if not id or len(id) > LONGEST_ID or not id.isprintable():
         raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
-    if task := tx.one(lookup.BY_THREAD, thread=id):
+    if task := tx.one(current.BY_THREAD, thread=id):
         access.require_own_thread(tx, task)
         return task
     if source == HOST and not access.sees_others(tx):
@@ -172,7 +173,7 @@ def rehouse(tx: Tx, task: Row, board: Row) -> Row:
 
 def _parent(tx: Tx, task: Row, ref: str) -> Row:
     ref = ref.strip()
-    if not tx.one(lookup.BY_THREAD, thread=ref):
+    if not tx.one(current.BY_THREAD, thread=ref):
         if (
             ref[:1] == "t"
             and lookup.names_message(ref[1:])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
-from bus import lookup, outbox, waits
+from bus import current, lookup, outbox, waits
 from bus.caller import Caller
 from bus.decisions import Decision
 from bus.errors import Forbidden, StoreError
@@ -78,7 +78,7 @@ def until_ended(
 
 @reading
 def _in_a_run(tx: Tx) -> bool:
-    return bool(lookup.own_run(tx))
+    return bool(current.own_run(tx))
 
 
 @reading

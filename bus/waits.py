@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bus import deadlocks, lookup
+from bus import current, deadlocks
 from bus.models import OUTBOX, RUN, WAIT
 from bus.states import Topic
 from bus.store.sql import Row, arg
@@ -18,7 +18,7 @@ _LAPSED = select(WAIT).where(~WAIT.c.expires_at.between(arg("now"), arg("latest"
 
 def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> int | None:
     """Start or renew the caller's wait. None if it is in no run, and so holds nothing."""
-    run = lookup.own_run(tx)
+    run = current.own_run(tx)
     if not run or run.outcome:
         return None
     target, expires_at = (message_id, decision_id), tx.now + LEASE
@@ -52,7 +52,7 @@ def end(tx: Tx, id: int) -> None:
 
 def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
     """`send` may have begun a wait that the answer outran."""
-    run = lookup.own_run(tx)
+    run = current.own_run(tx)
     for wait in tx.all(OF_RUN, run_id=run.id) if run else ():
         if (wait.message_id, wait.decision_id) == (message_id, decision_id):
             _end(tx, wait)

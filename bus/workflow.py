@@ -28,7 +28,6 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 _CALLED = {"refined": "refined problem"}
-_CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _COLUMNS = select(COLUMN.c.id).join(BOARD).where(BOARD.c.name == arg("board"))
 _WAITING_TO_RUN = select(TASK).where(
     TASK.c.column_id.in_(_COLUMNS.where(COLUMN.c.role != Role.DONE)),
@@ -246,15 +245,6 @@ def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
 def ask_again(tx: Tx, task: Row, why: str) -> None:
     """Even an open gate is asked anew: a button beside the old texts must not approve these."""
     rest(tx, enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
-
-
-def convert(tx: Tx, board_id: int, *, staged: bool) -> None:
-    """A board has changed its workflow."""
-    for task in tx.all(_CARDS, board_id=board_id):
-        task = halt(tx, task, "Its board changed its workflow")
-        task = tasks.settle(tx, task, staged=staged)
-        if staged:
-            rest(tx, task, auto=False)
 
 
 def enter(tx: Tx, task: Row, role: Role) -> Row:

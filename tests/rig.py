@@ -9,7 +9,8 @@ from textwrap import dedent
 
 from bus import assignments, cards, prompts
 from bus.actor import PERSON, Actor
-from bus.caller import Alarm, Caller, open_store
+from bus.app import open_store
+from bus.caller import Alarm, Caller
 from bus.home import Home, bus_command
 from bus.states import Topic
 from dispatcher.process import kill_all

@@ -4,7 +4,18 @@ import pytest
 
 from adapters.markdown.task_file import TaskFile, tidy
 from adapters.web import markdown
-from bus import asking, board, composing, crossbot, gates, lookup, messages, settings, status
+from bus import (
+    asking,
+    board,
+    composing,
+    crossbot,
+    current,
+    gates,
+    lookup,
+    messages,
+    settings,
+    status,
+)
 from bus.errors import ConfigError, Invalid, Refused
 from bus.settings import editing
 from dispatcher.agents import common
@@ -14,7 +25,7 @@ def test_any_white_space_around_an_id_is_ignored(rig):
     sent = rig.configure("[bots.ada]").person(messages.send, "ada", "Hello")
     padded = f"\x1f{sent.id}"
     assert rig.person(lookup.message, padded).id == sent.id
-    assert rig.person(lookup.run_by_token, f"{padded}-secret") is None
+    assert rig.person(current.run_by_token, f"{padded}-secret") is None
     assert rig.person(board.board, search=f"t{padded}") == rig.person(board.board, search="t 1")
 
 

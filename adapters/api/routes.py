@@ -7,12 +7,13 @@ from typing import Any, get_args
 import anyio
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bus import __version__, errors, operation
+from bus import __version__, errors, invoking
+from bus.app import OPERATION_MODULES, operations
 from bus.caller import Caller
 from bus.operation import SPECS
 from bus.store.engine import Store
@@ -48,7 +49,7 @@ class Api(FastAPI):
             openapi_url=f"{PREFIX}/openapi.json",
         )
         self._store = store
-        self._unrouted = dict(operation.everything())
+        self._unrouted = dict(operations())
         protect(self, store)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,7 +76,7 @@ class Api(FastAPI):
             name=name,
             operation_id=name,
             description=inspect.getdoc(function),
-            tags=[function.__module__.removeprefix("bus.")],
+            tags=[OPERATION_MODULES[function.__module__]],
             response_model=get_args(returns)[-1] if SPECS[function].procedure else returns,
             responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
         )
@@ -96,15 +97,7 @@ def problem(status: int, error: str, message: str) -> Response:
 
 
 def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Awaitable[Response]]:
-    fields: dict[str, Any] = {
-        name: (
-            parameter.annotation,
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
-        for name, parameter in list(inspect.signature(function).parameters.items())[1:]
-    }
-    name = f"{function.__name__.title().replace('_', '')}Arguments"
-    model = create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+    model = invoking.arguments_model(function)
 
     async def answer(request: Request, arguments: Any = None) -> Response:
         caller, given = Caller(store, request.state.actor), dict(arguments or ())
@@ -144,8 +137,7 @@ async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]])
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"][1:])) or "the request"
-        return problem(400, "Invalid", f"{where[:200]}: {first['msg']}.")
+        return problem(400, "Invalid", invoking.explain(first["loc"][1:], first["msg"]))
     if isinstance(error, HTTPException):
         kind = "NotFound" if error.status_code == 404 else "Invalid"
         asked = f"{request.method} {request.scope['path'][:200]}"

@@ -51,10 +51,11 @@ def restore(file: Path, as_json: bool) -> None:
     runs again. No id is given twice, revoked tokens stay revoked, and the replaced database is kept.
     """
     from bus import restoring
+    from bus.app import open_store
     from dispatcher.process import kill_all
 
     _require_person("restore")
-    done = restoring.restore(Home(), file, kill_all)
+    done = restoring.restore(Home(), file, open_store, kill_all)
     lines = [f"Restored {_contents(done.rows)}.", f"The replaced database is {done.replaced}."]
     common.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lambda: lines)
     common.say("Start the daemon again, and what was pending runs.")

@@ -22,7 +22,7 @@ def serve() -> None:
     import anyio
 
     from adapters.services import SERVICES
-    from bus.caller import open_store
+    from bus.app import open_store
     from dispatcher import systemd
     from dispatcher.daemon import Daemon, raise_descriptor_limit, sole_daemon
 

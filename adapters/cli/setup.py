@@ -70,7 +70,8 @@ def doctor(as_json: bool) -> None:
 
     from adapters import services
     from bus import checks
-    from bus.caller import Caller, open_store
+    from bus.app import open_store
+    from bus.caller import Caller
     from bus.hosts import Check
 
     home = Home()

@@ -11,7 +11,7 @@ from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import Changes, part
 from adapters.hooks.traces import config_folder
 from adapters.journal import all_or_nothing
-from bus.caller import open_store
+from bus.app import open_store
 from bus.home import Home, bus_command
 from dispatcher.agents.common import SERVER
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from bus import events
+from bus import feed
 from bus.caller import Caller
 from bus.errors import Busy
 
@@ -14,10 +14,10 @@ AT_LEAST_EVERY = 20  # ages go on, some changes make no event, and proxies close
 
 async def changes(caller: Caller) -> AsyncIterator[str]:
     while True:
-        cursor = (await caller.soon(events.page, None, 0)).cursor
+        cursor = (await caller.soon(feed.page, None, 0)).cursor
         yield f"data: {cursor}\n\n"
         await anyio.sleep(AT_MOST_EVERY)
         try:
-            await caller.ablock(events.events, cursor, 1, AT_LEAST_EVERY)
+            await caller.ablock(feed.events, cursor, 1, AT_LEAST_EVERY)
         except Busy:
             return  # the page connects again in a moment

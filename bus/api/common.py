@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 from pydantic import TypeAdapter, ValidationError
 
 from bus.actor import Actor, identify
-from bus.caller import Caller, open_store
+from bus.app import open_store
+from bus.caller import Caller
 from bus.errors import ConfigError, Invalid, Stale, Unanswered, WaitTimeout
 from bus.home import Home
 from bus.leases import Claim

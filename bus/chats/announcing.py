@@ -1,20 +1,18 @@
 """What each event owes to a chat."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
 from bus import access, boards, lookup, memos
 from bus.chats import letters, places
 from bus.chats.places import Origin, Place, answer_goes_to, origin_of, voices
+from bus.events import Emitted
 from bus.models import DECISION, OUTBOX, RUN, TASK
 from bus.operation import reading
 from bus.states import Kind, Role, State
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
-
-if TYPE_CHECKING:
-    from bus.notices import Happening
 
 
 class Ration(NamedTuple):
@@ -46,7 +44,7 @@ _BEING_ANSWERED = (
 )
 
 
-def announce(tx: Tx, event: "Happening") -> None:
+def announce(tx: Tx, event: Emitted) -> None:
     match event.kind:
         case "created" | "sent" if event.message_id and tx.actor.name in tx.settings.bots:
             message = tx.get(OUTBOX, event.message_id)

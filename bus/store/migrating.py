@@ -14,7 +14,7 @@ from alembic.config import Config
 from alembic.operations import BatchOperations
 
 from bus.errors import StoreError
-from bus.store import schema
+from bus.store import formats
 from bus.store.backend import Backend, Connection
 from bus.store.backups import kept
 
@@ -45,7 +45,7 @@ def migrate(
     backend: Backend, connection: Connection, target: str, backups: Path | None = None
 ) -> None:
     """Upgrade to the format `target`. A database that has tables is first copied into `backups`."""
-    if not (version := schema.format_of(backend, connection)):
+    if not (version := formats.format_of(backend, connection)):
         backend.prepare(connection)
     try:
         # Connecting rolls back, so it comes before the turn.
@@ -55,7 +55,7 @@ def migrate(
             backend.migrating(connection),
         ):
             # Another process may have migrated it while we waited.
-            if (version := schema.format_of(backend, connection)) == target:
+            if (version := formats.format_of(backend, connection)) == target:
                 return
             if version and backups:
                 copies.enter_context(kept(backend, connection, backups, f"format-{version}"))

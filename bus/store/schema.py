@@ -2,35 +2,13 @@
 
 from pathlib import Path
 
-from bus.errors import StoreError
+from bus.store import formats
 from bus.store.backend import Backend, Connection
-
-VERSION = "0002"  # of the newest migration
 
 
 def ensure_current(backend: Backend, connection: Connection, backups: Path | None = None) -> None:
     """Migrate the database if it is new or old. An old one is first copied into `backups`."""
-    if format_of(backend, connection) != VERSION:
+    if formats.format_of(backend, connection) != formats.VERSION:
         from bus.store.migrating import migrate  # Alembic is slow to import, and seldom needed
 
-        migrate(backend, connection, VERSION, backups)
-
-
-def format_of(backend: Backend, connection: Connection) -> str | None:
-    """None for an empty database. Raises for one that this release must leave alone."""
-    tables = backend.tables(connection)
-    if not tables:
-        return None
-    stamps = "alembic_version" in tables and "outbox" in tables
-    rows = (
-        connection.execute("SELECT version_num FROM alembic_version").fetchall() if stamps else []
-    )
-    if not rows:
-        raise StoreError(f"{backend.name} holds another program's tables, so it was left alone.")
-    version = str(rows[0][0])
-    if not version.isdigit() or version > VERSION:
-        raise StoreError(
-            f"{backend.name} was written by a newer Crossbus (format {version}; this release "
-            f"reads up to {VERSION}), so it was left alone. Upgrade Crossbus."
-        )
-    return version
+        migrate(backend, connection, formats.VERSION, backups)

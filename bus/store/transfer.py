@@ -11,7 +11,7 @@ from sqlalchemy import MetaData, Table, select, tuple_
 
 from bus.errors import StoreError
 from bus.home import Home
-from bus.store import schema, sql
+from bus.store import formats, schema, sql
 from bus.store.backend import Backend, Connection
 from bus.store.sqlite import MARK_AS_BACKUP, Sqlite
 
@@ -74,7 +74,7 @@ def into_file(source: Database, target: Path) -> None:
     """Write a SQLite file in the source's own format, which may be older than the models."""
     from bus.store.migrating import migrate
 
-    version = schema.format_of(source.backend, source.connection) or schema.VERSION
+    version = formats.format_of(source.backend, source.connection) or formats.VERSION
     with TemporaryDirectory(prefix=".backup-", dir=target.parent) as folder:
         file = Sqlite(home := Home(folder))
         with closing(file.connect()) as connection:
@@ -109,7 +109,7 @@ def opened_backup(backup: Path) -> Iterator[Database]:
             raise StoreError(f"{backup} is damaged, or is not a file from `bus backup`.")
         try:
             with closing(file.connect()) as connection:
-                if not schema.format_of(file, connection):
+                if not formats.format_of(file, connection):
                     raise StoreError(f"{backup} is empty.")
             with opened(file) as database:
                 yield database

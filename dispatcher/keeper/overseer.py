@@ -8,16 +8,16 @@ import json
 import sys
 
 from bus import dispatch
+from bus.app import open_store
 from bus.caller import Caller
 from bus.home import Home
-from bus.store.engine import Store
 
 
 def main() -> None:
     home = Home(sys.argv[1])
     if not home.database.exists() and not home.store_record.exists():
         return  # someone is swapping the file, and opening it would make an empty one
-    with Store(home) as store:
+    with open_store(home) as store:
         print(*Caller(store)(dispatch.runs_to_stop, json.load(sys.stdin)))
 
 

@@ -6,6 +6,7 @@ from textwrap import dedent
 from adapters.telegram import composing
 from bus import (
     crossbot,
+    current,
     deliveries,
     lookup,
     messages,
@@ -67,7 +68,7 @@ class World:
     def finish(self, worker, text=None, outcome=Outcome.ANSWERED):
         result = runs.Result(outcome, text or worker.knows[-20_000:])
         self.rig.system(
-            lambda tx: runs.finish(tx, lookup.run_by_token(tx, worker.actor.run), result)
+            lambda tx: runs.finish(tx, current.run_by_token(tx, worker.actor.run), result)
         )
 
     def work_off(self):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import asking, dispatch, events, messages, steering
+from bus import asking, dispatch, feed, messages, steering
 from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale
 from bus.runs import Result
 from bus.states import Outcome
@@ -115,7 +115,7 @@ def test_a_worker_that_approves_its_own_plan_is_refused_and_logged(rig, worker):
     with pytest.raises(Forbidden, match="Only a person"):
         worker(asking.decide, asked.id, "Approve")
     assert rig.person(asking.decision, asked.id).status == "pending"
-    last = rig.person(events.page, 0).events[-1]
+    last = rig.person(feed.page, 0).events[-1]
     assert (last.kind, last.actor) == ("refused", "coder")
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus import events, importing, maintenance, messages, status, steering
+from bus import feed, importing, maintenance, messages, status, steering
 from bus.errors import Invalid, NotFound
 
 NOW = time.time()
@@ -65,7 +65,7 @@ def test_an_outbox_is_taken_once_and_starts_nothing(rig, file):
     assert (stale.status, held.status) == ("abandoned", "cancelled")
     assert [rig.show(id).column for id in (1, 2, 3)] == ["Done", "Done", "Needs review"]
     assert rig.show(1).note == "For t_abc123"
-    assert rig.person(messages.inbox, "bravo") == rig.person(events.page, None).events == []
+    assert rig.person(messages.inbox, "bravo") == rig.person(feed.page, None).events == []
     assert rig.person(status.status).healthy
 
 

@@ -19,13 +19,13 @@ from adapters.client import Client
 from adapters.mcp.tools import NAMES, Tools
 from adapters.telegram.commands import COMMANDS
 from bus import (
+    app,
     asking,
     cards,
     crossbot,
     events,
     leases,
     messages,
-    operation,
     threads,
     tokens,
 )
@@ -193,7 +193,7 @@ def leaks(world, door):
     found += [("prompt", one.message.id) for one in world.work_off() if MARK in one.knows]
     for name, args in arguments.calls({name: getattr(Tools, name) for name in NAMES}):
         attempt(f"the tool {name}", args, partial(getattr(tools, name), **args))
-    for name, args in arguments.calls(operation.everything()):
+    for name, args in arguments.calls(app.operations()):
         attempt(name, args, partial(door.call, name, args))
     return found + [("prompt", one.message.id) for one in world.work_off() if MARK in one.knows]
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from bus import (
     asking,
     cards,
-    events,
+    feed,
     gates,
     leases,
     messages,
@@ -80,7 +80,7 @@ def test_an_agent_is_refused_at_every_gate_and_it_is_logged(rig, board):
     for attempt in attempts:
         with pytest.raises(Forbidden):
             board.coder(*attempt)
-    logged = [event for event in rig.person(events.page, 0).events if event.kind == "refused"]
+    logged = [event for event in rig.person(feed.page, 0).events if event.kind == "refused"]
     assert [event.actor for event in logged] == ["coder"] * len(attempts)
     assert board.place(id) == ("Scoped", "Approve")
 

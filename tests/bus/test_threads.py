@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus import board, cards, columns, events, messages
+from bus import board, cards, columns, feed, messages
 from bus.errors import Invalid, Refused
 from bus.threads import thread
 
@@ -40,9 +40,9 @@ def test_any_run_of_events_and_moves_follows_the_table(rig):
             if step in EVENTS:
                 card = rig.person(thread, step, id)
                 column, removed = TABLE.get((step, column), column), removed or step == "deleted"
-                cursor = rig.person(events.page, None, 0).cursor
+                cursor = rig.person(feed.page, None, 0).cursor
                 assert rig.person(thread, step, id) == card
-                assert rig.person(events.page, cursor).events == []
+                assert rig.person(feed.page, cursor).events == []
             elif step == "remove":
                 card, removed = rig.person(cards.remove, id), True
             else:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bus import asking, cards, leases, messages, operation, threads, tokens
+from bus import app, asking, cards, leases, messages, threads, tokens
 from bus.actor import Actor
 from bus.caller import Caller
 from bus.errors import BusError, Forbidden, NotFound, Refused, Stale
@@ -12,7 +12,7 @@ from bus.operation import SPECS, Who
 
 BOTS = "[bots.remote]\n[bots.alice]\n[bots.bob]\n[boards.private-board]\n"
 OPEN_TO_TOKENS = {
-    name for name, function in operation.everything().items() if SPECS[function].who is Who.BOTS
+    name for name, function in app.operations().items() if SPECS[function].who is Who.BOTS
 }
 
 
@@ -51,7 +51,7 @@ def test_a_token_is_only_for_a_bot_in_the_settings(rig):
 
 
 def test_what_is_not_a_bots_to_do_is_refused_before_it_starts(remote):
-    for name, function in operation.everything().items():
+    for name, function in app.operations().items():
         if name not in OPEN_TO_TOKENS:
             with pytest.raises(Forbidden):
                 (remote.block if SPECS[function].procedure else remote)(function)
@@ -116,13 +116,13 @@ def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
     for name, cases in refused.items():
         for args in cases:
             try:
-                got_through.append((name, args, invoke(remote, name, args)))
+                got_through.append((name, args, invoke(remote, app.operation_named(name), args)))
             except (NotFound, Forbidden, Stale) as refusal:
                 got_through += [(name, args, refusal)] * ("private" in str(refusal))
     assert got_through == []
     assert rows(rig) == before
     for name, args in own.items():
-        result = invoke(remote, name, args)
+        result = invoke(remote, app.operation_named(name), args)
         assert (
             result["asker"] == "remote"
             if "private?" in args.values()

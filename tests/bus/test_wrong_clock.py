@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus import bots, clock_repair, deliveries, events, leases, maintenance, memos, messages
+from bus import bots, clock_repair, deliveries, feed, leases, maintenance, memos, messages
 from bus.models import BOT
 from bus.outbox import Draft
 
@@ -154,7 +154,7 @@ def test_delays_that_began_while_the_clock_was_ahead_end(rig, carol, jump):
     repair(rig)
 
     assert rig.system(deliveries.due, "webhook", (), 1)[0]
-    assert max(event.at for event in rig.system(events.page, None).events) < time.time() + DAY
+    assert max(event.at for event in rig.system(feed.page, None).events) < time.time() + DAY
     assert len(carol(messages.inbox)) == 2
     rig.skip_ahead(301)
     assert {claim.id for _ in sent for claim in carol(leases.take, 1)[0]} == {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bus import events, messages
+from bus import feed, messages
 from tests.staged_board import GATES, REFINEMENT, Board, git, repository
 
 
@@ -58,7 +58,7 @@ def test_a_card_goes_from_backlog_to_done_in_its_own_worktree(rig, app):
     card = at_gate(rig, id)
     assert card.column == "Validation"
     assert "Only a person may advance" in card.messages[-1].response
-    assert ("refused", "coder") in {(e.kind, e.actor) for e in rig.person(events.page, 0).events}
+    assert ("refused", "coder") in {(e.kind, e.actor) for e in rig.person(feed.page, 0).events}
     assert (rig.show("t3").title, rig.show("t3").column) == ("Say goodbye", "Backlog")
 
     rig.run("advance", id)

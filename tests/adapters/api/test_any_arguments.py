@@ -14,7 +14,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from adapters.api.routes import Problem
-from bus import asking, boards, cards, leases, messages, operation, tokens
+from bus import app, asking, boards, cards, leases, messages, operation, tokens
 
 CALLS = int(os.environ.get("FUZZ_CALLS", "4"))  # of each operation, by each caller
 JSON = "application/json"
@@ -99,9 +99,7 @@ def test_no_call_breaks_the_bus_or_its_description(rig, site):
     description = operator.get("/api/v1/openapi.json").json()
     arguments = Arguments(description, run)
 
-    calls = [
-        (client, name) for client in (ada, operator) for name in sorted(operation.everything())
-    ]
+    calls = [(client, name) for client in (ada, operator) for name in sorted(app.operations())]
     for client, name in arguments.sample(calls * CALLS, len(calls) * CALLS):
         request = description["paths"][f"/api/v1/{name}"]["post"]["requestBody"]
         call(client, name, arguments.of(request["content"][JSON]["schema"]))
@@ -112,7 +110,7 @@ def test_no_call_breaks_the_bus_or_its_description(rig, site):
 
 def call(client, name, given):
     """Checks that the answer is the declared result, or a refusal that explains itself."""
-    function = operation.named(name)
+    function = app.operation_named(name)
     signature = inspect.signature(function)
     if "timeout" in signature.parameters:
         given = (given or {}) | {"timeout": 0}

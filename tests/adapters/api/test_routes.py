@@ -3,7 +3,7 @@ import json
 import pytest
 
 from adapters.api import local
-from bus import asking, leases, messages, operation, tokens
+from bus import app, asking, leases, messages, tokens
 from bus.actor import Actor
 
 
@@ -24,7 +24,7 @@ def call(client, name, **arguments):
 def test_the_description_has_every_operation(operator):
     assert call(operator, "peers").status_code == 200  # one route is made before the rest
     description = operator.get("/api/v1/openapi.json").json()
-    assert set(description["paths"]) == {f"/api/v1/{name}" for name in operation.everything()}
+    assert set(description["paths"]) == {f"/api/v1/{name}" for name in app.operations()}
     assert description["components"]["schemas"]["SendArguments"]["required"] == ["to", "body"]
     assert description["security"] == [{"token": []}]
 

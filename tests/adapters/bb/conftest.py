@@ -5,7 +5,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from adapters.bb import service, watcher
-from bus import lookup
+from bus import current
 from tests.fakes.bb import FakeBb
 from tests.rig import eventually
 
@@ -44,7 +44,7 @@ class Link:
         self.health = ok, detail
 
     def has_card(self, thread):
-        return bool(self.rig.system(lambda tx: tx.one(lookup.BY_THREAD, thread=thread)))
+        return bool(self.rig.system(lambda tx: tx.one(current.BY_THREAD, thread=thread)))
 
     def card(self, ref, **expected):
         """The card, once it has these values."""

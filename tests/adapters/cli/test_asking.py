@@ -3,7 +3,7 @@
 import signal
 import time
 
-from bus import asking, lookup, messages, waiting
+from bus import asking, current, messages, waiting
 from dispatcher.process import Process
 from tests.rig import PATIENCE, eventually
 
@@ -19,7 +19,7 @@ def test_a_worker_that_asks_outwaits_its_timeout_and_survives_deaths(rig):
     message = rig.person(messages.send, "painter", "Paint the shed")
     (run,) = eventually(
         lambda: [
-            run for run in rig.system(lambda tx: tx.all(lookup.LIVE_RUNS)) if run.waiting_since
+            run for run in rig.system(lambda tx: tx.all(current.LIVE_RUNS)) if run.waiting_since
         ]
     )
     rig.kill_daemon()
@@ -27,7 +27,7 @@ def test_a_worker_that_asks_outwaits_its_timeout_and_survives_deaths(rig):
     eventually(lambda: time.time() > run.started_at + timeout + 1)
     assert [run.outcome for run in rig.show(message.task).runs] == [None]
 
-    process = Process(rig.home.run_folder(lookup.run_token(run)))
+    process = Process(rig.home.run_folder(current.run_token(run)))
     assert process.has_started()
     process.signal(signal.SIGKILL)
     rig.until(lambda: rig.show(message.task).runs[0].outcome)

@@ -15,7 +15,7 @@ import pytest
 import bus
 from adapters.hermes import lane, link, plugin
 from adapters.mcp.tools import NAMES
-from bus import cards, memos, messages
+from bus import app, cards, memos, messages
 from bus.caller import Caller
 from bus.invoking import invoke
 from bus.models import OUTBOX, TASK
@@ -66,7 +66,11 @@ def load(rig, monkeypatch):
 
     def local(client, name, args):
         with in_use:
-            return None if over else invoke(Caller(store, client.actor), name, args)
+            return (
+                None
+                if over
+                else invoke(Caller(store, client.actor), app.operation_named(name), args)
+            )
 
     store, in_use, over = rig.configure(SETTINGS).store, threading.Lock(), []
     monkeypatch.setattr(link.PluginClient, "local", local)

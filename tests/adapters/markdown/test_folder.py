@@ -5,7 +5,7 @@ import pytest
 from adapters.markdown import disk
 from adapters.markdown import folder as folders
 from adapters.markdown.task_file import TaskFile
-from bus import asking, board, cards, events, messages, staging, threads
+from bus import asking, board, cards, feed, messages, staging, threads
 from bus.errors import NotFound
 from tests.adapters.markdown.sample import SCOPE, sample
 from tests.staged_board import GATES, Board
@@ -170,7 +170,7 @@ def test_when_both_change_one_part_neither_version_is_lost(rig):
     files.sync()
     assert files.read().sheet.refined == rig.show("t1").refined == "From the board."
     assert str(files.read()).count("Z\nFrom the file.\n") == 1
-    assert "both versions" in [e.detail for e in rig.person(events.page, 0).events][-2]
+    assert "both versions" in [e.detail for e in rig.person(feed.page, 0).events][-2]
     assert (rig.show("t1").column, files.read()["state"]) == ("Scoped", "scoped")
     assert "asks for Done" in files.question().text
 

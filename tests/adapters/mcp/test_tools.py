@@ -66,7 +66,7 @@ async def connected(target, **options):
 
 @pytest.fixture
 def agent(rig, monkeypatch):
-    monkeypatch.setattr("bus.caller.open_store", lambda *_, **__: rig.store)  # which the rig closes
+    monkeypatch.setattr("bus.app.open_store", lambda *_, **__: rig.store)  # which the rig closes
     return lambda name="alice", patience=PATIENCE: connected(stdio.server(name, patience))
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from adapters.plannotator import release
 from adapters.web.token import operator_token
-from bus import asking, events, threads
+from bus import asking, feed, threads
 from tests.adapters.plannotator.reviewing import PLAN, SETTINGS, ask, is_gone, key_of, settled
 from tests.fakes.plannotator import install
 from tests.rig import PATIENCE, eventually
@@ -112,7 +112,7 @@ def test_an_approval_that_goes_round_the_relay_is_refused_and_logged(rig, person
     review = ask(rig)
     port = person.get("/relay/test/self", headers=key_of(person, review)).json()["port"]
     httpx.post(f"http://127.0.0.1:{port}/api/approve", json={}, trust_env=False)
-    rig.until(lambda: any(one.kind == "refused" for one in rig.person(events.page, None).events))
+    rig.until(lambda: any(one.kind == "refused" for one in rig.person(feed.page, None).events))
     assert state(rig, review) == ("pending", None, None)
 
 

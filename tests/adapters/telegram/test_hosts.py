@@ -1,7 +1,7 @@
 import pytest
 
 from bus import memos
-from bus.caller import open_store
+from bus.app import open_store
 from bus.home import Home
 from tests.rig import eventually
 

@@ -14,7 +14,8 @@ from adapters.hermes import link, plugin
 from adapters.web.token import operator_token
 from bus import cards, messages, status, threads, tokens
 from bus.actor import PERSON
-from bus.caller import Caller, open_store
+from bus.app import open_store
+from bus.caller import Caller
 from bus.home import Home
 from tests.benchmarks import on_crossbus
 from tests.benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until

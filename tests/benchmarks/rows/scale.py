@@ -60,7 +60,8 @@ def filled(name):
     """A caller named bob, on a bus where he has asked for and given SMALL answers."""
     from bus import leases, messages
     from bus.actor import Actor
-    from bus.caller import Caller, open_store
+    from bus.app import open_store
+    from bus.caller import Caller
     from bus.home import Home
     from bus.outbox import Draft
     from bus.runs import Result

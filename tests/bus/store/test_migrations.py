@@ -8,7 +8,7 @@ from bus import asking, deliveries, logs, messages, outbox, tokens
 from bus.errors import StoreError
 from bus.home import Home
 from bus.models import OUTBOX, TASK
-from bus.store import engine, migrating, schema
+from bus.store import engine, formats, migrating, schema
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database
 from tests import released
@@ -59,7 +59,7 @@ def contents(backend):
             },
             "ids": backend.last_ids(connection),
             "indexes": dict(connection.execute(INDEXES[backend.dialect.name]).fetchall()),
-            "format": schema.format_of(backend, connection),
+            "format": formats.format_of(backend, connection),
         }
 
 
@@ -70,11 +70,11 @@ def add_migration(tmp_path, monkeypatch):
         (folder / "versions" / "9000_test.py").write_text(
             "from alembic import op\n"
             "from bus.store.migrating import delete_rows, rebuild\n"
-            f"revision, down_revision = '9000', '{schema.VERSION}'\n"
+            f"revision, down_revision = '9000', '{formats.VERSION}'\n"
             f"def upgrade():\n{indent(dedent(body), '    ')}"
         )
         monkeypatch.setattr(migrating, "FOLDER", folder)
-        monkeypatch.setattr(schema, "VERSION", "9000")
+        monkeypatch.setattr(formats, "VERSION", "9000")
 
     return add
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bus import events, memos, messages
+from bus import events, feed, memos, messages
 from bus.errors import BusError, ConfigError, Invalid, StoreError
 from bus.models import ALERT
 from bus.states import Topic
@@ -84,7 +84,7 @@ def test_values_that_postgresql_cannot_hold_are_named(rig):
     with pytest.raises(Invalid, match="too long"):
         rig.person(messages.send, "alice", "hello", key=key)
     with pytest.raises(Invalid, match="too large"):
-        rig.person(events.page, 10**30)
+        rig.person(feed.page, 10**30)
     with pytest.raises(Invalid, match="Unicode"):
         rig.person(messages.send, "alice", "\ud800")
     assert rig.person(messages.send, "alice", "hello").body == "hello"
@@ -167,8 +167,8 @@ def test_a_cursor_skips_no_event_of_writers_that_race(rig, afar):
         while not done.is_set():
             if all(writer.done() for writer in writers):
                 done.set()
-            feed = rig.person(events.page, cursor, 1000)
-            seen, cursor = seen + [event.id for event in feed.events], feed.cursor
+            page = rig.person(feed.page, cursor, 1000)
+            seen, cursor = seen + [event.id for event in page.events], page.cursor
     assert seen == list(range(1, 161))
 
 

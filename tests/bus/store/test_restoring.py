@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from bus import Bus, asking, hosts, leases, maintenance, messages, restoring, tokens, waiting
+from bus.app import open_store
 from bus.errors import NotFound, Refused, Stale, StoreError
 from bus.models import metadata
 from bus.store import sqlite
@@ -30,7 +31,7 @@ def back_up(rig, name="backup.db"):
 
 
 def restore(rig, file):
-    return restoring.restore(rig.home, file, lambda home: None)
+    return restoring.restore(rig.home, file, open_store, lambda home: None)
 
 
 def swap(rig, file):
@@ -136,14 +137,16 @@ def test_a_new_home_skips_ids_that_it_cannot_know_of(rig, backup, tmp_path):
 def test_a_bad_backup_changes_nothing(rig, backup, content):
     backup.write_bytes(backup.read_bytes()[:-4096] if content is None else content)
     with pytest.raises(StoreError, match=r"backup\.db is (empty|damaged)"):
-        restoring.restore(rig.home, backup, lambda home: pytest.fail("Workers were ended."))
+        restoring.restore(
+            rig.home, backup, open_store, lambda home: pytest.fail("Workers were ended.")
+        )
     assert bodies(rig) == ["kept"]
 
 
 def test_a_restore_that_fails_midway_changes_nothing(rig, backup):
     rig.person(messages.send, "bob", "since")
     with pytest.raises(ZeroDivisionError):
-        restoring.restore(rig.home, backup, lambda home: 1 / 0)
+        restoring.restore(rig.home, backup, open_store, lambda home: 1 / 0)
     assert bodies(rig) == ["kept", "since"]
     assert not any(rig.home.backups.iterdir())
 

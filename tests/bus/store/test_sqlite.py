@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import Delete, Select, Update
 
 from bus import messages
-from bus.caller import open_store
+from bus.app import open_store
 from bus.errors import StoreError
 from bus.models import metadata
 from bus.store import sqlite

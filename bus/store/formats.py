@@ -1,0 +1,26 @@
+"""The format of a database, which is the number of its last migration."""
+
+from bus.errors import StoreError
+from bus.store.backend import Backend, Connection
+
+VERSION = "0002"  # of the newest migration
+
+
+def format_of(backend: Backend, connection: Connection) -> str | None:
+    """None for an empty database. Raises for one that this release must leave alone."""
+    tables = backend.tables(connection)
+    if not tables:
+        return None
+    stamps = "alembic_version" in tables and "outbox" in tables
+    rows = (
+        connection.execute("SELECT version_num FROM alembic_version").fetchall() if stamps else []
+    )
+    if not rows:
+        raise StoreError(f"{backend.name} holds another program's tables, so it was left alone.")
+    version = str(rows[0][0])
+    if not version.isdigit() or version > VERSION:
+        raise StoreError(
+            f"{backend.name} was written by a newer Crossbus (format {version}; this release "
+            f"reads up to {VERSION}), so it was left alone. Upgrade Crossbus."
+        )
+    return version
