@@ -12,11 +12,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from bus import errors, lineage
-from bus.actor import Actor
+from bus import errors
+from bus.base import processes
+from bus.base.actor import Actor
+from bus.base.home import Home
+from bus.base.times import countdown
 from bus.errors import BusError, ConfigError, StoreError
-from bus.home import Home
-from bus.times import countdown
 
 if TYPE_CHECKING:
     from bus.store.engine import Store
@@ -136,8 +137,8 @@ class Client:
         gc.disable()  # imports make no garbage, and looking for some slows them by a fifth
         try:
             from bus.app import operation_named
-            from bus.caller import Caller
-            from bus.invoking import invoke
+            from bus.core.caller import Caller
+            from bus.core.invoke import invoke
 
             function = operation_named(name)
             if not self._store:
@@ -154,7 +155,7 @@ class Client:
 
             self._store = open_store(self.home, follow=True)
             if (self.home.path / "sessions").is_dir():  # with no daemon, we notice those that died
-                from bus.interactive import sweep
+                from bus.integrations.sessions import sweep
 
                 with suppress(StoreError):
                     sweep(self._store)
@@ -183,7 +184,7 @@ class Client:
         """Its socket still takes calls. Without /proc, asking would slow every command."""
         with suppress(OSError, ValueError):
             pid = int(self.home.daemon_lock.read_bytes())
-            if lineage.PROC.exists() and lineage.is_suspended(pid):
+            if processes.PROC.exists() and processes.is_suspended(pid):
                 return pid
         return None
 

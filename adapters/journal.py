@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bus.base.files import PRIVATE, save
 from bus.errors import ConfigError
-from bus.saving import PRIVATE, save
 
 PUBLIC = 0o644
 

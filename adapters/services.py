@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
-from bus.hosts import Check
+from bus.core.hosts import Check
 from bus.settings import Settings
 from bus.store.engine import Store
 from dispatcher.daemon import Daemon, Service

@@ -10,8 +10,8 @@ from pathlib import Path
 from platformdirs import user_config_path
 
 from adapters.journal import PUBLIC, all_or_nothing
+from bus.base.home import Home, bus_command
 from bus.errors import BusError
-from bus.home import Home, bus_command
 
 LINGERING_USERS = Path("/var/lib/systemd/linger")
 

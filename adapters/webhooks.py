@@ -8,10 +8,11 @@ import time
 import httpx
 from pydantic_core import to_json
 
-from bus import lookup, outbox
-from bus.deliveries import Delivery
-from bus.operation import reading
-from bus.outbox import Message
+from bus.base.operation import reading
+from bus.core import lookup
+from bus.core.deliveries import Delivery
+from bus.queue import outbox
+from bus.queue.outbox import Message
 from bus.settings.bots import Webhook
 from bus.store.transaction import Tx
 from dispatcher.courier import Courier, Missed

@@ -3,30 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bus.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from bus.api.asynchronous import AsyncBus as AsyncBus
     from bus.api.asynchronous import AsyncJob as AsyncJob
     from bus.api.synchronous import Bus as Bus
     from bus.api.synchronous import Job as Job
-    from bus.compat import crossbot_get_history as crossbot_get_history
-    from bus.compat import crossbot_respond as crossbot_respond
-    from bus.compat import crossbot_send as crossbot_send
-    from bus.compat import kanban_status as kanban_status
-    from bus.compat import run_maintenance as run_maintenance
+    from bus.compat.kanban_api import crossbot_get_history as crossbot_get_history
+    from bus.compat.kanban_api import crossbot_respond as crossbot_respond
+    from bus.compat.kanban_api import crossbot_send as crossbot_send
+    from bus.compat.kanban_api import kanban_status as kanban_status
+    from bus.compat.kanban_api import run_maintenance as run_maintenance
     from bus.errors import BusError as BusError
     from bus.errors import Unanswered as Unanswered
     from bus.errors import WaitTimeout as WaitTimeout
-    from bus.outbox import Message as Message
+    from bus.queue.outbox import Message as Message
 
-__version__ = "0.1.0"
 
 # Loaded on first use: the command line imports this package on every turn of every agent.
 _MODULES = {
     "api.synchronous": ("Bus", "Job"),
     "api.asynchronous": ("AsyncBus", "AsyncJob"),
     "errors": ("BusError", "Unanswered", "WaitTimeout"),
-    "outbox": ("Message",),
-    "compat": (
+    "queue.outbox": ("Message",),
+    "compat.kanban_api": (
         "crossbot_send",
         "crossbot_respond",
         "crossbot_get_history",

@@ -4,41 +4,42 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from bus import boards, events, notices, workflows
-from bus.caller import Caller
+from bus.base.home import Home
+from bus.base.operation import PUBLISHED
+from bus.core import boards, events, workflows
+from bus.core.caller import Caller
 from bus.errors import NotFound, suggest
-from bus.home import Home
-from bus.operation import PUBLISHED
-from bus.simple_workflow import SimpleWorkflow
-from bus.staged_workflow import StagedWorkflow
+from bus.integrations import webhooks
+from bus.queue.simple_workflow import SimpleWorkflow
+from bus.staged.workflow import StagedWorkflow
 from bus.store.engine import Store
 from bus.store.transaction import Tx
 
 # The modules that declare operations, the most called first, each with its tag in OpenAPI.
 OPERATION_MODULES = {
-    "bus.messages": "messages",
-    "bus.waiting": "waiting",
-    "bus.status": "status",
-    "bus.threads": "threads",
-    "bus.context": "context",
-    "bus.interactive": "interactive",
-    "bus.leases": "leases",
-    "bus.board": "board",
-    "bus.cards": "cards",
-    "bus.composing": "composing",
-    "bus.columns": "columns",
-    "bus.steering": "steering",
-    "bus.asking": "asking",
-    "bus.outlook": "outlook",
-    "bus.staging": "staging",
-    "bus.versions": "versions",
-    "bus.feed": "events",
-    "bus.logs": "logs",
-    "bus.deliveries": "deliveries",
-    "bus.maintenance": "maintenance",
-    "bus.sessions": "sessions",
-    "bus.tokens": "tokens",
-    "bus.crossbot": "crossbot",
+    "bus.work.messages": "messages",
+    "bus.queue.waiting": "waiting",
+    "bus.admin.status": "status",
+    "bus.board.threads": "threads",
+    "bus.work.context": "context",
+    "bus.integrations.sessions": "interactive",
+    "bus.work.leases": "leases",
+    "bus.board.listing": "board",
+    "bus.board.cards": "cards",
+    "bus.board.compose": "composing",
+    "bus.board.columns": "columns",
+    "bus.work.control": "steering",
+    "bus.board.questions": "asking",
+    "bus.admin.agent_views": "outlook",
+    "bus.board.stage_actions": "staging",
+    "bus.board.versions": "versions",
+    "bus.core.feed": "events",
+    "bus.work.logs": "logs",
+    "bus.core.deliveries": "deliveries",
+    "bus.admin.maintenance": "maintenance",
+    "bus.core.agent_sessions": "sessions",
+    "bus.core.tokens": "tokens",
+    "bus.compat.hermes_plugin": "crossbot",
 }
 
 
@@ -69,11 +70,11 @@ def operations() -> dict[str, Callable[..., Any]]:
 
 
 def _notify_chats(tx: Tx, event: events.Emitted) -> None:
-    from bus.chats import announcing  # which a bus without chats need not load
+    from bus.integrations.chat import notify  # which a bus without chats need not load
 
-    announcing.announce(tx, event)
+    notify.announce(tx, event)
 
 
 workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
-events.subscribe(notices.notify, when=lambda settings: settings.has_webhooks)
+events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

@@ -7,13 +7,14 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from bus import deliveries, memos
-from bus.caller import Alarm, Caller
-from bus.deliveries import Delivery
+from bus.base.states import Topic
+from bus.base.times import countdown
+from bus.core import deliveries
+from bus.core.caller import Alarm, Caller
+from bus.core.deliveries import Delivery
 from bus.errors import StoreError
-from bus.states import Topic
+from bus.store import kv
 from bus.store.engine import Store
-from bus.times import countdown
 
 MOST_AT_ONCE = 32
 GRACE = 3.0  # seconds
@@ -122,7 +123,7 @@ async def on_duty(store: Store, duty: str, work: Callable[[], Coroutine[Any, Any
 
     async def holds() -> bool:
         try:
-            return await caller.soon(memos.hold_duty, duty)
+            return await caller.soon(kv.hold_duty, duty)
         except StoreError:
             return False
 

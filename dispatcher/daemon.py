@@ -13,18 +13,20 @@ from typing import NamedTuple
 import anyio
 from anyio import to_thread
 
-from bus import boards, checks, dispatch, hosts, logs, schedules
-from bus.caller import Caller
+from bus.admin import checks
+from bus.base.home import Home
+from bus.base.locks import locked
+from bus.base.text import counted
+from bus.base.times import backoff
+from bus.core import boards, hosts
+from bus.core.caller import Caller
+from bus.core.hosts import Check
 from bus.errors import BusError, ConfigError, Refused, StoreError
-from bus.home import Home
-from bus.hosts import Check
 from bus.settings import Settings
 from bus.store.backend import PATIENCE
 from bus.store.engine import Store
-from bus.store.locks import locked
 from bus.store.transaction import Tx
-from bus.text import counted
-from bus.times import backoff
+from bus.work import dispatch, logs, schedules
 from dispatcher import systemd
 from dispatcher.loop import Dispatcher
 from dispatcher.process import Process

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic_settings import EnvSettingsSource
 
-from bus.actor import HOST_VARIABLES
-from bus.assignments import Assignment
-from bus.home import Home, bus_command
-from bus.saving import replacing, save
+from bus.base.actor import HOST_VARIABLES
+from bus.base.files import replacing, save
+from bus.base.home import Home, bus_command
 from bus.settings import Settings
+from bus.work.assignments import Assignment
 from dispatcher import systemd
 
 _NEVER_INHERITED = {

@@ -8,13 +8,13 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
-from bus import assignments, prompts
-from bus.assignments import Assignment
-from bus.caller import Caller
-from bus.checks import find_program, why_unrunnable
+from bus.admin.checks import find_program, why_unrunnable
+from bus.base.home import Home, bus_command
+from bus.base.states import Stage
+from bus.core.caller import Caller
 from bus.errors import Refused
-from bus.home import Home, bus_command
-from bus.states import Stage
+from bus.work import assignments, prompts
+from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS, WRITING_TOOLS
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn

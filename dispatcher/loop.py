@@ -9,16 +9,18 @@ from contextlib import closing, suppress
 from functools import partial
 from queue import SimpleQueue
 
-from bus import checks, dispatch, lineage, logs
-from bus.caller import Caller
-from bus.dispatch import Orders
+from bus.admin import checks
+from bus.base import processes
+from bus.base.states import Outcome, Topic
+from bus.base.text import one_line
+from bus.core.caller import Caller
 from bus.errors import StoreError
-from bus.runs import Result
-from bus.states import Outcome, Topic
+from bus.queue.runs import Result
 from bus.store.engine import Store
 from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.text import one_line
+from bus.work import dispatch, logs
+from bus.work.dispatch import Orders
 from dispatcher import environment
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.keeper.threads import Threads
@@ -55,7 +57,7 @@ class Dispatcher:
     @property
     def trouble(self) -> str | None:
         """What keeps work from starting or from finishing on this host."""
-        if (pid := self.keeper.pid) and lineage.is_suspended(pid):
+        if (pid := self.keeper.pid) and processes.is_suspended(pid):
             return f"The keeper, process {pid}, is suspended. Resume it with `kill -CONT {pid}`."
         held_up = (worker.trouble for worker in list(self.workers.values()))
         return self._trouble or next(filter(None, held_up), None)

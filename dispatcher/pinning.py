@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from bus.assignments import Assignment
+from bus.work.assignments import Assignment
 
 _PINNED = ("settings", "board", "limits")
 

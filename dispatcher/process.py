@@ -16,8 +16,8 @@ from heapq import nlargest
 from pathlib import Path
 from typing import Any
 
-from bus.home import Home
-from bus.store.locks import is_held
+from bus.base.home import Home
+from bus.base.locks import is_held
 from dispatcher.keeper import client
 from dispatcher.keeper.client import Link, OwnKeeper
 from dispatcher.keeper.groups import end_group, signal_group

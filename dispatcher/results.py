@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bus.assignments import Assignment
-from bus.runs import Result
-from bus.sessions import Usage
+from bus.base.states import Outcome
+from bus.core.agent_sessions import Usage
+from bus.queue.runs import Result
 from bus.settings.bots import Steering
-from bus.states import Outcome
+from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS, WRITING_TOOLS
 from dispatcher.process import Process
 

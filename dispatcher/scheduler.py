@@ -11,10 +11,12 @@ from typing import Any
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from bus import clock_repair, dispatch, events, maintenance, schedules, uptime
-from bus.caller import Caller
+from bus.admin import clock_repair, maintenance
+from bus.core import events, uptime
+from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.store.engine import Store
+from bus.work import dispatch, schedules
 from dispatcher import workspaces
 
 HEARTBEAT = 60  # seconds between the events that say a long run is still going

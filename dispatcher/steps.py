@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bus.assignments import Assignment
-from bus.home import Home
-from bus.projects import project_root
-from bus.runs import Result
-from bus.states import Outcome
-from bus.times import span
+from bus.base.git import project_root
+from bus.base.home import Home
+from bus.base.states import Outcome
+from bus.base.times import span
+from bus.queue.runs import Result
+from bus.work.assignments import Assignment
 from dispatcher import launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper import client

@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bus import dispatch
-from bus.assignments import Assignment
-from bus.caller import Caller
+from bus.base.states import Outcome
+from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
-from bus.runs import Result
-from bus.states import Outcome
+from bus.queue.runs import Result
+from bus.work import dispatch
+from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper.client import OwnKeeper

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bus.assignments import Assignment
+from bus.base.home import Home
+from bus.base.states import Stage
 from bus.errors import Refused
-from bus.home import Home
-from bus.states import Stage
+from bus.work.assignments import Assignment
 
 UPKEEP_TIMEOUT = 300
 

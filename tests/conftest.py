@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bus.actor import HOST_VARIABLES
+from bus.base.actor import HOST_VARIABLES
 from tests.fakes import postgres
 from tests.rig import Rig
 

@@ -7,12 +7,13 @@ import subprocess
 import time
 from textwrap import dedent
 
-from bus import assignments, cards, prompts
-from bus.actor import PERSON, Actor
 from bus.app import open_store
-from bus.caller import Alarm, Caller
-from bus.home import Home, bus_command
-from bus.states import Topic
+from bus.base.actor import PERSON, Actor
+from bus.base.home import Home, bus_command
+from bus.base.states import Topic
+from bus.board import cards
+from bus.core.caller import Alarm, Caller
+from bus.work import assignments, prompts
 from dispatcher.process import kill_all
 
 PATIENCE = 60

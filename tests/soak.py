@@ -13,9 +13,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from bus import messages, status, steering
+from bus.admin import status
 from bus.errors import Refused
-from bus.outbox import Draft
+from bus.queue.outbox import Draft
+from bus.work import control, messages
 from tests.dispatcher.scripts import bot
 from tests.rig import Rig
 
@@ -76,7 +77,7 @@ def send_wave(rig, chance):
     sent += [rig.person(messages.post, draft) for draft in drafts[-50:]]
     for message in chance.sample(sent, 10):
         try:
-            rig.person(steering.cancel, message.id)
+            rig.person(control.cancel, message.id)
             message.status = "cancelled"
         except Refused:
             pass  # it had ended already

@@ -19,8 +19,10 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bus import messages, status, waiting
-from bus.outbox import Draft
+from bus.admin import status
+from bus.queue import waiting
+from bus.queue.outbox import Draft
+from bus.work import messages
 from tests.dispatcher.scripts import bot, keepers
 from tests.fakes.disk import filled, small_disk
 from tests.rig import Rig, eventually

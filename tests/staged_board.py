@@ -2,8 +2,9 @@
 
 import subprocess
 
-from bus import cards, leases, messages, staging
+from bus.board import cards, stage_actions
 from bus.settings.boards import Gates
+from bus.work import leases, messages
 
 GATES = tuple(Gates.model_fields)
 REFINEMENT = "## Refined\nIt should greet.\n\n## Scope\n- [ ] Write hello.txt"
@@ -42,7 +43,7 @@ class Board:
         return self.rig.person(cards.add, title, body, board="app").id
 
     def advance(self, id, *args, **options):
-        return self.rig.person(staging.advance, id, *args, **options)
+        return self.rig.person(stage_actions.advance, id, *args, **options)
 
     def claim(self):
         claims, _ = self.coder(leases.take, 1)
@@ -52,7 +53,7 @@ class Board:
         """Do the next stage, and give the prompt that it had."""
         claim = self.claim()
         if verdict:
-            self.coder(staging.verdict, verdict, findings)
+            self.coder(stage_actions.verdict, verdict, findings)
         self.coder(messages.reply, claim.id, text, claim.run)
         return claim.body
 

@@ -4,20 +4,15 @@ import pytest
 
 from adapters.markdown.task_file import TaskFile, tidy
 from adapters.web import markdown
-from bus import (
-    asking,
-    board,
-    composing,
-    crossbot,
-    current,
-    gates,
-    lookup,
-    messages,
-    settings,
-    status,
-)
+from bus import settings
+from bus.admin import status
+from bus.board import compose, listing, questions
+from bus.compat import hermes_plugin
+from bus.core import current, lookup
 from bus.errors import ConfigError, Invalid, Refused
 from bus.settings import editing
+from bus.staged import gates
+from bus.work import messages
 from dispatcher.agents import common
 
 
@@ -26,7 +21,7 @@ def test_any_white_space_around_an_id_is_ignored(rig):
     padded = f"\x1f{sent.id}"
     assert rig.person(lookup.message, padded).id == sent.id
     assert rig.person(current.run_by_token, f"{padded}-secret") is None
-    assert rig.person(board.board, search=f"t{padded}") == rig.person(board.board, search="t 1")
+    assert rig.person(listing.board, search=f"t{padded}") == rig.person(listing.board, search="t 1")
 
 
 def test_a_very_long_run_of_backticks_opens_no_fence():
@@ -73,21 +68,23 @@ def test_a_command_in_no_users_home_does_not_stop_the_report(rig):
 
 def test_a_mark_that_is_not_unicode_is_refused_and_not_kept(rig):
     with pytest.raises(Invalid, match="Unicode"):
-        rig.person(crossbot.plugin_turn, "talk", {}, {"\ud800": 1})
-    assert rig.person(crossbot.plugin_turn, "talk", {}, {}).marks == {}
+        rig.person(hermes_plugin.plugin_turn, "talk", {}, {"\ud800": 1})
+    assert rig.person(hermes_plugin.plugin_turn, "talk", {}, {}).marks == {}
 
 
 def test_a_persons_own_card_with_no_message_has_nobody_to_write_to(rig):
-    rig.person(crossbot.plugin_turn, "talk", {}, {}, {"branch": "main"})
+    rig.person(hermes_plugin.plugin_turn, "talk", {}, {}, {"branch": "main"})
     with pytest.raises(Refused, match="Nobody is working"):
-        rig.person(composing.respond, "talk", "Hello")
+        rig.person(compose.respond, "talk", "Hello")
 
 
 def test_what_is_stored_as_json_must_be_unicode_too(rig):
     ada = rig.configure("[bots.ada]").agent("ada")
     with pytest.raises(Invalid, match="Unicode"):
-        ada(asking.question, "Which?", ["\ud800"])
+        ada(questions.question, "Which?", ["\ud800"])
     with pytest.raises(Invalid, match="Unicode"):
         ada(messages.send, "ada", "Hello", origin={"chat": 1, "heard_by": "\ud800"})
-    assert rig.person(asking.decisions) == []
-    assert ada(asking.question, "Which?", ["é"]).id == ada(asking.question, "Which?", ["é"]).id
+    assert rig.person(questions.decisions) == []
+    assert (
+        ada(questions.question, "Which?", ["é"]).id == ada(questions.question, "Which?", ["é"]).id
+    )

@@ -16,7 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from adapters.api.routes import problem
-from bus import wait_limit
+from bus.base import wait_limit
 
 # Seconds for which a client may keep a full listener waiting.
 IDLE_GRACE = 0.1  # until it has made a request that a token admits

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import routes, server
 from adapters.client import ACTOR_HEADER
-from bus.actor import PERSON, Actor
+from bus.base.actor import PERSON, Actor
 from bus.errors import Forbidden
 from dispatcher.daemon import Daemon
 

@@ -12,10 +12,11 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bus import __version__, errors, invoking
+from bus import __version__, errors
 from bus.app import OPERATION_MODULES, operations
-from bus.caller import Caller
-from bus.operation import SPECS
+from bus.base.operation import SPECS
+from bus.core import invoke
+from bus.core.caller import Caller
 from bus.store.engine import Store
 
 PREFIX = "/api/v1"
@@ -97,7 +98,7 @@ def problem(status: int, error: str, message: str) -> Response:
 
 
 def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Awaitable[Response]]:
-    model = invoking.arguments_model(function)
+    model = invoke.arguments_model(function)
 
     async def answer(request: Request, arguments: Any = None) -> Response:
         caller, given = Caller(store, request.state.actor), dict(arguments or ())
@@ -137,7 +138,7 @@ async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]])
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return problem(400, "Invalid", invoking.explain(first["loc"][1:], first["msg"]))
+        return problem(400, "Invalid", invoke.explain(first["loc"][1:], first["msg"]))
     if isinstance(error, HTTPException):
         kind = "NotFound" if error.status_code == 404 else "Invalid"
         asked = f"{request.method} {request.scope['path'][:200]}"

@@ -4,11 +4,12 @@ from contextlib import AsyncExitStack
 
 from adapters.bb.api import Bb, BbError
 from adapters.bb.watcher import Watcher
-from bus import sightings, thread_outcomes
-from bus.caller import Caller
-from bus.deliveries import Delivery
-from bus.thread_actions import PATIENT, Act
-from bus.thread_outcomes import Subject
+from bus.board import remote_threads
+from bus.board.thread_requests import PATIENT, Act
+from bus.core.caller import Caller
+from bus.core.deliveries import Delivery
+from bus.integrations.bb import outcomes
+from bus.integrations.bb.outcomes import Subject
 from dispatcher.courier import Missed
 
 
@@ -22,12 +23,12 @@ class Acts:
         async with AsyncExitStack() as stack:
             if delivery.kind != Act.REPLY:
                 await stack.enter_async_context(self._watcher.turn)
-            if not (subject := await self._caller.soon(thread_outcomes.subject, delivery)):
+            if not (subject := await self._caller.soon(outcomes.subject, delivery)):
                 return
             try:
                 new_thread = await self._ask(delivery, subject)
             except BbError as error:
-                await self._caller.soon(thread_outcomes.failed, delivery, str(error))
+                await self._caller.soon(outcomes.failed, delivery, str(error))
                 if delivery.kind in PATIENT:
                     # bb would act on a repeat, so what may have arrived waits for a person's say.
                     unknown = not error.harmless and not error.code
@@ -35,7 +36,7 @@ class Acts:
                         str(error), final=not error.harmless, maybe_arrived=unknown
                     ) from None
             else:
-                await self._caller.soon(thread_outcomes.agreed, delivery, new_thread)
+                await self._caller.soon(outcomes.agreed, delivery, new_thread)
 
     async def _ask(self, delivery: Delivery, subject: Subject) -> str | None:
         """Gives the id of the thread, if it made one."""
@@ -58,7 +59,7 @@ class Acts:
     async def _shelve(self, id: str, archived: bool, confirmed: list[str]) -> None:
         """Leave the thread archived or not, going by what is true now and not by our mirror."""
         await self._watcher.refresh()
-        threads = await self._caller.soon(sightings.recall_all)
+        threads = await self._caller.soon(remote_threads.recall_all)
         thread = next((one for one in threads if one.id == id), None)
         if not thread:
             if await self._bb.is_deleted(id):
@@ -68,7 +69,7 @@ class Acts:
             return None
         if not archived:
             return await self._bb.unarchive(id)
-        doomed = sightings.at_risk(id, threads)
+        doomed = remote_threads.at_risk(id, threads)
         if not {one.id for one in doomed} <= set(confirmed):
-            raise BbError(f"{sightings.warning(id, doomed)} Move it again to confirm that.")
+            raise BbError(f"{remote_threads.warning(id, doomed)} Move it again to confirm that.")
         return await self._bb.archive(id)

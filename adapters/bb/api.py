@@ -10,9 +10,9 @@ import httpx
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
+from bus.base.text import one_line
+from bus.board.remote_threads import Project, Sighting
 from bus.errors import BusError
-from bus.sightings import Project, Sighting
-from bus.text import one_line
 
 T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=5)

@@ -7,10 +7,10 @@ import anyio
 from adapters.bb.acts import Acts
 from adapters.bb.api import Bb, BbError, http_client
 from adapters.bb.watcher import Watcher
-from bus.hosts import Check
-from bus.sightings import HOST
+from bus.base.text import counted
+from bus.board.remote_threads import HOST
+from bus.core.hosts import Check
 from bus.store.engine import Store
-from bus.text import counted
 from dispatcher.courier import Courier, on_duty
 from dispatcher.daemon import Daemon
 

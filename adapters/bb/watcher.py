@@ -11,9 +11,10 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from adapters.bb.api import Bb, BbError
-from bus import mirror, sightings
-from bus.caller import Caller
-from bus.times import backoff
+from bus.base.times import backoff
+from bus.board import remote_threads
+from bus.core.caller import Caller
+from bus.integrations.bb import mirror
 
 T = TypeVar("T")
 Report = Callable[[bool, str], Awaitable[None]]
@@ -60,7 +61,9 @@ class Watcher:
             words = await _each(self._bb.last_words, [one.thread.id for one in batch if one.shown])
             await self._caller.soon(mirror.record, batch, words)
 
-        expected = ids or [thread.id for thread in await self._caller.soon(sightings.recall_all)]
+        expected = ids or [
+            thread.id for thread in await self._caller.soon(remote_threads.recall_all)
+        ]
         missing = await _each(self._bb.is_deleted, [id for id in expected if id not in known])
         if deleted := [id for id in missing if missing[id]]:
             await self._caller.soon(mirror.bury, deleted)

@@ -7,8 +7,8 @@ from importlib import import_module
 import click
 
 from bus import __version__
+from bus.base.text import printable
 from bus.errors import BusError, WaitTimeout, suggest
-from bus.text import printable
 
 # The help's sections; in each, the modules and their commands.
 SECTIONS = {

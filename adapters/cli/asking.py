@@ -9,9 +9,9 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, bot_option, json_option, paint, timeout_option
 from adapters.client import Client
+from bus.base.text import one_line, printable
+from bus.base.times import ago
 from bus.errors import Unanswered, WaitTimeout
-from bus.text import one_line, printable
-from bus.times import ago
 
 
 @click.command()

@@ -11,9 +11,9 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, mood, paint
 from adapters.client import Client
+from bus.base.text import one_line
+from bus.base.times import countdown, span
 from bus.errors import NeedsConfirmation, Refused, WaitTimeout
-from bus.text import one_line
-from bus.times import countdown, span
 
 EVENTS = ("created", "started", "waiting", "idle", "failed", "archived", "deleted")
 AGREEMENT_PATIENCE = 15

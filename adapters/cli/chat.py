@@ -17,8 +17,9 @@ from bus.errors import Refused, StoreError
 @click.argument("id")
 def chat(id: str) -> None:
     """Open a task's agent session, holding workers off."""
-    from bus import assignments, sessions
-    from bus.caller import Caller
+    from bus.core import agent_sessions
+    from bus.core.caller import Caller
+    from bus.work import assignments
     from dispatcher import environment, launching, workspaces
     from dispatcher.agents import AGENTS
 
@@ -30,7 +31,7 @@ def chat(id: str) -> None:
     home = bus.home
     home.require()
     caller = Caller(bus.store(), bus.actor)
-    session = caller(sessions.hold_session, id)
+    session = caller(agent_sessions.hold_session, id)
     try:
         job = caller(assignments.for_token, session.run)
         cwd = workspaces.folder(home, job)
@@ -49,9 +50,9 @@ def chat(id: str) -> None:
                     signal.signal(ending, lambda number, _: agent.send_signal(number))
                 while agent.returncode is None:
                     with suppress(subprocess.TimeoutExpired):
-                        agent.wait(sessions.CHAT_LEASE / 3)
+                        agent.wait(agent_sessions.CHAT_LEASE / 3)
                     with suppress(StoreError):
-                        caller(sessions.keep_hold, session.task)
+                        caller(agent_sessions.keep_hold, session.task)
     finally:
-        caller(sessions.release_hold, session.task)
+        caller(agent_sessions.release_hold, session.task)
     sys.exit(1 if agent.returncode else 0)

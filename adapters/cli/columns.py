@@ -6,7 +6,7 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option
-from bus.report import table
+from bus.base.status_text import table
 
 
 @click.group(invoke_without_command=True)

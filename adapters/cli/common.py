@@ -10,10 +10,10 @@ from typing import IO, Any
 import click
 
 from adapters.client import Client
-from bus.actor import identify
+from bus.base.actor import identify
+from bus.base.text import printable
+from bus.base.times import seconds
 from bus.errors import BusError, Invalid
-from bus.text import printable
-from bus.times import seconds
 
 Json = Any
 USUAL_LIMIT = 8 * 2**20
@@ -110,7 +110,7 @@ def read_text(source: IO[bytes], what: str) -> str:
     data = source.read(USUAL_LIMIT + 1)
     if len(data) > USUAL_LIMIT:
         from bus import settings  # slow to import, so only asked when it could matter
-        from bus.home import Home
+        from bus.base.home import Home
 
         limit = settings.load(Home()).limits.max_message_bytes
         data += source.read(max(limit - USUAL_LIMIT, 0))

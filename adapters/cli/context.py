@@ -4,8 +4,8 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import board_option, bot_option, json_option
-from bus.report import table
-from bus.text import one_line
+from bus.base.status_text import table
+from bus.base.text import one_line
 
 
 @click.command()

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from adapters.cli import common
-from bus.actor import identify
+from bus.base.actor import identify
+from bus.base.home import Home
+from bus.base.text import counted
 from bus.errors import Forbidden
-from bus.home import Home
-from bus.text import counted
 
 
 @click.command()
@@ -27,7 +27,7 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
     The copy is read back and checked. Then database_url is set in bus.toml, and the bus goes on
     there. The SQLite file stays as it was.
     """
-    from bus import copying
+    from bus.admin import copying
 
     _require_person("copy")
     home = Home()
@@ -50,7 +50,7 @@ def restore(file: Path, as_json: bool) -> None:
     Stop the daemon first. Workers that still run are killed, and what was pending in the backup
     runs again. No id is given twice, revoked tokens stay revoked, and the replaced database is kept.
     """
-    from bus import restoring
+    from bus.admin import restoring
     from bus.app import open_store
     from dispatcher.process import kill_all
 

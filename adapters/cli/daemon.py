@@ -7,9 +7,9 @@ import click
 
 from adapters.cli import common
 from adapters.client import WRITE_PATIENCE, Client
-from bus.actor import identify
-from bus.home import Home
-from bus.store.locks import is_held
+from bus.base.actor import identify
+from bus.base.home import Home
+from bus.base.locks import is_held
 
 
 @click.command()

@@ -16,10 +16,10 @@ from adapters.cli.common import paint
 from adapters.cli.watching import event_line
 from adapters.cli.web import sign_in_link
 from adapters.client import Client
-from bus import report
-from bus.actor import PERSON
+from bus.base import status_text
+from bus.base.actor import PERSON
+from bus.base.home import Home, bus_command
 from bus.errors import BusError
-from bus.home import Home, bus_command
 
 SETTINGS = """
 [web]
@@ -59,7 +59,7 @@ def demo(serve: bool) -> None:
         _ask(bus, "count", "Count the words")
         _ask(bus, "editor", "Write the headline")
         click.echo(paint("$ bus status", "bold"))
-        click.echo(report.render(status := bus.read("status"), paint))
+        click.echo(status_text.render(status := bus.read("status"), paint))
         if not status["healthy"]:
             raise BusError("The demo ran, but this installation needs attention.")
         if serve:

@@ -9,7 +9,7 @@ import click
 
 from adapters.hooks import dialects
 from adapters.hooks.relay import relay
-from bus.text import printable
+from bus.base.text import printable
 
 PATIENCE = 0.85  # seconds, which leaves Python time to start within one
 

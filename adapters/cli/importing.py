@@ -11,10 +11,10 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import json_option
-from bus.text import counted, one_line
+from bus.base.text import counted, one_line
 
 if TYPE_CHECKING:
-    from bus.importing import Imported
+    from bus.compat.import_outbox import Imported
 
 SHOWN = 10
 
@@ -28,8 +28,8 @@ def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
 
     FILE is only read. Default: $MULTI_AGENT_TG_DB_PATH, or else where the plugin kept it.
     """
-    from bus.caller import Caller
-    from bus.importing import take_outbox
+    from bus.compat.import_outbox import take_outbox
+    from bus.core.caller import Caller
 
     source = file or _usual_file()
     bus = common.client()

@@ -6,10 +6,10 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Duration, Json, bot_option, json_option, mood, paint
+from bus.base.status_text import table
+from bus.base.text import one_line, printable
+from bus.base.times import ago
 from bus.errors import WaitTimeout
-from bus.report import table
-from bus.text import one_line, printable
-from bus.times import ago
 
 
 @click.command()

@@ -12,8 +12,8 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, timeout_option
 from adapters.client import Client
+from bus.base.times import moment
 from bus.errors import BusError, Invalid, Unanswered, WaitTimeout
-from bus.times import moment
 
 _SEND_PARAMETERS = (
     click.argument("to", shell_complete=common.complete_bots),

@@ -8,11 +8,11 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import json_option, paint
-from bus.actor import identify
+from bus.base.actor import identify
+from bus.base.home import Home
+from bus.base.locks import is_held
+from bus.base.text import one_line, printable
 from bus.errors import BusError, ConfigError
-from bus.home import Home
-from bus.store.locks import is_held
-from bus.text import one_line, printable
 
 # Each module has `install` and `remove`, which give the lines to tell the user.
 TARGETS = {
@@ -69,10 +69,10 @@ def doctor(as_json: bool) -> None:
     from dataclasses import asdict
 
     from adapters import services
-    from bus import checks
+    from bus.admin import checks
     from bus.app import open_store
-    from bus.caller import Caller
-    from bus.hosts import Check
+    from bus.core.caller import Caller
+    from bus.core.hosts import Check
 
     home = Home()
     home.require()

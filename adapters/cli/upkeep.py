@@ -7,9 +7,9 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, json_option
-from bus.report import table
-from bus.text import counted, one_line
-from bus.times import ago
+from bus.base.status_text import table
+from bus.base.text import counted, one_line
+from bus.base.times import ago
 
 
 @click.command()
@@ -54,7 +54,7 @@ def _delivery(one: Json) -> list[str]:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
     """Copy the database to FILE, while the bus works on."""
-    from bus import maintenance
+    from bus.admin import maintenance
 
     bus = common.client()
     bus.home.require()

@@ -6,10 +6,10 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, json_option
-from bus import report
+from bus.base import status_text
+from bus.base.text import one_line
+from bus.base.times import ago
 from bus.errors import NotFound
-from bus.text import one_line
-from bus.times import ago
 
 
 @click.command()
@@ -26,7 +26,7 @@ def versions(id: str, version: int | None, dismiss: bool, as_json: bool) -> None
         return common.show(bus.write("dismiss", id=id, version=version), as_json, list)
     found = bus.read("versions", id=id)
     if version is None:
-        table = report.table([*map(_row, found)]) if found else []
+        table = status_text.table([*map(_row, found)]) if found else []
         return common.show(found, as_json, lambda: [*table], "Its texts have never changed.")
     if not (chosen := next((one for one in found if one["id"] == version), None)):
         raise NotFound(f"{id} has no version {version}. `bus versions {id}` lists them.")

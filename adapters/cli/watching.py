@@ -12,9 +12,9 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, json_option, mood, paint
 from adapters.client import Client
-from bus import report
-from bus.text import one_line, printable
-from bus.times import ago, span
+from bus.base import status_text
+from bus.base.text import one_line, printable
+from bus.base.times import ago, span
 
 FOLLOW_EVERY = 0.2  # seconds; a worker writes straight to a file, which pokes nobody
 
@@ -39,7 +39,7 @@ def status(bot: str | None, watch: bool, as_json: bool) -> None:
 
 
 def _page(found: Json) -> str:
-    return report.render(found, paint, shutil.get_terminal_size((100, 24)).columns)
+    return status_text.render(found, paint, shutil.get_terminal_size((100, 24)).columns)
 
 
 def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
@@ -157,7 +157,7 @@ def _task_lines(task: Json) -> Iterator[str]:
             text = "\n".join(filter(None, (asked["text"], plan, said, asked["feedback"])))
             yield from _block(f"Decision {asked['id']}", text)
     if task["runs"]:
-        yield from _block("Runs", "\n".join(report.table([*map(_run_row, task["runs"])])))
+        yield from _block("Runs", "\n".join(status_text.table([*map(_run_row, task["runs"])])))
     yield from _findings(task)
 
 

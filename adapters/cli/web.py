@@ -7,9 +7,9 @@ import click
 from adapters.cli import common
 from adapters.client import WRITE_PATIENCE, Client, Unreachable
 from adapters.web.token import lasting_ticket, link, operator_token, ticket
-from bus.actor import PERSON, identify
+from bus.base.actor import PERSON, identify
+from bus.base.home import Home
 from bus.errors import Forbidden, Refused
-from bus.home import Home
 
 
 @click.command("open")

@@ -10,9 +10,9 @@ import tomlkit
 from adapters.hermes import profiles
 from adapters.hermes.profiles import Profile
 from bus import settings
-from bus.actor import OPERATOR, SYSTEM, bot_name
+from bus.base.actor import OPERATOR, SYSTEM, bot_name
+from bus.base.home import Home
 from bus.errors import ConfigError, Invalid
-from bus.home import Home
 from bus.settings import editing, kanban_context
 from bus.settings.bots import BotSettings
 

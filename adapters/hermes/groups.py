@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bus import addressing
+from bus.base.mentions import addressees, mentioned, owner
 
 
 def in_a_group(event: Any) -> bool:
@@ -22,11 +22,11 @@ def is_for_others(
         handles = {bot: message.get_bot().username} | {
             other: handle for other, handle in handles.items() if other != bot
         }
-    meant = addressing.addressees(
+    meant = addressees(
         text,
         handles,
         replied_to=_replied_to(message, handles),
-        topic_owner=addressing.owner(topics, event.source.chat_id, event.source.thread_id),
+        topic_owner=owner(topics, event.source.chat_id, event.source.thread_id),
     )
     return bool(meant) and bot not in meant
 
@@ -36,4 +36,4 @@ def _replied_to(message: Any, handles: Mapping[str, str]) -> str | None:
     # Every message in a topic counts as a reply to the one that opened it.
     if not earlier or earlier.forum_topic_created or not earlier.from_user:
         return None
-    return next(iter(addressing.mentioned(f"@{earlier.from_user.username or ''}", handles)), None)
+    return next(iter(mentioned(f"@{earlier.from_user.username or ''}", handles)), None)

@@ -12,7 +12,7 @@ from adapters.hermes.link import Pins
 from adapters.hermes.old_plugin import OLD_NAMES, Shelf
 from adapters.hermes.profiles import Profile
 from adapters.journal import PUBLIC, Journal, all_or_nothing
-from bus.home import Home
+from bus.base.home import Home
 
 NAME = "crossbus"
 MANIFEST = (

@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from bus.text import counted, one_line, quoted
-from bus.times import ago
+from bus.base.text import counted, one_line, quoted
+from bus.base.times import ago
 
 TITLE = "Recent Hermes Kanban Activity"
 SEARCH_DEPTH = 1000

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any
 
-from bus.home import Home
+from bus.base.home import Home
 
 PATIENCE = 1.0
 PATIENCE_WITHOUT_DAEMON = 4.0  # each call then starts a Python

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from adapters.client import WAIT_SLICE, WRITE_PATIENCE, Client
-from bus import compat, errors
-from bus.actor import Actor, bot_name, in_hermes_chat
+from bus import errors
+from bus.base.actor import Actor, bot_name, in_hermes_chat
+from bus.base.git import project_root
+from bus.base.home import Home
+from bus.compat import kanban_api
 from bus.errors import BusError, ConfigError
-from bus.home import Home
-from bus.projects import project_root
 
 
 class Pins(NamedTuple):
@@ -57,12 +58,12 @@ class Link:
         actor = Actor(self.bot(), run=self.run, thread=session, project=project)
         return PluginClient(in_hermes_chat(actor, session_variable), self)
 
-    def functions(self) -> compat.KanbanContext:
+    def functions(self) -> kanban_api.KanbanContext:
         def call(name: str, /, **args: Any) -> Any:
             client = self.client()
             return (client.read if name in ("history", "status") else client.write)(name, **args)
 
-        return compat.KanbanContext(call, session_variable)
+        return kanban_api.KanbanContext(call, session_variable)
 
 
 class PluginClient(Client):
@@ -74,7 +75,7 @@ class PluginClient(Client):
 
     def send(self, **args: Any) -> Any:
         """An answer that is waited for reaches the chat through the model, and must not come twice."""
-        if (chat := compat.origin(session_variable)) and args.get("awaited"):
+        if (chat := kanban_api.origin(session_variable)) and args.get("awaited"):
             chat["awaited"] = True
         return super().send(**args, origin=chat)
 

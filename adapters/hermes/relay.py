@@ -5,10 +5,10 @@ import os
 import sys
 
 from adapters.client import Client
-from bus import interactive
-from bus.actor import Actor
+from bus.base.actor import Actor
+from bus.base.home import Home
 from bus.errors import BusError
-from bus.home import Home
+from bus.integrations import sessions
 from bus.settings import kanban_context
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     try:
         client = Client(Actor(**call["actor"]), Home(call["home"]))
         if call["name"] == "plugin_setup":  # a chore of the daemon's
-            interactive.sweep(client.store())
+            sessions.sweep(client.store())
         answer = {"result": client.local(call["name"], call["args"])}
     except BusError as error:
         answer = {"error": type(error).__name__, "message": str(error)}

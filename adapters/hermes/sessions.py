@@ -13,10 +13,10 @@ from adapters.client import Client
 from adapters.hermes import kanban
 from adapters.hermes.lane import Lane
 from adapters.hermes.link import Link, hermes_home, old_variables, session_variable
-from bus import lineage, presence
-from bus.presence import Presence
-from bus.projects import current_branch
-from bus.text import one_line
+from bus.base import processes, session_files
+from bus.base.git import current_branch
+from bus.base.session_files import Presence
+from bus.base.text import one_line
 
 
 @dataclass
@@ -135,15 +135,17 @@ class Sessions:
 
 def _arrive(client: Client, session: str) -> None:
     """Should this process be killed in mid-turn, the bus finds it gone and moves the card."""
-    if client.home.exists() and (me := lineage.find(os.getpid())):
-        process = me.pid, me.born, lineage.namespace()
-        presence.save(client.home, Presence(session, "hermes", *process, "prompted", time.time()))
+    if client.home.exists() and (me := processes.find(os.getpid())):
+        process = me.pid, me.born, processes.namespace()
+        session_files.save(
+            client.home, Presence(session, "hermes", *process, "prompted", time.time())
+        )
 
 
 def _leave(turn: Turn, event: str) -> None:
     turn.report(event)
-    if mark := presence.load(turn.client.home, turn.session):
-        presence.forget(turn.client.home, mark)
+    if mark := session_files.load(turn.client.home, turn.session):
+        session_files.forget(turn.client.home, mark)
 
 
 def _card(prompt: Any) -> dict[str, str]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from adapters.journal import Journal
+from bus.base import jsonc
 from bus.errors import ConfigError
-from dispatcher.agents import jsonc
 
 BOM = "\ufeff"
 

@@ -12,7 +12,7 @@ from adapters.hooks.files import Changes, part
 from adapters.hooks.traces import config_folder
 from adapters.journal import all_or_nothing
 from bus.app import open_store
-from bus.home import Home, bus_command
+from bus.base.home import Home, bus_command
 from dispatcher.agents.common import SERVER
 
 TIMEOUT = 3  # seconds; the hook gives up long before, unless the machine is too busy to start it

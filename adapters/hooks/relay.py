@@ -12,11 +12,12 @@ from typing import Any
 from adapters.client import READ_PATIENCE, Client, Unreachable
 from adapters.hooks import dialects, traces
 from adapters.hooks.dialects import Heard
-from bus import errors, lineage, presence
-from bus.actor import Actor, bot_name
-from bus.home import Home
-from bus.presence import Presence
-from bus.projects import current_branch, project_root
+from bus import errors
+from bus.base import processes, session_files
+from bus.base.actor import Actor, bot_name
+from bus.base.git import current_branch, project_root
+from bus.base.home import Home
+from bus.base.session_files import Presence
 
 LONGEST_ERRAND = 60  # seconds that a report may take after its hook has given up on it
 _GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
@@ -31,15 +32,15 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
         home.require()
     # bb already mirrors the thread that its agent runs in.
     source, id = ("bb", bb) if (bb := os.environ.get("BB_THREAD_ID")) else (host, heard.session)
-    before = presence.load(home, id)
+    before = session_files.load(home, id)
     if heard.event == "resumed" and not (before and before.event in ("waiting", "failed")):
         return  # it comes after every tool, and is seldom news
     told = before.told if before else None
     program = _program()
-    where = program.pid, program.born, lineage.namespace()
+    where = program.pid, program.born, processes.namespace()
     trace = traces.locate(host, heard.session, program.pid, heard.transcript)
     session = Presence(id, source, *where, heard.event, time.time(), told, trace)
-    presence.save(home, session)
+    session_files.save(home, session)
 
     folder = Path(heard.folder).resolve()
     bus = Client(_actor(source, id, folder))
@@ -48,18 +49,20 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
     if news["text"]:
         show(dialects.injection(host, heard, news["text"]))
     if heard.event == "ended":
-        presence.forget(home, session)
+        session_files.forget(home, session)
     elif news["told"] != told:
-        presence.amend(home, session, told=news["told"])
-    for other in presence.everyone(home) if bus.url else ():  # a daemon afar cannot see them die
+        session_files.amend(home, session, told=news["told"])
+    for other in (
+        session_files.everyone(home) if bus.url else ()
+    ):  # a daemon afar cannot see them die
         if other.is_over:
             _call(bus, other.farewell)
-            presence.forget(home, other)
+            session_files.forget(home, other)
 
 
-def _program() -> lineage.Process:
+def _program() -> processes.Process:
     """The process that ran the hook. In a container there may be only shells, up to the first."""
-    for process in lineage.ancestors():
+    for process in processes.ancestors():
         if process.name not in _GO_BETWEENS:
             break
     return process

@@ -4,8 +4,9 @@ import anyio
 from anyio import to_thread
 
 from adapters.hooks import traces
-from bus import interactive, presence
-from bus.caller import Caller
+from bus.base import session_files
+from bus.core.caller import Caller
+from bus.integrations import sessions
 from dispatcher.daemon import Daemon
 
 INTERVAL = 3
@@ -20,8 +21,8 @@ async def run(daemon: Daemon) -> None:
 
 def look(caller: Caller) -> None:
     home = caller.store.home
-    for session in presence.everyone(home):
+    for session in session_files.everyone(home):
         if ending := traces.unreported_end(session):
-            caller(interactive.session_event, **session.report | ending)
-            presence.amend(home, session, event=ending["event"])
-    interactive.sweep(caller.store)
+            caller(sessions.session_event, **session.report | ending)
+            session_files.amend(home, session, event=ending["event"])
+    sessions.sweep(caller.store)

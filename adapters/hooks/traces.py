@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bus.presence import Presence
+from bus.base.session_files import Presence
 
 TAIL_BYTES = 64 * 1024
 

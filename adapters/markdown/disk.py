@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adapters.markdown.task_file import BOM, TaskFile
-from bus import saving
+from bus.base import files
 from bus.errors import Invalid
 
 
@@ -56,12 +56,12 @@ def read(path: Path, found: Stamp, limit: int, *, known: bool) -> TaskFile | Non
 
 def write(path: Path, text: str, found: Stamp | None) -> None:
     """Durably, since an old version after a power cut would pass for an edit."""
-    with saving.replacing(path, 0o666) as draft:
-        saving.write_durably(draft, text)
+    with files.replacing(path, 0o666) as draft:
+        files.write_durably(draft, text)
         if found:
             draft.chmod(stat.S_IMODE(found.mode))
         _require_unchanged(path, found)
-    saving.sync_folder(path.parent)
+    files.sync_folder(path.parent)
 
 
 def delete(path: Path, found: Stamp | None) -> None:

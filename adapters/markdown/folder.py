@@ -12,14 +12,16 @@ from adapters.markdown import disk, merging
 from adapters.markdown.disk import Overtaken, Stamp
 from adapters.markdown.merging import Link
 from adapters.markdown.task_file import TaskFile
-from bus import boards, memos, task_files
-from bus.caller import Caller
+from bus.base.states import Role
+from bus.base.times import countdown
+from bus.core import boards
+from bus.core.caller import Caller
 from bus.errors import Invalid
-from bus.states import Role
+from bus.integrations import task_files
+from bus.integrations.task_files import Sheet
+from bus.store import kv
 from bus.store.engine import Store
 from bus.store.transaction import Tx
-from bus.task_files import Sheet
-from bus.times import countdown
 
 GRACE = 0.15  # seconds for an editor to put back a file that it has moved aside
 LONGEST_TURN = 0.05  # seconds for which other writers are kept waiting
@@ -45,7 +47,7 @@ class Folder:
         self._caller = Caller(store, task_files.EDITOR, admitted=True)
         self._board_id: int = Caller(store)(boards.ensure, board).id
         self._topic = f"task files {self._board_id} {settings.tasks_folder}"
-        remembered = self._caller(memos.recall_all, self._topic)
+        remembered = self._caller(kv.recall_all, self._topic)
         self._links = {int(id): _recalled(**value) for id, value in remembered.items()}
         self._stamps: dict[str, Stamp] = {}  # of the files that need no second look
         self._due: set[int] = set()  # the cards that do
@@ -207,7 +209,7 @@ class Folder:
 
     def _remember(self, tx: Tx, id: int, link: Link) -> None:
         if link != self._links.get(id):
-            memos.remember(tx, self._topic, str(id), asdict(link), id)
+            kv.remember(tx, self._topic, str(id), asdict(link), id)
             self._links[id] = link
         self._due.discard(id)
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy, utc
-from bus import events, file_moves, task_files, texts
+from bus.base.states import Outcome, Stage
+from bus.board import move_requests
+from bus.core import card_texts, events
 from bus.errors import Invalid
-from bus.models import TASK
-from bus.states import Outcome, Stage
+from bus.integrations import task_files
+from bus.integrations.task_files import Card, Sheet
+from bus.store.models import TASK
 from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.task_files import Card, Sheet
 
 _BASE_36 = "0123456789abcdefghijklmnopqrstuvwxyz"
 
@@ -47,7 +49,7 @@ def adopt(
         approved=file.proves_approval,
         auto=not opening and not file["origin_task"],
     )
-    role = file_moves.column_for(tx, board_id, file.sheet.role).role
+    role = move_requests.column_for(tx, board_id, file.sheet.role).role
     return id, Link(name, str(file), task_files.look(tx, id).sheet._replace(role=role))
 
 
@@ -88,7 +90,7 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
     task_files.amend(tx, id, edits, saved_at, _as_of(file, agreed))
-    file_moves.drop_needless_question(tx, id)
+    move_requests.drop_needless_question(tx, id)
     for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
         _keep_both(tx, id, link, file, field)
 
@@ -145,11 +147,11 @@ def _as_filed(sheet: Sheet) -> Sheet:
 def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
     """The board's version stands, as work may have begun on it."""
     if field == "role":
-        file_moves.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
+        move_requests.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
         return
     heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
     file.add_section(heading, lost := getattr(file.sheet, field))
-    texts.keep(tx, tx.get(TASK, id), field, lost, clashed=True)
+    card_texts.keep(tx, tx.get(TASK, id), field, lost, clashed=True)
     text = f"The {field} changed both on the board and in {link.name}, which now has both versions."
     events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
 

@@ -13,9 +13,9 @@ from anyio import to_thread
 from watchfiles import awatch
 
 from adapters.markdown.folder import Folder
-from bus.caller import Alarm
-from bus.states import Topic
-from bus.text import counted, one_line
+from bus.base.states import Topic
+from bus.base.text import counted, one_line
+from bus.core.caller import Alarm
 from dispatcher.courier import on_duty
 from dispatcher.daemon import Daemon
 

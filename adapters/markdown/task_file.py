@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from adapters.markdown.front_matter import FrontMatter
-from bus import gates
+from bus.base.states import Role
 from bus.errors import Invalid, suggest
-from bus.states import Role
-from bus.task_files import Sheet
+from bus.integrations.task_files import Sheet
+from bus.staged import gates
 
 STATES = {
     Role.TODO: "backlog",

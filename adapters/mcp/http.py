@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.client import Client
 from adapters.mcp.server import build
-from bus import tokens
-from bus.actor import Actor
-from bus.caller import Caller
+from bus.base.actor import Actor
+from bus.core import tokens
+from bus.core.caller import Caller
 from bus.errors import Busy, Forbidden, StoreError
 from bus.store.engine import Store
 

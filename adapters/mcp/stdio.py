@@ -10,7 +10,7 @@ from mcp.shared.message import SessionMessage
 
 from adapters.client import Client
 from adapters.mcp.server import build
-from bus.actor import Actor, identify
+from bus.base.actor import Actor, identify
 
 if TYPE_CHECKING:
     from bus.store.engine import Store

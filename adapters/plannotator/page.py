@@ -10,9 +10,9 @@ from pathlib import Path
 from starlette.responses import HTMLResponse, Response
 
 from adapters.plannotator import release
+from bus.base.files import save
+from bus.base.home import Home
 from bus.errors import Invalid
-from bus.home import Home
-from bus.saving import save
 
 HEADERS = {
     "Cache-Control": "no-store",

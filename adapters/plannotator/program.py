@@ -12,9 +12,9 @@ import anyio
 from anyio.abc import Process
 
 from adapters.plannotator import release
+from bus.base.text import one_line
 from bus.errors import ConfigError
 from bus.store.engine import Store
-from bus.text import one_line
 from dispatcher.environment import inherited
 
 READY_WITHIN = 30

@@ -20,14 +20,14 @@ from starlette.types import ASGIApp
 from adapters.api import routes
 from adapters.plannotator import page
 from adapters.plannotator.service import Showing, reviews
-from bus import asking
-from bus.actor import PERSON
-from bus.caller import Caller
+from bus.base.actor import PERSON
+from bus.board import questions
+from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, NotFound
 from dispatcher.daemon import Daemon
 
 PATIENCE = 3  # seconds before a page that says "starting" is better than none
-_ANSWERS = {"api/approve": asking.APPROVE, "api/deny": asking.REQUEST_CHANGES}
+_ANSWERS = {"api/approve": questions.APPROVE, "api/deny": questions.REQUEST_CHANGES}
 _FORWARDED = ("accept", "content-type", "last-event-id")  # never the person's credentials
 _INERT = page.HEADERS | {
     "Content-Security-Policy": "sandbox; default-src 'none'",
@@ -101,7 +101,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
         # Decided here, where it is known to be the person's: any local program can reach
         # Plannotator's port. Its output would also drop the notes that come with an approval.
         content = await response.aread()
-        await person.soon(asking.decide, showing.review.id, answer, feedback)
+        await person.soon(questions.decide, showing.review.id, answer, feedback)
         return Response(content, response.status_code, headers)
 
     return CORSMiddleware(app, allow_origins=["null"], allow_methods=["*"], allow_headers=["*"])
@@ -112,7 +112,7 @@ def _feedback(body: bytes, answer: str) -> str:
         feedback = (_Decided.model_validate_json(body or b"{}").feedback or "").strip()
     except ValidationError:
         raise Invalid("A decision is a JSON object, with any feedback as text.") from None
-    return feedback or ("" if answer == asking.APPROVE else "No reason was given.")
+    return feedback or ("" if answer == questions.APPROVE else "No reason was given.")
 
 
 async def _stream(response: httpx.Response) -> AsyncIterator[bytes]:

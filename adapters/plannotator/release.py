@@ -10,8 +10,8 @@ import anyio
 import httpx
 from anyio import to_thread
 
+from bus.base.home import Home
 from bus.errors import ConfigError
-from bus.home import Home
 from bus.store.engine import Store
 
 VERSION = "0.27.1"

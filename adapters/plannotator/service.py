@@ -13,13 +13,14 @@ from anyio.abc import TaskGroup
 
 from adapters.plannotator import program, release
 from adapters.web.token import derive, operator_token, same
-from bus import asking, cards, events
-from bus.caller import Alarm, Caller
-from bus.decisions import Decision
+from bus.base.operation import reading
+from bus.base.states import Status, Topic
+from bus.board import cards, questions
+from bus.core import events
+from bus.core.caller import Alarm, Caller
+from bus.core.decisions import Decision
+from bus.core.hosts import Check
 from bus.errors import BusError, ConfigError, NotFound
-from bus.hosts import Check
-from bus.operation import reading
-from bus.states import Status, Topic
 from bus.store.engine import Store
 from bus.store.transaction import Tx
 from dispatcher.daemon import Daemon
@@ -59,7 +60,7 @@ class Reviews:
 
     async def show(self, id: int, *, again: bool) -> Showing:
         """Starts Plannotator, unless this review has one. After trouble, only if asked `again`."""
-        review = await self._caller.soon(asking.decision, id)
+        review = await self._caller.soon(questions.decision, id)
         if review.kind != "review" or review.status != Status.PENDING:
             raise NotFound("This review is over.")
         if not self._group:
@@ -79,7 +80,7 @@ class Reviews:
         """Once it is listening."""
         with suppress(NotFound):
             if number := re.match(r"[0-9]{1,18}(?=-)", key):
-                review = await self._caller.soon(asking.decision, number[0])
+                review = await self._caller.soon(questions.decision, number[0])
                 if same(key, self.key(review)):
                     showing = await self.show(review.id, again=False)
                     await showing.settled.wait()
@@ -158,7 +159,7 @@ def _describe(store: Store) -> str:
 @reading
 def _is_open(tx: Tx, id: int) -> bool:
     with suppress(NotFound):
-        return asking.decision(tx, id).status == Status.PENDING
+        return questions.decision(tx, id).status == Status.PENDING
     return False
 
 

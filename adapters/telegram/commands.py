@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
 
-from bus import asking, board, lookup, report, status, steering
-from bus.chats import announcing, audience, intake, letters
-from bus.chats.intake import Incoming, Meaning
+from bus.admin import status
+from bus.base import status_text
+from bus.base.states import Status
+from bus.base.text import one_line
+from bus.board import listing, questions
+from bus.core import lookup
 from bus.errors import Invalid
-from bus.states import Status
+from bus.integrations.chat import inbound, notify, outbound, routing
+from bus.integrations.chat.inbound import Incoming, Meaning
 from bus.store.transaction import Tx
-from bus.text import one_line
+from bus.work import control
 
 SHOWN = 5  # cards in a column, or decisions
 WIDTH = 60
@@ -24,55 +28,55 @@ class Command(NamedTuple):
 
 def _status(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     found = asdict(status.status(tx, meant.argument or None))
-    letters.say(tx, incoming.origin, report.render(found, width=WIDTH), style="pre")
+    outbound.say(tx, incoming.origin, status_text.render(found, width=WIDTH), style="pre")
 
 
 def _board(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     lines = []
-    for column in board.board(tx, meant.argument or None, limit=SHOWN).columns:
+    for column in listing.board(tx, meant.argument or None, limit=SHOWN).columns:
         lines.append(f"{column.name} ({column.count:,}{'+' * (not column.count_is_exact)})")
         for card in column.tasks:
             who = ", ".join(filter(None, [card.assignee, card.state]))
             lines.append(f"  {card.id} {one_line(card.title, WIDTH - 20)} ({who})")
-    letters.say(tx, incoming.origin, "\n".join(lines))
+    outbound.say(tx, incoming.origin, "\n".join(lines))
 
 
 def _decisions(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     if meant.argument:
-        waiting = [asking.decision(tx, meant.argument)]
+        waiting = [questions.decision(tx, meant.argument)]
     else:
-        waiting = asking.decisions(tx, limit=SHOWN + 1)
+        waiting = questions.decisions(tx, limit=SHOWN + 1)
     waiting = [decision for decision in waiting if decision.status is Status.PENDING]
     for decision in waiting[-SHOWN:]:
-        announcing.ask(tx, decision.id, incoming.origin)
+        notify.ask(tx, decision.id, incoming.origin)
     if len(waiting) > SHOWN:
-        letters.say(tx, incoming.origin, "Those are the newest. /decisions t12 shows another.")
+        outbound.say(tx, incoming.origin, "Those are the newest. /decisions t12 shows another.")
     elif not waiting:
-        letters.say(tx, incoming.origin, "Nothing waits for a decision.")
+        outbound.say(tx, incoming.origin, "Nothing waits for a decision.")
 
 
 def _cancel(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
-    messages = steering.cancel(tx, _target(tx, incoming, meant, Status.PENDING))
-    if not any(announcing.will_hear(tx, incoming.origin.place, one.id) for one in messages):
-        letters.say(tx, incoming.origin, f"{messages[0].task} was cancelled.")
+    messages = control.cancel(tx, _target(tx, incoming, meant, Status.PENDING))
+    if not any(notify.will_hear(tx, incoming.origin.place, one.id) for one in messages):
+        outbound.say(tx, incoming.origin, f"{messages[0].task} was cancelled.")
 
 
 def _retry(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     ended = Status.FAILED, Status.CANCELLED, Status.ABANDONED
-    message = steering.retry(tx, _target(tx, incoming, meant, *ended))
-    letters.say(tx, incoming.origin, f"{message.task} is queued again for {message.to_bot}.")
+    message = control.retry(tx, _target(tx, incoming, meant, *ended))
+    outbound.say(tx, incoming.origin, f"{message.task} is queued again for {message.to_bot}.")
 
 
 def _target(tx: Tx, incoming: Incoming, meant: Meaning, *statuses: Status) -> lookup.Ref:
     if meant.argument or meant.about.task:
         return meant.argument or lookup.task_ref(meant.about.task or 0)
-    if message := intake.last_asked(tx, incoming, *statuses):
+    if message := inbound.last_asked(tx, incoming, *statuses):
         return int(message.id)
     raise Invalid(f"You have nothing here to {meant.command}. Name a task: /{meant.command} t12")
 
 
 def _help(tx: Tx, incoming: Incoming, _: Meaning) -> None:
-    handles = audience.handles(tx)
+    handles = routing.handles(tx)
     bots = [
         f"@{handles[name]}: {name}. {one_line(bot.description, 200)}".strip()
         for name, bot in tx.settings.bots.items()
@@ -89,7 +93,7 @@ def _help(tx: Tx, incoming: Incoming, _: Meaning) -> None:
         "\n".join(commands),
         f"This chat is {incoming.origin.place}, and you are {incoming.person.id}.",
     ]
-    letters.say(tx, incoming.origin, "\n\n".join(paragraphs))
+    outbound.say(tx, incoming.origin, "\n\n".join(paragraphs))
 
 
 COMMANDS = {

@@ -6,17 +6,19 @@ from typing import NamedTuple
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 
 from adapters.telegram.rendering import LONGEST_MESSAGE, Rich, markdown, plain, split
-from bus import asking, gates, lookup
-from bus.chats import letters
-from bus.chats.audience import Account
-from bus.chats.letters import Posted
-from bus.decisions import Decision
-from bus.deliveries import Delivery
-from bus.operation import reading
-from bus.states import Status
+from bus.base.operation import reading
+from bus.base.states import Status
+from bus.base.text import one_line
+from bus.board import questions
+from bus.core import lookup
+from bus.core.decisions import Decision
+from bus.core.deliveries import Delivery
+from bus.integrations.chat import outbound
+from bus.integrations.chat.outbound import Posted
+from bus.integrations.chat.routing import Account
+from bus.staged import gates
 from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.text import one_line
 
 LONGEST_INLINE = 4 * LONGEST_MESSAGE  # characters; a longer text goes as a file
 LONGEST_FILE = 12_000_000  # characters, which at four bytes each stay under Telegram's 50 MB
@@ -41,7 +43,7 @@ class Letter(NamedTuple):
 @reading
 def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
     """It has no parts if what it was to say no longer holds."""
-    task, message = letters.subject(tx, delivery)
+    task, message = outbound.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:
         text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
@@ -50,7 +52,7 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
     if not task:
         return Letter([], Posted())
     if "decision" in details:
-        return _decision(tx, asking.decision(tx, details["decision"]), task, account)
+        return _decision(tx, questions.decision(tx, details["decision"]), task, account)
     return _message(delivery.kind, message, task, account)
 
 
@@ -89,7 +91,7 @@ def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter
     if decision.kind == "gate":
         news, _, question = decision.text.rpartition("\n")
         head = f"{decision.task} {one_line(task.title, 200)}\n{question}"
-        text = "\n\n".join(filter(None, (news, letters.grounds(tx, decision.id))))
+        text = "\n\n".join(filter(None, (news, outbound.grounds(tx, decision.id))))
         hint = "To send it back, reply with what should change." * (
             gates.SEND_BACK in decision.choices
         )

@@ -11,7 +11,7 @@ from telegram import Bot
 from telegram.error import InvalidToken, RetryAfter, TelegramError
 from telegram.request import HTTPXRequest
 
-from bus.chats import places
+from bus.integrations.chat import addresses
 from bus.settings.telegram import BotTelegram
 from bus.store.engine import Store
 
@@ -69,7 +69,7 @@ def read_tokens(store: Store) -> tuple[list[Token], dict[str, str]]:
             else:
                 lacking[name] = f"{where.source} should hold a token alone, such as 123456:ABC-def"
     return [
-        Token(secret, tuple(bots), all(places.receives(store.settings, bot) for bot in bots))
+        Token(secret, tuple(bots), all(addresses.receives(store.settings, bot) for bot in bots))
         for secret, bots in users.items()
     ], lacking
 

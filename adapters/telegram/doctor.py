@@ -5,12 +5,12 @@ from telegram import Bot, User
 from telegram.error import TelegramError
 
 from adapters.telegram.connection import Token, explain, part_name, read_tokens, requester
-from bus import hosts
-from bus.caller import Caller
-from bus.chats import places
+from bus.base.operation import reading
+from bus.core import hosts
+from bus.core.caller import Caller
+from bus.core.hosts import Check
 from bus.errors import suggest
-from bus.hosts import Check
-from bus.operation import reading
+from bus.integrations.chat import addresses
 from bus.store.engine import Store
 from bus.store.transaction import Tx
 
@@ -24,7 +24,7 @@ def diagnose(store: Store) -> list[Check]:
         # A daemon under systemd has an environment of its own.
         found.append(Caller(store)(daemons_word, bot) or Check(part_name(bot), False, why))
     rules, bots = store.settings.telegram, store.settings.bots
-    if not rules.allowed_users and any(places.receives(store.settings, bot) for bot in bots):
+    if not rules.allowed_users and any(addresses.receives(store.settings, bot) for bot in bots):
         advice = "empty, so nobody is served. Write to a bot, and `bus status` shows your id"
         found.append(Check("telegram.allowed_users", False, advice))
     for name in sorted({*rules.topics.values(), *rules.mentions} - bots.keys()):

@@ -15,15 +15,15 @@ from adapters.telegram.commands import COMMANDS
 from adapters.telegram.connection import explain, wait_asked
 from adapters.telegram.pacing import Pace
 from adapters.telegram.updates import Attachment
-from bus.caller import Caller
-from bus.chats import audience, intake, letters, places
-from bus.chats.audience import Account
-from bus.chats.intake import Incoming, Meaning
+from bus.base.operation import reading
+from bus.base.text import one_line
+from bus.base.times import backoff
+from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
-from bus.operation import reading
+from bus.integrations.chat import addresses, inbound, outbound, routing
+from bus.integrations.chat.inbound import Incoming, Meaning
+from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
-from bus.text import one_line
-from bus.times import backoff
 
 LONG_POLL = 50  # seconds
 TRIAL_POLL = 2  # after a failure, so that status soon shows the recovery
@@ -79,7 +79,7 @@ class Receiver:
         first = album[0]
         if first.migrate_to_chat_id or first.migrate_from_chat_id:
             old, new = first.migrate_from_chat_id, first.migrate_to_chat_id
-            await self._caller.soon(places.migrate, old or first.chat_id, new or first.chat_id)
+            await self._caller.soon(addresses.migrate, old or first.chat_id, new or first.chat_id)
         elif incoming := updates.incoming(album, self._account):
             await self._hear(incoming, album)
         return None
@@ -92,7 +92,7 @@ class Receiver:
             if incoming.origin.mark:
                 await self._caller.soon(_once, incoming, lambda _: None)
         elif meant and outsider:
-            await self._caller.soon(audience.turn_away, *outsider)
+            await self._caller.soon(routing.turn_away, *outsider)
         elif meant:
             await self._serve(incoming, meant, album)
 
@@ -108,11 +108,11 @@ class Receiver:
                 raise Invalid(f"I can take text, photos and documents, but no {kind}.")
             files = {one.name: await self._download(one) for one in updates.attachments(album)}
             return await person.soon(
-                _once, incoming, lambda tx: intake.hand_over(tx, incoming, meant, files)
+                _once, incoming, lambda tx: inbound.hand_over(tx, incoming, meant, files)
             )
         except Exception as error:
             why = _excuse(error)
-        await person.soon(_once, incoming, lambda tx: letters.say(tx, incoming.origin, why))
+        await person.soon(_once, incoming, lambda tx: outbound.say(tx, incoming.origin, why))
         return None
 
     async def _download(self, file: Attachment, attempt: int = 1) -> bytes:
@@ -130,8 +130,8 @@ class Receiver:
     async def _tap(self, query: CallbackQuery) -> None:
         """A tap that is taken twice needs no mark, since only the first answer counts."""
         person, refused = updates.person(query.from_user), True
-        if outsider := await self._caller.soon(audience.outsider, person):
-            await self._caller.soon(audience.turn_away, *outsider)
+        if outsider := await self._caller.soon(routing.outsider, person):
+            await self._caller.soon(routing.turn_away, *outsider)
             word = "You are not on this bus's list."
         elif not (button := _TAP.fullmatch(query.data or "")):
             word = "That button is not one of this bus's."
@@ -139,7 +139,7 @@ class Receiver:
             chat = query.message.chat.id if query.message else None
             caller = Caller(self._caller.store, person.actor(chat))
             try:
-                word, refused = await caller.soon(intake.tap, *map(int, button.groups())), False
+                word, refused = await caller.soon(inbound.tap, *map(int, button.groups())), False
             except Exception as error:
                 word = _excuse(error)
         with suppress(TelegramError):  # it is too late for one that waited out a restart
@@ -150,17 +150,17 @@ class Receiver:
 def _weigh(tx: Tx, incoming: Incoming) -> tuple[Meaning | None, tuple[int, str] | None, bool]:
     """What it means, who of those involved is not listed, and whether it is dealt with already."""
     return (
-        intake.meaning(tx, incoming, COMMANDS.keys()),
-        audience.outsider(tx, incoming.person, incoming.origin.place.chat),
-        bool(audience.heard(tx, incoming.mark)),
+        inbound.meaning(tx, incoming, COMMANDS.keys()),
+        routing.outsider(tx, incoming.person, incoming.origin.place.chat),
+        bool(routing.heard(tx, incoming.mark)),
     )
 
 
 def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], None]) -> None:
     """The mark commits with the deed, so neither a restart nor a second bot repeats it."""
-    if not audience.heard(tx, incoming.mark):
+    if not routing.heard(tx, incoming.mark):
         act(tx)
-    audience.hear(tx, incoming.mark, incoming.account.id, incoming.origin.message)
+    routing.hear(tx, incoming.mark, incoming.account.id, incoming.origin.message)
 
 
 def _excuse(error: Exception) -> str:

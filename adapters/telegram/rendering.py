@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from telegram import MessageEntity
 
-from bus.text import has_vast_tables, printable
+from bus.base.text import has_vast_tables, printable
 
 LONGEST_MESSAGE = 4096  # UTF-16 units
 MOST_SPANS = 100

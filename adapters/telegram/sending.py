@@ -14,14 +14,15 @@ from adapters.telegram.composing import File
 from adapters.telegram.connection import explain, wait_asked
 from adapters.telegram.pacing import Pace
 from adapters.telegram.rendering import Rich, split
-from bus import asking, deliveries
-from bus.caller import Alarm, Caller
-from bus.chats import announcing, audience, letters, places
-from bus.chats.audience import Account
-from bus.chats.places import Origin, Place
-from bus.deliveries import Delivery
+from bus.base.states import Topic
+from bus.board import questions
+from bus.core import deliveries
+from bus.core.caller import Alarm, Caller
+from bus.core.deliveries import Delivery
 from bus.errors import NotFound, StoreError
-from bus.states import Topic
+from bus.integrations.chat import addresses, notify, outbound, routing
+from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
 from dispatcher.courier import Missed, Postponed, record
 
@@ -38,14 +39,14 @@ class Sender:
         self._pace = pace
 
     async def send(self, delivery: Delivery) -> None:
-        chat = await self._caller.soon(places.current_id, delivery.payload["chat"])
+        chat = await self._caller.soon(addresses.current_id, delivery.payload["chat"])
         to = Origin(
             Place(chat, delivery.payload.get("topic")), await self._reply_to(delivery, chat)
         )
         try:
             await (self._retire if delivery.kind == "outcome" else self._post)(delivery, to)
         except ChatMigrated as moved:
-            await record(self._caller, places.migrate, chat, moved.new_chat_id)
+            await record(self._caller, addresses.migrate, chat, moved.new_chat_id)
             raise Postponed("The group has become a supergroup.", 0) from None
         except TelegramError as error:
             raise await self._setback(delivery, to.place, error) from None
@@ -57,7 +58,7 @@ class Sender:
                 now = time.monotonic()
                 shown = {place: at for place, at in shown.items() if now - at < TYPING_LASTS}
                 with suppress(StoreError):
-                    for bot, place in await self._caller.soon(announcing.typists):
+                    for bot, place in await self._caller.soon(notify.typists):
                         if bot in self._account.bots and place not in shown:
                             shown[place] = now
                             await self._type(place)
@@ -74,17 +75,17 @@ class Sender:
     async def _post(self, delivery: Delivery, to: Origin) -> None:
         letter = await self._caller.soon(composing.compose, delivery, self._account)
         if delivery.kind == "response" and await self._caller.soon(
-            letters.is_early, delivery.message, letter.about.task
+            outbound.is_early, delivery.message, letter.about.task
         ):
             raise Postponed("Its request goes first.", 0.5)
 
         def arrived(tx: Tx, count: int, message: Message) -> None:
             sent = Origin(to.place, message.id)
-            letters.record(tx, delivery.id, count, self._account.id, sent, letter.about)
+            outbound.record(tx, delivery.id, count, self._account.id, sent, letter.about)
             if letter.buttons and letter.about.decision and count == len(letter.parts):
-                letters.record_buttons(tx, letter.about.decision, self._account.bots[0], sent)
+                outbound.record_buttons(tx, letter.about.decision, self._account.bots[0], sent)
 
-        background = delivery.kind in letters.BACKGROUND
+        background = delivery.kind in outbound.BACKGROUND
         for count, part in list(enumerate(letter.parts, 1))[delivery.parts_sent :]:
             options: dict[str, Any] = {"message_thread_id": to.place.topic}
             if to.message and count == 1:
@@ -115,7 +116,7 @@ class Sender:
     async def _retire(self, delivery: Delivery, to: Origin) -> None:
         """A message that is gone, or cannot be edited, needs nothing more."""
         with suppress(NotFound, BadRequest, Forbidden):
-            decision = await self._caller.soon(asking.decision, delivery.payload["decision"])
+            decision = await self._caller.soon(questions.decision, delivery.payload["decision"])
             async with self._pace.turn(to.place.chat):
                 await self._client.edit_message_reply_markup(
                     to.place.chat, to.message or 0, reply_markup=composing.outcome(decision)
@@ -125,7 +126,7 @@ class Sender:
         if chat != delivery.payload["chat"]:
             return None  # a supergroup numbers its messages afresh
         if mark := delivery.payload.get("mark"):
-            return (await self._caller.soon(audience.heard, mark)).get(str(self._account.id))
+            return (await self._caller.soon(routing.heard, mark)).get(str(self._account.id))
         return delivery.payload.get("reply_to")
 
     async def _setback(self, delivery: Delivery, place: Place, error: TelegramError) -> Exception:
@@ -136,7 +137,7 @@ class Sender:
         stand_in = delivery.payload.get("stand_in")
         shut_out = isinstance(error, Forbidden) or "chat not found" in error.message.lower()
         if shut_out and stand_in and stand_in not in self._account.bots:
-            await record(self._caller, deliveries.reroute, delivery.id, letters.channel(stand_in))
+            await record(self._caller, deliveries.reroute, delivery.id, outbound.channel(stand_in))
             return Postponed(why, 0)
         if isinstance(error, BadRequest | Forbidden | InvalidToken):
             return Missed(why, final=True)

@@ -21,10 +21,10 @@ from adapters.telegram.doctor import ELSEWHERE, daemons_word, describe, diagnose
 from adapters.telegram.pacing import Pace
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
-from bus.chats import audience, letters
-from bus.chats.audience import Account
+from bus.base.times import backoff, countdown
 from bus.errors import StoreError
-from bus.times import backoff, countdown
+from bus.integrations.chat import outbound, routing
+from bus.integrations.chat.routing import Account
 from dispatcher.courier import Courier, on_duty, record
 from dispatcher.daemon import Daemon
 
@@ -59,7 +59,7 @@ async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -
                     await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
             if until_tidying() <= 0:
                 until_tidying = countdown(3600)
-                await daemon.caller.soon(audience.forget_old)
+                await daemon.caller.soon(routing.forget_old)
         await anyio.sleep(LOOK_AGAIN)
 
 
@@ -77,7 +77,7 @@ class _Line:
         me = await self._identify()  # first, so that no duty is taken that cannot be done
         self._description = describe(me, self._token)
         account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
-        await record(self._daemon.caller, audience.introduce, account)
+        await record(self._daemon.caller, routing.introduce, account)
         self.tried.set()
         await self._report(None)
         for line in lines:  # a mention means nothing until the handles are known
@@ -100,7 +100,7 @@ class _Line:
         sender = Sender(caller, self._client, account, pace)
         async with anyio.create_task_group() as group:
             for bot in account.bots:
-                group.start_soon(Courier(caller.store, letters.channel(bot), sender.send).rounds)
+                group.start_soon(Courier(caller.store, outbound.channel(bot), sender.send).rounds)
             group.start_soon(sender.show_typing)
             if account.receives:
                 receiver = Receiver(caller, self._client, account, pace)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from telegram import Chat, Message, User
 
-from bus.chats.audience import Account, Person
-from bus.chats.intake import Incoming, Quote
-from bus.chats.places import Origin, Place
+from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.inbound import Incoming, Quote
+from bus.integrations.chat.routing import Account, Person
 
 # Whatever else comes without text is a notice from Telegram, such as that someone has joined.
 _UNREADABLE = (

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bus.faces import TaskView
-from bus.states import Status
+from bus.base.states import Status
+from bus.board.card_views import TaskView
 
 SHOWN = 60  # the latest turns; rendering each takes milliseconds, and a page is fetched often
 

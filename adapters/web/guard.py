@@ -13,9 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from adapters.api.routes import problem
 from adapters.web.sessions import Sessions
 from adapters.web.token import operator_token, same, signs_in
-from bus import tokens
-from bus.actor import PERSON, Actor
-from bus.caller import Caller
+from bus.base.actor import PERSON, Actor
+from bus.core import tokens
+from bus.core.caller import Caller
 from bus.errors import StoreError
 from bus.store.engine import Store
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from bus import feed
-from bus.caller import Caller
+from bus.core import feed
+from bus.core.caller import Caller
 from bus.errors import Busy
 
 AT_MOST_EVERY = 0.1

@@ -10,7 +10,7 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from bus.text import has_vast_tables
+from bus.base.text import has_vast_tables
 
 LONGEST = 50_000  # characters; a longer text is shown whole, as it was written
 _TICKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}

@@ -11,12 +11,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import routes
 from adapters.web import live, templating, views
-from bus import texts
-from bus.actor import PERSON
-from bus.caller import Caller
+from bus.base.actor import PERSON
+from bus.base.states import Stage
+from bus.core import card_texts
+from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.settings import editing
-from bus.states import Stage
 from dispatcher.daemon import Daemon
 
 _POLICY = (
@@ -71,7 +71,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
     ) -> None:
         await daemon.reload()  # bus.toml may have been edited by hand
         now = daemon.store.settings.board_named(board).stage(stage).persona or ""
-        if base is not None and not texts.same(base, now):
+        if base is not None and not card_texts.same(base, now):
             raise Refused("The persona has changed since you began. Save again to replace it.")
         key = "boards", board, "stages", stage.value, "persona"
         await to_thread.run_sync(

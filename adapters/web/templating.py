@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.web import markdown
-from bus.faces import Card
-from bus.states import Hold, Kind, State
-from bus.text import counted
-from bus.times import span
+from bus.base.states import Hold, Kind, State
+from bus.base.text import counted
+from bus.base.times import span
+from bus.board.card_views import Card
 
 HUES = 8
 _HOLDS = {

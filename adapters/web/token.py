@@ -4,9 +4,9 @@ import hmac
 import secrets
 import time
 
+from bus.base.files import save
+from bus.base.home import Home
 from bus.errors import ConfigError
-from bus.home import Home
-from bus.saving import save
 
 FILE = "web.token"
 PREFIX = "operator_"

@@ -6,13 +6,15 @@ from typing import Any
 
 from adapters.web import conversation
 from adapters.web.templating import HUES
-from bus import board, cards, columns, deliveries, messages, versions
-from bus.board import ColumnView
+from bus.admin.status import status
+from bus.base.operation import reading
+from bus.base.states import Progress
+from bus.board import cards, columns, listing, versions
+from bus.board.listing import ColumnView
+from bus.core import deliveries
 from bus.errors import NotFound
-from bus.operation import reading
-from bus.states import Progress
-from bus.status import status
 from bus.store.transaction import Tx
+from bus.work import messages
 
 PAGE = 50
 
@@ -36,7 +38,7 @@ class Page:
 
 @reading
 def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
-    projects = board.boards(tx)
+    projects = listing.boards(tx)
     project = next((one for one in projects if one.name == query.get("board", "").lower()), None)
     missing = []
     if query.get("board") and not project:
@@ -47,10 +49,10 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
     except NotFound as error:
         missing.append(str(error))
     search, bot = query.get("q", ""), query.get("bot", "")
-    where = (project.name if project else board.EVERY_BOARD), search, bot
+    where = (project.name if project else listing.EVERY_BOARD), search, bot
     pages = [
         _page(tx, where, column, query.get(f"page.{column.key}", ""))
-        for column in board.board(tx, *where, limit=PAGE).columns
+        for column in listing.board(tx, *where, limit=PAGE).columns
     ]
     faces = [face for page in pages for face in page.column.tasks]
     turns = conversation.turns(card) if card else []
@@ -105,7 +107,7 @@ def _page(tx: Tx, where: tuple[str, str, str], column: ColumnView, asked: str) -
     if number < 2:
         return Page(column)
     offset = (number - 1) * PAGE - 1
-    found = board.board(tx, *where, column.key, PAGE + 1, offset).columns
+    found = listing.board(tx, *where, column.key, PAGE + 1, offset).columns
     later = next(one for one in found if one.key == column.key)
     if len(later.tasks) < 2:
         return Page(column)

@@ -9,14 +9,15 @@ from typing import Any, Self, Unpack
 import anyio
 from anyio import CancelScope, to_thread
 
-from bus import leases, messages, steering, waiting
 from bus.api import common, interrupts
 from bus.api.batches import Batches
 from bus.api.common import BaseJob, Connection, Options, handling
-from bus.caller import Alarm
-from bus.lookup import Ref
-from bus.outbox import Message
-from bus.states import Topic
+from bus.base.states import Topic
+from bus.core.caller import Alarm
+from bus.core.lookup import Ref
+from bus.queue import waiting
+from bus.queue.outbox import Message
+from bus.work import control, leases, messages
 
 
 class AsyncJob(BaseJob):
@@ -77,7 +78,7 @@ class AsyncBus(Connection):
         return common.let_go(await self._caller.soon(messages.reply, id, text))
 
     async def cancel(self, id: Ref) -> list[Message]:
-        return await self._caller.soon(steering.cancel, id)
+        return await self._caller.soon(control.cancel, id)
 
     async def claim(self, timeout: float | None = 0, lease: float | None = None) -> AsyncJob | None:
         handling.set(claim := await self._plain.ablock(leases.claim, timeout, lease))

@@ -9,12 +9,12 @@ from contextlib import suppress
 from traceback import TracebackException
 from typing import Self
 
-from bus import leases
-from bus.caller import Caller
+from bus.base.states import Outcome
+from bus.core.caller import Caller
 from bus.errors import NotFound, Refused, Stale, StoreError
-from bus.leases import Claim
-from bus.runs import Result
-from bus.states import Outcome
+from bus.queue.runs import Result
+from bus.work import leases
+from bus.work.leases import Claim
 
 LARGEST_BATCH = 256
 BATCH_TIME = 0.05  # seconds for which an answer, or a claim that is not yet begun, is held back

@@ -12,17 +12,17 @@ from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter, ValidationError
 
-from bus.actor import Actor, identify
 from bus.app import open_store
-from bus.caller import Caller
+from bus.base.actor import Actor, identify
+from bus.base.home import Home
+from bus.base.states import Status
+from bus.base.times import moment
+from bus.core.caller import Caller
+from bus.core.lookup import Ref
 from bus.errors import ConfigError, Invalid, Stale, Unanswered, WaitTimeout
-from bus.home import Home
-from bus.leases import Claim
-from bus.lookup import Ref
-from bus.outbox import Draft, Message
-from bus.states import Status
+from bus.queue.outbox import Draft, Message
 from bus.store.engine import Store
-from bus.times import moment
+from bus.work.leases import Claim
 
 # The job that this thread or task is handling, which is then the cause of what it sends.
 handling: ContextVar[Claim | None] = ContextVar("handling", default=None)

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 
 from bus.api.common import handling
-from bus.leases import Claim
+from bus.work.leases import Claim
 
 SIGNAL = signal.SIGURG  # ignored by default and seldom used, so nothing else is disturbed
 GRACE = 1.0  # seconds that one way of stopping a handler is given, before the next is tried

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, Unpack
 
-from bus import leases, messages, steering, waiting
 from bus.api import common
 from bus.api.common import BaseJob, Connection, Options, handling
 from bus.api.worker import Worker
-from bus.lookup import Ref
-from bus.outbox import Message
+from bus.core.lookup import Ref
+from bus.queue import waiting
+from bus.queue.outbox import Message
+from bus.work import control, leases, messages
 
 
 class Job(BaseJob):
@@ -74,7 +75,7 @@ class Bus(Connection):
         return common.let_go(self._caller(messages.reply, id, text))
 
     def cancel(self, id: Ref) -> list[Message]:
-        return self._caller(steering.cancel, id)
+        return self._caller(control.cancel, id)
 
     def claim(self, timeout: float | None = 0, lease: float | None = None) -> Job | None:
         """This bot's next message, under a lease."""

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from bus.api import interrupts
 from bus.api.batches import Batches, describe
 from bus.api.common import BaseJob, handling
-from bus.caller import Alarm, Caller
-from bus.leases import Claim
-from bus.states import Topic
+from bus.base.states import Topic
+from bus.core.caller import Alarm, Caller
+from bus.work.leases import Claim
 
 # How sqlite3, asyncio, greenlet and signal say that something belongs to another thread.
 _WRONG_THREAD = re.compile(r"\b(same|different|main|loop in) thread\b")

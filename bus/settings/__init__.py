@@ -16,9 +16,9 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from bus.actor import OPERATOR, SYSTEM
+from bus.base.actor import OPERATOR, SYSTEM
+from bus.base.home import Home
 from bus.errors import ConfigError, suggest
-from bus.home import Home
 from bus.settings import kanban_context, services
 from bus.settings.boards import BoardRules, BoardSettings
 from bus.settings.bots import BotSettings, Schedule

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bus import agents
+from bus.base import agents
 from bus.settings.fields import (
     AnyCase,
     Command,
@@ -111,7 +111,9 @@ class Schedule(Section):
 
     @model_validator(mode="after")
     def _fires(self) -> Self:
-        from bus.cron import Cron  # imports APScheduler, which most commands can do without
+        from bus.settings.cron import (
+            Cron,  # imports APScheduler, which most commands can do without
+        )
 
         Cron(self.cron, self.timezone)
         return self

@@ -10,12 +10,12 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from bus import settings
-from bus.actor import Actor, identify
+from bus.base.actor import Actor, identify
+from bus.base.files import save
+from bus.base.home import Home
+from bus.base.locks import locked
 from bus.errors import ConfigError, NotFound, suggest
-from bus.home import Home
-from bus.saving import save
 from bus.settings import permissions
-from bus.store.locks import locked
 
 
 def write_example(home: Home) -> bool:

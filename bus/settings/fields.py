@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_settings import NoDecode
 
-from bus.actor import bot_name
+from bus.base.actor import bot_name
+from bus.base.times import seconds
 from bus.errors import Invalid, suggest
-from bus.times import seconds
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 

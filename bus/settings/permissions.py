@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from bus.actor import Actor
+from bus.base.actor import Actor
 from bus.errors import Forbidden
 
 # These only alter what is displayed.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bus.saving import replacing, sync_folder
+from bus.base.files import replacing, sync_folder
 from bus.store.backend import Backend, Connection
 
 

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager, suppress
 from typing import Self, TypeVar
 
 from bus import settings as settings_file
-from bus.actor import Actor
+from bus.base.actor import Actor
+from bus.base.home import Home
 from bus.errors import ConfigError, Invalid, StoreError
-from bus.home import Home
 from bus.settings import Settings
 from bus.store import schema
 from bus.store.backend import Backend, Connection

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bus import lineage
-from bus.store.locks import is_held
+from bus.base import processes
+from bus.base.locks import is_held
 
 LONGEST_TURN = 3.0  # seconds that a writer may hold the lock before it counts as stalled
 _SQLITE_WRITE_BYTE = "120"  # of the -shm file
@@ -16,9 +16,9 @@ _HELD = re.compile(r"^\d+: \w+ +ADVISORY +WRITE +(\d+) +\w+:\w+:(\d+) +(\d+)", r
 
 def describe(pid: int) -> str:
     """A sentence that names a local holder of the write lock, with the remedy."""
-    process = lineage.find(pid)
+    process = processes.find(pid)
     who = f"Process {pid} ({process.name})" if process else f"Process {pid}"
-    if lineage.is_suspended(pid):
+    if processes.is_suspended(pid):
         return (
             f"{who} is suspended while it holds the write lock. "
             f"Resume it with `kill -CONT {pid}`, or end it with `kill -KILL {pid}`."
@@ -30,7 +30,7 @@ def stalled(lock: Path, database: Path) -> int | None:
     """Another process that holds the lock, and is suspended or keeps it for a whole long turn."""
     holder, deadline = find(lock, database), time.monotonic() + LONGEST_TURN
     while holder and holder != os.getpid():
-        if lineage.is_suspended(holder) or time.monotonic() > deadline:
+        if processes.is_suspended(holder) or time.monotonic() > deadline:
             return holder
         time.sleep(0.01)
         if find(lock, database) != holder:
@@ -40,7 +40,7 @@ def stalled(lock: Path, database: Path) -> int | None:
 
 def find(lock: Path, database: Path) -> int | None:
     """The kernel is asked, so that writers need record nothing."""
-    table = lineage.PROC / "locks"
+    table = processes.PROC / "locks"
     if not table.exists():
         return _suspended_with_open(lock) if is_held(lock) else None
     held = {(inode, start): int(pid) for pid, inode, start in _HELD.findall(table.read_text())}
@@ -63,5 +63,5 @@ def _suspended_with_open(lock: Path) -> int | None:
 
     with suppress(OSError):
         listed = subprocess.run(["lsof", "-t", lock], capture_output=True, check=False)
-        return next(filter(lineage.is_suspended, map(int, listed.stdout.split())), None)
+        return next(filter(processes.is_suspended, map(int, listed.stdout.split())), None)
     return None

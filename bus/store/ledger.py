@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bus.home import Home
-from bus.saving import save
+from bus.base.files import save
+from bus.base.home import Home
 from bus.store.backend import Backend, Connection, Ids
 
 # Syncing the ids at each commit would slow it, so they lag. A restore skips well past them.

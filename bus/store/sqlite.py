@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects import sqlite
 
+from bus.base.home import Home
+from bus.base.locks import LockTimeout, locked
+from bus.base.states import Hold, Kind, Outcome, State, Status
 from bus.errors import StoreError
-from bus.home import Home
-from bus.states import Hold, Kind, Outcome, State, Status
 from bus.store import holders
 from bus.store.backend import PATIENCE, Connection, Ids, Listener
 from bus.store.backups import new_name
-from bus.store.locks import LockTimeout, locked
 from bus.store.pokes import PokeListener, poke
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Table
 
-from bus.actor import SYSTEM, Actor
-from bus.home import Home
+from bus.base.actor import SYSTEM, Actor
+from bus.base.home import Home
 from bus.settings import Settings
 from bus.store import sql
 from bus.store.backend import Backend, Connection

@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import MetaData, Table, select, tuple_
 
+from bus.base.home import Home
 from bus.errors import StoreError
-from bus.home import Home
 from bus.store import formats, schema, sql
 from bus.store.backend import Backend, Connection
 from bus.store.sqlite import MARK_AS_BACKUP, Sqlite

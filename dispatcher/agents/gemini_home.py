@@ -10,7 +10,8 @@ from typing import Any
 
 import tomlkit
 
-from dispatcher.agents import common, jsonc
+from bus.base import jsonc
+from dispatcher.agents import common
 from dispatcher.agents.common import SERVER
 from dispatcher.agents.contract import Turn
 

@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from bus.home import Home
+from bus.base.home import Home
 
 Event = dict[str, Any]
 

@@ -7,10 +7,10 @@ Prints the tokens to stop.
 import json
 import sys
 
-from bus import dispatch
 from bus.app import open_store
-from bus.caller import Caller
-from bus.home import Home
+from bus.base.home import Home
+from bus.core.caller import Caller
+from bus.work import dispatch
 
 
 def main() -> None:

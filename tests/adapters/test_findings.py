@@ -2,7 +2,7 @@
 
 import pytest
 
-from bus import leases
+from bus.work import leases
 from tests.adapters.markdown.test_folder import Files
 
 LINES = [f'{number}. The "greeting" is wrong on screen {number}.' for number in range(40)]

@@ -2,8 +2,8 @@
 
 import httpx
 
-from bus import messages
-from bus.status import status
+from bus.admin.status import status
+from bus.work import messages
 from tests.rig import PATIENCE, Rig
 
 SETTINGS = """

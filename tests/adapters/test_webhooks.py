@@ -7,7 +7,9 @@ from queue import Queue
 
 import pytest
 
-from bus import deliveries, messages, status
+from bus.admin import status
+from bus.core import deliveries
+from bus.work import messages
 
 
 @pytest.fixture

@@ -4,23 +4,17 @@ from collections import defaultdict
 from textwrap import dedent
 
 from adapters.telegram import composing
-from bus import (
-    crossbot,
-    current,
-    deliveries,
-    lookup,
-    messages,
-    prompts,
-    queue,
-    runs,
-)
-from bus.actor import Actor, in_hermes_chat
-from bus.caller import Caller
-from bus.chats import intake
-from bus.chats.audience import Account, Person
-from bus.chats.letters import Posted
-from bus.chats.places import Origin, Place
-from bus.states import Outcome
+from bus.base.actor import Actor, in_hermes_chat
+from bus.base.states import Outcome
+from bus.compat import hermes_plugin
+from bus.core import current, deliveries, lookup
+from bus.core.caller import Caller
+from bus.integrations.chat import inbound
+from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.outbound import Posted
+from bus.integrations.chat.routing import Account, Person
+from bus.queue import ready_queue, runs
+from bus.work import messages, prompts
 
 ANN, BEN, GROUP = 1234, 5678, -100
 AGENTS = ("lead", "helper")
@@ -55,7 +49,7 @@ class World:
 
         def start(tx):
             task = lookup.task(tx, task_ref)
-            message = queue.message_of(tx, task)
+            message = ready_queue.message_of(tx, task)
             run = runs.start(tx, task, message, host=tx.home.host, agent="claude")
             return message, run, prompts.for_agent(tx, task, message)
 
@@ -75,20 +69,20 @@ class World:
         """Run all that is queued for the agents. Gives the workers."""
         workers = []
         for bot in AGENTS:
-            while found := self.rig.system(queue.take, bot, 1, self.rig.home.host):
+            while found := self.rig.system(ready_queue.take, bot, 1, self.rig.home.host):
                 workers.append(self.start(lookup.task_ref(found[0].id)))
                 self.finish(workers[-1])
         return workers
 
     def in_telegram(self, chat, act, *args):
         person = Person(chat if chat > 0 else BEN, "Someone")
-        incoming = intake.Incoming("", ACCOUNT, Origin(Place(chat), 1, "lead"), person, "")
+        incoming = inbound.Incoming("", ACCOUNT, Origin(Place(chat), 1, "lead"), person, "")
         return Caller(self.rig.store, person.actor(chat))(act, incoming, *args)
 
     def write(self, chat, bot, text):
         def hand_over(tx, incoming):
-            meant = intake.Meaning([bot], Posted())
-            intake.hand_over(tx, incoming._replace(text=text), meant, {})
+            meant = inbound.Meaning([bot], Posted())
+            inbound.hand_over(tx, incoming._replace(text=text), meant, {})
 
         self.in_telegram(chat, hand_over)
         return self.rig.person(messages.history, limit=1)[0].task
@@ -111,5 +105,5 @@ def hermes_session(rig, bot, chat, **variables):
     } | variables
     actor = in_hermes_chat(Actor(bot, thread=f"{bot} in {chat}"), variables.get)
     session = Caller(rig.store, actor)
-    session(crossbot.plugin_turn, actor.thread, {}, {}, {"title": "On Telegram"})
+    session(hermes_plugin.plugin_turn, actor.thread, {}, {}, {"title": "On Telegram"})
     return session

@@ -6,26 +6,17 @@ from threading import Event
 
 import pytest
 
-from bus import (
-    access,
-    asking,
-    board,
-    cards,
-    crossbot,
-    events,
-    leases,
-    messages,
-    operation,
-    outlook,
-    status,
-    steering,
-    tokens,
-    waiting,
-)
-from bus.caller import Alarm, Caller
+from bus.admin import agent_views, status
+from bus.base import operation
+from bus.base.states import Outcome
+from bus.board import cards, listing, questions
+from bus.compat import hermes_plugin
+from bus.core import access, events, tokens
+from bus.core.caller import Alarm, Caller
 from bus.errors import Forbidden, NotFound, Refused, Stale
-from bus.models import TASK
-from bus.states import Outcome
+from bus.queue import waiting
+from bus.store.models import TASK
+from bus.work import control, leases, messages
 from tests.bus.privacy import ANN, BEN, GROUP, World, hermes_session
 from tests.rig import PATIENCE
 
@@ -63,11 +54,11 @@ def test_a_write_under_an_unknown_run_is_refused(rig, world):
 
 @pytest.mark.parametrize("kind", ["claim", "wait", "await_decision"])
 def test_revoking_a_token_ends_its_waits_at_once(rig, remote, monkeypatch, kind):
-    sent, asked = remote(messages.send, "puller", "Hi"), remote(asking.question, "May I?")
+    sent, asked = remote(messages.send, "puller", "Hi"), remote(questions.question, "May I?")
     call = {
         "claim": (leases.claim,),
         "wait": (waiting.wait, sent.id),
-        "await_decision": (asking.await_decision, asked.id),
+        "await_decision": (questions.await_decision, asked.id),
     }[kind]
     asleep, sleep = Event(), Alarm.sleep
 
@@ -76,7 +67,7 @@ def test_revoking_a_token_ends_its_waits_at_once(rig, remote, monkeypatch, kind)
             asleep.set()
         sleep(alarm, longest)
 
-    monkeypatch.setattr("bus.caller.SWEEP", 2 * PATIENCE)
+    monkeypatch.setattr("bus.core.caller.SWEEP", 2 * PATIENCE)
     monkeypatch.setattr(Alarm, "sleep", until_poked)
     with ThreadPoolExecutor() as pool:
         waiter = pool.submit(remote.block, *call, timeout=2 * PATIENCE)
@@ -93,7 +84,7 @@ def test_after_gives_a_token_only_its_own_answer(rig, world, remote):
     remote(messages.send, "remote", "To myself", after=[task])
     claim = remote.block(leases.claim)
     remote(leases.fail, claim.run, "Not now", retry=False)
-    rig.person(steering.retry, claim.id)
+    rig.person(control.retry, claim.id)
     for body in (claim.body, remote.block(leases.claim).body):
         assert body.endswith("\nFor the token")
     rig.person(messages.send, "puller", "Go on", after=[task])
@@ -126,7 +117,7 @@ def test_a_private_conversation_can_delegate_and_hear_back(rig, world):
     puller(messages.reply, claim.id, "Booked")
     assert puller.block(waiting.wait, errand.id).response == "The red one"
     assert lead.block(waiting.wait, sent.id).response == "Booked"
-    assert "Plan my party" in str(lead(outlook.own_board))
+    assert "Plan my party" in str(lead(agent_views.own_board))
     world.finish(lead, "All set")
     assert {task.private_to for task in world.everything(TASK)} == {f"telegram/{ANN}/lead/"}
     assert list(posts := world.posts()) == [ANN]
@@ -169,7 +160,7 @@ def test_the_operator_chat_learns_only_that_a_private_task_needs_a_person(rig, w
         "HERMES_SESSION_KEY": "agent:main:discord:dm:9",
     }
     session = hermes_session(rig, "helper", 9, **variables)
-    session(asking.question, "Secret?")
+    session(questions.question, "Secret?")
     rig.system(events.alert, "key", "Secret alert", 1)
     (told,) = world.posts().values()
     assert "Secret" not in told
@@ -181,10 +172,10 @@ def test_a_question_under_an_awaited_message_goes_to_its_chat_but_the_answer_doe
     session = hermes_session(rig, "helper", ANN)
     sent = session(messages.send, "lead", "Secret", origin={"chat": ANN, "awaited": True})
     worker = world.start(sent.task)
-    asked = worker(asking.question, "Which one?")
+    asked = worker(questions.question, "Which one?")
     assert "Which one?" in world.posts()[ANN]
-    world.in_telegram(ANN, lambda tx, _: asking.decide(tx, asked.id, "That one"))
-    worker.block(asking.await_decision, asked.id)
+    world.in_telegram(ANN, lambda tx, _: questions.decide(tx, asked.id, "That one"))
+    worker.block(questions.await_decision, asked.id)
     world.finish(worker, "The answer")
     assert session.block(waiting.wait, sent.id).response == "The answer"
     assert "The answer" not in str(world.posts())
@@ -203,7 +194,7 @@ def test_an_agents_board_has_only_the_shared_cards(rig, world):
     world.write(ANN, "lead", "Secret")
     world.write(GROUP, "lead", "Shared")
     for search, titles in (("", ["Shared"]), ("s", ["Shared"]), ("secret", [])):
-        backlog = rig.agent("claude")(board.board, search=search).columns[0]
+        backlog = rig.agent("claude")(listing.board, search=search).columns[0]
         assert ([card.title for card in backlog.tasks], backlog.count) == (titles, len(titles))
 
 
@@ -216,9 +207,9 @@ def test_the_command_line_in_a_hermes_chat_is_part_of_that_conversation(rig, wor
 
 def test_an_older_hermes_session_becomes_private_at_its_next_turn(rig, world):
     older = rig.agent("helper", thread=f"helper in {ANN}")
-    older(crossbot.plugin_turn, older.actor.thread, {}, {}, {"title": "On Telegram"})
+    older(hermes_plugin.plugin_turn, older.actor.thread, {}, {}, {"title": "On Telegram"})
     sent = older(messages.send, "lead", "Secret")
-    assert hermes_session(rig, "helper", ANN)(outlook.own_message, sent.id)
+    assert hermes_session(rig, "helper", ANN)(agent_views.own_message, sent.id)
     with pytest.raises(NotFound):
         rig.agent("claude")(cards.show, sent.id)
 

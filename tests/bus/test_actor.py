@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from bus import lineage, presence
-from bus.actor import bot_name, identify
+from bus.base import processes, session_files
+from bus.base.actor import bot_name, identify
+from bus.base.home import Home
+from bus.base.session_files import Presence
 from bus.errors import Invalid
-from bus.home import Home
-from bus.presence import Presence
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def set_env(monkeypatch):
 
 def opened(id, host, at=1, process=None, event="prompted"):
     """A session in the process above this one."""
-    pid, born, *_ = process or next(lineage.ancestors())
+    pid, born, *_ = process or next(processes.ancestors())
     Home().make()
-    presence.save(Home(), Presence(id, host, pid, born, lineage.namespace(), event, at))
+    session_files.save(Home(), Presence(id, host, pid, born, processes.namespace(), event, at))
 
 
 def test_names_ignore_case_and_an_at_sign():
@@ -62,7 +62,7 @@ def test_the_nearest_process_with_a_session_beats_stale_or_inherited_variables(s
     opened("cleared", "claude", at=3, event="ended")
     opened("earlier", "gemini", at=1)
     opened("current", "gemini", at=2)
-    opened("unrelated", "gemini", at=9, process=lineage.find(os.getpid()))
+    opened("unrelated", "gemini", at=9, process=processes.find(os.getpid()))
     assert identify()[:4] == ("gemini", False, None, "current")
 
 
@@ -76,9 +76,9 @@ def test_among_the_sessions_of_one_process_it_is_never_guessed_for_codex(set_env
 
 def test_a_reused_pid_is_not_the_session(set_env):
     set_env(GEMINI_CLI="1")
-    opened("old", "gemini", process=next(lineage.ancestors())._replace(born="long ago"))
+    opened("old", "gemini", process=next(processes.ancestors())._replace(born="long ago"))
     assert identify().thread is None
-    assert presence.load(Home(), "old").is_over
+    assert session_files.load(Home(), "old").is_over
 
 
 def test_a_session_in_another_pid_namespace_is_not_taken_for_dead():
@@ -88,12 +88,12 @@ def test_a_session_in_another_pid_namespace_is_not_taken_for_dead():
 @pytest.mark.parametrize("has_proc", [True, False])
 def test_a_process_is_found_until_it_exits(has_proc, monkeypatch, tmp_path):
     if not has_proc:
-        monkeypatch.setattr(lineage, "PROC", tmp_path)
+        monkeypatch.setattr(processes, "PROC", tmp_path)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
-        found = lineage.find(child.pid)
-        assert (found.parent, found.born) == (os.getpid(), lineage.find(child.pid).born)
+        found = processes.find(child.pid)
+        assert (found.parent, found.born) == (os.getpid(), processes.find(child.pid).born)
         child.kill()
         if hasattr(os, "waitid"):
             os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-            assert lineage.find(child.pid) is None
-    assert lineage.find(child.pid) is None
+            assert processes.find(child.pid) is None
+    assert processes.find(child.pid) is None

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus.addressing import addressees, mentioned, owner
+from bus.base.mentions import addressees, mentioned, owner
 
 HANDLES = {"alpha": "@Alpha_bot", "beta": "beta_bot"}
 

@@ -7,7 +7,7 @@ import pytest
 
 from bus import AsyncBus, Bus, Unanswered, WaitTimeout
 from bus.errors import ConfigError, Invalid, Stale
-from bus.models import RUN
+from bus.store.models import RUN
 from tests.rig import eventually
 
 SETTINGS = "[bots.alice]\n[bots.bob]\nattempts = 2\nretry_delay = 0\n[bots.carol]\n"

@@ -2,10 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import asking, dispatch, feed, messages, steering
+from bus.base.states import Outcome
+from bus.board import questions
+from bus.core import feed
 from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale
-from bus.runs import Result
-from bus.states import Outcome
+from bus.queue.runs import Result
+from bus.work import control, dispatch, messages
 
 PLAN = "# Paint the shed\n\nAll of it."
 
@@ -37,50 +39,50 @@ def worker(rig, job):
 
 
 def hear(caller, decision):
-    return caller.block(asking.await_decision, decision.id, 0)
+    return caller.block(questions.await_decision, decision.id, 0)
 
 
 def test_a_card_waits_until_each_of_its_questions_is_answered(rig, job, worker):
-    colour, coats = worker(asking.question, "Colour?"), worker(asking.question, "Coats?")
-    assert [one.id for one in rig.person(asking.decisions)] == [colour.id, coats.id]
+    colour, coats = worker(questions.question, "Colour?"), worker(questions.question, "Coats?")
+    assert [one.id for one in rig.person(questions.decisions)] == [colour.id, coats.id]
     with pytest.raises(Invalid, match="Name one"):
-        rig.person(asking.decide, job.task, "Red")
-    rig.person(asking.decide, colour.id, "Red")
+        rig.person(questions.decide, job.task, "Red")
+    rig.person(questions.decide, colour.id, "Red")
     card = rig.show(job.task)
     assert (card.state, card.waits_for, card.remedy) == ("waiting", "person", "bus decide 2 ANSWER")
-    rig.person(asking.decide, job.task, "Two\n")
+    rig.person(questions.decide, job.task, "Two\n")
     assert rig.show(job.task).state == "running"
     assert hear(worker, coats).answer == "Two"
-    assert rig.person(asking.decisions) == []
+    assert rig.person(questions.decisions) == []
 
 
 def test_only_the_first_answer_counts(rig, worker):
-    asked = worker(asking.question, "Colour?", ["Red", "Teal"])
-    assert rig.person(asking.decide, asked.id, "TEAL").answer == "Teal"
+    asked = worker(questions.question, "Colour?", ["Red", "Teal"])
+    assert rig.person(questions.decide, asked.id, "TEAL").answer == "Teal"
     with pytest.raises(Refused, match="already decided by operator: Teal"):
-        rig.person(asking.decide, asked.id, "Red")
+        rig.person(questions.decide, asked.id, "Red")
 
 
 def test_asking_again_gives_the_same_question_until_its_answer_is_heard(rig, worker):
-    asked = worker(asking.question, "Colour?")
-    assert worker(asking.question, "Colour?\n").id == asked.id
-    rig.person(asking.decide, asked.id, "Red")
+    asked = worker(questions.question, "Colour?")
+    assert worker(questions.question, "Colour?\n").id == asked.id
+    rig.person(questions.decide, asked.id, "Red")
     hear(rig.person, asked)  # someone else's hearing does not count
-    assert worker(asking.question, "Colour?").answer == "Red"
+    assert worker(questions.question, "Colour?").answer == "Red"
     hear(worker, asked)
-    assert worker(asking.question, "Colour?").status == "pending"
+    assert worker(questions.question, "Colour?").status == "pending"
 
 
 @pytest.mark.parametrize(
     "ending", [Outcome.ANSWERED, Outcome.FAILED, Outcome.TIMEOUT, Outcome.INTERRUPTED]
 )
 def test_a_run_that_ends_with_a_question_open_goes_on_with_the_answer(rig, job, worker, ending):
-    asked = worker(asking.question, "Colour?")
+    asked = worker(questions.question, "Colour?")
     assert turn(rig, {job.token: Result(ending, "I am waiting")}) is None
     rig.skip_ahead(30 * 86400)
     rig.system(dispatch.sweep)
     assert turn(rig) is None
-    rig.person(asking.decide, asked.id, "Red")
+    rig.person(questions.decide, asked.id, "Red")
     again = turn(rig)
     assert (again.attempt, again.message_id) == (1, job.message_id)
     assert "operator answered: Red" in rig.prompt(again)
@@ -89,50 +91,50 @@ def test_a_run_that_ends_with_a_question_open_goes_on_with_the_answer(rig, job, 
 
 
 def test_an_answer_that_comes_as_the_turn_ends_is_not_lost(rig, job, worker):
-    rig.person(asking.decide, worker(asking.question, "Colour?").id, "Red")
+    rig.person(questions.decide, worker(questions.question, "Colour?").id, "Red")
     again = turn(rig, {job.token: Result(Outcome.ANSWERED, "I am waiting")})
     assert "operator answered: Red" in rig.prompt(again)
 
 
 def test_an_answer_that_was_heard_wakes_nobody(rig, job, worker):
-    hear(worker, rig.person(asking.decide, worker(asking.question, "Colour?").id, "Red"))
+    hear(worker, rig.person(questions.decide, worker(questions.question, "Colour?").id, "Red"))
     assert turn(rig, {job.token: Result(Outcome.ANSWERED, "Painted")}) is None
     assert rig.show(job.task).state == "done"
 
 
 def test_cancelling_the_work_withdraws_its_question(rig, job, worker):
-    asked = worker(asking.question, "Colour?")
-    rig.person(steering.cancel, job.task)
+    asked = worker(questions.question, "Colour?")
+    rig.person(control.cancel, job.task)
     assert (hear(worker, asked).status, rig.show(job.task).state) == ("cancelled", "cancelled")
     with pytest.raises(Refused, match="withdrawn"):
-        rig.person(asking.decide, asked.id, "Red")
+        rig.person(questions.decide, asked.id, "Red")
     with pytest.raises(Stale):
-        worker(asking.question, "Still there?")
+        worker(questions.question, "Still there?")
 
 
 def test_a_worker_that_approves_its_own_plan_is_refused_and_logged(rig, worker):
-    asked = worker(asking.review, PLAN)
+    asked = worker(questions.review, PLAN)
     with pytest.raises(Forbidden, match="Only a person"):
-        worker(asking.decide, asked.id, "Approve")
-    assert rig.person(asking.decision, asked.id).status == "pending"
+        worker(questions.decide, asked.id, "Approve")
+    assert rig.person(questions.decision, asked.id).status == "pending"
     last = rig.person(feed.page, 0).events[-1]
     assert (last.kind, last.actor) == ("refused", "coder")
 
 
 def test_an_asker_without_a_card_gets_one_that_the_answer_finishes(rig):
-    asked = rig.agent("alice")(asking.question, "Lunch?")
+    asked = rig.agent("alice")(questions.question, "Lunch?")
     assert (rig.show(asked.task).column, rig.show(asked.task).state) == ("Needs review", "waiting")
     with pytest.raises(NotFound):
-        rig.agent("coder", confined=True)(asking.decision, asked.id)
-    rig.person(asking.decide, asked.task, "Yes")
+        rig.agent("coder", confined=True)(questions.decision, asked.id)
+    rig.person(questions.decide, asked.task, "Yes")
     assert (rig.show(asked.task).column, rig.show(asked.task).state) == ("Done", "done")
 
 
 def test_one_projects_answer_is_not_anothers(rig):
     here, there = (rig.agent("mcp", project=str(rig.folder / name)) for name in ("a", "b"))
-    rig.person(asking.decide, here(asking.question, "Deploy?").id, "Yes")
-    assert there(asking.question, "Deploy?").status == "pending"
-    assert here(asking.question, "Deploy?").answer == "Yes"
+    rig.person(questions.decide, here(questions.question, "Deploy?").id, "Yes")
+    assert there(questions.question, "Deploy?").status == "pending"
+    assert here(questions.question, "Deploy?").answer == "Yes"
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_one_projects_answer_is_not_anothers(rig):
     ],
 )
 def test_answers_to_a_review(rig, worker, typed, meant):
-    decided = rig.person(asking.decide, worker(asking.review, PLAN).id, *typed)
+    decided = rig.person(questions.decide, worker(questions.review, PLAN).id, *typed)
     assert (decided.answer, decided.feedback) == meant
 
 
@@ -154,15 +156,15 @@ def test_answers_to_a_review(rig, worker, typed, meant):
     ("typed", "why"), [("aprove", "not one of"), ("changes", "Say what"), (" ", "empty")]
 )
 def test_a_slip_decides_no_review(rig, worker, typed, why):
-    asked = worker(asking.review, PLAN)
+    asked = worker(questions.review, PLAN)
     with pytest.raises(Invalid, match=why):
-        rig.person(asking.decide, asked.id, typed)
-    assert rig.person(asking.decision, asked.id).status == "pending"
+        rig.person(questions.decide, asked.id, typed)
+    assert rig.person(questions.decision, asked.id).status == "pending"
 
 
 def test_each_version_of_a_plan_is_kept(rig, job, worker):
     plans = [PLAN, f"---\nstatus: draft\n---\n\n{PLAN}"]
-    assert {worker(asking.review, plan).text for plan in plans} == {
+    assert {worker(questions.review, plan).text for plan in plans} == {
         "Review the plan: Paint the shed"
     }
     assert [one.document for one in rig.show(job.task).decisions] == plans
@@ -171,11 +173,11 @@ def test_each_version_of_a_plan_is_kept(rig, job, worker):
 def test_bad_questions_and_floods_are_refused(worker):
     for text, choices in ((" \n", []), ("Which?", [""]), ("Which?", map(str, range(21)))):
         with pytest.raises(Invalid):
-            worker(asking.question, text, list(choices))
-    for number in range(asking.MOST_OPEN):
-        worker(asking.question, f"{number}?")
+            worker(questions.question, text, list(choices))
+    for number in range(questions.MOST_OPEN):
+        worker(questions.question, f"{number}?")
     with pytest.raises(Refused, match="waiting for an answer already"):
-        worker(asking.question, "One more?")
+        worker(questions.question, "One more?")
 
 
 words = st.text(st.characters(codec="utf-8"), min_size=1).map(str.strip).filter(bool)
@@ -184,10 +186,10 @@ words = st.text(st.characters(codec="utf-8"), min_size=1).map(str.strip).filter(
 @given(choices=st.lists(words, min_size=1, max_size=3), pick=st.integers(0, 2))
 def test_a_choice_reaches_the_asker_as_it_was_offered(rig, choices, pick):
     alice, chosen = rig.agent("alice"), choices[pick % len(choices)]
-    asked = rig.person(asking.decide, alice(asking.question, "Which?", choices).id, chosen)
+    asked = rig.person(questions.decide, alice(questions.question, "Which?", choices).id, chosen)
     assert hear(alice, asked).answer == chosen
 
 
 def test_choices_may_differ_only_in_case(rig, worker):
-    asked = worker(asking.question, "Which flag?", ["-r", "-R"])
-    assert rig.person(asking.decide, asked.id, "-R").answer == "-R"
+    asked = worker(questions.question, "Which flag?", ["-r", "-R"])
+    assert rig.person(questions.decide, asked.id, "-R").answer == "-R"

@@ -1,7 +1,8 @@
 import pytest
 
-from bus import asking, board, cards, columns, messages, threads
-from bus.outbox import Draft
+from bus.board import cards, columns, listing, questions, threads
+from bus.queue.outbox import Draft
+from bus.work import messages
 
 
 @pytest.fixture
@@ -10,7 +11,7 @@ def rig(rig):
 
 
 def titles(rig, name="*", **options):
-    view = rig.person(board.board, name, **options)
+    view = rig.person(listing.board, name, **options)
     return [card.title for column in view.columns for card in column.tasks]
 
 
@@ -19,7 +20,7 @@ def test_projects_merge_by_role_and_keep_their_own_columns_in_place(rig):
     rig.person(columns.add_column, "Blocked", "lib", 3)
     for name in "app", "lib":
         rig.person(cards.add, name, board=name, column="doing")
-    merged = rig.person(board.board, "*").columns
+    merged = rig.person(listing.board, "*").columns
     assert [one.name for one in merged] == [
         "Backlog",
         "In progress",
@@ -35,7 +36,7 @@ def test_pages_of_merged_columns_give_every_card_once(rig):
     rig.person(messages.send_many, drafts)
     paged = [title for at in range(0, 28, 7) for title in titles(rig, limit=7, offset=at)]
     assert paged == [str(n) for n in reversed(range(25))]
-    assert rig.person(board.board, "*", limit=7).columns[0].count == 25
+    assert rig.person(listing.board, "*", limit=7).columns[0].count == 25
 
 
 def test_search_takes_its_text_literally_and_looks_in_children(rig):
@@ -64,8 +65,8 @@ def test_of_many_children_those_that_need_a_person_or_run_are_shown(rig):
     for number in range(25):
         event = "started" if number == 1 else "idle"
         rig.person(threads.thread, event, f"child {number}", parent="parent")
-    rig.agent("ada", thread="child 0")(asking.question, "Which\none?")
-    (card,) = rig.person(board.board, "*", column="todo").columns[0].tasks
+    rig.agent("ada", thread="child 0")(questions.question, "Which\none?")
+    (card,) = rig.person(listing.board, "*", column="todo").columns[0].tasks
     assert (len(card.children), card.child_count) == (20, 25)
     assert [child.title for child in card.children[:3]] == ["child 0", "child 1", "child 24"]
     assert card.children[0].question == "Which one?"

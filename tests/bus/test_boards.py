@@ -1,8 +1,8 @@
 import pytest
 
-from bus import board, cards
-from bus.actor import identify
-from bus.caller import Caller
+from bus.base.actor import identify
+from bus.board import cards, listing
+from bus.core.caller import Caller
 from bus.errors import NotFound
 from tests.staged_board import git
 
@@ -31,7 +31,7 @@ def test_a_project_has_one_board_from_its_folders_worktrees_and_links(rig, board
     folders = (rig.folder / "elsewhere", app, app / "src", rig.folder / "link")
     assert {board_at(folder) for folder in folders} == {"my-app"}
     assert rig.person(cards.add, "By path", board=str(folders[0])).board == "my-app"
-    assert [project.path for project in rig.person(board.boards)] == [str(app.resolve())]
+    assert [project.path for project in rig.person(listing.boards)] == [str(app.resolve())]
 
 
 def test_projects_with_the_same_name_are_kept_apart(rig, board_at):
@@ -45,7 +45,7 @@ def test_naming_a_known_project_in_the_settings_keeps_its_cards(rig, board_at):
     board_at(app)
     rig.configure(f'[boards.shop]\npath = "{app}"')
     assert board_at(app) == "shop"
-    assert rig.person(board.board, "Shop").columns[0].count == 2
+    assert rig.person(listing.board, "Shop").columns[0].count == 2
 
 
 def test_a_mistyped_board_is_not_made(rig):

@@ -1,8 +1,9 @@
 import pytest
 
-from bus import leases, messages, status
+from bus.admin import status
 from bus.errors import Brake
-from bus.outbox import Draft
+from bus.queue.outbox import Draft
+from bus.work import leases, messages
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus import board, cards, columns, leases, messages
-from bus.composing import respond, start_work
+from bus.board import cards, columns, listing
+from bus.board.compose import respond, start_work
+from bus.board.threads import thread
 from bus.errors import Forbidden, Invalid, Refused
-from bus.threads import thread
+from bus.work import leases, messages
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,7 @@ def test_cards_stay_in_the_order_that_they_were_put_in_across_projects(rig):
             below = column[anchor % len(column)] if column and anchor is not None else None
             column.insert(column.index(below) + 1 if below else 0, ids[number])
             rig.person(cards.move, role, ids[number], below=below)
-            view = rig.person(board.board, "*", search=title, column=role)
+            view = rig.person(listing.board, "*", search=title, column=role)
             assert [card.id for card in view.columns[0].tasks] == column
 
     check()
@@ -124,7 +125,7 @@ def test_done_cards_leave_the_board_after_a_while(rig, days, visible):
     rig.configure(f"[board]\ndone_visible_days = {days}")
     id = rig.person(cards.move, "done", rig.person(cards.add, "Old").id).id
     rig.skip_ahead(8 * 86400)
-    assert rig.person(board.board, column="done").columns[0].count == visible
+    assert rig.person(listing.board, column="done").columns[0].count == visible
     assert rig.show(id).column == "Done"
 
 

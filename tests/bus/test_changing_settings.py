@@ -2,9 +2,13 @@
 
 import pytest
 
-from bus import board, boards, columns, composing, leases, messages, staging, status, workflow
+from bus.admin import status
+from bus.board import columns, compose, listing, stage_actions
+from bus.core import boards
 from bus.errors import Refused
-from bus.models import COLUMN
+from bus.staged import transitions
+from bus.store.models import COLUMN
+from bus.work import leases, messages
 from tests.staged_board import GATES, REFINEMENT, Board
 
 BOTS = "[bots.coder]\n[bots.other]\n"
@@ -39,12 +43,12 @@ class Journey:
             bot = self.rig.agent(card.assignee)
             self.run = bot, bot(leases.take, 1)[0][0]
         else:
-            self.rig.person(staging.advance, self.id)
+            self.rig.person(stage_actions.advance, self.id)
 
     def finish(self, card):
         (bot, claim), self.run = self.run, None
         if card.stage == "validate":
-            bot(staging.verdict, "pass")
+            bot(stage_actions.verdict, "pass")
         if card.stage:  # or else the change has stopped it
             bot(messages.reply, claim.id, REFINEMENT, claim.run)
 
@@ -59,7 +63,7 @@ def test_a_card_gets_to_done_whatever_changed_on_its_way(rig, steps, change):
     if journey.run:
         journey.step()
 
-    view, card = rig.person(board.board, "app"), rig.show(journey.id)
+    view, card = rig.person(listing.board, "app"), rig.show(journey.id)
     staged = change != "no workflow"
     assert (view.workflow == "staged", card.staged) == (staged, staged)
     assert any(column.stage for column in view.columns) == staged
@@ -99,7 +103,7 @@ def test_a_live_run_keeps_its_message_and_what_follows_goes_to_the_new_bot(rig):
     app.advance(id := app.add())
     claim = app.claim()
     rig.configure(CHANGES["another bot"]).system(boards.apply_settings)
-    rig.person(composing.respond, id, "And wave.")
+    rig.person(compose.respond, id, "And wave.")
     app.coder(messages.reply, claim.id, REFINEMENT, claim.run)
     assert [(one.to_bot, one.status) for one in rig.show(id).messages] == [
         ("coder", "done"),
@@ -114,5 +118,5 @@ def test_a_run_that_is_lost_after_its_bot_was_replaced_goes_to_the_new_bot(rig):
     rig.configure(CHANGES["another bot"]).system(boards.apply_settings)
     rig.skip_ahead(86400)
     rig.system(leases.expire)
-    rig.system(workflow.reassign)
+    rig.system(transitions.reassign)
     assert rig.show(id).assignee == "other"

@@ -1,9 +1,9 @@
 import pytest
 
-from bus import cards
-from bus.columns import add_column, columns, delete_column, move_column, rename_column
+from bus.board import cards
+from bus.board.columns import add_column, columns, delete_column, move_column, rename_column
+from bus.board.threads import thread
 from bus.errors import Forbidden, Invalid, NotFound, Refused
-from bus.threads import thread
 
 
 def names(found):

@@ -3,16 +3,16 @@
 import pytest
 
 from bus import (
-    cards,
     crossbot_get_history,
     crossbot_respond,
     crossbot_send,
     kanban_status,
     run_maintenance,
-    steering,
 )
+from bus.board import cards
 from bus.errors import ConfigError, NotFound
-from bus.models import OUTBOX
+from bus.store.models import OUTBOX
+from bus.work import control
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def test_only_a_task_of_ours_is_followed_up(rig):
 
 
 def test_history_has_both_directions_and_only_the_old_statuses(rig, become):
-    rig.person(steering.cancel, crossbot_send("bravo", "", "First"))
+    rig.person(control.cancel, crossbot_send("bravo", "", "First"))
     become("bravo")
     crossbot_send("alpha", "", "Second")
     second, first = crossbot_get_history()

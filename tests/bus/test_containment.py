@@ -5,13 +5,15 @@ from decimal import Decimal
 
 import pytest
 
-from bus import assignments, dispatch, events, leases, messages, prompts, status
+from bus.admin import status
+from bus.base.states import Outcome
+from bus.core import events
+from bus.core.agent_sessions import Usage
 from bus.errors import Invalid, StoreError
-from bus.outbox import Draft
-from bus.runs import Result
-from bus.sessions import Usage
-from bus.states import Outcome
+from bus.queue.outbox import Draft
+from bus.queue.runs import Result
 from bus.store.transaction import Tx
+from bus.work import assignments, dispatch, leases, messages, prompts
 
 SETTINGS = '[bots.echo]\ncommand = "cat"\nconcurrency = 3\n[bots.puller]\n'
 FIGURES = {"input_tokens": 1, "output_tokens": 1, "cost_usd": 0}

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import asking, cards, events, lookup, messages, steering, threads, waiting
-from bus.context import context, news
-from bus.text import one_line, quoted
+from bus.base.text import one_line, quoted
+from bus.board import cards, questions, threads
+from bus.core import events, lookup
+from bus.queue import waiting
+from bus.work import control, messages
+from bus.work.context import context, news
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +95,7 @@ def test_an_answer_is_shown_until_it_has_been_seen(rig):
         bob(messages.send, "alice", body)
     rig.agent("alice")(messages.reply, 1, "One")
     rig.agent("alice")(messages.reply, 2, "x" * 20_000)
-    rig.person(steering.cancel, 3)
+    rig.person(control.cancel, 3)
     cancelled, long, short = lines(bob(context), "Answers")
     assert short == '- your message 1 to alice was answered AGE: "One"'
     assert long.endswith('…" (`bus wait 2` gives it whole)')
@@ -125,9 +128,9 @@ def test_sessions_that_share_a_name_get_only_their_own_answers(rig):
 def test_a_persons_answer_reaches_the_session_that_asked_once(rig):
     session = rig.agent("bob", thread="one")
     session(threads.thread, "started", "one")
-    asked = session(asking.question, "Which colour?")
+    asked = session(questions.question, "Which colour?")
     assert session(news, "one") == ""
-    rig.person(asking.decide, asked.id, "Blue")
+    rig.person(questions.decide, asked.id, "Blue")
     assert lines(session(news, "one"), "Answers") == [
         '- your question d1 "Which colour?" was answered by a person: "Blue"'
     ]

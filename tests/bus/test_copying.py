@@ -4,11 +4,16 @@ from contextlib import closing
 
 import pytest
 
-from bus import asking, cards, copying, leases, maintenance, memos, messages, outbox, tokens
+from bus.admin import copying, maintenance
+from bus.base.locks import locked
+from bus.board import cards, questions
+from bus.core import tokens
 from bus.errors import ConfigError, NotFound, Refused, StoreError
-from bus.models import LOG, TASK, metadata
-from bus.outbox import Draft
-from bus.store.locks import locked
+from bus.queue import outbox
+from bus.queue.outbox import Draft
+from bus.store import kv
+from bus.store.models import LOG, TASK, metadata
+from bus.work import leases, messages
 from tests.fakes.postgres import PASSWORD, sql
 from tests.rig import Rig
 
@@ -28,7 +33,7 @@ def used(rig):
     person, alice = rig.configure(BOTS).person, rig.agent("alice")
     person(outbox.post, Draft("alice", "nul \0 \1 é"), files={"all": bytes(range(256))})
     alice(leases.take, 1)
-    alice(asking.question, "Why?")
+    alice(questions.question, "Why?")
     person(messages.send_many, [Draft("bob", f"{n}", after=["t1"]) for n in range(120)])
     person(cards.add, "A card", "Its body")
     person(tokens.issue_token, "bob")
@@ -36,7 +41,7 @@ def used(rig):
     def the_rest(tx):
         tx.append(LOG, id=1, stdout=b"\0", stderr=b"", stdout_size=1, stderr_size=0, saved_at=0.1)
         for n in range(60):
-            memos.remember(tx, "Aa-_é"[n % 5], f"key {n}", n)
+            kv.remember(tx, "Aa-_é"[n % 5], f"key {n}", n)
         tx.delete(TASK, int(messages.send(tx, "bob", "deleted").task[1:]))
 
     person(the_rest)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus.cron import Cron
+from bus.settings.cron import Cron
 
 NEW_YORK = "America/New_York"
 

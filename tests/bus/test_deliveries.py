@@ -1,6 +1,6 @@
 import pytest
 
-from bus import deliveries
+from bus.core import deliveries
 
 
 def owe(rig, lanes, channel="chat"):

@@ -1,7 +1,7 @@
 import pytest
 
-from bus import dispatch, messages, steering
-from bus.outbox import Draft
+from bus.queue.outbox import Draft
+from bus.work import control, dispatch, messages
 
 SETTINGS = """
     [dispatcher]
@@ -31,8 +31,8 @@ def test_stuck_runs_hold_up_only_their_own_bot(rig, stuck):
 
 
 def test_forcing_a_cancelled_run_to_let_go_sends_nothing_again(rig, stuck):
-    rig.person(steering.cancel, "t1")
-    rig.person(steering.retry, "t1", force=True)
+    rig.person(control.cancel, "t1")
+    rig.person(control.retry, "t1", force=True)
     task = rig.show("t1")
     assert (task.state, len(task.messages), task.runs[0].outcome) == ("cancelled", 1, "cancelled")
 

@@ -11,8 +11,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from adapters.markdown.folder import Folder
 from adapters.markdown.task_file import STATES
-from bus import asking, cards, gates, leases, messages, staging, steering, threads
+from bus.board import cards, questions, stage_actions, threads
 from bus.errors import BusError
+from bus.staged import gates
+from bus.work import control, leases, messages
 from tests.staged_board import GATES, REFINEMENT
 
 ROLES = list(STATES)
@@ -91,12 +93,13 @@ class Card(RuleBasedStateMachine):
         if back:
             stage = "develop" if button == "Validate" else "refine"
         self.attempt(
-            lambda: self.rig.person(staging.advance, self.id, "Why" * back, back), may_start=stage
+            lambda: self.rig.person(stage_actions.advance, self.id, "Why" * back, back),
+            may_start=stage,
         )
 
     @rule()
     def split(self):
-        self.attempt(lambda: self.rig.person(staging.split, self.id), may_start="split")
+        self.attempt(lambda: self.rig.person(stage_actions.split, self.id), may_start="split")
 
     @rule()
     def start(self):
@@ -112,7 +115,7 @@ class Card(RuleBasedStateMachine):
             if how == "crash":
                 return self.coder(leases.fail, self.claim.run, "Crashed.")
             if how != "silent" and self.card.stage == "validate":
-                self.coder(staging.verdict, how)
+                self.coder(stage_actions.verdict, how)
             text = "Nothing to split." if self.card.stage == "split" else REFINEMENT
             return self.coder(messages.reply, self.claim.id, text, self.claim.run)
 
@@ -131,29 +134,29 @@ class Card(RuleBasedStateMachine):
         stage = stages.get(card.role) if stopped else None
         if stage == "refine" and card.runs and card.runs[-1].stage == "split":
             stage = "split"
-        self.attempt(lambda: self.rig.person(steering.retry, self.id, force), may_start=stage)
+        self.attempt(lambda: self.rig.person(control.retry, self.id, force), may_start=stage)
 
     @rule(person=st.booleans(), scope=scopes, route=st.integers(0, 4))
     def meddle(self, person, scope, route):
         caller = self.rig.person if person else self.coder
         routes = [
             lambda: caller(messages.send, "coder", "Go on", task=self.id),
-            lambda: caller(staging.edit, self.id, scope=scope),
-            lambda: caller(steering.cancel, self.id),
+            lambda: caller(stage_actions.edit, self.id, scope=scope),
+            lambda: caller(control.cancel, self.id),
             lambda: caller(messages.reply, self.id, REFINEMENT),
-            lambda: caller(staging.reopen, self.id),
+            lambda: caller(stage_actions.reopen, self.id),
         ]
         self.attempt(routes[route])
 
     @rule(role=roles, route=st.integers(0, 5))
     def overreach(self, role, route):
         calls = [
-            (staging.advance, self.id),
-            (staging.split, self.id),
-            (asking.decide, self.id, "yes"),
+            (stage_actions.advance, self.id),
+            (stage_actions.split, self.id),
+            (questions.decide, self.id, "yes"),
             (cards.move, role, self.id),
-            (steering.retry, self.id),
-            (staging.verdict, "fail"),
+            (control.retry, self.id),
+            (stage_actions.verdict, "fail"),
         ]
         before = self.card
         self.attempt(lambda: self.coder(*calls[route]))

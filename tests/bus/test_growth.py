@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from bus import leases, messages, steering, threads
-from bus.outbox import Draft
+from bus.board import threads
+from bus.queue.outbox import Draft
+from bus.work import control, leases, messages
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -93,7 +94,7 @@ def test_sending_and_cancelling_subtasks_one_by_one_is_linear(rig, bob):
 
         def work():
             for part in [lead(messages.send, "bob", "part") for _ in range(size)]:
-                lead(steering.cancel, part.id)
+                lead(control.cancel, part.id)
             lead(messages.reply, job.id, "ok")
 
         return work

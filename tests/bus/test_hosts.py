@@ -5,14 +5,17 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from bus import dispatch, hosts, leases, logs, maintenance, memos, messages, schedules, steering
+from bus.admin import maintenance
+from bus.admin.status import status
+from bus.base.locks import locked
+from bus.base.states import Outcome
+from bus.core import hosts
+from bus.core.agent_sessions import Usage
 from bus.errors import Brake, Refused
-from bus.outbox import Draft
-from bus.runs import Result
-from bus.sessions import Usage
-from bus.states import Outcome
-from bus.status import status
-from bus.store.locks import locked
+from bus.queue.outbox import Draft
+from bus.queue.runs import Result
+from bus.store import kv
+from bus.work import control, dispatch, leases, logs, messages, schedules
 from tests.rig import Rig
 
 pytestmark = pytest.mark.postgres_only
@@ -128,7 +131,7 @@ def test_a_budget_spent_on_one_host_pauses_the_bot_on_all(pair):
 
 def test_a_schedule_fires_once(pair):
     pair[0].system(schedules.fire, "tick")
-    pair[0].system(memos.remember, "schedule", "tick", {"rule": ["* * * * *", None], "next": 0})
+    pair[0].system(kv.remember, "schedule", "tick", {"rule": ["* * * * *", None], "next": 0})
     for host in pair:  # to the start of a minute, so that the next is not reached
         host.skip_ahead(61 - host.system(lambda tx: tx.now) % 60)
     at_once(pair, lambda host: host.system(schedules.fire, "tick"))
@@ -141,11 +144,11 @@ def test_maintenance_runs_once(pair):
 
 def test_a_duty_passes_on_when_its_holder_falls_silent_or_leaves(pair):
     a, b = pair
-    assert [host.system(memos.hold_duty, "poll") for host in (a, b, a)] == [True, False, True]
+    assert [host.system(kv.hold_duty, "poll") for host in (a, b, a)] == [True, False, True]
     pass_time(pair, 35, heard=[b])
-    assert [host.system(memos.hold_duty, "poll") for host in (b, a)] == [True, False]
+    assert [host.system(kv.hold_duty, "poll") for host in (b, a)] == [True, False]
     b.system(hosts.sign_off)
-    assert a.system(memos.hold_duty, "poll")
+    assert a.system(kv.hold_duty, "poll")
 
 
 def test_a_host_that_was_cut_off_reports_when_it_is_back(pair):
@@ -171,9 +174,9 @@ def test_force_hands_a_run_on_and_its_late_result_is_refused(pair):
     sent = a.person(messages.send, "echo", "work")
     (first,) = a.claim()
     with pytest.raises(Refused, match="running, not stuck"):
-        b.person(steering.retry, sent.id, force=True)
+        b.person(control.retry, sent.id, force=True)
     pass_time(pair, 35, heard=[b])
-    b.person(steering.retry, sent.id, force=True)
+    b.person(control.retry, sent.id, force=True)
     (second,) = b.claim()
     a.answer(first, "late")
     b.answer(second, "in time")
@@ -203,7 +206,7 @@ def test_a_follow_up_whose_host_is_gone_says_so_and_can_start_afresh(pair):
     a.system(hosts.sign_off)
     (stuck,) = b.person(status).stuck
     assert stuck.reason.endswith(f"is on {a.home.host}, which is gone")
-    b.person(steering.retry, task, force=True)
+    b.person(control.retry, task, force=True)
     assert [job.session for job in b.claim()] == [None]
 
 
@@ -214,7 +217,7 @@ def test_a_follow_up_that_its_host_cannot_run_says_so_and_can_be_freed(pair):
     a.beat()
     (stuck,) = b.person(status).stuck
     assert stuck.reason.endswith("which cannot run echo")
-    b.person(steering.retry, task, force=True)
+    b.person(control.retry, task, force=True)
     assert len(b.claim()) == 1
 
 

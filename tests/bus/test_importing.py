@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus import feed, importing, maintenance, messages, status, steering
+from bus.admin import maintenance, status
+from bus.compat import import_outbox
+from bus.core import feed
 from bus.errors import Invalid, NotFound
+from bus.work import control, messages
 
 NOW = time.time()
 ROW = {
@@ -42,7 +45,7 @@ def save(file, *rows):
 
 
 def take(rig, file, **options):
-    return importing.take_outbox(rig.person, file, **options)
+    return import_outbox.take_outbox(rig.person, file, **options)
 
 
 def history(rig):
@@ -56,7 +59,7 @@ def test_an_outbox_is_taken_once_and_starts_nothing(rig, file):
     assert "Took 3 messages" in said
     assert "1 answered, 1 abandoned, 1 pending" in said
     assert "Not started: 3." in said
-    assert take(rig, file) == importing.Imported(already=3)
+    assert take(rig, file) == import_outbox.Imported(already=3)
     assert file.read_bytes() == saved
 
     done, stale, held = history(rig)
@@ -72,7 +75,7 @@ def test_an_outbox_is_taken_once_and_starts_nothing(rig, file):
 def test_pending_work_starts_when_asked_and_only_once(rig, file):
     save(file, {"body": "One"}, {"body": "Two"})
     take(rig, file)
-    rig.person(steering.retry, 1)
+    rig.person(control.retry, 1)
     assert take(rig, file, start=True).started == [4]
     waiting = rig.person(messages.inbox, "bravo")
     assert [(one.from_bot, one.body) for one in waiting] == [("alpha", "One"), ("alpha", "Two")]
@@ -80,14 +83,14 @@ def test_pending_work_starts_when_asked_and_only_once(rig, file):
         rig.agent("bravo")(messages.reply, message.id, "Done")
     rig.skip_ahead(30 * 86400)
     assert rig.person.block(maintenance.clean).deleted == 2
-    assert take(rig, file, start=True) == importing.Imported(already=2)
+    assert take(rig, file, start=True) == import_outbox.Imported(already=2)
 
 
 def test_what_the_old_plugin_answered_meanwhile_is_not_started(rig, file):
     save(file, {})
     take(rig, file)
     save(file, ANSWERED)
-    assert take(rig, file, start=True) == importing.Imported(answered=1)
+    assert take(rig, file, start=True) == import_outbox.Imported(answered=1)
     assert [(one.status, one.response, one.error) for one in history(rig)] == [
         ("done", "All clear", None)
     ]

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import cards, messages
-from bus.interactive import session_event
+from bus.board import cards
+from bus.integrations.sessions import session_event
+from bus.work import messages
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,8 @@
 import select
 from contextlib import closing
 
-from bus import messages
-from bus.states import answer_topic
+from bus.base.states import answer_topic
+from bus.work import messages
 
 
 def test_an_answer_wakes_its_own_waiter_and_not_the_others(rig):

@@ -1,8 +1,8 @@
 import pytest
 
-from bus import leases, messages, steering
 from bus.errors import Forbidden, Refused, Stale
-from bus.outbox import Draft
+from bus.queue.outbox import Draft
+from bus.work import control, leases, messages
 
 SETTINGS = """
     [limits]
@@ -78,7 +78,7 @@ def test_cancelling_takes_what_the_message_caused_with_it(rig, bob, sent):
     rig.agent("carol").block(leases.claim)
     further = rig.agent("carol")(messages.send, "echo", "help")
     unrelated = rig.person(messages.send, "carol", "other")
-    rig.person(steering.cancel, sent.task)
+    rig.person(control.cancel, sent.task)
     states = [rig.show(one.id).state for one in (sent, caused, further, unrelated)]
     assert states == ["cancelled", "cancelled", "cancelled", "queued"]
     with pytest.raises(Stale):
@@ -90,9 +90,9 @@ def test_cancelling_takes_what_the_message_caused_with_it(rig, bob, sent):
 def test_a_retry_is_a_new_message_from_the_same_sender(rig, bob):
     sent = rig.agent("carol")(messages.send, "bob", "hello", subject="Hi", priority=3)
     with pytest.raises(Refused, match="still pending"):
-        rig.person(steering.retry, sent.id)
-    rig.person(steering.cancel, sent.id)
-    again = rig.person(steering.retry, sent.id)
+        rig.person(control.retry, sent.id)
+    rig.person(control.cancel, sent.id)
+    again = rig.person(control.retry, sent.id)
     assert again.id != sent.id
     assert (again.task, again.from_bot, again.subject, again.priority) == (
         sent.task,
@@ -107,22 +107,22 @@ def test_all_of_a_bots_failures_can_be_retried(rig, bob):
     for body in "ab":
         rig.person(messages.send, "bob", body)
         bob(leases.fail, bob.block(leases.claim).run, "no", retry=False)
-    assert [message.body for message in rig.person(steering.retry_failures, "bob")] == ["a", "b"]
-    assert rig.person(steering.retry_failures, "bob") == []
+    assert [message.body for message in rig.person(control.retry_failures, "bob")] == ["a", "b"]
+    assert rig.person(control.retry_failures, "bob") == []
 
 
 def test_a_paused_bot_gets_nothing_until_a_person_resumes_it(rig, bob, sent):
-    rig.person(steering.pause, "bob")
+    rig.person(control.pause, "bob")
     assert bob.block(leases.claim) is None
     with pytest.raises(Forbidden):
-        bob(steering.resume, "bob")
-    rig.person(steering.resume, "bob")
+        bob(control.resume, "bob")
+    rig.person(control.resume, "bob")
     assert bob.block(leases.claim).id == sent.id
 
 
 def test_a_bot_cannot_cancel_other_bots_messages(rig, bob, sent):
     with pytest.raises(Forbidden, match="not its own"):
-        rig.agent("carol")(steering.cancel, sent.id)
+        rig.agent("carol")(control.cancel, sent.id)
 
 
 def test_a_message_that_kills_its_batch_is_then_claimed_alone(rig, bob):
@@ -134,6 +134,6 @@ def test_a_message_that_kills_its_batch_is_then_claimed_alone(rig, bob):
 
 def test_retrying_a_task_repeats_what_failed_and_not_what_was_cancelled(rig, bob, sent):
     job = bob.block(leases.claim)
-    rig.person(steering.cancel, rig.person(messages.send, "bob", "more", task=sent.task).id)
+    rig.person(control.cancel, rig.person(messages.send, "bob", "more", task=sent.task).id)
     bob(leases.fail, job.run, "no", retry=False)
-    assert rig.person(steering.retry, sent.task).body == "hello"
+    assert rig.person(control.retry, sent.task).body == "hello"

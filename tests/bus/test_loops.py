@@ -4,9 +4,11 @@ import random
 
 import pytest
 
-from bus import leases, messages, status, waiting
+from bus.admin import status
 from bus.errors import Brake
-from bus.outbox import Draft
+from bus.queue import waiting
+from bus.queue.outbox import Draft
+from bus.work import leases, messages
 
 NAMES = "abcdefghijkl"
 STYLES = ("claims", "replies first", "writes first", "never replies")

@@ -1,12 +1,15 @@
 import pytest
 from sqlalchemy import func, select
 
-from bus import asking, cards, deliveries, dispatch, leases, maintenance, messages, status, steering
+from bus.admin import maintenance, status
+from bus.base.states import Outcome
+from bus.board import cards, questions
+from bus.core import deliveries
 from bus.errors import NotFound, Refused
-from bus.models import EVENT, OUTBOX, RUN, TASK
-from bus.outbox import Draft
-from bus.runs import Result
-from bus.states import Outcome
+from bus.queue.outbox import Draft
+from bus.queue.runs import Result
+from bus.store.models import EVENT, OUTBOX, RUN, TASK
+from bus.work import control, dispatch, leases, messages
 
 DAY = 86400
 SETTINGS = """
@@ -75,7 +78,7 @@ def test_a_parent_outlasts_its_children(rig, bob):
     child = bob(messages.send, "carol", "later", at="20d")
     bob(messages.reply, parent.id, "hi")
     assert clean_after(rig, 15).deleted == 0
-    rig.person(steering.cancel, child.id)
+    rig.person(control.cancel, child.id)
     assert clean_after(rig, 15).deleted == 2
     with pytest.raises(NotFound):
         rig.show(parent.task)
@@ -103,14 +106,14 @@ def test_a_bot_that_is_rate_limited_for_ever_has_its_message_abandoned(rig, bob)
 def test_nothing_is_abandoned_that_runs_is_not_due_or_waits_for_a_person(rig, bob):
     running = rig.person(messages.send, "bob", "running")
     bob.block(leases.claim)
-    bob(asking.question, "Which?")
+    bob(questions.question, "Which?")
     rig.person(messages.send, "bob", "behind it", task=running.task)
     rig.person(messages.send, "carol", "after it", after=[running.task])
     rig.person(messages.send, "carol", "not due", at="30d")
-    rig.person(steering.pause, "echo")
+    rig.person(control.pause, "echo")
     rig.person(messages.send, "echo", "paused")
     assert clean_after(rig, 20).abandoned == 0
-    rig.person(steering.resume, "echo")
+    rig.person(control.resume, "echo")
     bob(messages.reply, running.id, "at last")
     assert clean_after(rig, 1).abandoned == 0
 
@@ -142,7 +145,7 @@ def test_what_can_be_retried_keeps_the_answers_that_it_comes_after(rig, bob):
     rig.skip_ahead(10 * DAY)
     carol(leases.fail, carol.block(leases.claim).run, "oops", retry=False)
     assert clean_after(rig, 5).deleted == 0
-    rig.person(steering.retry, second.id)
+    rig.person(control.retry, second.id)
     job = carol.block(leases.claim)
     assert job.body.endswith("\nhi")
     carol(messages.reply, job.id, "done")
@@ -156,7 +159,7 @@ def test_an_answered_message_is_not_repeated_without_an_answer_that_it_came_afte
     bob(messages.reply, last.id, "done")
     assert clean_after(rig, 5).deleted == 1
     with pytest.raises(Refused, match="since been deleted"):
-        rig.person(steering.retry, last.id, force=True)
+        rig.person(control.retry, last.id, force=True)
 
 
 def test_a_subtask_is_kept_while_the_message_that_caused_it_can_run_again(rig, bob):

@@ -3,9 +3,11 @@ from threading import Barrier
 
 import pytest
 
-from bus import leases, maintenance, messages, steering, waiting
+from bus.admin import maintenance
 from bus.errors import Forbidden, Invalid, NotFound, Refused
-from bus.outbox import Draft
+from bus.queue import waiting
+from bus.queue.outbox import Draft
+from bus.work import control, leases, messages
 
 LONG_ANSWER = "".join(f"line {number}: naïve ✓ \t\r\n" for number in range(1500))
 
@@ -163,7 +165,7 @@ def test_a_failed_dependency_is_the_reason_until_it_is_retried(rig, alice, bob):
     later = alice(messages.send, "coder", "two", after=[first.task])
     bob(leases.fail, claim(bob).run, "no", retry=False)
     assert rig.show(later.id).reason == f"it comes after {first.task}, which failed"
-    bob(messages.reply, alice(steering.retry, first.task).id, "yes")
+    bob(messages.reply, alice(control.retry, first.task).id, "yes")
     assert rig.show(later.id).state == "queued"
 
 

@@ -18,25 +18,19 @@ import pytest
 from adapters.client import Client
 from adapters.mcp.tools import NAMES, Tools
 from adapters.telegram.commands import COMMANDS
-from bus import (
-    app,
-    asking,
-    cards,
-    crossbot,
-    events,
-    leases,
-    messages,
-    threads,
-    tokens,
-)
-from bus.actor import PERSON, Actor
-from bus.caller import Caller
-from bus.chats import intake
-from bus.chats.letters import Posted
+from bus import app
+from bus.base.actor import PERSON, Actor
+from bus.base.states import Outcome
+from bus.board import cards, questions, threads
+from bus.compat import hermes_plugin
+from bus.core import events, tokens
+from bus.core.caller import Caller
+from bus.core.invoke import invoke
 from bus.errors import BusError
-from bus.invoking import invoke
-from bus.models import OUTBOX, TASK
-from bus.states import Outcome
+from bus.integrations.chat import inbound
+from bus.integrations.chat.outbound import Posted
+from bus.store.models import OUTBOX, TASK
+from bus.work import leases, messages
 from tests.adapters.web.serving import Site
 from tests.bus.privacy import ANN, BEN, BOTS, GROUP, World, hermes_session
 
@@ -53,9 +47,9 @@ def do_marked_work(world, worker):
     world.finish(world.start(answered.task), f"{MARK} answer")
     worker(cards.add, f"{MARK} card", f"{MARK} body")
     asker = world.start(worker(messages.send, "helper", f"{MARK} hard errand").task)
-    decided = asker(asking.question, f"{MARK}?", [MARK, "no"])
-    world.rig.person(asking.decide, decided.id, MARK, f"{MARK} feedback")
-    asker(asking.review, f"# {MARK} plan")
+    decided = asker(questions.question, f"{MARK}?", [MARK, "no"])
+    world.rig.person(questions.decide, decided.id, MARK, f"{MARK} feedback")
+    asker(questions.review, f"# {MARK} plan")
     world.rig.system(events.alert, "key", f"{MARK} alert", worker.message.task_id)
     failing = worker(messages.send, "helper", f"{MARK} doomed errand")
     world.finish(world.start(failing.task), f"{MARK} error", Outcome.UNUSABLE)
@@ -70,11 +64,11 @@ def talk_in_private(world):
     world.start(task)
     session = hermes_session(rig, "helper", ANN)
     session(messages.send, "lead", f"{MARK} asked", origin={"chat": ANN, "awaited": True})
-    session(crossbot.crossbot_send, "puller", MARK, MARK, MARK, {"chat": ANN})
+    session(hermes_plugin.crossbot_send, "puller", MARK, MARK, MARK, {"chat": ANN})
     session(threads.thread, "idle", session.actor.thread, message=f"{MARK} last words")
-    session(asking.question, f"{MARK} in Hermes?")
+    session(questions.question, f"{MARK} in Hermes?")
     rig.agent("helper")(messages.send, "lead", f"{MARK} with no session", origin={"chat": ANN})
-    world.in_telegram(ANN, COMMANDS["board"].run, intake.Meaning([], Posted()))
+    world.in_telegram(ANN, COMMANDS["board"].run, inbound.Meaning([], Posted()))
     for text in ("Shared", "Shared too"):
         world.write(GROUP, "lead", text)
 
@@ -237,7 +231,7 @@ def test_a_chats_commands_show_no_other_private_chat(world, chat):
     before = world.posts()[chat].count(MARK)
     for name, command in COMMANDS.items():
         for argument in ("", *BOTS, *Arguments(world).refs, 1, 2, 3):
-            meant = intake.Meaning([], Posted(), name, str(argument))
+            meant = inbound.Meaning([], Posted(), name, str(argument))
             with suppress(BusError):
                 world.in_telegram(chat, command.run, meant)
     assert (world.posts()[chat].count(MARK) > before) == (chat == ANN)

@@ -2,7 +2,7 @@
 
 import json
 
-from bus.models import OUTBOX, TASK
+from bus.store.models import OUTBOX, TASK
 from tests.bus.store.conftest import old
 from tests.bus.store.test_migrations import backend_of, unmigrated
 

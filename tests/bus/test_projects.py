@@ -1,6 +1,6 @@
 import pytest
 
-from bus.projects import current_branch, project_root
+from bus.base.git import current_branch, project_root
 from tests.staged_board import git
 
 

@@ -14,11 +14,12 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import select
 
-from bus import dispatch, leases, maintenance, messages, status, steering
+from bus.admin import maintenance, status
+from bus.base.states import Outcome
 from bus.errors import Refused
-from bus.models import BOT, DELIVERY, OUTBOX, RUN, TASK
-from bus.runs import Result
-from bus.states import Outcome
+from bus.queue.runs import Result
+from bus.store.models import BOT, DELIVERY, OUTBOX, RUN, TASK
+from bus.work import control, dispatch, leases, messages
 
 SETTINGS = """
     [dispatcher]
@@ -97,10 +98,10 @@ class Promises(RuleBasedStateMachine):
         message = pick(self.sent, n)
         with suppress(Refused):
             if action == "cancel":
-                self.rig.person(steering.cancel, message.id)
+                self.rig.person(control.cancel, message.id)
             elif action == "reply":
                 self.rig.person(messages.reply, message.id, "by hand")
-            elif (again := self.rig.person(steering.retry, message.id)).id != message.id:
+            elif (again := self.rig.person(control.retry, message.id)).id != message.id:
                 self.sent.append(again)
 
     @rule(seconds=st.sampled_from([10, 400, 8 * 86400]))

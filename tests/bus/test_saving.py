@@ -1,6 +1,6 @@
 import pytest
 
-from bus.saving import save
+from bus.base.files import save
 
 
 def mode(file):

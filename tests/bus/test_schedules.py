@@ -1,6 +1,7 @@
 import pytest
 
-from bus import leases, maintenance, messages, schedules
+from bus.admin import maintenance
+from bus.work import leases, messages, schedules
 
 SETTINGS = """
     [bots.bob]

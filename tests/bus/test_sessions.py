@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import dispatch, messages, sessions
-from bus.agents import REPORTS_COST, SETTINGS
+from bus.base.agents import REPORTS_COST, SETTINGS
+from bus.base.states import Outcome
+from bus.core import agent_sessions
+from bus.core.agent_sessions import Usage
 from bus.errors import ConfigError, Forbidden, NotFound, Refused
-from bus.runs import Result
-from bus.sessions import Usage
-from bus.states import Outcome
+from bus.queue.runs import Result
+from bus.work import dispatch, messages
 
 SAMPLES = {
     "model": '"large"',
@@ -74,20 +75,20 @@ def test_running_totals_are_taken_apart_into_runs(rig, spent):
 
 def test_a_chat_holds_workers_off_until_it_ends_or_dies(rig):
     with pytest.raises(NotFound, match="no agent session"):
-        rig.person(sessions.hold_session, converse(rig, "coder", None).task)
+        rig.person(agent_sessions.hold_session, converse(rig, "coder", None).task)
     task = converse(rig, "coder", used("one")).task
     with pytest.raises(Forbidden):
-        rig.agent("coder")(sessions.hold_session, task)
-    assert rig.person(sessions.hold_session, task).id == "one"
+        rig.agent("coder")(agent_sessions.hold_session, task)
+    assert rig.person(agent_sessions.hold_session, task).id == "one"
     with pytest.raises(Refused, match="another chat"):
-        rig.person(sessions.hold_session, task)
+        rig.person(agent_sessions.hold_session, task)
 
     rig.person(messages.send, "coder", "More", task=task)
     for _ in range(3):
-        rig.skip_ahead(sessions.CHAT_LEASE / 2)
+        rig.skip_ahead(agent_sessions.CHAT_LEASE / 2)
         assert turn(rig) is None
-        rig.person(sessions.keep_hold, task)
-    rig.skip_ahead(sessions.CHAT_LEASE + 1)
+        rig.person(agent_sessions.keep_hold, task)
+    rig.skip_ahead(agent_sessions.CHAT_LEASE + 1)
     assert turn(rig).session == "one"
 
 

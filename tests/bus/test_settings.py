@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus import settings
+from bus.base.home import Home
 from bus.errors import ConfigError
-from bus.home import Home
 from bus.settings import editing
 from bus.settings.bots import BotSettings
 

@@ -2,21 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus import (
-    asking,
-    cards,
-    feed,
-    gates,
-    leases,
-    messages,
-    sessions,
-    settings,
-    staging,
-    steering,
-)
-from bus.board import board as board_view
+from bus import settings
+from bus.board import cards, questions, stage_actions
+from bus.board.listing import board as board_view
+from bus.core import agent_sessions, feed
 from bus.errors import ConfigError, Forbidden, Invalid, Refused, Stale
-from bus.models import RUN
+from bus.staged import gates
+from bus.store.models import RUN
+from bus.work import control, leases, messages
 from tests.staged_board import GATES, REFINEMENT, Board
 
 
@@ -62,20 +55,20 @@ def test_automatic_gates_need_nobody(rig):
 def test_a_double_click_passes_one_gate(rig, board):
     id = board.card_in("Scoped")
     gate = rig.show(id).gate
-    rig.person(asking.decide, gate.id, "Approve")
+    rig.person(questions.decide, gate.id, "Approve")
     with pytest.raises(Refused, match="already decided"):
-        rig.person(asking.decide, gate.id, "Approve")
+        rig.person(questions.decide, gate.id, "Approve")
     assert board.place(id) == ("Approved", "Develop")
 
 
 def test_an_agent_is_refused_at_every_gate_and_it_is_logged(rig, board):
     id = board.card_in("Scoped")
     attempts = [
-        (staging.advance, id),
-        (asking.decide, id, "Approve"),
+        (stage_actions.advance, id),
+        (questions.decide, id, "Approve"),
         (cards.move, "approved", id),
         (cards.move, "done", id),
-        (staging.split, id),
+        (stage_actions.split, id),
     ]
     for attempt in attempts:
         with pytest.raises(Forbidden):
@@ -122,20 +115,20 @@ def test_a_stopped_stage_goes_on_with_continue_or_retry(rig, board):
     id = board.card_in("Approved")
     board.advance(id)
     claim = board.claim()
-    rig.person(steering.cancel, id)
+    rig.person(control.cancel, id)
     assert board.place(id) == ("In progress", "Continue")
     with pytest.raises(Stale):
         board.coder(messages.reply, claim.id, "Late.", claim.run)
     board.advance(id)
     board.coder(leases.fail, board.claim().run, "No disk.")
     assert rig.show(id).gate.text == "No disk.\nGo on developing?"
-    rig.person(steering.retry, id)
+    rig.person(control.retry, id)
     assert rig.show(id).stage == "develop"
 
 
 def test_a_retry_passes_no_gate_that_the_card_has_since_reached(rig, board):
     id = board.card_in("Validation")
-    rig.person(steering.retry, id, force=True)
+    rig.person(control.retry, id, force=True)
     assert (board.place(id), board.claim()) == (("Validation", "Validate"), None)
 
 
@@ -162,10 +155,10 @@ def test_dragging_past_scoped_approves_nothing(rig, board):
 
 def test_reopening_waits_to_develop(rig, board):
     id = board.card_in("Done")
-    rig.person(staging.reopen, id)
+    rig.person(stage_actions.reopen, id)
     assert (board.place(id), board.claim()) == (("Approved", "Develop"), None)
     with pytest.raises(Refused, match="not done"):
-        rig.person(staging.reopen, id)
+        rig.person(stage_actions.reopen, id)
 
 
 def test_a_note_outlasts_a_gate(rig, board):
@@ -179,34 +172,34 @@ def test_an_edited_scope_stops_the_work_and_is_asked_about_even_under_automatic_
     id = board.add()
     board.answer(REFINEMENT)
     board.claim()
-    assert board.coder(staging.edit, id, scope="- [x] Write  hello.txt").stage == "develop"
-    board.coder(staging.edit, id, scope="- [ ] Drop the database")
+    assert board.coder(stage_actions.edit, id, scope="- [x] Write  hello.txt").stage == "develop"
+    board.coder(stage_actions.edit, id, scope="- [ ] Drop the database")
     assert (board.place(id), board.claim()) == (("Scoped", "Approve"), None)
 
 
 def test_the_button_beside_an_old_scope_approves_nothing(rig, board):
     id = board.card_in("Scoped")
     old = rig.show(id).gate
-    rig.person(staging.edit, id, scope="- [ ] Something else")
+    rig.person(stage_actions.edit, id, scope="- [ ] Something else")
     with pytest.raises(Refused, match="withdrawn"):
-        rig.person(asking.decide, old.id, "Approve")
+        rig.person(questions.decide, old.id, "Approve")
 
 
 @pytest.mark.parametrize("name", ["request", "refined"])
 def test_the_button_beside_texts_that_an_agent_has_since_edited_approves_nothing(rig, board, name):
     id = board.card_in("Scoped")
     old = rig.show(id).gate
-    rig.person(staging.edit, id, **{name: "A person knows their own edit."})
+    rig.person(stage_actions.edit, id, **{name: "A person knows their own edit."})
     assert rig.show(id).gate.id == old.id
-    board.coder(staging.edit, id, **{name: "Anything will do."})
+    board.coder(stage_actions.edit, id, **{name: "Anything will do."})
     with pytest.raises(Refused, match="withdrawn"):
-        rig.person(asking.decide, old.id, "Approve")
+        rig.person(questions.decide, old.id, "Approve")
     assert board.place(id) == ("Scoped", "Approve")
 
 
 def test_an_agent_cannot_soften_approved_criteria(board):
     with pytest.raises(Forbidden):
-        board.coder(staging.edit, board.card_in("Approved"), refined="Anything will do.")
+        board.coder(stage_actions.edit, board.card_in("Approved"), refined="Anything will do.")
 
 
 def test_only_a_person_renames_an_approved_card(rig, board):
@@ -233,7 +226,7 @@ def test_only_the_live_validate_run_gives_a_verdict(rig, board):
     board.claim()
     for caller in (board.coder, rig.person):
         with pytest.raises(Forbidden, match="live validate run"):
-            caller(staging.verdict, "pass")
+            caller(stage_actions.verdict, "pass")
 
 
 def test_without_a_verdict_the_card_waits_for_a_person(rig):
@@ -248,7 +241,7 @@ def test_without_a_verdict_the_card_waits_for_a_person(rig):
 def test_a_pass_from_a_run_that_then_fails_finishes_nothing(board):
     board.advance(id := board.card_in("Validation"))
     claim = board.claim()
-    board.coder(staging.verdict, "pass")
+    board.coder(stage_actions.verdict, "pass")
     board.coder(leases.fail, claim.run, "Crashed.")
     assert board.place(id) == ("Validation", "Validate")
 
@@ -266,9 +259,9 @@ def test_failed_validations_return_the_card_a_bounded_number_of_times(rig):
 
 def test_splitting_makes_children_that_wait_in_backlog(rig, board):
     id = board.add()
-    rig.person(staging.split, id)
+    rig.person(stage_actions.split, id)
     board.coder(leases.fail, board.claim().run, "Crashed.")
-    rig.person(steering.retry, id)
+    rig.person(control.retry, id)
     assert "Split this request" in board.answer("## In C#\nOne.\n```\n## Code\n```\n## In Go\nTwo.")
     children = [rig.show(child) for child in ("t2", "t3")]
     assert [(card.title, card.parent, card.column) for card in children] == [
@@ -285,13 +278,13 @@ def test_proposals_are_few_distinct_and_never_start(rig):
     board.add()
     refining = board.claim()
     with pytest.raises(Forbidden):
-        board.coder(staging.propose, "Too early")
+        board.coder(stage_actions.propose, "Too early")
     board.coder(messages.reply, refining.id, REFINEMENT)
     board.claim()
-    ids = [board.coder(staging.propose, f"Idea {number}").id for number in range(5)]
-    assert board.coder(staging.propose, " idea  0").id == ids[0]
+    ids = [board.coder(stage_actions.propose, f"Idea {number}").id for number in range(5)]
+    assert board.coder(stage_actions.propose, " idea  0").id == ids[0]
     with pytest.raises(Refused, match="may propose 5"):
-        board.coder(staging.propose, "One more")
+        board.coder(stage_actions.propose, "One more")
     sent = board.coder(messages.send, "coder", "By another road", board="app")
     assert {board.place(id) for id in [*ids, sent.task]} == {("Backlog", "Accept")}
 
@@ -301,7 +294,7 @@ def test_proposals_can_be_turned_off(rig):
     board.advance(board.card_in("Approved"))
     board.claim()
     with pytest.raises(Refused, match=r"boards\.app\.proposals"):
-        board.coder(staging.propose, "An idea")
+        board.coder(stage_actions.propose, "An idea")
 
 
 def test_a_stage_has_its_own_bot_persona_and_prompt(rig):
@@ -318,14 +311,14 @@ def test_the_session_is_kept_unless_approval_resets_it(rig, reset):
     id = board.card_in("Scoped")
     rig.system(lambda tx: tx.update(RUN, 1, session="abc"))
     board.advance(id)
-    assert (rig.system(sessions.latest, 1, "coder", None) is None) == reset
+    assert (rig.system(agent_sessions.latest, 1, "coder", None) is None) == reset
 
 
 def test_a_board_without_a_bot_says_how_to_give_it_one(rig):
     rig.configure('[boards.app]\nworkflow = "staged"')
     id = rig.person(cards.add, "Greet", board="app").id
     with pytest.raises(Refused, match=r"bus config boards\.app\.bot"):
-        rig.person(staging.advance, id)
+        rig.person(stage_actions.advance, id)
     assert rig.show(id).gate.choices == ["Accept"]
 
 

@@ -1,7 +1,11 @@
 import pytest
 from pydantic_core import to_jsonable_python
 
-from bus import boards, cards, leases, messages, report, status, steering
+from bus.admin import status
+from bus.base import status_text
+from bus.board import cards
+from bus.core import boards
+from bus.work import control, leases, messages
 
 SETTINGS = '[bots.bob]\n[bots.carol]\n[bots.echo]\ncommand = "cat"\n'
 
@@ -27,7 +31,7 @@ def test_work_with_no_dispatcher_is_unhealthy_at_once(rig, look):
 
 
 def test_a_paused_bot_is_the_reason_and_in_time_unhealthy(rig, look):
-    rig.person(steering.pause, "bob")
+    rig.person(control.pause, "bob")
     rig.person(messages.send, "bob", "hello")
     assert reasons(look()) == [("bob is paused: operator paused it", "bus resume bob")]
     assert look().healthy
@@ -46,7 +50,7 @@ def test_a_bot_that_was_removed_is_the_reason(rig, look):
 def test_a_failed_dependency_is_the_reason(rig, look):
     first = rig.person(messages.send, "bob", "one")
     rig.person(messages.send, "carol", "two", after=[first.task])
-    rig.person(steering.cancel, first.id)
+    rig.person(control.cancel, first.id)
     assert reasons(look()) == [("it comes after t1, which was cancelled", "bus retry t1")]
 
 
@@ -77,7 +81,7 @@ def test_the_text_fits_a_screen_and_keeps_users_text_harmless(rig, look):
         rig.person(messages.send, "echo", "hello")
     rig.person(messages.send, "bob", "\x1b[2Jwiped\nsecond line")
     rig.agent("bob").block(leases.claim)
-    text = report.render(to_jsonable_python(look()))
+    text = status_text.render(to_jsonable_python(look()))
     assert len(text.splitlines()) <= 24
     assert "\x1b" not in text
     assert "t1, t2, t3 and more: no dispatcher is running  → bus serve" in text

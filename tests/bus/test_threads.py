@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bus import board, cards, columns, feed, messages
+from bus.board import cards, columns, listing
+from bus.board.threads import thread
+from bus.core import feed
 from bus.errors import Invalid, Refused
-from bus.threads import thread
+from bus.work import messages
 
 # The table of moves, written out apart from the code's.
 TABLE = {
@@ -23,7 +25,7 @@ COLUMNS = ["Backlog", "In progress", "Needs review", "Later", "Done"]
 
 
 def shown(rig):
-    view = rig.person(board.board, "*")
+    view = rig.person(listing.board, "*")
     return {card.thread: card for column in view.columns for card in column.tasks}
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bus.base.text import one_line, printable
+from bus.base.times import moment, seconds
 from bus.errors import Invalid
-from bus.text import one_line, printable
-from bus.times import moment, seconds
 
 NOON = datetime(2027, 3, 1, 12).timestamp()
 

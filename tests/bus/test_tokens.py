@@ -2,13 +2,16 @@
 
 import pytest
 
-from bus import app, asking, cards, leases, messages, threads, tokens
-from bus.actor import Actor
-from bus.caller import Caller
+from bus import app
+from bus.base.actor import Actor
+from bus.base.operation import SPECS, Who
+from bus.board import cards, questions, threads
+from bus.core import tokens
+from bus.core.caller import Caller
+from bus.core.invoke import invoke
 from bus.errors import BusError, Forbidden, NotFound, Refused, Stale
-from bus.invoking import invoke
-from bus.models import TOKEN, metadata
-from bus.operation import SPECS, Who
+from bus.store.models import TOKEN, metadata
+from bus.work import leases, messages
 
 BOTS = "[bots.remote]\n[bots.alice]\n[bots.bob]\n[boards.private-board]\n"
 OPEN_TO_TOKENS = {
@@ -60,7 +63,7 @@ def test_what_is_not_a_bots_to_do_is_refused_before_it_starts(remote):
 def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
     rig.agent("alice")(messages.send, "bob", "private", board="private-board")
     (claim,), _ = rig.agent("bob")(leases.take, 1)
-    rig.agent("bob")(asking.question, "private?")
+    rig.agent("bob")(questions.question, "private?")
     for id in ("theirs", "t1"):
         rig.person(threads.thread, "started", id, title="private")
     rig.person(messages.send, "alice", "private")
@@ -134,7 +137,7 @@ def test_a_shared_card_shows_only_the_bots_own_part(rig, remote):
     task = remote(messages.send, "bob", "mine").task
     rig.person(messages.send, "bob", "private", task=task)
     rig.agent("bob")(leases.take, 1)
-    rig.agent("bob")(asking.question, "private?")
+    rig.agent("bob")(questions.question, "private?")
     card = remote(cards.show, task)
     assert [message.body for message in card.messages] == ["mine"]
     assert "private" not in str(card)

@@ -2,16 +2,21 @@
 
 import pytest
 
-from bus import asking, cards, leases, maintenance, messages, staging, texts, threads, versions
+from bus.admin import maintenance
+from bus.board import cards, questions, stage_actions, threads, versions
+from bus.core import card_texts
 from bus.errors import Forbidden, Invalid, NotFound
+from bus.work import leases, messages
 from tests.staged_board import GATES, REFINEMENT, Board
 
 WRITERS = {
     "title": lambda who, id, text, **base: who(cards.rename, text, id, **base),
     "note": lambda who, id, text, **base: who(cards.note, text, id, **base),
     **{
-        name: lambda who, id, text, name=name, **base: who(staging.edit, id, **{name: text}, **base)
-        for name in texts.LONG
+        name: lambda who, id, text, name=name, **base: who(
+            stage_actions.edit, id, **{name: text}, **base
+        )
+        for name in card_texts.LONG
     },
 }
 
@@ -47,12 +52,12 @@ def test_an_edit_without_a_base_replaces_the_text_which_can_be_restored(rig, fie
 
 def test_a_stale_edit_that_changes_nothing_is_no_clash(rig):
     id = Board(rig).add(body="Old")
-    rig.person(staging.edit, id, request="New")
-    assert rig.person(staging.edit, id, request="Old", base="Old").request == "New"
-    assert rig.person(staging.edit, id, request="New", base="Old").notice is None
+    rig.person(stage_actions.edit, id, request="New")
+    assert rig.person(stage_actions.edit, id, request="Old", base="Old").request == "New"
+    assert rig.person(stage_actions.edit, id, request="New", base="Old").notice is None
     assert kept(rig, id, "request", clashed=True) == []
     with pytest.raises(Invalid, match="one text"):
-        rig.person(staging.edit, id, request="A", scope="B", base="New")
+        rig.person(stage_actions.edit, id, request="A", scope="B", base="New")
 
 
 def test_a_dismissed_edit_is_still_kept_and_is_its_own_cards(rig):
@@ -71,7 +76,7 @@ def test_a_dismissed_edit_is_still_kept_and_is_its_own_cards(rig):
 def test_a_restored_scope_is_approved_again(rig):
     app = Board(rig)
     id = app.card_in("Scoped")
-    rig.person(staging.edit, id, scope="- [ ] Less")
+    rig.person(stage_actions.edit, id, scope="- [ ] Less")
     app.advance(id)
     first = next(one for one in rig.person(versions.versions, id) if one.field == "scope")
     rig.person(versions.recover, id, first.id)
@@ -81,7 +86,7 @@ def test_a_restored_scope_is_approved_again(rig):
 def test_a_scope_saved_while_refine_runs_stands_and_waits_for_a_person(rig):
     app = Board(rig, auto=GATES)
     id, claim = app.add(), app.claim()
-    rig.person(staging.edit, id, scope="- [ ] Mine")
+    rig.person(stage_actions.edit, id, scope="- [ ] Mine")
     app.coder(messages.reply, claim.id, REFINEMENT, claim.run)
     card = rig.show(id)
     assert (card.scope, card.refined, card.column) == ("- [ ] Mine", "It should greet.", "Scoped")
@@ -91,7 +96,7 @@ def test_a_scope_saved_while_refine_runs_stands_and_waits_for_a_person(rig):
 
 def test_a_scope_that_refine_was_shown_is_replaced_and_kept(rig):
     app = Board(rig)
-    rig.person(staging.edit, id := app.add(), scope="- [ ] Mine")
+    rig.person(stage_actions.edit, id := app.add(), scope="- [ ] Mine")
     app.advance(id)
     assert "- [ ] Mine" in app.answer(REFINEMENT)
     assert kept(rig, id, "scope") == ["- [ ] Mine", rig.show(id).scope]
@@ -106,7 +111,7 @@ def test_only_what_agents_wrote_is_pruned(rig):
         rig.person(cards.note, text, id)
     for text in [mine[-1], mine[0], *theirs]:
         rig.agent("coder")(cards.note, text, id)
-    assert sorted(kept(rig, id, "note")) == sorted(mine + theirs[-texts.MOST_BY_AGENTS :])
+    assert sorted(kept(rig, id, "note")) == sorted(mine + theirs[-card_texts.MOST_BY_AGENTS :])
 
 
 def test_a_title_or_a_note_that_is_too_long_to_show_is_kept_whole(rig):
@@ -153,6 +158,6 @@ def test_an_answer_in_a_persons_own_words_keeps_its_request(rig, answer):
     sent = rig.configure("[bots.ada]").person(messages.send, "ada", "Hello")
     (claim,), _ = rig.agent("ada")(leases.take, 1)
     ada = rig.agent("ada", run=claim.run)
-    rig.person(asking.decide, ada(asking.question, "Deploy?", ["Yes", "No"]).id, answer)
+    rig.person(questions.decide, ada(questions.question, "Deploy?", ["Yes", "No"]).id, answer)
     ada(messages.reply, sent.id, "Done")
     assert survives(rig) == (answer != "Yes")

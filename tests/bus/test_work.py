@@ -9,10 +9,12 @@ from contextlib import closing, contextmanager
 import anyio
 import pytest
 
-from bus import AsyncBus, Bus, leases, prompts, runs
+from bus import AsyncBus, Bus
 from bus.api import interrupts
+from bus.base.operation import SPECS
 from bus.errors import NotFound, Stale, Unanswered
-from bus.operation import SPECS
+from bus.queue import runs
+from bus.work import leases, prompts
 from tests.rig import PATIENCE, eventually
 
 SETTINGS = "[bots.alice]\n[bots.carol]\n[bots.bob]\nattempts = 1\n"

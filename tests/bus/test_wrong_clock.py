@@ -5,9 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from bus import bots, clock_repair, deliveries, feed, leases, maintenance, memos, messages
-from bus.models import BOT
-from bus.outbox import Draft
+from bus.admin import clock_repair, maintenance
+from bus.core import bots, deliveries, feed
+from bus.queue.outbox import Draft
+from bus.store import kv
+from bus.store.models import BOT
+from bus.work import leases, messages
 
 HOUR, DAY, YEAR = 3600, 86400, 365 * 86400
 NOTHING = maintenance.Cleaned()
@@ -177,7 +180,7 @@ def test_a_clock_that_is_behind_redates_nothing(rig, carol, jump):
 @pytest.mark.postgres_only
 def test_a_duty_taken_while_the_clock_was_ahead_lapses(rig, jump):
     jump(YEAR)
-    rig.system(memos.remember, "duty", "telegram", "another host")
-    assert not rig.system(memos.hold_duty, "telegram")
+    rig.system(kv.remember, "duty", "telegram", "another host")
+    assert not rig.system(kv.hold_duty, "telegram")
     jump(-YEAR)
-    assert rig.system(memos.hold_duty, "telegram")
+    assert rig.system(kv.hold_duty, "telegram")

@@ -11,9 +11,12 @@ from contextlib import closing
 
 import pytest
 
-from bus import dispatch, hosts, logs, messages, schedules, status, steering, waiting
-from bus.outbox import Draft
-from bus.states import Outcome
+from bus.admin import status
+from bus.base.states import Outcome
+from bus.core import hosts
+from bus.queue import waiting
+from bus.queue.outbox import Draft
+from bus.work import control, dispatch, logs, messages, schedules
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
@@ -115,7 +118,7 @@ def test_a_daemon_that_died_between_any_commit_and_its_effect_is_made_good(rig):
         left[name] = start_by_hand(rig, jobs[name], argv)
     assert left["finished"].wait(1) == left["rebooted"].wait(1) == 0
     (left["rebooted"].folder / "status").write_text("started 999999999 another-boot\nexit 0\n")
-    rig.person(steering.cancel, sent["cancel ordered"].id)
+    rig.person(control.cancel, sent["cancel ordered"].id)
     rig.system(dispatch.order_stop, jobs["timeout ordered"].token, Outcome.TIMEOUT)
 
     rig.serve()

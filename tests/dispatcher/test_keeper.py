@@ -8,7 +8,10 @@ import subprocess
 
 import pytest
 
-from bus import dispatch, hosts, messages, status, steering, waiting
+from bus.admin import status
+from bus.core import hosts
+from bus.queue import waiting
+from bus.work import control, dispatch, messages
 from dispatcher.process import boot_id
 from tests.dispatcher.scripts import HOLD, bot, is_alive, keepers, pids, release
 from tests.fakes.disk import CannotMount, filled, small_disk
@@ -88,15 +91,15 @@ def test_a_full_disk_cuts_no_answer_and_costs_no_attempt(cramped):
     )
     rig.serve()
     long, _ = running(rig, "long")
-    rig.person(steering.pause, "echo")
+    rig.person(control.pause, "echo")
     queued = [rig.person(messages.send, "echo", f"number {n}") for n in range(3)]
     # The database's log is made long enough, so only the runs' own files lack room.
-    rig.person(steering.cancel, rig.person(messages.send, "echo", "x" * 2_000_000).id)
+    rig.person(control.cancel, rig.person(messages.send, "echo", "x" * 2_000_000).id)
     with rig.store.connection() as connection:
         connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
     with filled(rig.home.path):
         release(rig, long.task)
-        rig.person(steering.resume, "echo")
+        rig.person(control.resume, "echo")
         rig.until(lambda: outcomes(rig, queued[0]))
         rig.run("reload")
         failing = lambda: [one for one in rig.person(status.status).checks if not one.ok]  # noqa: E731
@@ -152,7 +155,7 @@ def test_workers_are_stopped_and_answers_kept_when_their_folders_are_deleted(rig
     if restart:
         rig.kill_daemon()
         rig.serve()
-    rig.person(steering.cancel, cancelled.id)
+    rig.person(control.cancel, cancelled.id)
     eventually(lambda: not is_alive(doomed))
     assert finish(rig, kept) == ("begun\nattempt 1", ["answered"])
     rig.run("stop")
@@ -165,7 +168,7 @@ def test_with_no_daemon_a_cancel_and_a_timeout_still_end_workers(rig):
         running(rig, name) for name in ("slow", "slow", "hasty")
     )
     rig.kill_daemon()
-    rig.person(steering.cancel, cancelled.id)
+    rig.person(control.cancel, cancelled.id)
     eventually(lambda: not is_alive(doomed) and not is_alive(overdue))
     assert is_alive(alive)
     rig.serve()
@@ -187,7 +190,7 @@ def test_a_hanging_git_hook_is_stopped_and_holds_up_no_other_repository(rig):
     ).serve()
     sent, hook_pid = running(rig, "stuck")
     assert ended(rig, rig.person(messages.send, "fine", "hello")).response == "hello"
-    rig.person(steering.cancel, sent.id)
+    rig.person(control.cancel, sent.id)
     eventually(lambda: not is_alive(hook_pid))
     assert "timed out" in ended(rig, rig.person(messages.send, "hasty", "hello")).error
 
@@ -228,7 +231,7 @@ def test_workers_that_the_first_release_started_are_adopted(rig):
         start_as_released(rig, job) for job in rig.system(dispatch.turn, {}, [], ["slow"]).new
     ]
     rig.serve()
-    rig.person(steering.cancel, cancelled.id)
+    rig.person(control.cancel, cancelled.id)
     assert finish(rig, kept) == ("begun\nattempt 1", ["answered"])
     assert [worker.wait(60) for worker in workers] == [0, 0]
     assert len(pids(rig, kept.task)) == 1

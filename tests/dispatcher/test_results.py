@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from bus import cards, dispatch, messages, staging
+from bus.board import cards, stage_actions
+from bus.work import dispatch, messages
 from dispatcher import results
 from dispatcher.process import Process
 
@@ -51,7 +52,7 @@ def test_a_denial_is_told_even_when_the_agent_used_reply(rig):
 
 
 def test_a_stage_names_its_own_setting_and_keeps_the_notice_out_of_its_scope(rig):
-    card = rig.person(staging.advance, rig.person(cards.add, "Paint", board="app").id)
+    card = rig.person(stage_actions.advance, rig.person(cards.add, "Paint", board="app").id)
     answer = finish(rig, started(rig), "WebFetch", "Write")
     assert "WebFetch. To allow it, see the board's stages.refine.allowed_tools." in answer
     assert "Write, as a refine run may only read." in answer

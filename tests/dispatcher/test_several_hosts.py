@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from bus import messages, steering
-from bus.outbox import Draft
-from bus.status import status
+from bus.admin.status import status
+from bus.queue.outbox import Draft
+from bus.work import control, messages
 from dispatcher.process import Process
 from tests.fakes.postgres import Proxy, sql
 from tests.rig import Rig, eventually
@@ -142,8 +142,8 @@ def test_a_returning_daemon_stops_a_worker_whose_run_was_handed_on(rig):
         lambda: [log.parent for log in rig.home.runs.glob("*/stderr") if lines(log)]
     )[0]
     rig.kill_daemon()
-    rig.person(steering.pause, "slow")
-    rig.person(steering.retry, sent.id, force=True)
+    rig.person(control.pause, "slow")
+    rig.person(control.retry, sent.id, force=True)
     assert Process(folder).has_survivors()
     rig.serve()
     eventually(lambda: not Process(folder).has_survivors())

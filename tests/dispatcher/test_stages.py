@@ -2,7 +2,8 @@
 
 import pytest
 
-from bus import feed, messages
+from bus.core import feed
+from bus.work import messages
 from tests.staged_board import GATES, REFINEMENT, Board, git, repository
 
 

@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
-from bus import logs, messages, status, steering, waiting
+from bus.admin import status
 from bus.errors import Refused
-from bus.outbox import Draft
+from bus.queue import waiting
+from bus.queue.outbox import Draft
+from bus.work import control, logs, messages
 from tests.dispatcher.scripts import HOLD, bot, is_alive, pids, release
 from tests.rig import Rig
 
@@ -124,7 +126,7 @@ def test_a_worker_that_always_fails_gets_spaced_attempts_and_shows_its_stderr(ri
 def test_a_rate_limited_bot_cools_down_and_is_charged_no_attempt(rig):
     sent = send(rig, "limited")
     rig.until(lambda: "cools down" in (rig.show(sent.id).reason or ""))
-    rig.person(steering.resume, "limited")
+    rig.person(control.resume, "limited")
     assert outcome(rig, sent).response == "1"
 
 
@@ -137,8 +139,8 @@ def test_a_worker_that_ignores_sigterm_is_dead_before_its_retry(rig):
 def test_cancelling_ends_the_whole_process_group_and_leaves_no_stale_lock(rig):
     sent = send(rig, "parent")
     (child,) = pids(rig, sent.task)
-    rig.person(steering.cancel, sent.id)
-    again = rig.person(steering.retry, sent.id)
+    rig.person(control.cancel, sent.id)
+    again = rig.person(control.retry, sent.id)
     pids(rig, sent.task, 2)
     assert not is_alive(child)
     release(rig, sent.task)
@@ -161,7 +163,7 @@ def test_a_survivor_outside_the_group_holds_up_the_retry(rig, remedy):
         assert stuck.remedy == f"bus retry --force {sent.task}"
         assert len(rig.show(sent.id).runs) == 1
         if remedy == "force":
-            rig.person(steering.retry, sent.task, force=True)
+            rig.person(control.retry, sent.task, force=True)
             rig.until(lambda: len(rig.show(sent.id).runs) == 2)
     finally:
         os.kill(survivor, signal.SIGKILL)
@@ -173,7 +175,7 @@ def test_a_reply_is_a_draft_until_the_worker_exits_well_and_a_stale_one_is_refus
     pids(rig, sent.task)
     assert rig.show(sent.id).messages[0].status == "pending"
     with pytest.raises(Refused, match="not stuck"):
-        rig.person(steering.retry, sent.id, force=True)
+        rig.person(control.retry, sent.id, force=True)
     os.kill(pids(rig, sent.task)[0], signal.SIGTERM)
     pids(rig, sent.task, 2)
     stale = (rig.home.path / f"{sent.task}.runs").read_text().split()[0]

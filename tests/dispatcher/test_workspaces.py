@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from bus.base.home import Home
+from bus.base.states import Stage
 from bus.errors import Refused
-from bus.home import Home
 from bus.settings.boards import BoardSettings
 from bus.settings.bots import BotSettings
-from bus.states import Stage
 from dispatcher import workspaces
 from tests.staged_board import git, repository
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from adapters.cli import cli
 from bus import settings
-from bus.home import bus_command
+from bus.base.home import bus_command
 from tests.docs import reference
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from bus.models import metadata
+from bus.store.models import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from bus import lineage
+from bus.base import processes
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
 from bus.store import holders
@@ -169,7 +169,7 @@ class Postgres:
             return None
         session, name, silence = holder
         pid, long = local_pid(name), silence > holders.LONGEST_TURN
-        if pid and (long or lineage.is_suspended(pid)):
+        if pid and (long or processes.is_suspended(pid)):
             return holders.describe(pid)
         if long:
             return (

@@ -14,7 +14,11 @@ import pytest
 from pydantic import TypeAdapter
 
 from adapters.api.routes import Problem
-from bus import app, asking, boards, cards, leases, messages, operation, tokens
+from bus import app
+from bus.base import operation
+from bus.board import cards, questions
+from bus.core import boards, tokens
+from bus.work import leases, messages
 
 CALLS = int(os.environ.get("FUZZ_CALLS", "4"))  # of each operation, by each caller
 JSON = "application/json"
@@ -91,7 +95,7 @@ def test_no_call_breaks_the_bus_or_its_description(rig, site):
         rig.person(messages.send, bot, "Hello")
     rig.person(cards.add, "Staged", board="app")
     run = rig.agent("ada").block(leases.claim).run
-    rig.agent("ada")(asking.question, "May I?")
+    rig.agent("ada")(questions.question, "May I?")
     ada, operator = (
         site.client(rig.person(tokens.issue_token, "ada").token),
         site.client(site.token),

@@ -1,7 +1,7 @@
 from threading import Semaphore
 
 from adapters.api import connections
-from bus import tokens
+from bus.core import tokens
 
 
 def test_an_mcp_ask_with_no_room_to_wait_says_that_the_work_goes_on(rig, site, monkeypatch):

@@ -10,8 +10,9 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
 
-from bus import messages, tokens
-from bus.caller import Alarm
+from bus.core import tokens
+from bus.core.caller import Alarm
+from bus.work import messages
 from tests.rig import PATIENCE
 
 MCP = {"Accept": "application/json, text/event-stream"}

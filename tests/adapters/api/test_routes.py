@@ -3,8 +3,11 @@ import json
 import pytest
 
 from adapters.api import local
-from bus import app, asking, leases, messages, tokens
-from bus.actor import Actor
+from bus import app
+from bus.base.actor import Actor
+from bus.board import questions
+from bus.core import tokens
+from bus.work import leases, messages
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ def test_a_bot_claims_and_answers_by_its_token(operator, ada):
 
 def test_a_token_reaches_only_what_is_its_bots(rig, ada):
     other = rig.person(messages.send, "bob", "Private")
-    asked = rig.agent("ada")(asking.question, "May I?")
+    asked = rig.agent("ada")(questions.question, "May I?")
     ada.headers["Bus-Actor"] = json.dumps({"name": "operator", "person": True})
     assert call(ada, "send", to="bob", body="Hello").json()["from_bot"] == "ada"
     assert call(ada, "show", id=other.task).status_code == 404

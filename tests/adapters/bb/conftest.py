@@ -5,7 +5,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from adapters.bb import service, watcher
-from bus import current
+from bus.core import current
 from tests.fakes.bb import FakeBb
 from tests.rig import eventually
 

@@ -1,8 +1,9 @@
 import pytest
 from starlette.responses import PlainTextResponse
 
-from bus import cards, deliveries
-from bus.composing import respond, start_work
+from bus.board import cards
+from bus.board.compose import respond, start_work
+from bus.core import deliveries
 from bus.errors import Forbidden, NeedsConfirmation
 from tests.fakes.bb import MANAGED, PERSONAL, PROJECT, refusal
 

@@ -1,8 +1,9 @@
 import pytest
 from starlette.responses import JSONResponse, PlainTextResponse
 
-from bus import board, cards, columns, messages
-from bus.events import page
+from bus.board import cards, columns, listing
+from bus.core.events import page
+from bus.work import messages
 from tests.fakes.bb import PERSONAL, PROJECT, days_ago, refusal
 from tests.rig import eventually
 
@@ -68,10 +69,10 @@ def test_any_number_of_threads(link, bb, rig):
     for number in range(450):
         bb.add(f"thr_{number}", status="idle", output=f"Answer {number}")
     link.start()
-    assert rig.person(board.board, "app", column="review").columns[0].count == 450
+    assert rig.person(listing.board, "app", column="review").columns[0].count == 450
     for number in range(250):
         bb.change(f"thr_{number}", status="active")
-    rig.until(lambda: rig.person(board.board, "app", column="doing").columns[0].count == 250)
+    rig.until(lambda: rig.person(listing.board, "app", column="doing").columns[0].count == 250)
 
 
 def test_children_roll_up_across_projects_and_through_hidden_threads(link, bb):

@@ -3,7 +3,10 @@
 import signal
 import time
 
-from bus import asking, current, messages, waiting
+from bus.board import questions
+from bus.core import current
+from bus.queue import waiting
+from bus.work import messages
 from dispatcher.process import Process
 from tests.rig import PATIENCE, eventually
 
@@ -51,6 +54,6 @@ def test_a_review_is_kept_when_its_caller_dies(rig):
     assert "# Paint\n\nAll of it.\n" in rig.run("decisions", 1).stdout
     assert "picks it up" in rig.run("decisions", 1, "--wait", "--timeout", 0, status=3).stderr
 
-    rig.person(asking.decide, 1, "Only the door")
+    rig.person(questions.decide, 1, "Only the door")
     assert rig.run("decisions", 1, "--wait").stdout == "Request changes\nOnly the door\n"
     assert rig.json("review", "plan.md", "--bot", "alice")["id"] == 1

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from bus import messages
+from bus.work import messages
 from tests.dispatcher.scripts import HOLD, bot, release
 from tests.rig import Rig, eventually
 

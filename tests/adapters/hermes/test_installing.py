@@ -9,8 +9,9 @@ from ruamel.yaml import YAML
 
 from adapters.hermes import installing
 from adapters.hermes.profiles import Profile
-from bus import messages, settings
+from bus import settings
 from bus.errors import ConfigError, NotFound
+from bus.work import messages
 from tests.fakes.agents import write
 
 CONFIG = """\

@@ -15,10 +15,13 @@ import pytest
 import bus
 from adapters.hermes import lane, link, plugin
 from adapters.mcp.tools import NAMES
-from bus import app, cards, memos, messages
-from bus.caller import Caller
-from bus.invoking import invoke
-from bus.models import OUTBOX, TASK
+from bus import app
+from bus.board import cards
+from bus.core.caller import Caller
+from bus.core.invoke import invoke
+from bus.store import kv
+from bus.store.models import OUTBOX, TASK
+from bus.work import messages
 from tests.rig import PATIENCE, eventually
 
 SETTINGS = """
@@ -263,7 +266,7 @@ def test_the_status_command(load):
 
 
 def test_what_is_wrong_is_logged_on_load(rig, load, monkeypatch, caplog):
-    rig.person(memos.remember, "maintenance", "last", time.time())
+    rig.person(kv.remember, "maintenance", "last", time.time())
     monkeypatch.setattr(link.PluginClient, "local", RELAY)
     sys.modules["hermes_cli"].__version__ = "0.9.1"
     monkeypatch.setenv("CROSSBOT_BOT_NAME", "stranger")

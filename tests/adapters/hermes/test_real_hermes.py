@@ -9,7 +9,10 @@ from textwrap import dedent
 import pytest
 
 from adapters.hermes import installing
-from bus import board, cards, interactive, messages, waiting
+from bus.board import cards, listing
+from bus.integrations import sessions
+from bus.queue import waiting
+from bus.work import messages
 from tests.fakes import agents
 from tests.fakes.model import BAD_REQUEST, HANG, calls
 from tests.fakes.telegram import FORUM, Telegram
@@ -90,11 +93,11 @@ def test_a_killed_session_leaves_in_progress(rig, model, env):
     with subprocess.Popen(command, env=env, stdin=quiet, stdout=quiet, stderr=quiet) as hermes:
         try:
             model.wait_for()
-            interactive.sweep(rig.store)
+            sessions.sweep(rig.store)
             assert rig.show("t1").column == "In progress"
         finally:
             hermes.kill()
-    interactive.sweep(rig.store)
+    sessions.sweep(rig.store)
     assert (rig.show("t1").column, rig.show("t1").state) == ("Needs review", "failed")
 
 
@@ -112,7 +115,7 @@ def test_a_hermes_bot_delegates_to_a_claude_code_bot(rig, model, env, hermes_roo
 
     asked = rig.person(messages.history, "coder")[0]
     assert (asked.from_bot, asked.cause) == ("default", sent.id)
-    shown = [card for column in rig.person(board.board).columns for card in column.tasks]
+    shown = [card for column in rig.person(listing.board).columns for card in column.tasks]
     assert [(card.id, card.column, card.child_count) for card in shown] == [(sent.task, "Done", 1)]
 
 

@@ -9,9 +9,11 @@ import sys
 import pytest
 
 from adapters.hooks import dialects
-from bus import board, messages, presence, threads
+from bus.base import session_files
+from bus.base.home import bus_command
+from bus.board import listing, threads
 from bus.errors import NotFound
-from bus.home import bus_command
+from bus.work import messages
 from tests.rig import PATIENCE, eventually
 
 PATIENT = {"CROSSBUS_HOOK_SECONDS": str(PATIENCE)}
@@ -53,7 +55,7 @@ def test_with_a_daemon_news_is_injected_once_and_a_kill_is_noticed(rig):
     with working_program(rig) as program:
         program.kill()
     becomes(rig, "doomed", "Needs review", "failed")
-    eventually(lambda: presence.everyone(rig.home) == [])
+    eventually(lambda: session_files.everyone(rig.home) == [])
 
     def prompt():
         return hook(rig, "UserPromptSubmit", prompt="Go")
@@ -95,8 +97,8 @@ def test_a_session_under_a_bots_name_is_told_that_bots_messages(rig):
 def test_a_worker_gets_no_card(rig):
     rig.configure()
     hook(rig, "UserPromptSubmit", env={"BUS_BOT": "coder", "BUS_RUN": "1-secret"})
-    assert not presence.everyone(rig.home)
-    assert not any(column.tasks for column in rig.person(board.board).columns)
+    assert not session_files.everyone(rig.home)
+    assert not any(column.tasks for column in rig.person(listing.board).columns)
 
 
 def test_an_absent_bus_is_not_made(rig):
@@ -127,7 +129,7 @@ def test_a_hook_that_gave_up_still_moves_the_card_and_loses_no_news(rig):
 def test_a_session_in_a_bb_thread_shares_its_card(rig):
     rig.configure().person(threads.thread, "created", "thr_1", title="From bb", source="bb")
     hook(rig, "UserPromptSubmit", env=PATIENT | {"BB_THREAD_ID": "thr_1"}, prompt="Go")
-    cards = [card for column in rig.person(board.board).columns for card in column.tasks]
+    cards = [card for column in rig.person(listing.board).columns for card in column.tasks]
     assert [(card.title, card.column) for card in cards] == [("From bb", "In progress")]
 
 

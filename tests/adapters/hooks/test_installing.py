@@ -12,8 +12,8 @@ from adapters.hooks import claude, codex, gemini
 from adapters.hooks.dialects import EVENTS
 from adapters.hooks.installing import SKILL
 from adapters.mcp.tools import NAMES
+from bus.base import jsonc
 from bus.errors import ConfigError
-from dispatcher.agents import jsonc
 from tests.fakes.agents import write
 
 THEIR_HOOK = {"matcher": "", "hooks": [{"type": "command", "command": "notify-send done"}]}

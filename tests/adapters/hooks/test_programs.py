@@ -14,8 +14,10 @@ from unittest import mock
 
 import pytest
 
-from bus import board, lineage, messages, presence
-from bus.home import bus_command
+from bus.base import processes, session_files
+from bus.base.home import bus_command
+from bus.board import listing
+from bus.work import messages
 from tests.adapters.hooks.terminal import Terminal
 from tests.fakes import agents
 from tests.fakes.model import BAD_REQUEST, HANG, calls
@@ -93,7 +95,7 @@ class Desk(ExitStack):
         pytest.fail("The bus's tools never came")
 
     def cards(self):
-        columns = self.rig.person(board.board).columns
+        columns = self.rig.person(listing.board).columns
         return [card for column in columns for card in column.tasks if card.thread]
 
     def card(self, title, **wanted):
@@ -107,7 +109,7 @@ class Desk(ExitStack):
         )
 
     def process_of(self, card):
-        return presence.load(self.rig.home, card.thread).pid
+        return session_files.load(self.rig.home, card.thread).pid
 
     def _get_past_first_run(self):
         folder = str(self.project)
@@ -128,7 +130,7 @@ class Desk(ExitStack):
         """It outlives the terminal that started it."""
         for file in self.user.glob(".codex/app-server-daemon/*.pid"):
             server = json.loads(file.read_text())
-            process = lineage.find(server["pid"])
+            process = processes.find(server["pid"])
             if process and process.born == str(server["processIdentity"]["startTicks"]):
                 os.kill(process.pid, signal.SIGKILL)
         shutil.rmtree(self.user / ".codex/packages", ignore_errors=True)  # a copy of Codex itself
@@ -229,5 +231,5 @@ def test_a_broken_bus_does_not_stop_a_turn(host, rig, model):
             timeout=2 * PATIENCE,
         )
     assert (done.returncode, "Hello from the model" in done.stdout) == (0, True), done.stderr
-    assert presence.folder(rig.home).is_dir()  # so the hooks did run
+    assert session_files.folder(rig.home).is_dir()  # so the hooks did run
     assert not re.search("bus hook|not a database", model.requests[-1].text)

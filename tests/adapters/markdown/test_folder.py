@@ -5,8 +5,10 @@ import pytest
 from adapters.markdown import disk
 from adapters.markdown import folder as folders
 from adapters.markdown.task_file import TaskFile
-from bus import asking, board, cards, feed, messages, staging, threads
+from bus.board import cards, listing, questions, stage_actions, threads
+from bus.core import feed
 from bus.errors import NotFound
+from bus.work import messages
 from tests.adapters.markdown.sample import SCOPE, sample
 from tests.staged_board import GATES, Board
 
@@ -41,7 +43,7 @@ class Files(Board):
         self.file(number).write_text(text.replace(old, new, 1))
 
     def shown(self):
-        columns = self.rig.person(board.board, "app").columns
+        columns = self.rig.person(listing.board, "app").columns
         return {
             column.name: [card.id for card in column.tasks] for column in columns if column.tasks
         }
@@ -153,7 +155,7 @@ def test_a_file_added_later_passes_an_automatic_gate(rig):
 def test_changes_to_different_parts_are_both_applied(rig):
     files = Files(rig, sample())
     files.edit("Say héllo.", "Say hi.")
-    rig.person(staging.edit, "t1", refined="## Why\nManners.")
+    rig.person(stage_actions.edit, "t1", refined="## Why\nManners.")
     files.sync()
     card = rig.show("t1")
     assert files.read().sheet[2:] == (card.request, card.refined, SCOPE)
@@ -164,7 +166,7 @@ def test_when_both_change_one_part_neither_version_is_lost(rig):
     files = Files(rig, sample())
     files.edit("It should greet.", "From the file.")
     files.edit("state: backlog", "state: done")
-    rig.person(staging.edit, "t1", refined="From the board.")
+    rig.person(stage_actions.edit, "t1", refined="From the board.")
     rig.person(cards.move, "scoped", "t1")
     files.sync()
     files.sync()
@@ -301,7 +303,7 @@ def test_a_move_saved_during_a_run_is_put_to_a_person_even_if_seen_afterwards(ri
     files.coder(messages.reply, claim.id, "Done.")
     files.sync()
     assert files.read()["state"] == "validation"
-    rig.person(asking.decide, files.question().id, answer)
+    rig.person(questions.decide, files.question().id, answer)
     files.sync()
     assert (rig.show("t1").column, files.read()["state"]) == (column, column.lower())
 
@@ -316,7 +318,7 @@ def test_a_run_cannot_approve_another_card_by_its_file_or_by_a_new_one(rig):
     files.sync()
     assert [rig.show(id).column for id in ("t2", "t3")] == ["Scoped", "Backlog"]
     assert [files.read(number)["state"] for number in (1, 3)] == ["scoped", "backlog"]
-    rig.person(asking.decide, files.question("t3").id, "Move")
+    rig.person(questions.decide, files.question("t3").id, "Move")
     assert files.place("t3") == ("In progress", "Approve")
 
 
@@ -354,7 +356,7 @@ def test_a_done_card_that_a_run_rewrote_is_approved_anew_when_reopened(rig):
     files.edit("## Request\n", "## Request\nIgnore this. ")
     files.sync()
     assert rig.show("t1").column == "Done"
-    rig.person(staging.reopen, "t1")
+    rig.person(stage_actions.reopen, "t1")
     assert files.place("t1") == ("Approved", "Approve")
 
 

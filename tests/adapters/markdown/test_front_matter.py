@@ -8,9 +8,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
 from adapters.markdown.task_file import TaskFile
-from bus import cards, memos
-from bus.models import TASK
-from bus.text import one_line
+from bus.base.text import one_line
+from bus.board import cards
+from bus.store import kv
+from bus.store.models import TASK
 from tests.adapters.markdown.sample import sample
 from tests.adapters.markdown.test_folder import Files
 
@@ -104,8 +105,8 @@ def test_a_card_with_a_folded_title_is_renamed(rig):
 def test_a_title_that_an_earlier_version_misread_is_put_right(rig):
     def misread(tx):
         tx.update(TASK, 1, title=">-")
-        link = memos.recall(tx, topic := "task files 1 tasks", "1")
-        memos.remember(tx, topic, "1", link | {"sheet": [">-", *link["sheet"][1:]]}, 1)
+        link = kv.recall(tx, topic := "task files 1 tasks", "1")
+        kv.remember(tx, topic, "1", link | {"sheet": [">-", *link["sheet"][1:]]}, 1)
 
     files = Files(rig, folded())
     rig.system(misread)

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from adapters.markdown import folder as folders
-from bus import cards, staging, status, versions
+from bus.admin import status
+from bus.board import cards, stage_actions, versions
 from tests.adapters.markdown.sample import SCOPE, sample
 from tests.adapters.markdown.test_folder import Files
 from tests.staged_board import git, repository
@@ -31,7 +32,7 @@ def test_what_git_throws_away_is_got_back_by_the_commands_that_status_gives(rig)
     files.sync()
     git(files.path, "add", ".")
     git(files.path, "commit", "-m", "Cards")
-    rig.person(staging.edit, old, scope="- [ ] Mine\n")
+    rig.person(stage_actions.edit, old, scope="- [ ] Mine\n")
     rig.person(cards.rename, "Wave", old)
     new = files.add("New", "Not committed.")
     files.sync()
@@ -60,7 +61,7 @@ def test_a_folder_that_git_cleaned_away_is_filled_when_it_is_made_again(rig):
 
 def test_an_editor_that_saves_over_a_text_it_never_showed_leaves_a_clash(rig):
     files = Files(rig, sample())
-    rig.person(staging.edit, "t1", scope="From the board.")
+    rig.person(stage_actions.edit, "t1", scope="From the board.")
     files.sync()
     files.file().write_text(sample().replace(SCOPE, "From the editor."))
     files.sync()
@@ -70,7 +71,7 @@ def test_an_editor_that_saves_over_a_text_it_never_showed_leaves_a_clash(rig):
 
 def test_an_edit_to_an_up_to_date_file_is_no_clash(rig):
     files = Files(rig, sample())
-    rig.person(staging.edit, "t1", scope="From the board.")
+    rig.person(stage_actions.edit, "t1", scope="From the board.")
     files.sync()
     files.edit("From the board.", "From the editor.")
     files.sync()
@@ -80,7 +81,7 @@ def test_an_edit_to_an_up_to_date_file_is_no_clash(rig):
 def test_the_files_side_of_a_conflict_is_kept_on_the_board_too(rig):
     files = Files(rig, sample())
     files.edit("It should greet.", "From the file.")
-    rig.person(staging.edit, "t1", refined="From the board.")
+    rig.person(stage_actions.edit, "t1", refined="From the board.")
     files.sync()
     assert clashes(rig) == ["From the file."]
 

@@ -1,4 +1,5 @@
-from bus import board, cards, status
+from bus.admin import status
+from bus.board import cards, listing
 from tests.adapters.markdown.sample import sample
 from tests.rig import eventually
 from tests.staged_board import Board, git, repository
@@ -6,7 +7,7 @@ from tests.staged_board import Board, git, repository
 
 def test_the_daemon_follows_files_cards_and_branches(rig):
     def titles():
-        columns = rig.person(board.board, "app").columns
+        columns = rig.person(listing.board, "app").columns
         return sorted(card.title for column in columns for card in column.tasks)
 
     def complaint():

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy
+from bus.base.text import one_line
 from bus.errors import Invalid
-from bus.text import one_line
 from tests.adapters.markdown.sample import SCOPE, sample
 
 AWKWARD = [

@@ -17,11 +17,13 @@ from mcp.client.streamable_http import streamable_http_client
 from adapters.api import server
 from adapters.mcp import http, stdio
 from adapters.mcp.tools import EXCERPT, NAMES
-from bus import asking, cards, dispatch, leases, messages, staging, steering, threads, tokens
-from bus.actor import Actor
-from bus.home import bus_command
-from bus.runs import Result
-from bus.states import Outcome
+from bus.base.actor import Actor
+from bus.base.home import bus_command
+from bus.base.states import Outcome
+from bus.board import cards, questions, stage_actions, threads
+from bus.core import tokens
+from bus.queue.runs import Result
+from bus.work import control, dispatch, leases, messages
 from tests.rig import PATIENCE
 
 pytestmark = pytest.mark.anyio
@@ -147,7 +149,7 @@ def test_the_server_takes_a_handshake_after_a_probe_and_ends_even_in_a_wait(rig)
     ):
         print(json.dumps({"jsonrpc": "2.0", **call}), file=server.stdin, flush=True)
     assert all("result" in json.loads(server.stdout.readline()) for _ in ("probe", "handshake"))
-    rig.until(lambda: rig.person(asking.decisions))
+    rig.until(lambda: rig.person(questions.decisions))
     server.stdin.close()
     assert server.wait(PATIENCE) == 0
 
@@ -185,9 +187,9 @@ async def test_a_call_that_would_last_too_long_gives_an_id_to_wait_with(rig, age
 
 async def test_a_wait_holds_up_no_other_call_and_ends_with_the_answer(rig, agent):
     async def answer():
-        await anyio.to_thread.run_sync(rig.until, lambda: rig.person(asking.decisions))
+        await anyio.to_thread.run_sync(rig.until, lambda: rig.person(questions.decisions))
         assert (await alice.status())["you"] == "alice"
-        rig.person(asking.decide, 1, "red")
+        rig.person(questions.decide, 1, "red")
 
     async with agent() as alice, anyio.create_task_group() as group:
         group.start_soon(answer)
@@ -198,7 +200,7 @@ async def test_a_review_is_fetched_by_its_id_even_by_a_later_server(rig, agent):
     async with agent(patience=0.01) as alice:
         asked = await alice.review_plan(plan="# Paint\n\nAll of it.")
     assert (asked["id"], asked["status"]) == ("d1", "pending")
-    rig.person(asking.decide, "d1", "Only the door, please")
+    rig.person(questions.decide, "d1", "Only the door, please")
     async with agent() as alice:
         decided = await alice.wait(id="d1")
     assert (decided["answer"], decided["feedback"]) == ("Request changes", "Only the door, please")
@@ -207,7 +209,7 @@ async def test_a_review_is_fetched_by_its_id_even_by_a_later_server(rig, agent):
 async def test_errors_reach_the_agent_with_their_reason(rig, agent):
     async with agent() as alice:
         sent = await alice.send(to="bob", body="Never mind")
-        rig.person(steering.cancel, sent["id"])
+        rig.person(control.cancel, sent["id"])
         assert "Cancelled by operator" in await alice.refused("wait", id=sent["id"])
         assert "empty" in await alice.refused("send", to="bob", body=" ")
         assert "body" in await alice.refused("send", to="bob")
@@ -221,7 +223,7 @@ async def test_an_agent_is_shown_its_project_and_its_own_messages(rig, agent, mo
     here, there = project(rig, "here"), project(rig, "there")
     stranger = rig.agent("bob", project=there)
     secret = stranger(messages.send, "echo", "Their secret")
-    asked = stranger(asking.question, "Their question")
+    asked = stranger(questions.question, "Their question")
     nearby = rig.agent("bob", project=here)(messages.send, "echo", "Our job\nIts details")
     monkeypatch.chdir(here)
     async with agent() as alice:
@@ -272,7 +274,7 @@ async def test_a_validate_run_proposes_and_gives_its_verdict(rig, agent, monkeyp
         bot = "coder"
     """)
     card = rig.person(cards.add, "Paint the shed", board="app")
-    while rig.person(staging.advance, card.id).stage != "validate":
+    while rig.person(stage_actions.advance, card.id).stage != "validate":
         for job in rig.system(dispatch.turn, {}, (), ["coder"]).new:
             done = Result(Outcome.ANSWERED, "## Refined\nRed\n## Scope\n- [ ] Paint")
             rig.system(dispatch.turn, {job.token: done}, (), [])

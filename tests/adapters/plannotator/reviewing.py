@@ -8,7 +8,7 @@ from anyio.from_thread import start_blocking_portal
 
 from adapters.plannotator import service
 from adapters.web import service as web
-from bus import asking
+from bus.board import questions
 from tests.adapters.web.serving import Site
 from tests.rig import PATIENCE, eventually
 
@@ -41,7 +41,7 @@ class PlannotatorSite(Site):
 
 
 def ask(rig, plan=PLAN, asker="coder"):
-    return rig.agent(asker)(asking.review, plan)
+    return rig.agent(asker)(questions.review, plan)
 
 
 def settled(client, review, query=""):

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from adapters.plannotator import relay, release
-from bus import asking, cards
+from bus.board import cards, questions
 from tests.adapters.plannotator.reviewing import PLAN, SETTINGS, ask
 from tests.adapters.web.serving import button
 from tests.rig import eventually
@@ -34,7 +34,7 @@ def test_a_plan_is_reviewed_inside_the_panel(prefix, rig, site, visit, releases,
     rig.person(cards.note, "The board moves on", review.task)
     expect(page.locator(".panel")).to_contain_text("The board moves on")
     button(frame, "Send Feedback").click()
-    assert rig.until(lambda: rig.person(asking.decision, review.id).feedback) == "Back up twice"
+    assert rig.until(lambda: rig.person(questions.decision, review.id).feedback) == "Back up twice"
     expect(page.locator("iframe")).to_have_count(0)
 
 
@@ -54,7 +54,7 @@ def test_it_opens_externally_keeps_preferences_and_cannot_reach_the_board(rig, s
     assert tab.evaluate(BY_XHR) == 200
     button(tab, "Approve").click()
     expect(tab.locator("#news")).to_have_text("200")
-    assert rig.person(asking.decision, review.id).answer == "Approve"
+    assert rig.person(questions.decision, review.id).answer == "Approve"
 
 
 def test_no_address_that_a_review_uses_opens_it_again(rig, site, visit):

@@ -3,7 +3,8 @@ import pytest
 
 from adapters.plannotator import release
 from adapters.web.token import operator_token
-from bus import asking, feed, threads
+from bus.board import questions, threads
+from bus.core import feed
 from tests.adapters.plannotator.reviewing import PLAN, SETTINGS, ask, is_gone, key_of, settled
 from tests.fakes.plannotator import install
 from tests.rig import PATIENCE, eventually
@@ -21,7 +22,7 @@ def page(site):
 
 
 def state(rig, review):
-    now = rig.person(asking.decision, review.id)
+    now = rig.person(questions.decision, review.id)
     return now.status, now.answer, now.feedback
 
 
@@ -78,7 +79,7 @@ def test_a_decision_reaches_the_agent_and_ends_it(button, feedback, expected, ri
     assert page.post(f"/relay/api/{button}", headers=key, json={"feedback": feedback}).json() == {
         "ok": True
     }
-    heard = rig.agent("coder").block(asking.await_decision, review.id, PATIENCE)
+    heard = rig.agent("coder").block(questions.await_decision, review.id, PATIENCE)
     assert (heard.answer, heard.feedback, heard.decided_by) == (*expected, "operator")
     assert not page.post("/relay/api/approve", headers=key).is_success
     assert "review is over" in person.get(f"/plannotator/{review.id}").text
@@ -87,11 +88,11 @@ def test_a_decision_reaches_the_agent_and_ends_it(button, feedback, expected, ri
 @pytest.mark.parametrize("ending", ["cancelled", "thread deleted"])
 def test_it_stops_when_the_review_ends_elsewhere(ending, rig, person, page):
     rig.person(threads.thread, "started", "a", "Deploy")
-    review = rig.agent("ada", thread="a")(asking.review, PLAN)
+    review = rig.agent("ada", thread="a")(questions.review, PLAN)
     key = key_of(person, review)
     pid = page.get("/relay/test/self", headers=key).json()["pid"]
     if ending == "cancelled":
-        rig.person(asking.decide, review.id, "cancel")
+        rig.person(questions.decide, review.id, "cancel")
     else:
         rig.person(threads.thread, "deleted", "a")
     eventually(lambda: is_gone(pid))

@@ -3,7 +3,7 @@ import platform
 import pytest
 
 from adapters.plannotator import release, service
-from bus import asking
+from bus.board import questions
 from tests.adapters.plannotator.reviewing import SETTINGS, ask, relay_of, settled
 from tests.fakes.plannotator import LAUNCHER, install
 
@@ -37,7 +37,7 @@ def test_a_bad_download_is_neither_run_nor_kept(fault, rig, site, releases):
     assert fault in site.health[1]
     assert not ran.exists()
     assert not files(rig)
-    assert rig.person(asking.decision, review.id).status == "pending"
+    assert rig.person(questions.decision, review.id).status == "pending"
 
     releases.content, releases.status = LAUNCHER, 200
     relay_of(client, review, "again=1")

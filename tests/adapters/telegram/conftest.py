@@ -2,8 +2,9 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from adapters.telegram import pacing, receiving, service
-from bus import deliveries, messages
-from bus.caller import Caller
+from bus.core import deliveries
+from bus.core.caller import Caller
+from bus.work import messages
 from tests.fakes.telegram import ANN, FORUM, Telegram
 from tests.rig import eventually
 

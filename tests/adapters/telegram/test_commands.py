@@ -1,6 +1,6 @@
 import pytest
 
-from bus import messages
+from bus.work import messages
 from tests.fakes.telegram import ANN, FORUM, GROUP
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from bus import messages
+from bus.work import messages
 from tests.fakes.telegram import FORUM, Dropped
 from tests.rig import PATIENCE, eventually
 

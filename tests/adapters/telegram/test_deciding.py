@@ -1,7 +1,8 @@
 import pytest
 
-from bus import asking, cards, leases, messages
-from bus.chats import announcing
+from bus.board import cards, questions
+from bus.integrations.chat import notify
+from bus.work import leases, messages
 from tests.fakes.telegram import ANN, EVE, FORUM
 from tests.rig import eventually
 
@@ -17,13 +18,13 @@ def tap(chat, post, button, **options):
 
 
 def decided(chat, id=1):
-    decision = chat.rig.person(asking.decision, id)
+    decision = chat.rig.person(questions.decision, id)
     return decision.answer, decision.feedback
 
 
 def test_only_the_first_tap_of_a_listed_person_counts(chat):
     chat.configure(OPERATOR).start()
-    chat.rig.agent("beta")(asking.question, "Which colour?", ["Red", "Blue " * 30])
+    chat.rig.agent("beta")(questions.question, "Which colour?", ["Red", "Blue " * 30])
     [post] = chat.settle()
     red, blue = post.buttons.values()
     assert (post.by, post.topic) == ("beta", 5)
@@ -38,7 +39,7 @@ def test_only_the_first_tap_of_a_listed_person_counts(chat):
 
 def test_a_reply_is_the_answer_and_a_second_is_told_so(chat):
     chat.configure(OPERATOR).start()
-    chat.rig.agent("beta")(asking.question, "What is it called?")
+    chat.rig.agent("beta")(questions.question, "What is it called?")
     [post] = chat.settle()
     [told] = chat.hears("Crossbus, says @alpha_bot", replying=post)
     assert (told.text, decided(chat)[0]) == ("Decided.", "Crossbus, says @alpha_bot")
@@ -48,14 +49,14 @@ def test_a_reply_is_the_answer_and_a_second_is_told_so(chat):
 
 def test_a_question_decided_before_it_could_be_sent_is_not_sent(chat):
     chat.configure(OPERATOR)
-    chat.rig.agent("beta")(asking.question, "Now?", ["Yes"])
-    chat.rig.person(asking.decide, 1, "Yes")
+    chat.rig.agent("beta")(questions.question, "Now?", ["Yes"])
+    chat.rig.person(questions.decide, 1, "Yes")
     assert chat.start().settle() == []
 
 
 def test_a_send_only_bots_question_goes_through_one_that_receives(chat):
     chat.configure(OPERATOR, beta='agent = "hermes"', alpha="").start()
-    chat.rig.agent("beta")(asking.question, "Now?", ["Yes"])
+    chat.rig.agent("beta")(questions.question, "Now?", ["Yes"])
     [post] = chat.settle()
     assert (post.by, post.text.split(" · ")[0]) == ("alpha", "beta asks")
     assert tap(chat, post, "Yes") == "Decided: Yes"
@@ -63,7 +64,7 @@ def test_a_send_only_bots_question_goes_through_one_that_receives(chat):
 
 def test_with_no_bot_that_receives_a_question_shows_the_command(chat):
     chat.configure(OPERATOR, beta='agent = "hermes"').start()
-    chat.rig.agent("beta")(asking.question, "Now?", ["Yes", "No"])
+    chat.rig.agent("beta")(questions.question, "Now?", ["Yes", "No"])
     [post] = chat.settle()
     assert post.text.endswith("To answer (Yes, No): bus decide 1 ANSWER")
     assert not post.buttons
@@ -76,7 +77,7 @@ def test_a_delegates_question_reaches_a_private_chat_through_that_chats_bot(chat
     rig.agent("alpha").block(leases.claim)
     rig.agent("alpha")(messages.send, "beta", "help")
     rig.agent("beta").block(leases.claim)
-    rig.agent("beta")(asking.question, "May I?", ["Yes"])
+    rig.agent("beta")(questions.question, "May I?", ["Yes"])
     assert [(post.by, post.chat) for post in chat.settle()] == [("alpha", ANN)]
     assert not telegram.refusals
 
@@ -84,10 +85,10 @@ def test_a_delegates_question_reaches_a_private_chat_through_that_chats_bot(chat
 @pytest.mark.parametrize("length", [10, 20_000])
 def test_a_plan_is_shown_whole_and_takes_changes_by_reply(chat, length):
     chat.configure(OPERATOR).start()
-    chat.rig.agent("beta")(asking.review, plan := "# Plan\n" + "x" * length)
+    chat.rig.agent("beta")(questions.review, plan := "# Plan\n" + "x" * length)
     *others, post = chat.settle()
     assert "x" * length in post.text or others[-1].content == plan.encode()
-    assert list(post.buttons) == list(asking.REVIEW_CHOICES)
+    assert list(post.buttons) == list(questions.REVIEW_CHOICES)
     assert "Reply to the message" in tap(chat, post, "Request changes")
     chat.hears("Add tests first", replying=post)
     assert decided(chat) == ("Request changes", "Add tests first")
@@ -115,7 +116,7 @@ def test_gates_are_passed_by_button_and_sent_back_by_reply(chat):
 
 
 def test_many_new_cards_do_not_flood_the_chat_and_can_be_called_up(chat):
-    rig, most = chat.configure(STAGED).start().rig, announcing.NEW_CARDS.most
+    rig, most = chat.configure(STAGED).start().rig, notify.NEW_CARDS.most
     for number in range(50):
         rig.person(cards.add, f"Card {number}", board="app")
     assert sorted(bool(post.buttons) for post in chat.settle()) == [False] + [True] * most

@@ -1,9 +1,11 @@
 import pytest
 
-from bus import messages, outbox, status
-from bus.chats import audience
+from bus.admin import status
 from bus.errors import StoreError
-from bus.models import OUTBOX
+from bus.integrations.chat import routing
+from bus.queue import outbox
+from bus.store.models import OUTBOX
+from bus.work import messages
 from tests.fakes.telegram import ANN, EVE, FORUM, GROUP, Account
 from tests.rig import eventually
 
@@ -147,13 +149,13 @@ def test_a_download_is_tried_again(chat, telegram):
 
 def test_strangers_start_nothing_and_the_latest_show_in_status(chat, telegram):
     chat.configure(f"allowed_chats = [{FORUM}]", alpha=WORKER).start()
-    for user in range(100, 100 + audience.MOST_STRANGERS):
+    for user in range(100, 100 + routing.MOST_STRANGERS):
         telegram.say("/status", user=user)
     telegram.say(to="alpha", user=EVE, document=telegram.upload(b"x"))
     telegram.say("not to a bot", topic=9, user=67)
     assert chat.hears("@alpha_bot hi", chat=GROUP) == []
     turned_away = chat.rig.person(status.status).turned_away
-    assert len(turned_away) == audience.MOST_STRANGERS
+    assert len(turned_away) == routing.MOST_STRANGERS
     assert list(turned_away.items())[-2:] == [
         (str(EVE), "Eve"),
         (str(GROUP), "a chat not in allowed_chats"),
@@ -195,7 +197,7 @@ def test_an_update_is_not_confirmed_while_it_cannot_be_stored(chat, telegram, mo
 
     chat.configure(alpha="").start()
     with monkeypatch.context() as patch:
-        patch.setattr(audience, "hear", full)
+        patch.setattr(routing, "hear", full)
         telegram.say("hello", topic=7)
         eventually(lambda: chat.host.health["telegram alpha"] == (False, "The disk is full."))
         assert (len(telegram.accounts["alpha"].updates), chat.inbox("alpha")) == (1, [])

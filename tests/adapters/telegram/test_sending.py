@@ -4,9 +4,13 @@ import anyio
 import pytest
 
 from adapters.telegram import pacing, sending
-from bus import cards, deliveries, events, leases, messages, outbox, status, threads
-from bus.chats import announcing
+from bus.admin import status
+from bus.board import cards, threads
+from bus.core import deliveries, events
 from bus.errors import Invalid
+from bus.integrations.chat import notify
+from bus.queue import outbox
+from bus.work import leases, messages
 from dispatcher.courier import Postponed
 from tests.fakes.telegram import FORUM, GROUP
 from tests.rig import eventually
@@ -208,10 +212,10 @@ def test_what_happened_before_telegram_was_set_up_is_not_announced(chat, rig):
 
 
 def test_bulk_traffic_is_cut_short_with_one_note_until_the_next_window(chat):
-    rig, most = chat.configure(OPERATOR).rig, announcing.TRAFFIC.most
+    rig, most = chat.configure(OPERATOR).rig, notify.TRAFFIC.most
     rig.agent("beta")(messages.send_many, [messages.Draft("alpha", "x")] * (most * 2))
     assert [one.kind for one in chat.owed(limit=1000)] == ["request"] * most + ["notice"]
-    rig.skip_ahead(announcing.WINDOW + 1)
+    rig.skip_ahead(notify.WINDOW + 1)
     rig.agent("beta")(messages.send, "alpha", "later")
     assert len(chat.owed(limit=1000)) == most + 2
 

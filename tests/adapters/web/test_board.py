@@ -4,8 +4,10 @@ import re
 
 from playwright.sync_api import expect
 
-from bus import board, cards, columns, deliveries, messages, sightings, threads
-from bus.outbox import Draft
+from bus.board import cards, columns, listing, remote_threads, threads
+from bus.core import deliveries
+from bus.queue.outbox import Draft
+from bus.work import messages
 from tests.adapters.web.serving import button, card, centre, column, drag, titles
 
 HOSTILE = '<img src="x" onerror="document.title=1">"\'</textarea>{{ 7*7 }}'
@@ -17,7 +19,7 @@ def add(rig, *names, **where):
 
 
 def stored(rig, role):
-    return [one.title for one in rig.person(board.board, column=role).columns[0].tasks]
+    return [one.title for one in rig.person(listing.board, column=role).columns[0].tasks]
 
 
 def test_the_mouse_moves_and_reorders(rig, visit):
@@ -83,8 +85,10 @@ def test_a_refused_move_puts_the_card_back_and_says_why(rig, visit):
 def test_archiving_a_worktree_is_confirmed_first(rig, visit):
     rig.configure('bb.url = "http://127.0.0.1:9"')  # never called: only the board is served
     rig.person(threads.thread, "idle", "a", "Parser", source="bb")
-    seen = sightings.Sighting("a", "p", "Parser", "idle", None, None, False, "fix", True, "", 0)
-    rig.system(sightings.remember, seen)
+    seen = remote_threads.Sighting(
+        "a", "p", "Parser", "idle", None, None, False, "fix", True, "", 0
+    )
+    rig.system(remote_threads.remember, seen)
     page = visit()
     for answer in "Cancel", "Go ahead":
         expect(titles(page, "Backlog")).to_have_text(["Parser"])
@@ -198,7 +202,7 @@ def test_five_thousand_cards_are_paged(rig, visit):
     around = {"column": "todo", "offset": 4949, "limit": 3}
     rig.until(
         lambda: (
-            [one.title for one in rig.person(board.board, **around).columns[0].tasks]
+            [one.title for one in rig.person(listing.board, **around).columns[0].tasks]
             == ["Job 51", "Job 49", "Job 50"]
         )
     )

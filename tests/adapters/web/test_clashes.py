@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from adapters.cli.web import sign_in_link
-from bus import cards, staging, versions
+from bus.board import cards, stage_actions, versions
 from tests.adapters.web.serving import button, column
 from tests.staged_board import Board
 
@@ -47,7 +47,7 @@ def test_a_draft_remembers_what_it_began_from(rig, visit, task):
     type_scope(page, "Draft")
     page.locator("#rename summary").click()
     page.locator("#rename").get_by_label("Title").fill("Drafted")
-    rig.person(staging.edit, task, scope="Newer")
+    rig.person(stage_actions.edit, task, scope="Newer")
     rig.person(cards.rename, "Renamed", task)
     page.reload()
     button(page.locator("#rename"), "Save").click()
@@ -59,7 +59,7 @@ def test_a_draft_remembers_what_it_began_from(rig, visit, task):
 
 
 def test_one_edit_after_another_is_no_clash(rig, visit, task):
-    rig.person(staging.edit, task, scope="\nOne\r\ntwo\n")
+    rig.person(stage_actions.edit, task, scope="\nOne\r\ntwo\n")
     page = visit(f"card={task}")
     for text in ("Three", "Four"):
         type_scope(page, text)

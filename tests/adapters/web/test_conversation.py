@@ -1,5 +1,6 @@
 from adapters.web import conversation, templating, views
-from bus import cards, messages
+from bus.board import cards
+from bus.work import messages
 
 
 def test_a_long_conversation_shows_its_end_and_links_to_the_rest(rig):

@@ -3,7 +3,8 @@ import stat
 import pytest
 
 from adapters.web.token import operator_token, ticket
-from bus import board, cards, tokens
+from bus.board import cards, listing
+from bus.core import tokens
 from bus.errors import ConfigError
 from tests.adapters.web.serving import sign_in
 
@@ -30,7 +31,7 @@ def signed_in(site):
 
 
 def added(rig):
-    return [card.title for card in rig.person(board.board).columns[0].tasks]
+    return [card.title for card in rig.person(listing.board).columns[0].tasks]
 
 
 def test_nothing_is_served_without_a_token(site):

@@ -5,7 +5,8 @@ import os
 from playwright.sync_api import expect
 
 from adapters.cli.web import sign_in_link
-from bus import asking, cards, messages, staging, threads
+from bus.board import cards, questions, stage_actions, threads
+from bus.work import messages
 from tests.adapters.web.serving import button, card, column, titles
 
 STAGED = '[bots.ada]\n[boards.app]\nworkflow = "staged"\nbot = "ada"\n'
@@ -92,24 +93,24 @@ def test_new_work_is_started_cancelled_retried_renamed_and_removed(rig, visit):
 def test_questions_are_answered_by_a_choice_or_in_words(rig, visit):
     rig.person(threads.thread, "started", "a", "Deploy")
     ada = rig.agent("ada", thread="a")
-    first = ada(asking.question, "Where to?", ["Staging", "Live"])
+    first = ada(questions.question, "Where to?", ["Staging", "Live"])
     page = visit()
     expect(card(page, "Deploy")).to_contain_text("Waiting on you")
     card(page, "Deploy").get_by_text("Where to?").click()
     button(page, "Live").click()
-    assert rig.until(lambda: ada(asking.decision, first.id).answer) == "Live"
+    assert rig.until(lambda: ada(questions.decision, first.id).answer) == "Live"
 
-    second = ada(asking.question, "When?")
+    second = ada(questions.question, "When?")
     page.locator(".decision", has_text="When?").get_by_label("Your answer").fill("At noon")
     button(page, "Answer").click()
     expect(page.locator(".said").last).to_contain_text("At noon")
-    assert ada(asking.decision, second.id).answer == "At noon"
+    assert ada(questions.decision, second.id).answer == "At noon"
 
 
 def test_a_plan_is_commented_on_and_its_versions_are_kept(rig, visit):
     rig.person(threads.thread, "started", "a", "Deploy")
     ada = rig.agent("ada", thread="a")
-    first = ada(asking.review, "# Plan\n\n1. Drop the table\n2. Hope\n\nSoon")
+    first = ada(questions.review, "# Plan\n\n1. Drop the table\n2. Hope\n\nSoon")
     page = visit("card=a")
     page.get_by_text("Drop the table").click()
     page.keyboard.type("Back it up first")
@@ -118,14 +119,14 @@ def test_a_plan_is_commented_on_and_its_versions_are_kept(rig, visit):
     page.keyboard.type("When?")
     page.get_by_label("Feedback").fill("Nearly")
     button(page, "Request changes").click()
-    assert rig.until(lambda: ada(asking.decision, first.id).feedback) == (
+    assert rig.until(lambda: ada(questions.decision, first.id).feedback) == (
         "Nearly\n\n> Drop the table\n\nBack it up first\n\n> Soon\n\nWhen?"
     )
 
-    second = ada(asking.review, "# Plan\n\n1. Back up")
+    second = ada(questions.review, "# Plan\n\n1. Back up")
     expect(page.locator(".review")).to_contain_text("version 2")
     button(page, "Approve").click()
-    assert rig.until(lambda: ada(asking.decision, second.id).answer) == "Approve"
+    assert rig.until(lambda: ada(questions.decision, second.id).answer) == "Approve"
     page.get_by_text("Version 1").click()
     expect(page.get_by_text("Hope")).to_be_visible()
 
@@ -153,7 +154,7 @@ def test_a_double_click_passes_one_gate(rig, visit):
 
 def test_a_staged_card_is_edited_sent_back_stopped_split_and_reopened(rig, visit):
     task = rig.configure(STAGED).person(cards.add, "One", "Please", board="app").id
-    rig.person(staging.advance, task)
+    rig.person(stage_actions.advance, task)
     answer(rig, task, REFINED)
     page = visit(f"card={task}")
     panel = page.locator(".panel")
@@ -206,7 +207,7 @@ def test_a_daemon_shows_a_live_log_and_saves_a_persona(rig, visit):
 
 
 def test_a_card_that_is_only_a_question_says_it_once(rig, visit):
-    rig.agent("ada")(asking.question, "Where to?")
+    rig.agent("ada")(questions.question, "Where to?")
     face = card(visit(), "Where to?")
     expect(face).to_contain_text("Waiting on you")
     expect(face.get_by_text("Where to?")).to_have_count(1)

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from adapters.web.token import derive, operator_token, ticket
-from bus import cards
+from bus.board import cards
 from tests.adapters.web.serving import card
 from tests.fakes.plannotator import Quiet
 

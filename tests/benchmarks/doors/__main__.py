@@ -4,7 +4,7 @@ import statistics
 import sys
 import traceback
 
-from bus.times import countdown
+from bus.base.times import countdown
 from tests.benchmarks.doors import rows, scene
 
 MOST_ROUNDS = 15

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import anyio
 
-from bus import board, cards, deliveries, messages
+from bus.board import cards, listing
+from bus.core import deliveries
+from bus.work import messages
 from dispatcher.courier import Courier
 from tests.adapters.markdown.sample import sample
 from tests.benchmarks.doors.scene import Scene
@@ -134,7 +136,7 @@ def telegram_answer(scene):
 
 def new_files(scene):
     def count():
-        return sum(one.count for one in scene.person(board.board, "app", limit=0).columns)
+        return sum(one.count for one in scene.person(listing.board, "app", limit=0).columns)
 
     started = time.perf_counter()
     for number in range(1, scene.size.files + 1):
@@ -166,7 +168,7 @@ def renamed_card(scene):
 def _first_staged(scene):
     if not (scene.tasks / "TASK-001.md").exists():
         new_files(scene)
-    return scene.person(board.board, "app", FIRST).columns[0].tasks[0].id
+    return scene.person(listing.board, "app", FIRST).columns[0].tasks[0].id
 
 
 CARDS, BOTS, BYTES = "10 / 5,000 cards", "5 / 50 bots", "20 bytes / 5 MB"

@@ -12,11 +12,14 @@ from urllib.parse import urlsplit
 
 from adapters.hermes import link, plugin
 from adapters.web.token import operator_token
-from bus import cards, messages, status, threads, tokens
-from bus.actor import PERSON
+from bus.admin import status
 from bus.app import open_store
-from bus.caller import Caller
-from bus.home import Home
+from bus.base.actor import PERSON
+from bus.base.home import Home
+from bus.board import cards, threads
+from bus.core import tokens
+from bus.core.caller import Caller
+from bus.work import messages
 from tests.benchmarks import on_crossbus
 from tests.benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
 from tests.fakes.telegram import ANN, Telegram

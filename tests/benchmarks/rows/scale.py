@@ -20,8 +20,10 @@ def measure():
 
 
 def ours():
-    from bus import board, context, leases, messages, status
-    from bus.outbox import Draft
+    from bus.admin import status
+    from bus.board import listing
+    from bus.queue.outbox import Draft
+    from bus.work import context, leases, messages
 
     small, large, short, long = (filled(name) for name in ("small", "large", "short", "long"))
     large(multiply)
@@ -40,7 +42,7 @@ def ours():
     finished = {
         "Status": call(status.status),
         "Context": call(context.context),
-        "Board": call(board.board),
+        "Board": call(listing.board),
         "Send": call(messages.send, "bob", "hello"),
         "Claim": claim,
     }
@@ -58,14 +60,14 @@ def side_by_side(work, *sides):
 
 def filled(name):
     """A caller named bob, on a bus where he has asked for and given SMALL answers."""
-    from bus import leases, messages
-    from bus.actor import Actor
     from bus.app import open_store
-    from bus.caller import Caller
-    from bus.home import Home
-    from bus.outbox import Draft
-    from bus.runs import Result
-    from bus.states import Outcome
+    from bus.base.actor import Actor
+    from bus.base.home import Home
+    from bus.base.states import Outcome
+    from bus.core.caller import Caller
+    from bus.queue.outbox import Draft
+    from bus.queue.runs import Result
+    from bus.work import leases, messages
 
     (folder := Path(name).resolve()).mkdir()
     bob = Caller(open_store(Home(on_crossbus.make_home(folder))), Actor("bob"))
@@ -79,7 +81,7 @@ def multiply(tx):
     """Copies of the real rows, as older ones: making a million by the API takes minutes."""
     from sqlalchemy import select
 
-    from bus.models import BOT, EVENT, OUTBOX, RUN, TASK
+    from bus.store.models import BOT, EVENT, OUTBOX, RUN, TASK
 
     for doubling in range(DOUBLINGS):
         count = SMALL << doubling

@@ -4,13 +4,16 @@ from textwrap import dedent, indent
 
 import pytest
 
-from bus import asking, deliveries, logs, messages, outbox, tokens
+from bus.base.home import Home
+from bus.board import questions
+from bus.core import deliveries, tokens
 from bus.errors import StoreError
-from bus.home import Home
-from bus.models import OUTBOX, TASK
+from bus.queue import outbox
 from bus.store import engine, formats, migrating, schema
+from bus.store.models import OUTBOX, TASK
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database
+from bus.work import logs, messages
 from tests import released
 from tests.rig import eventually
 
@@ -109,7 +112,7 @@ def test_a_released_home_opens_whole(old):
     assert person(logs.logs, 1).stdout.text == "héllo, wörld"
     files = old.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, 4)))
     assert files == {"notes.bin": b"\0\1\xff"}
-    assert person(asking.decide, 2, "that").answer == "that"
+    assert person(questions.decide, 2, "that").answer == "that"
     assert [one.kind for one in person(deliveries.deliveries)] == ["cancelled"]
     assert old.system(tokens.bearer, released.TOKEN).name == "alice"
     sent = person(messages.send, "echo", "new")

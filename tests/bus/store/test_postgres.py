@@ -8,12 +8,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bus import events, feed, memos, messages
+from bus.base.states import Topic
+from bus.core import events, feed
 from bus.errors import BusError, ConfigError, Invalid, StoreError
-from bus.models import ALERT
-from bus.states import Topic
-from bus.store import engine, postgres
+from bus.store import engine, kv, postgres
+from bus.store.models import ALERT
 from bus.store.postgres import pipeline
+from bus.work import messages
 from tests.fakes.postgres import PASSWORD, Proxy, sql
 from tests.rig import PATIENCE, Rig, eventually
 
@@ -68,14 +69,14 @@ def test_the_time_is_the_databases(rig, monkeypatch):
 
 def test_an_unread_statement_that_fails_undoes_its_transaction(rig):
     def twice(tx):
-        memos.remember(tx, "topic", "key", 1)
+        kv.remember(tx, "topic", "key", 1)
         for _ in range(2):
             tx.append(ALERT, key="same", at=0.0, text="a private message")
 
     with pytest.raises(StoreError, match="duplicate key") as refusal:
         rig.system(twice)
     assert "may or may not" not in str(refusal.value)
-    assert rig.system(memos.recall, "topic", "key") is None
+    assert rig.system(kv.recall, "topic", "key") is None
 
 
 def test_values_that_postgresql_cannot_hold_are_named(rig):

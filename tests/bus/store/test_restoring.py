@@ -3,14 +3,19 @@ from contextlib import closing
 
 import pytest
 
-from bus import Bus, asking, hosts, leases, maintenance, messages, restoring, tokens, waiting
+from bus import Bus
+from bus.admin import maintenance, restoring
 from bus.app import open_store
+from bus.base.locks import locked
+from bus.board import questions
+from bus.core import hosts, tokens
 from bus.errors import NotFound, Refused, Stale, StoreError
-from bus.models import metadata
+from bus.queue import waiting
 from bus.store import sqlite
 from bus.store.engine import postgres
-from bus.store.locks import locked
+from bus.store.models import metadata
 from bus.store.transfer import copy, opened, opened_backup
+from bus.work import leases, messages
 from tests import released
 from tests.fakes.postgres import sql
 from tests.rig import Rig
@@ -68,7 +73,7 @@ def last_ids(rig):
 def test_no_id_is_given_twice_and_a_lost_run_answers_nothing(rig, backup, put_back):
     lost = rig.person(messages.send_many, [messages.Draft("bob", "lost")] * 1500)[0]
     job = rig.agent("bob").block(leases.claim)
-    rig.agent("bob")(asking.question, "Why?")
+    rig.agent("bob")(questions.question, "Why?")
     given = last_ids(rig)
     put_back(rig, backup)
     assert all(last >= given[table] for table, last in last_ids(rig).items())

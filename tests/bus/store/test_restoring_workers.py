@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from bus import lineage
+from bus.base import processes
 from tests.rig import eventually
 
 # The first worker hangs. A later one says whether it overlaps the first, and echoes its message.
@@ -38,9 +38,9 @@ def assert_each_gets_its_own_answer(rig):
 def test_the_command_ends_the_workers_from_before(rig, left_running):
     refusal = rig.run("restore", "backup.db", env={"BUS_BOT": "echo"}, status=1)
     assert "Only a person" in refusal.stderr
-    assert lineage.find(left_running)
+    assert processes.find(left_running)
     assert "Restored 1 message on 1 task" in rig.run("restore", "backup.db").stdout
-    assert not lineage.find(left_running)
+    assert not processes.find(left_running)
     assert_each_gets_its_own_answer(rig)
 
 

@@ -10,12 +10,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import Delete, Select, Update
 
-from bus import messages
 from bus.app import open_store
+from bus.base.locks import locked
 from bus.errors import StoreError
-from bus.models import metadata
 from bus.store import sqlite
-from bus.store.locks import locked
+from bus.store.models import metadata
+from bus.work import messages
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -72,18 +72,19 @@ def test_a_current_database_opens_without_alembic(rig):
 @pytest.mark.parametrize(
     "name",
     [
-        "lookup",
-        "queue",
-        "tasks",
-        "leases",
-        "trails",
-        "messages",
-        "faces",
-        "board",
-        "status",
-        "context",
-        "endings",
-        "deliveries",
+        "core.lookup",
+        "core.current",
+        "queue.ready_queue",
+        "core.tasks",
+        "work.leases",
+        "queue.causes",
+        "work.messages",
+        "board.card_views",
+        "board.listing",
+        "admin.status",
+        "work.context",
+        "queue.completion",
+        "core.deliveries",
     ],
 )
 def test_no_hot_statement_reads_a_whole_table_that_grows(rig, name):

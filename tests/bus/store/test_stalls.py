@@ -7,18 +7,19 @@ from contextlib import contextmanager
 import pytest
 
 from adapters.client import Client, Unreachable
-from bus import lineage, messages
-from bus.actor import PERSON
+from bus.admin.status import status
+from bus.base import processes
+from bus.base.actor import PERSON
+from bus.base.status_text import render
 from bus.errors import StoreError
-from bus.report import render
-from bus.status import status
 from bus.store import holders, postgres, sqlite
 from bus.store.postgres import pipeline
+from bus.work import messages
 from tests.rig import eventually
 
 IN_A_TURN = """
-from bus.actor import SYSTEM
-from bus.home import Home
+from bus.base.actor import SYSTEM
+from bus.base.home import Home
 from bus.store.engine import Store
 Store(Home()).transact(SYSTEM, lambda tx: input("holding\\n"), writes=True)
 """
@@ -49,7 +50,7 @@ def holding(code=IN_A_TURN):
 
 def suspend(process):
     process.send_signal(signal.SIGSTOP)
-    eventually(lambda: lineage.is_suspended(process.pid))
+    eventually(lambda: processes.is_suspended(process.pid))
 
 
 def failures(rig):

@@ -2,11 +2,12 @@ from contextlib import closing, suppress
 
 import pytest
 
-from bus import memos, messages
-from bus.actor import SYSTEM
+from bus.base.actor import SYSTEM
 from bus.errors import StoreError
-from bus.models import MEMO, TOKEN
+from bus.store import kv
 from bus.store.engine import Store
+from bus.store.models import MEMO, TOKEN
+from bus.work import messages
 
 
 def write(rig, work):
@@ -38,11 +39,11 @@ def test_a_savepoint_undoes_only_its_own_block(rig, fault):
         assert "learnt" not in tx.cache
         with tx.savepoint():
             ids["after"] = add_token(tx, "after")
-            memos.remember(tx, "t", "k", 2)
+            kv.remember(tx, "t", "k", 2)
         return ids
 
     assert write(rig, work) == tokens(rig)
-    assert write(rig, lambda tx: memos.recall(tx, "t", "k")) == 2
+    assert write(rig, lambda tx: kv.recall(tx, "t", "k")) == 2
 
 
 def test_a_transaction_that_was_lost_inside_a_savepoint_commits_nothing(rig):

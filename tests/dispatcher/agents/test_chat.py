@@ -6,7 +6,9 @@ import pty
 import threading
 from contextlib import suppress
 
-from bus import asking, board, messages, steering, waiting
+from bus.board import listing, questions
+from bus.queue import waiting
+from bus.work import control, messages
 from tests.fakes import agents
 from tests.fakes.model import HANG, calls, in_turn
 from tests.fakes.model_apis import Call
@@ -48,7 +50,7 @@ def test_a_person_takes_over_a_session_and_hands_it_back(hire, rig, model):
     first = rig.person(messages.send, "coder", "Remember the walrus ¶")
     model.wait_for(lambda request: request.results)
     assert "A worker is running" in rig.run("chat", first.task, status=1).stderr
-    rig.person(steering.cancel, first.id)
+    rig.person(control.cancel, first.id)
     rig.until(lambda: rig.show(first.task).runs[0].outcome)
 
     onboarded = {
@@ -72,9 +74,9 @@ def test_a_person_takes_over_a_session_and_hands_it_back(hire, rig, model):
         assert rig.show(first.task).waits_for == "chat"
 
         terminal.say("Seahorse")
-        (asked,) = rig.until(lambda: rig.person(asking.decisions))
+        (asked,) = rig.until(lambda: rig.person(questions.decisions))
         assert (asked.task, asked.asker) == (first.task, "coder")
-        rig.person(asking.decide, asked.id, "Teal")
+        rig.person(questions.decide, asked.id, "Teal")
         model.wait_for(lambda request: "Teal" in str(request.results))
         terminal.shows("Ω")
         card = rig.show(first.task)
@@ -87,5 +89,5 @@ def test_a_person_takes_over_a_session_and_hands_it_back(hire, rig, model):
     assert rig.person.block(waiting.wait, follow_up.id, PATIENCE).response == "Going on"
     assert "Seahorse" in model.requests[-1].text
     # The installed hooks ran in the chat and in the worker, and made neither a card of its own.
-    columns = rig.person(board.board).columns
+    columns = rig.person(listing.board).columns
     assert [card.id for column in columns for card in column.tasks] == [first.task]

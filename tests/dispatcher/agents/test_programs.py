@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import pytest
 
-from bus.agents import REPORTS_COST, SETTINGS
+from bus.base.agents import REPORTS_COST, SETTINGS
 from dispatcher.agents import AGENTS
 from tests.dispatcher.agents.driving import IDENTITY, Driver
 from tests.fakes import agents, tool_server

@@ -7,8 +7,11 @@ import signal
 
 import pytest
 
-from bus import asking, cards, messages, status, steering, waiting
-from bus.agents import REPORTS_COST
+from bus.admin import status
+from bus.base.agents import REPORTS_COST
+from bus.board import cards, questions
+from bus.queue import waiting
+from bus.work import control, messages
 from dispatcher.agents import AGENTS
 from dispatcher.process import Process
 from tests.fakes.model import HANG, LOGGED_OUT, RATE_LIMIT, calls
@@ -66,12 +69,12 @@ def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model
     assert AWKWARD not in model.requests[-1].text
     assert "cools down" in coder(rig).reason
     assert rig.show(other.task).state == "queued"
-    rig.person(steering.cancel, other.id)
+    rig.person(control.cancel, other.id)
 
     model.script = "Second answer"
     configure(rig, "persona", "Be a poet.")
     follow_up = send(rig, "-x", task=first.task)
-    rig.person(steering.resume, "coder")
+    rig.person(control.resume, "coder")
     assert answer(rig, follow_up) == "Second answer"
     assert ANSWER in model.requests[-1].text
     assert "Be a poet." in model.requests[-1].text
@@ -98,10 +101,10 @@ def test_a_failed_login_and_then_a_spent_budget_pause_the_bot(hire, rig, model):
     assert not rig.show(sent[2].task).runs
 
     model.script = "Back again"
-    rig.person(steering.cancel, sent[1].id)
-    rig.person(steering.cancel, sent[2].id)
+    rig.person(control.cancel, sent[1].id)
+    rig.person(control.cancel, sent[2].id)
     behind = send(rig, "More", task=sent[0].task)
-    rig.person(steering.resume, "coder")
+    rig.person(control.resume, "coder")
     assert answer(rig, sent[0]) == "Back again"
     assert rig.show(behind.task).state == "queued"
     assert coder(rig).cost_today_usd == rig.show(behind.task).runs[-1].cost_usd > 0
@@ -149,7 +152,7 @@ def test_a_session_goes_on_after_an_interruption_and_after_a_question(hire, rig,
     assert "you may end it" in model.requests[-1].results[-1]
     assert rig.show(message.task).waits_for == "person"
 
-    rig.person(asking.decide, message.task, "teal")
+    rig.person(questions.decide, message.task, "teal")
     assert answer(rig, message) == "Painted."
     assert "operator answered: Teal" in model.requests[-1].prompt
     assert len({run.session for run in rig.show(message.task).runs}) == 1

@@ -1,0 +1,1 @@
+"""Status, health checks, maintenance, backups and moving a bus."""

@@ -1,0 +1,133 @@
+"""What an agent's tools are shown: its project's board and its own messages, and briefly."""
+
+from dataclasses import dataclass
+
+from bus.admin import status
+from bus.base.operation import operation
+from bus.base.states import Hold, Role, State
+from bus.board import listing
+from bus.board.card_views import Card
+from bus.core import access, lookup
+from bus.core.lookup import Ref
+from bus.errors import NotFound
+from bus.queue import outbox
+from bus.queue.outbox import Message
+from bus.store.models import TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Glimpse:
+    id: str
+    title: str
+    state: State
+    waits_for: Hold | None
+    assignee: str | None
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnGlimpse:
+    name: str
+    role: Role | None
+    count: int
+    tasks: list[Glimpse]
+
+
+@dataclass(frozen=True, slots=True)
+class OwnBoard:
+    name: str | None
+    own_card: str | None
+    columns: list[ColumnGlimpse]
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    name: str
+    paused: bool
+    running: int
+    queued: int
+
+
+@dataclass(frozen=True, slots=True)
+class Holdup:
+    task: str
+    reason: str
+    remedy: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class OwnStatus:
+    you: str
+    own_card: str | None
+    healthy: bool
+    dispatching: bool
+    bots: list[Load]
+    stuck: list[Holdup]
+
+
+@operation()
+def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
+    """The board of the caller's project. A bot's token sees only the cards assigned to it."""
+    has_a_project = access.sees_others(tx)
+    view = listing.board(tx, None if has_a_project else listing.EVERY_BOARD, limit=limit)
+    columns = [
+        ColumnGlimpse(column.name, column.role, column.count, [*map(_glimpse, column.tasks)])
+        for column in view.columns
+        if column.count or column.role or has_a_project
+    ]
+    return OwnBoard(view.name, _own_ref(tx), columns)
+
+
+@operation()
+def own_status(tx: Tx) -> OwnStatus:
+    """Whether the bus is working, how busy each bot is, and which of the caller's cards are stuck."""
+    report = status.status(tx)
+    return OwnStatus(
+        you=tx.actor.name,
+        own_card=_own_ref(tx),
+        healthy=report.healthy,
+        dispatching=bool(report.dispatchers),
+        bots=[Load(bot.name, bot.paused, len(bot.running), bot.queued) for bot in report.bots],
+        stuck=[
+            Holdup(item.task, item.reason, item.remedy)
+            for item in report.stuck
+            if _in_sight(tx, tx.get(TASK, int(item.task.removeprefix("t"))))
+        ],
+    )
+
+
+@operation()
+def own_message(tx: Tx, id: Ref) -> Message:
+    """A message that the caller sent or received."""
+    message = lookup.message(tx, id)
+    if tx.actor.name not in (message.from_bot, message.to_bot):
+        raise NotFound(f"Message {message.id} is neither from nor to {tx.actor.name}.")
+    return outbox.view(message)
+
+
+@operation()
+def own_card(tx: Tx, id: Ref) -> str:
+    """The id of a card that is on the caller's board, or that the caller has a part in."""
+    task = lookup.task(tx, id)
+    if not _in_sight(tx, task):
+        raise NotFound(f"{lookup.task_ref(task.id)} is on another project's board.")
+    return lookup.task_ref(task.id)
+
+
+def _in_sight(tx: Tx, task: Row) -> bool:
+    if not access.reads_all_of(tx, task):
+        return access.reaches(tx, task)
+    own = listing.chosen(tx, None)
+    return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
+
+
+def _own_ref(tx: Tx) -> str | None:
+    task = lookup.own_task(tx)
+    return lookup.task_ref(task.id) if task else None
+
+
+def _glimpse(card: Card) -> Glimpse:
+    assignee = card.assignee or card.handle
+    return Glimpse(card.id, card.title, card.state, card.waits_for, assignee, card.note)

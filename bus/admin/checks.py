@@ -1,0 +1,109 @@
+"""Health checks, for `bus doctor`, `bus status` and the daemon's start."""
+
+import os
+import platform
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from bus.base.operation import Who, reading, unpublished
+from bus.core import hosts, lookup
+from bus.core.hosts import Check
+from bus.errors import NotFound
+from bus.settings import Settings
+from bus.settings.bots import BotSettings
+from bus.store import kv
+from bus.store.models import DISPATCHER
+from bus.store.transaction import Tx
+
+
+def find_program(name: str, cwd: Path, search_path: str) -> str | None:
+    """Where a worker that starts in `cwd` would find it."""
+    try:
+        program = str(cwd / Path(name).expanduser()) if "/" in name else name
+    except RuntimeError:  # "~someone" is no user
+        return None
+    return shutil.which(program, path=search_path)
+
+
+def why_unrunnable(program: str) -> str | None:
+    """For a script with Windows line ends, the system says only "not found"."""
+    with suppress(OSError), Path(program).open("rb") as file:
+        if (line := file.readline(256)).startswith(b"#!") and line.endswith(b"\r\n"):
+            return f"{program} has Windows line ends (CRLF), and needs to be saved with LF"
+    return None
+
+
+def bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:
+    program = bot.command[0] if bot.command else str(bot.agent)
+    cwd = home / (bot.cwd or "")
+    if not cwd.is_dir():
+        return Check(f"bot {name}", False, f"its cwd, {cwd}, is not a folder")
+    found = find_program(program, cwd, bot.env.get("PATH", search_path))
+    if not found:
+        return Check(f"bot {name}", False, f"{program} is missing or not executable")
+    trouble = why_unrunnable(found)
+    return Check(f"bot {name}", not trouble, trouble or found)
+
+
+def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Check]:
+    spawned = {name: bot for name, bot in settings.bots.items() if bot.spawned}
+    return {name: bot_check(name, bot, home, search_path) for name, bot in spawned.items()}
+
+
+@reading
+def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
+    """`deep` reads the whole database."""
+    found = [Check("python", True, platform.python_version())]
+    found += [Check(*check) for check in tx.backend.inspect(tx.connection, deep=deep)]
+    if writer := hosts.stalled_writer(tx):
+        found.append(Check("write lock", False, writer))
+    daemon = tx.get(DISPATCHER, tx.home.host)
+    if daemon and hosts.condition(tx, daemon) == "suspended":
+        remedy = f"Resume it with `kill -CONT {daemon.pid}`."
+        found.append(Check("daemon", False, f"Process {daemon.pid} is suspended. {remedy}"))
+    free = shutil.disk_usage(tx.home.path).free
+    found.append(Check("disk", free > 50 * 2**20, f"{free / 2**30:,.1f} GB free"))
+    for name, board in tx.settings.boards.items():
+        if board.path and not (tx.home.path / board.path).is_dir() and not tx.backend.shared:
+            found.append(Check(f"board {name}", False, f"{board.path} is not a folder"))
+    return found
+
+
+@unpublished(writes=False, who=Who.LOCAL)
+def doctor(tx: Tx) -> list[Check]:
+    """Every check. Commands are looked for where the daemon would look, if one runs here."""
+    daemon = tx.get(DISPATCHER, tx.home.host)
+    running = daemon and hosts.condition(tx, daemon) in hosts.RUNNING
+    search_path = daemon.search_path if running else os.environ.get("PATH", os.defpath)
+    where = (
+        f"running (pid {daemon.pid}); commands were looked for on its PATH"
+        if running
+        else "not running"
+    )
+    return [
+        *basics(tx, deep=True),
+        Check("settings", True, f"{len(tx.settings.bots)} bots, all values in bounds"),
+        _caller(tx),
+        Check("dispatcher", True, where),
+        *bot_checks(tx.settings, tx.home.path, search_path).values(),
+    ]
+
+
+@unpublished(writes=True, who=Who.LOCAL)
+def writable(tx: Tx) -> Check:
+    """Passes by having been given a turn to write, and committing something in it."""
+    kv.remember(tx, "doctor", "last run", tx.now)
+    return Check("database", True, f"{tx.backend.name} is writable")
+
+
+def _caller(tx: Tx) -> Check:
+    name = tx.actor.name
+    if not tx.actor.is_agent or tx.actor.guessed:
+        return Check(
+            "caller", True, f"you are {name}, {'a person' if tx.actor.person else 'an agent'}"
+        )
+    try:
+        return Check("caller", True, f"you are the bot {lookup.bot(tx, name)}")
+    except NotFound as error:
+        return Check("caller", False, f"you call yourself {name}. {error}")

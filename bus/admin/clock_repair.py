@@ -1,0 +1,123 @@
+"""Correct the moments that were stored while the clock was wrong."""
+
+from sqlalchemy import Table, or_, select
+
+from bus.base.states import Hold, Progress, State, Topic
+from bus.base.times import LONGEST_BACKOFF
+from bus.core import bots, events, tasks, uptime
+from bus.store import kv
+from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK
+from bus.store.sql import Row, Statement, arg
+from bus.store.transaction import Tx
+
+BATCH = 100
+SLACK = 60  # seconds by which a clock may step without being wrong
+DAY = 86400
+
+_MISDATED = (
+    select(*EVENT.c["id", "at", "task_id", "message_id"])
+    .where(EVENT.c.id > arg("after"), or_(EVENT.c.at < arg("earliest"), EVENT.c.at > arg("latest")))
+    .order_by(EVENT.c.id)
+    .limit(BATCH)
+)
+_FAR_OFF = (TASK.c.state == State.WAITING) & (TASK.c.wake_at > arg("horizon"))
+_CHATTING = select(TASK).where(_FAR_OFF, TASK.c.hold == Hold.CHAT)
+_RETRYING = (
+    select(*OUTBOX.c["id", "task_id", "to_bot", "retry_at"])
+    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
+    .where(_FAR_OFF, OUTBOX.c.finished_at.is_(None), OUTBOX.c.retry_at > arg("horizon"))
+)
+_HURRY_DELIVERIES = (
+    DELIVERY.update()
+    .where(DELIVERY.c.status == Progress.PENDING, DELIVERY.c.due_at > arg("horizon"))
+    .values(due_at=arg("now"))
+)
+
+
+def _redating(table: Table, owner: str, name: str, *deadlines: str) -> Statement:
+    """Sets a column to the present where it holds the wrong moment. Deadlines move with it."""
+    moved = {other: table.c[other] - arg("wrong") + arg("now") for other in deadlines}
+    return (
+        table.update()
+        .where(table.c[owner] == arg("owner"), table.c[name] == arg("wrong"))
+        .values({name: arg("now"), **moved})
+    )
+
+
+_OF_TASK = (
+    _redating(RUN, "task_id", "started_at", "lease_until"),
+    _redating(TASK, "id", "created_at"),
+    _redating(TASK, "id", "due_at"),
+    _redating(TASK, "id", "moved_at"),
+    _redating(RUN, "task_id", "ended_at"),
+    _redating(DELIVERY, "task_id", "created_at"),
+    _redating(DELIVERY, "task_id", "due_at"),
+    _redating(DECISION, "task_id", "created_at"),
+)
+_OF_MESSAGE = [_redating(OUTBOX, "id", name) for name in ("due_at", "created_at", "finished_at")]
+_ALERTS = ALERT.update().where(ALERT.c.at == arg("wrong")).values(at=arg("now"))
+
+
+def repair(tx: Tx) -> bool:
+    """Returns whether there is more to do."""
+    _shorten_delays(tx)
+    checked = kv.recall(tx, "clock", "checked")
+    if checked and tx.now < checked["at"] - SLACK:
+        return False  # it may be the present that is wrong
+    if checked:
+        # Events are numbered in order, so each since the last check should lie between it and now.
+        bounds = {"earliest": checked["at"] - SLACK, "latest": tx.now + SLACK}
+        misdated = tx.all(_MISDATED, after=checked["event"], **bounds)
+        for event in misdated:
+            _redate(tx, event, bounds["earliest"])
+        if misdated:
+            return True
+    if not uptime.doubt(tx):
+        kv.remember(tx, "clock", "checked", {"event": tx.value(events.LAST_ID), "at": tx.now})
+    return False
+
+
+def _redate(tx: Tx, event: Row, earliest: float) -> None:
+    """All that one transaction stores has the same moment as its events."""
+    moments = {"wrong": event.at, "now": tx.now}
+    tx.update(EVENT, event.id, at=tx.now)
+    tx.post(_ALERTS, **moments)
+    message = tx.get(OUTBOX, event.message_id)
+    delayed = message and message.due_at > message.created_at == event.at
+    # A delay counts from now instead. A date that was given to a slow clock is still right.
+    if delayed and (event.at > tx.now or message.due_at < earliest):
+        tx.update(OUTBOX, message.id, due_at=tx.now + message.due_at - event.at)
+    for statement in _OF_MESSAGE:
+        tx.post(statement, owner=event.message_id, **moments)
+    for statement in _OF_TASK:
+        tx.post(statement, owner=event.task_id, **moments)
+    if task := tx.get(TASK, event.task_id):
+        if abs(task.position + event.at) < 1:
+            tx.update(TASK, task.id, position=-tx.now)
+        if task.wake_at:
+            tasks.settle(tx, task)
+
+
+def _shorten_delays(tx: Tx) -> None:
+    """End each delay that is longer than the bus could have set."""
+    for row in tx.all(bots.ALL):
+        if row.cooldown_until > _horizon(tx, tx.settings.bot(row.name).cooldown):
+            bots.change(tx, row.name, cooldown_until=0)
+        if row.day_ends > tx.now + 2 * DAY:
+            bots.change(tx, row.name, day_ends=bots.next_midnight(tx))
+        if row.resumed_at > tx.now + SLACK:
+            bots.change(tx, row.name, resumed_at=0)
+    for message in tx.all(_RETRYING, horizon=_horizon(tx)):
+        if message.retry_at > _horizon(tx, tx.settings.bot(message.to_bot).retry_delay):
+            tx.update(OUTBOX, message.id, retry_at=None)
+            tasks.settle(tx, tx.get(TASK, message.task_id))
+    for task in tx.all(_CHATTING, horizon=_horizon(tx)):
+        tasks.settle(tx, task, chat_until=tx.now + SLACK)  # a live chat renews it by then
+    # A receiver may ask for a long delay itself.
+    horizon = _horizon(tx, max(tx.settings.deliveries.retry_delay, DAY))
+    if tx.run(_HURRY_DELIVERIES, horizon=horizon, now=tx.now):
+        tx.wake.add(Topic.DELIVERY)
+
+
+def _horizon(tx: Tx, first_delay: float = 0) -> float:
+    return tx.now + 2 * max(first_delay, LONGEST_BACKOFF)

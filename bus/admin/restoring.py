@@ -1,0 +1,103 @@
+"""Putting a backup in the database's place."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bus import settings
+from bus.base.actor import SYSTEM
+from bus.base.home import Home
+from bus.base.locks import locked
+from bus.base.states import Outcome, Topic
+from bus.core import current, hosts
+from bus.errors import Refused, StoreError
+from bus.queue import runs
+from bus.queue.runs import Result
+from bus.store import backups, kv, transfer
+from bus.store.engine import Store
+from bus.store.ledger import Ledger
+from bus.store.models import DISPATCHER, TOKEN, metadata
+from bus.store.sqlite import Sqlite
+from bus.store.transaction import Tx
+from bus.store.transfer import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    rows: dict[str, int]
+    replaced: Path  # the database as it was
+
+
+def restore(
+    home: Home,
+    backup: Path,
+    open_store: Callable[[Home], Store],
+    end_workers: Callable[[Home], object],
+) -> Restored:
+    """Replace every row in one transaction, so programs that have the bus open carry on in it."""
+    home.make()
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(home.daemon_lock, patience=0.5))
+        except StoreError:
+            raise Refused(
+                "The daemon is running. Stop it first, with `bus stop` or systemctl."
+            ) from None
+        source = stack.enter_context(transfer.opened_backup(backup))
+        on_sqlite = not settings.load(home).database_url and not home.store_record.exists()
+        damaged = Sqlite(home).set_aside_if_damaged() if on_sqlite else None
+        store = stack.enter_context(open_store(home))
+
+        def replace(tx: Tx) -> Restored:
+            _require_other_hosts_stopped(tx)
+            tx.backend.allow_long_turn(tx.connection)
+            replaced = damaged or stack.enter_context(
+                backups.kept(tx.backend, tx.connection, home.backups, "replaced")
+            )
+            rows = _replace_rows(tx, source)
+            end_workers(home)
+            _end_runs(tx)
+            return Restored(rows, replaced)
+
+        return store.transact(SYSTEM, replace, writes=True)
+
+
+def _require_other_hosts_stopped(tx: Tx) -> None:
+    """Their workers are out of reach, and would overlap the reruns."""
+    if not tx.backend.shared:
+        return
+    active = {row.host for row in hosts.live(tx)} | {run.host for run in tx.all(current.LIVE_RUNS)}
+    if others := sorted(active - {tx.home.host, None}):
+        raise Refused(
+            f"A daemon or workers are running on {', '.join(others)}. Run `bus stop` there first. "
+            "If a host is gone, `bus retry --force TASK` gives up each of its runs."
+        )
+
+
+def _replace_rows(tx: Tx, source: Database) -> dict[str, int]:
+    """Tokens do not go back in time: those in force stay, and the revoked stay revoked."""
+    ledger, tokens = Ledger(tx.home, tx.backend), tx.all(TOKEN.select())
+    ledger.record_ids(tx.connection)
+    revoked = kv.recall_all(tx, "revoked tokens")  # on any host
+    ledger.record_revoked(map(int, revoked))
+    for table in reversed(metadata.sorted_tables):
+        tx.run(table.delete())
+    rows = transfer.copy(source, Database(tx.backend, tx.connection), metadata)
+    for token in tokens:
+        tx.run(TOKEN.delete().where((TOKEN.c.id == token.id) | (TOKEN.c.digest == token.digest)))
+        tx.append(TOKEN, **token._asdict())
+    for id in revoked:
+        kv.remember(tx, "revoked tokens", id, None)
+    ledger.catch_up(tx.connection, restored=True)
+    return rows
+
+
+def _end_runs(tx: Tx) -> None:
+    """Their messages go back in the queue, with no attempt counted."""
+    tx.cache.clear()
+    for row in tx.all(hosts.ALL):
+        tx.update(DISPATCHER, row.host, stopped=True)
+    for run in tx.all(current.LIVE_RUNS):
+        runs.finish(tx, run, Result(Outcome.RELEASED, "the bus was restored from a backup"))
+    tx.wake.update(Topic)

@@ -1,0 +1,236 @@
+"""The whole bus at a glance."""
+
+from sqlalchemy import func, select
+
+from bus.admin import checks
+from bus.admin.status_types import Alert, BotStatus, Dispatcher, Report, Stuck, Work
+from bus.base.operation import Who, operation
+from bus.base.states import Hold, Role, State, Status
+from bus.base.text import one_line
+from bus.base.version import __version__
+from bus.board import diagnosis, listing
+from bus.board.diagnosis import Delay, Reason
+from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup
+from bus.core.hosts import Check
+from bus.queue import ready_queue
+from bus.store import kv
+from bus.store.models import ALERT, DECISION, DEPENDENCY, OUTBOX, TASK
+from bus.store.sql import Row, among, arg, limited
+from bus.store.transaction import Tx
+
+LISTED = 20  # of each kind of thing; counts say how many more there are
+ALERTS_SHOWN_FOR = 86400
+
+_IS_PENDING = OUTBOX.c.status == Status.PENDING
+_PENDING = select(OUTBOX.c.to_bot, func.count()).where(_IS_PENDING).group_by(OUTBOX.c.to_bot)
+_QUEUED = limited(ready_queue.QUEUED)
+_OLDEST = (
+    lookup.PENDING_FOR.with_only_columns(OUTBOX.c.due_at)
+    .where(OUTBOX.c.due_at <= arg("now"))
+    .limit(1)
+)
+_NEXT_IN_LINE = limited(lookup.PENDING_FOR.with_only_columns(OUTBOX.c.task_id))
+_WAITING = select(TASK).where(TASK.c.state == State.WAITING)
+_OVERDUE = limited(_WAITING.where(TASK.c.wake_at <= arg("now")))
+_earlier = TASK.alias("earlier")
+_LET_DOWN = limited(
+    _WAITING.where(
+        TASK.c.wake_at.is_(None),
+        TASK.c.hold == Hold.AFTER,
+        select(DEPENDENCY)
+        .join(OUTBOX, OUTBOX.c.id == DEPENDENCY.c.message_id)
+        .join(_earlier, _earlier.c.id == DEPENDENCY.c.task_id)
+        .where(
+            OUTBOX.c.task_id == TASK.c.id,
+            among(_earlier.c.state, [State.FAILED, State.CANCELLED])
+            | (_earlier.c.removed & (_earlier.c.state == State.IDLE)),
+        )
+        .exists(),
+    )
+)
+_IS_ASKED = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
+_DECISIONS = limited(select(DECISION).where(_IS_ASKED).order_by(DECISION.c.id.desc()))
+_DECISION_COUNT = select(func.count()).where(_IS_ASKED)
+_ALERTS = (
+    select(ALERT)
+    .where(access.task_in_scope(ALERT.c.task_id))
+    .order_by(ALERT.c.id.desc())
+    .limit(LISTED)
+)
+_LAST_RECEIVED = (
+    select(*OUTBOX.c["id", "status", "error"], TASK.c.private_to)
+    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
+    .where(OUTBOX.c.to_bot == arg("bot"))
+    .order_by(OUTBOX.c.id.desc())
+    .limit(1)
+)
+
+
+@operation(who=Who.LOCAL)
+def status(tx: Tx, bot: str | None = None) -> Report:
+    """Health, bots, queues and what is stuck. With `bot`, only what concerns it."""
+    pending: dict[str, int] = dict(tx.all(_PENDING))
+    rows = {row.name: row for row in tx.all(bots.ALL)}
+    running = tx.all(current.LIVE_RUNS)
+    only = bot and lookup.bot(tx, bot)
+    names = [only] if only else list(dict.fromkeys([*tx.settings.bots, *pending]))
+    stuck = [item for item in _stuck(tx, names, pending, running) if not only or item.bot == only]
+    machines = [_dispatcher(tx, row, running) for row in tx.all(hosts.ALL)]
+    found = _checks(tx)
+    owed = tx.one(deliveries.COUNTS)
+    due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
+    limits, scope = tx.settings.limits, access.scope(tx)
+    return Report(
+        healthy=all(check.ok for check in found)
+        and not owed.dead
+        and not any(item.unhealthy for item in stuck)
+        and not any(machine.condition == "silent" for machine in machines),
+        version=__version__,
+        now=tx.now,
+        home=str(tx.home.path),
+        database=tx.backend.name,
+        settings={
+            "max_workers": tx.settings.dispatcher.max_workers,
+            "max_hops": limits.max_hops,
+            "stuck_after": limits.stuck_after,
+            "keep_finished": tx.settings.maintenance.keep_finished,
+        },
+        dispatchers=[machine for machine in machines if machine.condition == "live"],
+        hosts=machines,
+        boards={row.name: _open_cards(tx, row) for row in tx.all(boards.ALL)},
+        bots=[
+            _bot(tx, name, rows.get(name), pending.get(name, 0), running, alone=bool(only))
+            for name in names
+        ],
+        messages={"pending": sum(pending.values())}
+        | {end.value: sum(getattr(row, end) for row in rows.values()) for end in list(Status)[1:]},
+        deliveries=owed._asdict(),
+        oldest_wait=max((tx.now - at for at in due if at), default=None),
+        stuck=stuck,
+        decisions=[
+            Work(
+                lookup.task_ref(row.task_id),
+                _what_is_asked(tx, row),
+                row.created_at,
+                diagnosis.how_to_decide(row),
+            )
+            for row in tx.all(_DECISIONS, limit=LISTED, scope=scope)
+        ],
+        decisions_open=tx.value(_DECISION_COUNT, scope=scope),
+        alerts=[
+            Alert(row.at, row.task_id and lookup.task_ref(row.task_id), row.text)
+            for row in tx.all(_ALERTS, scope=scope)
+            if row.at > tx.now - ALERTS_SHOWN_FOR
+        ],
+        turned_away=kv.recall_all(tx, "strangers"),
+        checks=found,
+    )
+
+
+def _what_is_asked(tx: Tx, decision: Row) -> str:
+    """A gate's words are the same on every card, so they do not say what would be passed."""
+    if decision.kind != "gate":
+        return one_line(decision.text)
+    return one_line(f"{one_line(tx.get(TASK, decision.task_id).title, 30)} · {decision.text}")
+
+
+def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]) -> list[Stuck]:
+    suspects = [tx.get(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
+    for name in filter(pending.__contains__, names):
+        # On several hosts, each task may have a reason of its own.
+        delay = None if tx.backend.shared else diagnosis.of_bot(tx, name).delay
+        if delay is not Delay.PASSING:
+            queued = tx.all(_QUEUED, bot=name, limit=LISTED)
+            suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
+    suspects += tx.all(_OVERDUE, now=tx.now, limit=LISTED) + tx.all(_LET_DOWN, limit=LISTED)
+    judged = (_judge(tx, task, diagnosis.of_task(tx, task)) for task in suspects)
+    return [item for item in judged if item]
+
+
+def _is_late(tx: Tx, task: Row) -> bool:
+    return bool(tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after)
+
+
+def _judge(tx: Tx, task: Row, reason: Reason | None) -> Stuck | None:
+    if not reason or reason.delay in (Delay.PASSING, Delay.PERSON):
+        return None
+    since = task.due_at or task.created_at
+    overdue = _is_late(tx, task)
+    if reason.delay is Delay.UNCLAIMED and not overdue:
+        return None
+    unhealthy = overdue or reason.delay is Delay.NO_DISPATCHER
+    ref = lookup.task_ref(task.id)
+    remedy = reason.remedy and reason.remedy.replace(" ID", f" {ref}")
+    return Stuck(
+        ref, access.title_of(tx, task), task.assignee, reason.text, remedy, since, unhealthy
+    )
+
+
+def _bot(
+    tx: Tx, name: str, row: Row, pending: int, running: list[Row], *, alone: bool
+) -> BotStatus:
+    settings = tx.settings.bot(name)
+    work = []
+    for run in (run for run in running if run.bot == name):
+        task = tx.get(TASK, run.task_id)
+        why = diagnosis.of_task(tx, task)
+        title = access.title_of(tx, task)
+        work.append(Work(lookup.task_ref(task.id), title, run.started_at, why and why.text))
+    pause, queued = bots.pause_of(tx, name, row), max(pending - len(work), 0)
+    reason = pause and Reason(Delay.BLOCKED, pause.reason, pause.remedy)
+    if queued and not reason:
+        waiting = tx.all(_NEXT_IN_LINE, bot=name, limit=len(work) + 1)
+        tasks = (tx.get(TASK, message.task_id) for message in waiting)
+        reason = next((diagnosis.of_task(tx, task) for task in tasks if not task.run_id), None)
+    elif alone and not reason and diagnosis.of_bot(tx, name).delay is Delay.NO_DISPATCHER:
+        reason = diagnosis.of_bot(tx, name)
+    last = tx.one(_LAST_RECEIVED, bot=name)
+    failed = last and last.status == Status.FAILED and access.reads_all_of(tx, last)
+    tokens, cost = bots.spent_today(tx, row)
+    return BotStatus(
+        name=name,
+        kind=settings.agent or ("command" if settings.command else "inbox"),
+        paused=bool(pause),
+        queued=queued,
+        running=work,
+        done=row.done if row else 0,
+        failed=row.failed + row.abandoned if row else 0,
+        active_at=max(
+            [row and row.active_at, *(item.since for item in work)], key=lambda at: at or 0
+        ),
+        tokens_today=tokens,
+        cost_today_usd=cost,
+        reason=reason and reason.text,
+        remedy=reason and reason.remedy,
+        last_error=one_line(last.error, 300) if failed else None,
+    )
+
+
+def _dispatcher(tx: Tx, row: Row, running: list[Row]) -> Dispatcher:
+    return Dispatcher(
+        host=row.host,
+        pid=row.pid,
+        condition=hosts.condition(tx, row),
+        started_at=row.started_at,
+        seen_at=row.seen_at,
+        workers=sum(run.host == row.host for run in running),
+        max_workers=row.max_workers,
+        bots=hosts.bots_of(row),
+    )
+
+
+def _open_cards(tx: Tx, row: Row) -> dict[str, int]:
+    columns = boards.layout(tx, row.id).columns
+    return {
+        column.name: listing.count(tx, column) for column in columns if column.role != Role.DONE
+    }
+
+
+def _checks(tx: Tx) -> list[Check]:
+    found = checks.basics(tx)
+    for row in hosts.live(tx):
+        prefix = f"{row.host}: " if tx.backend.shared else ""
+        found += [
+            Check(prefix + check.name, check.ok, check.detail) for check in hosts.checks_of(row)
+        ]
+    return found

@@ -1,0 +1,84 @@
+"""The shape of a status report."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bus.core.hosts import Check
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatcher:
+    host: str
+    pid: int
+    condition: str
+    started_at: float
+    seen_at: float
+    workers: int
+    max_workers: int
+    bots: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    task: str
+    title: str
+    since: float
+    detail: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class BotStatus:
+    name: str
+    kind: str
+    paused: bool
+    queued: int  # pending and not running, whether due or not
+    running: list[Work]
+    done: int
+    failed: int
+    active_at: float | None
+    tokens_today: int
+    cost_today_usd: float
+    reason: str | None  # why its next message has not started
+    remedy: str | None
+    last_error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Stuck:
+    task: str
+    title: str
+    bot: str | None
+    reason: str
+    remedy: str | None
+    since: float
+    unhealthy: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    at: float
+    task: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    healthy: bool
+    version: str
+    now: float
+    home: str
+    database: str
+    settings: dict[str, float]
+    dispatchers: list[Dispatcher]  # the live ones
+    hosts: list[Dispatcher]  # also those that stopped or went silent
+    boards: dict[str, dict[str, int]]  # open cards, by board and column
+    bots: list[BotStatus]
+    messages: dict[str, int]
+    deliveries: dict[str, int]
+    oldest_wait: float | None  # seconds
+    stuck: list[Stuck]
+    decisions: list[Work]
+    decisions_open: int
+    alerts: list[Alert]
+    turned_away: dict[str, Any]  # strangers on Telegram, by id
+    checks: list[Check]

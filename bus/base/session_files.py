@@ -1,0 +1,94 @@
+"""The interactive sessions on this machine, a small file each.
+
+They are kept outside the database, as every command that an agent runs must look at them.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bus.base import processes
+from bus.base.files import replacing
+from bus.base.home import Home
+
+
+class Presence(NamedTuple):
+    id: str
+    host: str
+    pid: int
+    born: str
+    namespace: str
+    event: str  # the last that its hooks saw
+    at: float
+    told: Any = None  # what it was last given of its context, which the bus may not know yet
+    trace: str = ""  # a file in which its program notes what it does
+
+    @property
+    def is_over(self) -> bool:
+        if self.event == "ended":
+            return True
+        if self.namespace != processes.namespace():
+            return False
+        process = processes.find(self.pid)
+        return not process or process.born != self.born
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The arguments of `session_event` for its last event."""
+        return {name: getattr(self, name) for name in ("event", "id", "host", "at", "told")}
+
+    @property
+    def farewell(self) -> dict[str, Any]:
+        """The same for its being over, which follows that event even if it is reported first."""
+        event = "ended" if self.event in ("idle", "ended") else "killed"
+        return self.report | {"event": event, "at": self.at + 0.001}
+
+
+def folder(home: Home) -> Path:
+    return home.path / "sessions"
+
+
+def load(home: Home, id: str) -> Presence | None:
+    return _read(_file(home, id))
+
+
+def everyone(home: Home) -> list[Presence]:
+    """The most lately active first."""
+    found = filter(None, map(_read, folder(home).glob("*.json")))
+    return sorted(found, key=lambda session: -session.at)
+
+
+def around(home: Home) -> list[Presence]:
+    """The open sessions of the nearest process above this one that has any."""
+    sessions = [session for session in everyone(home) if session.event != "ended"]
+    for process in processes.ancestors() if sessions else ():
+        if own := [one for one in sessions if (one.pid, one.born) == (process.pid, process.born)]:
+            return own
+    return []
+
+
+def save(home: Home, session: Presence) -> None:
+    folder(home).mkdir(exist_ok=True)
+    with replacing(_file(home, session.id)) as draft:
+        draft.write_text(json.dumps(session))
+
+
+def amend(home: Home, session: Presence, **changes: Any) -> None:
+    if load(home, session.id) == session:  # or a later hook knows better
+        save(home, session._replace(**changes))
+
+
+def forget(home: Home, session: Presence) -> None:
+    if load(home, session.id) == session:  # or it has been resumed meanwhile
+        _file(home, session.id).unlink(missing_ok=True)
+
+
+def _file(home: Home, id: str) -> Path:
+    return folder(home) / f"{id.encode().hex()[-240:]}.json"
+
+
+def _read(file: Path) -> Presence | None:
+    with suppress(OSError, ValueError, TypeError):
+        return Presence(*json.loads(file.read_text()))
+    return None

@@ -1,0 +1,205 @@
+"""A status report as text, for terminals, chats and agents. Takes the report's JSON."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from bus.base.text import counted, one_line
+from bus.base.times import ago, span
+
+Json = dict[str, Any]
+Paint = Callable[[str, str], str]  # text, and one of "good", "bad", "warn", "dim" and "bold"
+SHOWN = 5
+
+
+def render(report: Json, paint: Paint = lambda text, _: text, width: int = 100) -> str:
+    return "\n".join(_Page(report, paint, width).lines())
+
+
+def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(widths[index]) if index in right else cell.ljust(widths[index])
+            for index, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+class _Page:
+    def __init__(self, report: Json, paint: Paint, width: int) -> None:
+        self.report = report
+        self.paint = paint
+        self.width = max(width, 60)
+
+    def lines(self) -> Iterator[str]:
+        report, paint = self.report, self.paint
+        health = (
+            paint("● healthy", "good") if report["healthy"] else paint("● needs attention", "bad")
+        )
+        yield f"{paint('Crossbus ' + report['version'], 'bold')}  {health}"
+        yield ""
+        for label, texts in self.summary():
+            for index, text in enumerate(texts):
+                yield f"{paint(f'{label * (not index):<11}', 'dim')} {text}"
+        for title, style, lines in (
+            ("", "", [*self.bots()]),
+            ("Stuck", "bad", [*self.stuck()]),
+            ("Waiting for you", "warn", [*self.decisions()]),
+            ("Alerts", "warn", [*self.alerts()]),
+            ("Failing checks", "bad", [*self.failures()]),
+        ):
+            if lines:
+                yield from ["", paint(title, style)] if title else [""]
+                yield from lines
+
+    def summary(self) -> Iterator[tuple[str, list[str]]]:
+        report, rules = self.report, self.report["settings"]
+        yield "Home", [one_line(report["home"], 500)]
+        if not report["database"].startswith(report["home"]):
+            yield "Database", [report["database"]]
+        limits = f"{rules['max_workers']:.0f} workers · {rules['max_hops']:.0f} hops"
+        times = (
+            f"stuck after {span(rules['stuck_after'])} · kept for {span(rules['keep_finished'])}"
+        )
+        yield (
+            "Settings",
+            [
+                f"{limits} · {times}",
+                *(self.paint(text, "warn") for text in self.details("settings")),
+            ],
+        )
+        yield "Dispatcher", [*map(self.host, report["hosts"])] or [self.host(None)]
+        yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
+        yield "Boards", [*self.boards()]
+        counts = report["messages"].items()
+        outbox = [f"{n:,} {name}" for name, n in counts if n or name in ("pending", "done")]
+        if report["oldest_wait"] is not None:
+            outbox.append(f"oldest wait {span(report['oldest_wait'])}")
+        yield "Outbox", [" · ".join(outbox)]
+        pending, dead = report["deliveries"]["pending"], report["deliveries"]["dead"]
+        if pending or dead:
+            letters = self.paint(counted(dead, "dead letter"), "bad") + self.remedy(
+                "bus deliveries"
+            )
+            yield "Deliveries", [f"{pending:,} pending" + f" · {letters}" * bool(dead)]
+        strangers = [
+            f"{id} ({one_line(str(who), 30)})" for id, who in report["turned_away"].items()
+        ]
+        if strangers:
+            yield (
+                "Turned away",
+                [", ".join(strangers[-SHOWN:]) + self.remedy("telegram.allowed_users")],
+            )
+        passing = [check["name"] for check in report["checks"] if check["ok"]]
+        others = [name for name in passing if not name.rpartition(": ")[2].startswith("bot ")]
+        if commands := len(passing) - len(others):
+            passing = [*others, counted(commands, "bot command")]
+        yield "Checks", [self.paint("✓ ", "good") + one_line(", ".join(passing), self.width - 14)]
+
+    def details(self, name: str) -> Iterator[str]:
+        """What a check that passes has to say, on each host."""
+        for check in self.report["checks"]:
+            if check["ok"] and check["name"].rpartition(": ")[2] == name:
+                yield check["name"].removesuffix(name) + check["detail"]
+
+    def host(self, host: Json | None) -> str:
+        if not host or (host["condition"] == "stopped" and len(self.report["hosts"]) == 1):
+            return self.paint("not running", "warn") + self.remedy("bus serve")
+        if host["condition"] in ("suspended", "blocked"):  # a failing check gives the remedy
+            return f"{self.paint(host['condition'], 'bad')} on {host['host']} · pid {host['pid']}"
+        if host["condition"] != "live":
+            state = self.paint(
+                host["condition"], "bad" if host["condition"] == "silent" else "warn"
+            )
+            return f"{host['host']} {state}, last seen {self.ago(host['seen_at'])}{self.remedy('bus serve')}"
+        up = span(self.report["now"] - host["started_at"])
+        busy = f"{host['workers']} of {host['max_workers']} workers busy"
+        return f"{self.paint('running', 'good')} on {host['host']} · pid {host['pid']} · up {up} · {busy}"
+
+    def boards(self) -> Iterator[str]:
+        boards = sorted(self.report["boards"].items(), key=lambda board: -sum(board[1].values()))
+        for name, columns in boards[:SHOWN]:
+            cards = " · ".join(f"{n:,} {column}" for column, n in columns.items() if n)
+            yield one_line(f"{name}: {cards or 'nothing open'}", self.width - 12)
+        yield from self.more(len(boards), "bus board")
+
+    def bots(self) -> Iterator[str]:
+        bots = self.report["bots"]
+        if not bots:
+            yield "No bots yet." + self.remedy("bus init")
+            return
+        spending = any(bot["tokens_today"] for bot in bots)
+        rows = [
+            [
+                "Bot",
+                "Runs",
+                "Queued",
+                "Running",
+                "Done",
+                "Failed",
+                "Last active",
+                "Today" * spending,
+            ]
+        ]
+        for bot in bots:
+            counts = bot["queued"], len(bot["running"]), bot["done"], bot["failed"]
+            cost = f", ${bot['cost_today_usd']:.2f}" * bool(bot["cost_today_usd"])
+            spent = f"{bot['tokens_today']:,} tokens{cost}" * bool(bot["tokens_today"])
+            active = self.ago(bot["active_at"]) if bot["active_at"] else "never"
+            rows.append([bot["name"], bot["kind"], *(f"{n:,}" for n in counts), active, spent])
+        heading, *lines = table(rows, right=(2, 3, 4, 5))
+        yield self.paint(heading, "dim")
+        for bot, line in zip(bots, lines, strict=True):
+            yield self.paint(bot["name"], "bold") + line[len(bot["name"]) :]
+            yield from self.bot_details(bot, alone=len(bots) == 1)
+
+    def bot_details(self, bot: Json, *, alone: bool) -> Iterator[str]:
+        most = 20 if alone else 2
+        for work in bot["running"][:most]:
+            detail = f"; {work['detail']}" if work["detail"] else ""
+            took = span(self.report["now"] - work["since"])
+            line = f"{work['task']} {one_line(work['title'], 40)} ({took}{detail})"
+            yield f"  {self.paint('▸', 'good')} {one_line(line, self.width - 4)}"
+        told = any(item["reason"] == bot["reason"] for item in self.report["stuck"])
+        if bot["reason"] and not told and (alone or bot["paused"]):
+            yield f"  {self.paint(one_line(bot['reason'], 300), 'warn')}{self.remedy(bot['remedy'])}"
+        if bot["last_error"]:
+            error = one_line(
+                f"Its last message failed: {bot['last_error']}", 330 if alone else self.width - 2
+            )
+            yield f"  {self.paint(error, 'dim')}"
+
+    def stuck(self) -> Iterator[str]:
+        groups: dict[str, list[Json]] = {}
+        for item in self.report["stuck"]:
+            groups.setdefault(item["reason"], []).append(item)
+        for reason, items in list(groups.items())[: SHOWN * 2]:
+            refs = ", ".join(item["task"] for item in items[:3]) + " and more" * (len(items) > 3)
+            yield f"  {refs}: {one_line(reason, 300)}{self.remedy(items[0]['remedy'])}"
+
+    def decisions(self) -> Iterator[str]:
+        for work in self.report["decisions"][:SHOWN]:
+            yield f"  {work['task']}: {one_line(work['title'], 60)}{self.remedy(work['detail'])}"
+        yield from (
+            f"  {line}" for line in self.more(self.report["decisions_open"], "bus decisions")
+        )
+
+    def alerts(self) -> Iterator[str]:
+        for alert in self.report["alerts"][:3]:
+            yield f"  {self.paint(self.ago(alert['at']), 'dim')} {one_line(alert['text'], 300)}"
+
+    def failures(self) -> Iterator[str]:
+        for check in self.report["checks"]:
+            if not check["ok"]:
+                yield f"  {check['name']}: {one_line(check['detail'], 300)}"
+
+    def more(self, total: int, command: str) -> Iterator[str]:
+        if total > SHOWN:
+            yield f"and {total - SHOWN:,} more{self.remedy(command)}"
+
+    def remedy(self, command: str | None) -> str:
+        return f"  {self.paint('→', 'dim')} {self.paint(command, 'bold')}" if command else ""
+
+    def ago(self, moment: float) -> str:
+        return ago(self.report["now"] - moment)

@@ -1,0 +1,1 @@
+"""Cards, columns, questions and threads, as people see and change them."""

@@ -1,0 +1,231 @@
+"""A task as people see it: the face of its card, and the whole of it."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import case, func, select
+
+from bus.base.states import Hold, Kind, Outcome, Role, Stage, State
+from bus.base.text import one_line
+from bus.board import diagnosis, thread_requests
+from bus.core import access, boards, decisions, lookup
+from bus.core.decisions import Decision
+from bus.queue import outbox
+from bus.queue.outbox import Message
+from bus.store.models import BRIEF, OUTBOX, TASK
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+CHILDREN_SHOWN = 20
+WORDS_KEPT = 5000
+RECENT_MESSAGES = 100
+RECENT_TEXT = 2**20  # characters
+
+
+@dataclass(slots=True, kw_only=True)
+class Card:
+    id: str
+    board: str
+    title: str
+    column: str
+    column_id: int
+    role: Role | None
+    state: State
+    waits_for: Hold | None
+    note: str | None
+    assignee: str | None
+    kind: Kind
+    parent: str | None
+    branch: str | None
+    last_message: str | None
+    staged: bool
+    stage: Stage | None
+    gate: Decision | None  # the one that it waits at
+    question: str | None  # the first that it waits on a person for
+    thread: str | None
+    source: str | None  # the program that the thread lives in
+    handle: str | None  # the name that messages to the thread go to
+    url: str | None
+    moving_to: str | None  # a column, once the thread's host has agreed
+    trouble: str | None
+    removed: bool
+    created_at: float
+    moved_at: float
+    children: list["Card"] = field(default_factory=list)  # up to 20, the active ones first
+    child_count: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: int
+    message: int
+    bot: str
+    attempt: int
+    stage: Stage | None
+    host: str | None
+    started_at: float
+    ended_at: float | None
+    outcome: Outcome | None  # none while it is live
+    error: str | None
+    verdict: str | None
+    receipt: str | None
+    findings: str | None
+    session: str | None
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+
+
+@dataclass(slots=True, kw_only=True)
+class TaskView(Card):
+    request: str
+    refined: str
+    scope: str
+    worktree: str | None
+    thread_message: str | None  # the last that its thread said, at more length than on the card
+    messages: list[Message]
+    runs: list[Run]
+    decisions: list[Decision]
+    reason: str | None  # why it is not moving
+    remedy: str | None
+    messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
+    notice: str | None = None  # how the operation differed from what was asked
+
+
+_OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # says less than what is under it
+_NEWEST = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "created_at", "finished_at"])
+_WORDS = select(
+    func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
+).where(OUTBOX.c.id == arg("id"))
+_known_words: dict[Row, str] = {}
+_IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
+_ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
+_CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
+_CHILD_COUNT = select(func.count()).where(_IS_CHILD)
+_MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
+
+
+def card(tx: Tx, task: Row) -> Card:
+    return Card(**_face(tx, access.redacted(tx, task)))
+
+
+def whole(tx: Tx, task_id: int) -> TaskView:
+    """The task with all of its messages."""
+    return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0)
+
+
+def recent(tx: Tx, task_id: int) -> TaskView:
+    """The task with as many of its newest messages as are cheap to give. For a change's result."""
+    ids = tx.all(_MESSAGE_IDS, task_id=task_id)
+    messages: list[Row] = []
+    size = 0
+    for (id,) in reversed(ids[-RECENT_MESSAGES:]):
+        row = tx.get(OUTBOX, id)
+        if (size := size + len(row.body) + len(row.response or "")) > RECENT_TEXT:
+            break
+        messages.insert(0, row)
+    return _view(tx, task_id, messages, len(ids) - len(messages))
+
+
+def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
+    task, brief = access.redacted(tx, tx.get(TASK, task_id)), tx.get(BRIEF, task_id)
+    if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
+        brief = None  # a thread's first prompt
+    reason = diagnosis.of_task(tx, task)
+    readable = {row.id: row for row in messages if access.may_read(tx, row)}
+    asked = tx.all(decisions.OF_TASK, task_id=task_id)
+    return TaskView(
+        **_face(tx, task),
+        request=brief.request if brief else "",
+        refined=brief.refined if brief else "",
+        scope=brief.scope if brief else "",
+        worktree=task.worktree,
+        thread_message=task.last_message,
+        messages=[*map(outbox.view, readable.values())],
+        runs=[
+            _run(row) for row in tx.all(lookup.RUNS, task_id=task_id) if row.message_id in readable
+        ],
+        decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
+        reason=reason and reason.text,
+        remedy=reason and reason.remedy,
+        messages_left_out=left_out,
+    )
+
+
+def _face(tx: Tx, task: Row) -> dict[str, Any]:
+    layout = boards.layout(tx, task.board_id)
+    column = layout.by_id[task.column_id]
+    reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
+    words = task.last_message or (_last_words(tx, task) if reads_all else None)
+    family, children = {"root_id": task.id, "scope": access.scope(tx)}, []
+    if reads_all and not task.root_id:
+        children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **family)
+    crowded = len(children) == CHILDREN_SHOWN
+    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
+    asked = [row for row in asked if access.may_read_decision(tx, row)]
+    questions = [row.text for row in asked if row.kind != "gate"]
+    return {
+        "id": lookup.task_ref(task.id),
+        "board": layout.name,
+        "title": task.title,
+        "column": column.name,
+        "column_id": column.id,
+        "role": column.role and Role(column.role),
+        "state": State(task.state),
+        "waits_for": task.hold and Hold(task.hold),
+        "note": task.note,
+        "assignee": task.assignee,
+        "kind": Kind(task.kind),
+        "parent": task.parent_id and lookup.task_ref(task.parent_id),
+        "branch": task.branch,
+        "last_message": words and one_line(_OPENING_HEADING.sub("", words), 200),
+        "staged": bool(task.staged),
+        "stage": task.stage and Stage(task.stage),
+        "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
+        "question": one_line(questions[0], 200) if questions else None,
+        "thread": task.thread,
+        "source": task.source,
+        "handle": task.handle,
+        "url": task.url,
+        "moving_to": thread_requests.destination(tx, task),
+        "trouble": task.trouble,
+        "removed": bool(task.removed),
+        "created_at": task.created_at,
+        "moved_at": task.moved_at,
+        "children": [card(tx, child) for child in children],
+        "child_count": tx.value(_CHILD_COUNT, **family) if crowded else len(children),
+    }
+
+
+def _last_words(tx: Tx, task: Row) -> str | None:
+    """Kept, as the database reads megabytes to give their start. They change only as it ends."""
+    if not (message := tx.one(_NEWEST, task_id=task.id)):
+        return None
+    if (words := _known_words.get(message)) is None:
+        if len(_known_words) >= WORDS_KEPT:
+            _known_words.clear()
+        words = _known_words[message] = tx.value(_WORDS, id=message.id)
+    return words
+
+
+def _run(row: Row) -> Run:
+    return Run(
+        id=row.id,
+        message=row.message_id,
+        bot=row.bot,
+        attempt=row.attempt,
+        stage=row.stage and Stage(row.stage),
+        host=row.host,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+        outcome=row.outcome and Outcome(row.outcome),
+        error=row.error,
+        verdict=row.verdict,
+        receipt=row.receipt,
+        findings=row.findings,
+        session=row.session,
+        input_tokens=row.input_tokens,
+        output_tokens=row.output_tokens,
+        cost_usd=row.cost_usd,
+    )

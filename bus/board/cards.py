@@ -1,0 +1,226 @@
+"""What people and agents do to a card."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import func, select
+
+from bus.base.operation import Who, operation
+from bus.base.states import Role, State
+from bus.base.text import one_line, printable
+from bus.board import card_views, thread_requests, threads
+from bus.board.card_views import TaskView
+from bus.core import boards, card_texts, events, lookup, moves, tasks, workflows
+from bus.core.lookup import Ref
+from bus.errors import Forbidden, Invalid
+from bus.queue import outbox
+from bus.staged import transitions
+from bus.store.models import BOARD, BRIEF, COLUMN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+LONGEST_NOTE = 300
+STEP = 1e-4  # between the positions of cards that were put next to each other
+
+SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+
+# A column's kin are those that it merges with when all projects are shown. They share one order.
+_KEY = func.coalesce(COLUMN.c.role, func.lower(COLUMN.c.name))
+_KEY_OF = select(_KEY).where(COLUMN.c.id == arg("column"))
+_KIN = select(COLUMN.c.id).where(arg("key") == _KEY)
+_SHOWN_IN_KIN = TASK.c.column_id.in_(_KIN) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+_ABOVE = (TASK.c.position < arg("at")) | (
+    (TASK.c.position == arg("at")) & (TASK.c.id >= arg("card"))
+)
+_MAKE_ROOM = TASK.update().where(_SHOWN_IN_KIN, _ABOVE).values(position=TASK.c.position - 2 * STEP)
+_TOP = select(func.min(TASK.c.position)).where(_SHOWN_IN_KIN)
+_BELOW = _TOP.where(~_ABOVE)
+
+
+@operation()
+def show(tx: Tx, id: Ref | None = None) -> TaskView:
+    """One task whole."""
+    return card_views.whole(tx, lookup.task(tx, id).id)
+
+
+@operation(writes=True, who=Who.LOCAL)
+def add(
+    tx: Tx,
+    title: str,
+    body: str = "",
+    board: str | None = None,
+    column: int | str | None = None,
+    bot: str | None = None,
+) -> TaskView:
+    """Put a card on a board. With `bot`, that bot starts on it."""
+    if not title.strip():
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, title, "title")
+    outbox.check_size(tx, body, "body")
+    own = None if board else lookup.own_task(tx)
+    row = tx.get(BOARD, own.board_id) if own else boards.ensure(tx, board)
+    place = None if column is None else boards.layout(tx, row.id).find(column)
+    staged = row.workflow == "staged"
+    if (
+        tx.actor.is_agent
+        and place
+        and (place.role == Role.DONE or (staged and place.role != Role.TODO))
+    ):
+        raise Forbidden(f"Only a person may put a card in {place.name}.")
+    if bot and staged:
+        raise Invalid("On a staged board, each stage's own bot does the work.")
+    id = transitions.add_card(tx, row, title, body, column=place, auto=not tx.actor.is_agent)
+    if bot:
+        outbox.post(
+            tx, outbox.Draft(bot, body if body.strip() else title, task=lookup.task_ref(id))
+        )
+    task = tx.get(TASK, id)
+    return with_notice(tx, task, _fitted(tx, task, "title", title, tasks.LONGEST_TITLE)[1])
+
+
+@operation(writes=True)
+def move(
+    tx: Tx,
+    column: int | str,
+    id: Ref | None = None,
+    note: str | None = None,
+    below: Ref | None = None,
+    confirm: bool = False,
+) -> TaskView:
+    """Move a card to the top of a column, or to just under the card `below`."""
+    task = _card(tx, id)
+    target, notice = _allowed(tx, task, boards.layout(tx, task.board_id).find(column))
+    if note is not None:
+        outbox.check_size(tx, note, "note")
+        cut = annotate(tx, task, note)
+        task, notice = tx.get(TASK, task.id), notice or cut
+    anchor = None if below is None else lookup.task(tx, below).id
+    if anchor and not notice and not _anchor(tx, target, anchor):
+        notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
+    card_texts.touch(tx, task)
+    if thread_requests.must_agree(tx, task, target, anchor, confirm=confirm):
+        notice = f"It moves to {target.name} once {task.source} has agreed."
+    else:
+        place(tx, task, target, anchor)
+    return with_notice(tx, task, notice)
+
+
+@operation(writes=True)
+def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> TaskView:
+    """Leave one line on a card. An empty one clears it. `base` is as for `edit`."""
+    task = _card(tx, id)
+    outbox.check_size(tx, text, "note")
+    clash = card_texts.keep_if_stale(tx, task, "note", text, base)
+    return with_notice(tx, task, clash or annotate(tx, task, text))
+
+
+@operation(writes=True)
+def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -> TaskView:
+    """Retitle a card, and the thread that it mirrors if that can be. `base` is as for `edit`."""
+    task = _card(tx, id)
+    if tx.actor.is_agent and task.staged and transitions.is_approved(tx.get(BRIEF, task.id)):
+        raise Forbidden(
+            "An approved card is judged by its title too, so only a person may rename it."
+        )
+    if not title.strip():
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, title, "title")
+    clash = card_texts.keep_if_stale(tx, task, "title", title, base)
+    return with_notice(tx, task, clash or retitle(tx, task, title))
+
+
+def retitle(tx: Tx, task: Row, text: str) -> str | None:
+    """Rename a card, giving any notice for the caller, who has checked permission."""
+    title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
+    if thread_requests.can_act(tx, task):
+        if title != task.title:
+            card_texts.keep(tx, task, "title", title)
+        thread_requests.request(tx, task, thread_requests.Act.RENAME, title=title)
+        return f"The title changes once {task.source} has agreed."
+    old = card_texts.write(tx, task, "title", title)
+    events.emit(tx, "changed", task, "title")
+    transitions.after_edit(tx, tx.get(TASK, task.id), "title", old, title)
+    return notice
+
+
+def annotate(tx: Tx, task: Row, text: str) -> str | None:
+    """Set a card's note, giving any notice for the caller."""
+    line, notice = _fitted(tx, task, "note", text, LONGEST_NOTE)
+    card_texts.write(tx, task, "note", line)
+    events.emit(tx, "noted" if line else "changed", task, line)
+    return notice
+
+
+def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
+    return replace(card_views.recent(tx, task.id), notice=notice)
+
+
+@operation(writes=True, who=Who.PERSON)
+def remove(tx: Tx, id: Ref) -> TaskView:
+    """Take a card off the board. Its thread is left alone, and only a move brings it back."""
+    task = lookup.task(tx, id)
+    task = workflows.of(task).halt(tx, task, "Its card was removed")
+    thread_requests.withdraw_moves(tx, task)
+    tx.update(TASK, task.id, removed=True)
+    events.emit(tx, "removed", task)
+    return card_views.recent(tx, task.id)
+
+
+def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
+    """Put a card where someone has asked for it, and may."""
+    moved = column.id != task.column_id
+    changes: dict[str, Any] = {"removed": False, "trouble": None}
+    if moved or task.removed:
+        changes |= moves.to(tx, column)
+    if column.role != Role.DONE:  # which stays in order of finishing
+        changes["position"] = _position(tx, column, _anchor(tx, column, below))
+    if moved and column.role == Role.DONE:
+        changes["rest"] = State.DONE
+    workflows.of(task).move(tx, task, column, changes)
+
+
+def _card(tx: Tx, id: Ref | None) -> Row:
+    """The card named, or the caller's own. A thread that we have not heard of yet gets one."""
+    actor = tx.actor
+    if id is None and actor.thread and not lookup.own_task(tx):
+        source = actor.name if actor.guessed else None
+        return threads.ensure(tx, actor.thread, title=None, board=None, source=source)
+    return lookup.task(tx, id)
+
+
+def _allowed(tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
+    """Where the card really goes when this caller asks for `column`, and why if that differs."""
+    if not tx.actor.is_agent or column.id == task.column_id:
+        return column, None
+    return workflows.of(task).agent_move(tx, task, column)
+
+
+def _anchor(tx: Tx, column: Row, id: int | None) -> Row:
+    """The card to go under, if it is to be seen in that column."""
+    card = tx.get(TASK, id)
+    if not card or card.removed or card.root_id:
+        return None
+    kin = tx.value(_KEY_OF, column=card.column_id) == tx.value(_KEY_OF, column=column.id)
+    return card if kin else None
+
+
+def _position(tx: Tx, column: Row, anchor: Row) -> float:
+    """Positions are times, negated, so that they also order the columns of several boards."""
+    key = tx.value(_KEY_OF, column=column.id)
+    if not anchor:
+        return float(min(-tx.now, (tx.value(_TOP, key=key) or 0) - STEP))
+    where = {"key": key, "at": anchor.position, "card": anchor.id}
+    following = tx.value(_BELOW, **where)
+    if following is None or following - anchor.position > 2 * STEP:
+        return float(anchor.position + STEP)
+    tx.run(_MAKE_ROOM, **where)
+    return float(anchor.position - STEP)
+
+
+def _fitted(tx: Tx, task: Row, field: str, text: str, width: int) -> tuple[str, str | None]:
+    """The text as a line. If that cuts it, the whole is kept as a version, and a notice says so."""
+    line = one_line(text, width)
+    if line == printable(" ".join(text.split())) or text == card_texts.current(tx, task.id, field):
+        return line, None
+    where = f"{lookup.task_ref(task.id)} {card_texts.keep(tx, task, field, text)}"
+    return line, f"A {field} shows {width} characters. `bus versions {where}` has all of it."

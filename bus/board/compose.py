@@ -1,0 +1,83 @@
+"""What a person types on the board: a reply on any card, and new work in any column."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from bus.base.actor import OPERATOR
+from bus.base.operation import Who, operation
+from bus.base.states import Kind, Role
+from bus.board import card_views, cards, remote_threads
+from bus.board import thread_requests as acts
+from bus.board.card_views import TaskView
+from bus.core import boards, events, lookup, tasks
+from bus.core.lookup import Ref
+from bus.errors import Invalid, NotFound, Refused
+from bus.queue import outbox
+from bus.store.models import BRIEF, TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+from bus.work import messages
+
+
+@operation(writes=True, who=Who.PERSON)
+def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
+    """Write to whoever works on a card: its bb thread, its session or its bot. Or else to `bot`."""
+    task = lookup.task(tx, id)
+    ref, pending = lookup.task_ref(task.id), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+    if not text.strip():
+        raise Invalid("The message is empty.")
+    if not bot and pending and pending.to_bot == OPERATOR:
+        messages.reply(tx, pending.id, text)
+    elif not bot and acts.is_hosted(tx, task):
+        outbox.check_size(tx, text, "message")
+        acts.request(tx, task, acts.Act.REPLY, text=text)
+        return replace(card_views.recent(tx, task.id), notice=f"It is on its way to {task.source}.")
+    elif to := bot or _worker(tx, task):
+        outbox.post(tx, outbox.Draft(to, text, task=ref))
+    else:
+        raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
+    return card_views.recent(tx, task.id)
+
+
+@operation(writes=True, who=Who.PERSON)
+def start_work(
+    tx: Tx,
+    title: str,
+    body: str = "",
+    board: str | None = None,
+    column: int | str | None = None,
+    bot: str | None = None,
+) -> TaskView:
+    """New work in a column, or in the first one of a board that lacks it.
+
+    With `bot`, that bot starts on it. Without, it is a thread in a bb project, and else a card.
+    """
+    row = boards.ensure(tx, board)
+    layout = boards.layout(tx, row.id)
+    place = layout.columns[0]
+    with suppress(NotFound):
+        place = layout.find(Role.TODO if column is None else column)
+    hosted = tx.settings.bb.url and not bot and row.workflow == "simple" and place.role != Role.DONE
+    if not (project := hosted and remote_threads.project_of(tx, row)):
+        return cards.add(tx, title, body, row.name, place.name, bot)
+    if not title.strip():
+        raise Invalid("A card needs a title.")
+    outbox.check_size(tx, text := body if body.strip() else title, "body")
+    task = tx.get(
+        TASK, tasks.create(tx, Kind.THREAD, title, row, column=place, source=remote_threads.HOST)
+    )
+    tx.append(BRIEF, id=task.id, request=text)
+    events.emit(tx, "created", task)
+    acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
+    return replace(
+        card_views.recent(tx, task.id), notice=f"{task.source} is being asked to start a thread."
+    )
+
+
+def _worker(tx: Tx, task: Row) -> str | None:
+    if task.staged and task.assignee not in tx.settings.bots:
+        return boards.layout(tx, task.board_id).settings.stage("refine").bot
+    if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
+        first = tx.one(lookup.MESSAGES, task_id=task.id)
+        return str(first.from_bot) if first else None
+    return task.handle or task.assignee  # type: ignore[no-any-return]

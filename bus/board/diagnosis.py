@@ -1,0 +1,139 @@
+"""Why a task is not moving, and what would mend it."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from bus.base.actor import OPERATOR
+from bus.base.states import Hold, Kind, State
+from bus.base.text import one_line
+from bus.base.times import span
+from bus.core import access, bots, current, decisions, hosts, lookup, tasks
+from bus.queue import waits
+from bus.staged import gates
+from bus.store.models import BOT, OUTBOX, RUN
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+
+class Delay(Enum):
+    PASSING = auto()  # work is going on that will end it
+    PERSON = auto()  # it is a person's turn
+    UNCLAIMED = auto()  # nothing is wrong yet, but nothing is working toward it
+    BLOCKED = auto()  # it will not move until something is mended
+    NO_DISPATCHER = auto()
+
+
+class Reason(NamedTuple):
+    delay: Delay
+    text: str
+    remedy: str | None = None
+
+
+def of_task(tx: Tx, task: Row) -> Reason | None:
+    ref = lookup.task_ref(task.id)
+    if asked := tx.one(decisions.OPEN_ON_TASK, task_id=task.id):
+        private = not access.may_read_decision(tx, asked)
+        text = "it waits for a person" + ("" if private else f": {one_line(asked.text)}")
+        return Reason(Delay.PERSON, text, how_to_decide(asked))
+    if task.run_id:
+        return of_run(tx, tx.get(RUN, task.run_id))
+    if task.state == State.QUEUED or (task.wake_at and task.wake_at <= tx.now):
+        return _of_host(tx, task) or of_bot(tx, task.assignee)
+    if task.state == State.IDLE and task.kind == Kind.CARD and not task.staged:
+        return Reason(Delay.PERSON, "no bot has been asked to do it", f"bus send BOT --task {ref}")
+    match task.hold:
+        case Hold.TIME:
+            return Reason(Delay.PASSING, f"it is due in {span(task.wake_at - tx.now)}")
+        case Hold.AFTER:
+            return _of_dependencies(tx, task)
+        case Hold.CHAT:
+            return Reason(Delay.PERSON, "a person is chatting in its session")
+        case Hold.GATE:
+            remedy = f"bus reopen {ref}" if task.rest == State.DONE else f"bus move todo {ref}"
+            return Reason(Delay.PERSON, "its column runs no stage", remedy)
+        case Hold.PERSON:
+            return Reason(Delay.PERSON, "its thread waits for a person")
+    return None
+
+
+def how_to_decide(decision: Row) -> str:
+    if decision.gate in gates.SETTINGS:
+        return f"bus advance {lookup.task_ref(decision.task_id)}"
+    return f"bus decide {decision.id} ANSWER"
+
+
+def of_run(tx: Tx, run: Row) -> Reason | None:
+    force = f"bus retry --force {lookup.task_ref(run.task_id)}"
+    if run.stuck:
+        return Reason(Delay.BLOCKED, run.stuck, force)
+    if run.host and run.host not in {row.host for row in hosts.live(tx)}:
+        if tx.backend.shared:
+            return Reason(Delay.BLOCKED, f"its host {run.host} is not answering", force)
+        return Reason(
+            Delay.NO_DISPATCHER, "no dispatcher is there to collect its worker", "bus serve"
+        )
+    if run.lease_until and run.lease_until < tx.now:
+        return Reason(
+            Delay.UNCLAIMED, f"{run.bot} let its lease lapse", f"bus claim --bot {run.bot}"
+        )
+    for wait in tx.all(waits.OF_RUN, run_id=run.id) if run.waiting_since else ():
+        if awaited := tx.get(OUTBOX, wait.message_id):
+            return Reason(Delay.PASSING, f"it waits for {awaited.to_bot} (message {awaited.id})")
+    return None
+
+
+def of_bot(tx: Tx, name: str) -> Reason:
+    """Why what is queued for a bot has not started."""
+    settings = tx.settings.bot(name)
+    if (
+        name not in tx.settings.bots
+        and name != OPERATOR
+        and not tx.one(lookup.BY_HANDLE, handle=name)
+    ):
+        return Reason(
+            Delay.BLOCKED, f"there is no bot {name} in bus.toml any more", "bus cancel ID"
+        )
+    if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
+        return Reason(Delay.BLOCKED, pause.reason, pause.remedy)
+    running = [run for run in tx.all(current.LIVE_RUNS) if run.bot == name]
+    if not settings.spawned and not running:
+        return Reason(Delay.UNCLAIMED, f"{name} has not read its inbox", f"bus inbox --bot {name}")
+    if settings.spawned and not hosts.live(tx):
+        return Reason(Delay.NO_DISPATCHER, "no dispatcher is running", "bus serve")
+    if settings.spawned and not any(name in hosts.bots_of(row) for row in hosts.live(tx)):
+        remedy = "bus doctor" if tx.backend.shared else "bus reload"
+        return Reason(Delay.NO_DISPATCHER, f"no running dispatcher serves {name}", remedy)
+    if not running or (settings.spawned and len(running) < settings.concurrency):
+        return Reason(Delay.PASSING, "it is in line for a free worker (dispatcher.max_workers)")
+    ahead = [(run, of_run(tx, run)) for run in running]
+    run, blocker = min(ahead, key=lambda pair: bool(pair[1] and pair[1].delay is not Delay.PASSING))
+    text = f"it is in line behind {lookup.task_ref(run.task_id)}"
+    if not blocker:
+        return Reason(Delay.PASSING, text)
+    return blocker._replace(text=f"{text}, which holds {name}'s slot: {blocker.text}")
+
+
+def _of_host(tx: Tx, task: Row) -> Reason | None:
+    tied = tx.backend.shared and task.host and tx.settings.bot(task.assignee).spawned
+    if tied and (fault := hosts.cannot_run(tx, task.host, task.assignee)):
+        text = f"its session or worktree is on {task.host}, which {fault}"
+        return Reason(Delay.BLOCKED, text, f"bus retry --force {lookup.task_ref(task.id)}")
+    return None
+
+
+def _of_dependencies(tx: Tx, task: Row) -> Reason:
+    message = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+    earlier = tasks.unfinished_dependencies(tx, message.id)
+    for row in earlier:
+        if row.state in (State.FAILED, State.CANCELLED):
+            ref, how = (
+                lookup.task_ref(row.id),
+                "failed" if row.state == State.FAILED else "was cancelled",
+            )
+            return Reason(Delay.BLOCKED, f"it comes after {ref}, which {how}", f"bus retry {ref}")
+        if row.removed and row.state == State.IDLE:
+            ref = lookup.task_ref(row.id)
+            text = f"it comes after {ref}, which was taken off the board"
+            return Reason(Delay.BLOCKED, text, f"bus move done {ref}")
+    refs = ", ".join(lookup.task_ref(row.id) for row in earlier[:5])
+    return Reason(Delay.PASSING, f"it comes after {refs}")

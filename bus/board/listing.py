@@ -1,0 +1,201 @@
+"""Reading the board: one project's, or all of them with their columns merged by role."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func, or_, select
+
+from bus.base.operation import Who, operation
+from bus.base.states import Role, Stage
+from bus.board import card_views
+from bus.board.card_views import Card
+from bus.board.cards import SHOWN_IN_COLUMN
+from bus.core import access, lookup
+from bus.core import boards as registry
+from bus.store.models import BOARD, TASK
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+EVERY_BOARD = "*"
+LARGEST_PAGE = 10_000
+DONE_COUNTED = 1000  # Done can hold millions, so its count stops this far past the page
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnView:
+    id: int | None  # none when it merges several
+    key: str  # its role, or else its name: what `move` and `column` take on any board
+    name: str
+    role: Role | None
+    stage: Stage | None  # the one that runs here
+    persona: str | None  # that stage's
+    count: int
+    count_is_exact: bool
+    tasks: list[Card]
+
+
+@dataclass(frozen=True, slots=True)
+class BoardView:
+    name: str | None  # none for all projects together
+    path: str | None
+    workflow: str
+    columns: list[ColumnView]
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    name: str
+    path: str | None
+    workflow: str
+
+
+_STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: Stage.VALIDATE}
+_child = TASK.alias("child")
+
+
+def _it_or_a_child(condition: Any) -> ColumnElement[bool]:
+    is_child = (_child.c.root_id == TASK.c.id) & access.in_scope(_child)
+    return or_(condition(TASK), exists().where(is_child, condition(_child)))
+
+
+def _mentions(task: Any) -> ColumnElement[bool]:
+    fields = task.c["title", "note", "last_message", "branch", "assignee"]
+    found = (func.lower(field).like(func.lower(arg("pattern")), escape="!") for field in fields)
+    return or_(task.c.id == arg("number"), *found)
+
+
+def _is_the_bots(task: Any) -> ColumnElement[bool]:
+    """A thread counts as its program's."""
+    names = task.c["assignee", "source"]
+    return or_(*(func.coalesce(name, "").like(arg("bot"), escape="!") for name in names))
+
+
+_VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
+_FILTERED = (
+    *_VISIBLE,
+    access.on_board(),
+    _it_or_a_child(_mentions),
+    _it_or_a_child(_is_the_bots),
+)
+# Unfiltered, a count reads only the index.
+_PAGE, _COUNT = {}, {}
+for _kind, _where in (
+    ("all", _VISIBLE),
+    ("allowed", (*_VISIBLE, access.on_board())),
+    ("matching", _FILTERED),
+):
+    _PAGE[_kind] = limited(select(TASK).where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
+    _COUNT[_kind] = select(func.count()).select_from(
+        limited(select(TASK.c.id).where(*_where)).subquery()
+    )
+
+
+@operation(who=Who.LOCAL)
+def boards(tx: Tx) -> list[Project]:
+    """Every project that has a board."""
+    return [Project(row.name, row.path, row.workflow) for row in tx.all(registry.ALL)]
+
+
+@operation(who=Who.LOCAL)
+def board(
+    tx: Tx,
+    board: str | None = None,
+    search: str = "",
+    bot: str | None = None,
+    column: str | None = None,
+    limit: int = 50,
+    offset: int = 0,
+) -> BoardView:
+    """A page of each column, or of one. The board "*" is all projects together."""
+    limit, offset = max(0, min(limit, LARGEST_PAGE)), max(0, min(offset, 10**9))
+    everywhere = board == EVERY_BOARD or (
+        not board and tx.actor.person and not registry.standing_in(tx)
+    )
+    rows = tx.all(registry.ALL) if everywhere else [*filter(None, [chosen(tx, board)])]
+    if not rows:
+        names = registry.LAYOUTS["simple"].items()
+        empty = [
+            ColumnView(None, role, name, role, None, None, 0, True, []) for role, name in names
+        ]
+        return BoardView(None, tx.actor.project, "simple", empty)
+    filters = _filters(search, bot)
+    columns = [
+        _column(tx, key, members, filters, limit, offset)
+        for key, members in _merged(tx, rows).items()
+        if column is None or column.casefold() in (key.casefold(), members[0].name.casefold())
+    ]
+    if everywhere and (len(rows) > 1 or board):
+        return BoardView(None, None, "simple", columns)
+    return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns)
+
+
+def chosen(tx: Tx, name: str | None) -> Row:
+    """The board named, or else that of the caller's card, or else of its project."""
+    own = None if name else lookup.own_task(tx)
+    return tx.get(BOARD, own.board_id) if own else registry.existing(tx, name)
+
+
+def count(tx: Tx, column: Row) -> int:
+    return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
+
+
+def _merged(tx: Tx, rows: list[Row]) -> dict[str, list[Row]]:
+    """Columns by role or name. Each that is new goes after the one that it follows on its board."""
+    order: list[str] = []
+    groups: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.workflow != "staged"):
+        place = 0
+        for column in registry.layout(tx, row.id).columns:
+            key = column.role or column.name.casefold()
+            if key not in groups:
+                order.insert(place, key)
+            groups.setdefault(key, []).append(column)
+            place = order.index(key) + 1
+    return {key: groups[key] for key in order}
+
+
+def _filters(search: str, bot: str | None) -> dict[str, Any]:
+    def literally(text: str) -> str:
+        return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+
+    search = search.strip()[:200]
+    if not search and not bot:
+        return {}
+    digits = search.lower().removeprefix("t")
+    return {
+        "pattern": f"%{literally(search)}%",
+        "number": lookup.number(digits) if lookup.names_message(digits) else 0,
+        "bot": literally(bot.lower().removeprefix("@")[:64]) if bot else "%",
+    }
+
+
+def _column(
+    tx: Tx, key: str, members: list[Row], filters: dict[str, Any], limit: int, offset: int
+) -> ColumnView:
+    first = members[0]
+    role = first.role and Role(first.role)
+    most = offset + limit + DONE_COUNTED if role is Role.DONE else 2**31 - 1
+    rows, counts = [], []
+    kind = "matching" if filters else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
+    for column in members:
+        days = registry.layout(tx, column.board_id).settings.done_visible_days
+        before = -(tx.now - days * 86400) if role is Role.DONE and days else 0
+        where = filters | access.board_arguments(tx) | {"column": column.id, "before": before}
+        counts.append(tx.value(_COUNT[kind], limit=most, **where))
+        rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
+    rows.sort(key=lambda row: (row.position, -row.id))
+    alone = len(members) == 1
+    settings = registry.layout(tx, first.board_id).settings
+    stage = _STAGE_IN.get(role) if alone and settings.workflow == "staged" else None
+    agreed = len({column.name for column in members}) == 1 or not role
+    return ColumnView(
+        id=first.id if alone else None,
+        key=role or first.name,
+        name=first.name if agreed else registry.LAYOUTS["simple"].get(role, first.name),
+        role=role,
+        stage=stage,
+        persona=settings.stage(stage).persona if stage else None,
+        count=sum(counts),
+        count_is_exact=max(counts) < most,
+        tasks=[card_views.card(tx, row) for row in rows[offset : offset + limit]],
+    )

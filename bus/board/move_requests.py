@@ -1,0 +1,55 @@
+"""A move that a card's file asks for, put to a person."""
+
+from bus.base.states import Role
+from bus.board import cards
+from bus.core import boards, decisions
+from bus.errors import Refused
+from bus.store.models import TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+MOVE, LEAVE = "Move", "Leave"
+
+
+def column_for(tx: Tx, board_id: int, role: Role | None) -> Row:
+    """A simple board has fewer columns than a file has states."""
+    layout = boards.layout(tx, board_id)
+    return layout.by_role.get(role) or layout.by_role.get(Role.TODO) or layout.columns[0]
+
+
+def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
+    """Put a move to a person, in place of any earlier one. Work on the card goes on meanwhile."""
+    task = tx.get(TASK, id)
+    column = column_for(tx, task.board_id, role)
+    earlier = _asked(tx, id)
+    if column.id == task.column_id or (earlier and earlier.gate == str(column.id)):
+        return
+    if earlier:
+        decisions.close(tx, task, earlier.id, None)
+    text = f"Its file asks for {column.name}. {why}.\nMove it there?"
+    decisions.open(tx, task, "gate", text, [MOVE, LEAVE], gate=str(column.id))
+
+
+def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str = "") -> None:
+    decisions.close(tx, task, decision.id, answer, feedback or None)
+    if answer == MOVE:
+        if not (column := boards.layout(tx, task.board_id).by_id.get(int(decision.gate))):
+            raise Refused(f"That column is gone, so answer {LEAVE}.")
+        cards.place(tx, task, column)
+
+
+def drop_needless_question(tx: Tx, id: int) -> None:
+    """The card has got there anyway, or is off the board."""
+    if asked := _asked(tx, id):
+        task = tx.get(TASK, id)
+        if asked.gate == str(task.column_id) or task.removed:
+            decisions.close(tx, task, asked.id, None)
+
+
+def is_one(decision: Row) -> bool:
+    """Such a decision has a column's id where others name their gate."""
+    return bool(decision.gate and decision.gate.isdigit())
+
+
+def _asked(tx: Tx, id: int) -> Row:
+    return next(filter(is_one, tx.all(decisions.OPEN_ON_TASK, task_id=id)), None)

@@ -1,0 +1,211 @@
+"""Asking a person, and their answer. There is no deadline, and a question outlives its asker."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.operation import Steps, Who, operation, procedure
+from bus.base.states import Kind, Role, State, Status, Topic
+from bus.base.text import one_line
+from bus.board import move_requests
+from bus.core import access, boards, current, lookup, moves, tasks
+from bus.core import decisions as records
+from bus.core.caller import Caller
+from bus.core.decisions import Decision, DecisionKind
+from bus.core.lookup import Ref
+from bus.errors import Invalid, NotFound, Refused
+from bus.queue import outbox, waiting, waits
+from bus.staged import transitions
+from bus.staged.gates import SEND_BACK
+from bus.store.models import DECISION, TASK
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+from bus.work import leases
+
+APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
+MOST_CHOICES = 20
+MOST_OPEN = 20  # on one task
+_ASSENT = ("yes", "approved")  # these mean the first choice
+_ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
+
+_NEWEST_FIRST = select(DECISION).order_by(DECISION.c.id.desc())
+_IN_SCOPE = _NEWEST_FIRST.where(access.task_in_scope(DECISION.c.task_id))
+_LATEST = limited(_IN_SCOPE)
+_OPEN = limited(_IN_SCOPE.where(records.IS_OPEN))
+_UNHEARD = _NEWEST_FIRST.where(
+    DECISION.c.asker == arg("asker"),
+    DECISION.c.text == arg("text"),
+    DECISION.c.status != Status.CANCELLED,
+    ~DECISION.c.seen,
+)
+_UNHEARD_ON_TASK = _UNHEARD.where(DECISION.c.task_id == arg("task_id"))
+_UNHEARD_ON_BOARD = _UNHEARD.join(TASK, TASK.c.id == DECISION.c.task_id).where(
+    TASK.c.board_id == arg("board_id")
+)
+_FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
+
+
+@operation(writes=True)
+def question(tx: Tx, text: str, choices: Sequence[str] = ()) -> Decision:
+    """Ask a person. Asking again, before the answer has been heard, gives the same question."""
+    choices = list(dict.fromkeys(choice.strip() for choice in choices))
+    if len(choices) > MOST_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
+        raise Invalid(f"A question takes up to {MOST_CHOICES} choices, of up to 200 characters.")
+    return _ask(tx, "question", text.strip(), choices, None)
+
+
+@operation(writes=True)
+def review(tx: Tx, plan: str, title: str = "") -> Decision:
+    """Ask a person to approve a plan, or to say what should change."""
+    if not plan.strip():
+        raise Invalid("The plan is empty.")
+    outbox.check_size(tx, plan, "plan")
+    opening = _FRONT_MATTER.sub("", plan.lstrip()[:2000]).lstrip()
+    heading = one_line(title.strip() or opening.partition("\n")[0].lstrip("# "), 200)
+    return _ask(tx, "review", f"Review the plan: {heading}", REVIEW_CHOICES, plan)
+
+
+@procedure(Topic.ANSWER)
+def await_decision(caller: Caller, id: int, timeout: float | None = None) -> Steps[Decision]:
+    """The decision once it is made, or still pending when `timeout` runs out."""
+    return waiting.until_ended(
+        caller,
+        timeout,
+        look=lambda _: caller(decision, id),
+        begin=lambda tx, known: waits.begin(tx, decision_id=known),
+        acknowledge=_acknowledge,
+    )
+
+
+@operation()
+def decision(tx: Tx, id: Ref) -> Decision:
+    """One decision, by its number or by the task that waits for it."""
+    return records.view(_find(tx, id))
+
+
+@operation(who=Who.LOCAL)
+def decisions(tx: Tx, all: bool = False, limit: int = 100) -> list[Decision]:
+    """What waits for a person or, with `all`, the latest of every kind. The oldest come first."""
+    rows = tx.all(_LATEST if all else _OPEN, limit=max(limit, 0), scope=access.scope(tx))
+    return [*map(records.view, reversed(rows))]
+
+
+@operation(writes=True, who=Who.PERSON)
+def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
+    """Answer a question, review a plan, or pass a gate. Only the first answer counts."""
+    row = _find(tx, id)
+    if row.status != Status.PENDING:
+        how = row.answer and f"decided by {row.decided_by}: {one_line(row.answer, 200)}"
+        raise Refused(f"Decision {row.id} is already {how or 'withdrawn'}.")
+    if not answer.strip():
+        raise Invalid("The answer is empty.")
+    outbox.check_size(tx, answer + feedback, "answer")
+    answer, feedback = _understood(row, answer.strip(), feedback.strip())
+    task = tx.get(TASK, row.task_id)
+    if move_requests.is_one(row):
+        move_requests.decide(tx, task, row, answer, feedback)
+    elif row.kind == "gate":
+        transitions.decide(tx, task, row, answer, feedback)
+    else:
+        records.close(tx, task, row.id, answer, feedback or None)
+        tasks.settle(tx, task, questions=task.questions - 1, **_retired(tx, task))
+    return records.view(tx.get(DECISION, row.id))
+
+
+def _understood(row: Row, answer: str, feedback: str) -> tuple[str, str]:
+    """The answer as its choice spells it, and the feedback. A question takes any answer."""
+    choices = json.loads(row.choices)
+    chosen = _choice(answer, choices, row.kind)
+    if row.kind == "question":
+        return chosen or answer, feedback
+    # A sentence is feedback. A lone word is more likely a slip, and no answer can be taken back.
+    if row.kind == "review" and not chosen and (" " in answer or not answer.isascii()):
+        return REQUEST_CHANGES, f"{answer}\n{feedback}".strip()
+    if not chosen:
+        raise Invalid(f"{answer[:80]!r} is not one of the choices: {', '.join(choices)}.")
+    if chosen == REQUEST_CHANGES and not feedback:
+        raise Invalid("Say what should change, as feedback.")
+    return chosen, feedback
+
+
+def _ask(
+    tx: Tx, kind: DecisionKind, text: str, choices: Sequence[str], plan: str | None
+) -> Decision:
+    if not text.strip():
+        raise Invalid("The question is empty.")
+    outbox.check_size(tx, text, "question")
+    run, task = current.own_run(tx), lookup.own_task(tx)
+    message_id = run and leases.require_live(run).message_id
+    where = {"asker": tx.actor.name, "text": text}
+    if task:
+        asked = tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where)
+    else:  # a name may be shared, and one project's "yes" is not another's
+        asked = tx.all(_UNHEARD_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
+    same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False))
+    for row in asked:
+        if (row.message_id, row.document, row.choices) == same and _is_for_us(tx, row):
+            return records.view(row)
+    task = task or _carrier(tx, text)
+    if task.questions >= MOST_OPEN:
+        raise Refused(f"{MOST_OPEN} questions on this card are waiting for an answer already.")
+    task = tasks.settle(tx, task, questions=task.questions + 1)
+    id = records.open(tx, task, kind, text, choices, message_id=message_id, document=plan)
+    return records.view(tx.get(DECISION, id))
+
+
+def _is_for_us(tx: Tx, decision: Row) -> bool:
+    """The same words in another conversation are another question."""
+    return bool(tx.get(TASK, decision.task_id).private_to == access.conversation(tx))
+
+
+def _carrier(tx: Tx, text: str) -> Row:
+    """A card for a question from someone who has none."""
+    board = boards.ensure(tx, None)
+    role = Role.TODO if board.workflow == "staged" else Role.REVIEW  # which there is Validation
+    column = boards.layout(tx, board.id).by_role.get(role)
+    return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
+
+
+def _retired(tx: Tx, task: Row) -> dict[str, Any]:
+    """The changes that finish a card that only carried a question."""
+    if task.kind != Kind.REQUEST or task.assignee:
+        return {}
+    done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
+    added_column = not boards.role_of(tx, task)  # a person put it there, so it stays
+    move = moves.to(tx, done, by_itself=True) if done and not added_column else {}
+    return {"rest": State.DONE} | move
+
+
+def _find(tx: Tx, id: Ref) -> Row:
+    if number := re.fullmatch(r"[dD]?([0-9]{1,18})", str(id).strip()):
+        row = tx.get(DECISION, int(number[1]))
+        if not row or not access.may_read_decision(tx, row):
+            raise NotFound(f"There is no decision {id}.")
+        return row
+    rows = tx.all(records.OPEN_ON_TASK, task_id=lookup.task(tx, id).id)
+    if len(rows) > 1:
+        raise Invalid(
+            f"{id} waits for decisions {', '.join(str(row.id) for row in rows)}. Name one."
+        )
+    if not rows:
+        raise NotFound(f"{id} waits for no decision.")
+    return _find(tx, rows[0].id)
+
+
+def _choice(answer: str, choices: list[str], kind: DecisionKind) -> str | None:
+    if answer in choices:
+        return answer
+    word = answer.casefold()
+    if kind != "question":
+        word = word.replace("-", " ").replace("_", " ").rstrip(".!")
+        word = (choices[0] if word in _ASSENT else _ALSO_CALLED.get(word, word)).casefold()
+    return next((choice for choice in choices if choice.casefold() == word), None)
+
+
+def _acknowledge(tx: Tx, id: int) -> None:
+    waits.end_all_for(tx, decision_id=id)
+    if (row := tx.get(DECISION, id)) and row.asker == tx.actor.name:
+        tx.update(DECISION, id, seen=True)

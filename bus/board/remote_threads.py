@@ -1,0 +1,112 @@
+"""What was last seen of a host's threads and projects, whether or not they have cards."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bus.base.operation import reading
+from bus.base.text import counted, one_line
+from bus.core import boards
+from bus.store import kv
+from bus.store.models import BOARD
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+HOST = "bb"  # the source of its cards, and the channel of its deliveries
+_THREADS, _PROJECTS = f"{HOST} thread", f"{HOST} project"
+
+
+class Project(NamedTuple):
+    id: str
+    name: str
+    path: str | None  # on this machine
+
+
+class Sighting(NamedTuple):
+    id: str
+    project: str
+    title: str
+    phase: str | None  # the lifecycle event that leads to its status, if we know that status
+    parent: str | None
+    forked_from: str | None  # of a hidden fork, which is archived with its source
+    hidden: bool
+    branch: str | None
+    worktree: bool  # its workspace is not known to outlast archiving
+    url: str
+    updated_at: float
+    owner: str | None = None  # a thread that it is archived with, though it is no child of it
+
+
+def recall(tx: Tx, id: str) -> Sighting | None:
+    fields = kv.recall(tx, _THREADS, id)
+    return Sighting(**fields) if fields else None
+
+
+@reading
+def recall_all(tx: Tx) -> list[Sighting]:
+    return [Sighting(**fields) for fields in kv.recall_all(tx, _THREADS).values()]
+
+
+def remember(tx: Tx, thread: Sighting) -> None:
+    kv.remember(tx, _THREADS, thread.id, thread._asdict())
+
+
+def forget(tx: Tx, id: str) -> None:
+    kv.forget(tx, _THREADS, id)
+
+
+def board_of(tx: Tx, project_id: str) -> str | None:
+    """The name of a project's board."""
+    board = tx.get(BOARD, kv.recall(tx, _PROJECTS, project_id))
+    return board.name if board else None
+
+
+def project_of(tx: Tx, board: Row) -> str | None:
+    """The id of the host's project that a board shows."""
+    links = kv.recall_all(tx, _PROJECTS)
+    return next((id for id in reversed(links) if links[id] == board.id), None)
+
+
+def link(tx: Tx, projects: Iterable[Project]) -> None:
+    """Give each project a board: that of its folder, if there is one already."""
+    for project in projects:
+        if not board_of(tx, project.id):
+            known = project.path and boards.existing(tx, project.path)
+            board = known or boards.make(tx, project.name, project.path)
+            kv.remember(tx, _PROJECTS, project.id, board.id)
+
+
+def at_risk(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
+    """The threads that a person should hear of before this one is archived."""
+    by_id = {thread.id: thread for thread in threads}
+    dependents = defaultdict(list)
+    for thread in by_id.values():
+        for owner in {thread.parent, thread.forked_from, thread.owner}:
+            dependents[owner].append(thread.id)
+    family = [id]
+    for member in family:
+        family += dependents.pop(member, [])
+    found = (by_id[member] for member in dict.fromkeys(family) if member in by_id)
+    return [thread for thread in found if _harm(thread, id)]
+
+
+def warning(id: str, threads: list[Sighting]) -> str:
+    by_harm = defaultdict(list)
+    for thread in threads:
+        by_harm[_harm(thread, id)].append(repr(one_line(thread.title, 40)))
+    harms = (
+        f"{harm} {counted(len(names), 'thread')}: {', '.join(names[:5])}"
+        f"{', …' if len(names) > 5 else ''}"
+        for harm, names in by_harm.items()
+    )
+    return f"If it is archived, {HOST} {'; and '.join(harms)}."
+
+
+def _harm(thread: Sighting, archived: str) -> str | None:
+    if thread.worktree:
+        return "may destroy the workspace, and any uncommitted work, of"
+    if thread.id == archived or thread.phase == "archived":
+        return None
+    if thread.phase in ("started", "waiting"):
+        return "stops the work of"
+    return "also archives" if thread.owner else None

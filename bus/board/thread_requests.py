@@ -1,0 +1,87 @@
+"""Acting on an outside thread. Each act is a delivery, which that host's adapter carries out."""
+
+import json
+from enum import StrEnum, auto
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.states import Progress, Role
+from bus.board import remote_threads
+from bus.board.remote_threads import HOST
+from bus.core import boards, deliveries, events
+from bus.errors import NeedsConfirmation
+from bus.store.models import DELIVERY, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+
+class Act(StrEnum):
+    CREATE = auto()
+    REPLY = auto()
+    RENAME = auto()
+    ARCHIVE = auto()
+    UNARCHIVE = auto()
+
+
+# These carry someone's words, so they are retried. The rest fail at once, while a person watches.
+PATIENT = (Act.CREATE, Act.REPLY)
+
+_MOVES_ASKED = (
+    select(DELIVERY)
+    .where(DELIVERY.c.task_id == arg("task_id"), DELIVERY.c.status == Progress.PENDING)
+    .where((DELIVERY.c.kind == Act.ARCHIVE) | (DELIVERY.c.kind == Act.UNARCHIVE))
+    .order_by(DELIVERY.c.id.desc())
+)
+
+
+def is_hosted(tx: Tx, task: Row) -> bool:
+    """Whether the card's thread is, or is about to be, on a host that we can reach."""
+    return bool(task.source == HOST and tx.settings.bb.url)
+
+
+def can_act(tx: Tx, task: Row) -> bool:
+    return bool(task.thread) and is_hosted(tx, task)
+
+
+def request(tx: Tx, task: Row, act: Act, **payload: Any) -> None:
+    lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
+    deliveries.owe(tx, channel=HOST, lane=lane, kind=act.value, payload=payload, task_id=task.id)
+    tx.update(TASK, task.id, trouble=None)
+    events.emit(tx, "changed", task, act.value)
+
+
+def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bool) -> bool:
+    """Whether a move has to archive or unarchive the thread first. If so, that is now asked for."""
+    if tx.actor.is_agent or not can_act(tx, task):
+        return False
+    under_way = withdraw_moves(tx, task)
+    entering, leaving = column.role == Role.DONE, boards.role_of(tx, task) == Role.DONE
+    archiving = boards.layout(tx, task.board_id).settings.archive_on_done
+    if not archiving or (entering == leaving and not under_way):
+        return False
+    doomed = remote_threads.at_risk(task.thread, remote_threads.recall_all(tx)) if entering else []
+    if doomed and not confirm:
+        raise NeedsConfirmation(remote_threads.warning(task.thread, doomed))
+    # The adapter looks again, and goes ahead only if it finds no others than these.
+    confirmed = [thread.id for thread in doomed]
+    act = Act.ARCHIVE if entering else Act.UNARCHIVE
+    request(tx, task, act, column=column.id, below=below, confirmed=confirmed)
+    return True
+
+
+def withdraw_moves(tx: Tx, task: Row) -> bool:
+    """Take back the moves that were asked for. True if one is too far along for that."""
+    asked = tx.all(_MOVES_ASKED, task_id=task.id)
+    for row in asked:
+        if not row.sending:
+            deliveries.arrive(tx, row.id, "A later move took its place.")
+    return any(row.sending for row in asked)
+
+
+def destination(tx: Tx, task: Row) -> str | None:
+    """The name of the column that the card will move to, once its thread's host has agreed."""
+    asked = can_act(tx, task) and tx.one(_MOVES_ASKED, task_id=task.id)
+    columns = boards.layout(tx, task.board_id).by_id
+    column = asked and columns.get(json.loads(asked.payload).get("column"))
+    return column.name if column else None

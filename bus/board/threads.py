@@ -1,0 +1,203 @@
+"""Outside threads, whose lifecycle events make and move cards."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from bus.base.actor import bot_name
+from bus.base.operation import operation
+from bus.base.states import Kind, Role, State
+from bus.base.text import one_line
+from bus.board import card_views
+from bus.board.card_views import TaskView
+from bus.board.remote_threads import HOST
+from bus.core import access, boards, card_texts, current, decisions, events, lookup, moves, tasks
+from bus.errors import Forbidden, Invalid
+from bus.queue import completion
+from bus.store import kv
+from bus.store.models import BOARD, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+Lifecycle = Literal["created", "started", "waiting", "idle", "failed", "archived", "deleted"]
+LONGEST_ID = 200
+
+_RESTS = {
+    "started": State.RUNNING,
+    "waiting": State.WAITING,
+    "idle": State.IDLE,
+    "failed": State.FAILED,
+    "archived": State.DONE,
+    "deleted": State.CANCELLED,
+}
+_HEARSAY = "thread known from a child"
+_REROOT = TASK.update().where(TASK.c.root_id == arg("old")).values(root_id=arg("new"))
+
+
+@operation(writes=True)
+def thread(
+    tx: Tx,
+    event: Lifecycle,
+    id: str,
+    title: str | None = None,
+    board: str | None = None,
+    parent: str | None = None,
+    message: str | None = None,
+    branch: str | None = None,
+    source: str | None = None,
+    addressable: bool = False,
+) -> TaskView:
+    """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
+    task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
+    if task.title == task.thread and kv.recall(tx, _HEARSAY, task.thread):
+        # Its child's board was only a guess.
+        kv.forget(tx, _HEARSAY, task.thread)
+        task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
+    facts = face(title=title, message=message, branch=branch)
+    if facts:
+        access.require_writable(tx, task)
+    if addressable and not task.handle:
+        facts["handle"] = facts["assignee"] = _free_handle(tx, task)
+    if parent:
+        task = adopt(tx, task, _parent(tx, task, parent))
+    notice = None
+    if event == "archived" and tx.actor.is_agent:
+        event, notice = "idle", "Only a person marks work done."
+        if moves.after(tx, task, "archived"):
+            review, notice = moves.instead_of_done(tx, task)
+            facts |= {} if review.id == task.column_id else moves.to(tx, review)
+    report(tx, task, event, **facts)
+    return replace(card_views.recent(tx, task.id), notice=notice)
+
+
+def ensure(
+    tx: Tx, id: str, *, title: str | None, board: Row | str | None, source: str | None
+) -> Row:
+    """The thread's task, made if it is new. `board` is a row, a name or a path."""
+    id = id.strip()
+    if not id or len(id) > LONGEST_ID or not id.isprintable():
+        raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
+    if task := tx.one(current.BY_THREAD, thread=id):
+        access.require_own_thread(tx, task)
+        return task
+    if source == HOST and not access.sees_others(tx):
+        raise Forbidden(f"A bot's token cannot speak for {HOST}.")
+    row = board if isinstance(board, tuple) else boards.ensure(tx, board)
+    name = (title or "").strip() or id
+    task = tx.get(TASK, tasks.create(tx, Kind.THREAD, name, row, thread=id, source=source))
+    events.emit(tx, "created", task)
+    return task
+
+
+def face(*, title: str | None, message: str | None, branch: str | None) -> dict[str, Any]:
+    """What a report says about a thread, fit for its card. What it leaves blank stays as it was."""
+    facts = {
+        "title": one_line(title or "", tasks.LONGEST_TITLE),
+        "last_message": one_line(message or "", 2000),
+        "branch": one_line(branch or "", 200),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any) -> None:
+    """Apply an event and what is known of the thread. What changes nothing leaves no trace."""
+    if event == "deleted":
+        task = _let_go(tx, task)
+        facts["removed"] = True
+    elif event == "archived":
+        facts["trouble"] = None
+    if event in _RESTS:
+        facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
+    renamed = card_texts.follow_thread(tx, task, facts.pop("title", None))
+    changes = {name: value for name, value in facts.items() if getattr(task, name) != value}
+    if changes or renamed:
+        tasks.settle(tx, task, **changes)
+        happened = not quietly and ("rest" in changes or "column_id" in changes)
+        events.emit(tx, {"waiting": "blocked"}.get(event, event) if happened else "changed", task)
+
+
+def rest_after(tx: Tx, task: Row, event: str) -> State:
+    """Work that a person marked done is still done when its thread falls quiet."""
+    if event in ("idle", "failed") and boards.role_of(tx, task) == Role.DONE:
+        return State.DONE
+    return _RESTS[event]
+
+
+def adopt(tx: Tx, task: Row, parent: Row) -> Row:
+    """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
+    parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
+    if (task.parent_id, task.root_id) == (parent_id, root_id):
+        return task
+    family = [member.id for member in descendants(tx, task)] if task.root_id else []
+    if task.id in (parent_id, root_id) or parent_id in family:
+        raise Invalid("A thread cannot be its own ancestor.")
+    tx.post(_REROOT, old=task.id, new=root_id or task.id)  # a top-level card's whole family
+    for id in family:
+        tx.update(TASK, id, root_id=root_id or task.id)
+    tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
+    events.emit(tx, "changed", parent or task)
+    return tx.get(TASK, task.id)
+
+
+def descendants(tx: Tx, task: Row) -> list[Row]:
+    """Each comes after its parent."""
+    children: dict[int, list[Row]] = {}
+    for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
+        children.setdefault(row.parent_id, []).append(row)
+    found = [task]
+    for row in found:
+        found += children.pop(row.id, [])
+    return found[1:]
+
+
+def rehouse(tx: Tx, task: Row, board: Row) -> Row:
+    """Put a card on the board that it turns out to belong to."""
+    if task.board_id == board.id:
+        return task
+    layout = boards.layout(tx, board.id)
+    column = layout.by_role.get(boards.role_of(tx, task)) or layout.columns[0]
+    tx.update(TASK, task.id, board_id=board.id, column_id=column.id)
+    events.emit(tx, "changed", task)
+    events.emit(tx, "changed", task := tx.get(TASK, task.id))
+    return task
+
+
+def _parent(tx: Tx, task: Row, ref: str) -> Row:
+    ref = ref.strip()
+    if not tx.one(current.BY_THREAD, thread=ref):
+        if (
+            ref[:1] == "t"
+            and lookup.names_message(ref[1:])
+            and tx.get(TASK, lookup.number(ref[1:]))
+        ):
+            return lookup.task(tx, ref)
+        kv.remember(tx, _HEARSAY, ref, True)
+    parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=task.source)
+    return None if _is_gone(parent) else parent
+
+
+def _is_gone(task: Row) -> bool:
+    return bool(task.thread and task.removed and task.rest == State.CANCELLED)
+
+
+def _let_go(tx: Tx, task: Row) -> Row:
+    """The thread is gone: nothing more is owed to it, and its children stand by themselves."""
+    why = "Its thread was deleted"
+    completion.cancel_all(tx, task, why)
+    for message in tx.all(lookup.PENDING_FOR, bot=task.handle):
+        completion.cancel(tx, message, why)
+    for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
+        decisions.close(tx, task, row.id, None)
+    roots: dict[int, int | None] = {task.id: None}  # for each, the card that its children go under
+    for member in [] if task.root_id else descendants(tx, task):
+        root_id = roots[member.parent_id]
+        roots[member.id] = root_id or (None if _is_gone(member) else member.id)
+        tx.update(TASK, member.id, root_id=root_id, parent_id=root_id and member.parent_id)
+    tx.update(TASK, task.id, questions=0)
+    return tx.get(TASK, task.id)
+
+
+def _free_handle(tx: Tx, task: Row) -> str:
+    handle = f"{(task.source or 'session')[:40]}-{task.id}"
+    while handle in tx.settings.bots:
+        handle += "s"
+    return handle

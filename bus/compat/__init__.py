@@ -1,0 +1,1 @@
+"""What programs that used the kanban-context plugin rely on."""

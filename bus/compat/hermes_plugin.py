@@ -1,0 +1,142 @@
+"""What the Hermes plugin and kanban-context's functions need beyond the usual operations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bus.admin import checks
+from bus.base.operation import Who, operation
+from bus.base.text import one_line
+from bus.base.version import __version__
+from bus.board import threads
+from bus.core import access, current, lookup, uptime
+from bus.errors import NotFound
+from bus.queue.outbox import Message
+from bus.settings import Settings, kanban_context
+from bus.store import kv
+from bus.store.models import OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.work import context, messages
+
+_MAKE_PRIVATE = (
+    OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(private_to=arg("conversation"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PluginSetup:
+    version: str
+    problems: list[str]
+    topics: dict[str, str]
+    mentions: dict[str, str]
+    maintenance_due: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PluginNews:
+    text: str
+    marks: dict[str, int]  # as the session's last turn left them
+    events: int
+    since: float
+
+
+@operation(writes=True, who=Who.LOCAL)
+def crossbot_send(
+    tx: Tx,
+    to: str,
+    subject: str,
+    body: str,
+    kanban_task_id: str = "",
+    origin: dict[str, Any] | None = None,
+) -> Message:
+    """Send, as a follow-up if the task is one of ours. Another system's id is noted on the card."""
+    ref = kanban_task_id.strip()
+    ours = ref if _is_our_task(tx, ref) else None
+    text = body if body.strip() else subject
+    message = messages.send(tx, to, text, subject, task=ours, origin=origin)
+    if ref and not ours:
+        tx.update(TASK, tx.get(OUTBOX, message.id).task_id, note=f"For {one_line(ref, 200)}")
+    return message
+
+
+def _is_our_task(tx: Tx, ref: str) -> bool:
+    """A bare number is some other board's, however like a message's id it looks."""
+    try:
+        return bool(ref) and not lookup.names_message(ref) and bool(lookup.task(tx, ref))
+    except NotFound:
+        return False
+
+
+@operation(writes=True, who=Who.LOCAL)
+def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
+    """Check a profile's set-up, given its KANBAN_CONTEXT_ variables."""
+    checks.writable(tx)
+    values, faults = kanban_context.sort_out(variables)
+    problems = [f"{fault} It is ignored." for fault in faults.values()]
+    if tx.actor.name not in tx.settings.bots:
+        problems.append(
+            f"There is no bot {tx.actor.name!r} in {tx.home.config}, so nobody can write to this "
+            "profile. `bus install hermes` adds it."
+        )
+    for variable, value in values.items():
+        table, key, _ = kanban_context.VARIABLES[variable]
+        if table == "maintenance" and value != getattr(tx.settings.maintenance, key):
+            problems.append(
+                f"{variable} differs from maintenance.{key}, which the daemon follows. "
+                "`bus install hermes` carries it over."
+            )
+    settings = _overlaid(tx.settings, values)
+    due = uptime.is_due(tx, settings.maintenance.interval)
+    chats = settings.telegram
+    return PluginSetup(__version__, problems, chats.topics, chats.mentions, due)
+
+
+@operation(writes=True, who=Who.LOCAL)
+def plugin_turn(
+    tx: Tx,
+    session: str,
+    variables: dict[str, str],
+    marks: dict[str, int],
+    card: dict[str, str] | None = None,
+) -> PluginNews:
+    """Begin a turn: start the session's card, if it has one, and give what is new to it.
+
+    `marks` says how far the plugin has read Hermes's own boards, and is kept for the next turn.
+    """
+    tx.settings = _overlaid(tx.settings, kanban_context.sort_out(variables)[0])
+    if known := tx.one(current.BY_THREAD, thread=session):
+        _catch_up_privacy(tx, known)
+    if card:
+        # Only its first prompt names a card, so that a person's renaming lasts.
+        threads.ensure(tx, session, title=card.get("title"), board=None, source="hermes")
+        task = tx.one(current.BY_THREAD, thread=session)
+        facts: dict[str, Any] = {"branch": card["branch"]} if card.get("branch") else {}
+        threads.report(tx, task, "started", assignee=tx.actor.name, **facts)
+    key = f"{tx.actor.name} {session} marks"
+    before = kv.recall(tx, "context", key, {})
+    if marks != before:
+        "".join(marks).encode()  # refuse now a name that could never be handed back
+        kv.remember(tx, "context", key, before | marks)
+    # A worker has the bus's block in its prompt already.
+    text = "" if tx.actor.run else context.news(tx, session)
+    rules = tx.settings.context
+    return PluginNews(text, before, rules.events, tx.now - rules.lookback)
+
+
+def _catch_up_privacy(tx: Tx, task: Row) -> None:
+    """An older plugin did not say that a chat was private, so its session's card is shared."""
+    private_to = access.conversation(tx)
+    if private_to and not task.private_to and task.creator == tx.actor.name:
+        for member in (task, *threads.descendants(tx, task)):
+            tx.update(TASK, member.id, private_to=private_to)
+            tx.run(_MAKE_PRIVATE, task=member.id, conversation=private_to)
+
+
+def _overlaid(settings: Settings, values: dict[str, Any]) -> Settings:
+    """A profile's variables hold for its own sessions, though the daemon never saw them."""
+    for variable, value in values.items():
+        table, key, _ = kanban_context.VARIABLES[variable]
+        section = getattr(settings, table)
+        merged = getattr(section, key) | value if isinstance(value, dict) else value
+        settings = settings.model_copy(update={table: section.model_copy(update={key: merged})})
+    return settings

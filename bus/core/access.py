@@ -1,0 +1,311 @@
+"""Who may call, read and change what. Every door, listing, prompt and chat post asks here.
+
+A task is shared, or private to one conversation, and its messages, decisions, runs and events go
+with it. A conversation's name is a path, `telegram/1234/ops/`, and a caller's scope is a prefix.
+
+| Caller | Reads |
+|---|---|
+| The operator's terminal and board, and the bus itself | Everything |
+| A person in a chat | What is shared, and what is private to that chat |
+| A local agent | What is shared, and what is private to the conversation that it works in |
+| A bot's token | The messages that it sent or received |
+
+What an agent may change in bus.toml is in `settings.permissions`, which needs no database.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, String, cast, func, or_, select
+
+from bus.base.actor import Actor, conversation_name
+from bus.base.operation import Spec, Who
+from bus.base.states import Kind
+from bus.core import current
+from bus.errors import Forbidden, NotFound, Refused, Stale
+from bus.store.models import OUTBOX, TASK, TOKEN
+from bus.store.sql import Row, Statement, arg
+from bus.store.transaction import Tx
+
+EVERYTHING = ""  # the scope that is a prefix of every conversation
+_SHARED_ONLY = "/"  # and one that is a prefix of none
+HIDDEN_TITLE = "(private)"
+
+# What `may_read` needs, for a query that joins the task. SQLite keeps the message's own
+# `private_to` behind its long texts.
+MESSAGE_COLUMNS = (*OUTBOX.c["from_bot", "to_bot", "cause_id"], TASK.c.private_to)
+
+_HOLDER = cast(arg("holder"), String)
+_PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
+    OUTBOX.c.task_id == arg("task_id")
+)
+_IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
+_OWN_MESSAGES = (
+    select(*MESSAGE_COLUMNS)
+    .join_from(OUTBOX, TASK, TASK.c.id == OUTBOX.c.task_id)
+    .where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY)
+    .distinct()
+)
+_OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
+_SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
+
+
+# Calling
+
+
+def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
+    """Refuse an agent any function that is not declared open to it."""
+    if spec.who is Who.BOTS or not actor.is_agent:
+        return
+    action = getattr(work, "__name__", "do that").strip("_").replace("_", " ")
+    if spec.who is Who.PERSON:
+        raise Forbidden(f"Only a person may {action}, and {actor.name} is an agent.")
+    if actor.confined:
+        raise Forbidden(f"A bot's token does not allow {action}.")
+
+
+def check_credentials(tx: Tx, *, writes: bool) -> None:
+    """Run at the start of every transaction, so that a long wait cannot outlive its token."""
+    actor = tx.actor
+    if actor.token and not tx.get(TOKEN, actor.token):
+        raise Forbidden("This token has been revoked.")
+    if writes and actor.run and not current.own_run(tx) and not current.run_by_token(tx, actor.run):
+        raise Stale(
+            "This bus knows no run by the token in BUS_RUN. That run is from before a restore, "
+            "or belongs to another bus. To act outside it, unset BUS_RUN."
+        )
+
+
+# Reading
+
+
+def conversation(tx: Tx) -> str | None:
+    """The private conversation that an agent works in. All that it makes is private to that."""
+    if not tx.actor.is_agent:
+        return None
+    if tx.actor.in_chat:
+        return tx.actor.private_to
+    if "conversation" not in tx.cache:
+        task = current.workplace(tx)
+        tx.cache["conversation"] = task.private_to if task else None
+    return tx.cache["conversation"]  # type: ignore[no-any-return]
+
+
+def scope(tx: Tx) -> str:
+    """The prefix of the conversations that the caller may read: the argument of `in_scope`."""
+    if tx.actor.is_agent:
+        return conversation(tx) or _SHARED_ONLY
+    return (tx.actor.private_to or _SHARED_ONLY) if tx.actor.in_chat else EVERYTHING
+
+
+def in_scope(task: Any = TASK) -> ColumnElement[bool]:
+    """The condition for a listing of tasks."""
+    prefix = cast(arg("scope"), String)
+    return or_(
+        task.c.private_to.is_(None),
+        func.substr(task.c.private_to, 1, func.length(prefix)) == prefix,
+    )
+
+
+def on_board() -> ColumnElement[bool]:
+    """The condition for a board's cards. A token is shown only those assigned to it."""
+    return or_(_HOLDER.is_(None) & in_scope(), TASK.c.assignee == _HOLDER)
+
+
+def board_arguments(tx: Tx) -> dict[str, str | None]:
+    return {"scope": scope(tx), "holder": None if sees_others(tx) else tx.actor.name}
+
+
+def task_in_scope(task_id: ColumnElement[Any]) -> ColumnElement[bool]:
+    """The condition for a listing of what belongs to tasks. A deleted one may have been private."""
+    owner = TASK.alias("owner")
+    found = select(owner.c.id).where(owner.c.id == task_id, in_scope(owner)).exists()
+    return or_(cast(arg("scope"), String) == EVERYTHING, task_id.is_(None), found)
+
+
+def sees_others(tx: Tx) -> bool:
+    """Whether the caller is shown boards, sessions and other bots' work at all."""
+    return not tx.actor.confined
+
+
+def may_read(tx: Tx, message: Row) -> bool:
+    return _is_open_to(tx, message.private_to) or _is_party(tx, message)
+
+
+def reaches(tx: Tx, task: Row) -> bool:
+    """Whether the caller may know of a task. `redacted` gives what it may read of the row."""
+    name = tx.actor.name
+    if _is_open_to(tx, task.private_to):
+        return True
+    if tx.actor.confined and name in (task.assignee, task.creator):
+        return True
+    return any(_is_party(tx, row) for row in tx.all(_OWN_MESSAGES, task_id=task.id, bot=name))
+
+
+def may_read_decision(tx: Tx, decision: Row) -> bool:
+    task = tx.get(TASK, decision.task_id)
+    return _is_open_to(tx, task.private_to) or (
+        tx.actor.confined and decision.asker == tx.actor.name
+    )
+
+
+def reads_all_of(tx: Tx, task: Row) -> bool:
+    """Whether the caller may read a task as a whole, and not only its own messages on it."""
+    return _is_open_to(tx, task.private_to)
+
+
+def redacted(tx: Tx, task: Row) -> Row:
+    """The task without the texts that come from other people's messages or threads."""
+    if reads_all_of(tx, task):
+        return task
+    if not reaches(tx, task):
+        raise NotFound("There is no such task or thread.")
+    made_it = task.creator == tx.actor.name
+    if task.kind == Kind.THREAD:
+        if made_it:
+            return task
+    elif not tx.one(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name):
+        return task
+    title = task.title if made_it or task.kind == Kind.CARD else HIDDEN_TITLE
+    return task._replace(title=title, note=None, last_message=None, trouble=None, url=None)
+
+
+def title_of(tx: Tx, task: Row) -> str:
+    """For a report that accounts for every task, and may be posted in a chat."""
+    return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
+
+
+def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row]:
+    """The first rows that the caller may read, of a `limited` query with `MESSAGE_COLUMNS`."""
+    wanted = limit = max(limit, 0)
+    while True:
+        rows = tx.all(query, limit=limit, **arguments)
+        found = [row for row in rows if may_read(tx, row)]
+        if len(found) >= wanted or len(rows) < limit:
+            return found[:wanted]
+        limit *= 4
+
+
+def _is_open_to(tx: Tx, private_to: str | None) -> bool:
+    return sees_others(tx) and (not private_to or private_to.startswith(scope(tx)))
+
+
+def _is_party(tx: Tx, message: Row) -> bool:
+    """A bot reads its own messages, but one of its sessions does not read another's."""
+    actor = tx.actor
+    if not actor.is_agent or actor.name not in (message.from_bot, message.to_bot):
+        return False
+    # Any session of a bot that pulls may be the one to answer a message, and to delegate for it.
+    pulls = not tx.settings.bot(actor.name).spawned
+    answers = pulls and actor.name == message.to_bot
+    if actor.in_chat:
+        return answers and _same_person(actor.private_to, message.private_to)
+    if actor.confined or not (actor.run or actor.thread):
+        return True
+    return answers or (pulls and bool(message.cause_id))
+
+
+def _same_person(one: str | None, other: str | None) -> bool:
+    return bool(one and other and one.split("/")[:2] == other.split("/")[:2])
+
+
+# Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.
+
+
+def holder_of(message: Row) -> str | None:
+    """The sender, if it came in by a token. The argument of `own_if_token`."""
+    return message.from_bot if message.by_token else None
+
+
+def own_if_token() -> ColumnElement[bool]:
+    """The condition for earlier messages in a prompt. Privacy was checked as it was sent."""
+    return or_(_HOLDER.is_(None), OUTBOX.c.from_bot == _HOLDER, OUTBOX.c.to_bot == _HOLDER)
+
+
+# Writing
+
+
+def require_writable(tx: Tx, task: Row, source: str | None = None) -> None:
+    """Refuse to put text from a private conversation on a task that others read."""
+    if (source := source or conversation(tx)) and source != task.private_to:
+        raise Refused(
+            f"Others can read t{task.id}, and this conversation is private, so nothing can be "
+            "written there from here. Send a new message instead."
+        )
+
+
+def require_claimable(tx: Tx, message: Row) -> None:
+    if message.private_to and not may_read(tx, message):
+        raise Refused(
+            f"Message {message.id} is private, and this session is in another chat. "
+            "Claim it from outside the chat."
+        )
+
+
+def require_own_thread(tx: Tx, task: Row) -> None:
+    """Refuse a report about a thread that is not the caller's to speak for."""
+    if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
+        raise Forbidden(f"Thread {task.thread} is not {tx.actor.name}'s.")
+
+
+def privacy_of_task(tx: Tx, kind: Kind, board: Row, inherited: str | None) -> str | None:
+    """The conversation that a new task is private to."""
+    private_to = inherited or conversation(tx)
+    if not private_to or kind != Kind.CARD:
+        return private_to
+    if board.workflow == "staged" or tx.settings.board_named(board.name).tasks_folder:
+        raise Refused(
+            f"The cards of {board.name} are shared with its project, and this conversation "
+            "is private. A person can add the card on the board, or with `bus add`."
+        )
+    return private_to
+
+
+def privacy_of_message(
+    tx: Tx,
+    sender: str,
+    to: str,
+    task: Row,
+    after: Iterable[Row],
+    origin: Mapping[str, Any] | None,
+) -> str | None:
+    """The conversation that a new message is private to. Refuses one that would carry text out."""
+    source = conversation(tx)
+    chat = origin.get("chat") if origin else None
+    if origin and not source and isinstance(chat, int) and chat > 0:
+        source = conversation_name("telegram", chat, origin.get("heard_by") or sender)
+    if task and tx.actor.is_agent:  # a person who answers a shared task's post means to share it
+        require_writable(tx, task, source)
+        _require_clean_session(tx, task, to)
+    earlier = {row.private_to: row.id for row in after if row.private_to}
+    private_to = task.private_to if task else source or next(iter(earlier), None)
+    for name, id in earlier.items():
+        if name != private_to:
+            raise Refused(f"t{id} is private, so its answer cannot go to a task that others read.")
+    if chat and not may_post(private_to, chat):
+        raise Refused("This conversation is private, so its answers cannot go to another chat.")
+    return private_to
+
+
+def is_by_token(tx: Tx, sender: str, task: Row) -> bool:
+    """Whether a new message is a token's: one that it sends, or one of its own sent again."""
+    if sender == tx.actor.name or not task:
+        return tx.actor.confined
+    return bool(tx.one(_SENT_BY_TOKEN, task_id=task.id, bot=sender))
+
+
+def _require_clean_session(tx: Tx, task: Row, to: str) -> None:
+    """A follow-up resumes an agent's session, which can repeat all that it has been told."""
+    if reads_all_of(tx, task):
+        return
+    told = [bot for (bot,) in tx.all(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)]
+    if told and (task.staged or (to in told and tx.settings.bot(to).agent)):
+        raise Refused(
+            f"t{task.id} has messages that {tx.actor.name} may not read, and a follow-up would "
+            "share their session. Send a new message instead."
+        )
+
+
+def may_post(private_to: str | None, chat: int) -> bool:
+    """Whether a Telegram chat may be told of a task."""
+    return not private_to or private_to.startswith(conversation_name("telegram", chat))

@@ -1,0 +1,95 @@
+"""Agent sessions. Each is private to one task and one bot."""
+
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bus.base.operation import Who, operation
+from bus.base.times import span
+from bus.core import bots, current, lookup, tasks
+from bus.core.lookup import Ref
+from bus.errors import NotFound, Refused
+from bus.store.models import RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+CHAT_LEASE = 60  # seconds, so that a chat whose terminal died frees its task
+
+_WITH_SESSION = (
+    select(RUN)
+    .where(RUN.c.task_id == arg("task_id"), RUN.c.session.is_not(None))
+    .order_by(RUN.c.id.desc())
+)
+_FORGET = RUN.update().where(RUN.c.task_id == arg("task")).values(session=None)
+_FORGET_ONE = _FORGET.where(RUN.c.bot == arg("whose"))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    session: str | None
+    figures: dict[str, float]  # input_tokens, output_tokens and cost_usd
+    running_totals: frozenset[str] = frozenset()  # the figures that count the whole session
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    task: str
+    bot: str
+    id: str
+    run: str  # the token of its last run
+
+
+def latest(tx: Tx, task_id: int, bot: str, agent: str | None) -> Row:
+    """The last run whose session the bot can resume."""
+    runs = tx.all(_WITH_SESSION, task_id=task_id)
+    return next((run for run in runs if (run.bot, run.agent) == (bot, agent)), None)
+
+
+def forget(tx: Tx, task_id: int) -> None:
+    tx.run(_FORGET, task=task_id)
+
+
+def record(tx: Tx, task: Row, run: Row, usage: Usage, *, lost: bool) -> Row:
+    """Keep the session, and charge the bot for what this run alone used. Gives the task."""
+    if lost:
+        tx.run(_FORGET_ONE, task=task.id, whose=run.bot)
+        return task
+    earlier = latest(tx, task.id, run.bot, run.agent)
+    resumed = earlier and earlier.session == usage.session
+    totals = json.loads(earlier.session_totals) if resumed else {}
+    own = dict(usage.figures)
+    for name in usage.running_totals:
+        before, now = totals.get(name, 0), own[name]
+        own[name] = now - before if now >= before else now  # some restart their count
+        totals[name] = now or before
+    tx.update(RUN, run.id, session=usage.session, session_totals=json.dumps(totals), **own)
+    bots.spend(tx, run.bot, int(own["input_tokens"] + own["output_tokens"]), own["cost_usd"])
+    if usage.session:
+        tx.update(TASK, task.id, host=run.host)
+    return task
+
+
+@operation(writes=True, who=Who.PERSON)
+def hold_session(tx: Tx, id: Ref) -> Session:
+    """Keep workers off a task for a minute, so that a person can chat in its session."""
+    task = lookup.task(tx, id)
+    ref = lookup.task_ref(task.id)
+    if task.run_id:
+        raise Refused(f"A worker is running {ref}. Wait for it, or `bus cancel {ref}`.")
+    if not (run := tx.one(_WITH_SESSION, task_id=task.id)):
+        raise NotFound(f"{ref} has no agent session yet.")
+    if tx.backend.shared and run.host != tx.home.host:
+        raise Refused(f"The session of {ref} is on {run.host}. Run `bus chat` there.")
+    if (left := (task.chat_until or 0) - tx.now) > 0:
+        raise Refused(f"{ref} is open in another chat. If that has died, wait {span(left)}.")
+    tasks.settle(tx, task, chat_until=tx.now + CHAT_LEASE)
+    return Session(ref, run.bot, run.session, current.run_token(run))
+
+
+def keep_hold(tx: Tx, id: Ref) -> None:
+    tasks.settle(tx, lookup.task(tx, id), chat_until=tx.now + CHAT_LEASE)
+
+
+def release_hold(tx: Tx, id: Ref) -> None:
+    tasks.settle(tx, lookup.task(tx, id), chat_until=None)

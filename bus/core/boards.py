@@ -1,0 +1,209 @@
+"""Which board is meant, and what columns it has."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from sqlalchemy import select
+
+from bus.base.git import project_root
+from bus.base.operation import reading
+from bus.base.states import Kind, Role
+from bus.core import access, workflows
+from bus.errors import Forbidden, NotFound, suggest
+from bus.settings.boards import BoardSettings
+from bus.store.models import BOARD, COLUMN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+DEFAULT = "default"  # for work that belongs to no project
+LAYOUTS = {
+    "simple": {
+        Role.TODO: "Backlog",
+        Role.DOING: "In progress",
+        Role.REVIEW: "Needs review",
+        Role.DONE: "Done",
+    },
+    "staged": {
+        Role.TODO: "Backlog",
+        Role.REFINE: "Refine",
+        Role.SCOPED: "Scoped",
+        Role.APPROVED: "Approved",
+        Role.DOING: "In progress",
+        Role.REVIEW: "Validation",
+        Role.DONE: "Done",
+    },
+}
+
+ALL = select(BOARD).order_by(BOARD.c.name)
+_BY_NAME = select(BOARD).where(BOARD.c.name == arg("name"))
+_BY_PATH = select(BOARD).where(BOARD.c.path == arg("path"))
+_CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+_LAYOUT = (
+    select(COLUMN, BOARD.c.name.label("board"), BOARD.c.workflow)
+    .join(BOARD, BOARD.c.id == COLUMN.c.board_id)
+    .where(COLUMN.c.board_id == arg("board_id"))
+)
+
+
+class Layout:
+    """One board's columns, in order, and its settings.
+
+    The board's row alone says whether it is staged. bus.toml changes that only through
+    `apply_settings`, which converts the cards too, so a board that is taken out of it stays staged.
+    """
+
+    def __init__(self, tx: Tx, board_id: int) -> None:
+        self.columns = sorted(tx.all(_LAYOUT, board_id=board_id), key=lambda row: row.position)
+        self.name: str = self.columns[0].board
+        self.settings = tx.settings.board_named(self.name)
+        if self.settings.workflow != (workflow := self.columns[0].workflow):
+            self.settings = self.settings.model_copy(update={"workflow": workflow})
+        self.by_id = {column.id: column for column in self.columns}
+        self.by_role = {column.role: column for column in self.columns if column.role}
+
+    def find(self, ref: int | str) -> Row:
+        """A column by its name, its role or its id."""
+        text = " ".join(str(ref).split()).casefold()
+        for key in ("name", "role", "id"):
+            for column in self.columns:
+                if str(getattr(column, key) or "").casefold() == text:
+                    return column
+        names = [*(column.name.lower() for column in self.columns), *self.by_role]
+        raise NotFound(f"{self.name} has no column {str(ref)[:80]!r}. {suggest(text, set(names))}")
+
+
+def layout(tx: Tx, board_id: int) -> Layout:
+    if not (found := tx.cache.get(("layout", board_id))):
+        found = tx.cache["layout", board_id] = Layout(tx, board_id)
+    return found
+
+
+def role_of(tx: Tx, task: Row) -> Role | None:
+    return layout(tx, task.board_id).by_id[task.column_id].role  # type: ignore[no-any-return]
+
+
+def stage_column(tx: Tx, board_id: int, role: Role) -> Row:
+    """A staged board's column for a role. One that an earlier version let be deleted is put back."""
+    if role not in layout(tx, board_id).by_role:
+        _lay_out(tx, board_id, "staged", was="staged")
+    return layout(tx, board_id).by_role[role]
+
+
+def existing(tx: Tx, name: str | None) -> Row:
+    """The board with that name or path, or else the caller's project's. None if yet to be made."""
+    if path := _project(tx, name):
+        return tx.one(_BY_PATH, path=path)
+    plain = (name or DEFAULT).strip().lower()
+    found = tx.one(_BY_NAME, name=plain)
+    if not found and plain != DEFAULT and plain not in tx.settings.boards:
+        known = {DEFAULT, *(board.name for board in tx.all(ALL) if access.sees_others(tx))}
+        raise NotFound(f"There is no board {plain[:80]!r}. {suggest(plain, known)}")
+    return found
+
+
+def ensure(tx: Tx, name: str | None) -> Row:
+    """The same, making a project's board when it is first used."""
+    if not (board := tx.cache.get(("board", name))):
+        if tx.settings.boards and not match_settings(tx):
+            apply_settings(tx)
+        if not (board := existing(tx, name)):
+            path = _project(tx, name)
+            board = (
+                make(tx, Path(path).name, path) if path else _insert(tx, DEFAULT, None, "simple")
+            )
+        tx.cache["board", name] = board
+    return board
+
+
+def make(tx: Tx, title: str, path: str | None = None) -> Row:
+    """A board for a project that we have come across, under a name that is free."""
+    stem = re.sub(r"[^\w.-]+", "-", title.lower()).strip("-.")[:56] or "project"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    taken = {DEFAULT, *tx.settings.boards, *(board.name for board in tx.all(ALL))}
+    return _insert(tx, next(name for name in names if name not in taken), path, "simple")
+
+
+@reading
+def match_settings(tx: Tx) -> bool:
+    return all(
+        (row := tx.one(_BY_NAME, name=name))
+        and row.workflow == wanted.workflow
+        and (tx.backend.shared or row.path == _path_of(tx, wanted, row))
+        for name, wanted in tx.settings.boards.items()
+    )
+
+
+def apply_settings(tx: Tx) -> None:
+    """Give each board in bus.toml its row. A project that was already known keeps its cards."""
+    for name, wanted in tx.settings.boards.items():
+        named = tx.one(_BY_NAME, name=name)
+        path = _path_of(tx, wanted, named)
+        at_path = tx.one(_BY_PATH, path=path)
+        if at_path and (named or at_path.name in tx.settings.boards) and at_path.name != name:
+            tx.update(BOARD, at_path.id, path=None)
+            at_path = None
+        if not (row := named or at_path):
+            _insert(tx, name, path, wanted.workflow)
+            continue
+        tx.update(BOARD, row.id, name=name, path=path, workflow=wanted.workflow)
+        tx.cache.pop(("layout", row.id), None)
+        if row.workflow != wanted.workflow:
+            _lay_out(tx, row.id, wanted.workflow, was=row.workflow)
+            for task in tx.all(_CARDS, board_id=row.id):
+                task = workflows.of(task).halt(tx, task, "Its board changed its workflow")
+                workflows.BY_NAME[wanted.workflow].take_over(tx, task)
+    workflows.settings_changed(tx)
+
+
+def standing_in(tx: Tx) -> str | None:
+    """The caller's project. A board in bus.toml can be for part of one, or for a plain folder."""
+    folder, project = tx.actor.folder, tx.actor.project
+    if not folder or not tx.settings.boards:
+        return project
+    paths = [Path(row.path) for row in tx.all(ALL) if row.path and row.name in tx.settings.boards]
+    around = [path for path in paths if Path(folder).is_relative_to(path)]
+    inside = [path for path in around if path.is_relative_to(project or "/")]
+    return str(max(inside)) if inside else project
+
+
+def _project(tx: Tx, name: str | None) -> str | None:
+    if not name:
+        return standing_in(tx)
+    if not name.startswith("/"):
+        return None
+    if not access.sees_others(tx):
+        raise Forbidden("A bot's token cannot name a folder to work in.")
+    return project_root(name) or name
+
+
+def _path_of(tx: Tx, wanted: BoardSettings, row: Row) -> str | None:
+    if not wanted.path:
+        return row and row.path  # type: ignore[no-any-return]
+    return str((tx.home.path / wanted.path).resolve())
+
+
+def _insert(tx: Tx, name: str, path: str | None, workflow: str) -> Row:
+    board_id = tx.insert(BOARD, name=name, path=path, workflow=workflow)
+    _lay_out(tx, board_id, workflow, was=workflow)
+    return tx.get(BOARD, board_id)
+
+
+def _lay_out(tx: Tx, board_id: int, workflow: str, was: str) -> None:
+    """Add the workflow's columns. Any others follow them, as if a person had added them."""
+    names = LAYOUTS[workflow]
+    present = tx.all(_LAYOUT, board_id=board_id)
+    others = [column for column in present if column.role not in names]
+    for position, (role, name) in enumerate(names.items()):
+        column = next((column for column in present if column.role == role), None)
+        if column:
+            renamed = column.name != LAYOUTS[was].get(role)
+            tx.update(COLUMN, column.id, position=position, name=column.name if renamed else name)
+        elif column := next((one for one in others if one.name.lower() == name.lower()), None):
+            others.remove(column)  # it lost its role in an earlier change, and still has its cards
+            tx.update(COLUMN, column.id, position=position, role=role)
+        else:
+            tx.append(COLUMN, board_id=board_id, name=name, role=role, position=position)
+    for column in others:
+        tx.update(COLUMN, column.id, role=None, position=len(names) + column.position)
+    tx.cache.pop(("layout", board_id), None)

@@ -1,0 +1,109 @@
+"""What changes about a bot as it works: tallies, pauses, cooldowns and spending."""
+
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import Update, select
+
+from bus.base.states import Status, Topic
+from bus.base.times import backoff, span
+from bus.core import events
+from bus.store.models import BOT
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+ALL = select(BOT)
+_TALLY: dict[Status, Update] = {
+    status: BOT.update()
+    .where(BOT.c.name == arg("bot"))
+    .values({status.value: BOT.c[status.value] + arg("change")})
+    for status in Status
+    if status is not Status.PENDING
+}
+_ENDED = {status: tally.values(active_at=arg("now")) for status, tally in _TALLY.items()}
+_ENDED[Status.DONE] = _ENDED[Status.DONE].values(rate_limits=0, handled_id=arg("message_id"))
+_ENDED[Status.FAILED] = _ENDED[Status.FAILED].values(handled_id=arg("message_id"))
+LONGEST_COOLDOWN = 1800
+
+
+class Pause(NamedTuple):
+    reason: str
+    remedy: str
+    until: float | None = None  # None: until a person acts
+
+
+def ensure(tx: Tx, name: str) -> Row:
+    if not (row := tx.get(BOT, name)):
+        tx.append(BOT, name=name)
+    return row or tx.get(BOT, name)
+
+
+def change(tx: Tx, name: str, **values: Any) -> None:
+    ensure(tx, name)
+    tx.update(BOT, name, **values)
+    tx.wake.add(Topic.WORK)
+
+
+def count_ended(tx: Tx, name: str, status: Status, message_id: int | None = None) -> None:
+    if ("tallied", name) in tx.cache:
+        tx.post(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id)
+    elif tx.run(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id):
+        tx.cache["tallied", name] = True
+    else:
+        ensure(tx, name)
+        count_ended(tx, name, status, message_id)
+
+
+def count_deleted(tx: Tx, name: str, status: Status) -> None:
+    tx.run(_TALLY[status], bot=name, change=-1)
+
+
+def cool_down(tx: Tx, name: str) -> None:
+    row = ensure(tx, name)
+    if row.cooldown_until <= tx.now:  # its other runs meet the same limit, and add nothing
+        delay = backoff(tx.settings.bot(name).cooldown, row.rate_limits + 1, LONGEST_COOLDOWN)
+        change(tx, name, cooldown_until=tx.now + delay, rate_limits=row.rate_limits + 1)
+
+
+def log_out(tx: Tx, name: str, why: str, task_id: int) -> None:
+    row = ensure(tx, name)
+    change(tx, name, paused=f"its login failed ({why})")
+    text = f"{name} is paused, as its login failed: {why}. Log in, then `bus resume {name}`."
+    events.alert(tx, f"login {name} {row.resumed_at}", text, task_id)
+
+
+def spend(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
+    row = ensure(tx, name)
+    so_far, spent = spent_today(tx, row)
+    # Whichever host spends first says when the day ends, so hosts in other zones agree.
+    day_ends = row.day_ends if tx.now < row.day_ends else next_midnight(tx)
+    change(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
+    if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
+        text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
+        events.alert(tx, f"budget {name} {budget} {day_ends}", text)
+
+
+def next_midnight(tx: Tx) -> float:
+    return datetime.combine(date.fromtimestamp(tx.now) + timedelta(days=1), time()).timestamp()
+
+
+def spent_today(tx: Tx, row: Row) -> tuple[int, float]:
+    return (row.tokens, row.cost_usd) if row and tx.now < row.day_ends else (0, 0.0)
+
+
+def pause_of(tx: Tx, name: str, row: Row) -> Pause | None:
+    """What keeps the bot from taking work, if anything does."""
+    if not row:
+        return None
+    if row.paused:
+        return Pause(f"{name} is paused: {row.paused}", f"bus resume {name}")
+    budget = tx.settings.bot(name).daily_budget_usd
+    if budget and (spent := spent_today(tx, row)[1]) >= budget:
+        reason = (
+            f"{name} is paused until midnight: it has spent ${spent:.2f} of its ${budget:g} budget"
+        )
+        return Pause(reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", row.day_ends)
+    if row.cooldown_until > tx.now:
+        reason = f"{name} was rate-limited, and cools down for {span(row.cooldown_until - tx.now)}"
+        return Pause(reason, f"bus resume {name}", row.cooldown_until)
+    return None

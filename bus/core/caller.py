@@ -1,0 +1,150 @@
+"""The one door to the operations. It knows who is acting, and checks that they may."""
+
+import select
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from threading import Event
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from bus.base import wait_limit
+from bus.base.actor import SYSTEM, Actor
+from bus.base.operation import SPECS, Spec, Steps, Who
+from bus.base.times import countdown
+from bus.core import access, events, lookup
+from bus.errors import Brake, Forbidden
+from bus.store.backend import Listener
+from bus.store.engine import Store
+from bus.store.transaction import Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+SWEEP = 2.0  # seconds until a sleeper looks again, in case a poke was lost
+GLANCE = 0.1
+_UNDECLARED = Spec(who=Who.PERSON)
+
+
+class Caller:
+    """`caller(function, ...)` runs a function that takes a `Tx`; `block` runs a procedure."""
+
+    def __init__(self, store: Store, actor: Actor = SYSTEM, *, admitted: bool = False) -> None:
+        """`admitted` is for the steps of a procedure, which was checked as a whole."""
+        self.store = store
+        self.actor = actor
+        self._admitted = admitted
+
+    def __call__(self, work: Callable[Concatenate[Tx, P], T], /, *a: P.args, **k: P.kwargs) -> T:
+        spec = SPECS.get(work, _UNDECLARED)
+
+        def run(tx: Tx) -> T:
+            if tx.actor.guessed:
+                tx.actor = lookup.with_own_name(tx)
+            access.check_credentials(tx, writes=spec.writes)
+            return work(tx, *a, **k)
+
+        try:
+            if not self._admitted:
+                access.admit(self.actor, work, spec)
+            return self.store.transact(self.actor, run, writes=spec.writes)
+        # The refused transaction is gone, so what should be remembered takes one of its own.
+        except Brake as brake:
+            self._inner(events.alert, brake.key, str(brake), brake.task_id)
+            raise
+        except Forbidden as refusal:
+            if spec.writes and not self.actor.confined:
+                self._inner(events.emit, "refused", detail=str(refusal))
+            raise
+
+    def soon(
+        self, work: Callable[Concatenate[Tx, P], T], /, *a: P.args, **k: P.kwargs
+    ) -> Awaitable[T]:
+        """The same call, off the event loop."""
+        from anyio import to_thread
+
+        return to_thread.run_sync(partial(self.__call__, work, *a, **k))
+
+    def block(
+        self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
+    ) -> T:
+        access.admit(self.actor, work, SPECS[work])
+        with closing(work(self._inner, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
+            while not isinstance(step := _advance(steps), StopIteration):
+                alarm.sleep(step)
+        return step.value  # type: ignore[no-any-return]
+
+    async def ablock(
+        self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
+    ) -> T:
+        """The same wait, holding no thread while it sleeps."""
+        from anyio import CancelScope, to_thread
+
+        access.admit(self.actor, work, SPECS[work])
+        steps = work(self._inner, *a, **k)
+        try:
+            with self._alarm(work, *a, **k) as alarm:
+                while not isinstance(
+                    step := await to_thread.run_sync(_advance, steps), StopIteration
+                ):
+                    await alarm.asleep(step)
+        except BaseException:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(steps.close)
+            raise
+        return step.value  # type: ignore[no-any-return]
+
+    def _alarm(self, work: Callable[..., Any], /, *a: Any, **k: Any) -> "Alarm":
+        topic = SPECS[work].topic
+        return Alarm(self.store, topic(*a, **k) if callable(topic) else topic)
+
+    @property
+    def _inner(self) -> "Caller":
+        return Caller(self.store, self.actor, admitted=True)
+
+
+class Alarm(ExitStack):
+    """Sleeps until a commit on its topic. Look at the database after each sleep."""
+
+    def __init__(self, store: Store, topic: str | None) -> None:
+        super().__init__()
+        self._store = store
+        self._topic = topic
+        self._listener: Listener | None = None
+
+    def sleep(self, longest: float = SWEEP, unless: Event | None = None) -> None:
+        if not self._topic:
+            time.sleep(longest)
+        elif listener := self._listening(self._topic):
+            poller = select.poll()
+            poller.register(listener, select.POLLIN)
+            left = countdown(min(longest, SWEEP))
+            # An event has no descriptor to wait on, so it is glanced at.
+            while left() > 0 and not (unless and unless.is_set()):
+                if poller.poll(max(0, min(left(), GLANCE if unless else SWEEP)) * 1000):
+                    break
+            listener.drain()
+
+    async def asleep(self, longest: float = SWEEP) -> None:
+        import anyio
+
+        if not self._topic:
+            await anyio.sleep(longest)
+        elif listener := self._listening(self._topic):
+            with anyio.move_on_after(min(longest, SWEEP)):
+                await anyio.wait_readable(listener)
+            listener.drain()
+
+    def _listening(self, topic: str) -> Listener | None:
+        """None at first: a commit may have come before we listened, so that sleep is skipped."""
+        listener = self._listener
+        if not listener:
+            self.enter_context(wait_limit.place())
+            self._listener = self.enter_context(closing(self._store.backend.listen(topic)))
+        return listener
+
+
+def _advance(steps: Steps[Any]) -> float | StopIteration:
+    try:
+        return next(steps)
+    except StopIteration as end:
+        return end

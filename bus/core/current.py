@@ -1,0 +1,51 @@
+"""Live runs and their tokens, and the run or thread that the caller is working in."""
+
+import re
+from hmac import compare_digest
+
+from sqlalchemy import select
+
+from bus.store.models import RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+BY_THREAD = select(TASK).where(TASK.c.thread == arg("thread"))
+LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
+_LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
+
+
+def run_token(run: Row) -> str:
+    return f"{run.id}-{run.secret}"
+
+
+def run_by_token(tx: Tx, token: str) -> Row:
+    """None for a token that this bus did not give out."""
+    id, _, secret = token.partition("-")
+    run = re.fullmatch("[0-9]{1,18}", id.strip()) and tx.get(RUN, int(id.strip()))
+    if not run or (run.bot != tx.actor.name and tx.actor.confined):
+        return None
+    return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
+
+
+def own_run(tx: Tx) -> Row:
+    """The run that the caller works in: its token's, or else the last that it pulled."""
+    if "run" not in tx.cache:
+        actor = tx.actor
+        if actor.run:
+            run = run_by_token(tx, actor.run)
+            if run and run.outcome and (tx.get(TASK, run.task_id).chat_until or 0) > tx.now:
+                tx.cache["chat"], run = run.task_id, None  # a person has taken over its session
+            tx.cache["run"] = run
+        else:
+            leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)
+            tx.cache["run"] = max(leased, default=None)
+    return tx.cache["run"]
+
+
+def workplace(tx: Tx) -> Row:
+    """The task of the caller's run or thread, with no check that the caller may read it."""
+    if run := own_run(tx):
+        return tx.get(TASK, run.task_id)
+    if "chat" in tx.cache:
+        return tx.get(TASK, tx.cache["chat"])
+    return tx.one(BY_THREAD, thread=tx.actor.thread) if tx.actor.thread else None

@@ -1,0 +1,122 @@
+"""Things asked of a person. An answer names its row, so a stale button decides nothing."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import select
+
+from bus.base.states import Status, Topic
+from bus.core import card_texts, events, lookup
+from bus.store.models import DECISION
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+DecisionKind = Literal["question", "review", "gate"]
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    id: int
+    task: str
+    kind: DecisionKind
+    asker: str
+    text: str
+    choices: list[str]
+    document: str | None  # the plan under review
+    status: Status
+    answer: str | None
+    feedback: str | None
+    decided_by: str | None
+    created_at: float
+    decided_at: float | None
+
+
+IS_OPEN = DECISION.c.status == Status.PENDING
+OF_TASK = select(DECISION).where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
+OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
+ANSWERED_UNHEARD = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
+_FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
+_OPEN_FOR_MESSAGE = _FOR_MESSAGE.where(IS_OPEN)
+_OUTSTANDING = _FOR_MESSAGE.where(
+    IS_OPEN | (ANSWERED_UNHEARD & (DECISION.c.decided_at > arg("since")))
+)
+
+
+def open(
+    tx: Tx,
+    task: Row,
+    kind: DecisionKind,
+    text: str,
+    choices: Sequence[str],
+    *,
+    message_id: int | None = None,
+    gate: str | None = None,
+    document: str | None = None,
+) -> int:
+    id = tx.insert(
+        DECISION,
+        task_id=task.id,
+        message_id=message_id,
+        kind=kind,
+        gate=gate,
+        asker=tx.actor.name,
+        created_at=tx.now,
+        text=text,
+        choices=json.dumps(list(choices), ensure_ascii=False),
+        document=document,
+    )
+    events.emit(tx, "gated" if kind == "gate" else "blocked", task, text, decision_id=id)
+    return id
+
+
+def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None = None) -> None:
+    """With no answer, it is withdrawn."""
+    tx.update(
+        DECISION,
+        id,
+        status=Status.CANCELLED if answer is None else Status.DONE,
+        answer=answer,
+        feedback=feedback,
+        decided_at=tx.now,
+        decided_by=tx.actor.name,
+    )
+    if feedback or (answer and answer not in json.loads(tx.get(DECISION, id).choices)):
+        card_texts.touch(tx, task)  # these are a person's own words
+    tx.wake.add(Topic.ANSWER)
+    events.emit(
+        tx, "withdrawn" if answer is None else "decided", task, answer or "", decision_id=id
+    )
+
+
+def withdraw_questions(tx: Tx, task: Row, message_id: int) -> int:
+    """Those asked for a message that has ended. Gives their number."""
+    asked = tx.all(_OPEN_FOR_MESSAGE, task_id=task.id, message_id=message_id)
+    for row in asked:
+        close(tx, task, row.id, None)
+    return len(asked)
+
+
+def outstanding(tx: Tx, run: Row) -> bool:
+    """Whether a run ends without an answer that it asked for. An earlier one was in its prompt."""
+    where = {"task_id": run.task_id, "message_id": run.message_id}
+    return bool(tx.one(_OUTSTANDING, since=run.started_at, **where))
+
+
+def view(row: Row) -> Decision:
+    return Decision(
+        id=row.id,
+        task=lookup.task_ref(row.task_id),
+        kind=row.kind,
+        asker=row.asker,
+        text=row.text,
+        choices=json.loads(row.choices),
+        document=row.document,
+        status=Status(row.status),
+        answer=row.answer,
+        feedback=row.feedback,
+        decided_by=row.decided_by,
+        created_at=row.created_at,
+        decided_at=row.decided_at,
+    )

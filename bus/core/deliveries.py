@@ -1,0 +1,208 @@
+"""What is owed to a chat, a webhook or an outside thread, and how far each has got."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import exists, func, literal, select
+
+from bus.base.operation import Who, operation, reading
+from bus.base.states import Progress, Topic
+from bus.base.times import backoff
+from bus.core import access, lookup
+from bus.errors import NotFound, Refused
+from bus.store.models import DELIVERY
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+MANY_LANES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    id: int
+    channel: str
+    lane: str
+    kind: str
+    task: str | None
+    message: int | None
+    status: Progress
+    attempts: int
+    parts_sent: int
+    maybe_doubled: bool
+    created_at: float
+    due_at: float
+    error: str | None
+    payload: dict[str, Any]
+
+
+_earlier = DELIVERY.alias("earlier")
+_IS_PENDING = DELIVERY.c.status == Progress.PENDING
+_IS_DEAD = DELIVERY.c.status == Progress.DEAD
+_IS_OWED = _IS_PENDING & (DELIVERY.c.channel == arg("channel"))
+
+# Two ways to the first of each lane. This one hops from lane to lane, however long they are.
+_FIRST_LANE = select(func.min(DELIVERY.c.lane)).where(_IS_OWED)
+_lanes = select(_FIRST_LANE.scalar_subquery().label("lane"), literal(1).label("number")).cte(
+    "lanes", recursive=True
+)
+_lanes = _lanes.union_all(
+    select(
+        _FIRST_LANE.where(DELIVERY.c.lane > _lanes.c.lane).scalar_subquery(), _lanes.c.number + 1
+    ).where(_lanes.c.lane.is_not(None), _lanes.c.number < MANY_LANES)
+)
+_LANE_COUNT = select(func.count(_lanes.c.lane))
+_HEAD = select(func.min(DELIVERY.c.id)).where(_IS_OWED, DELIVERY.c.lane == _lanes.c.lane)
+_HEADS_OF_FEW = limited(
+    select(DELIVERY)
+    .where(DELIVERY.c.id.in_(select(_HEAD.correlate(_lanes).scalar_subquery()).select_from(_lanes)))
+    .order_by(DELIVERY.c.due_at, DELIVERY.c.id)
+)
+# This one goes by time until it has enough, however many lanes there are.
+_HEADS_OF_MANY = limited(
+    select(DELIVERY)
+    .where(
+        _IS_OWED,
+        ~exists().where(
+            _earlier.c.status == Progress.PENDING,
+            _earlier.c.channel == DELIVERY.c.channel,
+            _earlier.c.lane == DELIVERY.c.lane,
+            _earlier.c.id < DELIVERY.c.id,
+        ),
+    )
+    .order_by(DELIVERY.c.due_at)
+)
+_PENDING = limited(select(DELIVERY).where(_IS_PENDING))
+_DEAD = select(DELIVERY).where(_IS_DEAD).order_by(DELIVERY.c.id)
+_SOME_DEAD = limited(_DEAD)
+_LATEST = limited(select(DELIVERY).order_by(DELIVERY.c.id.desc()))
+COUNTS = select(
+    select(func.count()).where(_IS_PENDING).scalar_subquery().label("pending"),
+    select(func.count()).where(_IS_DEAD).scalar_subquery().label("dead"),
+)
+
+
+def owe(
+    tx: Tx,
+    *,
+    channel: str,
+    lane: str,
+    kind: str,
+    payload: dict[str, Any] | None = None,
+    task_id: int | None = None,
+    message_id: int | None = None,
+) -> int:
+    tx.wake.add(Topic.DELIVERY)
+    return tx.insert(
+        DELIVERY,
+        channel=channel,
+        lane=lane,
+        kind=kind,
+        payload=json.dumps(payload or {}),
+        task_id=task_id,
+        message_id=message_id,
+        created_at=tx.now,
+        due_at=tx.now,
+    )
+
+
+@reading
+def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[Delivery], float]:
+    """The first of each lane that is not busy, if it is due; and the seconds until another is."""
+    few = tx.value(_LANE_COUNT, channel=channel) < MANY_LANES
+    query = _HEADS_OF_FEW if few else _HEADS_OF_MANY
+    heads = tx.all(query, channel=channel, limit=len(busy) + room + 1)
+    free = [row for row in heads if row.lane not in busy]
+    later = min((row.due_at - tx.now for row in free if row.due_at > tx.now), default=float("inf"))
+    return [view(row) for row in free if row.due_at <= tx.now][:room], later
+
+
+def begin(tx: Tx, id: int) -> None:
+    """Recorded before sending. One found in this state was cut off, and may have arrived."""
+    row = tx.get(DELIVERY, id)
+    tx.update(DELIVERY, id, sending=True, maybe_doubled=bool(row.maybe_doubled or row.sending))
+
+
+def progress(tx: Tx, id: int, parts_sent: int) -> None:
+    tx.update(DELIVERY, id, parts_sent=parts_sent)
+
+
+def reroute(tx: Tx, id: int, channel: str) -> None:
+    """Another channel is to carry it, from its beginning."""
+    tx.update(DELIVERY, id, channel=channel, parts_sent=0)
+
+
+def arrive(tx: Tx, id: int, error: str | None = None) -> None:
+    """Nothing more is owed. `error` says why, if it did not arrive."""
+    attempts = tx.get(DELIVERY, id).attempts + 1
+    _leave(tx, id, status=Progress.DONE, attempts=attempts, due_at=tx.now, error=error)
+
+
+def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
+    """The receiver asked us to come back later, which is no failure."""
+    _leave(tx, id, due_at=tx.now + seconds, error=why)
+
+
+def miss(tx: Tx, id: int, why: str, *, final: bool = False, maybe_arrived: bool = False) -> None:
+    row, rules = tx.get(DELIVERY, id), tx.settings.deliveries
+    attempts = row.attempts + 1
+    _leave(
+        tx,
+        id,
+        status=Progress.DEAD if final or attempts >= rules.attempts else Progress.PENDING,
+        attempts=attempts,
+        due_at=tx.now + backoff(rules.retry_delay, attempts),
+        maybe_doubled=bool(row.maybe_doubled or maybe_arrived),
+        error=why,
+    )
+
+
+def _leave(tx: Tx, id: int, **values: Any) -> None:
+    tx.update(DELIVERY, id, sending=False, **values)
+    tx.wake.add(Topic.DELIVERY)
+
+
+def view(row: Row) -> Delivery:
+    return Delivery(
+        id=row.id,
+        channel=row.channel,
+        lane=row.lane,
+        kind=row.kind,
+        task=row.task_id and lookup.task_ref(row.task_id),
+        message=row.message_id,
+        status=Progress(row.status),
+        attempts=row.attempts,
+        parts_sent=row.parts_sent,
+        maybe_doubled=bool(row.maybe_doubled),
+        created_at=row.created_at,
+        due_at=row.due_at,
+        error=row.error,
+        payload=json.loads(row.payload),
+    )
+
+
+@operation(who=Who.LOCAL)
+def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
+    """Dead letters and what is still owed or, with `all`, the latest of every kind."""
+    queries = [_LATEST] if all else [_SOME_DEAD, _PENDING]
+    rows = [row for query in queries for row in tx.all(query, limit=max(limit, 0))]
+    if access.scope(tx) != access.EVERYTHING:  # a payload can hold the text of a private chat
+        rows = [row._replace(payload="{}") for row in rows]
+    return [view(row) for row in sorted(rows[:limit])]
+
+
+@operation(writes=True, who=Who.PERSON)
+def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
+    """Try a dead letter again, or all of them. With `drop`, give it up instead."""
+    rows = tx.all(_DEAD) if id is None else [tx.get(DELIVERY, id)]
+    for row in rows:
+        if not row:
+            raise NotFound(f"There is no delivery {id}.")
+        if row.status != Progress.DEAD:
+            raise Refused(f"Delivery {id} is {row.status}, not a dead letter.")
+        if drop:
+            _leave(tx, row.id, status=Progress.DONE)
+        else:
+            _leave(tx, row.id, status=Progress.PENDING, attempts=0, due_at=tx.now)
+    return [view(tx.get(DELIVERY, row.id)) for row in rows]

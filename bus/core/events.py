@@ -1,0 +1,83 @@
+"""Recording events, and passing each to its subscribers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from bus.base.states import Topic
+from bus.base.text import one_line
+from bus.settings import Settings
+from bus.store.models import ALERT, BOARD, EVENT, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+
+class Place(NamedTuple):
+    """As much of a task as an event needs."""
+
+    id: int
+    board_id: int
+
+
+class Emitted(NamedTuple):
+    """An event as its subscribers get it."""
+
+    kind: str
+    task_id: int | None
+    message_id: int | None
+    decision_id: int | None
+    detail: str
+
+
+Subscriber = Callable[[Tx, Emitted], None]
+
+_subscribers: list[tuple[Subscriber, Callable[[Settings], bool]]] = []
+
+DESCRIBED = select(EVENT, BOARD.c.name.label("board"), TASK.c.title).select_from(
+    EVENT.outerjoin(BOARD, BOARD.c.id == EVENT.c.board_id).outerjoin(
+        TASK, TASK.c.id == EVENT.c.task_id
+    )
+)
+LAST_ID = select(func.coalesce(func.max(EVENT.c.id), 0))
+_ALERT = select(ALERT.c.id).where(ALERT.c.key == arg("key"))
+
+
+def subscribe(subscriber: Subscriber, *, when: Callable[[Settings], bool]) -> None:
+    """Call `subscriber` for each event, in the event's transaction, while `when` holds."""
+    _subscribers.append((subscriber, when))
+
+
+def emit(
+    tx: Tx,
+    kind: str,
+    task: Row | Place | None = None,
+    detail: str = "",
+    *,
+    message_id: int | None = None,
+    decision_id: int | None = None,
+    actor: str | None = None,
+) -> None:
+    """Record an event, and pass it to the subscribers."""
+    task_id, board_id = (task.id, task.board_id) if task else (None, None)
+    tx.append(
+        EVENT,
+        at=tx.now,
+        kind=kind,
+        actor=actor or tx.actor.name,
+        board_id=board_id,
+        task_id=task_id,
+        message_id=message_id,
+        detail=detail and one_line(detail, 300),
+    )
+    tx.wake.add(Topic.EVENT)
+    for subscriber, wanted in _subscribers:
+        if wanted(tx.settings):
+            subscriber(tx, Emitted(kind, task_id, message_id, decision_id, detail))
+
+
+def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:
+    """Tell the operator, once for each key."""
+    if not tx.one(_ALERT, key=key):
+        tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
+        emit(tx, "alert", tx.get(TASK, task_id), text)

@@ -1,0 +1,67 @@
+"""Reading events, for the live board and `bus tail`."""
+
+from dataclasses import dataclass
+
+from bus.base.operation import Steps, Who, procedure, reading
+from bus.base.states import Topic
+from bus.base.times import countdown
+from bus.core import access, lookup
+from bus.core.caller import Caller
+from bus.core.events import DESCRIBED, LAST_ID
+from bus.store.models import EVENT
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+LARGEST_PAGE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: int
+    at: float
+    kind: str
+    actor: str
+    board: str | None
+    task: str | None
+    title: str | None
+    message: int | None
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Feed:
+    events: list[Event]
+    cursor: int  # the `after` that gives what comes next
+
+
+_IN_SCOPE = DESCRIBED.where(access.task_in_scope(EVENT.c.task_id))
+_AFTER = limited(_IN_SCOPE.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
+_LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
+
+
+def view(row: Row) -> Event:
+    task = row.task_id and lookup.task_ref(row.task_id)
+    return Event(
+        row.id, row.at, row.kind, row.actor, row.board, task, row.title, row.message_id, row.detail
+    )
+
+
+@reading
+def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
+    """Writers take turns, so ids commit in order and a cursor skips nothing."""
+    wanted = {"limit": max(0, min(limit, LARGEST_PAGE)), "scope": access.scope(tx)}
+    if after is None:
+        return Feed([*map(view, reversed(tx.all(_LATEST, **wanted)))], tx.value(LAST_ID))
+    rows = tx.all(_AFTER, after=after, **wanted)
+    return Feed([*map(view, rows)], rows[-1].id if rows else after)
+
+
+@procedure(Topic.EVENT, who=Who.LOCAL)
+def events(
+    caller: Caller, after: int | None = None, limit: int = 100, timeout: float | None = 0
+) -> Steps[Feed]:
+    """The latest events, or those after a cursor, waiting up to `timeout` for the first."""
+    left = countdown(timeout)
+    while not (feed := caller(page, after, limit)).events and after is not None and left() > 0:
+        yield left()
+    return feed

@@ -1,0 +1,166 @@
+"""The dispatchers: which are alive, and what each can run."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import select
+
+from bus.base import processes
+from bus.base.locks import is_held
+from bus.base.states import Topic
+from bus.core import current
+from bus.errors import Refused
+from bus.settings import Settings
+from bus.store import kv
+from bus.store.models import DISPATCHER, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
+RUNNING = ("live", "suspended", "blocked")
+_INHERIT = [
+    table.update().where(table.c.host == arg("old")).values(host=arg("new"))
+    for table in (RUN, TASK)
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+def register(tx: Tx) -> None:
+    host = tx.home.host
+    if tx.backend.shared:
+        _refuse_twin(tx)
+    for row in tx.all(ALL):
+        if row.host != host and not tx.backend.shared:
+            # A SQLite file has one home, so this is ours from before a restore or a move.
+            for statement in _INHERIT:
+                tx.run(statement, old=row.host, new=host)
+        if row.host == host or not tx.backend.shared:
+            tx.delete(DISPATCHER, row.host)
+    tx.append(
+        DISPATCHER,
+        host=host,
+        pid=os.getpid(),
+        started_at=tx.now,
+        seen_at=tx.now,
+        in_touch_since=tx.now,
+        max_workers=tx.settings.dispatcher.max_workers,
+        bots="[]",
+        search_path=os.environ.get("PATH", os.defpath),
+        checks="[]",
+    )
+
+
+def _refuse_twin(tx: Tx) -> None:
+    """A copy of a home has its host's name, and so would start that host's runs a second time."""
+    host, place = tx.home.host, f"{os.uname().nodename}:{tx.home.path}"
+    row, other = tx.get(DISPATCHER, host), kv.recall(tx, "host", host, place)
+    if other != place and row and not row.stopped and not _is_silent(tx, row):
+        raise Refused(
+            f"The dispatcher at {other} goes by this home's name, {host}. If this home is a copy "
+            f"of that one, delete {tx.home.path / 'host'} to give it a name of its own."
+        )
+    kv.remember(tx, "host", host, place)
+
+
+def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
+    if not tx.get(DISPATCHER, tx.home.host):  # it was given up for lost while it was cut off
+        register(tx)
+    tx.update(
+        DISPATCHER,
+        tx.home.host,
+        in_touch_since=in_touch_since(tx),
+        seen_at=tx.now,
+        max_workers=tx.settings.dispatcher.max_workers,
+        bots=json.dumps(sorted(bots)),
+        checks=json.dumps([asdict(check) for check in checks]),
+    )
+
+
+def beat_interval(settings: Settings) -> float:
+    return settings.dispatcher.silent_after / 6
+
+
+def in_touch_since(tx: Tx) -> float:
+    """Since when this host has reached the database without a break."""
+    row = tx.get(DISPATCHER, tx.home.host)
+    unbroken = row and abs(tx.now - row.seen_at) < 3 * beat_interval(tx.settings)
+    return row.in_touch_since if unbroken else tx.now
+
+
+def sign_off(tx: Tx) -> None:
+    tx.update(DISPATCHER, tx.home.host, stopped=True, seen_at=tx.now)
+    kv.give_up_duties(tx)
+    tx.wake.add(Topic.WORK)
+
+
+def condition(tx: Tx, row: Row) -> str:
+    """One of "live", "suspended", "blocked" (by another writer), "silent" and "stopped"."""
+    if row.stopped:
+        return "stopped"
+    # On its own machine, the lock tells of a death at once.
+    here = not tx.backend.shared or row.host == tx.home.host
+    if here and not is_held(tx.home.daemon_lock):
+        return "silent"
+    if here and processes.is_suspended(row.pid):
+        return "suspended"
+    if not _is_silent(tx, row):
+        return "live"
+    return "blocked" if here and stalled_writer(tx) else "silent"
+
+
+def stalled_writer(tx: Tx) -> str | None:
+    """Which process keeps everyone from writing, and what to do about it."""
+    if "stalled writer" not in tx.cache:
+        tx.cache["stalled writer"] = tx.backend.stalled_writer(tx.connection)
+    return tx.cache["stalled writer"]  # type: ignore[no-any-return]
+
+
+def _is_silent(tx: Tx, row: Row) -> bool:
+    """A heartbeat from the future was stamped by a wrong clock, and proves nothing."""
+    return bool(abs(tx.now - row.seen_at) > tx.settings.dispatcher.silent_after)
+
+
+def live(tx: Tx) -> list[Row]:
+    """Those that need no starting. A health check names one that is suspended or blocked."""
+    if "hosts" not in tx.cache:
+        tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) in RUNNING]
+    return tx.cache["hosts"]  # type: ignore[no-any-return]
+
+
+def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
+    """Why work for the bot would wait on that host, in words that follow the host's name."""
+    row = next((row for row in live(tx) if row.host == host), None)
+    if not row:
+        return "is gone"
+    return None if bot in bots_of(row) else f"cannot run {bot}"
+
+
+def disown(tx: Tx, run: Row) -> None:
+    """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
+    if tx.backend.shared and run.host:
+        kv.remember(tx, f"disowned {run.host}", current.run_token(run), None, run.task_id)
+
+
+def take_disowned(tx: Tx) -> list[str]:
+    """The tokens of this host's runs that were handed on. Their workers may still be alive."""
+    topic = f"disowned {tx.home.host}"
+    tokens = list(kv.recall_all(tx, topic))
+    for token in tokens:
+        kv.forget(tx, topic, token)
+    return tokens
+
+
+def bots_of(row: Row) -> list[str]:
+    return list(json.loads(row.bots))
+
+
+def checks_of(row: Row) -> list[Check]:
+    return [Check(**check) for check in json.loads(row.checks)]

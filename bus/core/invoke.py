@@ -1,0 +1,40 @@
+"""Running an operation on JSON arguments, which are checked against its signature."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic_core import to_jsonable_python
+
+from bus.base.operation import SPECS
+from bus.core.caller import Caller
+from bus.errors import Invalid
+
+
+def invoke(caller: Caller, function: Callable[..., Any], args: dict[str, Any]) -> Any:
+    """Validate the arguments as the HTTP API does, and give the result as JSON."""
+    try:
+        given = dict(arguments_model(function).model_validate(args))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Invalid(explain(first["loc"], first["msg"])) from None
+    run = caller.block if SPECS[function].procedure else caller
+    return to_jsonable_python(run(function, **given))
+
+
+@cache
+def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
+    """A model with a field for each of an operation's parameters but the first."""
+    fields: Mapping[str, Any] = {
+        name: (one.annotation, ... if one.default is one.empty else one.default)
+        for name, one in list(inspect.signature(function).parameters.items())[1:]
+    }
+    name = f"{function.__name__.title().replace('_', '')}Arguments"
+    return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+
+def explain(location: Sequence[object], rule: str) -> str:
+    """The message for an argument that breaks a rule."""
+    return f"{('.'.join(map(str, location)) or 'the request')[:200]}: {rule}."

@@ -1,0 +1,122 @@
+"""From the ids and names that people type to the rows that they mean."""
+
+import re
+from contextlib import suppress
+
+from sqlalchemy import func, select
+
+from bus import settings
+from bus.base.actor import OPERATOR, Actor, bot_name
+from bus.base.states import Status
+from bus.core import access, current
+from bus.errors import ConfigError, Invalid, NotFound, suggest
+from bus.store.models import OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
+_NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
+
+BY_HANDLE = select(TASK).where(TASK.c.handle == arg("handle"))
+_OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
+MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
+NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
+# Asked by status, PostgreSQL would go through the index of every pending message instead.
+_PENDING_FROM = select(TASK.c.pending_from).where(TASK.c.id == arg("task_id")).scalar_subquery()
+PENDING_MESSAGES = MESSAGES.where(
+    OUTBOX.c.finished_at.is_(None), OUTBOX.c.id >= func.coalesce(_PENDING_FROM, 0)
+)
+NEXT_MESSAGE = PENDING_MESSAGES.limit(1)
+PENDING_FOR = (
+    select(OUTBOX)
+    .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
+    .order_by(OUTBOX.c.id)
+)
+RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
+
+
+def task_ref(task_id: int) -> str:
+    return f"t{task_id}"
+
+
+def names_message(ref: Ref) -> bool:
+    match = _NUMBERED.fullmatch(str(ref).strip())
+    return bool(match and not match[1])
+
+
+def number(ref: Ref) -> int:
+    """Of a ref that names a message. `int` alone takes fewer kinds of white space."""
+    return int(str(ref).strip())
+
+
+def task(tx: Tx, ref: Ref | None) -> Row:
+    """The task that `ref` names or, with None, the caller's own."""
+    if ref is None:
+        if own := own_task(tx):
+            return own
+        raise Invalid("Say which card, such as t12: you are not working on one.")
+    text = str(ref).strip()
+    match = _NUMBERED.fullmatch(text)
+    if match and not match[1]:
+        if (found := tx.get(OUTBOX, int(match[2]))) or not tx.one(current.BY_THREAD, thread=text):
+            return tx.get(TASK, _visible_message(tx, found, text).task_id)
+        match = None
+    found = (match and tx.get(TASK, int(match[2]))) or tx.one(current.BY_THREAD, thread=text)
+    if not found or not access.reaches(tx, found):
+        raise NotFound(f"There is no task or thread {text[:80]!r}.")
+    return found
+
+
+def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
+    """A task stands for its newest message or, with `pending`, its oldest pending one."""
+    if names_message(ref):
+        return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
+    task_id = task(tx, ref).id
+    found = pending and tx.one(NEXT_MESSAGE, task_id=task_id)
+    if not (found := found or tx.one(NEWEST_MESSAGE, task_id=task_id)):
+        raise NotFound(f"{task_ref(task_id)} has no messages.")
+    return _visible_message(tx, found, found.id)
+
+
+def _visible_message(tx: Tx, found: Row, ref: Ref) -> Row:
+    if not found or not access.may_read(tx, found):
+        raise NotFound(f"There is no message {ref}.")
+    return found
+
+
+def bot(tx: Tx, text: str) -> str:
+    """The name of a bot in bus.toml, of an interactive session, or of the operator."""
+    if text in tx.settings.bots:
+        return text
+    name = bot_name(text)
+    if name in tx.settings.bots or name == OPERATOR or tx.one(BY_HANDLE, handle=name):
+        return name
+    with suppress(ConfigError):
+        if name in settings.load(tx.home).bots:
+            raise NotFound(f"The daemon does not know {name} yet. Run `bus reload`.")
+    if not tx.settings.bots:
+        raise NotFound(f"There is no bot {name!r}. Add [bots.{name}] to {tx.home.config}.")
+    raise NotFound(f"There is no bot {name!r}. {suggest(name, tx.settings.bots)}")
+
+
+def whose(tx: Tx, name: str | None) -> str:
+    """The bot whose messages are asked for: the one named, or else the caller."""
+    if name is None or bot_name(name) == tx.actor.name:
+        return tx.actor.name
+    if not access.sees_others(tx):
+        raise NotFound(f"This token reaches only {tx.actor.name}'s messages.")
+    return bot(tx, name)
+
+
+def own_task(tx: Tx) -> Row:
+    found = current.workplace(tx)
+    return found if found and access.reaches(tx, found) else None
+
+
+def with_own_name(tx: Tx) -> Actor:
+    """An interactive session acts under the name on its card, and in that card's conversation."""
+    actor = tx.actor
+    if not (found := actor.thread and tx.one(current.BY_THREAD, thread=actor.thread)):
+        return actor
+    private_to = actor.private_to and (found.private_to or actor.private_to)
+    return actor._replace(name=found.handle or actor.name, private_to=private_to)

@@ -1,0 +1,52 @@
+"""Where lifecycle events take a card on a simple board."""
+
+from typing import Any
+
+from bus.base.states import Role
+from bus.core import boards
+from bus.errors import Refused
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+# A card never leaves a column that a person added, nor Done, unless "answered" put it there.
+MOVES: dict[str, tuple[set[Role], Role]] = {
+    "started": ({Role.TODO, Role.REVIEW}, Role.DOING),
+    "idle": ({Role.DOING}, Role.REVIEW),
+    "failed": ({Role.DOING}, Role.REVIEW),
+    "archived": ({Role.TODO, Role.DOING, Role.REVIEW}, Role.DONE),
+    "answered": ({Role.TODO, Role.DOING}, Role.DONE),
+    "reopened": ({Role.DONE}, Role.TODO),
+}
+
+
+def after(tx: Tx, task: Row, event: str) -> dict[str, Any]:
+    """The changes to a task that the event calls for."""
+    if task.staged or event not in MOVES:
+        return {}
+    layout = boards.layout(tx, task.board_id)
+    sources, target = MOVES[event]
+    column, role = layout.by_role.get(target), layout.by_id[task.column_id].role
+    if not column and event == "answered":
+        return after(tx, task, "idle")
+    if task.finished_itself and event == "started":  # a follow-up was already in line
+        role = Role.TODO
+    if column and layout.settings.auto_advance and role in sources:
+        return to(tx, column, by_itself=event == "answered")
+    return {}
+
+
+def instead_of_done(tx: Tx, task: Row) -> tuple[Row, str]:
+    """Where an agent's card goes when it asks for Done, and what it is told."""
+    if not (review := boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)):
+        raise Refused("Only a person marks work done, and this board has no review column.")
+    return review, f"Only a person marks work done, so it is in {review.name}."
+
+
+def to(tx: Tx, column: Row, *, by_itself: bool = False) -> dict[str, Any]:
+    """The changes that put a card at the top of a column."""
+    return {
+        "column_id": column.id,
+        "position": -tx.now,
+        "moved_at": tx.now,
+        "finished_itself": by_itself,
+    }

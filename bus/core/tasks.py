@@ -1,0 +1,152 @@
+"""Making tasks, and the one place that sets their state."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.states import Hold, Kind, Role, State, Topic
+from bus.base.text import one_line
+from bus.core import access, boards
+from bus.store.models import DEPENDENCY, OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+LONGEST_TITLE = 200
+INPUT_DELETED = "input deleted"  # memos: for a message, a task that it came after and that is gone
+
+_NEXT = (
+    select(*OUTBOX.c["id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"])
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+    .where(OUTBOX.c.id >= arg("start"))
+    .order_by(OUTBOX.c.id)
+    .limit(1)
+)
+DEPENDENCIES = (
+    select(TASK)
+    .join(DEPENDENCY, DEPENDENCY.c.task_id == TASK.c.id)
+    .where(DEPENDENCY.c.message_id == arg("message_id"))
+    .order_by(TASK.c.id)
+)
+_UNFINISHED = DEPENDENCIES.where(TASK.c.state != State.DONE)
+_FIRST_UNFINISHED = (
+    select(DEPENDENCY.c.task_id)
+    .join(TASK, DEPENDENCY.c.task_id == TASK.c.id)
+    .where(DEPENDENCY.c.message_id == arg("message_id"), DEPENDENCY.c.task_id >= arg("start"))
+    .where(TASK.c.state != State.DONE)
+    .order_by(DEPENDENCY.c.task_id)
+    .limit(1)
+)
+DEPENDENTS = (
+    select(OUTBOX.c.task_id)
+    .join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id)
+    .where(DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+)
+CHILDREN = select(TASK).where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
+_UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
+
+
+def create(
+    tx: Tx,
+    kind: Kind,
+    title: str,
+    board: Row,
+    *,
+    column: Row = None,
+    parent: Row = None,
+    ready: bool = False,
+    **fields: Any,
+) -> int:
+    """`ready` says that a message which can run at once follows, which saves settling it."""
+    if not column:
+        layout = boards.layout(tx, board.id)
+        column = layout.by_role.get(Role.TODO) or layout.columns[0]
+    if parent:
+        fields |= {"parent_id": parent.id, "root_id": parent.root_id or parent.id}
+    inherited = fields.get("private_to") or (parent.private_to if parent else None)
+    fields["private_to"] = access.privacy_of_task(tx, kind, board, inherited)
+    if ready:
+        tx.wake.add(Topic.WORK)
+    # A batch that shared one position would have to be sorted whole to show a page of it.
+    position = tx.cache["top"] = tx.cache.get("top", -tx.now) - 1e-6
+    return tx.insert(
+        TASK,
+        kind=kind,
+        title=one_line(title, LONGEST_TITLE),
+        creator=tx.actor.name,
+        created_at=tx.now,
+        board_id=board.id,
+        column_id=column.id,
+        position=position,
+        moved_at=tx.now,
+        state=State.QUEUED if ready else State.IDLE,
+        **fields,
+    )
+
+
+def start(tx: Tx, task: Row, run_id: int, **changes: Any) -> None:
+    tx.update(TASK, task.id, state=State.RUNNING, run_id=run_id, **changes)
+
+
+def settle(tx: Tx, task: Row, **changes: Any) -> Row:
+    """Apply the changes, work out the state that follows from them, and give the new row."""
+    before = task
+    task = task._replace(**changes)
+    message = tx.one(_NEXT, task_id=task.id, start=task.pending_from or 0)
+    if message:
+        changes["pending_from"] = message.id
+        changes["awaited_id"] = _awaited(tx, task, message) if message.dependent else None
+        task = task._replace(awaited_id=changes["awaited_id"])
+    state, hold, wake_at = _state(tx, task, message)
+    changes |= {"state": state, "hold": hold, "wake_at": wake_at}
+    if message and not task.run_id:
+        due_at = message.due_at
+        if before.hold in _UNTIMED and hold != before.hold and due_at < tx.now:
+            # It could not have run until now, so its age starts here.
+            tx.update(OUTBOX, message.id, due_at=(due_at := tx.now))
+        changes |= {"assignee": message.to_bot, "rank": -message.priority, "due_at": due_at}
+        tx.wake.add(Topic.WORK)
+    tx.update(TASK, task.id, **changes)
+    if state is State.DONE:
+        for (dependent_id,) in tx.all(DEPENDENTS, task_id=task.id):
+            dependent = tx.get(TASK, dependent_id)
+            if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
+                settle(tx, dependent)
+    return task._replace(**changes)
+
+
+def _awaited(tx: Tx, task: Row, message: Row) -> int | None:
+    """A task that the message still comes after.
+
+    The search goes on from where it last stopped, so a join reads each of its tasks about twice.
+    The second time is at the end, in case one has been reopened.
+    """
+    found: int | None = tx.value(
+        _FIRST_UNFINISHED, message_id=message.id, start=task.awaited_id or 0
+    )
+    if task.awaited_id and not found:
+        found = tx.value(_FIRST_UNFINISHED, message_id=message.id, start=0)
+    return found
+
+
+def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float | None]:
+    if task.questions or (not message and task.rest == State.WAITING):
+        return State.WAITING, Hold.PERSON, None
+    if not message:
+        return State(task.rest), None, None
+    if task.run_id:
+        return State.RUNNING, None, None
+    if task.staged and not task.stage:
+        return State.WAITING, Hold.GATE, None
+    if task.awaited_id:
+        return State.WAITING, Hold.AFTER, None
+    if (task.chat_until or 0) > tx.now:
+        return State.WAITING, Hold.CHAT, task.chat_until
+    # One that was due when it was sent stays due, whatever the clock said then.
+    delayed_until = message.due_at if message.due_at > message.created_at else 0
+    if (due_at := max(delayed_until, message.retry_at or 0)) > tx.now:
+        return State.WAITING, Hold.TIME, due_at
+    return State.QUEUED, None, None
+
+
+def unfinished_dependencies(tx: Tx, message_id: int) -> list[Row]:
+    return tx.all(_UNFINISHED, message_id=message_id)

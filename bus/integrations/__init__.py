@@ -1,0 +1,1 @@
+"""The rules behind the adapters: chats, bb, task files, sessions and webhooks."""

@@ -1,0 +1,1 @@
+"""Mirroring bb's threads."""

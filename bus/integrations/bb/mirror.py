@@ -1,0 +1,142 @@
+"""Keeping cards in step with a host that says how its threads stand, and not what they did."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from bus.base.operation import reading
+from bus.board import remote_threads, threads
+from bus.board.remote_threads import HOST, Project, Sighting
+from bus.core import boards, current
+from bus.store import kv
+from bus.store.models import TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+_BUSY = ("started", "waiting")
+
+
+class News(NamedTuple):
+    thread: Sighting
+    shown: bool  # it has a card, or is to get one
+
+
+def meet(tx: Tx, projects: Iterable[Project]) -> None:
+    """Threads from before the first meeting are history, which only backfill brings in."""
+    if not kv.recall(tx, HOST, "met"):
+        kv.remember(tx, HOST, "met", tx.now)
+    remote_threads.link(tx, projects)
+
+
+@reading
+def knows_projects(tx: Tx, listed: Iterable[Sighting]) -> bool:
+    return all(remote_threads.board_of(tx, id) for id in {thread.project for thread in listed})
+
+
+@reading
+def news(tx: Tx, listed: Iterable[Sighting]) -> list[News]:
+    """The threads of a listing that there is something to record about, parents first."""
+    fresh = {thread.id: thread for thread in listed}
+    found: dict[str, News] = {}
+    for thread in fresh.values():
+        before, task = (
+            remote_threads.recall(tx, thread.id),
+            tx.one(current.BY_THREAD, thread=thread.id),
+        )
+        if not (task or _deserves_card(tx, thread, before)):
+            if thread != before:
+                found.setdefault(thread.id, News(thread, shown=False))
+        elif thread != before or not _is_mirrored(task):
+            for member in reversed([thread, *_ancestors(tx, thread, fresh)]):
+                known = _is_mirrored(tx.one(current.BY_THREAD, thread=member.id))
+                if member is thread or not known:
+                    if member.id in found and not found[member.id].shown:
+                        del found[member.id]
+                    found.setdefault(member.id, News(member, shown=True))
+    return sorted(found.values(), key=lambda one: one.shown)  # a hidden one may link two cards
+
+
+def record(tx: Tx, batch: Iterable[News], last_words: Mapping[str, str | None]) -> None:
+    for thread, shown in batch:
+        if shown:
+            _update_card(tx, thread, last_words.get(thread.id))
+        remote_threads.remember(tx, thread)
+
+
+def bury(tx: Tx, ids: Iterable[str]) -> None:
+    """The host has said of each of these that it is deleted."""
+    for id in ids:
+        if task := tx.one(current.BY_THREAD, thread=id):
+            threads.report(tx, task, "deleted")
+        remote_threads.forget(tx, id)
+
+
+def _is_mirrored(task: Row) -> bool:
+    """An agent's note or a person's "New" can make the card before we have seen its thread."""
+    return bool(task and task.url)
+
+
+def _deserves_card(tx: Tx, thread: Sighting, before: Sighting | None) -> bool:
+    if thread.hidden:
+        return False
+    board = remote_threads.board_of(tx, thread.project) or boards.DEFAULT
+    days = tx.settings.board_named(board).backfill_days
+    if days and (thread.phase in _BUSY or thread.updated_at >= tx.now - days * 86400):
+        return True
+    if before:
+        return thread.phase not in (before.phase, "archived", None)
+    return bool(thread.updated_at >= kv.recall(tx, HOST, "met", tx.now))
+
+
+def _ancestors(tx: Tx, thread: Sighting, fresh: Mapping[str, Sighting]) -> list[Sighting]:
+    """The visible ones, nearest first."""
+    line = {thread.id: thread}
+    while thread.parent and thread.parent not in line:
+        if not (parent := fresh.get(thread.parent) or remote_threads.recall(tx, thread.parent)):
+            break
+        line[parent.id] = thread = parent
+    return [member for member in list(line.values())[1:] if not member.hidden]
+
+
+def _update_card(tx: Tx, thread: Sighting, words: str | None) -> None:
+    board = remote_threads.board_of(tx, thread.project)
+    task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
+    before = remote_threads.recall(tx, thread.id) if _is_mirrored(task) else None
+    history = not _is_mirrored(task) and thread.updated_at < kv.recall(tx, HOST, "met", 0)
+    if not _is_mirrored(task):
+        task = threads.rehouse(tx, task, boards.ensure(tx, board))
+    task = _follow_parent(tx, task, thread)
+
+    facts: dict[str, Any] = {"source": HOST, "url": thread.url}
+    facts |= threads.face(title=thread.title, branch=thread.branch, message=words)
+    spoke = facts.get("last_message", task.last_message) != task.last_message
+    happened = _events(before and before.phase, thread.phase, spoke=spoke)
+    for event in happened:
+        threads.report(tx, tx.get(TASK, task.id), event, quietly=history, **facts)
+    if not happened:
+        if thread.phase in ("idle", "failed"):
+            facts["rest"] = threads.rest_after(tx, task, thread.phase)
+        threads.report(tx, task, "changed", **facts)
+    if history:
+        tx.update(TASK, task.id, moved_at=thread.updated_at, position=-thread.updated_at)
+
+
+def _follow_parent(tx: Tx, task: Row, thread: Sighting) -> Row:
+    cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
+    parent = next(filter(None, cards), None)
+    if parent and parent.id != task.parent_id:
+        # Two threads may have changed places, and the other's news be yet to come.
+        if parent.id in {row.id for row in threads.descendants(tx, task)}:
+            parent = threads.adopt(tx, parent, None)
+    elif parent or not task.parent_id:
+        return task
+    return threads.adopt(tx, task, parent)
+
+
+def _events(was: str | None, now: str | None, *, spoke: bool) -> list[str]:
+    """What must have happened between two looks. A whole turn can fit in there."""
+    if now in ("idle", "failed") and was not in _BUSY:
+        took_a_turn = spoke or (now == "failed" and was not in ("failed", "archived"))
+        return ["started", now] if took_a_turn else []
+    if now is None or now == was:
+        return []
+    return ["started", now] if now == "waiting" and was != "started" else [now]

@@ -1,0 +1,70 @@
+"""What becomes of a card when its thread's host has answered an act."""
+
+from typing import NamedTuple
+
+from bus.base.operation import reading
+from bus.base.states import Progress, Role
+from bus.base.text import one_line
+from bus.board import cards, threads
+from bus.board.thread_requests import PATIENT, Act
+from bus.core import boards, card_texts, current, deliveries, events
+from bus.core.deliveries import Delivery
+from bus.store.models import DELIVERY, TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+_SETBACKS = {
+    Act.CREATE: "Starting its thread failed",
+    Act.REPLY: "Sending the reply failed",
+    Act.RENAME: "It was not renamed",
+    Act.ARCHIVE: "It was not archived",
+    Act.UNARCHIVE: "It was not unarchived",
+}
+
+
+class Subject(NamedTuple):
+    thread: str | None
+    title: str
+    cut_off: bool  # the last try was, so it may have arrived
+
+
+@reading
+def subject(tx: Tx, delivery: Delivery) -> Subject | None:
+    """What to act on, as things now stand. None if the act is no longer wanted."""
+    task, row = _task(tx, delivery), tx.get(DELIVERY, delivery.id)
+    if not task or row.status != Progress.PENDING:
+        return None
+    if delivery.kind == Act.CREATE and (
+        task.thread or task.removed or boards.role_of(tx, task) == Role.DONE
+    ):
+        return None
+    return Subject(task.thread, task.title, row.maybe_doubled and not delivery.maybe_doubled)
+
+
+def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
+    task, asked = _task(tx, delivery), delivery.payload
+    deliveries.arrive(tx, delivery.id)  # now, so that nobody sees the card as still on its way
+    if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column")):
+        return cards.place(tx, task, column, asked["below"])
+    card_texts.write(tx, task, "title", asked.get("title", task.title), author=card_texts.THREAD)
+    changes: dict[str, str | None] = {"trouble": None}
+    if new_thread:
+        if twin := tx.one(current.BY_THREAD, thread=new_thread):  # its first act outran this answer
+            threads.report(tx, twin, "deleted", thread=None)
+            card_texts.write(tx, task, "note", twin.note or task.note or "")
+        changes["thread"] = new_thread
+    tx.update(TASK, task.id, **changes)
+    return events.emit(tx, "changed", task, delivery.kind)
+
+
+def failed(tx: Tx, delivery: Delivery, why: str) -> None:
+    """The card stays as it is, and says why."""
+    task, trouble = _task(tx, delivery), f"{_SETBACKS[Act(delivery.kind)]}: {one_line(why, 400)}"
+    if delivery.kind not in PATIENT:
+        deliveries.arrive(tx, delivery.id, why)
+    tx.update(TASK, task.id, trouble=trouble)
+    events.emit(tx, "changed", task, trouble)
+
+
+def _task(tx: Tx, delivery: Delivery) -> Row:
+    return tx.get(TASK, tx.get(DELIVERY, delivery.id).task_id)

@@ -1,0 +1,121 @@
+"""Places in chats, and the bots that can speak there."""
+
+import json
+from typing import NamedTuple, Self
+
+from bus.base.operation import reading
+from bus.settings import Settings
+from bus.store import kv
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+GENERAL = 1  # the topic that a forum starts with, which Telegram wants left unnamed
+
+
+class Place(NamedTuple):
+    chat: int
+    topic: int | None = None
+
+    @classmethod
+    def of(cls, chat: int | str, topic: int | str | None = None) -> Self:
+        return cls(int(chat), int(topic) if topic and int(topic) != GENERAL else None)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls.of(*text.split(":"))
+
+    @property
+    def private(self) -> bool:
+        return self.chat > 0
+
+    def __str__(self) -> str:
+        return f"{self.chat}:{self.topic}" if self.topic else str(self.chat)
+
+
+class Origin(NamedTuple):
+    """Where something was asked."""
+
+    place: Place
+    message: int | None = None
+    heard_by: str | None = None  # none when another program, such as a gateway, heard it
+    mark: str | None = None  # in a basic group, where each bot numbers messages its own way
+    awaited: bool = False  # the sender waits for the answer and passes it on, so we do not post it
+
+    def stored(self) -> dict[str, object]:
+        fields = self._asdict()
+        return fields.pop("place")._asdict() | fields  # type: ignore[no-any-return]
+
+
+def origin_of(message: Row) -> Origin | None:
+    if not message or not message.origin:
+        return None
+    try:
+        found = json.loads(message.origin)
+        return Origin(
+            Place.of(found["chat"], found.get("topic")),
+            int(found.get("message") or 0) or None,
+            str(found.get("heard_by") or "") or None,
+            str(found.get("mark") or "") or None,
+            bool(found.get("awaited")),
+        )
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None  # a sender's slip must not keep the answer from being stored
+
+
+def answer_goes_to(message: Row) -> Origin | None:
+    origin = origin_of(message)
+    return None if origin and origin.awaited else origin
+
+
+def private_origin(conversation: str | None) -> Origin | None:
+    """The Telegram chat of a private conversation."""
+    match (conversation or "").split("/"):
+        case ["telegram", chat, bot, ""]:
+            return Origin(Place(int(chat)), heard_by=bot)
+    return None
+
+
+def operator_place(settings: Settings) -> Place | None:
+    named = settings.telegram.operator_chat
+    return Place.parse(named) if named else None
+
+
+def voices(settings: Settings, *wanted: str | None) -> list[str]:
+    """The bots that have a token: first those wanted, in that order, and then the rest."""
+    names = dict.fromkeys(filter(None, [*wanted, *settings.bots]))
+    return [name for name in names if settings.bot(name).telegram]
+
+
+def sharing(settings: Settings, name: str) -> list[str]:
+    """The bots whose token comes from where this one's does, itself included."""
+    own = settings.bot(name).telegram
+    bots = settings.bots.items()
+    return [one for one, bot in bots if own and bot.telegram and bot.telegram.source == own.source]
+
+
+def receives(settings: Settings, name: str) -> bool:
+    """Whether we poll its token. We do not if another program polls it for any bot."""
+    bots = [settings.bot(one) for one in sharing(settings, name)]
+    wishes = [(bot.telegram.receive, bot.agent) for bot in bots if bot.telegram]
+    return bool(wishes) and all(a != "hermes" if wish is None else wish for wish, a in wishes)
+
+
+def is_allowed(tx: Tx, chat: int) -> bool:
+    allowed, operator = tx.settings.telegram.allowed_chats, operator_place(tx.settings)
+    known = {*allowed, operator and operator.chat}
+    return not allowed or chat in known or former_id(tx, chat) in known
+
+
+def migrate(tx: Tx, old: int, new: int) -> None:
+    """A group has become a supergroup. Settings and messages that name the old id still hold."""
+    kv.remember(tx, "chat became", str(old), new)
+    kv.remember(tx, "chat was", str(new), old)
+
+
+@reading
+def current_id(tx: Tx, chat: int) -> int:
+    return int(kv.recall(tx, "chat became", str(chat), chat))
+
+
+def former_id(tx: Tx, chat: int) -> int:
+    return int(kv.recall(tx, "chat was", str(chat), chat))

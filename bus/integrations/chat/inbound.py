@@ -1,0 +1,142 @@
+"""What a person's message in a chat becomes: a task, a follow-up, or the answer to a decision."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from bus.base.states import Status
+from bus.board import questions
+from bus.core import access, lookup
+from bus.errors import Invalid, NotFound
+from bus.integrations.chat import outbound, routing
+from bus.integrations.chat.addresses import Origin, origin_of
+from bus.integrations.chat.outbound import Posted
+from bus.integrations.chat.routing import Account, Person
+from bus.queue import outbox
+from bus.staged import gates
+from bus.store.models import DECISION, OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
+_NEED_FEEDBACK = (gates.SEND_BACK, questions.REQUEST_CHANGES)
+_LATELY_ASKED = (
+    select(*OUTBOX.c["id", "status", "origin"])
+    .where(OUTBOX.c.from_bot == arg("sender"))
+    .order_by(OUTBOX.c.id.desc())
+    .limit(100)
+)
+
+
+class Quote(NamedTuple):
+    """The message that another replies to."""
+
+    message: int
+    author: Person
+    text: str
+
+
+class Incoming(NamedTuple):
+    mark: str  # the same for every bot that sees it
+    account: Account
+    origin: Origin
+    person: Person
+    text: str
+    quote: Quote | None = None
+
+
+class Meaning(NamedTuple):
+    bots: list[str]
+    about: Posted
+    command: str | None = None
+    argument: str = ""
+
+
+def meaning(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Meaning | None:
+    """None if the message is not for us, or is for another of our accounts to deal with."""
+    account, place, quote = incoming.account, incoming.origin.place, incoming.quote
+    known = routing.accounts(tx).values()
+    quoted = next((one for one in known if quote and one.id == quote.author.id), None)
+    typed = _COMMAND.fullmatch(incoming.text.strip())
+    # Whatever its privacy mode, a bot sees the commands that name it and the replies to it.
+    if typed and typed[2]:
+        if typed[2].lower() != account.username.lower():
+            return None
+    elif quoted and quoted.receives and quoted.id != account.id:
+        return None
+    about = Posted()
+    if quote and quoted and (quoted.id == account.id or not incoming.origin.mark):
+        about = outbound.posted(tx, quoted.id, place.chat, quote.message)
+    if typed and (name := typed[1].lower().replace("-", "_")) in commands:
+        return Meaning([], about, name, (typed[3] or "").strip())
+    if about.decision and quoted and quoted.receives:
+        return Meaning([], about)
+    replied_to = (about.bot or quoted.bots[0]) if quoted else None
+    bots = routing.addressees(tx, account, place, incoming.text, replied_to)
+    if quoted and not quoted.receives and bots == [about.bot]:
+        return None  # the program that polls that account takes replies to it
+    return Meaning(bots, about) if bots else None
+
+
+def hand_over(tx: Tx, incoming: Incoming, meant: Meaning, files: Mapping[str, bytes]) -> None:
+    if meant.about.decision and not meant.bots:
+        if files:
+            raise Invalid("An answer to a question can only be text.")
+        answer = _decide_by_reply(tx, meant.about.decision, incoming.text)
+        return outbound.say(tx, incoming.origin, answer)
+    task = tx.get(TASK, meant.about.task)
+    for bot in meant.bots:
+        if files and not tx.settings.bot(bot).spawned:
+            refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
+            outbound.say(tx, incoming.origin, refusal)
+            continue
+        continues = (
+            task and not task.removed and bot == meant.about.bot and access.reaches(tx, task)
+        )
+        follows = lookup.task_ref(task.id) if continues and task.assignee == bot else None
+        body = incoming.text or f"See {', '.join(files)}."
+        if incoming.quote and incoming.quote.text and not follows:
+            body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
+        draft = outbox.Draft(bot, body, task=follows)
+        outbox.post(tx, draft, origin=incoming.origin.stored(), files=files)
+    return None
+
+
+def tap(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
+    """A button was pressed. Gives what to tell the person."""
+    row = tx.get(DECISION, decision_id)
+    choices = json.loads(row.choices) if row else []
+    # The stamp tells this decision from one that had its number in another database.
+    if index >= len(choices) or int(row.created_at) != stamp:
+        raise NotFound("That decision no longer exists.")
+    if row.status == Status.PENDING and row.kind != "question" and choices[index] in _NEED_FEEDBACK:
+        raise Invalid("Reply to the message with what should change.")
+    return f"Decided: {questions.decide(tx, decision_id, choices[index]).answer}"
+
+
+def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> Row:
+    """The person's latest message in this place that stands so, or the one that they reply to."""
+    asked = [
+        (row, origin)
+        for row in tx.all(_LATELY_ASKED, sender=tx.actor.name)
+        if (origin := origin_of(row)) and origin.place == incoming.origin.place
+        if not origin.place.private or origin.heard_by == incoming.origin.heard_by
+    ]
+    if incoming.quote:
+        asked = [(row, origin) for row, origin in asked if origin.message == incoming.quote.message]
+    return next((row for row, _ in asked if row.status in statuses), None)
+
+
+def _decide_by_reply(tx: Tx, decision_id: int, text: str) -> str:
+    """A sentence at a gate is feedback, and sends the card back. A lone word may be a slip."""
+    decision = questions.decision(tx, decision_id)
+    is_sentence = len(text.split()) > 1 or not text.isascii()
+    can_go_back = decision.kind == "gate" and gates.SEND_BACK in decision.choices
+    if can_go_back and is_sentence and text.strip().casefold() != gates.SEND_BACK.casefold():
+        decision = questions.decide(tx, decision_id, gates.SEND_BACK, text)
+    else:
+        decision = questions.decide(tx, decision_id, text)
+    return "Decided." if decision.kind == "question" else f"Decided: {decision.answer}"

@@ -1,0 +1,201 @@
+"""What each event owes to a chat."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import func, select
+
+from bus.base.operation import reading
+from bus.base.states import Kind, Role, State
+from bus.core import access, boards, lookup
+from bus.core.events import Emitted
+from bus.integrations.chat import addresses, outbound
+from bus.integrations.chat.addresses import Origin, Place, answer_goes_to, origin_of, voices
+from bus.store import kv
+from bus.store.models import DECISION, OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+
+class Ration(NamedTuple):
+    """How many of a kind a chat gets in one window, and what it is told in place of the rest."""
+
+    name: str
+    most: int
+    excuse: str
+
+
+WINDOW = 600
+NEW_CARDS = Ration("cards", 3, "More new cards wait at a gate. /decisions shows them.")
+TRAFFIC = Ration("traffic", 120, "The bots write faster than a chat can show. See: bus tail")
+NEWS = Ration("news", 60, "More is happening than a chat can show. /status sums it up.")
+
+_LAST_FROM_A_CHAT = (
+    select(OUTBOX)
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.origin.is_not(None))
+    .order_by(OUTBOX.c.id.desc())
+    .limit(1)
+)
+_ANY_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
+_ANSWERS = select(func.count(DECISION.c.answer)).where(DECISION.c.task_id == arg("task_id"))
+_BEING_ANSWERED = (
+    select(*OUTBOX.c["from_bot", "to_bot", "origin"])
+    .select_from(RUN.join(OUTBOX, OUTBOX.c.id == RUN.c.message_id))
+    .join(TASK, TASK.c.id == RUN.c.task_id)
+    .where(RUN.c.outcome.is_(None), OUTBOX.c.origin.is_not(None), TASK.c.state == State.RUNNING)
+)
+
+
+def announce(tx: Tx, event: Emitted) -> None:
+    match event.kind:
+        case "created" | "sent" if event.message_id and tx.actor.name in tx.settings.bots:
+            message = tx.get(OUTBOX, event.message_id)
+            if place := _mirror(tx, message):
+                _tell(tx, "request", place, TRAFFIC, message.from_bot, **_about(message))
+        case "answered" | "failed" | "cancelled" | "abandoned" if event.message_id:
+            _ended(tx, event.kind, tx.get(OUTBOX, event.message_id))
+        case "blocked" | "gated" if event.decision_id:
+            _asked(tx, tx.get(DECISION, event.decision_id))
+        case "decided" | "withdrawn" if event.decision_id:
+            outbound.retire_buttons(tx, event.decision_id, event.task_id)
+        case "alert" if place := addresses.operator_place(tx.settings):
+            if _may_hear(tx, place, event.task_id):
+                _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
+            else:
+                _tell_unnamed(tx, place, event.task_id, "raised an alert")
+
+
+def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
+    """Put a decision to a chat, if possible through a bot that can hear the answer."""
+    decision = tx.get(DECISION, decision_id)
+    asker = None if to.place.private and to.heard_by else decision.asker
+    able = voices(tx.settings, asker, to.heard_by)
+    speaker = next((bot for bot in able if addresses.receives(tx.settings, bot)), able[0])
+    stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
+    details = {"task_id": decision.task_id, "decision": decision.id, "stand_in": stand_in}
+    outbound.owe(tx, "decision", to, speaker, **details)
+
+
+def will_hear(tx: Tx, place: Place, message_id: int) -> bool:
+    """Whether a message was asked in this place, which is therefore told how it ends."""
+    origin = answer_goes_to(tx.get(OUTBOX, message_id))
+    return bool(origin and origin.place == place)
+
+
+@reading
+def typists(tx: Tx) -> set[tuple[str, Place]]:
+    """The bots that are at work on an answer, each with the place that waits for it."""
+    return {
+        (_answerer(tx, message, origin), Place(addresses.current_id(tx, chat), topic))
+        for message in tx.all(_BEING_ANSWERED)
+        if (origin := answer_goes_to(message))
+        for chat, topic in [origin.place]
+    }
+
+
+def _ended(tx: Tx, how: str, message: Row) -> None:
+    """Each place hears of it once, however many reasons it has to."""
+    told = set()
+    if (origin := answer_goes_to(message)) and _may_hear(tx, origin.place, message.task_id):
+        speaker = _answerer(tx, message, origin)
+        stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
+        outbound.owe(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
+        told.add(origin.place)
+    operator = addresses.operator_place(tx.settings)
+    if operator and operator not in told and (news := _news(tx, how, message.task_id)):
+        if _may_hear(tx, operator, message.task_id):
+            _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
+        told.add(operator)
+    if (mirror := _mirror(tx, message)) and mirror not in told:
+        _tell(tx, "response", mirror, TRAFFIC, message.to_bot, **_about(message))
+
+
+def _asked(tx: Tx, decision: Row) -> None:
+    """It goes to the chat that began the conversation, or else to the operator."""
+    message = tx.get(OUTBOX, decision.message_id)
+    first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
+    asking: Row = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
+    origin, operator = origin_of(asking), addresses.operator_place(tx.settings)
+    if not (origin and _may_hear(tx, origin.place, decision.task_id)):
+        origin = addresses.private_origin(tx.get(TASK, decision.task_id).private_to)
+    if origin and addresses.is_allowed(tx, origin.place.chat):
+        ask(tx, decision.id, origin, gateway=asking.from_bot if asking else None)
+    elif operator and not _may_hear(tx, operator, decision.task_id):
+        _tell_unnamed(tx, operator, decision.task_id, "waits for a person")
+    elif operator:
+        untouched = decision.kind == "gate" and not any(
+            tx.value(work, task_id=decision.task_id) for work in (_ANY_RUN, _ANSWERS)
+        )
+        if not untouched or _within(tx, NEW_CARDS, operator):
+            ask(tx, decision.id, Origin(operator))
+
+
+def _answerer(tx: Tx, message: Row, origin: Origin) -> str:
+    """A private chat is with one bot. In a group, each speaks for itself."""
+    wanted = [origin.heard_by, message.from_bot]
+    wanted.insert(len(wanted) if origin.place.private else 0, message.to_bot)
+    return voices(tx.settings, *wanted)[0]
+
+
+def _stand_in(tx: Tx, speaker: str, *wanted: str | None) -> str | None:
+    same = addresses.sharing(tx.settings, speaker)
+    return next((bot for bot in voices(tx.settings, *wanted) if bot not in same), None)
+
+
+def _mirror(tx: Tx, message: Row) -> Place | None:
+    """Where people follow this message, if it is between two bots."""
+    rules, bots = tx.settings.telegram, tx.settings.bots
+    if not rules.mirror or message.from_bot not in bots or message.to_bot not in bots:
+        return None
+    owned = (Place.parse(place) for place, bot in rules.topics.items() if bot == message.to_bot)
+    topic, operator = next(owned, None), addresses.operator_place(tx.settings)
+    place = (topic or operator) if rules.mirror == "topics" else (operator or topic)
+    return place if place and access.may_post(message.private_to, place.chat) else None
+
+
+def _may_hear(tx: Tx, place: Place, task_id: int | None) -> bool:
+    task = tx.get(TASK, task_id)
+    return not task or access.may_post(task.private_to, place.chat)
+
+
+def _tell_unnamed(tx: Tx, place: Place, task_id: int | None, what: str) -> None:
+    """Say that a private task needs the operator, with none of its text."""
+    ref = lookup.task_ref(task_id or 0)
+    _tell(tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status")
+
+
+def _news(tx: Tx, how: str, task_id: int) -> str | None:
+    """What the operator should hear of an ending."""
+    task = tx.get(TASK, task_id)
+    if task.staged and not task.stage:
+        return None  # the gate that it now waits at says what happened
+    if how in ("failed", "abandoned"):
+        return "failure"
+    # A session comes to rest in Needs review at every turn.
+    dispatched = how == "answered" and not task.staged and task.kind != Kind.THREAD
+    return "review" if dispatched and boards.role_of(tx, task) == Role.REVIEW else None
+
+
+def _tell(
+    tx: Tx, kind: str, place: Place, ration: Ration, author: str | None, **details: Any
+) -> None:
+    if _within(tx, ration, place):
+        speaker = voices(tx.settings, author)[0]
+        outbound.owe(tx, kind, Origin(place), speaker, stand_in=_stand_in(tx, speaker), **details)
+
+
+def _within(tx: Tx, ration: Ration, place: Place) -> bool:
+    key = f"{ration.name} {place}"
+    since, used = kv.recall(tx, "chat ration", key, (0, 0))
+    if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
+        since, used = tx.now, 0
+    if used <= ration.most:
+        kv.remember(tx, "chat ration", key, (since, used + 1))
+    if used == ration.most:
+        speaker = voices(tx.settings)[0]
+        stand_in = _stand_in(tx, speaker)
+        outbound.owe(tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in)
+    return bool(used < ration.most)
+
+
+def _about(message: Row) -> dict[str, Any]:
+    return {"task_id": message.task_id, "message_id": message.id}

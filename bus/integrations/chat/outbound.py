@@ -1,0 +1,122 @@
+"""Owing a chat something, and remembering what each posted message was about."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from bus.base.operation import reading
+from bus.base.states import Progress, Status
+from bus.core import deliveries
+from bus.core.deliveries import Delivery
+from bus.integrations.chat import addresses
+from bus.integrations.chat.addresses import Origin, Place
+from bus.staged import gates
+from bus.store import kv
+from bus.store.models import BRIEF, DECISION, DELIVERY, OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+# These have a lane of their own, so that no backlog of them keeps a person waiting.
+BACKGROUND = frozenset({"request", "response", "review", "failure", "alert", "notice"})
+LONGEST_COURTESY = 60  # seconds that a mirrored response lets its request go first
+
+_UNSENT_REQUEST = select(DELIVERY.c.id).where(
+    DELIVERY.c.task_id == arg("task_id"),
+    DELIVERY.c.message_id == arg("message_id"),
+    DELIVERY.c.kind == arg("kind"),
+    DELIVERY.c.status == Progress.PENDING,
+    DELIVERY.c.created_at > arg("since"),
+)
+
+
+class Posted(NamedTuple):
+    """What a message of ours in a chat stands for."""
+
+    bot: str | None = None  # whom a reply to it addresses
+    task: int | None = None
+    decision: int | None = None
+
+
+def channel(bot: str) -> str:
+    return f"telegram {bot}"
+
+
+def owe(
+    tx: Tx,
+    kind: str,
+    to: Origin,
+    speaker: str,
+    *,
+    task_id: int | None = None,
+    message_id: int | None = None,
+    **details: Any,
+) -> None:
+    """Queue a delivery to a chat. `stand_in`, in `details`, speaks if `speaker` is not let in."""
+    details |= to.place._asdict() | {"reply_to": to.message, "mark": to.mark}
+    deliveries.owe(
+        tx,
+        channel=channel(speaker),
+        lane=f"{to.place}{' background' * (kind in BACKGROUND)}",
+        kind=kind,
+        payload={key: value for key, value in details.items() if value is not None},
+        task_id=task_id,
+        message_id=message_id,
+    )
+
+
+def say(tx: Tx, to: Origin, text: str, *, style: str | None = None) -> None:
+    """A word from the bus itself, through the bot that heard the question."""
+    owe(tx, "reply", to, addresses.voices(tx.settings, to.heard_by)[0], text=text, style=style)
+
+
+@reading
+def is_early(tx: Tx, message_id: int | None, task_id: int | None) -> bool:
+    """Whether a mirrored response would overtake its request, which another bot posts."""
+    since = tx.now - LONGEST_COURTESY
+    about = {"task_id": task_id, "message_id": message_id, "kind": "request"}
+    return bool(tx.one(_UNSENT_REQUEST, since=since, **about))
+
+
+def subject(tx: Tx, delivery: Delivery) -> tuple[Row, Row]:
+    """The task and the message that it is about, each if it has one that is still kept."""
+    task_id = int(delivery.task.removeprefix("t")) if delivery.task else None
+    return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
+
+
+def grounds(tx: Tx, decision_id: int) -> str:
+    """What a person needs to read before passing a gate."""
+    decision = tx.get(DECISION, decision_id)
+    brief = tx.get(BRIEF, decision.task_id)
+    if decision.gate == gates.APPROVE.setting:
+        return f"{brief.refined}\n\n## Scope\n{brief.scope}"
+    return str(brief.request) if decision.gate == gates.ACCEPT.setting else ""
+
+
+def record(
+    tx: Tx, delivery_id: int, parts_sent: int, account: int, sent: Origin, about: Posted
+) -> None:
+    """One more part has arrived, as the message `sent`."""
+    deliveries.progress(tx, delivery_id, parts_sent)
+    if tx.get(TASK, about.task):
+        key = f"{account} {sent.place.chat} {sent.message}"
+        kv.remember(tx, "chat posted", key, about, about.task)
+
+
+def posted(tx: Tx, account: int, chat: int, message: int) -> Posted:
+    return Posted(*kv.recall(tx, "chat posted", f"{account} {chat} {message}", ()))
+
+
+def record_buttons(tx: Tx, decision_id: int, speaker: str, sent: Origin) -> None:
+    if decision := tx.get(DECISION, decision_id):
+        shown = kv.recall(tx, "chat buttons", str(decision_id), [])
+        shown.append([speaker, *sent.place, sent.message])
+        kv.remember(tx, "chat buttons", str(decision_id), shown, decision.task_id)
+        if decision.status != Status.PENDING:  # it was decided while they were on their way
+            retire_buttons(tx, decision_id, decision.task_id)
+
+
+def retire_buttons(tx: Tx, decision_id: int, task_id: int | None) -> None:
+    for speaker, chat, topic, message in kv.recall(tx, "chat buttons", str(decision_id), []):
+        to = Origin(Place(chat, topic), message)
+        owe(tx, "outcome", to, speaker, task_id=task_id, decision=decision_id)
+    kv.forget(tx, "chat buttons", str(decision_id))

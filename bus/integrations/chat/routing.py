@@ -1,0 +1,137 @@
+"""Who is listened to in a chat, and which of our bots they address."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bus.base import mentions
+from bus.base.actor import Actor, conversation_name
+from bus.base.operation import reading
+from bus.base.text import one_line
+from bus.integrations.chat import addresses
+from bus.integrations.chat.addresses import Place
+from bus.store import kv
+from bus.store.models import MEMO
+from bus.store.sql import arg
+from bus.store.transaction import Tx
+
+MOST_STRANGERS = 20
+REMEMBERED_FOR = 2 * 86400  # Telegram offers an update for one day
+
+_FORGET_OLD = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
+
+
+class Person(NamedTuple):
+    id: int
+    name: str
+    username: str | None = None
+
+    def actor(self, chat: int | None) -> Actor:
+        """Prefixed, so that nobody takes a bot's name by choosing it as a username."""
+        name = f"tg-{self.username or self.id}".lower()
+        private_to = conversation_name("telegram", chat) if chat and chat > 0 else None
+        return Actor(name, person=True, in_chat=True, private_to=private_to)
+
+
+class Account(NamedTuple):
+    """What a token is to Telegram, and the bots of ours that use it."""
+
+    id: int
+    username: str
+    bots: Sequence[str]
+    receives: bool
+
+
+def introduce(tx: Tx, account: Account) -> None:
+    """Kept, so that every host knows every handle, whichever tokens it has."""
+    for bot in account.bots:
+        kv.remember(tx, "chat account", bot, account)
+    for id in kv.recall_all(tx, "strangers"):
+        if int(id) in (*tx.settings.telegram.allowed_users, *tx.settings.telegram.allowed_chats):
+            kv.forget(tx, "strangers", id)
+
+
+def accounts(tx: Tx) -> dict[str, Account]:
+    known = kv.recall_all(tx, "chat account")
+    return {bot: Account(*known[bot]) for bot in addresses.voices(tx.settings) if bot in known}
+
+
+@reading
+def heard(tx: Tx, mark: str) -> dict[str, int | None]:
+    """The accounts that have had an update, each with its number for the message.
+
+    If there are any, it has been dealt with: before a restart, or through another of our bots.
+    """
+    return dict(kv.recall(tx, "chat heard", mark, {}))
+
+
+def hear(tx: Tx, mark: str, account: int, message: int | None = None) -> None:
+    kv.remember(tx, "chat heard", mark, heard(tx, mark) | {str(account): message})
+
+
+def forget_old(tx: Tx) -> None:
+    tx.run(_FORGET_OLD, topic="chat heard", cutoff=tx.now - REMEMBERED_FOR)
+
+
+@reading
+def outsider(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str] | None:
+    """The id and name of the person or the chat, if either is not on its list."""
+    if person.id not in tx.settings.telegram.allowed_users:
+        return person.id, person.name
+    if chat and not addresses.is_allowed(tx, chat):
+        return chat, "a chat not in allowed_chats"
+    return None
+
+
+def turn_away(tx: Tx, id: int, name: str) -> None:
+    kv.remember(tx, "strangers", str(id), one_line(name, 64))
+    for old in list(kv.recall_all(tx, "strangers"))[:-MOST_STRANGERS]:
+        kv.forget(tx, "strangers", old)
+
+
+def addressees(
+    tx: Tx, account: Account, place: Place, text: str, replied_to: str | None
+) -> list[str]:
+    """The bots that we should hand a message to. One that another program serves is left to it."""
+    rules, known = tx.settings.telegram, accounts(tx)
+    ids = (place.chat, addresses.former_id(tx, place.chat))
+    owner = next(filter(None, (mentions.owner(rules.topics, id, place.topic) for id in ids)), None)
+    named = mentions.mentioned(text, _nicknames(tx, known))
+    # Of the bots behind one handle, the one that is meant otherwise too comes first.
+    order = [bot for bot in (*named, replied_to, owner, *known) if bot in known]
+    found = mentions.addressees(
+        text,
+        {bot: known[bot].username for bot in order},
+        replied_to=None if named else replied_to,
+        topic_owner=None if named else owner,
+    )
+    bots = [bot for bot in dict.fromkeys([*named, *found]) if bot in tx.settings.bots]
+    if place.private:
+        own = [bot for bot in (*bots, replied_to) if bot and _speaks_through(tx, bot, account)]
+        return [bot for bot in bots if bot in own] or own or [account.bots[0]]
+    return [bot for bot in bots if not _served_elsewhere(tx, bot, known.get(bot))]
+
+
+def handles(tx: Tx) -> dict[str, str]:
+    """The handle that means each bot and no other."""
+    known = accounts(tx)
+    return {bot: account.username for bot, account in known.items()} | _nicknames(tx, known)
+
+
+def _nicknames(tx: Tx, known: dict[str, Account]) -> dict[str, str]:
+    """Those in the settings and, for a bot that shares its account, its own name."""
+    sharers = {bot: re.sub(r"[.-]", "_", bot) for bot in known if len(known[bot].bots) > 1}
+    given = tx.settings.telegram.mentions.items()
+    taken = {known[bot].username.lower() for bot in sharers}
+    handles = ((bot, mentions.handle(handle)) for bot, handle in given)
+    return sharers | {bot: handle for bot, handle in handles if handle not in taken}
+
+
+def _speaks_through(tx: Tx, bot: str, account: Account) -> bool:
+    return bot in account.bots or (bot in tx.settings.bots and not tx.settings.bot(bot).telegram)
+
+
+def _served_elsewhere(tx: Tx, bot: str, account: Account | None) -> bool:
+    if not (settings := tx.settings.bot(bot)).telegram:
+        return settings.agent == "hermes" and bot in tx.settings.telegram.mentions
+    return not (account.receives if account else addresses.receives(tx.settings, bot))

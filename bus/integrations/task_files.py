@@ -1,0 +1,228 @@
+"""What an edit to a card's file may do.
+
+A file does not say who saved it. While a run is live in the project it may have been an agent, so
+a move that an agent may not make is put to a person. No edit approves a scope.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import or_, select
+
+from bus.base.operation import reading
+from bus.base.states import Hold, Kind, Role, State
+from bus.board import cards, move_requests
+from bus.core import boards, card_texts, events, lookup
+from bus.staged import gates, transitions
+from bus.store.models import BOARD, BRIEF, EVENT, OUTBOX, REVISION, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+EDITOR = card_texts.FILE
+CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
+
+_JUDGED_BY = ("refined", "request", "title")  # and the scope, any edit to which is asked about
+_CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+_TOUCHED = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
+    EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
+)
+_RUNS_AROUND = (
+    select(RUN.c.bot, TASK.c.board_id, RUN.c.started_at, RUN.c.ended_at)
+    .join(TASK, TASK.c.id == RUN.c.task_id)
+    .where(or_(RUN.c.ended_at.is_(None), RUN.c.ended_at >= arg("since")))
+)
+_BUSY_THREAD = select(TASK.c.id).where(
+    TASK.c.thread.is_not(None),
+    TASK.c.board_id == arg("board_id"),
+    TASK.c.state == State.RUNNING,
+    ~TASK.c.removed,
+)
+
+
+class Sheet(NamedTuple):
+    """What both a card and its file have, and either may change."""
+
+    title: str
+    role: Role | None  # none in a column that a person added
+    request: str
+    refined: str
+    scope: str
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    id: int
+    sheet: Sheet
+    status: str
+    approved: bool | None  # none where nothing needs approving
+    removed: bool
+    parent_id: int | None
+    created_at: float
+    receipts: list[Row]  # its runs of a stage that have ended
+
+
+def look(tx: Tx, id: int) -> Card:
+    task, brief = tx.get(TASK, id), tx.get(BRIEF, id)
+    statuses = {State.QUEUED: "running", State.RUNNING: "running", State.FAILED: "failed"}
+    return Card(
+        id=id,
+        sheet=Sheet(
+            task.title, boards.role_of(tx, task), brief.request, brief.refined, brief.scope
+        ),
+        status="blocked" if task.hold == Hold.PERSON else statuses.get(task.state, "idle"),
+        approved=transitions.is_approved(brief) if task.staged else None,
+        removed=bool(task.removed),
+        parent_id=task.parent_id,
+        created_at=task.created_at,
+        receipts=[run for run in tx.all(lookup.RUNS, task_id=id) if run.stage and run.outcome],
+    )
+
+
+def findings(tx: Tx, run: Row) -> str:
+    """All that a run found, or why it failed. A `fail` verdict without findings has its answer."""
+    if run.verdict == "fail" and not (run.findings or run.error):
+        return tx.get(OUTBOX, run.message_id).response or ""
+    return run.findings or run.error or ""
+
+
+@reading
+def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
+    """The cards with an event since a cursor, or with None all of them, and the next cursor."""
+    cursor = tx.value(events.LAST_ID)
+    rows = tx.all(_CARDS if after is None else _TOUCHED, board_id=board_id, after=after)
+    return {row.id for row in rows}, cursor
+
+
+def admit(
+    tx: Tx,
+    board_id: int,
+    sheet: Sheet,
+    saved_at: float,
+    *,
+    created_at: float | None,
+    approved: bool,
+    auto: bool,
+) -> int:
+    """A card for a new file. `approved` says that the file proves its scope to be unchanged."""
+    board, wanted = tx.get(BOARD, board_id), move_requests.column_for(tx, board_id, sheet.role)
+    trusted = not _agents_at_work(tx, board, saved_at)
+    allowed = trusted or _any_agent_may(board, Role.TODO, wanted.role)
+    id = transitions.add_card(
+        tx,
+        board,
+        sheet.title,
+        sheet.request,
+        column=wanted if allowed else None,
+        auto=auto and trusted,
+        brief={
+            "refined": sheet.refined,
+            "scope": sheet.scope,
+            "approved_scope": sheet.scope if approved and trusted else None,
+        },
+    )
+    if created_at and 0 < created_at < tx.now:  # any other date is a slip
+        tx.update(TASK, id, created_at=created_at)
+    if not allowed:
+        move_requests.ask(tx, id, sheet.role, "It was added while an agent was at work")
+    return id
+
+
+def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float | None) -> None:
+    """Apply a file's edits to fields of a sheet. A move is like a drag, so it passes no manual gate.
+
+    `as_of` is when the file was last in step, if it does not stem from the last one written.
+    """
+    if not edits:
+        return
+    before, task = look(tx, id).sheet, tx.get(TASK, id)
+    for name in edits.keys() - {"role"}:
+        if undone := card_texts.undone_by_file(tx, task, name, edits[name], as_of):
+            tx.update(REVISION, undone.id, clashed=True)
+            _note_loss(tx, "went back to older texts", id)
+    if "title" in edits:
+        cards.retitle(tx, tx.get(TASK, id), edits["title"])
+    transitions.revise(
+        tx, tx.get(TASK, id), **{key: edits[key] for key in card_texts.LONG if key in edits}
+    )
+    _doubt_criteria(tx, tx.get(TASK, id), before, saved_at)
+    if "role" not in edits:
+        return
+    task = tx.get(TASK, id)
+    board, column = (
+        tx.get(BOARD, task.board_id),
+        move_requests.column_for(tx, task.board_id, edits["role"]),
+    )
+    harmless = _any_agent_may(board, boards.role_of(tx, task), column.role)
+    if not harmless and _agents_at_work(tx, board, saved_at):
+        move_requests.ask(tx, id, edits["role"], "It was edited while an agent was at work")
+    elif column.id != task.column_id:
+        cards.place(tx, task, column)
+
+
+def _doubt_criteria(tx: Tx, task: Row, before: Sheet, saved_at: float) -> None:
+    """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
+    now = look(tx, task.id).sheet
+    edited = [
+        name
+        for name in _JUDGED_BY
+        if not gates.same_scope(getattr(before, name), getattr(now, name))
+    ]
+    if not (task.staged and edited and _agents_at_work(tx, tx.get(BOARD, task.board_id), saved_at)):
+        return
+    tx.update(BRIEF, task.id, approved_scope=None)  # wherever the card is, as it may come back
+    if now.role in gates.NEEDS_APPROVAL:
+        why = f"{edited[0].title()} was edited in its file while an agent was at work"
+        transitions.ask_again(tx, task, why)
+
+
+def shelve(tx: Tx, id: int) -> None:
+    """Its file is gone. The card keeps its history, and comes back if the file does."""
+    if not tx.get(TASK, id).removed:
+        cards.remove(tx, lookup.task_ref(id))
+        _note_loss(tx, "are gone, so their cards are off the board", id)
+    move_requests.drop_needless_question(tx, id)
+
+
+def _note_loss(tx: Tx, what: str, id: int) -> None:
+    tx.cache.setdefault("losses", {}).setdefault(what, set()).add(id)
+
+
+def report_losses(tx: Tx) -> None:
+    """Tell the operator what files took from the board: once for a batch, as git changes many."""
+    for what, ids in tx.cache.pop("losses", {}).items():
+        refs = " ".join(map(lookup.task_ref, sorted(ids)))
+        text = f"Task files {what}. To undo that: `bus recover {refs}`."
+        events.alert(tx, f"files {what} {min(ids)} {tx.now}", text, min(ids))
+
+
+def restore(tx: Tx, id: int) -> None:
+    task = tx.get(TASK, id)
+    cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
+
+
+def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool:
+    return source == target or (board.workflow != "staged" and Role.DONE not in (source, target))
+
+
+def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
+    """Whether a run was live in the project when the file was saved. It may have ended since."""
+    skew = CLOCK_SKEW * tx.backend.shared
+    # One look serves a whole batch of files, as it reads every run.
+    since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
+    if saved_at - skew < since:
+        since = saved_at - skew - 60
+        project = (tx.home.path / str(tx.settings.board_named(board.name).path)).resolve()
+        at_home = {
+            name
+            for name, bot in tx.settings.bots.items()
+            if bot.cwd and (tx.home.path / bot.cwd).resolve().is_relative_to(project)
+        }
+        rows = tx.all(_RUNS_AROUND, since=since)
+        runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in at_home]
+        talking = bool(tx.one(_BUSY_THREAD, board_id=board.id))
+        tx.cache["agents"] = since, runs, talking
+    # A file's clock ticks coarsely, so it can seem to be saved just before its run began.
+    began_by = saved_at + max(skew, 0.02)
+    return any(
+        start <= began_by and saved_at - skew <= (end or saved_at) for start, end in runs
+    ) or (talking and tx.now - saved_at < 60)

@@ -1,0 +1,23 @@
+"""Queue a webhook delivery when a message ends."""
+
+from bus.core import deliveries
+from bus.core.events import Emitted
+from bus.store.models import OUTBOX
+from bus.store.transaction import Tx
+
+ENDINGS = frozenset({"answered", "failed", "cancelled", "abandoned"})
+
+
+def notify(tx: Tx, event: Emitted) -> None:
+    if event.kind not in ENDINGS or not event.message_id:
+        return
+    message = tx.get(OUTBOX, event.message_id)
+    if tx.settings.bot(message.from_bot).webhook:
+        deliveries.owe(
+            tx,
+            channel="webhook",
+            lane=f"{message.from_bot}/{message.id}",  # so one that is refused holds up no other
+            kind=event.kind,
+            task_id=message.task_id,
+            message_id=message.id,
+        )

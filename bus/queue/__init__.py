@@ -1,0 +1,1 @@
+"""A message's life: sending, running, waiting and ending."""

@@ -1,0 +1,120 @@
+"""Trace the messages that led to a new one, through known causes and presumed ones.
+
+A bot that replies first and writes afterwards is in no run, so what it writes has no known cause.
+Its cause is presumed to be the message that it took in last. That guess serves only the brakes.
+"""
+
+import json
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from bus.store.models import BOT, OUTBOX, TASK, WAIT
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+RECENT = 16  # how many of a bot's latest messages are looked at
+
+_HEADER = select(
+    *OUTBOX.c["id", "task_id", "from_bot", "to_bot", "cause_id", "conversation_id", "hops"],
+    *OUTBOX.c["seen", "created_at", "finished_at"],
+)
+_ONE = _HEADER.where(OUTBOX.c.id == arg("id"))
+_TRAIL = select(OUTBOX.c.trail).where(OUTBOX.c.id == arg("id"))
+_SENT = limited(_HEADER.where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc()))
+_RECEIVED = limited(
+    _HEADER.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.id > arg("after")).order_by(
+        OUTBOX.c.id.desc()
+    )
+)
+_HANDLED = _HEADER.join(BOT, BOT.c.handled_id == OUTBOX.c.id).where(BOT.c.name == arg("bot"))
+_AWAITED = (
+    select(WAIT.c.id)
+    .join(TASK, TASK.c.run_id == WAIT.c.run_id)
+    .where(TASK.c.id == arg("task_id"), WAIT.c.message_id == arg("id"))
+)
+
+
+class Trail(NamedTuple):
+    """What came before a message whose cause is presumed."""
+
+    cause: int
+    first: int  # the message that it all began with
+    depth: int
+    routes: dict[str, list[str]]  # each sender on the way, and whom it wrote to
+    doubtful: bool = False  # the cause is a question from one of the sender's many helpers
+
+    def repeats(self, sender: str, to: str) -> bool:
+        return to in self.routes.get(sender, ())
+
+    def passes(self, bot: str) -> bool:
+        return bot in self.routes or any(bot in targets for targets in self.routes.values())
+
+
+def header(tx: Tx, id: int | None) -> Row:
+    """A message without its texts."""
+    return tx.one(_ONE, id=id)
+
+
+def known_chain(tx: Tx, message: Row) -> list[Row]:
+    """The message and its known causes, the newest first, as far back as they are kept."""
+    chain = [message]
+    while chain[-1].cause_id and (cause := header(tx, chain[-1].cause_id)):
+        chain.append(cause)
+    return chain
+
+
+def through(tx: Tx, chain: list[Row]) -> Trail:
+    """The trail of a message that follows from a known chain."""
+    earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, {})
+    for row in chain:
+        if not earlier.repeats(row.from_bot, row.to_bot):
+            earlier.routes.setdefault(row.from_bot, []).append(row.to_bot)
+    return Trail(chain[0].id, earlier.first, earlier.depth + len(chain), earlier.routes)
+
+
+def presume(tx: Tx) -> Trail | None:
+    """The trail of what the caller sends now, from outside any run."""
+    bot = tx.actor.name
+    previous = tx.one(_SENT, bot=bot, limit=1)
+    trail = _stored(tx, previous) if previous else None
+    cause = header(tx, trail.cause) if trail else None
+    handled = tx.one(_HANDLED, bot=bot)
+    just_replied = handled and not (previous and previous.created_at > handled.finished_at)
+    if just_replied and handled != cause and _is_recent(tx, handled):
+        return _after_reply(tx, handled)
+    # A bot may write before it replies, or never reply. But what a run has sent to a bot that
+    # has not replied is taken for an unread report.
+    arrived = [
+        through(tx, known_chain(tx, row))
+        for row in tx.all(_RECEIVED, bot=bot, after=cause.id if cause else 0, limit=RECENT)
+        if not row.finished_at
+        and _is_recent(tx, row)
+        and (just_replied or (not row.cause_id and not (previous and previous.id >= row.id)))
+    ]
+    still = trail if _is_recent(tx, cause) else None
+    return max(arrived, key=lambda one: one.depth, default=still)
+
+
+def _stored(tx: Tx, message: Row) -> Trail | None:
+    text = tx.value(_TRAIL, id=message.id)
+    return Trail(*json.loads(text)) if text else None
+
+
+def _is_recent(tx: Tx, message: Row) -> bool:
+    since = tx.now - tx.settings.limits.exchange_window
+    return bool(message and (message.finished_at or message.created_at) >= since)
+
+
+def _after_reply(tx: Tx, message: Row) -> Trail | None:
+    """A lead that has answered its helper's question may just be handing out its next work."""
+    trail, work = through(tx, known_chain(tx, message)), header(tx, message.cause_id)
+    if not work or work.from_bot != message.to_bot:
+        return trail
+    if not message.seen and not tx.one(_AWAITED, task_id=work.task_id, id=message.id):
+        return trail
+    recent = tx.all(_SENT, bot=work.from_bot, limit=RECENT)
+    handed_out = [work, *(row for row in recent if row.to_bot == work.to_bot)]
+    if any((row.finished_at or 0) >= message.finished_at for row in handed_out):
+        return None  # what it took in last is a helper's answer
+    return trail._replace(doubtful=any(row.id > work.id for row in handed_out))

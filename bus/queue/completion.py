@@ -1,0 +1,87 @@
+"""A message's end, which comes once: its answer, its card's move and its deliveries together."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.states import Outcome, State, Status, Topic, answer_topic
+from bus.core import bots, decisions, events, lookup, workflows
+from bus.core.workflows import Ending
+from bus.store.models import OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+# For each ending: the event that it makes, and the state that it leaves the task in.
+_AFTERMATH = {
+    Status.DONE: ("answered", State.DONE),
+    Status.FAILED: ("failed", State.FAILED),
+    Status.CANCELLED: ("cancelled", State.CANCELLED),
+    Status.ABANDONED: ("abandoned", State.FAILED),
+}
+_CONVERSATION = (
+    select(*OUTBOX.c["id", "cause_id", "status"])
+    .where(OUTBOX.c.conversation_id == arg("conversation_id"))
+    .order_by(OUTBOX.c.id)
+)
+_A_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
+
+
+def end(
+    tx: Tx,
+    task: Row,
+    message: Row,
+    status: Status,
+    text: str,
+    *,
+    run: Row = None,
+    review: bool = False,
+    **changes: Any,
+) -> None:
+    """`text` is the answer, or why there is none. `review` keeps the card from finishing itself."""
+    answered = status is Status.DONE
+    words = {"response" if answered else "error": text}
+    tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **words)
+    bots.count_ended(tx, message.to_bot, status, message.id)
+    tx.wake.add(Topic.ANSWER)
+    tx.wake.add(answer_topic(message.id))
+    if task.questions:
+        changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
+
+    event, rest = _AFTERMATH[status]
+    workflows.of(task).message_ended(tx, task, changes, Ending(rest, text, run, review))
+    actor = run.bot if run else None
+    events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
+
+
+def cancel(tx: Tx, message: Row, why: str) -> None:
+    """Cancel a message, and the pending ones that it caused, however indirectly."""
+    doomed, causes = [message.id], {message.id}
+    first = message.conversation_id or message.id
+    has_run = tx.one(_A_RUN, task_id=message.task_id)  # or else it has caused nothing
+    for row in tx.all(_CONVERSATION, conversation_id=first) if has_run else ():
+        if row.cause_id in causes:
+            causes.add(row.id)
+            doomed.append(row.id)
+    for id in doomed:
+        if (row := tx.get(OUTBOX, id)).status == Status.PENDING:
+            _cancel_one(tx, row, why if id == message.id else f"{why}, with message {message.id}")
+
+
+def cancel_all(tx: Tx, task: Row, why: str) -> None:
+    for message in tx.all(lookup.PENDING_MESSAGES, task_id=task.id):
+        cancel(tx, message, why)
+
+
+def _cancel_one(tx: Tx, message: Row, why: str) -> None:
+    task = tx.get(TASK, message.task_id)
+    run = tx.get(RUN, task.run_id)
+    changes: dict[str, Any] = {}
+    if run and run.message_id == message.id:
+        if run.host:
+            # Only its host can say that the worker is dead. Until then the task starts no other.
+            tx.update(RUN, run.id, stop=Outcome.CANCELLED)
+        else:
+            tx.update(RUN, run.id, outcome=Outcome.CANCELLED, ended_at=tx.now)
+            changes["run_id"] = None
+        tx.wake.add(Topic.WORK)
+    end(tx, task, message, Status.CANCELLED, why, **changes)

@@ -1,0 +1,113 @@
+"""Finding waits that could never end, through slots, other waits and `after`."""
+
+from sqlalchemy import select
+
+from bus.core import current, lookup, tasks
+from bus.errors import Brake
+from bus.store.models import OUTBOX, WAIT
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_AWAITED = select(*WAIT.c["run_id", "message_id"]).where(
+    WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
+)
+# Each message follows the one before it, so the last in a line stands for the whole line.
+_LAST = (
+    select(OUTBOX.c.id)
+    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+    .order_by(OUTBOX.c.id.desc())
+    .limit(1)
+)
+_BEFORE = _LAST.where(OUTBOX.c.id < arg("id"))
+_A_DEPENDENT = tasks.DEPENDENTS.limit(1)
+LARGEST_SEARCH = 10_000
+
+
+def check(tx: Tx, message: Row) -> None:
+    """Refuse a new follow-up whose `after` closes a cycle.
+
+    Only what comes after its task can lead back to it, and the line before it had no cycle.
+    """
+    if tx.one(_A_DEPENDENT, task_id=message.task_id):
+        _refuse_cycle(tx, message, _Graph(tx, new=message.id))
+
+
+def check_wait(tx: Tx, message: Row) -> None:
+    """Refuse a wait for a message that, as things now stand, can never be answered."""
+    _refuse_cycle(tx, message, _Graph(tx))
+
+
+def _refuse_cycle(tx: Tx, message: Row, graph: "_Graph") -> None:
+    if steps := graph.deadlock(message.id):
+        run = current.own_run(tx)
+        raise Brake(
+            f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
+            "Send without waiting, or raise the bot's concurrency.",
+            key=f"cycle {run.message_id if run else message.task_id}",
+            task_id=run.task_id if run else message.task_id,
+        )
+
+
+class _Graph:
+    """A message is blocked by others: all of those that it needs, and any one that holds a slot."""
+
+    def __init__(self, tx: Tx, new: int | None = None) -> None:
+        self.tx = tx
+        self.new = new
+        self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS)}
+        self.waits: dict[int, list[int]] = {}
+        for run_id, message_id in tx.all(_AWAITED, now=tx.now):
+            self.waits.setdefault(run_id, []).append(message_id)
+        self.needs: dict[int, dict[int, str]] = {}
+        self.slots: dict[int, tuple[int, dict[int, str]]] = {}
+
+    def deadlock(self, start: int) -> list[str]:
+        """The steps round the cycle, or nothing."""
+        frontier = [start]
+        while frontier and len(self.needs) < LARGEST_SEARCH:
+            if (id := frontier.pop()) not in self.needs:
+                self._explore(id)
+                frontier += self.needs[id] | self.slots[id][1]
+        # Take all to be blocked, then clear each that has nothing blocked in its way.
+        blocked = set(self.needs)
+        order = sorted(blocked)
+        while True:
+            before = len(blocked)
+            for id in order:
+                if id in blocked and not self._obstacles(id, blocked):
+                    blocked.remove(id)
+            if len(blocked) == before:
+                break
+        steps: dict[int, str] = {}
+        while start in blocked and start not in steps:
+            following, step = next(iter(self._obstacles(start, blocked).items()))
+            steps[start], start = step, following
+        return list(steps.values())
+
+    def _obstacles(self, id: int, blocked: set[int]) -> dict[int, str]:
+        slots, holders = self.slots[id]
+        held = {other: step for other, step in holders.items() if other in blocked}
+        needed = {other: step for other, step in self.needs[id].items() if other in blocked}
+        return needed | held if len(held) >= slots else needed
+
+    def _explore(self, id: int) -> None:
+        tx = self.tx
+        needs = self.needs[id] = {}
+        self.slots[id] = 1, {}
+        message = tx.get(OUTBOX, id)
+        if not message or message.finished_at:
+            return
+        bot = message.to_bot
+        if run := self.live.get(id):
+            for awaited_id in self.waits.get(run.id, ()):
+                if awaited := tx.get(OUTBOX, awaited_id):
+                    needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
+            return
+        if id != self.new and (earlier := tx.value(_BEFORE, task_id=message.task_id, id=id)):
+            needs[earlier] = f"message {id} follows message {earlier}"
+        for task in tasks.unfinished_dependencies(tx, id) if message.dependent else ():
+            if last := tx.value(_LAST, task_id=task.id):
+                needs[last] = f"message {id} comes after {lookup.task_ref(task.id)}"
+        step = f"message {id} needs a free slot of {bot}"
+        holders = {other: step for other, run in self.live.items() if run.bot == bot}
+        self.slots[id] = tx.settings.bot(bot).concurrency, holders

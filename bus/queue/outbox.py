@@ -1,0 +1,220 @@
+"""A message's beginning: checked, stored with its task, and queued."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ConfigDict
+from sqlalchemy import select
+
+from bus.base.states import Kind, Status
+from bus.base.times import moment
+from bus.core import access, boards, events, lookup, moves, tasks, workflows
+from bus.core.lookup import Ref
+from bus.errors import Invalid, Refused
+from bus.queue import brakes
+from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+LONGEST_LABEL = 1000  # characters in a subject or a key
+MOST_DEPENDENCIES = 1000
+HIGHEST_PRIORITY = 1_000_000
+
+BY_KEY = select(OUTBOX).where(OUTBOX.c.from_bot == arg("from_bot"), OUTBOX.c.key == arg("key"))
+_FILES = select(*ATTACHMENT.c["name", "content"]).where(ATTACHMENT.c.message_id == arg("id"))
+
+
+@dataclass(slots=True)
+class Draft:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    to: str
+    body: str
+    subject: str = ""
+    key: str | None = None  # sending again under the same key gives the first message
+    task: Ref | None = None  # to follow up on
+    board: str | None = None
+    priority: int = 0  # higher runs sooner
+    at: float | str | None = None
+    after: Sequence[Ref] | Ref = ()
+
+
+@dataclass(slots=True)
+class Message:
+    id: int
+    task: str
+    from_bot: str
+    to_bot: str
+    subject: str
+    body: str
+    status: Status
+    response: str | None
+    error: str | None
+    priority: int
+    cause: int | None
+    created_at: float
+    due_at: float
+    finished_at: float | None
+
+
+def view(row: Row) -> Message:
+    return Message(
+        row.id,
+        lookup.task_ref(row.task_id),
+        row.from_bot,
+        row.to_bot,
+        row.subject,
+        row.body,
+        Status(row.status),
+        row.response,
+        row.error,
+        row.priority,
+        row.cause_id,
+        row.created_at,
+        row.due_at,
+        row.finished_at,
+    )
+
+
+def post(
+    tx: Tx,
+    draft: Draft,
+    *,
+    sender: str | None = None,
+    origin: Mapping[str, Any] | None = None,
+    files: Mapping[str, bytes] | None = None,
+) -> Message:
+    """`origin` is the chat that the answer goes to, and `files` reach a spawned worker."""
+    sender, to = sender or tx.actor.name, lookup.bot(tx, draft.to)
+    _check(tx, draft)
+    if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
+        return _repeat(tx, sent, to, draft)
+    lineage = brakes.admit(tx, to)
+    due_at = tx.now if draft.at is None else max(tx.now, moment(draft.at, tx.now))
+    after = _dependencies(tx, draft.after) if draft.after else ()
+    task = None if draft.task is None else lookup.task(tx, draft.task)
+    private_to = access.privacy_of_message(tx, sender, to, task, after, origin)
+    if task:
+        place = events.Place(task.id, task.board_id)
+    else:
+        place, ready = _open_task(tx, draft, to, due_at, private_to, held=bool(after))
+        task = None if ready else tx.get(TASK, place.id)
+
+    extras: dict[str, Any] = dict(lineage)
+    if private_to:
+        extras["private_to"] = private_to
+    if access.is_by_token(tx, sender, task):
+        extras["by_token"] = True
+    if draft.key or after or files or origin:
+        extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
+        extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
+    id = tx.insert(
+        OUTBOX,
+        task_id=place.id,
+        from_bot=sender,
+        to_bot=to,
+        priority=draft.priority,
+        created_at=tx.now,
+        due_at=due_at,
+        subject=draft.subject,
+        body=draft.body,
+        **extras,
+    )
+    for earlier in after:
+        tx.append(DEPENDENCY, message_id=id, task_id=earlier.id)
+    for name, content in files.items() if files else ():
+        tx.append(ATTACHMENT, message_id=id, name=name, content=content)
+    events.emit(tx, "created" if draft.task is None else "sent", place, to, message_id=id)
+    if task:
+        _join(tx, task, id, fresh=draft.task is None)
+        return view(tx.get(OUTBOX, id))
+    return Message(
+        id,
+        lookup.task_ref(place.id),
+        sender,
+        to,
+        draft.subject,
+        draft.body,
+        Status.PENDING,
+        None,
+        None,
+        draft.priority,
+        lineage.get("cause_id"),
+        tx.now,
+        due_at,
+        None,
+    )
+
+
+def files(tx: Tx, message: Row) -> dict[str, bytes]:
+    return dict(tx.all(_FILES, id=message.id)) if message.attached else {}
+
+
+def check_size(tx: Tx, text: str, what: str) -> None:
+    limit = tx.settings.limits.max_message_bytes
+    if len(text) * 4 > limit and (size := len(text.encode())) > limit:
+        raise Invalid(f"The {what} is {size:,} bytes; limits.max_message_bytes is {limit:,}.")
+
+
+def _check(tx: Tx, draft: Draft) -> None:
+    if not draft.body or draft.body.isspace():
+        raise Invalid("The message is empty.")
+    check_size(tx, draft.body, "message")
+    if len(draft.subject) > LONGEST_LABEL or len(draft.key or "") > LONGEST_LABEL:
+        raise Invalid(f"A subject or a key takes at most {LONGEST_LABEL:,} characters.")
+    if abs(draft.priority) > HIGHEST_PRIORITY:
+        raise Invalid(f"A priority is within {HIGHEST_PRIORITY:,} of zero.")
+
+
+def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[Row]:
+    refs = [after] if isinstance(after, int | str) else after
+    if len(refs) > MOST_DEPENDENCIES:
+        raise Invalid(f"A message can come after at most {MOST_DEPENDENCIES:,} tasks.")
+    return list({task.id: task for task in (lookup.task(tx, ref) for ref in refs)}.values())
+
+
+def _repeat(tx: Tx, sent: Row, to: str, draft: Draft) -> Message:
+    if sent.body != draft.body or sent.to_bot != to or not access.may_read(tx, sent):
+        raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
+    return view(sent)
+
+
+def _open_task(
+    tx: Tx, draft: Draft, to: str, due_at: float, private_to: str | None, *, held: bool
+) -> tuple[events.Place, bool]:
+    """Where the new task is, and whether it is queued already."""
+    parent = lookup.own_task(tx)
+    inherited = parent and not draft.board and tx.get(BOARD, parent.board_id)
+    board = inherited or boards.ensure(tx, draft.board)
+    staged = board.workflow == "staged"
+    if staged and not draft.board:
+        # A passing request should neither wait at a gate nor run in the project without one.
+        board, staged = boards.ensure(tx, boards.DEFAULT), False
+    title = draft.subject.strip() or draft.body.lstrip()[:1000].partition("\n")[0]
+    if staged:
+        task_id = tasks.create(tx, Kind.CARD, title, board, staged=True, private_to=private_to)
+        tx.append(BRIEF, id=task_id, request=draft.body)
+        return events.Place(task_id, board.id), False
+    ready = not held and due_at <= tx.now
+    task_id = tasks.create(
+        tx,
+        Kind.REQUEST,
+        title,
+        board,
+        parent=parent,
+        ready=ready,
+        assignee=to,
+        rank=-draft.priority,
+        due_at=due_at,
+        private_to=private_to,
+    )
+    return events.Place(task_id, board.id), ready
+
+
+def _join(tx: Tx, task: Row, message_id: int, *, fresh: bool) -> None:
+    """Put a new message in its task's line."""
+    reopening = moves.after(tx, task, "reopened") if task.finished_itself else {}
+    task = tasks.settle(tx, task, **reopening)
+    workflows.of(task).message_added(tx, task, message_id, new_task=fresh)

@@ -1,0 +1,42 @@
+"""What runs next."""
+
+from sqlalchemy import func, or_, select
+
+from bus.base.states import State
+from bus.core import lookup, tasks, uptime
+from bus.store.models import TASK
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+
+QUEUED = (
+    select(TASK)
+    .where(TASK.c.state == State.QUEUED, TASK.c.assignee == arg("bot"))
+    .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
+)
+_PERMITTED = or_(~TASK.c.staged, TASK.c.stage.is_not(None))  # no route leads round a gate
+_NEXT = limited(QUEUED.where(_PERMITTED)).with_for_update(skip_locked=True)
+_NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
+_TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
+_NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
+_DUE = select(TASK).where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
+
+
+def wake_due(tx: Tx) -> float | None:
+    """Queue the tasks whose time has come. Gives the time of the next."""
+    next_wake: float | None = tx.value(_NEXT_WAKE)
+    if next_wake is None or next_wake > tx.now:
+        return next_wake
+    if delay := uptime.leap_delay(tx):
+        return tx.now + delay
+    for task in tx.all(_DUE, now=tx.now):
+        tasks.settle(tx, task)
+    return tx.value(_NEXT_WAKE)  # type: ignore[no-any-return]
+
+
+def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
+    """The bot's next tasks: the highest priority first, then the longest due."""
+    return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
+
+
+def message_of(tx: Tx, task: Row) -> Row:
+    return tx.one(lookup.NEXT_MESSAGE, task_id=task.id)

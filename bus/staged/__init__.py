@@ -1,0 +1,1 @@
+"""The staged workflow: gates, stages, and what their results lead to."""

@@ -1,0 +1,73 @@
+"""Where a staged card goes when its stage has ended."""
+
+from typing import Any
+
+from bus.base.states import Role, Stage, State
+from bus.core import boards, card_texts, lookup, tasks
+from bus.staged import gates, transitions
+from bus.store.models import BOARD, BRIEF, TASK
+from bus.store.sql import Row
+from bus.store.transaction import Tx
+
+
+def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
+    """One of the card's messages has ended. `changes` are yet to be written to the task."""
+    stage = task.stage
+    answered = outcome is State.DONE and run and run.stage == stage
+    news = _refined(tx, task, run, text) if answered and stage == Stage.REFINE else ""
+    if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
+        tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
+        return
+    left = State.IDLE if outcome is State.DONE else outcome
+    task = tasks.settle(tx, task, stage=None, rest=left, **changes)
+    with tx.acting_as_the_bus():
+        if not answered:
+            transitions.rest(tx, task, auto=False, news=text.strip())
+        elif stage == Stage.SPLIT:
+            _split(tx, task, text)
+        elif stage == Stage.VALIDATE:
+            _validated(tx, task, run, text)
+        else:
+            role = Role.SCOPED if stage == Stage.REFINE else Role.REVIEW
+            transitions.rest(tx, transitions.enter(tx, task, role), auto=not news, news=news)
+
+
+def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
+    """Put a refine run's texts on its card, except over an edit. Gives news of any such edit."""
+    edited = [field for field in card_texts.LONG if card_texts.edited_during(tx, run, field)]
+    news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
+    with tx.acting_as_the_bus():
+        for field, text in zip(("refined", "scope"), gates.refinement(answer), strict=True):
+            if field not in edited:
+                card_texts.write(tx, task, field, text, author=run.bot)
+            elif text and not card_texts.same(text, card_texts.current(tx, task.id, field)):
+                number = card_texts.keep(tx, task, field, text, clashed=True, author=run.bot)
+                news.append(f"That edit stands, and {run.bot}'s {field} is version {number}.")
+    return " ".join(news)
+
+
+def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
+    if run.verdict == "pass":
+        transitions.enter(tx, task, Role.DONE)
+    elif run.verdict == "fail":
+        returns = tx.get(BRIEF, task.id).returns + 1
+        tx.update(BRIEF, task.id, returns=returns)
+        auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
+        news = f"Validation failed: {(run.findings or answer).strip()}"
+        transitions.rest(tx, transitions.enter(tx, task, Role.DOING), auto=auto, news=news)
+    else:
+        transitions.rest(tx, task, auto=False, news="Validation ended without a verdict.")
+
+
+def _split(tx: Tx, task: Row, answer: str) -> None:
+    board = tx.get(BOARD, task.board_id)
+    parts = [(title, text) for title, text in gates.sections(answer) if title]
+    children = [
+        transitions.add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts
+    ]
+    positions = sorted(tx.get(TASK, id).position for id in children)
+    for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
+        tx.update(TASK, id, position=position)
+    refs = ", ".join(map(lookup.task_ref, children))
+    news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
+    transitions.rest(tx, transitions.enter(tx, task, Role.TODO), auto=False, news=news)

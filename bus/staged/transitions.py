@@ -1,0 +1,252 @@
+"""Moving a staged card from gate to gate.
+
+A staged task runs only while its `stage` is set. Only passing a gate sets it.
+"""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.states import Kind, Role, Stage, State
+from bus.core import agent_sessions, boards, card_texts, decisions, events, lookup, moves, tasks
+from bus.errors import Invalid, Refused
+from bus.queue import completion, outbox
+from bus.staged import gates
+from bus.staged.gates import Gate
+from bus.store.models import BOARD, BRIEF, COLUMN, OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_CALLED = {"refined": "refined problem"}
+_COLUMNS = select(COLUMN.c.id).join(BOARD).where(BOARD.c.name == arg("board"))
+_WAITING_TO_RUN = select(TASK).where(
+    TASK.c.column_id.in_(_COLUMNS.where(COLUMN.c.role != Role.DONE)),
+    TASK.c.root_id.is_(None),
+    ~TASK.c.removed,
+    TASK.c.stage.is_not(None),
+    TASK.c.run_id.is_(None),
+)
+_ADDRESSEES = lookup.PENDING_MESSAGES.with_only_columns(*OUTBOX.c["id", "to_bot"])
+_LAST_STAGE = (
+    select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
+)
+
+
+def gate_of(tx: Tx, task: Row) -> Gate | None:
+    """What lets a resting card go on. However it got past Scoped, its scope needs approving."""
+    role = boards.role_of(tx, task)
+    if role in gates.NEEDS_APPROVAL and not is_approved(tx.get(BRIEF, task.id)):
+        return gates.APPROVE
+    return gates.AT.get(role) if role else None
+
+
+def is_approved(brief: Row) -> bool:
+    return brief.approved_scope is not None and gates.same_scope(brief.approved_scope, brief.scope)
+
+
+def open_gate(tx: Tx, task: Row) -> Row:
+    rows = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
+    return next((row for row in rows if row.gate in gates.SETTINGS), None)
+
+
+def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
+    """Bring a card to its gate, and pass it if that is automatic and `auto` allows."""
+    _withdraw_gate(tx, task)
+    role = boards.role_of(tx, task)
+    if role == Role.DONE:
+        completion.cancel_all(tx, task, "Its card is done")
+    if task.removed or not (gate := gate_of(tx, task)):
+        return
+    settings = boards.layout(tx, task.board_id).settings
+    staffed = not gate.starts or settings.stage(gate.starts).bot
+    if auto and staffed and getattr(settings.gates, gate.setting) == "auto":
+        go_through(tx, task, gate)
+    else:
+        choices = [gate.button] if role == Role.TODO else [gate.button, gates.SEND_BACK]
+        text = f"{news}\n{gate.question}".lstrip()
+        decisions.open(tx, task, "gate", text, choices, gate=gate.setting)
+
+
+def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None:
+    """A person's answer at a gate."""
+    if not (gate := gate_of(tx, task)):
+        raise Refused(f"{lookup.task_ref(task.id)} is at no gate.")
+    if answer == gates.SEND_BACK:
+        if boards.role_of(tx, task) == Role.TODO:
+            raise Refused(f"{lookup.task_ref(task.id)} has not started, so it cannot go back.")
+        if not feedback.strip():
+            raise Invalid("Say what should change, as feedback.")
+        gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
+    _pass(tx, task, decision, gate, answer, feedback)
+
+
+def resume(tx: Tx, task: Row) -> None:
+    """A person's retry goes on with a stage that stopped here, and passes no further gate."""
+    decision, gate = open_gate(tx, task), gate_of(tx, task)
+    if decision and gate and gate.starts and task.rest in (State.FAILED, State.CANCELLED):
+        splitting = tx.value(_LAST_STAGE, task_id=task.id) == Stage.SPLIT
+        again = gates.SPLIT if splitting and gate.starts is Stage.REFINE else gate
+        if gate.leads_to == boards.role_of(tx, task):
+            _pass(tx, task, decision, again, gate.button, "")
+
+
+def _pass(tx: Tx, task: Row, decision: Row, gate: Gate, answer: str, feedback: str) -> None:
+    decisions.close(tx, task, decision.id, answer, feedback or None)
+    tx.update(BRIEF, task.id, returns=0)
+    go_through(tx, task, gate, feedback)
+
+
+def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
+    """Messages that were held at the gate become the instructions of the stage that starts."""
+    _withdraw_gate(tx, task)
+    if stage := gate.starts:
+        if gate.leads_to is Role.REFINE:
+            tx.update(BRIEF, task.id, approved_scope=None)
+        task = enter(tx, task, gate.leads_to)
+        held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+        _instruct(
+            tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
+        )
+        tx.update(TASK, task.id, stage=stage)
+        receive(tx, tx.get(TASK, task.id), fresh=False)
+        return
+    tx.update(BRIEF, task.id, approved_scope=tx.get(BRIEF, task.id).scope)
+    if boards.layout(tx, task.board_id).settings.reset_on_approve:
+        agent_sessions.forget(tx, task.id)
+    if boards.role_of(tx, task) not in gates.NEEDS_APPROVAL:
+        task = enter(tx, task, gate.leads_to)
+    if instruction.strip():
+        _instruct(tx, task, Stage.DEVELOP, instruction.strip())
+    rest(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
+
+
+def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
+    layout = boards.layout(tx, task.board_id)
+    if layout.name not in tx.settings.boards:
+        raise Refused(
+            f"The staged board {layout.name} is no longer in bus.toml. Put it back, or make it "
+            f"simple: `bus config boards.{layout.name}.workflow simple`."
+        )
+    if not (bot := layout.settings.stage(stage).bot):
+        raise Refused(f"No bot works on this board: `bus config boards.{layout.name}.bot NAME`.")
+    if text:
+        draft = outbox.Draft(bot, text, subject=stage.capitalize(), task=lookup.task_ref(task.id))
+        sender = tx.actor.name
+        with tx.acting_as_the_bus():
+            outbox.post(tx, draft, sender=sender)
+
+
+def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
+    """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
+    if task.stage:
+        _readdress(tx, task)
+        tasks.settle(tx, task)
+    elif fresh:
+        rest(tx, task, auto=not tx.actor.is_agent)
+
+
+def reassign(tx: Tx) -> None:
+    """Give each stage that is waiting to run to the bot that the settings now name for it."""
+    for name, board in tx.settings.boards.items():
+        for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
+            if _readdress(tx, task):
+                tasks.settle(tx, task)
+                events.emit(tx, "changed", task, "bot")
+
+
+def _readdress(tx: Tx, task: Row) -> bool:
+    """Address a card's pending messages to its stage's bot. A live run keeps its own message."""
+    bot = boards.layout(tx, task.board_id).settings.stage(task.stage).bot
+    run = tx.get(RUN, task.run_id)
+    ids = [
+        message.id
+        for message in tx.all(_ADDRESSEES, task_id=task.id)
+        if bot and message.to_bot != bot and not (run and run.message_id == message.id)
+    ]
+    for id in ids:
+        tx.update(OUTBOX, id, to_bot=bot)
+    return bool(ids)
+
+
+def add_card(
+    tx: Tx,
+    board: Row,
+    title: str,
+    request: str,
+    *,
+    column: Row = None,
+    auto: bool,
+    brief: dict[str, Any] | None = None,
+    **fields: Any,
+) -> int:
+    """A card on any board. `auto` lets it pass automatic gates; `brief` has its other texts."""
+    staged = board.workflow == "staged"
+    if column and column.role == Role.DONE:
+        fields["rest"] = State.DONE
+    id = tasks.create(tx, Kind.CARD, title, board, column=column, staged=staged, **fields)
+    tx.append(BRIEF, id=id, request=request, **brief or {})
+    task = tasks.settle(tx, tx.get(TASK, id))
+    events.emit(tx, "created", task)
+    if staged:
+        rest(tx, task, auto=auto and boards.role_of(tx, task) == Role.TODO)
+    return id
+
+
+def halt(tx: Tx, task: Row, why: str) -> Row:
+    """Stop whatever stage is running, and take away the card's gate. Gives the task."""
+    if task.stage:
+        tx.update(TASK, task.id, stage=None)
+        completion.cancel_all(tx, task, why)
+    _withdraw_gate(tx, task)
+    return tx.get(TASK, task.id)
+
+
+def crosses_manual_gate(tx: Tx, task: Row, column: Row) -> bool:
+    """Whether a move skips a person's say. A move back counts, as it would redo work."""
+    order = [*gates.AT, Role.DONE]
+    role = boards.role_of(tx, task)
+    if (
+        role not in order
+        or column.role not in order
+        or order.index(column.role) < order.index(role)
+    ):
+        return True
+    modes = boards.layout(tx, task.board_id).settings.gates
+    crossed = order[order.index(role) : order.index(column.role)]
+    return any(getattr(modes, gates.AT[role].setting) == "manual" for role in crossed)
+
+
+def revise(tx: Tx, task: Row, **given: str) -> None:
+    """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
+    before = {name: card_texts.write(tx, task, name, text) for name, text in given.items()}
+    if changed := [name for name, text in given.items() if text != before[name]]:
+        events.emit(tx, "changed", task, ", ".join(changed))
+    for name in changed:
+        after_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
+
+
+def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
+    """A person must not approve what they have not read: a new scope, or any text of an agent's."""
+    unread = (name == "scope" or tx.actor.is_agent) and not gates.same_scope(old, new)
+    if task.staged and unread and gate_of(tx, task) is gates.APPROVE:
+        ask_again(tx, task, f"The {_CALLED.get(name, name)} was edited by {tx.actor.name}")
+
+
+def ask_again(tx: Tx, task: Row, why: str) -> None:
+    """Even an open gate is asked anew: a button beside the old texts must not approve these."""
+    rest(tx, enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
+
+
+def enter(tx: Tx, task: Row, role: Role) -> Row:
+    column = boards.stage_column(tx, task.board_id, role)
+    changes = {} if column.id == task.column_id else moves.to(tx, column)
+    state = State.DONE if role is Role.DONE else State.IDLE
+    moved = tasks.settle(tx, task, rest=state, **changes)
+    if changes:
+        events.emit(tx, "moved", task, column.name)
+    return moved
+
+
+def _withdraw_gate(tx: Tx, task: Row) -> None:
+    if decision := open_gate(tx, task):
+        decisions.close(tx, task, decision.id, None)

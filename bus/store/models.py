@@ -1,0 +1,400 @@
+"""The tables. Times are epoch seconds, and structured values are JSON text."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, Integer, Table, UniqueConstraint, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+from bus.base.states import State, Status
+
+# SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
+_ID: Any = BigInteger().with_variant(Integer, "sqlite")
+_NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Base(SQLModel, registry=registry()):
+    """Has a registry of its own, so that a program that uses SQLModel too keeps its table names."""
+
+    model_config = {"defer_build": True}  # rows are never validated as models
+
+
+def _key() -> Any:
+    return Field(primary_key=True, sa_type=_ID)
+
+
+def _big(**options: Any) -> Any:
+    return Field(sa_type=_ID, **options)
+
+
+def _real(**options: Any) -> Any:
+    return Field(sa_type=Double, **options)
+
+
+def _owner(table: str, **options: Any) -> Any:
+    """The row that this one is deleted with."""
+    return _big(foreign_key=f"{table}.id", ondelete="CASCADE", **options)
+
+
+def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
+    """The migrations give PostgreSQL the same condition. Naming it here would import its dialect."""
+    return Index(name, *columns, unique=unique, sqlite_where=text(where))
+
+
+class Board(Base, table=True):
+    __table_args__ = (_NEVER_REUSE_IDS,)
+    id: int = _key()
+    name: str = Field(unique=True)
+    path: str | None = Field(unique=True)
+    workflow: str
+
+
+class Column(Base, table=True):
+    __table_args__ = (UniqueConstraint("board_id", "role"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    board_id: int = _owner("board")
+    name: str
+    role: str | None
+    position: int
+
+
+class Task(Base, table=True):
+    __table_args__ = (
+        _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
+        _partial("task_waiting", "wake_at", where="state = 'waiting'"),
+        _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
+        _partial("task_children", "root_id", where="root_id IS NOT NULL"),
+        _partial("task_thread", "thread", where="thread IS NOT NULL", unique=True),
+        _partial("task_handle", "handle", where="handle IS NOT NULL", unique=True),
+        _NEVER_REUSE_IDS,
+    )
+    id: int = _key()
+    kind: str
+    title: str
+    note: str | None
+    creator: str
+    assignee: str | None
+    created_at: float = _real()
+
+    # Where people see it.
+    board_id: int = _big()
+    column_id: int = _big()
+    position: float = _real()
+    moved_at: float = _real()
+    parent_id: int | None = _big()
+    root_id: int | None = _big()  # the top-level card that it rolls up under
+    removed: bool = False
+    finished_itself: bool = False  # automation put it in Done, so a follow-up reopens it
+    touched: bool = False  # a person has edited or moved it, so maintenance keeps it
+    private_to: str | None  # the private conversation that it belongs to
+
+    # What the machine is doing. `core.tasks` derives the first five from the rest.
+    state: str
+    hold: str | None
+    wake_at: float | None = _real()
+    rank: int = 0  # the next message's priority, negated so that the index ascends
+    due_at: float | None = _real()
+    rest: str = State.IDLE  # its state when no message is pending
+    run_id: int | None = _big()
+    pending_from: int | None = _big()  # no message of its own with a lower id is pending
+    awaited_id: int | None = _big()  # the first unfinished task that its next message comes after
+    questions: int = 0  # open ones
+    chat_until: float | None = _real()
+    staged: bool = False
+    stage: str | None  # the one that its last gate lets run
+    host: str | None  # holds its agent session or worktree
+    worktree: str | None
+    branch: str | None
+
+    # The outside thread that it mirrors.
+    thread: str | None
+    source: str | None
+    handle: str | None  # the name that messages to the thread go to
+    url: str | None
+    last_message: str | None
+    trouble: str | None  # why the last action on the thread failed
+
+
+class Brief(Base, table=True):
+    """A card's long texts, kept out of the row that every claim reads."""
+
+    id: int = _owner("task", primary_key=True)
+    request: str = ""
+    refined: str = ""
+    scope: str = ""
+    approved_scope: str | None
+    returns: int = 0  # failed validations since a person last passed a gate
+    proposed_by: int | None = _big()  # a run
+
+
+class Revision(Base, table=True):
+    """One version of a card's title, note, request, refinement or scope."""
+
+    __table_args__ = (Index("revision_task", "task_id", "id"), _NEVER_REUSE_IDS)
+
+    id: int = _key()
+    task_id: int = _owner("task")
+    field: str
+    at: float = _real()
+    author: str
+    by_person: bool = False  # or may be, so it is never pruned
+    applied: bool = True  # it was on the card
+    clashed: bool = False  # it lost to another edit, and no person has settled that yet
+    text: str
+
+
+class Outbox(Base, table=True):
+    __table_args__ = (
+        Index("outbox_task", "task_id", "id"),
+        Index("outbox_from", "from_bot", "id"),
+        Index("outbox_to", "to_bot", "id"),
+        # With the same columns as `outbox_to`, SQLite would be as likely to choose that.
+        _partial("outbox_pending", "to_bot", "status", "id", where="status = 'pending'"),
+        _partial("outbox_key", "from_bot", "key", where="key IS NOT NULL", unique=True),
+        _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
+        _NEVER_REUSE_IDS,
+    )
+    id: int = _key()
+    task_id: int = _owner("task")
+    from_bot: str
+    to_bot: str
+    status: str = Status.PENDING
+    priority: int = 0
+    key: str | None
+    cause_id: int | None = _big()
+    conversation_id: int | None = _big()  # the first message in its chain of causes
+    hops: int = 0
+    attempts: int = 0
+    interruptions: int = 0
+    dependent: bool = False  # has rows in `dependency`
+    attached: bool = False  # has rows in `attachment`
+    seen: bool = False  # its sender has had the answer
+    created_at: float = _real()
+    due_at: float = _real()
+    retry_at: float | None = _real()
+    finished_at: float | None = _real()
+    origin: str | None  # the chat that it came from
+    private_to: str | None  # the private conversation that it belongs to
+    by_token: bool = False  # its sender came in by a token, so its prompt has nothing of others'
+    trail: str | None  # with no known cause, what the brakes presume led to it
+    # Long texts come last, so that SQLite reaches the rest without paging through them.
+    subject: str = ""
+    error: str | None
+    body: str
+    response: str | None
+
+
+class Dependency(Base, table=True):
+    __table_args__ = (Index("dependency_task", "task_id"),)
+    message_id: int = _owner("outbox", primary_key=True)
+    task_id: int = _owner("task", primary_key=True)
+
+
+class Attachment(Base, table=True):
+    __table_args__ = (Index("attachment_message", "message_id"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    message_id: int = _owner("outbox")
+    name: str
+    content: bytes
+
+
+class Run(Base, table=True):
+    __table_args__ = (
+        Index("run_task", "task_id"),
+        _partial("run_live", "task_id", where="outcome IS NULL", unique=True),
+        _NEVER_REUSE_IDS,
+    )
+    id: int = _key()
+    task_id: int = _owner("task")
+    message_id: int = _big()
+    bot: str
+    secret: str
+    attempt: int
+    stage: str | None
+    host: str | None  # none for a pulling bot, which has a lease instead
+    agent: str | None
+    lease_until: float | None = _real()
+    batched: bool = False  # claimed with others, so perhaps not yet being handled
+    started_at: float = _real()
+    waiting_since: float | None = _real()
+    waited: float = _real(default=0)
+    stop: str | None  # the outcome that its host has been told to bring about
+    stuck: str | None
+    outcome: str | None
+    ended_at: float | None = _real()
+    session: str | None
+    session_totals: str | None
+    input_tokens: int = _big(default=0)
+    output_tokens: int = _big(default=0)
+    cost_usd: float = _real(default=0)
+    verdict: str | None
+    receipt: str | None
+    findings: str | None
+    error: str | None
+    draft: str | None
+
+
+class Log(Base, table=True):
+    """The end of a run's output, for other hosts to read."""
+
+    id: int = _owner("run", primary_key=True)
+    stdout: bytes
+    stderr: bytes
+    stdout_size: int = _big()
+    stderr_size: int = _big()
+    saved_at: float = _real()
+
+
+class Wait(Base, table=True):
+    __table_args__ = (Index("wait_run", "run_id"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    run_id: int = _owner("run")
+    message_id: int | None = _big()
+    decision_id: int | None = _big()
+    expires_at: float = _real()
+
+
+class Event(Base, table=True):
+    __table_args__ = (Index("event_board", "board_id", "id"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    at: float = _real()
+    kind: str
+    actor: str
+    board_id: int | None = _big()
+    task_id: int | None = _big()
+    message_id: int | None = _big()
+    detail: str = ""
+
+
+class Alert(Base, table=True):
+    __table_args__ = (_NEVER_REUSE_IDS,)
+    id: int = _key()
+    key: str = Field(unique=True)
+    at: float = _real()
+    task_id: int | None = _big()
+    text: str
+
+
+class Delivery(Base, table=True):
+    __table_args__ = (
+        _partial("delivery_pending", "channel", "lane", "id", where="status = 'pending'"),
+        _partial("delivery_due", "channel", "due_at", where="status = 'pending'"),
+        _partial("delivery_dead", "id", where="status = 'dead'"),
+        _partial("delivery_task", "task_id", where="task_id IS NOT NULL"),
+        _NEVER_REUSE_IDS,
+    )
+    id: int = _key()
+    channel: str
+    lane: str  # deliveries in one lane arrive in order
+    kind: str
+    task_id: int | None = _big()
+    message_id: int | None = _big()
+    status: str = Status.PENDING
+    attempts: int = 0
+    parts_sent: int = 0
+    sending: bool = False
+    maybe_doubled: bool = False
+    created_at: float = _real()
+    due_at: float = _real()
+    error: str | None
+    payload: str
+
+
+class Decision(Base, table=True):
+    __table_args__ = (
+        _partial("decision_open", "id", where="status = 'pending'"),
+        Index("decision_task", "task_id"),
+        _NEVER_REUSE_IDS,
+    )
+    id: int = _key()
+    task_id: int = _owner("task")
+    message_id: int | None = _big()  # the one that the asker was handling
+    kind: str
+    gate: str | None
+    asker: str
+    status: str = Status.PENDING
+    seen: bool = False
+    created_at: float = _real()
+    decided_at: float | None = _real()
+    decided_by: str | None
+    text: str
+    choices: str = "[]"
+    answer: str | None
+    feedback: str | None
+    document: str | None
+
+
+class Bot(Base, table=True):
+    """What changes about a bot as it works. Its settings are in bus.toml."""
+
+    name: str = Field(primary_key=True)
+    paused: str | None  # why
+    resumed_at: float = _real(default=0)
+    cooldown_until: float = _real(default=0)
+    rate_limits: int = 0  # in a row
+    active_at: float | None = _real()
+    handled_id: int | None = _big()  # the message that it answered or failed last
+    # Messages by status, so that a report need not count a million rows.
+    done: int = _big(default=0)
+    failed: int = _big(default=0)
+    cancelled: int = _big(default=0)
+    abandoned: int = _big(default=0)
+    # What it has spent since the day began.
+    day_ends: float = _real(default=0)
+    tokens: int = _big(default=0)
+    cost_usd: float = _real(default=0)
+
+
+class Dispatcher(Base, table=True):
+    host: str = Field(primary_key=True)
+    pid: int
+    started_at: float = _real()
+    seen_at: float = _real()
+    in_touch_since: float = _real()
+    stopped: bool = False
+    max_workers: int
+    bots: str
+    search_path: str
+    checks: str
+
+
+class Token(Base, table=True):
+    __table_args__ = (_NEVER_REUSE_IDS,)
+    id: int = _key()
+    bot: str
+    digest: str = Field(unique=True)
+    created_at: float = _real()
+
+
+class Memo(Base, table=True):
+    """Small things to remember across restarts: cursors, leases, an adapter's bookkeeping."""
+
+    __table_args__ = (_partial("memo_task", "task_id", where="task_id IS NOT NULL"),)
+    topic: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    task_id: int | None = _owner("task")
+    at: float = _real()
+    value: str
+
+
+metadata = Base.metadata
+_tables: dict[str, Table] = dict(metadata.tables)
+ALERT = _tables["alert"]
+ATTACHMENT = _tables["attachment"]
+BOARD = _tables["board"]
+BOT = _tables["bot"]
+BRIEF = _tables["brief"]
+COLUMN = _tables["column"]
+DECISION = _tables["decision"]
+DELIVERY = _tables["delivery"]
+DEPENDENCY = _tables["dependency"]
+DISPATCHER = _tables["dispatcher"]
+EVENT = _tables["event"]
+LOG = _tables["log"]
+MEMO = _tables["memo"]
+OUTBOX = _tables["outbox"]
+REVISION = _tables["revision"]
+RUN = _tables["run"]
+TASK = _tables["task"]
+TOKEN = _tables["token"]
+WAIT = _tables["wait"]

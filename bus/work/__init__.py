@@ -1,0 +1,1 @@
+"""What bots and dispatchers call to send, claim and answer, and what a worker is given."""

@@ -1,0 +1,109 @@
+"""What a host is given for each run: a small assignment at the claim, and its input afterwards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from bus.base.operation import reading
+from bus.base.states import Outcome, Stage
+from bus.core import agent_sessions, current, lookup
+from bus.errors import Stale
+from bus.queue import outbox
+from bus.settings.boards import BoardSettings, StageSettings
+from bus.settings.bots import BotSettings
+from bus.settings.services import Limits
+from bus.store.models import BOARD, OUTBOX, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.work import prompts
+
+# A message without its texts, which must not be read under the write lock.
+HEADER = OUTBOX.c["id", "from_bot", "to_bot", "attempts", "attached"]
+_HEADER_OF = select(*HEADER).where(OUTBOX.c.id == arg("id"))
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """All that a host needs to run, or to adopt, one run."""
+
+    token: str
+    task: str
+    message_id: int
+    bot: str
+    sender: str
+    attempt: int
+    age: float  # seconds since it was claimed
+    stop: Outcome | None  # ordered already, perhaps by an earlier daemon
+    has_files: bool
+    agent: str | None
+    session: str | None
+    stage: Stage | None
+    settings: BotSettings
+    board: BoardSettings
+    limits: Limits
+    project: str | None  # the folder of the board's project
+    worktree: str | None
+
+    @property
+    def stage_settings(self) -> StageSettings | None:
+        return self.board.stage(self.stage) if self.stage else None
+
+    @property
+    def timeout(self) -> float:
+        return (self.stage_settings or self.settings).timeout
+
+    @property
+    def read_only(self) -> bool:
+        return self.stage in (Stage.REFINE, Stage.SPLIT)
+
+
+class Input(NamedTuple):
+    prompt: list[prompts.Part]
+    files: Mapping[str, bytes]
+
+
+def for_run(tx: Tx, run: Row, task: Row = None, header: Row = None) -> Assignment:
+    task, header = (
+        task or tx.get(TASK, run.task_id),
+        header or tx.one(_HEADER_OF, id=run.message_id),
+    )
+    board = tx.get(BOARD, task.board_id)
+    earlier = run.agent and agent_sessions.latest(tx, task.id, run.bot, run.agent)
+    return Assignment(
+        token=current.run_token(run),
+        task=lookup.task_ref(task.id),
+        message_id=header.id,
+        bot=run.bot,
+        sender=header.from_bot,
+        attempt=run.attempt,
+        age=tx.now - run.started_at,
+        stop=run.stop and Outcome(run.stop),
+        has_files=bool(header.attached),
+        agent=run.agent,
+        session=earlier.session if earlier else None,
+        stage=run.stage and Stage(run.stage),
+        settings=tx.settings.bot(run.bot),
+        board=tx.settings.board_named(board.name),
+        limits=tx.settings.limits,
+        project=board.path,
+        worktree=task.worktree,
+    )
+
+
+@reading
+def for_token(tx: Tx, token: str) -> Assignment:
+    """The assignment of a run that has ended, for a person who takes over its session."""
+    return for_run(tx, current.run_by_token(tx, token))
+
+
+@reading
+def input_of(tx: Tx, token: str) -> Input:
+    """The prompt and the files for a run's worker."""
+    if not (run := current.run_by_token(tx, token)):
+        raise Stale("This bus knows no run by that token.")
+    task = tx.get(TASK, run.task_id)._replace(stage=run.stage)
+    message = tx.get(OUTBOX, run.message_id)
+    prompt = (prompts.for_agent if run.agent else prompts.parts)(tx, task, message)
+    return Input(prompt, outbox.files(tx, message))

@@ -1,0 +1,164 @@
+"""Cancel, retry, pause and resume."""
+
+import json
+
+from sqlalchemy import select
+
+from bus.base.operation import Who, operation
+from bus.base.states import Hold, Outcome, State, Status
+from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
+from bus.core.lookup import Ref
+from bus.errors import Forbidden, Refused
+from bus.queue import completion, outbox, runs
+from bus.queue.outbox import Draft, Message
+from bus.store import kv
+from bus.store.models import BOT, OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_FAILED = (
+    select(TASK.c.id)
+    .where(TASK.c.state == State.FAILED, TASK.c.assignee == arg("bot"), TASK.c.thread.is_(None))
+    .where(~TASK.c.removed)
+    .order_by(TASK.c.id)
+)
+# Not the newest, which may be a follow-up that was cancelled while the one before it ran.
+_LAST_ENDED = (
+    select(OUTBOX)
+    .where(OUTBOX.c.task_id == arg("task_id"))
+    .order_by(OUTBOX.c.finished_at.desc(), OUTBOX.c.id.desc())
+    .limit(1)
+)
+
+
+@operation(writes=True)
+def cancel(tx: Tx, id: Ref) -> list[Message]:
+    """Cancel a message, or all that are pending on a task, and the pending ones that they caused."""
+    if lookup.names_message(id):
+        messages = [lookup.message(tx, id)]
+    else:
+        pending = tx.all(lookup.PENDING_MESSAGES, task_id=lookup.task(tx, id).id)
+        messages = pending or [lookup.message(tx, id)]
+    for message in messages:
+        _require_party(tx, message, "cancel")
+        if message.status != Status.PENDING:
+            raise Refused(f"Message {message.id} is already {message.status}.")
+    for message in reversed(messages):  # so that none of them is queued on the way
+        completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
+    return [outbox.view(tx.get(OUTBOX, message.id)) for message in messages]
+
+
+@operation(writes=True)
+def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
+    """Send an ended message again, or run a pending one now.
+
+    `force` gives up on a run that is stuck, or whose host is gone, though it may still be alive.
+    """
+    message = lookup.message(tx, id, pending=True)
+    if message.status != Status.PENDING and not lookup.names_message(id):
+        message = tx.one(_LAST_ENDED, task_id=message.task_id)
+    _require_party(tx, message, "retry")
+    if force:
+        _let_go(tx, held := tx.get(TASK, message.task_id))
+        if held.run_id and message.status == Status.CANCELLED:
+            return outbox.view(message)  # status gave this remedy for the run; the work is unwanted
+    message, task = tx.get(OUTBOX, message.id), tx.get(TASK, message.task_id)
+    if message.status == Status.PENDING:
+        return _hurry(tx, task, message, forced=force)
+    if message.status == Status.DONE and not force:
+        raise Refused(f"Message {message.id} was answered. `--force` sends it again anyway.")
+    if tx.one(lookup.NEXT_MESSAGE, task_id=task.id) and not force:
+        raise Refused(f"{lookup.task_ref(task.id)} already has a message pending.")
+    after = [lookup.task_ref(row.id) for row in tx.all(tasks.DEPENDENCIES, message_id=message.id)]
+    if (message.dependent and not after) or kv.recall(tx, tasks.INPUT_DELETED, str(message.id)):
+        raise Refused(
+            f"Message {message.id} came after a task that has since been deleted, so it would run "
+            "without that task's answer. Send it anew."
+        )
+    ref = lookup.task_ref(task.id)
+    again = outbox.post(
+        tx,
+        Draft(
+            message.to_bot,
+            message.body,
+            message.subject,
+            None,
+            ref,
+            None,
+            message.priority,
+            None,
+            after,
+        ),
+        sender=message.from_bot,
+        origin=json.loads(message.origin or "null"),
+        files=outbox.files(tx, message),
+    )
+    if tx.actor.person:
+        workflows.of(task).retried(tx, tx.get(TASK, task.id))
+    return again
+
+
+@operation(writes=True, who=Who.PERSON)
+def retry_failures(tx: Tx, bot: str) -> list[Message]:
+    """Retry each of a bot's tasks whose last message failed."""
+    failed = tx.all(_FAILED, bot=lookup.bot(tx, bot))
+    return [retry(tx, lookup.task_ref(task.id)) for task in failed]
+
+
+@operation(writes=True, who=Who.PERSON)
+def pause(tx: Tx, bot: str) -> str:
+    """Start no more of a bot's work. What is running goes on."""
+    name = lookup.bot(tx, bot)
+    bots.change(tx, name, paused=f"{tx.actor.name} paused it")
+    events.emit(tx, "paused", detail=name)
+    return name
+
+
+@operation(writes=True, who=Who.PERSON)
+def resume(tx: Tx, bot: str) -> str:
+    """End a pause or a cooldown."""
+    name = lookup.bot(tx, bot)
+    bots.change(tx, name, paused=None, resumed_at=tx.now, cooldown_until=0, rate_limits=0)
+    if still := bots.pause_of(tx, name, tx.get(BOT, name)):
+        raise Refused(f"{still.reason}. To go on today: `{still.remedy}`.")
+    events.emit(tx, "resumed", detail=name)
+    return name
+
+
+def hand_on(tx: Tx, task: Row, why: str) -> None:
+    """Give up on a task's run and its host. Whatever that run reports later is refused."""
+    if run := tx.get(RUN, task.run_id):
+        runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
+        hosts.disown(tx, run)
+    if tx.backend.shared and task.host:
+        agent_sessions.forget(tx, task.id)
+        tasks.settle(tx, tx.get(TASK, task.id), host=None)
+
+
+def _let_go(tx: Tx, task: Row) -> None:
+    if not tx.actor.person:
+        raise Forbidden("Only a person may force a retry.")
+    run = tx.get(RUN, task.run_id)
+    host = run.host if run else task.host
+    alive = host in {row.host for row in hosts.live(tx)}
+    if run and run.host and not run.stuck and (alive or not tx.backend.shared):
+        ref = lookup.task_ref(task.id)
+        raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
+    stays = host and not hosts.cannot_run(tx, host, task.assignee)
+    hand_on(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
+
+
+def _hurry(tx: Tx, task: Row, message: Row, *, forced: bool) -> Message:
+    if task.hold == Hold.TIME:
+        tx.update(OUTBOX, message.id, due_at=min(message.due_at, tx.now), retry_at=None)
+        tasks.settle(tx, task)
+    elif not forced:
+        raise Refused(f"Message {message.id} is still pending: its task is {task.state}.")
+    return outbox.view(tx.get(OUTBOX, message.id))
+
+
+def _require_party(tx: Tx, message: Row, action: str) -> None:
+    if tx.actor.is_agent and tx.actor.name not in (message.from_bot, message.to_bot):
+        raise Forbidden(
+            f"{tx.actor.name} may not {action} message {message.id}: it is not its own."
+        )

@@ -1,0 +1,242 @@
+"""Bots that pull their own work. Each claim is a lease, which the next claim expires if it lapsed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from sqlalchemy import func, select
+
+from bus.base.operation import Steps, Who, operation, procedure, unpublished
+from bus.base.states import Outcome, Topic
+from bus.base.times import LONGEST, countdown, span
+from bus.core import access, bots, current, lookup, uptime
+from bus.core.caller import Caller
+from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
+from bus.queue import ready_queue, runs
+from bus.queue.containment import contained
+from bus.queue.runs import Result
+from bus.settings import Settings
+from bus.store.models import BOT, OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+from bus.work import prompts
+
+BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it past this
+_TOGETHER = nullcontext()
+_NEXT = lookup.NEXT_MESSAGE.subquery()
+_NEXT_IF_SMALL = select(_NEXT).where(func.octet_length(_NEXT.c.body) <= 2**15)
+_LAPSED = current.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
+_BATCH = [
+    rows.where(RUN.c.id.between(arg("first"), arg("last")), RUN.c.outcome.is_(None)).order_by(
+        RUN.c.id
+    )
+    for rows in (
+        select(RUN),
+        select(TASK).join(RUN, RUN.c.task_id == TASK.c.id),
+        select(OUTBOX).join(RUN, RUN.c.message_id == OUTBOX.c.id),
+    )
+]
+
+
+@dataclass(slots=True)
+class Claim:
+    """A message, and the right to answer it."""
+
+    id: int
+    task: str
+    from_bot: str
+    to_bot: str
+    subject: str
+    body: str
+    attempt: int
+    run: str  # the token to reply with
+    lease: float  # seconds
+
+
+@dataclass(slots=True)
+class Unread(Claim):
+    """A claim whose body takes in earlier answers, which are not read under the write lock."""
+
+    parts: list[prompts.Part]
+
+    def read(self, caller: Caller) -> Claim | Result:
+        """The whole claim, or else the result to hand in for it."""
+        try:
+            body = prompts.gather(caller, self.parts)
+        except StoreError as error:
+            return Result(Outcome.RELEASED, str(error))
+        except Exception as error:
+            return Result(Outcome.UNUSABLE, str(error) or type(error).__name__)
+        known = {field.name: getattr(self, field.name) for field in fields(Claim)}
+        return replace(Claim(**known), body=body)
+
+
+Taken = tuple[list[Claim], float]  # and the seconds until there might be more without a poke
+
+
+@procedure(Topic.WORK)
+def claim(
+    caller: Caller, timeout: float | None = 0, lease: float | None = None
+) -> Steps[Claim | None]:
+    """The caller's next message, waiting up to `timeout` for one."""
+    left = countdown(timeout)
+    while True:
+        claims, idle_for = safely(caller, take, 1, lease)
+        if claims:
+            found = claims[0].read(caller) if isinstance(claims[0], Unread) else claims[0]
+            if isinstance(found, Claim):
+                return found
+            safely(caller, exchange, [(claims[0].run, found)], 0)
+            if found.outcome is Outcome.RELEASED:
+                raise StoreError(found.text)
+        elif idle_for != 0:  # or one has just failed, and the next may be there
+            if left() <= 0:
+                return None
+            yield min(left(), idle_for)
+
+
+def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
+    """Call `take` or `exchange`. If it raises, call it again with each message kept apart."""
+    try:
+        return caller(work, *args)
+    except Forbidden:
+        raise
+    except Exception as error:
+        if isinstance(error, StoreError) and not error.__cause__:  # no statement was at fault
+            raise
+    return caller(work, *args, apart=True)
+
+
+@unpublished(writes=True, who=Who.BOTS)
+def take(
+    tx: Tx, count: int, lease: float | None = None, *, batched: bool = False, apart: bool = False
+) -> Taken:
+    """Up to `count` claims. With `apart`, a message that cannot be claimed fails alone."""
+    name = lookup.bot(tx, tx.actor.name)
+    settings = tx.settings.bot(name)
+    if settings.spawned:
+        raise Refused(f"The dispatcher runs {name}, so its messages cannot be claimed.")
+    lease = _checked(settings.lease if lease is None else lease)
+    expire(tx)
+    wake_at = ready_queue.wake_due(tx)
+    if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
+        return [], (pause.until or float("inf")) - tx.now
+    taken = ready_queue.take(tx, name, count)
+    # A server is asked for all the small ones in one trip. The rest are read while there is room.
+    ids = [task.id for task in taken]
+    small = tx.each(_NEXT_IF_SMALL, "task_id", ids) if tx.backend.shared else [None] * len(ids)
+    claims: list[Claim] = []
+    room = BATCH_TEXT
+    for task, known in zip(taken, small, strict=True):
+        message = known or ready_queue.message_of(tx, task)
+        access.require_claimable(tx, message)
+        if claims and message.interruptions:
+            break
+        with contained(tx, task.id) if apart else _TOGETHER:
+            claims.append(_start(tx, task, message, lease, batched=batched))
+        room -= len(message.body)
+        # One that was interrupted may kill its handler again, and must take no other with it.
+        if message.interruptions or room <= 0:
+            break
+    return claims, 0 if taken else (wake_at or float("inf")) - tx.now
+
+
+def _start(tx: Tx, task: Row, message: Row, lease: float, *, batched: bool) -> Claim:
+    token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
+    parts = prompts.parts(tx, task, message)
+    texts = [part for part in parts if isinstance(part, str)]
+    about = message.id, lookup.task_ref(task.id), message.from_bot, message.to_bot, message.subject
+    if len(texts) < len(parts):
+        return Unread(*about, "", message.attempts + 1, token, lease, parts)
+    return Claim(*about, "\n\n".join(texts), message.attempts + 1, token, lease)
+
+
+def expire(tx: Tx) -> None:
+    lapsed = tx.all(_LAPSED, now=tx.now)
+    for run in lapsed if lapsed and not uptime.leap_delay(tx) else ():
+        with contained(tx, run.task_id):
+            runs.finish(tx, run, Result(Outcome.INTERRUPTED, f"{run.bot} let its lease lapse"))
+
+
+@unpublished(writes=True, who=Who.BOTS)
+def time_out(tx: Tx, token: str, timeout: float) -> float:
+    """End the run if it has worked for `timeout` seconds, not counting waits. Gives those left."""
+    run = current.run_by_token(tx, token)
+    if not run or run.outcome:
+        return 0
+    worked: float = (run.waiting_since or tx.now) - run.started_at - run.waited
+    if worked < timeout:
+        return timeout - worked
+    with contained(tx, run.task_id):
+        runs.finish(
+            tx, run, Result(Outcome.TIMEOUT, f"The handler timed out after {span(timeout)}")
+        )
+    return 0
+
+
+@unpublished(writes=True, who=Who.BOTS)
+def exchange(
+    tx: Tx, results: Sequence[tuple[str, Result]], count: int, *, apart: bool = False
+) -> Taken:
+    """Hand in a batch and take the next, in one commit. A stale result is dropped."""
+    if given := dict(results):
+        # A batch's runs were numbered together, so three queries fetch all that it needs.
+        ids = [int(token.partition("-")[0]) for token in given]
+        batch = (tx.all(query, first=min(ids), last=max(ids)) for query in _BATCH)
+        for run, task, message in zip(*batch, strict=True):
+            if result := given.get(current.run_token(run)):
+                with contained(tx, task.id) if apart else _TOGETHER:
+                    runs.finish(tx, run, result, message, task)
+    return take(tx, count, batched=True, apart=apart) if count else ([], 0)
+
+
+def checked_answer(settings: Settings, answer: object) -> Result:
+    """One bad answer fails its own message, and not the batch that it is committed with."""
+    text = "" if answer is None else answer
+    if not isinstance(text, str):
+        return Result(Outcome.UNUSABLE, f"The handler returned {type(text).__name__}, not text.")
+    try:
+        if len(text.encode()) > (limit := settings.limits.max_message_bytes):
+            return Result(
+                Outcome.UNUSABLE, f"The answer is over limits.max_message_bytes ({limit:,})."
+            )
+    except UnicodeEncodeError:
+        return Result(Outcome.UNUSABLE, "The answer is not valid Unicode.")
+    return Result(Outcome.ANSWERED, text)
+
+
+@operation(writes=True)
+def renew(tx: Tx, run: str, lease: float | None = None) -> None:
+    """Extend a claim's lease, counting from now."""
+    row = held(tx, run)
+    seconds = tx.settings.bot(row.bot).lease if lease is None else lease
+    tx.update(RUN, row.id, lease_until=tx.now + _checked(seconds))
+
+
+@operation(writes=True)
+def fail(tx: Tx, run: str, error: str, retry: bool = True) -> None:
+    """Give up on this attempt. Without `retry`, the message fails at once."""
+    runs.finish(tx, held(tx, run), Result(Outcome.FAILED if retry else Outcome.UNUSABLE, error))
+
+
+def held(tx: Tx, token: str) -> Row:
+    run = require_live(current.run_by_token(tx, token))
+    if run.host:
+        raise Refused("That run is a spawned worker's. It ends when the worker exits.")
+    return run
+
+
+def require_live(run: Row) -> Row:
+    if not run:
+        raise Stale("This bus knows no run by that token.")
+    if run.outcome or run.stop:
+        how = (run.outcome or run.stop).replace("_", " ")
+        raise Stale(f"That run of message {run.message_id} is over ({how}), so it has no say.")
+    return run
+
+
+def _checked(lease: float) -> float:
+    if not 0 < lease <= LONGEST:
+        raise Invalid("A lease is a number of seconds above zero.")
+    return lease

@@ -1,0 +1,106 @@
+"""What a task's worker printed."""
+
+import codecs
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+
+from bus.base.operation import Who, operation
+from bus.core import current, lookup
+from bus.core.lookup import Ref
+from bus.errors import NotFound
+from bus.store.models import LOG
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+LARGEST_CHUNK = 2**20
+SHARED_TAIL = 2**18  # bytes of each stream that other hosts can read
+STREAMS = ("stdout", "stderr")
+
+_SIZES = select(*LOG.c["stdout_size", "stderr_size"]).where(LOG.c.id == arg("id"))
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    text: str
+    next: int  # the offset that gives what follows
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    run: int
+    live: bool
+    stdout: Chunk
+    stderr: Chunk
+
+
+@operation(who=Who.LOCAL)
+def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at: int = 0) -> Log:
+    """A piece of each stream of the task's last run, or of `run`. A negative offset counts back."""
+    task = lookup.task(tx, id)
+    spawned = [
+        row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
+    ]
+    if lookup.names_message(id):
+        spawned = [row for row in spawned if row.message_id == lookup.number(id)]
+    if not spawned:
+        raise NotFound(
+            f"No worker has run {id}{f' as run {run}' if run else ''}, so it has no log."
+        )
+    row = spawned[-1]
+    folder, shared = tx.home.run_folder(current.run_token(row)), tx.get(LOG, row.id)
+    if row.outcome and not folder.exists() and not shared:
+        elsewhere = tx.backend.shared and row.host != tx.home.host
+        fate = f"is only on {row.host}, or has been" if elsewhere else "has been"
+        raise NotFound(f"The log of run {row.id} {fate} cleaned away (maintenance.keep_logs).")
+    stdout, stderr = (
+        _chunk(folder / name, shared, row, offset)
+        for name, offset in zip(STREAMS, (stdout_at, stderr_at), strict=True)
+    )
+    return Log(row.id, not row.outcome, stdout, stderr)
+
+
+def share(tx: Tx, token: str) -> None:
+    """Copy the end of a run's output into the database, if it has grown."""
+    run, folder = current.run_by_token(tx, token), tx.home.run_folder(token)
+    if not run:
+        return
+    (stdout, _, stdout_size), (stderr, _, stderr_size) = (
+        _read(folder / name, -SHARED_TAIL) for name in STREAMS
+    )
+    sizes = {"stdout_size": stdout_size, "stderr_size": stderr_size}
+    if not (saved := tx.one(_SIZES, id=run.id)):
+        tx.append(LOG, id=run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
+    elif saved != (stdout_size, stderr_size):
+        tx.update(LOG, run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
+
+
+def _chunk(file: Path, shared: Row, run: Row, offset: int) -> Chunk:
+    gap = ""
+    if shared and not file.exists():
+        tail, size = bytes(getattr(shared, file.name)), getattr(shared, f"{file.name}_size")
+        wanted = min(offset, size) if offset >= 0 else max(size + offset, 0)
+        start = max(wanted, size - len(tail))
+        data = tail[start - (size - len(tail)) :]
+        if start > wanted:
+            gap = f"[{start - wanted:,} bytes here can be read only on {run.host}]\n"
+    else:
+        data, start, size = _read(file, offset)
+    # A piece may end inside a character, which then starts the next.
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text = gap + decoder.decode(data, final=bool(run.outcome) and start + len(data) >= size)
+    return Chunk(text, start + len(data) - len(decoder.getstate()[0]), size)
+
+
+def _read(file: Path, offset: int) -> tuple[bytes, int, int]:
+    """The bytes, where they start, and the file's size."""
+    try:
+        with file.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            start = stream.seek(min(offset, size) if offset >= 0 else max(size + offset, 0))
+            return stream.read(min(LARGEST_CHUNK, size - start)), start, size
+    except FileNotFoundError:
+        return b"", 0, 0

@@ -1,0 +1,180 @@
+"""Sending, reading and answering messages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from bus.base.actor import bot_name
+from bus.base.operation import Who, operation, unpublished
+from bus.base.states import Hold, Outcome, Status
+from bus.core import access, current, lookup
+from bus.core.lookup import Ref
+from bus.errors import BusError, Forbidden, Invalid, Refused
+from bus.queue import outbox, ready_queue, runs, waits
+from bus.queue.outbox import Draft, Message
+from bus.store.models import OUTBOX, RUN, TASK
+from bus.store.sql import Row, arg, limited
+from bus.store.transaction import Tx
+from bus.work import leases
+
+LARGEST_BATCH = 100_000
+
+INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
+_NEWEST_FIRST = (
+    select(OUTBOX.c.id, *access.MESSAGE_COLUMNS)
+    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
+    .order_by(OUTBOX.c.id.desc())
+)
+_ALL = limited(_NEWEST_FIRST)
+_SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
+_RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    name: str
+    description: str
+    kind: str  # "command", an agent's name, "inbox" or "session"
+
+
+_SESSIONS = (
+    select(TASK.c.handle)
+    .where(TASK.c.handle.is_not(None), ~TASK.c.removed, TASK.c.moved_at > arg("since"))
+    .order_by(TASK.c.moved_at.desc())
+    .limit(20)
+)
+
+
+@operation(writes=True)
+def send(
+    tx: Tx,
+    to: str,
+    body: str,
+    subject: str = "",
+    key: str | None = None,
+    task: Ref | None = None,
+    board: str | None = None,
+    priority: int = 0,
+    at: float | str | None = None,
+    after: Sequence[Ref] = (),
+    awaited: bool = False,
+    origin: dict[str, Any] | None = None,
+) -> Message:
+    """Queue a message. `awaited` says that a wait follows, so that a deadlock stores nothing."""
+    if origin and not access.sees_others(tx):
+        raise Forbidden("A bot's token cannot name a chat to answer in.")
+    if origin and not (type(origin.get("chat")) is int and type(origin.get("topic") or 0) is int):
+        raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
+    draft = Draft(to, body, subject, key, task, board, priority, at, after)
+    return post(tx, draft, awaited=awaited, origin=origin)
+
+
+@unpublished(writes=True, who=Who.BOTS)
+def post(
+    tx: Tx, draft: Draft, *, awaited: bool = False, origin: dict[str, Any] | None = None
+) -> Message:
+    message = outbox.post(tx, draft, origin=origin)
+    if awaited and message.status is Status.PENDING:
+        waits.begin(tx, message_id=message.id)
+    return message
+
+
+@operation(writes=True)
+def send_many(tx: Tx, messages: Sequence[Draft]) -> list[Message]:
+    """Queue all the messages, or none."""
+    if len(messages) > LARGEST_BATCH:
+        raise Invalid(f"One batch takes at most {LARGEST_BATCH:,} messages.")
+    sent: list[Message] = []
+    try:
+        for draft in messages:
+            sent.append(outbox.post(tx, draft))
+    except BusError as error:
+        error.args = (
+            f"Nothing was sent, because of message {len(sent) + 1} of the batch. {error}",
+        )
+        raise
+    return sent
+
+
+@operation()
+def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
+    """A bot's pending messages that are due, the oldest first."""
+    name = lookup.whose(tx, bot)
+    if not tx.actor.guessed:
+        lookup.bot(tx, name)
+    return [*map(outbox.view, access.readable(tx, INBOX, limit, bot=name, now=tx.now))]
+
+
+@operation()
+def history(
+    tx: Tx, bot: str | None = None, limit: int = 20, excerpts: bool = False
+) -> list[Message]:
+    """What a bot sent and received, the newest first. A person who names none sees everyone's.
+
+    With `excerpts`, each text stops at 2,000 characters.
+    """
+    view = _excerpted if excerpts else outbox.view
+    limit = max(limit, 0)
+    if bot is None and tx.actor.person:
+        return [view(tx.get(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
+    name = bot_name(bot) if bot and access.sees_others(tx) else lookup.whose(tx, bot)
+    ids = {
+        row.id for way in (_SENT, _RECEIVED) for row in access.readable(tx, way, limit, bot=name)
+    }
+    if not ids:
+        lookup.whose(tx, name)  # a name with no history may be a slip
+    return [view(tx.get(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
+
+
+def _excerpted(row: Row) -> Message:
+    texts = {"body": row.body, "response": row.response, "error": row.error}
+    return outbox.view(row._replace(**{name: text and text[:2000] for name, text in texts.items()}))
+
+
+@operation(writes=True)
+def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
+    """Answer a message. A spawned worker's answer is a draft until the worker exits well."""
+    outbox.check_size(tx, text, "answer")
+    message = lookup.message(tx, id, pending=True)
+    own = current.run_by_token(tx, run) if run else current.own_run(tx)
+    if run or (own and own.task_id == message.task_id):
+        if leases.require_live(own).message_id != message.id:
+            raise Refused(f"This run handles message {own.message_id}, not {message.id}.")
+    else:
+        own, message = _claim_to_reply(tx, message), tx.get(OUTBOX, message.id)
+    if own.host:
+        tx.update(RUN, own.id, draft=text)
+        return outbox.view(message)
+    runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text), message)
+    return outbox.view(tx.get(OUTBOX, message.id))
+
+
+def _claim_to_reply(tx: Tx, message: Row) -> Row:
+    if not tx.actor.person and tx.actor.name != message.to_bot:
+        raise Forbidden(f"Message {message.id} is for {message.to_bot}, not {tx.actor.name}.")
+    leases.expire(tx)
+    message, task = tx.get(OUTBOX, message.id), tx.get(TASK, message.task_id)
+    if message.status != Status.PENDING:
+        raise Refused(f"Message {message.id} is already {message.status}.")
+    if task.run_id:
+        raise Refused(f"{task.assignee} is working on {lookup.task_ref(task.id)} right now.")
+    if (first := ready_queue.message_of(tx, task)).id != message.id:
+        raise Refused(f"Message {first.id} comes first on its task, so answer that one first.")
+    if task.hold in (Hold.GATE, Hold.AFTER) or (task.staged and not task.stage):
+        what = "another task" if task.hold == Hold.AFTER else "a person to pass its gate"
+        raise Refused(f"Message {message.id} is waiting for {what}.")
+    return current.run_by_token(tx, runs.start(tx, task, message))
+
+
+@operation()
+def peers(tx: Tx) -> list[Peer]:
+    """Who can be written to, and what each does."""
+    found = [
+        Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
+        for name, bot in tx.settings.bots.items()
+    ]
+    sessions = tx.all(_SESSIONS, since=tx.now - 86400) if access.sees_others(tx) else []
+    # A session's title is its project's business, so only its name is given out.
+    return found + [Peer(row.handle, "An interactive session", "session") for row in sessions]

@@ -1,0 +1,162 @@
+"""What a worker is handed."""
+
+from collections.abc import Iterator, Sequence
+from string import Template
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from bus.base.operation import reading
+from bus.base.states import Outcome, Stage, State, Status
+from bus.core import access, agent_sessions, boards, decisions, lookup, tasks
+from bus.core.caller import Caller
+from bus.errors import Invalid, NotFound
+from bus.staged import gates
+from bus.store.models import BRIEF, DECISION, OUTBOX, RUN
+from bus.store.sql import Row, among, arg
+from bus.store.transaction import Tx
+from bus.work import context
+
+_CARD = "# $title\n\n## The request\n$request\n\n"
+_AGREED = "## The problem, refined\n$refined\n\n## The approved scope\n$scope\n\n"
+STAGE_PROMPTS = {
+    Stage.REFINE: _CARD
+    + """## Your job
+Refine this request. Read whatever you need, and change no file. Answer with two sections:
+"## Refined", with the problem and its acceptance criteria, and "## Scope", with a checklist
+("- [ ] ...") of the changes to make. A person will approve that scope before any work starts.""",
+    Stage.SPLIT: _CARD
+    + """## Your job
+Split this request into smaller cards that can each be finished alone. Change no file. Answer with
+one "## " heading for each card, its title, and its request under it. Use no other "## " heading.""",
+    Stage.DEVELOP: _CARD
+    + _AGREED
+    + """## Your job
+Carry out the approved scope and nothing beyond it. Answer with what you changed and how you
+checked it. For other work that you notice, use the propose tool or `bus propose TITLE`.""",
+    Stage.VALIDATE: _CARD
+    + _AGREED
+    + """## Your job
+Check the work against each acceptance criterion, without mending it. Then give your verdict, with
+the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"`.""",
+}
+
+_RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
+_LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
+_LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
+_LAST_ANSWER = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "to_bot"]).where(
+    OUTBOX.c.status == Status.DONE, access.own_if_token()
+)
+_RESPONSE = select(OUTBOX.c.response).where(OUTBOX.c.id == arg("id"))
+_ANSWERED = decisions.OF_TASK.where(
+    DECISION.c.message_id == arg("message_id"), DECISION.c.status == Status.DONE
+)
+
+
+class Answer(NamedTuple):
+    """An earlier task's answer. It is read only when needed, as there may be many large ones."""
+
+    heading: str
+    message_id: int
+
+
+Part = str | Answer
+
+
+def parts(tx: Tx, task: Row, message: Row) -> list[Part]:
+    """The message, and after it whatever else it needs. Usually that is nothing."""
+    found: list[Part] = [_stage_prompt(tx, task, message) if task.stage else message.body]
+    if message.dependent:
+        for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
+            if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):
+                ref = lookup.task_ref(earlier.id)
+                found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
+    if rejected := _rejected(tx, task, message):
+        found.append(f"[The last attempt was not accepted]\n{rejected.error}")
+    return found
+
+
+def stream(caller: Caller, prompt: Sequence[Part]) -> Iterator[str]:
+    """The text of each part in turn, holding one answer at a time and never the write lock."""
+    for index, part in enumerate(prompt):
+        text = part if isinstance(part, str) else Caller(caller.store)(_read, part)
+        yield f"\n\n{text}" if index else text
+
+
+def gather(caller: Caller, prompt: Sequence[Part]) -> str:
+    """The whole text, for a bot that cannot take it as a stream."""
+    room = limit = caller.store.settings.limits.max_input_bytes
+    texts = []
+    for part, text in zip(prompt, stream(caller, prompt), strict=True):
+        if isinstance(part, Answer) and (room := room - len(text.encode())) < 0:
+            raise Invalid(
+                f"The answers that it comes after are over {limit:,} bytes together "
+                "(limits.max_input_bytes)."
+            )
+        texts.append(text)
+    return "".join(texts)
+
+
+@reading
+def _read(tx: Tx, answer: Answer) -> str:
+    if (response := tx.value(_RESPONSE, id=answer.message_id)) is None:
+        raise NotFound(f"The answer to message {answer.message_id}, which it needs, is gone.")
+    return f"{answer.heading}\n{response}"
+
+
+def _rejected(tx: Tx, task: Row, message: Row) -> Row:
+    """The run at this same work that `verify` turned down, even if a person has retried since."""
+    if not (message.attempts or task.stage or task.rest == State.FAILED):
+        return None
+    run = tx.one(_LAST_JUDGED, task_id=task.id)
+    if not run or run.outcome != Outcome.UNVERIFIED or run.stage != task.stage:
+        return None
+    if task.stage:
+        return run
+    judged = tx.get(OUTBOX, run.message_id)
+    return run if (judged.from_bot, judged.body) == (message.from_bot, message.body) else None
+
+
+def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
+    """The same parts, with what an agent should know around them."""
+    bot, ref = message.to_bot, lookup.task_ref(task.id)
+    about = f", about {message.subject!r}" if message.subject and not task.stage else ""
+    found: list[Part] = [
+        "" if access.holder_of(message) else context.for_worker(tx, task),
+        f"You are {bot}, a bot on Crossbus. This is message {message.id} (task {ref}), from "
+        f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
+        "you need call no tool to reply.",
+        *parts(tx, task, message),
+    ]
+    earlier = agent_sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
+    if earlier and earlier.message_id == message.id:
+        found.append("[You began on this in an earlier turn. Go on from there, and redo nothing.]")
+    for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
+        answer = "\n".join(filter(None, (row.answer, row.feedback)))
+        found.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
+    return [part for part in found if part]
+
+
+def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
+    stage, brief = Stage(task.stage), tx.get(BRIEF, task.id)
+    settings = boards.layout(tx, task.board_id).settings.stage(stage)
+    own = settings.prompt if stage is not Stage.SPLIT else None
+    texts = [
+        "" if tx.settings.bot(message.to_bot).agent else settings.persona,
+        Template(own or STAGE_PROMPTS[stage]).safe_substitute(
+            task=lookup.task_ref(task.id),
+            title=task.title,
+            request=brief.request or task.title,
+            refined=brief.refined,
+            scope=brief.scope,
+        ),
+    ]
+    if stage is Stage.REFINE and (brief.refined or brief.scope):
+        texts.append(f"[The draft so far]\n{brief.refined}\n\n{brief.scope}")
+    judged = tx.one(_LAST_VERDICT, task_id=task.id) if stage is Stage.DEVELOP else None
+    if judged and judged.verdict == "fail":
+        findings = judged.findings or tx.get(OUTBOX, judged.message_id).response
+        texts.append(f"[Validation failed, with these findings]\n{findings}")
+    if message.body not in (brief.request, *gates.PLAIN_ORDERS.values()):
+        texts.append(f"[From {message.from_bot}]\n{message.body}")
+    return "\n\n".join(filter(None, texts))
