@@ -16,14 +16,14 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/installed-dev
-	$(BIN)/python -m tests.benchmarks $(ROWS)
+	$(BIN)/python -m benchmarks $(ROWS)
 
 soak: .venv/installed-dev
-	$(BIN)/python -m tests.soak $(MESSAGES)
-	$(BIN)/python -m tests.soak_faults
+	$(BIN)/python -m soak.load $(MESSAGES)
+	$(BIN)/python -m soak.faults
 
 docs: .venv/installed-dev
-	$(BIN)/python -m tests.docs.reference > docs/commands.md
+	$(BIN)/python -m tools.reference > docs/commands.md
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

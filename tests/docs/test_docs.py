@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from adapters.cli import cli
 from bus import settings
 from bus.base.home import bus_command
-from tests.docs import reference
+from tools import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])

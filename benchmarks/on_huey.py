@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from huey import SqliteHuey
 
-from tests.benchmarks.harness import background, check, wait_until
+from benchmarks.harness import background, check, wait_until
 
 huey = SqliteHuey(filename="huey.db", fsync=True)
 check(huey.storage.sql("pragma synchronous", results=True) == [(2,)], "huey is not durable")

@@ -4,8 +4,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import (
+from benchmarks import on_crossbus
+from benchmarks.harness import (
     HUEY,
     PATIENCE,
     background,
@@ -15,7 +15,7 @@ from tests.benchmarks.harness import (
     peer,
     run_in,
 )
-from tests.benchmarks.results import Result
+from benchmarks.results import Result
 
 WORK = "10,000 messages by `send_many` to a `bus.work` bot"
 TEXTS = bodies(10_000)
@@ -46,7 +46,7 @@ def work(home):
 
 
 def huey():
-    from tests.benchmarks.on_huey import answer_rate, consuming, polling, upper
+    from benchmarks.on_huey import answer_rate, consuming, polling, upper
 
     with consuming(*polling(0.01)):
         return answer_rate(upper, TEXTS, ANSWERS)

@@ -13,7 +13,7 @@ import venv
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 TOOLS = Path(os.environ.get("CROSSBUS_TOOLS") or Path.home() / ".cache/crossbus/tools")
 HUEY = "huey==3.6.*"
 HERMES = "hermes-agent==0.19.0"

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import anyio
 
+from benchmarks.doors.scene import Scene
+from benchmarks.harness import PATIENCE, bodies, check, timed, wait_until
 from bus.board import cards, listing
 from bus.core import deliveries
 from bus.work import messages
 from dispatcher.courier import Courier
 from tests.adapters.markdown.sample import sample
-from tests.benchmarks.doors.scene import Scene
-from tests.benchmarks.harness import PATIENCE, bodies, check, timed, wait_until
 from tests.fakes.telegram import ANN
 
 SETTLE = 0.6  # seconds, by which the daemon has dealt with the last change to a folder

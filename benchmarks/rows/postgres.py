@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import (
+from benchmarks import on_crossbus
+from benchmarks.harness import (
     PATIENCE,
     PROCRASTINATE,
     background,
@@ -13,8 +13,8 @@ from tests.benchmarks.harness import (
     peer,
     run_in,
 )
-from tests.benchmarks.results import Result
-from tests.benchmarks.rows.bulk import ANSWERS, TEXTS, work
+from benchmarks.results import Result
+from benchmarks.rows.bulk import ANSWERS, TEXTS, work
 
 WORK = "PostgreSQL: 10,000 messages by `send_many` to a `bus.work` bot"
 
@@ -49,6 +49,6 @@ def ours(url):
 
 
 def procrastinate(url):
-    from tests.benchmarks.on_procrastinate import answer_rate
+    from benchmarks.on_procrastinate import answer_rate
 
     return answer_rate(url, TEXTS)

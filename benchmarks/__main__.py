@@ -10,15 +10,15 @@ import traceback
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.benchmarks import rows
-from tests.benchmarks.harness import peer_versions
-from tests.benchmarks.results import HEADER
+from benchmarks import rows
+from benchmarks.harness import peer_versions
+from benchmarks.results import HEADER
 
 
 def main():
     known = [module.name for module in pkgutil.iter_modules(rows.__path__)]
     parser = argparse.ArgumentParser(
-        "python -m tests.benchmarks", description="Measure Crossbus beside its peers."
+        "python -m benchmarks", description="Measure Crossbus beside its peers."
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(known)}; default: all")
     chosen = parser.parse_args().rows or known

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import bodies, check, run_in, timed
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import bodies, check, run_in, timed
+from benchmarks.results import Result
 
 SMALL = 1000
 DOUBLINGS = 10

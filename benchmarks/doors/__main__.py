@@ -4,8 +4,8 @@ import statistics
 import sys
 import traceback
 
+from benchmarks.doors import rows, scene
 from bus.base.times import countdown
-from tests.benchmarks.doors import rows, scene
 
 MOST_ROUNDS = 15
 ENOUGH = 0.5  # seconds, after which a figure gets no more than three rounds

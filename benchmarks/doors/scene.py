@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from adapters.hermes import link, plugin
 from adapters.web.token import operator_token
+from benchmarks import on_crossbus
+from benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
 from bus.admin import status
 from bus.app import open_store
 from bus.base.actor import PERSON
@@ -20,8 +22,6 @@ from bus.board import cards, threads
 from bus.core import tokens
 from bus.core.caller import Caller
 from bus.work import messages
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
 from tests.fakes.telegram import ANN, Telegram
 
 SETTINGS = """

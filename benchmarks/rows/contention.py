@@ -5,9 +5,9 @@ import multiprocessing
 import sys
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import HUEY, PATIENCE, bodies, check, medians, peer, run_in, timed
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import HUEY, PATIENCE, bodies, check, medians, peer, run_in, timed
+from benchmarks.results import Result
 
 WORK = "8 processes sending at once, longest wait (no errors)"
 SENDERS = 8
@@ -36,7 +36,7 @@ def our_sender(barrier):
 
 
 def huey():
-    from tests.benchmarks.on_huey import huey
+    from benchmarks.on_huey import huey
 
     longest = together(huey_sender)
     check(huey.pending_count() == TOTAL, "huey lost tasks")
@@ -44,7 +44,7 @@ def huey():
 
 
 def huey_sender(barrier):
-    from tests.benchmarks.on_huey import upper
+    from benchmarks.on_huey import upper
 
     return longest_send(upper, barrier)
 

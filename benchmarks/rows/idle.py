@@ -7,9 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import HUEY, bodies, peer, run_in
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import HUEY, bodies, peer, run_in
+from benchmarks.results import Result
 
 SECONDS = 20
 TEXTS = bodies(100)
@@ -38,7 +38,7 @@ def ours():
 
 
 def huey():
-    from tests.benchmarks.on_huey import answer_rate, cat, consuming
+    from benchmarks.on_huey import answer_rate, cat, consuming
 
     with consuming() as consumer:
         answer_rate(cat, TEXTS, TEXTS)

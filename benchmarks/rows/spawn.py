@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import HUEY, PATIENCE, bodies, medians, peer, run_in
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import HUEY, PATIENCE, bodies, medians, peer, run_in
+from benchmarks.results import Result
 
 SLOTS = 4
 TEXTS = bodies(1500)
@@ -30,7 +30,7 @@ def ours():
 
 
 def huey(kind):
-    from tests.benchmarks.on_huey import answer_rate, cat, consuming, polling
+    from benchmarks.on_huey import answer_rate, cat, consuming, polling
 
     with consuming("--workers", str(SLOTS), "--worker-type", kind, *polling(0.01)):
         return answer_rate(cat, TEXTS, TEXTS)

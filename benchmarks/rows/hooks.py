@@ -3,10 +3,10 @@
 import json
 import uuid
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import check, medians, scratch
-from tests.benchmarks.on_hermes import Kanban
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import check, medians, scratch
+from benchmarks.on_hermes import Kanban
+from benchmarks.results import Result
 
 STATS = "`hermes kanban stats`"
 

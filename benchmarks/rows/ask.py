@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import (
+from benchmarks import on_crossbus
+from benchmarks.harness import (
     HUEY,
     PATIENCE,
     bodies,
@@ -18,7 +18,7 @@ from tests.benchmarks.harness import (
     timed,
     wait_until,
 )
-from tests.benchmarks.results import Result
+from benchmarks.results import Result
 
 WORK = "Ask a `cat` bot, to the answer"
 
@@ -42,14 +42,14 @@ def ours():
 
 
 def huey_by_default():
-    from tests.benchmarks.on_huey import cat, consuming
+    from benchmarks.on_huey import cat, consuming
 
     with consuming():
         return latency(lambda text: cat(text).get(blocking=True, timeout=PATIENCE))
 
 
 def huey_polling_fast():
-    from tests.benchmarks.on_huey import cat, consuming, polling
+    from benchmarks.on_huey import cat, consuming, polling
 
     with consuming(*polling(0.001)):
         return latency(lambda text: wait_until(cat(text).get, every=0.001))

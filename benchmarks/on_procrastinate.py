@@ -6,7 +6,7 @@ import time
 import procrastinate
 import psycopg
 
-from tests.benchmarks.harness import background, calling, check, wait_until
+from benchmarks.harness import background, calling, check, wait_until
 
 CONCURRENCY = 10  # jobs at once in its one worker process
 

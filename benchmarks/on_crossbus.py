@@ -4,7 +4,7 @@ import sysconfig
 import time
 from pathlib import Path
 
-from tests.benchmarks.harness import PATIENCE, background, check, isolated, output, timed
+from benchmarks.harness import PATIENCE, background, check, isolated, output, timed
 
 BUS = Path(sysconfig.get_path("scripts")) / "bus"
 SETTINGS = """\

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from tests.benchmarks import on_crossbus
-from tests.benchmarks.harness import HERMES, bodies, check, medians, peer, run_in, timed
-from tests.benchmarks.results import Result
+from benchmarks import on_crossbus
+from benchmarks.harness import HERMES, bodies, check, medians, peer, run_in, timed
+from benchmarks.results import Result
 
 TEXTS = bodies(1000)
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.benchmarks.harness import HERMES, check, isolated, output, peer, timed
+from benchmarks.harness import HERMES, check, isolated, output, peer, timed
 
 
 class Kanban:

@@ -3,10 +3,7 @@
 import json
 
 from bus.store.models import OUTBOX, TASK
-from tests.bus.store.conftest import old
 from tests.bus.store.test_migrations import backend_of, unmigrated
-
-__all__ = ["old"]
 
 ANN, HERMES = "telegram/1234/echo/", "telegram/1234/ops/"
 # For each task: its parent, its message's origin, and the conversation that it should end up in.
