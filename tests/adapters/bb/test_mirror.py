@@ -2,7 +2,7 @@ import pytest
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from bus.board import cards, columns, listing
-from bus.core.events import page
+from bus.core.feed import page
 from bus.work import messages
 from tests.fakes.bb import PERSONAL, PROJECT, days_ago, refusal
 from tests.rig import eventually
