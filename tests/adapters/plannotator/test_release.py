@@ -4,7 +4,7 @@ import pytest
 
 from adapters.plannotator import release, service
 from bus.board import questions
-from tests.adapters.plannotator.reviewing import SETTINGS, ask, relay_of, settled
+from tests.adapters.plannotator.reviewing import SETTINGS, ask, key_of, settled
 from tests.fakes.plannotator import LAUNCHER, install
 
 
@@ -15,12 +15,12 @@ def files(rig):
 def test_the_pinned_release_is_fetched_on_first_use_and_again_if_damaged(rig, site, releases):
     client, first = site.client(site.token), ask(rig)
     assert not releases.asked
-    relay_of(client, first)
-    relay_of(client, ask(rig, "Another"))
+    key_of(client, first)
+    key_of(client, ask(rig, "Another"))
     assert releases.asked == [f"/v0.27.1/plannotator-{release.target()}"]
 
     release.cached(rig.home).write_bytes(LAUNCHER[:20])
-    relay_of(client, ask(rig, "A third"))
+    key_of(client, ask(rig, "A third"))
     assert len(releases.asked) == 2
     assert files(rig) == [release.cached(rig.home).name]
 
@@ -40,7 +40,7 @@ def test_a_bad_download_is_neither_run_nor_kept(fault, rig, site, releases):
     assert rig.person(questions.decision, review.id).status == "pending"
 
     releases.content, releases.status = LAUNCHER, 200
-    relay_of(client, review, "again=1")
+    key_of(client, review, "again=1")
     assert site.health[0]
 
 
@@ -50,7 +50,7 @@ def test_a_named_binary_needs_no_download(way, rig, site, releases, monkeypatch)
     rig.configure(f'{SETTINGS}binary = "{"../my plannotator" if way == "setting" else "none"}"')
     if way == "variable":
         monkeypatch.setenv("PLANNOTATOR_BIN", str(own))
-    relay_of(site.client(site.token), ask(rig))
+    key_of(site.client(site.token), ask(rig))
     assert not releases.asked
 
 
