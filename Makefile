@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench soak docs
+.PHONY: demo test test-fast lint bench soak docs
 
 demo: .venv/installed
 	$(BIN)/bus demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+# The rules, on SQLite, without the tests that start other processes to stall, kill or migrate.
+test-fast: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet tests/bus -k "not postgres" \
+		--ignore tests/bus/store --ignore tests/bus/admin/test_restoring_workers.py $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

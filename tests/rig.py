@@ -5,6 +5,9 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import closing
+from functools import cache
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 from bus.app import open_store
@@ -13,10 +16,22 @@ from bus.base.home import Home, bus_command
 from bus.base.states import Topic
 from bus.board import cards
 from bus.core.caller import Alarm, Caller
+from bus.store import schema
+from bus.store.sqlite import Sqlite
 from bus.work import assignments, prompts
 from dispatcher.process import kill_all
 
 PATIENCE = 60
+
+
+@cache
+def empty_database():
+    """A SQLite file with the tables and no rows."""
+    with TemporaryDirectory() as folder:
+        backend = Sqlite(home := Home(folder))
+        with closing(backend.connect()) as connection:
+            schema.ensure_current(backend, connection)
+        return home.database.read_bytes()
 
 
 class Rig:
@@ -42,7 +57,11 @@ class Rig:
 
     @property
     def store(self):
-        self._store = self._store or open_store(self.home)
+        if not self._store:
+            if not (self.database_url or self.home.database.exists()):  # migrating is slower
+                self.home.make()
+                self.home.database.write_bytes(empty_database())
+            self._store = open_store(self.home)
         return self._store
 
     @property

@@ -280,8 +280,9 @@ def test_what_is_wrong_is_logged_on_load(rig, load, monkeypatch, caplog):
 
 
 def test_maintenance_happens_with_no_daemon(rig, load):
+    rig.configure(rig.home.config.read_text() + "\n[maintenance]\nabandon_after = 60\n")
     sent = rig.person(messages.send, "bravo", "Nobody reads this")
-    rig.skip_ahead(8 * 86400)
+    rig.skip_ahead(120)
     load()
     rig.until(lambda: rig.show(sent.task).messages[0].status == "abandoned")
 
