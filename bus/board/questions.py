@@ -17,7 +17,7 @@ from bus.core.caller import Caller
 from bus.core.decisions import Decision, DecisionKind
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
-from bus.queue import outbox, waiting, waits
+from bus.queue import outbox, waiting
 from bus.staged import transitions
 from bus.staged.gates import SEND_BACK
 from bus.store.models import DECISION, TASK
@@ -75,7 +75,7 @@ def await_decision(caller: Caller, id: int, timeout: float | None = None) -> Ste
         caller,
         timeout,
         look=lambda _: caller(decision, id),
-        begin=lambda tx, known: waits.begin(tx, decision_id=known),
+        record=lambda tx, known: waiting.begin(tx, decision_id=known),
         acknowledge=_acknowledge,
     )
 
@@ -206,6 +206,6 @@ def _choice(answer: str, choices: list[str], kind: DecisionKind) -> str | None:
 
 
 def _acknowledge(tx: Tx, id: int) -> None:
-    waits.end_all_for(tx, decision_id=id)
+    waiting.end_all_for(tx, decision_id=id)
     if (row := tx.get(DECISION, id)) and row.asker == tx.actor.name:
         tx.update(DECISION, id, seen=True)

@@ -14,6 +14,7 @@ from bus.core import access, boards, events, lookup, moves, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
 from bus.queue import brakes
+from bus.store import kv
 from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
@@ -21,6 +22,9 @@ from bus.store.transaction import Tx
 LONGEST_LABEL = 1000  # characters in a subject or a key
 MOST_DEPENDENCIES = 1000
 HIGHEST_PRIORITY = 1_000_000
+
+# By message id: a task that the message came after, and that maintenance has deleted.
+DELETED_INPUTS = kv.Bucket("input deleted", int)
 
 BY_KEY = select(OUTBOX).where(OUTBOX.c.from_bot == arg("from_bot"), OUTBOX.c.key == arg("key"))
 _FILES = select(*ATTACHMENT.c["name", "content"]).where(ATTACHMENT.c.message_id == arg("id"))

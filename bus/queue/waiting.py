@@ -1,21 +1,34 @@
-"""Waiting for an answer."""
+"""Wait for a message's answer or a person's decision.
+
+A run that waits is recorded in the `wait` table. Meanwhile its timeout is paused, and its slot
+under `max_workers` is free.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
+
+from sqlalchemy import select
 
 from bus.base.operation import Steps, procedure, reading
 from bus.base.states import Status, Topic, answer_topic
 from bus.base.times import countdown
 from bus.core import current, lookup
 from bus.core.caller import Caller
-from bus.core.decisions import Decision
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, StoreError
-from bus.queue import outbox, waits
+from bus.queue import deadlocks, outbox
 from bus.queue.outbox import Message
-from bus.store.models import OUTBOX
+from bus.store.models import OUTBOX, RUN, WAIT
+from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
+
+RENEW_EVERY = 5.0
+LEASE = 3 * RENEW_EVERY  # so that a wait ends with its waiter, even a killed one
+
+OF_RUN = select(WAIT).where(WAIT.c.run_id == arg("run_id"))
+# One that runs for longer than any lease was renewed by a wrong clock.
+_LAPSED = select(WAIT).where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
 
 
 class Awaitable(Protocol):
@@ -39,8 +52,8 @@ def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message
         caller,
         timeout,
         look=lambda known: caller(_look, known or id),
-        begin=lambda tx, known: waits.begin(tx, message_id=known),
-        acknowledge=_acknowledge,
+        record=lambda tx, known: begin(tx, message_id=known),
+        acknowledge=None if caller.actor.person else _mark_seen,
     )
 
 
@@ -49,32 +62,91 @@ def until_ended(
     timeout: float | None,
     *,
     look: Callable[[int | None], T],
-    begin: Callable[[Tx, int], int | None],
-    acknowledge: Callable[[Tx, int], None],
+    record: Callable[[Tx, int], int | None],
+    acknowledge: Callable[[Tx, int], None] | None,
 ) -> Steps[T]:
-    """Look until the thing has ended, keeping the caller's wait on record meanwhile."""
+    """Call `look` until its result is no longer pending, then `acknowledge` it.
+
+    If the caller is in a run, `record` begins its wait and keeps renewing it.
+    """
     left, renew_in = countdown(timeout), countdown(0)
-    found, wait_id, agent = look(None), None, not caller.actor.person
+    found, wait_id = look(None), None
     # Asked without a turn to write, which the dispatcher wants at this very moment.
-    in_a_run = agent and found.status is Status.PENDING and caller(_in_a_run)
+    in_a_run = not caller.actor.person and found.status is Status.PENDING and caller(_in_a_run)
     try:
         while found.status is Status.PENDING and left() > 0:
             # A database that is away for a moment does not end the wait.
             with suppress(StoreError):
                 if in_a_run and renew_in() <= 0:
-                    wait_id = caller(begin, found.id)
-                    renew_in = countdown(waits.RENEW_EVERY if wait_id else None)
+                    wait_id = caller(record, found.id)
+                    renew_in = countdown(RENEW_EVERY if wait_id else None)
             yield left()
             with suppress(StoreError):
                 found = look(found.id)
     finally:
         if wait_id:
             with suppress(StoreError, Forbidden):  # it then lapses by itself
-                caller(waits.end, wait_id)
-    if (agent or isinstance(found, Decision)) and found.status is not Status.PENDING:
+                caller(end, wait_id)
+    if acknowledge and found.status is not Status.PENDING:
         with suppress(StoreError):
             caller(acknowledge, found.id)
     return found
+
+
+def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> int | None:
+    """Start or renew the caller's wait. None if it is in no run, and so holds nothing."""
+    run = current.own_run(tx)
+    if not run or run.outcome:
+        return None
+    target, expires_at = (message_id, decision_id), tx.now + LEASE
+    for wait in tx.all(OF_RUN, run_id=run.id):
+        if (wait.message_id, wait.decision_id) == target:
+            tx.update(WAIT, id := wait.id, expires_at=expires_at)
+            break
+    else:
+        id = tx.insert(
+            WAIT,
+            run_id=run.id,
+            message_id=message_id,
+            decision_id=decision_id,
+            expires_at=expires_at,
+        )
+    if message_id:
+        deadlocks.check_wait(tx, tx.get(OUTBOX, message_id))
+    if not run.waiting_since:
+        tx.update(RUN, run.id, waiting_since=tx.now)
+        tx.wake.add(Topic.WORK)
+    if run.lease_until:
+        lease = max(tx.settings.bot(run.bot).lease, LEASE)
+        tx.update(RUN, run.id, lease_until=max(run.lease_until, tx.now + lease))
+    return int(id)
+
+
+def end(tx: Tx, id: int) -> None:
+    if wait := tx.get(WAIT, id):
+        _end(tx, wait)
+
+
+def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
+    """`send` may have begun a wait that the answer outran."""
+    run = current.own_run(tx)
+    for wait in tx.all(OF_RUN, run_id=run.id) if run else ():
+        if (wait.message_id, wait.decision_id) == (message_id, decision_id):
+            _end(tx, wait)
+
+
+def expire(tx: Tx) -> None:
+    for wait in tx.all(_LAPSED, now=tx.now, latest=tx.now + 2 * LEASE):
+        _end(tx, wait)
+
+
+def _end(tx: Tx, wait: Row) -> None:
+    tx.delete(WAIT, wait.id)
+    run = tx.get(RUN, wait.run_id)
+    if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):
+        waited = max(min(tx.now, wait.expires_at) - run.waiting_since, 0)
+        tx.update(RUN, run.id, waiting_since=None, waited=run.waited + waited)
+        tx.wake.add(Topic.WORK)
 
 
 @reading
@@ -87,9 +159,9 @@ def _look(tx: Tx, id: Ref) -> Message:
     return outbox.view(lookup.message(tx, id))
 
 
-def _acknowledge(tx: Tx, id: int) -> None:
+def _mark_seen(tx: Tx, id: int) -> None:
     """The sender has its answer, so a context block need not repeat it."""
-    waits.end_all_for(tx, message_id=id)
+    end_all_for(tx, message_id=id)
     message = tx.get(OUTBOX, id)
     if message and message.from_bot == tx.actor.name and not message.seen:
         tx.update(OUTBOX, id, seen=True)

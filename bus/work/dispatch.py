@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 from bus.base.operation import reading
 from bus.base.states import Outcome, Role, State, Topic
 from bus.core import boards, bots, current, events, hosts, lookup, workflows
-from bus.queue import ready_queue, runs, waits
+from bus.queue import ready_queue, runs, waiting
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK
@@ -153,7 +153,7 @@ def report_worktree(tx: Tx, task: str, path: str, branch: str) -> None:
 def sweep(tx: Tx) -> None:
     """End what has outlived its holder: leases, waits, and by choice a silent host's runs."""
     leases.expire(tx)
-    waits.expire(tx)
+    waiting.expire(tx)
     workflows.settings_changed(tx)
     for run in tx.all(current.LIVE_RUNS) if tx.backend.shared else ():
         patience = tx.settings.bot(run.bot).reassign_after
