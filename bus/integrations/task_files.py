@@ -32,7 +32,7 @@ _RUNS_AROUND = (
     .where(or_(RUN.c.ended_at.is_(None), RUN.c.ended_at >= arg("since")))
 )
 _BUSY_THREAD = select(TASK.c.id).where(
-    TASK.c.thread.is_not(None),
+    TASK.c.kind == Kind.THREAD,
     TASK.c.board_id == arg("board_id"),
     TASK.c.state == State.RUNNING,
     ~TASK.c.removed,

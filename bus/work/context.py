@@ -154,7 +154,8 @@ def _pending(tx: Tx, bot: str) -> list[int]:
 
 def _unseen(tx: Tx, bot: str, own: Row) -> list[int]:
     """The newest first. Where sessions share a bot's name, an answer is for the one that asked."""
-    shares_name = (tx.actor.run or tx.actor.thread) and not (own and own.handle == bot)
+    named = own and tx.one(lookup.BY_HANDLE, handle=bot)
+    shares_name = (tx.actor.run or tx.actor.thread) and not (named and named.id == own.id)
     return [
         row.id
         for row in tx.all(_SENT, bot=bot, limit=SEARCH_DEPTH)

@@ -25,7 +25,8 @@ ROUTE = Route("a\0\ud800é", (Spot(Role.DONE, "end"), Spot(None)))
 def test_a_value_comes_back_with_its_types(rig):
     rig.system(ROUTES.put, 7, ROUTE)
     found = rig.system(ROUTES.get, "7")
-    assert found == ROUTE and found.spots[0].role is Role.DONE
+    assert found == ROUTE
+    assert found.spots[0].role is Role.DONE
     rig.system(ROUTES.delete, 7)
     assert rig.system(ROUTES.get, 7) is None
     assert rig.system(ROUTES.get, 7, ROUTE) is ROUTE
