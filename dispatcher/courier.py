@@ -9,11 +9,10 @@ from anyio.abc import TaskGroup
 
 from bus.base.states import Topic
 from bus.base.times import countdown
-from bus.core import deliveries
+from bus.core import deliveries, hosts
 from bus.core.caller import Alarm, Caller
 from bus.core.deliveries import Delivery
 from bus.errors import StoreError
-from bus.store import kv
 from bus.store.engine import Store
 
 MOST_AT_ONCE = 32
@@ -117,13 +116,13 @@ async def record(caller: Caller, step: Callable[..., None], *args: Any, **option
 
 async def on_duty(store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Do `work` while this host holds the duty. Among several hosts, one does at a time."""
-    if not store.backend.shared:
+    if hosts.only_one(store):
         return await work()
     caller, term = Caller(store), store.settings.dispatcher.silent_after
 
     async def holds() -> bool:
         try:
-            return await caller.soon(kv.hold_duty, duty)
+            return await caller.soon(hosts.hold_duty, duty)
         except StoreError:
             return False
 

@@ -65,10 +65,8 @@ def restore(
 
 def _require_other_hosts_stopped(tx: Tx) -> None:
     """Their workers are out of reach, and would overlap the reruns."""
-    if not tx.backend.shared:
-        return
     active = {row.host for row in hosts.live(tx)} | {run.host for run in tx.all(current.LIVE_RUNS)}
-    if others := sorted(active - {tx.home.host, None}):
+    if others := sorted(host for host in active if host and not hosts.is_local(tx, host)):
         raise Refused(
             f"A daemon or workers are running on {', '.join(others)}. Run `bus stop` there first. "
             "If a host is gone, `bus retry --force TASK` gives up each of its runs."

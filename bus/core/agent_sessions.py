@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bus.base.operation import Who, operation
 from bus.base.times import span
-from bus.core import bots, current, lookup, tasks
+from bus.core import bots, current, hosts, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import NotFound, Refused
 from bus.store.models import RUN, TASK
@@ -79,7 +79,7 @@ def hold_session(tx: Tx, id: Ref) -> Session:
         raise Refused(f"A worker is running {ref}. Wait for it, or `bus cancel {ref}`.")
     if not (run := tx.one(_WITH_SESSION, task_id=task.id)):
         raise NotFound(f"{ref} has no agent session yet.")
-    if tx.backend.shared and run.host != tx.home.host:
+    if not hosts.is_local(tx, run.host):
         raise Refused(f"The session of {ref} is on {run.host}. Run `bus chat` there.")
     if (left := (task.chat_until or 0) - tx.now) > 0:
         raise Refused(f"{ref} is open in another chat. If that has died, wait {span(left)}.")

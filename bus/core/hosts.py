@@ -1,4 +1,4 @@
-"""The dispatchers: which are alive, and what each can run."""
+"""The hosts that use a bus: whether there may be several, which are alive, what each can run."""
 
 import json
 import os
@@ -14,12 +14,14 @@ from bus.core import current
 from bus.errors import Refused
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import DISPATCHER, RUN, TASK
+from bus.store.engine import Store
+from bus.store.models import DISPATCHER, MEMO, RUN, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
 RUNNING = ("live", "suspended", "blocked")
+_DUTY = select(MEMO).where(MEMO.c.topic == "duty", MEMO.c.key == arg("duty"))
 _INHERIT = [
     table.update().where(table.c.host == arg("old")).values(host=arg("new"))
     for table in (RUN, TASK)
@@ -33,16 +35,29 @@ class Check:
     detail: str
 
 
+def only_one(bus: Tx | Store) -> bool:
+    """Whether the store rules out other hosts. If not, one may join at any time."""
+    return not bus.backend.shared
+
+
+def is_local(tx: Tx, host: str) -> bool:
+    """Whether it is this host. An only host may have had another name before a restore or move."""
+    return only_one(tx) or host == tx.home.host
+
+
+def bound_to(tx: Tx, task: Row) -> str | None:
+    """The host that has the task's session or worktree, if there may be others that do not."""
+    return None if only_one(tx) else task.host
+
+
 def register(tx: Tx) -> None:
     host = tx.home.host
-    if tx.backend.shared:
+    if not only_one(tx):
         _refuse_twin(tx)
     for row in tx.all(ALL):
-        if row.host != host and not tx.backend.shared:
-            # A SQLite file has one home, so this is ours from before a restore or a move.
-            for statement in _INHERIT:
+        if is_local(tx, row.host):
+            for statement in _INHERIT if row.host != host else ():
                 tx.run(statement, old=row.host, new=host)
-        if row.host == host or not tx.backend.shared:
             tx.delete(DISPATCHER, row.host)
     tx.append(
         DISPATCHER,
@@ -97,8 +112,28 @@ def in_touch_since(tx: Tx) -> float:
 
 def sign_off(tx: Tx) -> None:
     tx.update(DISPATCHER, tx.home.host, stopped=True, seen_at=tx.now)
-    kv.give_up_duties(tx)
+    for duty, host in kv.recall_all(tx, "duty").items():
+        if host == tx.home.host:
+            kv.forget(tx, "duty", duty)
     tx.wake.add(Topic.WORK)
+
+
+def hold_duty(tx: Tx, duty: str) -> bool:
+    """Take or renew a job that one host does at a time. It lapses after `silent_after`."""
+    host, term = tx.home.host, tx.settings.dispatcher.silent_after
+    row = tx.one(_DUTY, duty=duty)
+    if row and json.loads(row.value) != host and abs(tx.now - row.at) < term:
+        return False
+    kv.remember(tx, "duty", duty, host)
+    return True
+
+
+def forget_gone(tx: Tx, silent_since: float) -> None:
+    """Delete the hosts that have no live run and were last seen before then. An only one stays."""
+    busy = {run.host for run in tx.all(current.LIVE_RUNS)}
+    for row in () if only_one(tx) else tx.all(ALL):
+        if row.seen_at < silent_since and condition(tx, row) != "live" and row.host not in busy:
+            tx.delete(DISPATCHER, row.host)
 
 
 def condition(tx: Tx, row: Row) -> str:
@@ -106,7 +141,7 @@ def condition(tx: Tx, row: Row) -> str:
     if row.stopped:
         return "stopped"
     # On its own machine, the lock tells of a death at once.
-    here = not tx.backend.shared or row.host == tx.home.host
+    here = is_local(tx, row.host)
     if here and not is_held(tx.home.daemon_lock):
         return "silent"
     if here and processes.is_suspended(row.pid):
@@ -145,7 +180,7 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 
 def disown(tx: Tx, run: Row) -> None:
     """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
-    if tx.backend.shared and run.host:
+    if run.host and not only_one(tx):
         kv.remember(tx, f"disowned {run.host}", current.run_token(run), None, run.task_id)
 
 

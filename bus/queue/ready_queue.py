@@ -14,7 +14,7 @@ QUEUED = (
     .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
 )
 _PERMITTED = or_(~TASK.c.staged, TASK.c.stage.is_not(None))  # no route leads round a gate
-_NEXT = limited(QUEUED.where(_PERMITTED)).with_for_update(skip_locked=True)
+_NEXT = limited(QUEUED.where(_PERMITTED))
 _NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
 _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
 _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)

@@ -7,7 +7,7 @@ from typing import Any
 from bus.base.states import Outcome, Status, Topic
 from bus.base.text import counted, one_line
 from bus.base.times import backoff
-from bus.core import agent_sessions, bots, decisions, events, moves, tasks, workflows
+from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
 from bus.core.agent_sessions import Usage
 from bus.queue import completion
 from bus.store.models import OUTBOX, RUN, TASK
@@ -64,7 +64,7 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = No
         task = agent_sessions.record(
             tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST
         )
-    if run.host and tx.backend.shared:
+    if run.host and not hosts.only_one(tx):
         tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
 
     if message.status != Status.PENDING:

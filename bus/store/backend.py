@@ -1,13 +1,16 @@
-"""All that may differ between databases: connecting, locking and waking."""
+"""All that may differ between databases: connecting, ids, locking and waking."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
 from sqlalchemy import Dialect, Engine
 
+from bus.base.home import Home
+
 Connection = Any  # a DB-API connection that commits only when told to
+Args = dict[str, Any]  # of a statement
 Ids = dict[str, int]  # by table
 PATIENCE = 30  # seconds that a writer waits for its turn
 
@@ -22,14 +25,24 @@ class Listener(Protocol):
 
 class Backend(Protocol):
     name: str  # for people, with no password in it
-    shared: bool  # by several hosts
+    key: str  # names it in the home's records, and stays the same if the home is moved
+    shared: bool  # by several hosts; only `hosts.only_one` reads it
     dialect: Dialect  # with named parameters
     errors: tuple[type[Exception], ...]
 
     def connect(self) -> Connection: ...
 
+    def is_missing(self) -> bool:
+        """Whether connecting would make a new database."""
+
+    def record_in(self, home: Home) -> None:
+        """Note that the home's bus is in this database, unless that is the default."""
+
     def is_stale(self, connection: Connection) -> bool:
-        """Whether the database may have been replaced since the connection was made."""
+        """Whether the database may have been replaced since connecting. Raises if the bus moved."""
+
+    def may_have_committed(self, connection: Connection) -> bool:
+        """Whether a transaction that has just raised may have been saved all the same."""
 
     def is_backup(self, connection: Connection) -> bool:
         """Whether the database is a file from `backup` that no bus has yet gone on in."""
@@ -40,6 +53,14 @@ class Backend(Protocol):
         """SQLAlchemy over that one connection, for migrations."""
 
     def tables(self, connection: Connection) -> set[str]: ...
+
+    def insert(self, cursor: Any, sql: str, args: Args, previous: int | None) -> int:
+        """Run an INSERT and give the id. `previous` is the table's last in this turn, if known."""
+
+    def read_ahead(
+        self, connection: Connection, sql: str, many: Sequence[Args]
+    ) -> Iterable[Sequence[Any]]:
+        """The rows for each set of arguments, or no rows for any if asking later costs no more."""
 
     def last_ids(self, connection: Connection) -> Ids:
         """The last id that each table gave out, or 0. Only of tables that never reuse one."""

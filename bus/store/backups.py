@@ -24,6 +24,6 @@ def kept(backend: Backend, connection: Connection, folder: Path, label: str) -> 
     try:
         yield file
     except Exception:
-        if not (backend.shared and connection.lost):  # if it was, the commit may have happened
+        if not backend.may_have_committed(connection):
             file.unlink()
         raise

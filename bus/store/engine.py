@@ -39,13 +39,11 @@ class Store:
         self._idle: list[Connection] = []
         self._inherited: list[Connection] = []
         self._pid = os.getpid()
-        self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
         self._ledger = Ledger(home, self.backend)
         self._opened = False
         with self.connection():
             self._opened = True
-        if self.backend.shared:
-            home.keep(home.store_record.name, self.backend.name)
+        self.backend.record_in(home)
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +75,8 @@ class Store:
                 with (
                     backend.writing(connection, tx.wake) if writes else backend.reading(connection)
                 ) as now:
-                    self._require_current(connection)
+                    if backend.is_stale(connection):
+                        raise _StaleConnection
                     tx.now = now + self.clock_offset
                     result = work(tx)
                 if tx.inserted:
@@ -115,7 +114,7 @@ class Store:
         """The database may have been replaced since the last connection, so each is checked."""
         backend = self.backend
         gone = f"{backend.name} has been deleted. `bus restore FILE` puts a backup in its place."
-        if self._opened and not backend.shared and not self.home.database.exists():
+        if self._opened and backend.is_missing():
             raise StoreError(gone)
         connection = backend.connect()
         try:
@@ -128,13 +127,6 @@ class Store:
             connection.close()
             raise
         return connection
-
-    def _require_current(self, connection: Connection) -> None:
-        if not self.backend.shared and os.access(self._store_record, os.F_OK):
-            moved_to = self.home.store_record.read_text()
-            raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
-        if self.backend.is_stale(connection):
-            raise _StaleConnection
 
     def _take_up_edits(self) -> None:
         """An editor's save leaves the file empty or missing for a moment, which is no edit."""

@@ -33,7 +33,7 @@ class Ledger:
         self._backend = backend
         self._ids = home.path / "ids.json"
         self._revoked = home.path / "revoked.json"
-        self._store = backend.name if backend.shared else "sqlite"  # a home can be moved
+        self._store = backend.key
         self._unrecorded = 0  # rows
         self._due_at = 0.0
 

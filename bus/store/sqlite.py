@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects import sqlite
@@ -13,9 +13,9 @@ from sqlalchemy.dialects import sqlite
 from bus.base.home import Home
 from bus.base.locks import LockTimeout, locked
 from bus.base.states import Hold, Kind, Outcome, State, Status
-from bus.errors import StoreError
+from bus.errors import ConfigError, StoreError
 from bus.store import holders
-from bus.store.backend import PATIENCE, Connection, Ids, Listener
+from bus.store.backend import PATIENCE, Args, Connection, Ids, Listener
 from bus.store.backups import new_name
 from bus.store.pokes import PokeListener, poke
 
@@ -50,6 +50,7 @@ class _Connection(driver.Connection):
 
 
 class Sqlite:
+    key = "sqlite"
     shared = False
     errors: tuple[type[Exception], ...] = (driver.Error, OSError, LockTimeout)
 
@@ -57,6 +58,7 @@ class Sqlite:
         self.name = str(home.database)
         self.dialect: Dialect = sqlite.dialect(paramstyle="named")
         self._home = home
+        self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
         self._write_lock = home.path / "write.lock"
         self._listeners = home.sockets / "wake"
         self._wal_is_safe = wal_is_safe(driver.sqlite_version_info)
@@ -92,8 +94,20 @@ class Sqlite:
         except FileNotFoundError:
             return 0
 
+    def is_missing(self) -> bool:
+        return not self._inode()
+
+    def record_in(self, home: Home) -> None:
+        pass
+
     def is_stale(self, connection: Connection) -> bool:
+        if os.access(self._store_record, os.F_OK):
+            moved_to = self._home.store_record.read_text()
+            raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
         return bool(connection.inode != self._inode())
+
+    def may_have_committed(self, connection: Connection) -> bool:
+        return False
 
     def is_backup(self, connection: Connection) -> bool:
         return bool(connection.execute("PRAGMA user_version").fetchone()[0])
@@ -109,6 +123,12 @@ class Sqlite:
     def tables(self, connection: Connection) -> set[str]:
         rows = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         return {name for (name,) in rows}
+
+    def insert(self, cursor: Any, sql: str, args: Args, previous: int | None) -> int:
+        return cursor.execute(sql, args).lastrowid  # type: ignore[no-any-return]
+
+    def read_ahead(self, connection: Connection, sql: str, many: Sequence[Args]) -> list[tuple[()]]:
+        return [()] * len(many)
 
     def last_ids(self, connection: Connection) -> Ids:
         return dict(connection.execute(_LAST_IDS))

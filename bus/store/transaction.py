@@ -74,13 +74,17 @@ class Tx:
         rows = self._cursor.fetchall()
         return compiled.make_row(rows[0]) if rows else None
 
-    def each(self, query: Statement, name: str, keys: Sequence[Any], /) -> list[Row]:
-        """What `one` gives for each key, as the argument `name`, in one trip to a server."""
-        if not self.backend.shared:
-            return [self.one(query, **{name: key}) for key in keys]
+    def read_ahead(self, query: Statement, name: str, keys: Sequence[Any], /) -> list[Row]:
+        """What `one` gives for each key, as the argument `name`, in one round trip.
+
+        A store that has no round trips to save gives None for every key.
+        """
         compiled = self._compile(query)
-        found = self._cursor.each(compiled.sql, [compiled.constants | {name: key} for key in keys])
+        many = [compiled.constants | {name: key} for key in keys]
+        found = self.backend.read_ahead(self.connection, compiled.sql, many)
         return [compiled.make_row(rows[0]) if rows else None for rows in found]
+
+    each = read_ahead
 
     def value(self, query: Statement, /, **args: Any) -> Any:
         """The first column of the first row, or None."""
@@ -101,14 +105,12 @@ class Tx:
 
     def insert(self, table: Table, /, **values: Any) -> int:
         """Gives the new row's id, in a table that has ids."""
-        # SQLite tells the id unasked. A server is asked once: in our turn, the rest count on.
-        ask = self.backend.shared and table not in self._last_ids
-        self._execute(sql.insert_of(table, ask, *values), values)
+        compiled = self._compile(sql.insert_of(table, False, *values))
+        id = self._last_ids[table] = self.backend.insert(
+            self._cursor, compiled.sql, compiled.constants | values, self._last_ids.get(table)
+        )
         self.inserted += 1
-        if not self.backend.shared:
-            return self._cursor.lastrowid  # type: ignore[no-any-return]
-        self._last_ids[table] = self._cursor.fetchone()[0] if ask else self._last_ids[table] + 1
-        return self._last_ids[table]
+        return id
 
     def append(self, table: Table, /, **values: Any) -> None:
         """Insert without waiting to hear the id."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bus.base.operation import Who, operation
-from bus.core import current, lookup
+from bus.core import current, hosts, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.store.models import LOG
@@ -53,8 +53,8 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
     row = spawned[-1]
     folder, shared = tx.home.run_folder(current.run_token(row)), tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
-        elsewhere = tx.backend.shared and row.host != tx.home.host
-        fate = f"is only on {row.host}, or has been" if elsewhere else "has been"
+        local = hosts.is_local(tx, row.host)
+        fate = "has been" if local else f"is only on {row.host}, or has been"
         raise NotFound(f"The log of run {row.id} {fate} cleaned away (maintenance.keep_logs).")
     stdout, stderr = (
         _chunk(folder / name, shared, row, offset)
@@ -64,10 +64,10 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
 
 
 def share(tx: Tx, token: str) -> None:
-    """Copy the end of a run's output into the database, if it has grown."""
-    run, folder = current.run_by_token(tx, token), tx.home.run_folder(token)
-    if not run:
+    """Copy the end of a run's output into the database for other hosts, if it has grown."""
+    if hosts.only_one(tx) or not (run := current.run_by_token(tx, token)):
         return
+    folder = tx.home.run_folder(token)
     (stdout, _, stdout_size), (stderr, _, stderr_size) = (
         _read(folder / name, -SHARED_TAIL) for name in STREAMS
     )

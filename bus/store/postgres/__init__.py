@@ -4,9 +4,10 @@ Writers take turns, as on SQLite, here under one advisory lock. So ids commit in
 that counts before it acts (a brake, a budget, a bot's concurrency) holds across hosts.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psycopg
@@ -15,10 +16,11 @@ from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from bus.base import processes
+from bus.base.home import Home
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
 from bus.store import holders
-from bus.store.backend import PATIENCE, Ids, Listener
+from bus.store.backend import PATIENCE, Args, Ids, Listener
 from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline, local_pid
 from bus.store.postgres.relay import CHANNEL, Relay
 
@@ -55,7 +57,7 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         _require_well_formed(url)
-        self.name = without_password(url)
+        self.name = self.key = without_password(url)
         self.dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
         self._url = url
         self._relay = Relay(self.connect)
@@ -63,8 +65,17 @@ class Postgres:
     def connect(self) -> Pipeline:
         return Pipeline(self._url)
 
+    def is_missing(self) -> bool:
+        return False
+
+    def record_in(self, home: Home) -> None:
+        home.keep(home.store_record.name, self.name)
+
     def is_stale(self, connection: Pipeline) -> bool:
         return connection.reopened
+
+    def may_have_committed(self, connection: Pipeline) -> bool:
+        return connection.lost
 
     def is_backup(self, connection: Pipeline) -> bool:
         return False
@@ -82,6 +93,15 @@ class Postgres:
 
     def tables(self, connection: Pipeline) -> set[str]:
         return {name for (name,) in connection.execute(_TABLES).fetchall()}
+
+    def insert(self, cursor: Pipeline, sql: str, args: Args, previous: int | None) -> int:
+        if previous is None:
+            return int(cursor.execute(f"{sql} RETURNING id", args).fetchone()[0])
+        cursor.execute(sql, args)  # with no wait, as only this writer is drawing ids
+        return previous + 1
+
+    def read_ahead(self, connection: Pipeline, sql: str, many: Sequence[Args]) -> Iterator[Any]:
+        return connection.each(sql, many)
 
     def last_ids(self, connection: Pipeline) -> Ids:
         return dict(connection.execute(_LAST_IDS).fetchall())

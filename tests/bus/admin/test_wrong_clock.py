@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bus.admin import clock_repair, maintenance
-from bus.core import bots, deliveries, feed
+from bus.core import bots, deliveries, feed, hosts
 from bus.queue.outbox import Draft
 from bus.store import kv
 from bus.store.models import BOT
@@ -181,6 +181,6 @@ def test_a_clock_that_is_behind_redates_nothing(rig, carol, jump):
 def test_a_duty_taken_while_the_clock_was_ahead_lapses(rig, jump):
     jump(YEAR)
     rig.system(kv.remember, "duty", "telegram", "another host")
-    assert not rig.system(kv.hold_duty, "telegram")
+    assert not rig.system(hosts.hold_duty, "telegram")
     jump(-YEAR)
-    assert rig.system(kv.hold_duty, "telegram")
+    assert rig.system(hosts.hold_duty, "telegram")

@@ -144,11 +144,11 @@ def test_maintenance_runs_once(pair):
 
 def test_a_duty_passes_on_when_its_holder_falls_silent_or_leaves(pair):
     a, b = pair
-    assert [host.system(kv.hold_duty, "poll") for host in (a, b, a)] == [True, False, True]
+    assert [host.system(hosts.hold_duty, "poll") for host in (a, b, a)] == [True, False, True]
     pass_time(pair, 35, heard=[b])
-    assert [host.system(kv.hold_duty, "poll") for host in (b, a)] == [True, False]
+    assert [host.system(hosts.hold_duty, "poll") for host in (b, a)] == [True, False]
     b.system(hosts.sign_off)
-    assert a.system(kv.hold_duty, "poll")
+    assert a.system(hosts.hold_duty, "poll")
 
 
 def test_a_host_that_was_cut_off_reports_when_it_is_back(pair):
