@@ -139,7 +139,8 @@ def test_a_schedule_fires_once(pair):
 
 
 def test_maintenance_runs_once(pair):
-    assert sum(at_once(pair, lambda host: host.system(maintenance._take_turn, True))) == 1
+    turns = at_once(pair, lambda host: host.system(maintenance._take_turn, True, 0.0))
+    assert sum(due for due, _, _ in turns) == 1
 
 
 def test_a_duty_passes_on_when_its_holder_falls_silent_or_leaves(pair):
