@@ -13,6 +13,7 @@ from bus.admin import checks
 from bus.base import processes
 from bus.base.states import Outcome, Topic
 from bus.base.text import one_line
+from bus.core import hosts
 from bus.core.caller import Caller
 from bus.errors import StoreError
 from bus.queue.runs import Result
@@ -71,7 +72,7 @@ class Dispatcher:
         """Among several hosts, each serves what it can run. A lone one tries, and so says why not."""
         store = self._store
         found = checks.bot_checks(store.settings, store.home.path, self._env["PATH"])
-        served = {name: one for name, one in found.items() if one.ok or not store.backend.shared}
+        served = {name: one for name, one in found.items() if one.ok or hosts.only_one(store)}
         self.served, self.bot_checks = frozenset(served), list(served.values())
 
     def wake(self) -> None:
@@ -141,7 +142,7 @@ class Dispatcher:
             self._trouble = None
 
     def _turn(self, tx: Tx) -> Orders:
-        for token in self._results if tx.backend.shared else ():
+        for token in self._results:
             logs.share(tx, token)
         served = () if self._leaving else self.served
         return dispatch.turn(tx, self._results, self.workers, served, self._started_at)
