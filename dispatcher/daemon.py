@@ -80,9 +80,10 @@ class Daemon:
     def __init__(self, store: Store, services: Sequence[Service]) -> None:
         self.store = store
         self.caller = Caller(store)
+        self.health: dict[str, Check] = {}  # by part; `report` and `withdraw` change it
+        self.web_address = ""  # where a browser finds the board, while "web" is healthy
         self._services = services
         self._running: dict[str, _Running] = {}
-        self._health: dict[str, Check] = {}
         self._dispatcher = Dispatcher(store)
         self._scheduler = Scheduler(store)
         self._reloading = anyio.Lock()
@@ -121,7 +122,7 @@ class Daemon:
             except ConfigError as error:
                 await self.report("settings", False, f"not reloaded: {error}")
                 raise
-            self._health.pop("settings", None)
+            self.health.pop("settings", None)
             self._dispatcher.reconfigure()
             await self.caller.soon(boards.apply_settings)
             await self._apply_settings()
@@ -129,9 +130,9 @@ class Daemon:
 
     async def report(self, name: str, ok: bool, detail: str) -> None:
         """Say how a part is doing, for `bus status`. A service names its parts "SERVICE ..."."""
-        check, before = Check(name, ok, detail), self._health.get(name)
+        check, before = Check(name, ok, detail), self.health.get(name)
         if check != before:
-            self._health[name] = check
+            self.health[name] = check
             if not ok or (before and not before.ok):
                 log.log(logging.INFO if ok else logging.WARNING, "%s: %s", name, detail)
             with suppress(StoreError):
@@ -139,9 +140,9 @@ class Daemon:
 
     async def withdraw(self, name: str) -> None:
         """Take a part, and the parts under it, out of `bus status`."""
-        gone = [part for part in self._health if f"{part} ".startswith(f"{name} ")]
+        gone = [part for part in self.health if f"{part} ".startswith(f"{name} ")]
         for part in gone:
-            del self._health[part]
+            del self.health[part]
         if gone:
             with suppress(StoreError):
                 await self.caller.soon(self._beat)
@@ -223,10 +224,10 @@ class Daemon:
         self._beat(tx)
 
     def _beat(self, tx: Tx) -> None:
-        found = [*self._dispatcher.bot_checks, *self._health.values()]
+        found = [*self._dispatcher.bot_checks, *self.health.values()]
         if trouble := self._dispatcher.trouble:
             found.append(Check("dispatch", False, trouble))
-        if self.store.config_changed and "settings" not in self._health:
+        if self.store.config_changed and "settings" not in self.health:
             found.append(Check("settings", True, "bus.toml has changed; `bus reload` applies it"))
         hosts.beat(tx, self._dispatcher.served, found)
 

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from adapters.api import routes, server
 from adapters.client import ACTOR_HEADER
 from bus.base.actor import PERSON, Actor
-from bus.errors import Forbidden
+from bus.errors import Forbidden, Refused
 from dispatcher.daemon import Daemon
 
 
@@ -30,6 +30,16 @@ def api(daemon: Daemon) -> ASGIApp:
         if not request.state.actor.person:
             raise Forbidden("Only a person may stop the daemon.")
         daemon.stop(workers_too=True)
+
+    @app.post(f"{routes.PREFIX}/web_address", include_in_schema=False)
+    async def web_address(request: Request) -> str:
+        if request.state.actor.confined:
+            raise Forbidden("A bot's token does not allow web_address.")
+        if not (web := daemon.health.get("web")):
+            raise Refused("The web board is off: `bus config web.enabled true`, then `bus reload`.")
+        if not web.ok:
+            raise Refused(f"The web board is down. {web.detail}")
+        return daemon.web_address
 
     return app
 

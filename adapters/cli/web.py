@@ -9,7 +9,7 @@ from adapters.client import WRITE_PATIENCE, Client, Unreachable
 from adapters.web.token import lasting_ticket, link, operator_token, ticket
 from bus.base.actor import PERSON, identify
 from bus.base.home import Home
-from bus.errors import Forbidden, Refused
+from bus.errors import Forbidden, NotFound, Refused
 
 
 @click.command("open")
@@ -31,12 +31,8 @@ def sign_in_link(home: Home) -> str:
 
 def _address(home: Home) -> str:
     try:
-        checks = Client(PERSON, home).remote("status", {}, WRITE_PATIENCE)["checks"]
+        return str(Client(PERSON, home).remote("web_address", {}, WRITE_PATIENCE))
     except Unreachable as error:
         raise Unreachable(f"{error} `bus serve` starts it, with the board.") from None
-    web = next((one for one in checks if one["name"] in ("web", f"{home.host}: web")), None)
-    if not web:
-        raise Refused("The web board is off: `bus config web.enabled true`, then `bus reload`.")
-    if not web["ok"]:
-        raise Refused(f"The web board is down. {web['detail']}")
-    return f"{web['detail'].split()[-1].rstrip('/')}/"
+    except NotFound:
+        raise Refused("The running daemon is older than this command. Restart it.") from None

@@ -25,8 +25,8 @@ async def run(daemon: Daemon) -> None:
         log.warning("%s was replaced, as old sign-in links gave it away. Run `bus open`.", FILE)
     app = create_app(daemon)
     with _listen(web) as listening:
-        # `bus open` takes the last word for its link.
         address = _address(web.host, listening.getsockname()[1])
+        daemon.web_address = f"{(web.public_url or address).rstrip('/')}/"
         await daemon.started("web", f"{address} as {web.public_url}" if web.public_url else address)
         log.info("The web board is at %s. `bus open` signs you in.", address)
         await server.serve(app, listening)

@@ -26,6 +26,14 @@ def test_open_gives_a_link_or_says_why_not(rig):
     assert rig.run("open", "--print", env={"BUS_BOT": "ada"}, status=1).stdout == ""
 
 
+def test_open_follows_the_settings_in_force(rig):
+    rig.configure('[web]\npublic_url = "https://box.example/bus"').serve()
+    rig.configure("[web]\nenabled = false")
+    assert rig.run("open", "--print").stdout.startswith("https://box.example/bus/#token=")
+    rig.run("reload")
+    assert "The web board is off" in rig.run("open", status=1).stderr
+
+
 def test_the_demo_serves_a_board_with_work_on_it(rig):
     demo = rig.start("demo", "--serve")
     try:
