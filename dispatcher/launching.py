@@ -9,13 +9,14 @@ from itertools import chain
 from pathlib import Path
 
 from bus.admin.checks import find_program, why_unrunnable
+from bus.base.agents import PROGRAMS
 from bus.base.home import Home, bus_command
 from bus.base.states import Stage
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.work import assignments, prompts
 from bus.work.assignments import Assignment
-from dispatcher.agents import AGENTS, WRITING_TOOLS
+from dispatcher.agents import AGENTS
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
 from dispatcher.environment import identity
@@ -54,7 +55,7 @@ def turn(
     allowed = (stage and stage.allowed_tools) or bot.allowed_tools
     if job.stage is Stage.DEVELOP and not allowed:
         # A person approved the scope and pressed Develop, so editing files needs no further leave.
-        allowed = list(WRITING_TOOLS.get(str(job.agent), ()))
+        allowed = list(PROGRAMS[str(job.agent)].writing_tools)
     return Turn(
         prompt=prompt,
         folder=folder,

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bus.base.agents import PROGRAMS
 from bus.base.states import Outcome
 from bus.core.agent_sessions import Usage
 from bus.queue.runs import Result
 from bus.settings.bots import Steering
 from bus.work.assignments import Assignment
-from dispatcher.agents import AGENTS, WRITING_TOOLS
+from dispatcher.agents import AGENTS
 from dispatcher.process import Process
 
 RATE_LIMITED = 75  # EX_TEMPFAIL
 TAIL = 4000  # bytes of output that go into an error
-
-_ALLOWED_BY = {"codex": "{bot}.args or its profile", "hermes": "approvals in its config.yaml"}
 
 
 def output_limits(job: Assignment, *, answers: bool) -> dict[str, tuple[str, int]]:
@@ -78,7 +77,7 @@ def tail(file: Path) -> str:
 
 def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
     for tool in sorted(set(tools)):
-        if job.read_only and tool in WRITING_TOOLS.get(str(job.agent), ()):
+        if job.read_only and tool in PROGRAMS[str(job.agent)].writing_tools:
             yield f"[{job.bot} was denied {tool}, as a {job.stage} run may only read.]"
         else:
             yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"
@@ -86,7 +85,7 @@ def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
 
 def _setting_for(job: Assignment, tool: str) -> str:
     bot = f"bots.{job.bot}"
-    if elsewhere := _ALLOWED_BY.get(str(job.agent)):
+    if elsewhere := PROGRAMS[str(job.agent)].permissions_in:
         return elsewhere.format(bot=bot)
     places: dict[str, Steering] = {bot: job.settings}
     if job.stage_settings:

@@ -9,9 +9,15 @@ import click
 
 from adapters.hooks import dialects
 from adapters.hooks.relay import relay
+from bus.base.agents import HOOKS
 from bus.base.text import printable
 
 PATIENCE = 0.85  # seconds, which leaves Python time to start within one
+HELP = f"""Take an event from an agent program's hook, as JSON on stdin.
+
+HOST is {", ".join([*HOOKS][:-1])} or {[*HOOKS][-1]}; `bus install HOST` sets this up.
+It gives up within a second, and always exits with status 0.
+"""
 
 
 class TooSlow(BaseException):
@@ -19,14 +25,11 @@ class TooSlow(BaseException):
 
 
 # Exit status 2, as for wrong usage, would make the program drop the person's prompt.
-@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.command(
+    help=HELP, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
+)
 @click.argument("host", default="")
 def hook(host: str) -> None:
-    """Take an event from an agent program's hook, as JSON on stdin.
-
-    HOST is claude, codex, copilot or gemini; `bus install HOST` sets this up.
-    It gives up within a second, and always exits with status 0.
-    """
     signal.signal(signal.SIGALRM, _give_up)
     try:
         try:

@@ -1,6 +1,5 @@
 """Bringing in what the kanban-context plugin left."""
 
-import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -11,6 +10,7 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import json_option
+from bus.base.agents import HERMES
 from bus.base.text import counted, one_line
 
 if TYPE_CHECKING:
@@ -45,8 +45,7 @@ def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
 def _usual_file() -> Path:
     from adapters.hermes import profiles
 
-    home = Path(os.environ.get("HERMES_HOME") or profiles.root())
-    return profiles.Profile("", home).old_outbox()
+    return profiles.Profile("", HERMES.folder()).old_outbox()
 
 
 def _describe(report: "Imported", source: Path) -> Iterator[str]:

@@ -9,6 +9,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import json_option, paint
 from bus.base.actor import identify
+from bus.base.agents import HOOKS, PROGRAMS
 from bus.base.home import Home
 from bus.base.locks import is_held
 from bus.base.text import one_line, printable
@@ -17,8 +18,8 @@ from bus.errors import BusError, ConfigError
 # Each module has `install` and `remove`, which give the lines to tell the user.
 TARGETS = {
     "systemd": "adapters.systemd",
-    "hermes": "adapters.hermes.installing",
-    **{host: f"adapters.hooks.{host}" for host in ("claude", "codex", "copilot", "gemini")},
+    **{name: f"adapters.{name}.installing" for name, one in PROGRAMS.items() if one.has_plugin},
+    **{name: f"adapters.hooks.{name}" for name in HOOKS},
 }
 
 

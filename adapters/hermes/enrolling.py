@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -11,6 +10,7 @@ from adapters.hermes import profiles
 from adapters.hermes.profiles import Profile
 from bus import settings
 from bus.base.actor import OPERATOR, SYSTEM, bot_name
+from bus.base.agents import HERMES
 from bus.base.home import Home
 from bus.errors import ConfigError, Invalid
 from bus.settings import editing, kanban_context
@@ -67,7 +67,7 @@ def _add_bot(document: Any, profile: Profile, name: str, existing: BotSettings |
     if not existing:
         keys = {"agent": "hermes", "profile": profile.name}
         keys["description"] = f"Hermes's {profile.name} profile"
-        if profiles.root() != Path.home() / ".hermes":
+        if profiles.root() != HERMES.folder({}):
             keys["env"] = _inline(HERMES_HOME=str(profiles.root()))
     if TOKEN in profile.variables and not (existing and existing.telegram):
         # Only to send: the profile's gateway receives.

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from bus.base.agents import HERMES
 from bus.base.text import counted, one_line, quoted
 from bus.base.times import ago
 
@@ -36,7 +37,7 @@ class Event(NamedTuple):
 
 def latest(hermes_home: Path) -> list[Event]:
     """The newest first."""
-    root = hermes_home.parent.parent if hermes_home.parent.name == "profiles" else hermes_home
+    root, _ = HERMES.locate(hermes_home)
     root = Path(os.environ.get("HERMES_KANBAN_HOME") or root).expanduser()
     boards = {file.parent.name: file for file in root.glob("kanban/boards/*/kanban.db")}
     events: list[Event] = []

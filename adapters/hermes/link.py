@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from adapters.client import WAIT_SLICE, WRITE_PATIENCE, Client
 from bus import errors
-from bus.base.actor import Actor, bot_name, in_hermes_chat
+from bus.base.actor import Actor, bot_name, with_chat
+from bus.base.agents import HERMES
 from bus.base.git import project_root
 from bus.base.home import Home
 from bus.compat import kanban_api
@@ -56,7 +57,7 @@ class Link:
         in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder says nothing
         project = None if in_a_chat else project_root(".")
         actor = Actor(self.bot(), run=self.run, thread=session, project=project)
-        return PluginClient(in_hermes_chat(actor, session_variable), self)
+        return PluginClient(with_chat(actor, session_variable), self)
 
     def functions(self) -> kanban_api.KanbanContext:
         def call(name: str, /, **args: Any) -> Any:
@@ -109,10 +110,9 @@ def hermes_home() -> Path:
     try:
         from hermes_constants import get_hermes_home  # type: ignore[import-not-found]
     except ImportError:
-        return Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
+        return HERMES.folder()
     return Path(get_hermes_home())
 
 
 def _profile() -> str:
-    home = hermes_home()
-    return home.name if home.parent.name == "profiles" else "default"
+    return HERMES.locate(hermes_home())[1]

@@ -15,6 +15,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from adapters.journal import Journal
+from bus.base.agents import HERMES
 from bus.errors import ConfigError, NotFound
 
 
@@ -85,8 +86,7 @@ class Profile:
 
 
 def root() -> Path:
-    home = Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser().absolute()
-    return home.parent.parent if home.parent.name == "profiles" else home
+    return HERMES.locate(HERMES.folder().absolute())[0]
 
 
 def find() -> list[Profile]:
@@ -95,7 +95,7 @@ def find() -> list[Profile]:
         raise NotFound(f"Hermes is not set up in {root()}. Run it once, or set HERMES_HOME.")
     named = [
         Profile(folder.name, folder)
-        for folder in sorted(root().glob("profiles/*/"))
+        for folder in sorted(root().glob(f"{HERMES.profiles_folder}/*/"))
         if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", folder.name) and folder.name != "default"
     ]
     return [Profile("default", root()), *named]

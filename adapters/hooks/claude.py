@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Installer, Setup
+from bus.base.agents import CLAUDE
 from dispatcher.agents.common import SERVER
 
 
@@ -13,11 +14,11 @@ def _arrange(setup: Setup) -> None:
         setup.hooks(settings, timeout=TIMEOUT)
         with part(settings, "permissions", {}) as rules, part(rules, "allow", []) as allowed:
             setup.listed(allowed, f"mcp__{SERVER}")
-    state_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+    state_file = Path(os.environ.get(CLAUDE.folder_variable) or Path.home()) / ".claude.json"
     with setup.json(state_file) as state, part(state, "mcpServers", {}) as servers:
         setup.server(servers, type="stdio", alwaysLoad=True)  # or the model must search for them
     setup.skill()
 
 
-_PROGRAM = Program("claude", "Claude Code", _arrange, "It may use the bus's tools without asking.")
-install, remove = _PROGRAM.install, _PROGRAM.remove
+_INSTALLER = Installer(CLAUDE, _arrange, "It may use the bus's tools without asking.")
+install, remove = _INSTALLER.install, _INSTALLER.remove

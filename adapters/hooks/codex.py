@@ -8,7 +8,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Installer, Setup
+from bus.base.agents import CODEX
 from dispatcher.agents.common import SERVER
 
 SERVERS = "mcp_servers"
@@ -54,11 +55,10 @@ def _without_our_tables(text: str) -> str:
     return "\n".join(kept)
 
 
-_PROGRAM = Program(
-    "codex",
-    "Codex",
+_INSTALLER = Installer(
+    CODEX,
     _arrange,
     "Trust the hooks when Codex asks at its next start, or with /hooks: until then it skips them.",
     "It may use the bus's tools without asking.",
 )
-install, remove = _PROGRAM.install, _PROGRAM.remove
+install, remove = _INSTALLER.install, _INSTALLER.remove

@@ -2,14 +2,14 @@
 
 import json
 
-from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Installer, Setup
+from bus.base.agents import COPILOT
 
 
 def _arrange(setup: Setup) -> None:
     hook = {"type": "command", "bash": setup.command, "timeoutSec": TIMEOUT}
-    hooks = {"version": 1, "hooks": {event: [hook] for event in EVENTS[setup.host]}}
+    hooks = {"version": 1, "hooks": {event: [hook] for event in setup.events}}
     text = json.dumps(hooks, indent=2) + "\n"
     setup.own(setup.folder / "hooks/crossbus.json", text if setup.wanted else "")
     with (
@@ -20,10 +20,9 @@ def _arrange(setup: Setup) -> None:
     setup.skill()
 
 
-_PROGRAM = Program(
-    "copilot",
-    "Copilot",
+_INSTALLER = Installer(
+    COPILOT,
     _arrange,
     "It asks before it uses the bus's tools, unless you start it with --allow-tool=bus.",
 )
-install, remove = _PROGRAM.install, _PROGRAM.remove
+install, remove = _INSTALLER.install, _INSTALLER.remove

@@ -1,7 +1,8 @@
 """Installing into Gemini CLI."""
 
 from adapters.hooks.files import part
-from adapters.hooks.installing import TIMEOUT, Program, Setup
+from adapters.hooks.installing import TIMEOUT, Installer, Setup
+from bus.base.agents import GEMINI
 
 
 def _arrange(setup: Setup) -> None:
@@ -12,10 +13,9 @@ def _arrange(setup: Setup) -> None:
     setup.skill()
 
 
-_PROGRAM = Program(
-    "gemini",
-    "Gemini",
+_INSTALLER = Installer(
+    GEMINI,
     _arrange,
     "Gemini runs them only in folders that you trust, and may use the bus's tools without asking.",
 )
-install, remove = _PROGRAM.install, _PROGRAM.remove
+install, remove = _INSTALLER.install, _INSTALLER.remove

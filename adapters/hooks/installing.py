@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from adapters.hooks.dialects import EVENTS
 from adapters.hooks.files import Changes, part
-from adapters.hooks.traces import config_folder
 from adapters.journal import all_or_nothing
 from bus.app import open_store
+from bus.base.agent_program import AgentProgram
+from bus.base.agents import HOOKS, PROGRAMS
 from bus.base.home import Home, bus_command
 from dispatcher.agents.common import SERVER
 
@@ -25,7 +25,8 @@ class Setup(Changes):
     def __init__(self, host: str, home: Path, *, wanted: bool) -> None:
         super().__init__()
         self.host = host
-        self.folder = config_folder(host)
+        self.folder = PROGRAMS[host].folder()
+        self.events = HOOKS[host].events
         self.wanted = wanted
         self._home = home
         self._bus = shlex.join(["env", f"BUS_HOME={home}", *bus_command()])
@@ -35,7 +36,7 @@ class Setup(Changes):
     def hooks(self, settings: Any, **options: Any) -> None:
         ours = {"type": "command", "command": self.command, **options}
         with part(settings, "hooks", {}) as events:
-            for event in EVENTS[self.host]:
+            for event in self.events:
                 with part(events, event, []) as groups:
                     if not self._keep_only(groups, ours if self.wanted else None) and self.wanted:
                         groups.append({"hooks": [ours]})
@@ -84,12 +85,12 @@ class Setup(Changes):
         return bool(re.fullmatch(shape, str(hook.get("command")), re.DOTALL))
 
 
-class Program:
+class Installer:
     def __init__(
-        self, host: str, name: str, arrange: Callable[[Setup], None], *advice: str
+        self, program: AgentProgram, arrange: Callable[[Setup], None], *advice: str
     ) -> None:
-        self._host = host
-        self._name = name
+        self._host = program.name
+        self._name = program.title
         self._arrange = arrange
         self._advice = advice
 

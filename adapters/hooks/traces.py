@@ -4,32 +4,26 @@ Those files are no public interface, so whatever is not understood is passed ove
 """
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
+from bus.base.agents import HOOKS, PROGRAMS
 from bus.base.session_files import Presence
 
 TAIL_BYTES = 64 * 1024
+# A session in a bb thread does not name its program, so every kind of record is looked for.
+_TRACES = [hooks.trace for hooks in HOOKS.values() if hooks.trace]
 
 
 def locate(host: str, session: str, pid: int, transcript: str) -> str:
-    if host == "claude":
-        return str(config_folder(host) / f"sessions/{pid}.json")
-    if host == "copilot":
-        return str(config_folder(host) / f"session-state/{session}/events.jsonl")
-    return transcript
-
-
-def config_folder(host: str) -> Path:
-    """Where a program keeps its settings."""
-    if host == "gemini":
-        return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
-    variable = "CLAUDE_CONFIG_DIR" if host == "claude" else f"{host.upper()}_HOME"
-    return Path(os.environ.get(variable) or Path.home() / f".{host}")
+    file = trace.file if (trace := HOOKS[host].trace) else ""
+    folder = PROGRAMS[host].folder()
+    return file.format(folder=folder, session=session, pid=pid, transcript=transcript)
 
 
 def unreported_end(session: Presence) -> dict[str, Any] | None:
@@ -38,28 +32,23 @@ def unreported_end(session: Presence) -> dict[str, Any] | None:
         for line in _last_lines(Path(session.trace)):
             with suppress(ValueError, TypeError, KeyError):
                 record = json.loads(line)
-                if (ending := _ending(record)) and _time(record) > session.at:
-                    return ending
+                for trace in _TRACES:
+                    if _matches(record, trace.end) and _time(record[trace.time]) > session.at:
+                        if not trace.error:
+                            return {"event": "idle"}
+                        if isinstance(text := reduce(getitem, trace.error, record), str):
+                            return {"event": "failed", "text": text}
     return None
 
 
-def _ending(record: Any) -> dict[str, Any] | None:
-    match record:
-        case (
-            {"status": "idle"}  # Claude Code
-            | {"type": "abort"}  # Copilot
-            | {"type": "info", "content": "Request cancelled."}  # Gemini
-        ):
-            return {"event": "idle"}
-        case {"payload": {"type": "task_complete", "error": {"message": str(message)}}}:  # Codex
-            return {"event": "failed", "text": message}
-    return None
+def _matches(value: Any, pattern: Any) -> bool:
+    if isinstance(pattern, dict) and isinstance(value, dict):
+        return all(_matches(value.get(key), part) for key, part in pattern.items())
+    return bool(value == pattern)
 
 
-def _time(record: dict[str, Any]) -> float:
-    if "statusUpdatedAt" in record:
-        return float(record["statusUpdatedAt"]) / 1000
-    return datetime.fromisoformat(record["timestamp"]).timestamp()
+def _time(stamp: Any) -> float:
+    return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp / 1000
 
 
 def _last_lines(file: Path) -> Iterator[bytes]:

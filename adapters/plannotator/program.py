@@ -12,19 +12,14 @@ import anyio
 from anyio.abc import Process
 
 from adapters.plannotator import release
+from bus.base.agents import PROGRAMS
 from bus.base.text import one_line
 from bus.errors import ConfigError
 from bus.store.engine import Store
 from dispatcher.environment import inherited
 
 READY_WITHIN = 30
-# Plannotator's names for the agents that it knows.
-ORIGINS = {
-    "claude": "claude-code",
-    "codex": "codex",
-    "copilot": "copilot-cli",
-    "gemini": "gemini-cli",
-}
+ORIGINS = {name: one.plannotator_origin for name, one in PROGRAMS.items() if one.plannotator_origin}
 # Only the daemon can write to this shell's stdin. However the daemon lets go of it, by being killed
 # too, the read ends and takes the whole process group with it.
 _TETHERED = """exec 3<&0

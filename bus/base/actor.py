@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from bus.base.agents import GATEWAYS, PROGRAMS
 from bus.base.git import project_root
 from bus.base.home import Home
 from bus.errors import Invalid
@@ -13,24 +14,12 @@ from bus.errors import Invalid
 OPERATOR = "operator"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
-# What agent hosts set for the commands that they run. Where one host runs inside another and no
-# process tells which is nearer, the first here wins: Codex's sandbox hides the processes.
-_THREAD_VARIABLES = {
-    "BB_THREAD_ID": "bb",
-    "CODEX_SESSION_ID": "codex",
-    "CODEX_THREAD_ID": "codex",
-    "CLAUDE_CODE_SESSION_ID": "claude",
-    "COPILOT_AGENT_SESSION_ID": "copilot",
-    "HERMES_SESSION_ID": "hermes",
+# What agent hosts set for the commands that they run, and the host that sets each.
+_THREAD_VARIABLES = {"BB_THREAD_ID": "bb"} | {
+    variable: one.name for one in PROGRAMS.values() for variable in one.session_variables
 }
-_MARKS = {
-    "CLAUDECODE": "claude",
-    "CODEX_SANDBOX": "codex",
-    "COPILOT_CLI": "copilot",
-    "GEMINI_CLI": "gemini",
-}
-_MANY_AT_ONCE = ("codex", "hermes")  # one process serves many people's sessions, so never guess
-_CHAT_VARIABLES = ("HERMES_SESSION_PLATFORM", "HERMES_SESSION_CHAT_ID", "HERMES_SESSION_KEY")
+_MARKS = {one.marker_variable: one.name for one in PROGRAMS.values() if one.marker_variable}
+_CHAT_VARIABLES = [variable for gateway in GATEWAYS.values() for variable in gateway.variables]
 HOST_VARIABLES = frozenset({"CROSSBOT_BOT_NAME", *_THREAD_VARIABLES, *_MARKS, *_CHAT_VARIABLES})
 
 
@@ -70,23 +59,24 @@ def conversation_name(platform: str, chat: int | str, bot: str | None = None) ->
     return f"{platform}/{chat}/{bot}/" if bot else f"{platform}/{chat}/"
 
 
-def in_hermes_chat(actor: Actor, variable: Callable[[str, str], str]) -> Actor:
-    """The actor, placed in the chat that a Hermes gateway's session variables name, if any."""
-    platform, chat, key = (variable(name, "") for name in _CHAT_VARIABLES)
-    if not chat or actor.run:
-        return actor
-    private = chat.isdecimal() if platform == "telegram" else key.split(":")[3:4] == ["dm"]
-    name = conversation_name(platform, chat, actor.name) if private else None
-    return actor._replace(in_chat=True, private_to=name)
+def with_chat(actor: Actor, variable: Callable[[str, str], str]) -> Actor:
+    """The actor, placed in the chat that a gateway's session variables name, if any."""
+    for gateway in GATEWAYS.values():
+        platform, chat, key = (variable(name, "") for name in gateway.variables)
+        if chat and not actor.run:
+            private = gateway.is_private(platform, chat, key)
+            name = conversation_name(platform, chat, actor.name) if private else None
+            return actor._replace(in_chat=True, private_to=name)
+    return actor
 
 
 def identify(name: str | None = None, *, thread: str | None = None) -> Actor:
     """This process as a caller: the bot that it names or runs as, its session, or the person.
 
-    `thread` is for Codex, which names its session in each MCP call instead of in a variable.
+    `thread` is for a program that names its session in each MCP call instead of in a variable.
     """
     actor = _from_environment(name, thread)
-    return actor if actor.person else in_hermes_chat(actor, os.getenv)
+    return actor if actor.person else with_chat(actor, os.getenv)
 
 
 def _from_environment(name: str | None, thread: str | None) -> Actor:
@@ -100,9 +90,8 @@ def _from_environment(name: str | None, thread: str | None) -> Actor:
         name = None
     if name := name or env.get("BUS_BOT") or env.get("CROSSBOT_BOT_NAME"):
         return anyone._replace(name=bot_name(name), person=False, run=run, thread=thread)
-    if host == "hermes":  # each of whose profiles is a bot
-        profile = Path(env.get("HERMES_HOME", ""))
-        host = profile.name.lower() if profile.parent.name == "profiles" else "default"
+    if host in PROGRAMS and (program := PROGRAMS[host]).profiles_folder:
+        host = program.locate(program.folder())[1].lower()
     if host:
         return anyone._replace(name=host, person=False, thread=thread, guessed=True)
     return anyone
@@ -118,20 +107,22 @@ def _current_folder() -> str | None:
 def _session(told: str | None) -> tuple[str | None, str | None]:
     """The host that this process runs under, and its thread's id."""
     named = [(host, id) for name, host in _THREAD_VARIABLES.items() if (id := os.environ.get(name))]
-    named = [("codex", told), *named] if told else named
+    if told:
+        named[:0] = [(one.name, told) for one in PROGRAMS.values() if one.session_in_mcp_calls]
     hosts = [*named, *((host, None) for name, host in _MARKS.items() if os.environ.get(name))]
     if not hosts:
         return None, None
     if bb := os.environ.get("BB_THREAD_ID"):  # its agents' sessions share the thread's card
         return "bb", bb
-    # Variables are not enough: Gemini sets none, an MCP server's go stale when its session is
-    # cleared, and one agent hands its own down to another that it starts.
+    # Variables are not enough: some programs set none, an MCP server's go stale when its session
+    # is cleared, and one agent hands its own down to another that it starts.
     from bus.base import session_files
 
     around = session_files.around(Home())
     for session in around:
         if (session.host, session.id) in named:
             return session.host, session.id
-    if around and around[0].host not in _MANY_AT_ONCE:
+    shared = [one.name for one in PROGRAMS.values() if one.shares_process]
+    if around and around[0].host not in shared:  # or it might be another person's session
         return around[0].host, around[0].id
     return hosts[0]

@@ -1,13 +1,163 @@
-"""What each agent program can be asked for. The drivers are in dispatcher/agents."""
+"""One descriptor for each agent program.
 
-# A bot's other agent settings are refused, since the program would ignore them.
-SETTINGS: dict[str, frozenset[str]] = {
-    "claude": frozenset({"model", "persona", "allowed_tools", "denied_tools"}),
-    "codex": frozenset({"model", "persona", "profile"}),
-    "copilot": frozenset({"model", "persona", "allowed_tools", "denied_tools"}),
-    "gemini": frozenset({"model", "persona", "allowed_tools", "denied_tools"}),
-    "hermes": frozenset({"model", "persona", "profile"}),
+A program also has a driver, dispatcher/agents/NAME.py, and an installer, adapters/hooks/NAME.py
+(or adapters/NAME/installing.py, for a plugin). Both are found by its name.
+"""
+
+from bus.base.agent_program import AgentProgram, Gateway, Hooks, Trace
+
+_TOOL_RULES = ("allowed_tools", "denied_tools")
+_SESSION_HOOKS = {"SessionStart": "opened", "SessionEnd": "ended"}
+_TURN_HOOKS = {
+    "UserPromptSubmit": "prompted",
+    "PermissionRequest": "waiting",
+    "PostToolUse": "resumed",  # no hook tells that permission was given, but then the tool runs
+    "Stop": "idle",
 }
 
-# A budget in dollars cannot be trusted to stop the others. Hermes prices only models that it knows.
-REPORTS_COST: frozenset[str] = frozenset({"claude"})
+CLAUDE = AgentProgram(
+    name="claude",
+    title="Claude Code",
+    settings=("model", "persona", *_TOOL_RULES),
+    failure_signs={
+        "session_lost": r"No conversation found with session ID",
+        "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
+        "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low",
+    },
+    folder_variable="CLAUDE_CONFIG_DIR",
+    reports_cost=True,
+    writing_tools=("Edit", "Write", "NotebookEdit"),
+    session_variables=("CLAUDE_CODE_SESSION_ID",),
+    marker_variable="CLAUDECODE",
+    hooks=Hooks(
+        {
+            **_SESSION_HOOKS,
+            **_TURN_HOOKS,
+            "PostToolUseFailure": "resumed",
+            "StopFailure": "failed",
+            "Notification": None,
+        },
+        trace=Trace({"status": "idle"}, "{folder}/sessions/{pid}.json", time="statusUpdatedAt"),
+    ),
+    plannotator_origin="claude-code",
+)
+
+CODEX = AgentProgram(
+    name="codex",
+    title="Codex",
+    settings=("model", "persona", "profile"),
+    failure_signs={
+        "session_lost": r"no rollout found",
+        "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
+        "logged_out": r"401 Unauthorized|Not logged in|sign in again|Missing environment variable",
+    },
+    folder_variable="CODEX_HOME",
+    permissions_in="{bot}.args or its profile",
+    session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
+    marker_variable="CODEX_SANDBOX",
+    session_in_mcp_calls=True,
+    shares_process=True,
+    hooks=Hooks(
+        {**_SESSION_HOOKS, **_TURN_HOOKS, "Interrupt": "idle"},
+        trace=Trace({"payload": {"type": "task_complete"}}, error=("payload", "error", "message")),
+    ),
+    plannotator_origin="codex",
+)
+
+COPILOT = AgentProgram(
+    name="copilot",
+    title="Copilot",
+    settings=("model", "persona", *_TOOL_RULES),
+    failure_signs={
+        "session_lost": r"No session.* matched",
+        "rate_limited": r"^(rate_limit|quota):",
+        "logged_out": r"^authentication:|No authentication information|Authentication failed",
+    },
+    folder_variable="COPILOT_HOME",
+    writing_tools=("write",),
+    session_variables=("COPILOT_AGENT_SESSION_ID",),
+    marker_variable="COPILOT_CLI",
+    hooks=Hooks(
+        {
+            "sessionStart": "opened",
+            "userPromptSubmitted": "prompted",
+            "notification": None,  # its permissionRequest also fires when nobody is asked
+            "postToolUse": "resumed",
+            "postToolUseFailure": "resumed",
+            "agentStop": "idle",
+            "errorOccurred": "failed",
+            "sessionEnd": "ended",
+        },
+        event_by_field={
+            "notification_type": "notification",
+            "toolName": "postToolUse",
+            "stopReason": "agentStop",
+            "source": "sessionStart",
+            "prompt": "userPromptSubmitted",
+            "reason": "sessionEnd",
+            "error": "errorOccurred",
+        },
+        wraps_output=False,
+        trace=Trace({"type": "abort"}, "{folder}/session-state/{session}/events.jsonl"),
+    ),
+    plannotator_origin="copilot-cli",
+)
+
+GEMINI = AgentProgram(
+    name="gemini",
+    title="Gemini",
+    settings=("model", "persona", *_TOOL_RULES),
+    # Its exit status is the HTTP status modulo 256: 173 for 429, 145 for 401. 41 is its own.
+    failure_signs={
+        "session_lost": r"Error resuming session",
+        "rate_limited": r"^173:|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
+        "logged_out": r"^(41|145):|API_KEY_INVALID|API key not valid|UNAUTHENTICATED",
+    },
+    folder_variable="GEMINI_CLI_HOME",
+    folder_variable_is_home=True,
+    writing_tools=("write_file", "replace"),
+    marker_variable="GEMINI_CLI",
+    hooks=Hooks(
+        {
+            **_SESSION_HOOKS,
+            "BeforeAgent": "prompted",
+            "Notification": None,
+            "AfterTool": "resumed",
+            "AfterAgent": "idle",
+        },
+        prompts=("ToolPermission",),
+        answer="prompt_response",
+        trace=Trace({"type": "info", "content": "Request cancelled."}),
+    ),
+    plannotator_origin="gemini-cli",
+)
+
+HERMES = AgentProgram(
+    name="hermes",
+    title="Hermes",
+    settings=("model", "persona", "profile"),
+    failure_signs={
+        "session_lost": r"^Session not found",
+        "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
+        "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate",
+    },
+    folder_variable="HERMES_HOME",
+    profiles_folder="profiles",
+    reports_cost=False,  # it prices only the models that it knows
+    permissions_in="approvals in its config.yaml",
+    session_variables=("HERMES_SESSION_ID",),
+    shares_process=True,
+    has_plugin=True,
+    gateway=Gateway(
+        ("HERMES_SESSION_PLATFORM", "HERMES_SESSION_CHAT_ID", "HERMES_SESSION_KEY"),
+        lambda platform, chat, key: (
+            chat.isdecimal() if platform == "telegram" else key.split(":")[3:4] == ["dm"]
+        ),
+    ),
+)
+
+# Where one runs inside another and no process tells which is nearer, the first here wins.
+# Codex leads, since its sandbox hides the processes.
+PROGRAMS = {one.name: one for one in (CODEX, CLAUDE, COPILOT, GEMINI, HERMES)}
+HOOKS = {name: one.hooks for name, one in sorted(PROGRAMS.items()) if one.hooks}
+GATEWAYS = {name: one.gateway for name, one in PROGRAMS.items() if one.gateway}

@@ -1,10 +1,10 @@
 """[bots.NAME] and [schedules.NAME]"""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bus.base import agents
+from bus.base.agents import PROGRAMS
 from bus.settings.fields import (
     AnyCase,
     Command,
@@ -20,7 +20,10 @@ from bus.settings.fields import (
 )
 from bus.settings.telegram import BotTelegram
 
-AgentName = Annotated[Literal["claude", "codex", "copilot", "gemini", "hermes"], AnyCase]
+if TYPE_CHECKING:
+    AgentName = str
+else:
+    AgentName = Annotated[Literal[*sorted(PROGRAMS)], AnyCase]
 
 
 class Steering(Section):
@@ -39,7 +42,7 @@ class Steering(Section):
                 continue
             if not agent:
                 raise ValueError(f"{key} needs a bot that is an agent")
-            if key not in agents.SETTINGS[agent]:
+            if key not in PROGRAMS[agent].settings:
                 raise ValueError(f"{agent} has no way to honour {key}")
 
 
@@ -92,7 +95,7 @@ class BotSettings(Steering):
         self.require_honoured_by(self.agent, "profile")
         if self.args and not self.agent:
             raise ValueError("args is for agents; put a command's arguments in command")
-        if self.daily_budget_usd and self.agent not in agents.REPORTS_COST:
+        if self.daily_budget_usd and not (self.agent and PROGRAMS[self.agent].reports_cost):
             who = self.agent or "a bot that is not an agent"
             raise ValueError(f"{who} reports no cost, so daily_budget_usd could not be kept")
         for key in ("verify", "worktree", "cwd", "env"):

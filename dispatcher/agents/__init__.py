@@ -1,17 +1,8 @@
 """One driver for each agent program: how to start a turn, and how to read what it came to."""
 
-from dispatcher.agents import claude, codex, copilot, gemini, gemini_home, hermes
+from importlib import import_module
+
+from bus.base.agents import PROGRAMS
 from dispatcher.agents.contract import Agent
 
-AGENTS: dict[str, Agent] = {
-    "claude": claude,
-    "codex": codex,
-    "copilot": copilot,
-    "gemini": gemini,
-    "hermes": hermes,
-}
-WRITING_TOOLS = {
-    "claude": claude.WRITING_TOOLS,
-    "copilot": copilot.WRITING_TOOLS,
-    "gemini": gemini_home.WRITING_TOOLS,
-}
+AGENTS: dict[str, Agent] = {name: import_module(f"{__name__}.{name}") for name in sorted(PROGRAMS)}

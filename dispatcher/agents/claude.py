@@ -3,16 +3,10 @@
 import json
 from pathlib import Path
 
+from bus.base.agents import CLAUDE
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
-
-WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
-SIGNS: dict[Outcome, str] = {
-    "session_lost": r"No conversation found with session ID",
-    "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
-    "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low",
-}
 
 
 def launch(turn: Turn) -> Launch:
@@ -38,7 +32,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     text = result.get("result", "")
     if status != 0 or result.get("is_error", True):
         text = text or "\n".join(result.get("errors", [])) or common.complaint(status, stderr)
-        outcome = common.diagnose(f"HTTP {result.get('api_error_status')} {text}", SIGNS)
+        outcome = common.diagnose(f"HTTP {result.get('api_error_status')} {text}", CLAUDE)
     start = next((event for event in stream if event.get("subtype") == "init"), {})
     # A background task that ends wakes the model again, and each waking has its own result.
     results = common.of_type(stream, "result")
@@ -63,7 +57,9 @@ def _options(turn: Turn) -> list[str]:
     options = [
         *option("mcp-config", common.write(turn.folder / "mcp.json", json.dumps(servers))),
         *option("allowedTools", f"mcp__{SERVER}", *turn.allowed_tools),
-        *option("disallowedTools", *turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())),
+        *option(
+            "disallowedTools", *turn.denied_tools, *(CLAUDE.writing_tools if turn.read_only else ())
+        ),
         *option("model", turn.model),
         *option("resume", turn.session),
     ]

@@ -5,15 +5,11 @@ from pathlib import Path
 
 import tomlkit
 
+from bus.base.agents import CODEX
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
-SIGNS: dict[Outcome, str] = {
-    "session_lost": r"no rollout found",
-    "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
-    "logged_out": r"401 Unauthorized|Not logged in|sign in again|Missing environment variable",
-}
 # Only Codex's log tells a refused request to leave the sandbox from a command that failed.
 REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")
 
@@ -43,7 +39,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         error = common.last(stream, "turn.failed").get("error", {})
         fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
         text = error.get("message") or common.complaint(status, fatal)
-        outcome = common.diagnose(text, SIGNS)
+        outcome = common.diagnose(text, CODEX)
     return Report(
         outcome=outcome,
         text=text,
@@ -83,8 +79,7 @@ def _options(turn: Turn) -> list[str]:
 
 def _profile(turn: Turn) -> str | None:
     """Codex would go on without a profile that is missing, and so without its limits."""
-    home = Path(turn.env.get("CODEX_HOME") or common.user_home(turn) / ".codex")
-    path = home / f"{turn.profile}.config.toml"
+    path = CODEX.folder(turn.env) / f"{turn.profile}.config.toml"
     if turn.profile and not path.is_file():
         raise ValueError(f"Codex has no profile {turn.profile!r}: {path} does not exist")
     return turn.profile

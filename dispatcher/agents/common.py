@@ -3,10 +3,10 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bus.base.agent_program import AgentProgram
 from dispatcher.agents.contract import Outcome, Turn
 
 SERVER = "bus"
@@ -20,10 +20,6 @@ def write(path: Path, text: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path
-
-
-def user_home(turn: Turn) -> Path:
-    return Path(turn.env.get("HOME") or Path.home())
 
 
 def tool_server(turn: Turn) -> dict[str, Any]:
@@ -98,7 +94,7 @@ def complaint(status: int | None, stderr: str) -> str:
     return "\n".join(said).strip()[-2000:] or f"The program {ending} and gave no answer"
 
 
-def diagnose(error: str, signs: Mapping[Outcome, str]) -> Outcome:
+def diagnose(error: str, program: AgentProgram) -> Outcome:
     """The first outcome whose pattern is in the error. Never give it the model's own words."""
-    matching = (outcome for outcome, sign in signs.items() if re.search(sign, error, re.I))
-    return next(matching, "failed")
+    signs = program.failure_signs.items()
+    return next((outcome for outcome, sign in signs if re.search(sign, error, re.I)), "failed")

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-Outcome = Literal["answered", "failed", "rate_limited", "logged_out", "session_lost"]
+from bus.base.agent_program import Failure
+
+Outcome = Literal["answered", "failed"] | Failure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from uuid import uuid4
 
+from bus.base.agents import COPILOT
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, Event, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
-WRITING_TOOLS = ("write",)
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 PERMISSIONS = {
     "bash": "shell",
@@ -16,11 +16,6 @@ PERMISSIONS = {
     "create": "write",
     "edit": "write",
     "web_fetch": "url",
-}
-SIGNS: dict[Outcome, str] = {
-    "session_lost": r"No session.* matched",
-    "rate_limited": r"^(rate_limit|quota):",
-    "logged_out": r"^authentication:|No authentication information|Authentication failed",
 }
 
 
@@ -48,7 +43,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     if status != 0 or not common.last(stream, "result"):
         error = common.last(stream, "session.error").get("data", {})
         text = error.get("message") or common.complaint(status, stderr)
-        outcome = common.diagnose(f"{error.get('errorType')}: {text}", SIGNS)
+        outcome = common.diagnose(f"{error.get('errorType')}: {text}", COPILOT)
     metrics = common.read_json(folder / "usage.json")
     usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
     return Report(
@@ -83,7 +78,9 @@ def _options(turn: Turn) -> list[str]:
     return [
         *option("additional-mcp-config", f"@{servers}"),
         *option("allow-tool", SERVER, *turn.allowed_tools),
-        *option("deny-tool", *turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())),
+        *option(
+            "deny-tool", *turn.denied_tools, *(COPILOT.writing_tools if turn.read_only else ())
+        ),
         *option("model", turn.model),
         *option("resume", turn.session),
     ]

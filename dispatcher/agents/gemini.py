@@ -2,18 +2,13 @@
 
 from pathlib import Path
 
+from bus.base.agents import GEMINI
 from dispatcher.agents import common, gemini_home
 from dispatcher.agents.common import Event, figure, option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
 UNASKED = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
-# Its exit status is the HTTP status modulo 256: 173 for 429, 145 for 401. 41 is its own.
-SIGNS: dict[Outcome, str] = {
-    "session_lost": r"Error resuming session",
-    "rate_limited": r"^173:|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
-    "logged_out": r"^(41|145):|API_KEY_INVALID|API key not valid|UNAUTHENTICATED",
-}
 
 
 def launch(turn: Turn) -> Launch:
@@ -38,7 +33,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     if status != 0 or result.get("status") != "success":
         error = result.get("error") or common.last(stream, "error")
         text = error.get("message") or common.complaint(status, stderr)
-        outcome = common.diagnose(f"{status}: {text}", SIGNS)
+        outcome = common.diagnose(f"{status}: {text}", GEMINI)
         text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
     elif not text and not stats.get("models"):  # it calls this a success
         outcome, text = "failed", UNASKED

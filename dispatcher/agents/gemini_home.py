@@ -11,6 +11,7 @@ from typing import Any
 import tomlkit
 
 from bus.base import jsonc
+from bus.base.agents import GEMINI
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER
 from dispatcher.agents.contract import Turn
@@ -20,11 +21,10 @@ TRUSTED = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 # Gemini replaces `@name` in a prompt with any file of a like name, except after a custom command.
 COMMAND = "crossbus-message"
 PERSONA = "crossbus-persona.md"
-WRITING_TOOLS = ("write_file", "replace")
 # With nobody to ask, Gemini hides these tools, and no one learns that the model needed them.
 # Under this rule the model sees them, and each call is denied.
 SHOW_GUARDED_TOOLS = {
-    "toolName": [*WRITING_TOOLS, "run_shell_command", "web_fetch"],
+    "toolName": [*GEMINI.writing_tools, "run_shell_command", "web_fetch"],
     "argsPattern": ".",
     "modes": ["default"],
     "interactive": False,
@@ -42,9 +42,8 @@ NO_PLAN_MODE = {
 
 def make(turn: Turn) -> dict[str, str | None]:
     """Make the home in the turn's folder, and return the environment that selects it."""
-    user = Path(turn.env.get("GEMINI_CLI_HOME") or common.user_home(turn))
     home = turn.folder / FOLDER
-    theirs, ours = user / ".gemini", home / ".gemini"
+    theirs, ours = GEMINI.folder(turn.env), home / ".gemini"
     (theirs / "tmp").mkdir(parents=True, exist_ok=True)  # sessions must outlive the turn's folder
 
     common.write(ours / "settings.json", json.dumps(_settings(turn, theirs)))
@@ -52,10 +51,10 @@ def make(turn: Turn) -> dict[str, str | None]:
     if turn.persona:
         common.write(ours / PERSONA, turn.persona)
     for name in (".gemini", ".agents", ".env"):
-        _link(user / name, home / name)
+        _link(theirs.parent / name, home / name)
     # Named outright, since a chat may add to it.
     trusted = turn.env.get(TRUSTED) or str(theirs / "trustedFolders.json")
-    return {"GEMINI_CLI_HOME": str(home), TRUSTED: trusted}
+    return {GEMINI.folder_variable: str(home), TRUSTED: trusted}
 
 
 def _link(theirs: Path, ours: Path) -> None:
@@ -95,7 +94,7 @@ def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
 
 def _denials(turn: Turn) -> Iterator[dict[str, Any]]:
     """Policy rules, from names as `tools.allowed` spells them: `run_shell_command(git push)`."""
-    for tool in (*turn.denied_tools, *(WRITING_TOOLS if turn.read_only else ())):
+    for tool in (*turn.denied_tools, *(GEMINI.writing_tools if turn.read_only else ())):
         name, _, prefix = tool.removesuffix(")").partition("(")
         narrowed = {"commandPrefix": prefix} if prefix and name == "run_shell_command" else {}
         yield {"toolName": name, **narrowed, "decision": "deny", "priority": 999}

@@ -5,24 +5,21 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
+from bus.base.agents import HERMES
 from dispatcher.agents import common, hermes_state
 from dispatcher.agents.common import option
 from dispatcher.agents.contract import Launch, Outcome, Report, Turn
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux allows 128 KiB
 NO_MEMORY = {"memory": {"memory_enabled": False, "user_profile_enabled": False, "provider": ""}}
-SIGNS: dict[Outcome, str] = {
-    "session_lost": r"^Session not found",
-    "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
-    "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate",
-}
 
 
 def launch(turn: Turn) -> Launch:
     common.keep_session(turn.folder, turn.session)
     # Hermes names a new session only as it exits. This tag finds one that was cut short.
     source = f"crossbus-{uuid4().hex[:12]}"
-    start = {"root": str(_root(turn)), "source": source, "time": time.time()}
+    root, _ = HERMES.locate(HERMES.folder(turn.env))
+    start = {"root": str(root), "source": source, "time": time.time()}
     common.write(turn.folder / "start.json", json.dumps(start))
     argv = [*_command(turn), "--cli", "--quiet", f"--source={source}", *turn.args]
     return Launch([*argv, f"--query={_query(turn)}"], env=_environment(turn) | _memory(turn))
@@ -43,7 +40,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     text = _from(state.opening if state else "", stdout)
     if status != 0 or not text or (state and not state.opening):
         text = common.complaint(status, f"{_error(stdout)}\n{log}" if named else stdout + stderr)
-        outcome = common.diagnose(text, SIGNS) if status else "failed"
+        outcome = common.diagnose(text, HERMES) if status else "failed"
     if not state:
         return Report(outcome=outcome, text=text, session=session)
     return Report(
@@ -106,8 +103,3 @@ def _memory(turn: Turn) -> dict[str, str | None]:
         return {}
     config = common.write(turn.folder / "managed/config.yaml", json.dumps(NO_MEMORY))
     return {"HERMES_MANAGED_DIR": str(config.parent)}
-
-
-def _root(turn: Turn) -> Path:
-    home = Path(turn.env.get("HERMES_HOME") or common.user_home(turn) / ".hermes")
-    return home.parent.parent if home.parent.name == "profiles" else home

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bus.base.agents import HERMES
 from dispatcher.agents.common import figure
 
 SESSION = """
@@ -35,7 +36,7 @@ class State:
 
 def find(root: Path, session: str | None, source: str, since: float) -> State | None:
     """Search every profile, since Hermes itself may have chosen which one to use."""
-    for path in (root / "state.db", *root.glob("profiles/*/state.db")):
+    for path in (root / "state.db", *root.glob(f"{HERMES.profiles_folder}/*/state.db")):
         uri = f"{path.absolute().as_uri()}?mode=ro"
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
             if row := db.execute(SESSION, {"session": session, "source": source}).fetchone():

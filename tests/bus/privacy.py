@@ -4,7 +4,7 @@ from collections import defaultdict
 from textwrap import dedent
 
 from adapters.telegram import composing
-from bus.base.actor import Actor, in_hermes_chat
+from bus.base.actor import Actor, with_chat
 from bus.base.states import Outcome
 from bus.compat import hermes_plugin
 from bus.core import current, deliveries, lookup
@@ -103,7 +103,7 @@ def hermes_session(rig, bot, chat, **variables):
         "HERMES_SESSION_PLATFORM": "telegram",
         "HERMES_SESSION_CHAT_ID": str(chat),
     } | variables
-    actor = in_hermes_chat(Actor(bot, thread=f"{bot} in {chat}"), variables.get)
+    actor = with_chat(Actor(bot, thread=f"{bot} in {chat}"), variables.get)
     session = Caller(rig.store, actor)
     session(hermes_plugin.plugin_turn, actor.thread, {}, {}, {"title": "On Telegram"})
     return session

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.hooks import claude, codex, gemini
-from adapters.hooks.dialects import EVENTS
 from adapters.hooks.installing import SKILL
 from adapters.mcp.tools import NAMES
 from bus.base import jsonc
+from bus.base.agents import HOOKS
 from bus.errors import ConfigError
 from tests.fakes.agents import write
 
@@ -45,7 +45,7 @@ def files(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-@pytest.mark.parametrize("host", EVENTS)
+@pytest.mark.parametrize("host", HOOKS)
 @pytest.mark.parametrize(
     "saved",
     [None, str, lambda text: "\ufeff" + text.replace("\n", "\r\n")],

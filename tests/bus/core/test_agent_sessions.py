@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bus.base.agents import REPORTS_COST, SETTINGS
+from bus.base.agents import PROGRAMS
 from bus.base.states import Outcome
 from bus.core import agent_sessions
 from bus.core.agent_sessions import Usage
@@ -93,9 +93,10 @@ def test_a_chat_holds_workers_off_until_it_ends_or_dies(rig):
 
 
 @pytest.mark.sqlite_only
-@pytest.mark.parametrize("agent", SETTINGS)
+@pytest.mark.parametrize("agent", PROGRAMS)
 def test_a_setting_is_honoured_or_refused(rig, agent):
-    honoured = SETTINGS[agent] | ({"daily_budget_usd"} if agent in REPORTS_COST else set())
+    program = PROGRAMS[agent]
+    honoured = {*program.settings, *(["daily_budget_usd"] if program.reports_cost else [])}
     for key, value in SAMPLES.items():
         settings = f'[bots.coder]\nagent = "{agent}"\n{key} = {value}'
         if key in honoured:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import pytest
 
-from bus.base.agents import REPORTS_COST, SETTINGS
+from bus.base.agents import PROGRAMS
 from dispatcher.agents import AGENTS
 from tests.dispatcher.agents.driving import IDENTITY, Driver
 from tests.fakes import agents, tool_server
@@ -47,11 +47,11 @@ def only(*names):
 
 
 def honouring(setting):
-    return only(*(name for name, settings in SETTINGS.items() if setting in settings))
+    return only(*(name for name, one in PROGRAMS.items() if setting in one.settings))
 
 
 def test_every_agent_has_its_settings_and_a_stand_in():
-    assert set(AGENTS) == set(SETTINGS) == set(agents.NAMES) >= REPORTS_COST
+    assert set(PROGRAMS) == set(agents.NAMES)
 
 
 @only("claude", "codex", "copilot", "gemini")

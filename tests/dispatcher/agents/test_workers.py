@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from bus.admin import status
-from bus.base.agents import REPORTS_COST
+from bus.base.agents import PROGRAMS
 from bus.board import cards, questions
 from bus.queue import waiting
 from bus.work import control, messages
@@ -86,7 +86,7 @@ def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model
     assert (later.input_tokens, later.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
     assert earlier.input_tokens == replies * INPUT_TOKENS
     assert earlier.cost_usd == pytest.approx(replies * later.cost_usd)
-    assert (later.cost_usd > 0) == (agent in REPORTS_COST)
+    assert (later.cost_usd > 0) == PROGRAMS[agent].reports_cost
     assert coder(rig).tokens_today == (replies + 1) * (INPUT_TOKENS + OUTPUT_TOKENS)
 
 
