@@ -237,8 +237,7 @@ class Daemon:
         self._dispatcher.check_bots()
         self.caller(self._beat)
         self.caller(dispatch.sweep)
-        if self.store.backend.shared:
-            self.caller(self._sweep_shared)
+        self.caller(self._sweep_shared)
 
     def _sweep_shared(self, tx: Tx) -> None:
         for token in list(self._dispatcher.workers):
