@@ -9,11 +9,11 @@ from sqlalchemy import case, func, select
 from bus.base.states import Hold, Kind, Outcome, Role, Stage, State
 from bus.base.text import one_line
 from bus.board import diagnosis, thread_requests
-from bus.core import access, boards, decisions, lookup
+from bus.core import access, boards, decisions, lookup, tasks
 from bus.core.decisions import Decision
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import BRIEF, OUTBOX, TASK
+from bus.store.models import BRIEF, OUTBOX, TASK, THREAD
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -104,10 +104,14 @@ _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUN
 _CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 _MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
+_THREAD = select(THREAD).where(THREAD.c.id == arg("id"))
 
 
-def card(tx: Tx, task: Row) -> Card:
-    return Card(**_face(tx, access.redacted(tx, task)))
+def cards(tx: Tx, rows: list[Row]) -> list[Card]:
+    """The tasks' cards. Their threads are fetched together."""
+    ids = [task.id for task in rows if task.kind == Kind.THREAD]
+    threads = {thread.id: thread for thread in tx.each(_THREAD, "id", ids)} if ids else {}
+    return [Card(**_face(tx, *access.redacted(tx, task, threads.get(task.id)))) for task in rows]
 
 
 def whole(tx: Tx, task_id: int) -> TaskView:
@@ -129,19 +133,20 @@ def recent(tx: Tx, task_id: int) -> TaskView:
 
 
 def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
-    task, brief = access.redacted(tx, tx.get(TASK, task_id)), tx.get(BRIEF, task_id)
+    task, brief = tx.get(TASK, task_id), tx.get(BRIEF, task_id)
+    task, thread = access.redacted(tx, task, tasks.thread_of(tx, task))
     if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
         brief = None  # a thread's first prompt
     reason = diagnosis.of_task(tx, task)
     readable = {row.id: row for row in messages if access.may_read(tx, row)}
     asked = tx.all(decisions.OF_TASK, task_id=task_id)
     return TaskView(
-        **_face(tx, task),
+        **_face(tx, task, thread),
         request=brief.request if brief else "",
         refined=brief.refined if brief else "",
         scope=brief.scope if brief else "",
         worktree=task.worktree,
-        thread_message=task.last_message,
+        thread_message=thread and thread.last_message,
         messages=[*map(outbox.view, readable.values())],
         runs=[
             _run(row) for row in tx.all(lookup.RUNS, task_id=task_id) if row.message_id in readable
@@ -153,11 +158,11 @@ def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
     )
 
 
-def _face(tx: Tx, task: Row) -> dict[str, Any]:
+def _face(tx: Tx, task: Row, thread: Row) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
     reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
-    words = task.last_message or (_last_words(tx, task) if reads_all else None)
+    words = (thread and thread.last_message) or (_last_words(tx, task) if reads_all else None)
     family, children = {"root_id": task.id, "scope": access.scope(tx)}, []
     if reads_all and not task.root_id:
         children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **family)
@@ -184,16 +189,16 @@ def _face(tx: Tx, task: Row) -> dict[str, Any]:
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
         "question": one_line(questions[0], 200) if questions else None,
-        "thread": task.thread,
-        "source": task.source,
-        "handle": task.handle,
-        "url": task.url,
-        "moving_to": thread_requests.destination(tx, task),
-        "trouble": task.trouble,
+        "thread": thread and thread.external_id,
+        "source": thread and thread.source,
+        "handle": thread and thread.handle,
+        "url": thread and thread.url,
+        "moving_to": thread_requests.destination(tx, task, thread),
+        "trouble": thread and thread.trouble,
         "removed": bool(task.removed),
         "created_at": task.created_at,
         "moved_at": task.moved_at,
-        "children": [card(tx, child) for child in children],
+        "children": cards(tx, children) if children else [],
         "child_count": tx.value(_CHILD_COUNT, **family) if crowded else len(children),
     }
 

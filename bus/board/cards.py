@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from bus.base.operation import Who, operation
-from bus.base.states import Role, State
+from bus.base.states import Kind, Role, State
 from bus.base.text import one_line, printable
 from bus.board import card_views, thread_requests, threads
 from bus.board.card_views import TaskView
@@ -15,7 +15,7 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid
 from bus.queue import outbox
 from bus.staged import transitions
-from bus.store.models import BOARD, BRIEF, COLUMN, TASK
+from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -53,10 +53,7 @@ def add(
     bot: str | None = None,
 ) -> TaskView:
     """Put a card on a board. With `bot`, that bot starts on it."""
-    if not title.strip():
-        raise Invalid("A card needs a title.")
-    outbox.check_size(tx, title, "title")
-    outbox.check_size(tx, body, "body")
+    check_texts(tx, title, body)
     own = None if board else lookup.own_task(tx)
     row = tx.get(BOARD, own.board_id) if own else boards.ensure(tx, board)
     place = None if column is None else boards.layout(tx, row.id).find(column)
@@ -99,7 +96,7 @@ def move(
         notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
     card_texts.touch(tx, task)
     if thread_requests.must_agree(tx, task, target, anchor, confirm=confirm):
-        notice = f"It moves to {target.name} once {task.source} has agreed."
+        notice = f"It moves to {target.name} once {tasks.thread_of(tx, task).source} has agreed."
     else:
         place(tx, task, target, anchor)
     return with_notice(tx, task, notice)
@@ -122,21 +119,27 @@ def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -
         raise Forbidden(
             "An approved card is judged by its title too, so only a person may rename it."
         )
+    check_texts(tx, title)
+    clash = card_texts.keep_if_stale(tx, task, "title", title, base)
+    return with_notice(tx, task, clash or retitle(tx, task, title))
+
+
+def check_texts(tx: Tx, title: str, body: str = "") -> None:
+    """Refuse a blank title, and a title or body that is too large."""
     if not title.strip():
         raise Invalid("A card needs a title.")
     outbox.check_size(tx, title, "title")
-    clash = card_texts.keep_if_stale(tx, task, "title", title, base)
-    return with_notice(tx, task, clash or retitle(tx, task, title))
+    outbox.check_size(tx, body, "body")
 
 
 def retitle(tx: Tx, task: Row, text: str) -> str | None:
     """Rename a card, giving any notice for the caller, who has checked permission."""
     title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
-    if thread_requests.can_act(tx, task):
+    if thread_requests.can_act(tx, thread := tasks.thread_of(tx, task)):
         if title != task.title:
             card_texts.keep(tx, task, "title", title)
         thread_requests.request(tx, task, thread_requests.Act.RENAME, title=title)
-        return f"The title changes once {task.source} has agreed."
+        return f"The title changes once {thread.source} has agreed."
     old = card_texts.write(tx, task, "title", title)
     events.emit(tx, "changed", task, "title")
     transitions.after_edit(tx, tx.get(TASK, task.id), "title", old, title)
@@ -169,7 +172,9 @@ def remove(tx: Tx, id: Ref) -> TaskView:
 def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
     """Put a card where someone has asked for it, and may."""
     moved = column.id != task.column_id
-    changes: dict[str, Any] = {"removed": False, "trouble": None}
+    changes: dict[str, Any] = {"removed": False}
+    if task.kind == Kind.THREAD:
+        tx.update(THREAD, task.id, trouble=None)
     if moved or task.removed:
         changes |= moves.to(tx, column)
     if column.role != Role.DONE:  # which stays in order of finishing

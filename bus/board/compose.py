@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from bus.base.actor import OPERATOR
 from bus.base.operation import Who, operation
-from bus.base.states import Kind, Role
-from bus.board import card_views, cards, remote_threads
+from bus.base.states import Role
+from bus.board import card_views, cards, remote_threads, threads
 from bus.board import thread_requests as acts
 from bus.board.card_views import TaskView
-from bus.core import boards, events, lookup, tasks
+from bus.core import boards, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox
-from bus.store.models import BRIEF, TASK
+from bus.store.models import BRIEF
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import messages
@@ -24,15 +24,18 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
     """Write to whoever works on a card: its bb thread, its session or its bot. Or else to `bot`."""
     task = lookup.task(tx, id)
     ref, pending = lookup.task_ref(task.id), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+    thread = tasks.thread_of(tx, task)
     if not text.strip():
         raise Invalid("The message is empty.")
     if not bot and pending and pending.to_bot == OPERATOR:
         messages.reply(tx, pending.id, text)
-    elif not bot and acts.is_hosted(tx, task):
+    elif not bot and acts.is_hosted(tx, thread):
         outbox.check_size(tx, text, "message")
         acts.request(tx, task, acts.Act.REPLY, text=text)
-        return replace(card_views.recent(tx, task.id), notice=f"It is on its way to {task.source}.")
-    elif to := bot or _worker(tx, task):
+        return replace(
+            card_views.recent(tx, task.id), notice=f"It is on its way to {thread.source}."
+        )
+    elif to := bot or _worker(tx, task, thread):
         outbox.post(tx, outbox.Draft(to, text, task=ref))
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
@@ -60,24 +63,20 @@ def start_work(
     hosted = tx.settings.bb.url and not bot and row.workflow == "simple" and place.role != Role.DONE
     if not (project := hosted and remote_threads.project_of(tx, row)):
         return cards.add(tx, title, body, row.name, place.name, bot)
-    if not title.strip():
-        raise Invalid("A card needs a title.")
-    outbox.check_size(tx, text := body if body.strip() else title, "body")
-    task = tx.get(
-        TASK, tasks.create(tx, Kind.THREAD, title, row, column=place, source=remote_threads.HOST)
-    )
-    tx.append(BRIEF, id=task.id, request=text)
-    events.emit(tx, "created", task)
+    cards.check_texts(tx, title, body)
+    task = threads.create(tx, title, row, source=remote_threads.HOST, column=place)
+    tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
     acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
     return replace(
-        card_views.recent(tx, task.id), notice=f"{task.source} is being asked to start a thread."
+        card_views.recent(tx, task.id),
+        notice=f"{remote_threads.HOST} is being asked to start a thread.",
     )
 
 
-def _worker(tx: Tx, task: Row) -> str | None:
+def _worker(tx: Tx, task: Row, thread: Row) -> str | None:
     if task.staged and task.assignee not in tx.settings.bots:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
     if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
         first = tx.one(lookup.MESSAGES, task_id=task.id)
         return str(first.from_bot) if first else None
-    return task.handle or task.assignee  # type: ignore[no-any-return]
+    return (thread and thread.handle) or task.assignee  # type: ignore[no-any-return]

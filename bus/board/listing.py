@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, or_, select
+from sqlalchemy import ColumnElement, case, exists, func, or_, select
 
 from bus.base.operation import Who, operation
-from bus.base.states import Role, Stage
+from bus.base.states import Kind, Role, Stage
 from bus.board import card_views
 from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup
 from bus.core import boards as registry
-from bus.store.models import BOARD, TASK
+from bus.store.models import BOARD, TASK, THREAD
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -58,15 +58,21 @@ def _it_or_a_child(condition: Any) -> ColumnElement[bool]:
     return or_(condition(TASK), exists().where(is_child, condition(_child)))
 
 
+def _of_thread(task: Any, field: str) -> ColumnElement[Any]:
+    """A field of the task's thread. Only a task that has one pays for the look-up."""
+    value = select(THREAD.c[field]).where(THREAD.c.id == task.c.id).correlate_except(THREAD)
+    return case((task.c.kind == Kind.THREAD, value.scalar_subquery()))
+
+
 def _mentions(task: Any) -> ColumnElement[bool]:
-    fields = task.c["title", "note", "last_message", "branch", "assignee"]
+    fields = (*task.c["title", "note", "branch", "assignee"], _of_thread(task, "last_message"))
     found = (func.lower(field).like(func.lower(arg("pattern")), escape="!") for field in fields)
     return or_(task.c.id == arg("number"), *found)
 
 
 def _is_the_bots(task: Any) -> ColumnElement[bool]:
     """A thread counts as its program's."""
-    names = task.c["assignee", "source"]
+    names = task.c.assignee, _of_thread(task, "source")
     return or_(*(func.coalesce(name, "").like(arg("bot"), escape="!") for name in names))
 
 
@@ -197,5 +203,5 @@ def _column(
         persona=settings.stage(stage).persona if stage else None,
         count=sum(counts),
         count_is_exact=max(counts) < most,
-        tasks=[card_views.card(tx, row) for row in rows[offset : offset + limit]],
+        tasks=card_views.cards(tx, rows[offset : offset + limit]),
     )

@@ -9,9 +9,9 @@ from sqlalchemy import select
 from bus.base.states import Progress, Role
 from bus.board import remote_threads
 from bus.board.remote_threads import HOST
-from bus.core import boards, deliveries, events
+from bus.core import boards, deliveries, events, tasks
 from bus.errors import NeedsConfirmation
-from bus.store.models import DELIVERY, TASK
+from bus.store.models import DELIVERY, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -35,36 +35,40 @@ _MOVES_ASKED = (
 )
 
 
-def is_hosted(tx: Tx, task: Row) -> bool:
+def is_hosted(tx: Tx, thread: Row) -> bool:
     """Whether the card's thread is, or is about to be, on a host that we can reach."""
-    return bool(task.source == HOST and tx.settings.bb.url)
+    return bool(thread and thread.source == HOST and tx.settings.bb.url)
 
 
-def can_act(tx: Tx, task: Row) -> bool:
-    return bool(task.thread) and is_hosted(tx, task)
+def can_act(tx: Tx, thread: Row) -> bool:
+    return is_hosted(tx, thread) and bool(thread.external_id)
 
 
 def request(tx: Tx, task: Row, act: Act, **payload: Any) -> None:
     lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
     deliveries.owe(tx, channel=HOST, lane=lane, kind=act.value, payload=payload, task_id=task.id)
-    tx.update(TASK, task.id, trouble=None)
+    tx.update(THREAD, task.id, trouble=None)
     events.emit(tx, "changed", task, act.value)
 
 
 def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bool) -> bool:
     """Whether a move has to archive or unarchive the thread first. If so, that is now asked for."""
-    if tx.actor.is_agent or not can_act(tx, task):
+    if tx.actor.is_agent or not can_act(tx, thread := tasks.thread_of(tx, task)):
         return False
     under_way = withdraw_moves(tx, task)
     entering, leaving = column.role == Role.DONE, boards.role_of(tx, task) == Role.DONE
     archiving = boards.layout(tx, task.board_id).settings.archive_on_done
     if not archiving or (entering == leaving and not under_way):
         return False
-    doomed = remote_threads.at_risk(task.thread, remote_threads.recall_all(tx)) if entering else []
+    doomed = (
+        remote_threads.at_risk(thread.external_id, remote_threads.recall_all(tx))
+        if entering
+        else []
+    )
     if doomed and not confirm:
-        raise NeedsConfirmation(remote_threads.warning(task.thread, doomed))
+        raise NeedsConfirmation(remote_threads.warning(thread.external_id, doomed))
     # The adapter looks again, and goes ahead only if it finds no others than these.
-    confirmed = [thread.id for thread in doomed]
+    confirmed = [one.id for one in doomed]
     act = Act.ARCHIVE if entering else Act.UNARCHIVE
     request(tx, task, act, column=column.id, below=below, confirmed=confirmed)
     return True
@@ -79,9 +83,9 @@ def withdraw_moves(tx: Tx, task: Row) -> bool:
     return any(row.sending for row in asked)
 
 
-def destination(tx: Tx, task: Row) -> str | None:
+def destination(tx: Tx, task: Row, thread: Row) -> str | None:
     """The name of the column that the card will move to, once its thread's host has agreed."""
-    asked = can_act(tx, task) and tx.one(_MOVES_ASKED, task_id=task.id)
+    asked = can_act(tx, thread) and tx.one(_MOVES_ASKED, task_id=task.id)
     columns = boards.layout(tx, task.board_id).by_id
     column = asked and columns.get(json.loads(asked.payload).get("column"))
     return column.name if column else None

@@ -14,7 +14,7 @@ from bus.core import access, boards, card_texts, current, decisions, events, loo
 from bus.errors import Forbidden, Invalid
 from bus.queue import completion
 from bus.store import kv
-from bus.store.models import BOARD, TASK
+from bus.store.models import BOARD, TASK, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -48,17 +48,18 @@ def thread(
 ) -> TaskView:
     """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
     task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
-    if task.title == task.thread and kv.recall(tx, _HEARSAY, task.thread):
+    known = tx.get(THREAD, task.id)
+    if task.title == known.external_id and kv.recall(tx, _HEARSAY, known.external_id):
         # Its child's board was only a guess.
-        kv.forget(tx, _HEARSAY, task.thread)
+        kv.forget(tx, _HEARSAY, known.external_id)
         task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
     facts = face(title=title, message=message, branch=branch)
     if facts:
         access.require_writable(tx, task)
-    if addressable and not task.handle:
-        facts["handle"] = facts["assignee"] = _free_handle(tx, task)
+    if addressable and not known.handle:
+        facts["handle"] = facts["assignee"] = _free_handle(tx, known)
     if parent:
-        task = adopt(tx, task, _parent(tx, task, parent))
+        task = adopt(tx, task, _parent(tx, task, parent, known.source))
     notice = None
     if event == "archived" and tx.actor.is_agent:
         event, notice = "idle", "Only a person marks work done."
@@ -77,13 +78,26 @@ def ensure(
     if not id or len(id) > LONGEST_ID or not id.isprintable():
         raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
     if task := tx.one(current.BY_THREAD, thread=id):
-        access.require_own_thread(tx, task)
+        access.require_own_thread(tx, task, id)
         return task
     if source == HOST and not access.sees_others(tx):
         raise Forbidden(f"A bot's token cannot speak for {HOST}.")
     row = board if isinstance(board, tuple) else boards.ensure(tx, board)
-    name = (title or "").strip() or id
-    task = tx.get(TASK, tasks.create(tx, Kind.THREAD, name, row, thread=id, source=source))
+    return create(tx, (title or "").strip() or id, row, source=source, external_id=id)
+
+
+def create(
+    tx: Tx,
+    title: str,
+    board: Row,
+    *,
+    source: str | None,
+    external_id: str | None = None,
+    column: Row = None,
+) -> Row:
+    """Make a thread's card, and give its task."""
+    task = tx.get(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
+    tx.append(THREAD, id=task.id, external_id=external_id, source=source)
     events.emit(tx, "created", task)
     return task
 
@@ -108,8 +122,11 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
     if event in _RESTS:
         facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
     renamed = card_texts.follow_thread(tx, task, facts.pop("title", None))
-    changes = {name: value for name, value in facts.items() if getattr(task, name) != value}
+    stored = task._asdict() | tx.get(THREAD, task.id)._asdict()
+    changes = {name: value for name, value in facts.items() if stored[name] != value}
     if changes or renamed:
+        if of_thread := {name: changes.pop(name) for name in [*changes] if name in THREAD.c}:
+            tx.update(THREAD, task.id, **of_thread)
         tasks.settle(tx, task, **changes)
         happened = not quietly and ("rest" in changes or "column_id" in changes)
         events.emit(tx, {"waiting": "blocked"}.get(event, event) if happened else "changed", task)
@@ -161,7 +178,7 @@ def rehouse(tx: Tx, task: Row, board: Row) -> Row:
     return task
 
 
-def _parent(tx: Tx, task: Row, ref: str) -> Row:
+def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
     ref = ref.strip()
     if not tx.one(current.BY_THREAD, thread=ref):
         if (
@@ -171,19 +188,19 @@ def _parent(tx: Tx, task: Row, ref: str) -> Row:
         ):
             return lookup.task(tx, ref)
         kv.remember(tx, _HEARSAY, ref, True)
-    parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=task.source)
+    parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=source)
     return None if _is_gone(parent) else parent
 
 
 def _is_gone(task: Row) -> bool:
-    return bool(task.thread and task.removed and task.rest == State.CANCELLED)
+    return bool(task.kind == Kind.THREAD and task.removed and task.rest == State.CANCELLED)
 
 
 def _let_go(tx: Tx, task: Row) -> Row:
     """The thread is gone: nothing more is owed to it, and its children stand by themselves."""
     why = "Its thread was deleted"
     completion.cancel_all(tx, task, why)
-    for message in tx.all(lookup.PENDING_FOR, bot=task.handle):
+    for message in tx.all(lookup.PENDING_FOR, bot=tx.get(THREAD, task.id).handle):
         completion.cancel(tx, message, why)
     for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
         decisions.close(tx, task, row.id, None)
@@ -196,8 +213,8 @@ def _let_go(tx: Tx, task: Row) -> Row:
     return tx.get(TASK, task.id)
 
 
-def _free_handle(tx: Tx, task: Row) -> str:
-    handle = f"{(task.source or 'session')[:40]}-{task.id}"
+def _free_handle(tx: Tx, thread: Row) -> str:
+    handle = f"{(thread.source or 'session')[:40]}-{thread.id}"
     while handle in tx.settings.bots:
         handle += "s"
     return handle

@@ -154,20 +154,21 @@ def reads_all_of(tx: Tx, task: Row) -> bool:
     return _is_open_to(tx, task.private_to)
 
 
-def redacted(tx: Tx, task: Row) -> Row:
-    """The task without the texts that come from other people's messages or threads."""
+def redacted(tx: Tx, task: Row, thread: Row) -> tuple[Row, Row]:
+    """A task and its thread, without the texts that come from other people."""
     if reads_all_of(tx, task):
-        return task
+        return task, thread
     if not reaches(tx, task):
         raise NotFound("There is no such task or thread.")
     made_it = task.creator == tx.actor.name
-    if task.kind == Kind.THREAD:
+    if thread:
         if made_it:
-            return task
+            return task, thread
+        thread = thread._replace(last_message=None, trouble=None, url=None)
     elif not tx.one(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name):
-        return task
+        return task, None
     title = task.title if made_it or task.kind == Kind.CARD else HIDDEN_TITLE
-    return task._replace(title=title, note=None, last_message=None, trouble=None, url=None)
+    return task._replace(title=title, note=None), thread
 
 
 def title_of(tx: Tx, task: Row) -> str:
@@ -242,10 +243,10 @@ def require_claimable(tx: Tx, message: Row) -> None:
         )
 
 
-def require_own_thread(tx: Tx, task: Row) -> None:
+def require_own_thread(tx: Tx, task: Row, thread_id: str) -> None:
     """Refuse a report about a thread that is not the caller's to speak for."""
     if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
-        raise Forbidden(f"Thread {task.thread} is not {tx.actor.name}'s.")
+        raise Forbidden(f"Thread {thread_id} is not {tx.actor.name}'s.")
 
 
 def privacy_of_task(tx: Tx, kind: Kind, board: Row, inherited: str | None) -> str | None:

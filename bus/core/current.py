@@ -5,11 +5,11 @@ from hmac import compare_digest
 
 from sqlalchemy import select
 
-from bus.store.models import RUN, TASK
+from bus.store.models import RUN, TASK, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
-BY_THREAD = select(TASK).where(TASK.c.thread == arg("thread"))
+BY_THREAD = select(TASK).join(THREAD).where(THREAD.c.external_id == arg("thread"))
 LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
 _LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
 

@@ -10,14 +10,15 @@ from bus.base.actor import OPERATOR, Actor, bot_name
 from bus.base.states import Status
 from bus.core import access, current
 from bus.errors import ConfigError, Invalid, NotFound, suggest
-from bus.store.models import OUTBOX, RUN, TASK
+from bus.store.models import OUTBOX, RUN, TASK, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
 _NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
 
-BY_HANDLE = select(TASK).where(TASK.c.handle == arg("handle"))
+BY_HANDLE = select(THREAD).where(THREAD.c.handle == arg("handle"))
+_SESSION = current.BY_THREAD.with_only_columns(THREAD.c.handle, TASK.c.private_to)
 _OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
@@ -116,7 +117,7 @@ def own_task(tx: Tx) -> Row:
 def with_own_name(tx: Tx) -> Actor:
     """An interactive session acts under the name on its card, and in that card's conversation."""
     actor = tx.actor
-    if not (found := actor.thread and tx.one(current.BY_THREAD, thread=actor.thread)):
+    if not (found := actor.thread and tx.one(_SESSION, thread=actor.thread)):
         return actor
     private_to = actor.private_to and (found.private_to or actor.private_to)
     return actor._replace(name=found.handle or actor.name, private_to=private_to)

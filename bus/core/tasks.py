@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bus.base.states import Hold, Kind, Role, State, Topic
 from bus.base.text import one_line
 from bus.core import access, boards
-from bus.store.models import DEPENDENCY, OUTBOX, TASK
+from bus.store.models import DEPENDENCY, OUTBOX, TASK, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -81,6 +81,11 @@ def create(
         state=State.QUEUED if ready else State.IDLE,
         **fields,
     )
+
+
+def thread_of(tx: Tx, task: Row) -> Row:
+    """The outside thread that a task mirrors, or None."""
+    return tx.get(THREAD, task.id) if task.kind == Kind.THREAD else None
 
 
 def start(tx: Tx, task: Row, run_id: int, **changes: Any) -> None:

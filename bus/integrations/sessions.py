@@ -13,7 +13,7 @@ from bus.core import boards, current, lookup, tasks
 from bus.core.caller import Caller
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import TASK
+from bus.store.models import TASK, THREAD
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import context
@@ -80,7 +80,7 @@ def sweep(store: Store) -> None:
 
 def _card(tx: Tx, id: str, host: str) -> Row:
     task = tx.one(current.BY_THREAD, thread=id)
-    if not task or (tx.actor.guessed and not task.handle):
+    if not task or (tx.actor.guessed and not tx.get(THREAD, task.id).handle):
         title = None if task else UNTITLED
         # A session that runs under a bot's name is addressed as that bot.
         named = tx.actor.guessed
@@ -90,10 +90,11 @@ def _card(tx: Tx, id: str, host: str) -> Row:
 
 def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple[str, str]]:
     """What to apply. A hook that gave up waiting leaves its report to arrive late."""
-    latest_at, latest, its_text = kv.recall(tx, "session", task.thread, (at, event, text))
+    id = tx.get(THREAD, task.id).external_id
+    latest_at, latest, its_text = kv.recall(tx, "session", id, (at, event, text))
     if 0 < latest_at - at < LATEST_ARRIVAL:
         return [(event, text), (latest, its_text)] if event == "prompted" else []
-    kv.remember(tx, "session", task.thread, (at, event, text), task.id)
+    kv.remember(tx, "session", id, (at, event, text), task.id)
     return [(event, text)]
 
 
@@ -125,7 +126,7 @@ def _is_unused(tx: Tx, task: Row) -> bool:
     """Nobody typed in the session, wrote to it or touched its card."""
     untouched = task.title == UNTITLED and task.moved_at == task.created_at and not task.note
     return untouched and not (
-        tx.one(lookup.PENDING_FOR, bot=task.handle)
+        tx.one(lookup.PENDING_FOR, bot=tx.get(THREAD, task.id).handle)
         or tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
         or tx.one(tasks.CHILDREN, root_id=task.id)
     )

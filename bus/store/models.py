@@ -64,8 +64,6 @@ class Task(Base, table=True):
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
-        _partial("task_thread", "thread", where="thread IS NOT NULL", unique=True),
-        _partial("task_handle", "handle", where="handle IS NOT NULL", unique=True),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
@@ -106,9 +104,17 @@ class Task(Base, table=True):
     worktree: str | None
     branch: str | None
 
-    # The outside thread that it mirrors.
-    thread: str | None
-    source: str | None
+
+class Thread(Base, table=True):
+    """The outside thread that a task mirrors. Every task of the kind `thread` has one."""
+
+    __table_args__ = (
+        _partial("thread_external", "external_id", where="external_id IS NOT NULL", unique=True),
+        _partial("thread_handle", "handle", where="handle IS NOT NULL", unique=True),
+    )
+    id: int = _owner("task", primary_key=True)
+    external_id: str | None  # none until its program has started it
+    source: str | None  # the program that it lives in
     handle: str | None  # the name that messages to the thread go to
     url: str | None
     last_message: str | None
@@ -396,5 +402,6 @@ OUTBOX = _tables["outbox"]
 REVISION = _tables["revision"]
 RUN = _tables["run"]
 TASK = _tables["task"]
+THREAD = _tables["thread"]
 TOKEN = _tables["token"]
 WAIT = _tables["wait"]

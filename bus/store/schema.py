@@ -1,14 +1,55 @@
 """Bringing a database up to this release's tables."""
 
+import socket
 from pathlib import Path
 
+from bus import settings
+from bus.base.home import Home
+from bus.errors import StoreError
 from bus.store import formats
 from bus.store.backend import Backend, Connection
 
 
-def ensure_current(backend: Backend, connection: Connection, backups: Path | None = None) -> None:
-    """Migrate the database if it is new or old. An old one is first copied into `backups`."""
-    if formats.format_of(backend, connection) != formats.VERSION:
-        from bus.store.migrating import migrate  # Alembic is slow to import, and seldom needed
+def ensure_current(
+    backend: Backend, connection: Connection, home: Home | Path | None = None
+) -> None:
+    """Migrate the database if it is new or old. A home's old one is first copied to its backups."""
+    if (version := formats.format_of(backend, connection)) == formats.VERSION:
+        return
+    home = Home(home.parent) if isinstance(home, Path) else home
+    if version and home:
+        _refuse_older_daemons(backend, connection, home)
+    from bus.store.migrating import migrate  # Alembic is slow to import, and seldom needed
 
-        migrate(backend, connection, formats.VERSION, backups)
+    migrate(backend, connection, formats.VERSION, home.backups if home else None)
+
+
+def _refuse_older_daemons(backend: Backend, connection: Connection, home: Home) -> None:
+    """A daemon that runs on an old database would fail on the new tables."""
+    # The socket is tested, and not the lock, which a new daemon holds while it migrates.
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        here = probe.connect_ex(str(home.socket)) == 0
+    elsewhere = _other_live_hosts(backend, connection, home)
+    if formats.format_of(backend, connection) == formats.VERSION:
+        return  # a new daemon has migrated it meanwhile
+    problem = f"{backend.name} needs an upgrade, but a daemon of an older release is running"
+    if elsewhere:
+        raise StoreError(
+            f"{problem} on {', '.join(elsewhere)}. Stop the daemon on every host, upgrade "
+            "Crossbus there, and then start them again."
+        )
+    if here:
+        raise StoreError(f"{problem}. Restart it, with systemctl or `bus stop` and `bus serve`.")
+
+
+def _other_live_hosts(backend: Backend, connection: Connection, home: Home) -> list[str]:
+    if not (rules := settings.load(home)).database_url:
+        return []
+    with backend.reading(connection) as now:
+        beats = connection.execute("SELECT host, seen_at FROM dispatcher WHERE NOT stopped")
+        return sorted(
+            host
+            for host, seen_at in beats.fetchall()
+            if host != home.host and abs(now - seen_at) <= rules.dispatcher.silent_after
+        )

@@ -5,7 +5,7 @@ import json
 from sqlalchemy import select
 
 from bus.base.operation import Who, operation
-from bus.base.states import Hold, Outcome, State, Status
+from bus.base.states import Hold, Kind, Outcome, State, Status
 from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
@@ -18,7 +18,7 @@ from bus.store.transaction import Tx
 
 _FAILED = (
     select(TASK.c.id)
-    .where(TASK.c.state == State.FAILED, TASK.c.assignee == arg("bot"), TASK.c.thread.is_(None))
+    .where(TASK.c.state == State.FAILED, TASK.c.assignee == arg("bot"), TASK.c.kind != Kind.THREAD)
     .where(~TASK.c.removed)
     .order_by(TASK.c.id)
 )

@@ -14,7 +14,7 @@ from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.queue import outbox, ready_queue, runs, waits
 from bus.queue.outbox import Draft, Message
-from bus.store.models import OUTBOX, RUN, TASK
+from bus.store.models import OUTBOX, RUN, TASK, THREAD
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -40,8 +40,9 @@ class Peer:
 
 
 _SESSIONS = (
-    select(TASK.c.handle)
-    .where(TASK.c.handle.is_not(None), ~TASK.c.removed, TASK.c.moved_at > arg("since"))
+    select(THREAD.c.handle)
+    .join(TASK)
+    .where(THREAD.c.handle.is_not(None), ~TASK.c.removed, TASK.c.moved_at > arg("since"))
     .order_by(TASK.c.moved_at.desc())
     .limit(20)
 )

@@ -8,7 +8,7 @@ from bus.board import remote_threads, threads
 from bus.board.remote_threads import HOST, Project, Sighting
 from bus.core import boards, current
 from bus.store import kv
-from bus.store.models import TASK
+from bus.store.models import TASK, THREAD
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -45,9 +45,9 @@ def news(tx: Tx, listed: Iterable[Sighting]) -> list[News]:
         if not (task or _deserves_card(tx, thread, before)):
             if thread != before:
                 found.setdefault(thread.id, News(thread, shown=False))
-        elif thread != before or not _is_mirrored(task):
+        elif thread != before or not _is_mirrored(tx, task):
             for member in reversed([thread, *_ancestors(tx, thread, fresh)]):
-                known = _is_mirrored(tx.one(current.BY_THREAD, thread=member.id))
+                known = _is_mirrored(tx, tx.one(current.BY_THREAD, thread=member.id))
                 if member is thread or not known:
                     if member.id in found and not found[member.id].shown:
                         del found[member.id]
@@ -70,9 +70,9 @@ def bury(tx: Tx, ids: Iterable[str]) -> None:
         remote_threads.forget(tx, id)
 
 
-def _is_mirrored(task: Row) -> bool:
+def _is_mirrored(tx: Tx, task: Row) -> bool:
     """An agent's note or a person's "New" can make the card before we have seen its thread."""
-    return bool(task and task.url)
+    return bool(task and tx.get(THREAD, task.id).url)
 
 
 def _deserves_card(tx: Tx, thread: Sighting, before: Sighting | None) -> bool:
@@ -100,15 +100,16 @@ def _ancestors(tx: Tx, thread: Sighting, fresh: Mapping[str, Sighting]) -> list[
 def _update_card(tx: Tx, thread: Sighting, words: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
     task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
-    before = remote_threads.recall(tx, thread.id) if _is_mirrored(task) else None
-    history = not _is_mirrored(task) and thread.updated_at < kv.recall(tx, HOST, "met", 0)
-    if not _is_mirrored(task):
+    stored = tx.get(THREAD, task.id)
+    before = remote_threads.recall(tx, thread.id) if stored.url else None
+    history = not stored.url and thread.updated_at < kv.recall(tx, HOST, "met", 0)
+    if not stored.url:
         task = threads.rehouse(tx, task, boards.ensure(tx, board))
     task = _follow_parent(tx, task, thread)
 
     facts: dict[str, Any] = {"source": HOST, "url": thread.url}
     facts |= threads.face(title=thread.title, branch=thread.branch, message=words)
-    spoke = facts.get("last_message", task.last_message) != task.last_message
+    spoke = facts.get("last_message", stored.last_message) != stored.last_message
     happened = _events(before and before.phase, thread.phase, spoke=spoke)
     for event in happened:
         threads.report(tx, tx.get(TASK, task.id), event, quietly=history, **facts)

@@ -9,7 +9,7 @@ from bus.board import cards, threads
 from bus.board.thread_requests import PATIENT, Act
 from bus.core import boards, card_texts, current, deliveries, events
 from bus.core.deliveries import Delivery
-from bus.store.models import DELIVERY, TASK
+from bus.store.models import DELIVERY, TASK, THREAD
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -34,11 +34,12 @@ def subject(tx: Tx, delivery: Delivery) -> Subject | None:
     task, row = _task(tx, delivery), tx.get(DELIVERY, delivery.id)
     if not task or row.status != Progress.PENDING:
         return None
+    thread_id = tx.get(THREAD, task.id).external_id
     if delivery.kind == Act.CREATE and (
-        task.thread or task.removed or boards.role_of(tx, task) == Role.DONE
+        thread_id or task.removed or boards.role_of(tx, task) == Role.DONE
     ):
         return None
-    return Subject(task.thread, task.title, row.maybe_doubled and not delivery.maybe_doubled)
+    return Subject(thread_id, task.title, row.maybe_doubled and not delivery.maybe_doubled)
 
 
 def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
@@ -50,10 +51,10 @@ def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
     changes: dict[str, str | None] = {"trouble": None}
     if new_thread:
         if twin := tx.one(current.BY_THREAD, thread=new_thread):  # its first act outran this answer
-            threads.report(tx, twin, "deleted", thread=None)
+            threads.report(tx, twin, "deleted", external_id=None)
             card_texts.write(tx, task, "note", twin.note or task.note or "")
-        changes["thread"] = new_thread
-    tx.update(TASK, task.id, **changes)
+        changes["external_id"] = new_thread
+    tx.update(THREAD, task.id, **changes)
     return events.emit(tx, "changed", task, delivery.kind)
 
 
@@ -62,7 +63,7 @@ def failed(tx: Tx, delivery: Delivery, why: str) -> None:
     task, trouble = _task(tx, delivery), f"{_SETBACKS[Act(delivery.kind)]}: {one_line(why, 400)}"
     if delivery.kind not in PATIENT:
         deliveries.arrive(tx, delivery.id, why)
-    tx.update(TASK, task.id, trouble=trouble)
+    tx.update(THREAD, task.id, trouble=trouble)
     events.emit(tx, "changed", task, trouble)
 
 

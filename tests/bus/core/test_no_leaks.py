@@ -29,7 +29,7 @@ from bus.core.invoke import invoke
 from bus.errors import BusError
 from bus.integrations.chat import inbound
 from bus.integrations.chat.outbound import Posted
-from bus.store.models import OUTBOX, TASK
+from bus.store.models import OUTBOX, TASK, THREAD
 from bus.work import leases, messages
 from tests.adapters.web.serving import Site
 from tests.bus.privacy import ANN, BEN, BOTS, GROUP, World, hermes_session
@@ -96,7 +96,9 @@ class Arguments(Random):
     def __init__(self, world):
         super().__init__(os.environ.get("FUZZ_SEED", ""))
         tasks = world.everything(TASK)
-        self.refs = [f"t{task.id}" for task in tasks] + [t.thread for t in tasks if t.thread]
+        self.refs = [f"t{task.id}" for task in tasks] + [
+            row.external_id for row in world.everything(THREAD)
+        ]
         numbers = [row.id for row in world.everything(OUTBOX)]
         ids = [*self.refs, *numbers, *map(str, numbers), "d1", "d2", "d3"]
         self._named = {

@@ -1,4 +1,6 @@
 import shutil
+import socket
+import time
 from contextlib import closing, contextmanager
 from textwrap import dedent, indent
 
@@ -10,7 +12,7 @@ from bus.core import deliveries, tokens
 from bus.errors import StoreError
 from bus.queue import outbox
 from bus.store import engine, formats, migrating, schema
-from bus.store.models import OUTBOX, TASK
+from bus.store.models import OUTBOX, TASK, THREAD
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database
 from bus.work import logs, messages
@@ -66,6 +68,13 @@ def contents(backend):
         }
 
 
+def change(rig, *statements):
+    """Write to the database in the format that it has."""
+    with unmigrated(backend_of(rig)) as database, database.writing():
+        for statement in statements:
+            database.connection.execute(statement)
+
+
 @pytest.fixture
 def add_migration(tmp_path, monkeypatch):
     def add(body):
@@ -87,6 +96,10 @@ def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old,
     assert before["format"] == "0001"
     assert all(before["rows"].values())
     after = contents(old.store.backend)
+    threads = {row["id"]: row for row in after["rows"]["thread"]}
+    for task in after["rows"]["task"]:
+        thread = threads.get(task["id"], dict.fromkeys(THREAD.c.keys()))
+        task |= thread | {"id": task["id"], "thread": thread["external_id"]}
     for table, rows in before["rows"].items():
         for row, upgraded in zip(rows, after["rows"][table], strict=True):
             assert row.items() <= upgraded.items()
@@ -107,6 +120,7 @@ def test_a_released_home_opens_whole(old):
     assert "no such luck" in history[2].error
     assert person(messages.send, "echo", "héllo, wörld", key="greeting").id == 1
     assert all(old.show(f"t{id}") for id in range(1, 9))
+    assert old.show("thread-1").id == "t8"
     assert old.show("t1").note == "Mind the accents."
     assert "Say hello on the first screen." in old.run("show", "t3").stdout
     assert person(logs.logs, 1).stdout.text == "héllo, wörld"
@@ -137,14 +151,26 @@ def test_processes_that_open_an_old_home_together_migrate_it_once(old):
     assert len([*old.home.backups.iterdir()]) == 1
 
 
-def test_a_connection_of_the_last_release_goes_on_writing(old):
-    with unmigrated(backend_of(old)) as database:
-        task = database.reflect().tables["task"]
-        first = next(database.pages(task))[0]
-        assert old.store
-        with database.writing():
-            database.insert(task, [(100, *first[1:])])
-    assert old.show("t100").title == "héllo, wörld"
+def test_nothing_is_migrated_while_an_older_daemon_serves_the_home(old):
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(str(old.home.socket))
+        daemon.listen()
+        with pytest.raises(StoreError, match="older release is running. Restart it"):
+            old.person(messages.history)
+    assert contents(backend_of(old))["format"] == "0001"
+    assert old.person(messages.history)  # the socket's file is still there
+
+
+def test_only_a_live_daemon_on_another_host_holds_up_a_migration(old):
+    def beat(at):
+        change(old, f"UPDATE dispatcher SET host = 'far', stopped = FALSE, seen_at = {at}")
+
+    beat(time.time())
+    if old.database_url:  # a SQLite file has one host, whatever it was once called
+        with pytest.raises(StoreError, match="older release is running on far"):
+            old.person(messages.history)
+        beat(time.time() - 3600)
+    assert old.person(messages.history)
 
 
 def test_rebuilding_tables_keeps_rows_counters_and_partial_indexes(old, add_migration):
