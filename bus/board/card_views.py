@@ -108,10 +108,11 @@ _THREAD = select(THREAD).where(THREAD.c.id == arg("id"))
 
 
 def cards(tx: Tx, rows: list[Row]) -> list[Card]:
-    """The tasks' cards. Their threads are fetched together."""
+    """A card for each task. On a server, their threads are fetched in one trip."""
     ids = [task.id for task in rows if task.kind == Kind.THREAD]
-    threads = {thread.id: thread for thread in tx.each(_THREAD, "id", ids)} if ids else {}
-    return [Card(**_face(tx, *access.redacted(tx, task, threads.get(task.id)))) for task in rows]
+    fetched = {row.id: row for row in tx.read_ahead(_THREAD, "id", ids) if row} if ids else {}
+    pairs = ((task, fetched.get(task.id) or tasks.thread_of(tx, task)) for task in rows)
+    return [Card(**_face(tx, *access.redacted(tx, *pair))) for pair in pairs]
 
 
 def whole(tx: Tx, task_id: int) -> TaskView:

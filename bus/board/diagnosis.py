@@ -8,7 +8,7 @@ from bus.base.states import Hold, Kind, State
 from bus.base.text import one_line
 from bus.base.times import span
 from bus.core import access, bots, current, decisions, hosts, lookup, tasks
-from bus.queue import waits
+from bus.queue import waiting
 from bus.staged import gates
 from bus.store.models import BOT, OUTBOX, RUN
 from bus.store.sql import Row
@@ -76,7 +76,7 @@ def of_run(tx: Tx, run: Row) -> Reason | None:
         return Reason(
             Delay.UNCLAIMED, f"{run.bot} let its lease lapse", f"bus claim --bot {run.bot}"
         )
-    for wait in tx.all(waits.OF_RUN, run_id=run.id) if run.waiting_since else ():
+    for wait in tx.all(waiting.OF_RUN, run_id=run.id) if run.waiting_since else ():
         if awaited := tx.get(OUTBOX, wait.message_id):
             return Reason(Delay.PASSING, f"it waits for {awaited.to_bot} (message {awaited.id})")
     return None

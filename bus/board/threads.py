@@ -29,7 +29,7 @@ _RESTS = {
     "archived": State.DONE,
     "deleted": State.CANCELLED,
 }
-_HEARSAY = "thread known from a child"
+_PLACEHOLDERS = kv.Bucket("thread known from a child", bool)
 _REROOT = TASK.update().where(TASK.c.root_id == arg("old")).values(root_id=arg("new"))
 
 
@@ -49,9 +49,9 @@ def thread(
     """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
     task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
     known = tx.get(THREAD, task.id)
-    if task.title == known.external_id and kv.recall(tx, _HEARSAY, known.external_id):
+    if task.title == known.external_id and _PLACEHOLDERS.get(tx, known.external_id):
         # Its child's board was only a guess.
-        kv.forget(tx, _HEARSAY, known.external_id)
+        _PLACEHOLDERS.delete(tx, known.external_id)
         task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
     facts = face(title=title, message=message, branch=branch)
     if facts:
@@ -187,7 +187,7 @@ def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
             and tx.get(TASK, lookup.number(ref[1:]))
         ):
             return lookup.task(tx, ref)
-        kv.remember(tx, _HEARSAY, ref, True)
+        _PLACEHOLDERS.put(tx, ref, True)
     parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=source)
     return None if _is_gone(parent) else parent
 

@@ -26,6 +26,7 @@ from bus.store.transaction import Tx
 
 BATCH = 200
 HELD = "It was pending in kanban-context. `bus retry` starts it."
+_IMPORTED = kv.Bucket("imported", int)  # the message that each old row became
 _RESTS = {
     Status.DONE: State.DONE,
     Status.ABANDONED: State.FAILED,
@@ -95,9 +96,9 @@ def _take_batch(tx: Tx, rows: list[dict[str, Any]], report: Imported, start: boo
 
 def _take(tx: Tx, old: _Old, report: Imported, start: bool) -> None:
     # The memo outlasts the message, so that work which was done here is never brought in again.
-    if not (id := kv.recall(tx, "imported", old.key)):
+    if not (id := _IMPORTED.get(tx, old.key)):
         id = _store(tx, old)
-        kv.remember(tx, "imported", old.key, id)
+        _IMPORTED.put(tx, old.key, id)
     elif not _is_held(tx, held := tx.get(OUTBOX, id)):
         report.already += 1
         return

@@ -63,6 +63,7 @@ class Task(Base, table=True):
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
+        _partial("task_worktree", "host", where="worktree IS NOT NULL"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
         _NEVER_REUSE_IDS,
     )
@@ -317,6 +318,7 @@ class Decision(Base, table=True):
     message_id: int | None = _big()  # the one that the asker was handling
     kind: str
     gate: str | None
+    column_id: int | None = _big()  # where a card's file asks to move it; the column may be gone
     asker: str
     status: str = Status.PENDING
     seen: bool = False

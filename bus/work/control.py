@@ -11,7 +11,6 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
 from bus.queue import completion, outbox, runs
 from bus.queue.outbox import Draft, Message
-from bus.store import kv
 from bus.store.models import BOT, OUTBOX, RUN, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
@@ -70,7 +69,7 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     if tx.one(lookup.NEXT_MESSAGE, task_id=task.id) and not force:
         raise Refused(f"{lookup.task_ref(task.id)} already has a message pending.")
     after = [lookup.task_ref(row.id) for row in tx.all(tasks.DEPENDENCIES, message_id=message.id)]
-    if (message.dependent and not after) or kv.recall(tx, tasks.INPUT_DELETED, str(message.id)):
+    if (message.dependent and not after) or outbox.DELETED_INPUTS.get(tx, message.id):
         raise Refused(
             f"Message {message.id} came after a task that has since been deleted, so it would run "
             "without that task's answer. Send it anew."

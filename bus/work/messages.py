@@ -12,7 +12,7 @@ from bus.base.states import Hold, Outcome, Status
 from bus.core import access, current, lookup
 from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
-from bus.queue import outbox, ready_queue, runs, waits
+from bus.queue import outbox, ready_queue, runs, waiting
 from bus.queue.outbox import Draft, Message
 from bus.store.models import OUTBOX, RUN, TASK, THREAD
 from bus.store.sql import Row, arg, limited
@@ -78,7 +78,7 @@ def post(
 ) -> Message:
     message = outbox.post(tx, draft, origin=origin)
     if awaited and message.status is Status.PENDING:
-        waits.begin(tx, message_id=message.id)
+        waiting.begin(tx, message_id=message.id)
     return message
 
 

@@ -94,7 +94,7 @@ def test_archiving_a_worktree_is_confirmed_first(rig, visit):
         expect(titles(page, "Backlog")).to_have_text(["Parser"])
         assert rig.person(deliveries.deliveries) == []
         drag(page, card(page, "Parser"), column(page, "Done"))
-        expect(page.locator("#confirm")).to_contain_text("worktree")
+        expect(page.locator("#confirm")).to_contain_text("workspace")
         button(page, answer).click()
     expect(column(page, "Backlog")).to_contain_text("Moving to Done")
 

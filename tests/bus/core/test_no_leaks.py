@@ -150,7 +150,10 @@ class Door(Client):
 
 
 def in_process(caller):
-    return Door(caller.store, caller.actor, partial(invoke, caller))
+    def call(name, args):
+        return invoke(caller, app.operation_named(name), args)
+
+    return Door(caller.store, caller.actor, call)
 
 
 def over_http(rig, site, bot):

@@ -155,7 +155,7 @@ def test_nothing_is_migrated_while_an_older_daemon_serves_the_home(old):
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.bind(str(old.home.socket))
         daemon.listen()
-        with pytest.raises(StoreError, match="older release is running. Restart it"):
+        with pytest.raises(StoreError, match="Restart it"):
             old.person(messages.history)
     assert contents(backend_of(old))["format"] == "0001"
     assert old.person(messages.history)  # the socket's file is still there

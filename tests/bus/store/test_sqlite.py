@@ -212,6 +212,7 @@ def test_which_releases_have_the_wal_bug(version, safe):
 
 def test_an_affected_library_keeps_out_of_wal_mode(rig, monkeypatch):
     monkeypatch.setattr(sqlite, "wal_is_safe", lambda version: False)
+    open_store(rig.home).close()
     rig.person(messages.send, "bob", "hello")
     assert query(rig.home.database, "PRAGMA journal_mode") == [("delete",)]
     rig.store.close()

@@ -28,18 +28,15 @@ def upgrade() -> None:
         task.drop_index("task_handle")
         for name in ("thread", *MOVED):
             task.drop_column(name)
-    _index("thread", "external_id", unique=True)
-    _index("thread", "handle", unique=True)
+    op.add_column("decision", sa.Column("column_id", ID))
+    _index("thread_external", "external_id", unique=True)
+    _index("thread_handle", "handle", unique=True)
+    _index("task_worktree", "host", where_set="worktree")
 
 
-def _index(table: str, column: str, *, unique: bool = False) -> None:
-    """Index the rows in which a column is set."""
-    where = sa.text(f"{column} IS NOT NULL")
+def _index(name: str, column: str, *, where_set: str = "", unique: bool = False) -> None:
+    """Index only the rows in which `where_set`, or else the column itself, is not null."""
+    table, where = name.partition("_")[0], sa.text(f"{where_set or column} IS NOT NULL")
     op.create_index(
-        f"{table}_{column.removesuffix('_id')}",
-        table,
-        [column],
-        unique=unique,
-        sqlite_where=where,
-        postgresql_where=where,
+        name, table, [column], unique=unique, sqlite_where=where, postgresql_where=where
     )
