@@ -67,7 +67,7 @@ def of_run(tx: Tx, run: Row) -> Reason | None:
     if run.stuck:
         return Reason(Delay.BLOCKED, run.stuck, force)
     if run.host and run.host not in {row.host for row in hosts.live(tx)}:
-        if tx.backend.shared:
+        if not hosts.only_one(tx):
             return Reason(Delay.BLOCKED, f"its host {run.host} is not answering", force)
         return Reason(
             Delay.NO_DISPATCHER, "no dispatcher is there to collect its worker", "bus serve"
@@ -101,7 +101,7 @@ def of_bot(tx: Tx, name: str) -> Reason:
     if settings.spawned and not hosts.live(tx):
         return Reason(Delay.NO_DISPATCHER, "no dispatcher is running", "bus serve")
     if settings.spawned and not any(name in hosts.bots_of(row) for row in hosts.live(tx)):
-        remedy = "bus doctor" if tx.backend.shared else "bus reload"
+        remedy = "bus reload" if hosts.only_one(tx) else "bus doctor"
         return Reason(Delay.NO_DISPATCHER, f"no running dispatcher serves {name}", remedy)
     if not running or (settings.spawned and len(running) < settings.concurrency):
         return Reason(Delay.PASSING, "it is in line for a free worker (dispatcher.max_workers)")
@@ -114,7 +114,7 @@ def of_bot(tx: Tx, name: str) -> Reason:
 
 
 def _of_host(tx: Tx, task: Row) -> Reason | None:
-    tied = tx.backend.shared and task.host and tx.settings.bot(task.assignee).spawned
+    tied = hosts.bound_to(tx, task) and tx.settings.bot(task.assignee).spawned
     if tied and (fault := hosts.cannot_run(tx, task.host, task.assignee)):
         text = f"its session or worktree is on {task.host}, which {fault}"
         return Reason(Delay.BLOCKED, text, f"bus retry --force {lookup.task_ref(task.id)}")

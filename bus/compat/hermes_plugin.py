@@ -18,6 +18,9 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.work import context, messages
 
+_MARKS = kv.Bucket(
+    "hermes marks", dict[str, int], lifetime=lambda settings: settings.maintenance.keep_finished
+)
 _MAKE_PRIVATE = (
     OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(private_to=arg("conversation"))
 )
@@ -112,11 +115,11 @@ def plugin_turn(
         task = tx.one(current.BY_THREAD, thread=session)
         facts: dict[str, Any] = {"branch": card["branch"]} if card.get("branch") else {}
         threads.report(tx, task, "started", assignee=tx.actor.name, **facts)
-    key = f"{tx.actor.name} {session} marks"
-    before = kv.recall(tx, "context", key, {})
+    key = f"{tx.actor.name} {session}"
+    before = _MARKS.get(tx, key, {})
     if marks != before:
         "".join(marks).encode()  # refuse now a name that could never be handed back
-        kv.remember(tx, "context", key, before | marks)
+        _MARKS.put(tx, key, before | marks)
     # A worker has the bus's block in its prompt already.
     text = "" if tx.actor.run else context.news(tx, session)
     rules = tx.settings.context

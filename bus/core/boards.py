@@ -9,7 +9,7 @@ from sqlalchemy import select
 from bus.base.git import project_root
 from bus.base.operation import reading
 from bus.base.states import Kind, Role
-from bus.core import access, workflows
+from bus.core import access, hosts, workflows
 from bus.errors import Forbidden, NotFound, suggest
 from bus.settings.boards import BoardSettings
 from bus.store.models import BOARD, COLUMN, TASK
@@ -129,7 +129,7 @@ def match_settings(tx: Tx) -> bool:
     return all(
         (row := tx.one(_BY_NAME, name=name))
         and row.workflow == wanted.workflow
-        and (tx.backend.shared or row.path == _path_of(tx, wanted, row))
+        and (not hosts.only_one(tx) or row.path == _path_of(tx, wanted, row))
         for name, wanted in tx.settings.boards.items()
     )
 

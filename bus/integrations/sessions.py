@@ -1,7 +1,7 @@
 """Interactive sessions: what their hooks report makes and moves their cards."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from bus.base import session_files
 from bus.base.actor import bot_name
@@ -26,6 +26,15 @@ _LEAVING = ("ended", "killed")
 UNTITLED = "New session"
 TITLE_WIDTH = 80
 LATEST_ARRIVAL = 120  # seconds by which a report can be overtaken; more, and a clock was set back
+
+
+class Report(NamedTuple):
+    at: float
+    event: str
+    text: str
+
+
+_LATEST = kv.Bucket("session", Report)  # by the session's id
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,10 +100,10 @@ def _card(tx: Tx, id: str, host: str) -> Row:
 def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple[str, str]]:
     """What to apply. A hook that gave up waiting leaves its report to arrive late."""
     id = tx.get(THREAD, task.id).external_id
-    latest_at, latest, its_text = kv.recall(tx, "session", id, (at, event, text))
+    latest_at, latest, its_text = _LATEST.get(tx, id, Report(at, event, text))
     if 0 < latest_at - at < LATEST_ARRIVAL:
         return [(event, text), (latest, its_text)] if event == "prompted" else []
-    kv.remember(tx, "session", id, (at, event, text), task.id)
+    _LATEST.put(tx, id, Report(at, event, text), task.id)
     return [(event, text)]
 
 

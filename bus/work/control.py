@@ -129,7 +129,7 @@ def hand_on(tx: Tx, task: Row, why: str) -> None:
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
         hosts.disown(tx, run)
-    if tx.backend.shared and task.host:
+    if hosts.bound_to(tx, task):
         agent_sessions.forget(tx, task.id)
         tasks.settle(tx, tx.get(TASK, task.id), host=None)
 
@@ -140,7 +140,7 @@ def _let_go(tx: Tx, task: Row) -> None:
     run = tx.get(RUN, task.run_id)
     host = run.host if run else task.host
     alive = host in {row.host for row in hosts.live(tx)}
-    if run and run.host and not run.stuck and (alive or not tx.backend.shared):
+    if run and run.host and not run.stuck and (alive or hosts.only_one(tx)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
     stays = host and not hosts.cannot_run(tx, host, task.assignee)
