@@ -1,4 +1,4 @@
-"""Hermes's hooks for a session: context for each turn, and a card that follows the turns."""
+"""Turns Hermes's hooks into the session events that every agent program reports."""
 
 import os
 import threading
@@ -14,8 +14,8 @@ from adapters.hermes import kanban
 from adapters.hermes.lane import Lane
 from adapters.hermes.link import Link, hermes_home, old_variables, session_variable
 from bus.base import processes, session_files
+from bus.base.agents import HERMES
 from bus.base.git import current_branch
-from bus.base.session_files import Presence
 from bus.base.text import one_line
 
 
@@ -27,9 +27,21 @@ class Turn:
     in_a_chat: bool
     last_words: str | None = None
 
+    def record(self, event: str) -> None:
+        """Should this process be killed in mid-turn, the bus finds it gone and moves the card."""
+        if self.client.home.exists() and (me := processes.find(os.getpid())):
+            session_files.record(self.client.home, self.session, HERMES.name, me, event)
+
     def report(self, event: str) -> None:
-        facts = {"id": self.session, "source": "hermes", "message": self.last_words}
-        self.client.write("thread", event=event, **facts)
+        facts = {"id": self.session, "host": HERMES.name, "at": time.time()}
+        self.record(event)  # after that time, or a kill would seem to precede this event
+        self.client.write("session_event", event=event, text=self.last_words or "", **facts)
+
+    def finish(self, event: str) -> None:
+        """A gateway outlives any number of sessions, so each has a file only during its turns."""
+        self.report(event)
+        if file := session_files.load(self.client.home, self.session):
+            session_files.forget(self.client.home, file)
 
 
 class Sessions:
@@ -65,14 +77,14 @@ class Sessions:
         client, card = self._link.client(session_id), None
         if not (self._link.run or platform == "cron" or os.environ.get("HERMES_KANBAN_TASK")):
             in_a_chat = bool(session_variable("HERMES_SESSION_CHAT_ID"))
-            self._turns[session_id] = Turn(turn_id, session_id, client, in_a_chat)
+            turn = self._turns[session_id] = Turn(turn_id, session_id, client, in_a_chat)
             # Other chats' sessions are shown the board, so what is said in one stays off it.
             card = (
                 {"title": f"{client.actor.name} on {platform}"}
                 if in_a_chat
                 else _card(user_message)
             )
-            self._lane.post(partial(_arrive, client, session_id))
+            self._lane.post(partial(turn.record, "prompted"))
         news = self._lane.post(partial(_begin, client, card, hermes_home()))
         self._lane.linger(news)
         # The bus gives each piece of news once, so one that comes late is kept for the next turn.
@@ -93,7 +105,7 @@ class Sessions:
             self._report(self._turn(turn_id), "waiting")
 
     def post_approval_response(self, turn_id: str = "", **_: Any) -> None:
-        self._report(self._turn(turn_id), "started")
+        self._report(self._turn(turn_id), "resumed")
 
     def api_request_error(
         self,
@@ -126,26 +138,11 @@ class Sessions:
 
     def _end(self, turn: Turn, event: str) -> None:
         self._turns.pop(turn.session, None)
-        self._lane.post(partial(_leave, turn, event))
+        self._lane.post(partial(turn.finish, event))
 
     def _report(self, turn: Turn | None, event: str) -> None:
         if turn:
             self._lane.post(partial(turn.report, event))
-
-
-def _arrive(client: Client, session: str) -> None:
-    """Should this process be killed in mid-turn, the bus finds it gone and moves the card."""
-    if client.home.exists() and (me := processes.find(os.getpid())):
-        process = me.pid, me.born, processes.namespace()
-        session_files.save(
-            client.home, Presence(session, "hermes", *process, "prompted", time.time())
-        )
-
-
-def _leave(turn: Turn, event: str) -> None:
-    turn.report(event)
-    if mark := session_files.load(turn.client.home, turn.session):
-        session_files.forget(turn.client.home, mark)
 
 
 def _card(prompt: Any) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,6 @@ from bus.base import processes, session_files
 from bus.base.actor import Actor, bot_name
 from bus.base.git import current_branch, project_root
 from bus.base.home import Home
-from bus.base.session_files import Presence
 
 LONGEST_ERRAND = 60  # seconds that a report may take after its hook has given up on it
 _GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
@@ -37,10 +35,8 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
         return  # it comes after every tool, and is seldom news
     told = before.told if before else None
     program = _program()
-    where = program.pid, program.born, processes.namespace()
     trace = traces.locate(host, heard.session, program.pid, heard.transcript)
-    session = Presence(id, source, *where, heard.event, time.time(), told, trace)
-    session_files.save(home, session)
+    session = session_files.record(home, id, source, program, heard.event, told=told, trace=trace)
 
     folder = Path(heard.folder).resolve()
     bus = Client(_actor(source, id, folder))

@@ -4,6 +4,7 @@ They are kept outside the database, as every command that an agent runs must loo
 """
 
 import json
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +67,15 @@ def around(home: Home) -> list[Presence]:
         if own := [one for one in sessions if (one.pid, one.born) == (process.pid, process.born)]:
             return own
     return []
+
+
+def record(
+    home: Home, id: str, host: str, process: processes.Process, event: str, **more: Any
+) -> Presence:
+    """Save a session's latest event, with the process whose death would end the session."""
+    where = process.pid, process.born, processes.namespace()
+    save(home, session := Presence(id, host, *where, event, time.time(), **more))
+    return session
 
 
 def save(home: Home, session: Presence) -> None:

@@ -16,9 +16,11 @@ import bus
 from adapters.hermes import lane, link, plugin
 from adapters.mcp.tools import NAMES
 from bus import app
+from bus.base import processes
 from bus.board import cards
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
+from bus.integrations import sessions
 from bus.store import kv
 from bus.store.models import OUTBOX, TASK
 from bus.work import messages
@@ -115,6 +117,16 @@ def test_a_card_follows_the_session(rig, load):
     host.prompt()
     host.fire("on_session_finalize")
     assert (rig.show("s1").column, rig.show("s1").title) == ("Needs review", "Fix the login")
+
+
+def test_a_session_killed_while_it_waits_for_approval_leaves_in_progress(rig, load, monkeypatch):
+    host = load()
+    host.prompt()
+    host.fire("pre_approval_request", surface="cli")
+    reaches(rig, "waiting", "In progress")
+    monkeypatch.setattr(processes, "find", lambda pid: None)
+    sessions.sweep(rig.store)
+    assert (rig.show("s1").state, rig.show("s1").column) == ("failed", "Needs review")
 
 
 @pytest.mark.parametrize("platform", ["cron", "subagent"])
