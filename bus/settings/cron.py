@@ -3,6 +3,10 @@
 APScheduler finds the matching clock readings. It is handed plain lists of numbers and no time
 zone, because its own reading differs from cron's: its week starts on Monday, it wants both day
 fields to match, and it fires twice in the hour that autumn repeats.
+
+cronsim (2.9) cannot replace this. It refuses ranges that wrap, such as fri-mon and 22-2, and drops
+`* 2 * * *` on the night that 02:00 is skipped. Even given plain lists, it misses a firing of
+`35 * * * *` when the clocks go back by half an hour.
 """
 
 import bisect
