@@ -93,7 +93,7 @@ def doctor(tx: Tx) -> list[Check]:
 @unpublished(writes=True, who=Who.LOCAL)
 def writable(tx: Tx) -> Check:
     """Passes by having been given a turn to write, and committing something in it."""
-    kv.remember(tx, "doctor", "last run", tx.now)
+    kv.Bucket("doctor", float).put(tx, "last run", tx.now)
     return Check("database", True, f"{tx.backend.name} is writable")
 
 

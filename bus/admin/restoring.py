@@ -10,11 +10,11 @@ from bus.base.actor import SYSTEM
 from bus.base.home import Home
 from bus.base.locks import locked
 from bus.base.states import Outcome, Topic
-from bus.core import current, hosts
+from bus.core import current, hosts, tokens
 from bus.errors import Refused, StoreError
 from bus.queue import runs
 from bus.queue.runs import Result
-from bus.store import backups, kv, transfer
+from bus.store import backups, transfer
 from bus.store.engine import Store
 from bus.store.ledger import Ledger
 from bus.store.models import DISPATCHER, TOKEN, metadata
@@ -75,18 +75,18 @@ def _require_other_hosts_stopped(tx: Tx) -> None:
 
 def _replace_rows(tx: Tx, source: Database) -> dict[str, int]:
     """Tokens do not go back in time: those in force stay, and the revoked stay revoked."""
-    ledger, tokens = Ledger(tx.home, tx.backend), tx.all(TOKEN.select())
+    ledger, in_force = Ledger(tx.home, tx.backend), tx.all(TOKEN.select())
     ledger.record_ids(tx.connection)
-    revoked = kv.recall_all(tx, "revoked tokens")  # on any host
+    revoked = tokens.REVOKED.all(tx)  # on any host
     ledger.record_revoked(map(int, revoked))
     for table in reversed(metadata.sorted_tables):
         tx.run(table.delete())
     rows = transfer.copy(source, Database(tx.backend, tx.connection), metadata)
-    for token in tokens:
+    for token in in_force:
         tx.run(TOKEN.delete().where((TOKEN.c.id == token.id) | (TOKEN.c.digest == token.digest)))
         tx.append(TOKEN, **token._asdict())
     for id in revoked:
-        kv.remember(tx, "revoked tokens", id, None)
+        tokens.REVOKED.put(tx, id, None)
     ledger.catch_up(tx.connection, restored=True)
     return rows
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from types import NoneType
 
 from sqlalchemy import select
 
@@ -15,13 +16,14 @@ from bus.errors import Refused
 from bus.settings import Settings
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import DISPATCHER, MEMO, RUN, TASK
+from bus.store.models import DISPATCHER, RUN, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
 RUNNING = ("live", "suspended", "blocked")
-_DUTY = select(MEMO).where(MEMO.c.topic == "duty", MEMO.c.key == arg("duty"))
+DUTIES = kv.Bucket("duty", str)  # the host that holds each
+_PLACES = kv.Bucket("host", str)  # the machine and home of each host
 _INHERIT = [
     table.update().where(table.c.host == arg("old")).values(host=arg("new"))
     for table in (RUN, TASK)
@@ -76,13 +78,13 @@ def register(tx: Tx) -> None:
 def _refuse_twin(tx: Tx) -> None:
     """A copy of a home has its host's name, and so would start that host's runs a second time."""
     host, place = tx.home.host, f"{os.uname().nodename}:{tx.home.path}"
-    row, other = tx.get(DISPATCHER, host), kv.recall(tx, "host", host, place)
+    row, other = tx.get(DISPATCHER, host), _PLACES.get(tx, host, place)
     if other != place and row and not row.stopped and not _is_silent(tx, row):
         raise Refused(
             f"The dispatcher at {other} goes by this home's name, {host}. If this home is a copy "
             f"of that one, delete {tx.home.path / 'host'} to give it a name of its own."
         )
-    kv.remember(tx, "host", host, place)
+    _PLACES.put(tx, host, place)
 
 
 def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
@@ -112,19 +114,19 @@ def in_touch_since(tx: Tx) -> float:
 
 def sign_off(tx: Tx) -> None:
     tx.update(DISPATCHER, tx.home.host, stopped=True, seen_at=tx.now)
-    for duty, host in kv.recall_all(tx, "duty").items():
+    for duty, host in DUTIES.all(tx).items():
         if host == tx.home.host:
-            kv.forget(tx, "duty", duty)
+            DUTIES.delete(tx, duty)
     tx.wake.add(Topic.WORK)
 
 
 def hold_duty(tx: Tx, duty: str) -> bool:
     """Take or renew a job that one host does at a time. It lapses after `silent_after`."""
     host, term = tx.home.host, tx.settings.dispatcher.silent_after
-    row = tx.one(_DUTY, duty=duty)
-    if row and json.loads(row.value) != host and abs(tx.now - row.at) < term:
+    renewed_at = DUTIES.written_at(tx, duty)
+    if renewed_at and abs(tx.now - renewed_at) < term and DUTIES.get(tx, duty) != host:
         return False
-    kv.remember(tx, "duty", duty, host)
+    DUTIES.put(tx, duty, host)
     return True
 
 
@@ -181,16 +183,20 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 def disown(tx: Tx, run: Row) -> None:
     """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
     if run.host and not only_one(tx):
-        kv.remember(tx, f"disowned {run.host}", current.run_token(run), None, run.task_id)
+        _disowned(run.host).put(tx, current.run_token(run), None, run.task_id)
 
 
 def take_disowned(tx: Tx) -> list[str]:
     """The tokens of this host's runs that were handed on. Their workers may still be alive."""
-    topic = f"disowned {tx.home.host}"
-    tokens = list(kv.recall_all(tx, topic))
+    disowned = _disowned(tx.home.host)
+    tokens = list(disowned.all(tx))
     for token in tokens:
-        kv.forget(tx, topic, token)
+        disowned.delete(tx, token)
     return tokens
+
+
+def _disowned(host: str) -> kv.Bucket[None]:
+    return kv.Bucket(f"disowned {host}", NoneType)
 
 
 def bots_of(row: Row) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from types import NoneType
 
 from sqlalchemy import select
 
@@ -18,6 +19,7 @@ from bus.store.models import TOKEN
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
+REVOKED = kv.Bucket("revoked tokens", NoneType)  # by id, so that any host can restore safely
 _ALL = select(TOKEN).order_by(TOKEN.c.id)
 _BY_DIGEST = select(TOKEN).where(TOKEN.c.digest == arg("digest"))
 
@@ -56,7 +58,7 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
         raise NotFound(f"There is no token {id!r}.")
     for token in revoked:
         tx.delete(TOKEN, token.id)
-        kv.remember(tx, "revoked tokens", str(token.id), None)
+        REVOKED.put(tx, token.id, None)
     # Both records keep a restored backup from bringing them back.
     Ledger(tx.home, tx.backend).record_revoked(token.id for token in revoked)
     # Every wait looks again, and those of these tokens are refused.

@@ -2,7 +2,7 @@ import pytest
 
 from bus.app import open_store
 from bus.base.home import Home
-from bus.store import kv
+from bus.core.hosts import DUTIES
 from tests.rig import eventually
 
 pytestmark = pytest.mark.postgres_only
@@ -31,7 +31,7 @@ def hosts(chat):
 
 
 def duties(chat):
-    return list(chat.rig.system(kv.recall_all, "duty").values())
+    return list(chat.rig.system(DUTIES.all).values())
 
 
 def test_a_token_has_one_poller_and_sender_and_another_host_takes_over(chat, telegram, hosts):

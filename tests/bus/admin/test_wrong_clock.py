@@ -8,7 +8,6 @@ import pytest
 from bus.admin import clock_repair, maintenance
 from bus.core import bots, deliveries, feed, hosts
 from bus.queue.outbox import Draft
-from bus.store import kv
 from bus.store.models import BOT
 from bus.work import leases, messages
 
@@ -180,7 +179,7 @@ def test_a_clock_that_is_behind_redates_nothing(rig, carol, jump):
 @pytest.mark.postgres_only
 def test_a_duty_taken_while_the_clock_was_ahead_lapses(rig, jump):
     jump(YEAR)
-    rig.system(kv.remember, "duty", "telegram", "another host")
+    rig.system(hosts.DUTIES.put, "telegram", "another host")
     assert not rig.system(hosts.hold_duty, "telegram")
     jump(-YEAR)
     assert rig.system(hosts.hold_duty, "telegram")

@@ -69,14 +69,14 @@ def test_the_time_is_the_databases(rig, monkeypatch):
 
 def test_an_unread_statement_that_fails_undoes_its_transaction(rig):
     def twice(tx):
-        kv.remember(tx, "topic", "key", 1)
+        kv.Bucket("topic", int).put(tx, "key", 1)
         for _ in range(2):
             tx.append(ALERT, key="same", at=0.0, text="a private message")
 
     with pytest.raises(StoreError, match="duplicate key") as refusal:
         rig.system(twice)
     assert "may or may not" not in str(refusal.value)
-    assert rig.system(kv.recall, "topic", "key") is None
+    assert rig.system(kv.Bucket("topic", int).get, "key") is None
 
 
 def test_values_that_postgresql_cannot_hold_are_named(rig):
