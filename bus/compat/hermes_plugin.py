@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from bus.admin import checks
+from bus.base.agents import HERMES
 from bus.base.operation import Who, operation
 from bus.base.text import one_line
 from bus.base.version import __version__
 from bus.board import threads
 from bus.core import access, current, lookup, uptime
 from bus.errors import NotFound
+from bus.integrations import sessions
 from bus.queue.outbox import Message
 from bus.settings import Settings, kanban_context
 from bus.store import kv
@@ -111,10 +113,8 @@ def plugin_turn(
         _catch_up_privacy(tx, known)
     if card:
         # Only its first prompt names a card, so that a person's renaming lasts.
-        threads.ensure(tx, session, title=card.get("title"), board=None, source="hermes")
-        task = tx.one(current.BY_THREAD, thread=session)
-        facts: dict[str, Any] = {"branch": card["branch"]} if card.get("branch") else {}
-        threads.report(tx, task, "started", assignee=tx.actor.name, **facts)
+        task = threads.ensure(tx, session, title=card.get("title"), board=None, source=HERMES.name)
+        sessions.follow(tx, task, "prompted", "", card.get("branch"), assignee=tx.actor.name)
     key = f"{tx.actor.name} {session}"
     before = _MARKS.get(tx, key, {})
     if marks != before:

@@ -71,7 +71,7 @@ def session_event(
         if step in _LEAVING:
             _leave(tx, tx.get(TASK, task.id), killed=step == "killed")
         else:
-            _follow(tx, tx.get(TASK, task.id), step, words, branch)
+            follow(tx, tx.get(TASK, task.id), step, words, branch)
     if event != "prompted":
         return News()
     if tx.actor.guessed:
@@ -107,8 +107,10 @@ def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple
     return [(event, text)]
 
 
-def _follow(tx: Tx, task: Row, event: str, text: str, branch: str | None) -> None:
-    facts: dict[str, Any] = {"branch": one_line(branch, 200)} if branch else {}
+def follow(tx: Tx, task: Row, event: str, text: str, branch: str | None, **facts: Any) -> None:
+    """Update a session's card for an event. `facts` are other columns to set with it."""
+    if branch:
+        facts["branch"] = one_line(branch, 200)
     if task.title == UNTITLED:
         facts["removed"] = False
     if text and event in ("waiting", "idle", "failed"):
