@@ -89,9 +89,9 @@ def show(data: Json, as_json: bool, lines: Callable[[], Sequence[str]], empty: s
         say(empty)
 
 
-def print_whole(text: str, stream: IO[str] | None = None, end: str = "\n") -> None:
+def print_whole(text: str, end: str = "\n") -> None:
     """Byte for byte into a pipe, and defused on a terminal."""
-    target: Any = stream or sys.stdout
+    target = sys.stdout
     left = memoryview(((printable(text) if target.isatty() else text) + end).encode())
     while left:  # under PYTHONUNBUFFERED, one write may take only a part
         left = left[target.buffer.write(left) :]
