@@ -26,7 +26,7 @@ def move(home: Home, url: str, *, backup: Path | None, rehearse: bool) -> dict[s
     if not rehearse and is_held(home.daemon_lock):
         raise Refused("The daemon is running. Stop it first, with `bus stop` or systemctl.")
     with ExitStack() as stack:
-        source = opened_backup(backup) if backup else opened(Sqlite(home), home.backups)
+        source = opened_backup(backup) if backup else opened(Sqlite(home), home)
         old, new = stack.enter_context(source), stack.enter_context(opened(target))
         # Writers wait until the end, and then find that the bus has moved.
         stack.enter_context(old.reading() if rehearse else old.writing())

@@ -121,7 +121,7 @@ class Store:
             # An empty one may be a restore that is under way, and tables would be in its way.
             if self._opened and not backend.tables(connection):
                 raise StoreError(gone)
-            schema.ensure_current(backend, connection, self.home.backups)
+            schema.ensure_current(backend, connection, self.home)
             self._ledger.check(connection)
         except BaseException:
             connection.close()

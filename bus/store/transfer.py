@@ -89,11 +89,11 @@ def into_file(source: Database, target: Path) -> None:
 
 
 @contextmanager
-def opened(backend: Backend, backups: Path | None = None) -> Iterator[Database]:
+def opened(backend: Backend, home: Home | None = None) -> Iterator[Database]:
     """The database, brought up to this release's format."""
     try:
         with closing(backend.connect()) as connection:
-            schema.ensure_current(backend, connection, backups)
+            schema.ensure_current(backend, connection, home)
             yield Database(backend, connection)
     except backend.errors as error:
         raise StoreError(backend.explain(error)) from error
