@@ -16,7 +16,7 @@ from bus.core import events, uptime
 from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.store.engine import Store
-from bus.work import dispatch, schedules
+from bus.work import dispatch, schedules, worktrees
 from dispatcher import workspaces
 
 HEARTBEAT = 60  # seconds between the events that say a long run is still going
@@ -121,9 +121,9 @@ class Scheduler:
             log.info("Maintenance: %s", cleaned)
         if self._caller(uptime.doubt):
             return
-        for task in self._caller(dispatch.spent_worktrees):
+        for task in self._caller(worktrees.removable):
             if workspaces.remove_if_spent(Path(task.worktree), task.branch):
-                self._caller(dispatch.forget_worktree, task.id)
+                self._caller(worktrees.forget, task.id)
 
 
 def _in(seconds: float) -> datetime:

@@ -4,21 +4,19 @@ import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adapters.markdown import disk, merging
 from adapters.markdown.disk import Overtaken, Stamp
 from adapters.markdown.merging import Link
 from adapters.markdown.task_file import TaskFile
-from bus.base.states import Role
 from bus.base.times import countdown
 from bus.core import boards
 from bus.core.caller import Caller
 from bus.errors import Invalid
 from bus.integrations import task_files
-from bus.integrations.task_files import Sheet
 from bus.store import kv
 from bus.store.engine import Store
 from bus.store.transaction import Tx
@@ -46,9 +44,8 @@ class Folder:
         self.missing = False
         self._caller = Caller(store, task_files.EDITOR, admitted=True)
         self._board_id: int = Caller(store)(boards.ensure, board).id
-        self._topic = f"task files {self._board_id} {settings.tasks_folder}"
-        remembered = self._caller(kv.recall_all, self._topic)
-        self._links = {int(id): _recalled(**value) for id, value in remembered.items()}
+        self._stored = kv.Bucket(f"task files {self._board_id} {settings.tasks_folder}", Link)
+        self._links = {int(id): link for id, link in self._caller(self._stored.all).items()}
         self._stamps: dict[str, Stamp] = {}  # of the files that need no second look
         self._due: set[int] = set()  # the cards that do
         self._cursor: int | None = None
@@ -209,18 +206,13 @@ class Folder:
 
     def _remember(self, tx: Tx, id: int, link: Link) -> None:
         if link != self._links.get(id):
-            kv.remember(tx, self._topic, str(id), asdict(link), id)
+            self._stored.put(tx, id, link, task_id=id)
             self._links[id] = link
         self._due.discard(id)
 
     def _complain(self, name: str, error: Exception) -> None:
         self._stamps.pop(name, None)
         self.problems[name] = getattr(error, "strerror", None) or str(error)
-
-
-def _recalled(sheet: list[Any], **fields: Any) -> Link:
-    title, role, *texts = sheet
-    return Link(sheet=Sheet(title, role and Role(role), *texts), **fields)
 
 
 def _number(name: str) -> int:

@@ -117,7 +117,7 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
 
 def _linked(name: str, text: str, card: Card) -> Link:
     logged = max((run.id for run in card.receipts), default=0)
-    return Link(name, text, card.sheet, card.status, logged)
+    return Link(name=name, text=text, sheet=card.sheet, status=card.status, logged=logged)
 
 
 def _as_of(file: TaskFile, agreed: TaskFile | None) -> float | None:

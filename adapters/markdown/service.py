@@ -15,6 +15,7 @@ from watchfiles import awatch
 from adapters.markdown.folder import Folder
 from bus.base.states import Topic
 from bus.base.text import counted, one_line
+from bus.core import hosts
 from bus.core.caller import Alarm
 from dispatcher.courier import on_duty
 from dispatcher.daemon import Daemon
@@ -33,7 +34,7 @@ async def run(daemon: Daemon) -> None:
     await daemon.started(NAME)
     async with anyio.create_task_group() as group:
         for name, board in store.settings.boards.items():
-            here = not store.backend.shared or (store.home.path / str(board.path)).is_dir()
+            here = hosts.only_one(store) or (store.home.path / str(board.path)).is_dir()
             if board.tasks_folder and here:
                 group.start_soon(on_duty, store, f"{NAME} {name}", partial(_keep, daemon, name))
 

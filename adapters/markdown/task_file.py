@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from adapters.markdown.front_matter import FrontMatter
+from bus.base import markdown
 from bus.base.states import Role
 from bus.errors import Invalid, suggest
 from bus.integrations.task_files import Sheet
@@ -35,7 +36,6 @@ _PENDING = {
 }
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 _HEADING = re.compile(r"##(?!#)(.*)")
-_FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 # A line of a card's text that would mean something here gets one more space, which Markdown ignores.
 _SPECIAL = r"(?= *(?:##(?!#)|<{7} ))"
 
@@ -180,9 +180,7 @@ class TaskFile:
 def tidy(text: str) -> str:
     """A card's text as its file would give it back."""
     text = _trimmed(_unix(text).replace("\0", ""))
-    fence = ""
-    for line in text.split("\n"):
-        fence = _fence_after(line, fence)
+    fence = markdown.open_fence(text)
     return f"{text}\n{fence}" if fence else text  # or it would swallow the sections that follow
 
 
@@ -192,27 +190,19 @@ def utc(time: float) -> str:
 
 def _split(text: str) -> list[Section]:
     """Our own headings count even after a code block that was left open."""
-    found: list[tuple[str | None, str, list[str]]] = [(None, "", [])]
-    fence = ""
-    for line in re.findall(r"[^\n]*\n|[^\n]+", text):
-        heading = _HEADING.match(line)
-        name = heading[1].strip().strip(" #*:").lower() if heading else None
-        if name in TEXTS and any(name == other for other, _, _ in found):
+    found: list[Section] = []
+    for title, heading, body in markdown.split(text, _HEADING, lambda title: bool(_name(title))):
+        name = _name(title)
+        if name in TEXTS and any(name == other.name for other in found):
             raise Invalid(f"it has more than one `## {name.title()}`")
-        if name in SECTIONS or (heading and not fence):
-            found.append((name if name in SECTIONS else None, line, []))
-            fence = ""
-        else:
-            found[-1][2].append(line)
-            fence = _fence_after(line, fence)
-    return [Section(name, heading, "".join(lines)) for name, heading, lines in found]
+        found.append(Section(name, heading, body))
+    return found
 
 
-def _fence_after(line: str, fence: str) -> str:
-    """The mark of the code block that is open after this line."""
-    if not (mark := _FENCE.match(line)):
-        return fence
-    return fence * (not mark[1].startswith(fence)) if fence else mark[1]
+def _name(title: str) -> str | None:
+    """Which of our sections has this title."""
+    name = title.strip().strip(" #*:").lower()
+    return name if name in SECTIONS else None
 
 
 def _body(text: str) -> str:

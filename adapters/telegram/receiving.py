@@ -18,6 +18,7 @@ from adapters.telegram.updates import Attachment
 from bus.base.operation import reading
 from bus.base.text import one_line
 from bus.base.times import backoff
+from bus.core import strangers
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
 from bus.integrations.chat import addresses, inbound, outbound, routing
@@ -92,7 +93,7 @@ class Receiver:
             if incoming.origin.mark:
                 await self._caller.soon(_once, incoming, lambda _: None)
         elif meant and outsider:
-            await self._caller.soon(routing.turn_away, *outsider)
+            await self._caller.soon(strangers.record, *outsider)
         elif meant:
             await self._serve(incoming, meant, album)
 
@@ -131,7 +132,7 @@ class Receiver:
         """A tap that is taken twice needs no mark, since only the first answer counts."""
         person, refused = updates.person(query.from_user), True
         if outsider := await self._caller.soon(routing.outsider, person):
-            await self._caller.soon(routing.turn_away, *outsider)
+            await self._caller.soon(strangers.record, *outsider)
             word = "You are not on this bus's list."
         elif not (button := _TAP.fullmatch(query.data or "")):
             word = "That button is not one of this bus's."

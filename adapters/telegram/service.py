@@ -21,7 +21,8 @@ from adapters.telegram.doctor import ELSEWHERE, daemons_word, describe, diagnose
 from adapters.telegram.pacing import Pace
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
-from bus.base.times import backoff, countdown
+from bus.base.times import backoff
+from bus.core import hosts
 from bus.errors import StoreError
 from bus.integrations.chat import outbound, routing
 from bus.integrations.chat.routing import Account
@@ -48,18 +49,14 @@ async def run(daemon: Daemon) -> None:
 
 async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -> None:
     """Returns once the tokens have changed."""
-    until_tidying = countdown(0)
     while read_tokens(daemon.store) == (tokens, lacking):
         with suppress(StoreError):
             for bot, why in lacking.items():
                 served = await daemon.caller.soon(daemons_word, bot)
-                if served and daemon.store.backend.shared:
+                if served and not hosts.only_one(daemon.store):
                     await daemon.report(part_name(bot), True, ELSEWHERE)
                 else:
                     await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
-            if until_tidying() <= 0:
-                until_tidying = countdown(3600)
-                await daemon.caller.soon(routing.forget_old)
         await anyio.sleep(LOOK_AGAIN)
 
 

@@ -5,7 +5,6 @@ from sqlalchemy import Table, or_, select
 from bus.base.states import Hold, Progress, State, Topic
 from bus.base.times import LONGEST_BACKOFF
 from bus.core import bots, events, tasks, uptime
-from bus.store import kv
 from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK
 from bus.store.sql import Row, Statement, arg
 from bus.store.transaction import Tx
@@ -61,19 +60,19 @@ _ALERTS = ALERT.update().where(ALERT.c.at == arg("wrong")).values(at=arg("now"))
 def repair(tx: Tx) -> bool:
     """Returns whether there is more to do."""
     _shorten_delays(tx)
-    checked = kv.recall(tx, "clock", "checked")
-    if checked and tx.now < checked["at"] - SLACK:
+    checked = uptime.CLOCK.get(tx, "checked")
+    if checked and tx.now < checked.at - SLACK:
         return False  # it may be the present that is wrong
     if checked:
         # Events are numbered in order, so each since the last check should lie between it and now.
-        bounds = {"earliest": checked["at"] - SLACK, "latest": tx.now + SLACK}
-        misdated = tx.all(_MISDATED, after=checked["event"], **bounds)
+        bounds = {"earliest": checked.at - SLACK, "latest": tx.now + SLACK}
+        misdated = tx.all(_MISDATED, after=checked.event, **bounds)
         for event in misdated:
             _redate(tx, event, bounds["earliest"])
         if misdated:
             return True
     if not uptime.doubt(tx):
-        kv.remember(tx, "clock", "checked", {"event": tx.value(events.LAST_ID), "at": tx.now})
+        uptime.CLOCK.put(tx, "checked", uptime.ClockCheck(tx.value(events.LAST_ID), tx.now))
     return False
 
 

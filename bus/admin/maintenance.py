@@ -14,17 +14,16 @@ from bus.base.states import Kind, Progress, State, Status
 from bus.core import bots, current, hosts, tasks, uptime
 from bus.core.caller import Caller
 from bus.errors import Refused
-from bus.queue import brakes
+from bus.queue import outbox
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import ALERT, DELIVERY, DEPENDENCY, DISPATCHER, EVENT, LOG, MEMO, OUTBOX, TASK
+from bus.store.models import ALERT, DELIVERY, DEPENDENCY, EVENT, LOG, OUTBOX, TASK
 from bus.store.sql import Row, Statement, among, arg
 from bus.store.transaction import Tx
 from bus.work import leases
 
 BATCH = 100
 BREATHER = 0.001
-DAY = 86400
 
 
 @dataclass(slots=True)
@@ -63,17 +62,11 @@ def _oldest_of(table: Table, *conditions: object) -> Statement:
     return table.delete().where(table.c.id.in_(some.scalar_subquery()))
 
 
-def _old_memos(*topics: str) -> Statement:
-    return MEMO.delete().where(among(MEMO.c.topic, topics), MEMO.c.at < arg("cutoff"))
-
-
 _EXPIRING = (
     _oldest_of(EVENT, EVENT.c.at < arg("cutoff")),
     _oldest_of(ALERT, ALERT.c.at < arg("cutoff")),
     _oldest_of(DELIVERY, DELIVERY.c.status == Progress.DONE, DELIVERY.c.due_at < arg("cutoff")),
-    _old_memos("context", "strangers"),
 )
-_OLD_COUNTS = _old_memos(brakes.TOPIC)
 _OLD_LOGS = _oldest_of(LOG, LOG.c.saved_at < arg("cutoff"))
 
 
@@ -95,11 +88,11 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
             cleaned.deleted += caller(_delete_spent, ids, now - rules.keep_finished)
             yield BREATHER
         lifetimes = [(statement, rules.keep_finished) for statement in _EXPIRING]
-        lifetimes += [(_OLD_LOGS, rules.keep_logs), (_OLD_COUNTS, max(rules.keep_finished, DAY))]
-        for statement, lifetime in lifetimes:
+        for statement, lifetime in (*lifetimes, (_OLD_LOGS, rules.keep_logs)):
             while caller(_expire, statement, now - lifetime):
                 yield BREATHER
-    if due or caller.store.backend.shared:
+        caller(kv.expire, now)
+    if due or not hosts.only_one(caller.store):  # each host has its own folders
         cleaned.logs = _delete_logs(caller, now - rules.keep_logs)
     return cleaned
 
@@ -116,16 +109,8 @@ def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
     if due:
         leases.expire(tx)
         # By hand, it also says that a silent host is not coming back.
-        _forget_hosts(tx, now - rules.keep_logs if if_due else float("inf"))
+        hosts.forget_gone(tx, now - rules.keep_logs if if_due else float("inf"))
     return due, now, uptime.before(tx, rules.abandon_after)
-
-
-def _forget_hosts(tx: Tx, silent_since: float) -> None:
-    busy = {run.host for run in tx.all(current.LIVE_RUNS)}
-    for row in tx.all(hosts.ALL) if tx.backend.shared else ():
-        gone = row.seen_at < silent_since and hosts.condition(tx, row) != "live"
-        if gone and row.host not in busy:
-            tx.delete(DISPATCHER, row.host)
 
 
 def _batches(ids: list[int]) -> list[list[int]]:
@@ -147,7 +132,7 @@ def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
         if _is_needed(tx, task, messages, cutoff):
             continue
         for row in dependents:
-            kv.remember(tx, tasks.INPUT_DELETED, str(row.id), id, row.task_id)
+            outbox.DELETED_INPUTS.put(tx, row.id, id, row.task_id)
         for row in messages:
             bots.count_deleted(tx, row.to_bot, Status(row.status))
         tx.delete(TASK, id)

@@ -10,10 +10,9 @@ from bus.base.text import one_line
 from bus.base.version import __version__
 from bus.board import diagnosis, listing
 from bus.board.diagnosis import Delay, Reason
-from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup
+from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup, strangers
 from bus.core.hosts import Check
 from bus.queue import ready_queue
-from bus.store import kv
 from bus.store.models import ALERT, DECISION, DEPENDENCY, OUTBOX, TASK
 from bus.store.sql import Row, among, arg, limited
 from bus.store.transaction import Tx
@@ -122,7 +121,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
             for row in tx.all(_ALERTS, scope=scope)
             if row.at > tx.now - ALERTS_SHOWN_FOR
         ],
-        turned_away=kv.recall_all(tx, "strangers"),
+        turned_away=strangers.NAMES.all(tx),
         checks=found,
     )
 
@@ -138,7 +137,7 @@ def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]
     suspects = [tx.get(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
     for name in filter(pending.__contains__, names):
         # On several hosts, each task may have a reason of its own.
-        delay = None if tx.backend.shared else diagnosis.of_bot(tx, name).delay
+        delay = diagnosis.of_bot(tx, name).delay if hosts.only_one(tx) else None
         if delay is not Delay.PASSING:
             queued = tx.all(_QUEUED, bot=name, limit=LISTED)
             suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
@@ -162,7 +161,13 @@ def _judge(tx: Tx, task: Row, reason: Reason | None) -> Stuck | None:
     ref = lookup.task_ref(task.id)
     remedy = reason.remedy and reason.remedy.replace(" ID", f" {ref}")
     return Stuck(
-        ref, access.title_of(tx, task), task.assignee, reason.text, remedy, since, unhealthy
+        task=ref,
+        title=access.title_of(tx, task),
+        bot=task.assignee,
+        reason=reason.text,
+        remedy=remedy,
+        since=since,
+        unhealthy=unhealthy,
     )
 
 
@@ -229,7 +234,7 @@ def _open_cards(tx: Tx, row: Row) -> dict[str, int]:
 def _checks(tx: Tx) -> list[Check]:
     found = checks.basics(tx)
     for row in hosts.live(tx):
-        prefix = f"{row.host}: " if tx.backend.shared else ""
+        prefix = "" if hosts.only_one(tx) else f"{row.host}: "
         found += [
             Check(prefix + check.name, check.ok, check.detail) for check in hosts.checks_of(row)
         ]

@@ -115,14 +115,22 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     return records.view(tx.get(DECISION, row.id))
 
 
+def is_feedback(answer: str, choices: list[str]) -> bool:
+    """Whether an answer to a review or at a gate is a sentence, rather than one of the choices.
+
+    A lone word is more likely a typo, and no answer can be taken back.
+    """
+    is_sentence = len(answer.split()) > 1 or not answer.isascii()
+    return is_sentence and not _choice(answer.strip(), choices, "gate")
+
+
 def _understood(row: Row, answer: str, feedback: str) -> tuple[str, str]:
     """The answer as its choice spells it, and the feedback. A question takes any answer."""
     choices = json.loads(row.choices)
     chosen = _choice(answer, choices, row.kind)
     if row.kind == "question":
         return chosen or answer, feedback
-    # A sentence is feedback. A lone word is more likely a slip, and no answer can be taken back.
-    if row.kind == "review" and not chosen and (" " in answer or not answer.isascii()):
+    if row.kind == "review" and is_feedback(answer, choices):
         return REQUEST_CHANGES, f"{answer}\n{feedback}".strip()
     if not chosen:
         raise Invalid(f"{answer[:80]!r} is not one of the choices: {', '.join(choices)}.")

@@ -42,7 +42,15 @@ _LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
 def view(row: Row) -> Event:
     task = row.task_id and lookup.task_ref(row.task_id)
     return Event(
-        row.id, row.at, row.kind, row.actor, row.board, task, row.title, row.message_id, row.detail
+        id=row.id,
+        at=row.at,
+        kind=row.kind,
+        actor=row.actor,
+        board=row.board,
+        task=task,
+        title=row.title,
+        message=row.message_id,
+        detail=row.detail,
     )
 
 

@@ -4,6 +4,8 @@ Maintenance notes the clock at each run. Whatever it cannot account for since th
 the machine was off or asleep, no daemon ran, or the clock is wrong.
 """
 
+from typing import NamedTuple
+
 from sqlalchemy import select
 
 from bus.base.operation import reading
@@ -19,8 +21,34 @@ LEAP_PROBATION = 60
 _FIRST_EVENT = select(EVENT.c.at).order_by(EVENT.c.id).limit(1)
 
 
+class Awake(NamedTuple):
+    """A host's monotonic clock at the last run."""
+
+    host: str | None
+    seconds: float
+
+
+class Gap(NamedTuple):
+    start: float
+    end: float
+
+
+class ClockCheck(NamedTuple):
+    """When the stored times were last found to be right."""
+
+    event: int  # the latest then
+    at: float
+    leap: float = 0  # when a leap since then was first seen
+
+
+LAST_RUN = kv.Bucket("maintenance", float)
+CLOCK = kv.Bucket("clock", ClockCheck)
+_AWAKE = kv.Bucket("uptime awake", Awake)
+_GAPS = kv.Bucket("uptime gaps", list[Gap])
+
+
 def last_run(tx: Tx) -> float:
-    return float(kv.recall(tx, "maintenance", "last", 0))
+    return LAST_RUN.get(tx, "last", 0)
 
 
 def is_due(tx: Tx, interval: float) -> bool:
@@ -31,19 +59,19 @@ def is_due(tx: Tx, interval: float) -> bool:
 def note_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
     """`awake` is the monotonic clock, which neither jumps nor runs while the machine sleeps."""
     last = last_run(tx) or tx.value(_FIRST_EVENT) or tx.now
-    host, was_awake = kv.recall(tx, "maintenance", "awake", (None, 0))
+    host, was_awake = _AWAKE.get(tx, "awake", Awake(None, 0))
     present = awake - was_awake if host == tx.home.host and was_awake <= awake else awake
     interval = tx.settings.maintenance.interval
     if scheduled and tx.now - last > 2 * interval:  # so runs were missed
         present = min(present, interval)
     gaps = _gaps(tx)
     if tx.now - last > present + 1:
-        gaps.append((last + present, tx.now))
+        gaps.append(Gap(last + present, tx.now))
     if len(gaps) > MOST_GAPS:
-        gaps[:2] = [(gaps[0][0], gaps[1][1])]
-    kv.remember(tx, "maintenance", "gaps", gaps)
-    kv.remember(tx, "maintenance", "awake", (tx.home.host, awake))
-    kv.remember(tx, "maintenance", "last", tx.now)
+        gaps[:2] = [Gap(gaps[0].start, gaps[1].end)]
+    _GAPS.put(tx, "gaps", gaps)
+    _AWAKE.put(tx, "awake", Awake(tx.home.host, awake))
+    LAST_RUN.put(tx, "last", tx.now)
 
 
 def before(tx: Tx, duration: float) -> float:
@@ -65,16 +93,16 @@ def doubt(tx: Tx) -> float:
 
 def leap_delay(tx: Tx) -> float:
     """Seconds for which nothing should come due, because the clock has just leapt ahead."""
-    checked = kv.recall(tx, "clock", "checked")
-    if not checked or tx.now - checked["at"] < LEAP:
+    checked = CLOCK.get(tx, "checked")
+    if not checked or tx.now - checked.at < LEAP:
         return 0
-    first_seen = checked.get("leap", 0)
+    first_seen = checked.leap
     if not 0 <= tx.now - first_seen < LEAP:
-        kv.remember(tx, "clock", "checked", checked | {"leap": (first_seen := tx.now)})
-    return float(max(first_seen + LEAP_PROBATION - tx.now, 0))
+        CLOCK.put(tx, "checked", checked._replace(leap=(first_seen := tx.now)))
+    return max(first_seen + LEAP_PROBATION - tx.now, 0)
 
 
-def _gaps(tx: Tx) -> list[tuple[float, float]]:
+def _gaps(tx: Tx) -> list[Gap]:
     """The oldest first. What lies in the future was a clock that has since come back."""
-    gaps = kv.recall(tx, "maintenance", "gaps", [])
-    return [(start, min(end, tx.now)) for start, end in gaps if start < tx.now]
+    gaps = _GAPS.get(tx, "gaps", [])
+    return [Gap(start, min(end, tx.now)) for start, end in gaps if start < tx.now]

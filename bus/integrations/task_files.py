@@ -12,7 +12,7 @@ from sqlalchemy import or_, select
 from bus.base.operation import reading
 from bus.base.states import Hold, Kind, Role, State
 from bus.board import cards, move_requests
-from bus.core import boards, card_texts, events, lookup
+from bus.core import boards, card_texts, events, hosts, lookup
 from bus.staged import gates, transitions
 from bus.store.models import BOARD, BRIEF, EVENT, OUTBOX, REVISION, RUN, TASK
 from bus.store.sql import Row, arg
@@ -67,7 +67,11 @@ def look(tx: Tx, id: int) -> Card:
     return Card(
         id=id,
         sheet=Sheet(
-            task.title, boards.role_of(tx, task), brief.request, brief.refined, brief.scope
+            title=task.title,
+            role=boards.role_of(tx, task),
+            request=brief.request,
+            refined=brief.refined,
+            scope=brief.scope,
         ),
         status="blocked" if task.hold == Hold.PERSON else statuses.get(task.state, "idle"),
         approved=transitions.is_approved(brief) if task.staged else None,
@@ -206,7 +210,7 @@ def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool
 
 def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
     """Whether a run was live in the project when the file was saved. It may have ended since."""
-    skew = CLOCK_SKEW * tx.backend.shared
+    skew = 0 if hosts.only_one(tx) else CLOCK_SKEW
     # One look serves a whole batch of files, as it reads every run.
     since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
     if saved_at - skew < since:

@@ -5,8 +5,7 @@ chain of causes. Only such messages are counted. Once a loop has reached its lim
 in it may go back to a bot that it has passed through.
 """
 
-import json
-from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 from bus.base.actor import OPERATOR
@@ -16,14 +15,44 @@ from bus.core import current
 from bus.errors import Brake, Stale
 from bus.queue import causes
 from bus.queue.causes import Trail
+from bus.settings import Settings
 from bus.store import kv
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
-TOPIC = "brakes"
 # A run may write this often to the bots above it, with questions or reports. Any more count as
 # part of a loop, which stops a wide one before its second lap.
 FREE_RETURNS = 3
+
+
+@dataclass(slots=True)
+class Counts:
+    """The messages that runs have sent, for one message or in one conversation."""
+
+    sent: int = 0
+    returns: int = 0  # to a bot earlier in the chain
+    looped: int = 0
+
+
+@dataclass(slots=True)
+class Loop:
+    """The messages that have repeated a route of one trail."""
+
+    since: int = 0  # when the window for `turns` began
+    turns: int = 0
+    looped: int = 0
+    doubtful: int = 0
+    depth: int = 0  # the greatest so far
+    deepest: int = 0  # the cause that reached it
+    last_causes: dict[str, int] = field(default_factory=dict)  # by sender
+
+
+def _lifetime(settings: Settings) -> float:
+    return max(settings.maintenance.keep_finished, 86400)
+
+
+_COUNTS = kv.Bucket("brakes", Counts, _lifetime)
+_LOOPS = kv.Bucket("loops", Loop, _lifetime)
 
 
 def admit(tx: Tx, to: str) -> dict[str, Any]:
@@ -42,7 +71,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
         _count_turn(tx, trail, to)
     else:
         _refuse_return_to_stopped_loop(tx, trail, to)
-    return {"trail": json.dumps(trail)}
+    return {"trail": kv.to_json(trail)}
 
 
 def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
@@ -56,57 +85,64 @@ def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
 
     # Counted by message and not by attempt, so that a retry does not repeat a flood.
     own_key, shared_key = f"message {cause.id}", f"conversation {first}"
-    own, shared = _counts(tx, own_key), _counts(tx, shared_key)
+    own, shared = _COUNTS.get(tx, own_key, Counts()), _COUNTS.get(tx, shared_key, Counts())
     returns = to != OPERATOR and any(to in (row.from_bot, row.to_bot) for row in chain)
     repeats = any((row.from_bot, row.to_bot) == (cause.to_bot, to) for row in chain)
-    own.update(sent=1, returns=int(returns))
+    own.sent += 1
+    own.returns += returns
     longest_loop = limits.in_force("max_loop_messages")
-    free = own["returns"] <= FREE_RETURNS and shared["looped"] < longest_loop
-    shared.update(sent=1, looped=int(repeats or (returns and not free)))
+    free = own.returns <= FREE_RETURNS and shared.looped < longest_loop
+    shared.sent += 1
+    shared.looped += repeats or (returns and not free)
 
     began = f"the conversation that message {first} began"
     if cause.hops >= limits.max_hops:
         why = f"{began} is already {cause.hops} hops deep (limits.max_hops)"
-    elif shared["sent"] > (most := limits.max_conversation_messages):
+    elif shared.sent > (most := limits.max_conversation_messages):
         why = f"{began} has already caused {most:,} messages (limits.max_conversation_messages)"
-    elif own["sent"] > (most := limits.in_force("max_run_messages")):
+    elif own.sent > (most := limits.in_force("max_run_messages")):
         why = f"it has already sent {most:,} for message {cause.id} (limits.max_run_messages)"
-    elif shared["looped"] > longest_loop:
+    elif shared.looped > longest_loop:
         why = f"{began} has looped for {longest_loop:,} messages (limits.max_loop_messages)"
     else:
-        kv.remember(tx, TOPIC, own_key, own)
-        kv.remember(tx, TOPIC, shared_key, shared)
+        _COUNTS.put(tx, own_key, own)
+        _COUNTS.put(tx, shared_key, shared)
         return {"cause_id": cause.id, "conversation_id": first, "hops": cause.hops + 1}
     raise Brake(f"{tx.actor.name} may send no more: {why}.", key=shared_key, task_id=cause.task_id)
 
 
 def _count_turn(tx: Tx, trail: Trail, to: str) -> None:
     """Count a message that repeats a route. A turn is all that a bot sends for one cause."""
-    counts, last_cause = _trail_counts(tx, trail), f"cause of {tx.actor.name}"
-    new_turn, counts[last_cause] = counts[last_cause] != trail.cause, trail.cause
-    if trail.depth > counts["depth"]:
-        counts["depth"], counts["deepest"] = trail.depth, trail.cause
+    loop = _loop_of(tx, trail)
+    new_turn = loop.last_causes.get(tx.actor.name) != trail.cause
+    loop.last_causes[tx.actor.name] = trail.cause
+    if trail.depth > loop.depth:
+        loop.depth, loop.deepest = trail.depth, trail.cause
     # The turn that leads the way counts once, however much it sends: bulk is no loop. Any other
     # turn shows that the loop has widened.
-    if trail.doubtful or new_turn or trail.cause != counts["deepest"]:
-        _refuse_at_limit(tx, trail, to, counts)
-        counts.update({"doubtful": 1} if trail.doubtful else {"turns": int(new_turn), "looped": 1})
-        kv.remember(tx, TOPIC, _key(trail), counts)
+    if trail.doubtful or new_turn or trail.cause != loop.deepest:
+        _refuse_at_limit(tx, trail, to, loop)
+        if trail.doubtful:
+            loop.doubtful += 1
+        else:
+            loop.turns += new_turn
+            loop.looped += 1
+        _LOOPS.put(tx, _key(trail), loop)
 
 
 def _refuse_return_to_stopped_loop(tx: Tx, trail: Trail, to: str) -> None:
-    if to != OPERATOR and trail.passes(to) and (counts := _trail_counts(tx, trail))["looped"]:
-        _refuse_at_limit(tx, trail, to, counts)
+    if to != OPERATOR and trail.passes(to) and (loop := _loop_of(tx, trail)).looped:
+        _refuse_at_limit(tx, trail, to, loop)
 
 
-def _refuse_at_limit(tx: Tx, trail: Trail, to: str, counts: Counter[str]) -> None:
+def _refuse_at_limit(tx: Tx, trail: Trail, to: str, loop: Loop) -> None:
     limits = tx.settings.limits
-    if counts["turns"] >= limits.max_exchanges:
-        how = f"{counts['turns']} times in {span(limits.exchange_window)} (limits.max_exchanges)"
-    elif counts["looped"] >= limits.in_force("max_loop_messages"):
-        how = f"{counts['looped']:,} times (limits.max_loop_messages)"
-    elif counts["doubtful"] >= limits.max_conversation_messages:
-        how = f"for {counts['doubtful']:,} messages (limits.max_conversation_messages)"
+    if loop.turns >= limits.max_exchanges:
+        how = f"{loop.turns} times in {span(limits.exchange_window)} (limits.max_exchanges)"
+    elif loop.looped >= limits.in_force("max_loop_messages"):
+        how = f"{loop.looped:,} times (limits.max_loop_messages)"
+    elif loop.doubtful >= limits.max_conversation_messages:
+        how = f"for {loop.doubtful:,} messages (limits.max_conversation_messages)"
     else:
         return
     raise Brake(
@@ -116,16 +152,12 @@ def _refuse_at_limit(tx: Tx, trail: Trail, to: str, counts: Counter[str]) -> Non
     )
 
 
-def _trail_counts(tx: Tx, trail: Trail) -> Counter[str]:
-    counts = _counts(tx, _key(trail))
-    if not 0 <= tx.now - counts["since"] <= tx.settings.limits.exchange_window:
-        counts["since"], counts["turns"] = int(tx.now), 1  # closing the circle was a turn too
-    return counts
+def _loop_of(tx: Tx, trail: Trail) -> Loop:
+    loop = _LOOPS.get(tx, _key(trail), Loop())
+    if not 0 <= tx.now - loop.since <= tx.settings.limits.exchange_window:
+        loop.since, loop.turns = int(tx.now), 1  # closing the circle was a turn too
+    return loop
 
 
 def _key(trail: Trail) -> str:
     return f"trail {trail.first}"
-
-
-def _counts(tx: Tx, key: str) -> Counter[str]:
-    return Counter(kv.recall(tx, TOPIC, key, {}))

@@ -4,11 +4,11 @@ A bot that replies first and writes afterwards is in no run, so what it writes h
 Its cause is presumed to be the message that it took in last. That guess serves only the brakes.
 """
 
-import json
 from typing import NamedTuple
 
 from sqlalchemy import select
 
+from bus.store import kv
 from bus.store.models import BOT, OUTBOX, TASK, WAIT
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
@@ -98,7 +98,7 @@ def presume(tx: Tx) -> Trail | None:
 
 def _stored(tx: Tx, message: Row) -> Trail | None:
     text = tx.value(_TRAIL, id=message.id)
-    return Trail(*json.loads(text)) if text else None
+    return kv.from_json(Trail, text) if text else None
 
 
 def _is_recent(tx: Tx, message: Row) -> bool:

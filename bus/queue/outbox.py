@@ -65,20 +65,20 @@ class Message:
 
 def view(row: Row) -> Message:
     return Message(
-        row.id,
-        lookup.task_ref(row.task_id),
-        row.from_bot,
-        row.to_bot,
-        row.subject,
-        row.body,
-        Status(row.status),
-        row.response,
-        row.error,
-        row.priority,
-        row.cause_id,
-        row.created_at,
-        row.due_at,
-        row.finished_at,
+        id=row.id,
+        task=lookup.task_ref(row.task_id),
+        from_bot=row.from_bot,
+        to_bot=row.to_bot,
+        subject=row.subject,
+        body=row.body,
+        status=Status(row.status),
+        response=row.response,
+        error=row.error,
+        priority=row.priority,
+        cause=row.cause_id,
+        created_at=row.created_at,
+        due_at=row.due_at,
+        finished_at=row.finished_at,
     )
 
 
@@ -135,20 +135,20 @@ def post(
         _join(tx, task, id, fresh=draft.task is None)
         return view(tx.get(OUTBOX, id))
     return Message(
-        id,
-        lookup.task_ref(place.id),
-        sender,
-        to,
-        draft.subject,
-        draft.body,
-        Status.PENDING,
-        None,
-        None,
-        draft.priority,
-        lineage.get("cause_id"),
-        tx.now,
-        due_at,
-        None,
+        id=id,
+        task=lookup.task_ref(place.id),
+        from_bot=sender,
+        to_bot=to,
+        subject=draft.subject,
+        body=draft.body,
+        status=Status.PENDING,
+        response=None,
+        error=None,
+        priority=draft.priority,
+        cause=lineage.get("cause_id"),
+        created_at=tx.now,
+        due_at=due_at,
+        finished_at=None,
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from bus.base import markdown
 from bus.base.states import Role, Stage
 
 
@@ -38,24 +39,13 @@ MOST_CHILDREN = 20
 # What a stage is told when nobody gave it instructions.
 PLAIN_ORDERS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
 
-_FENCE_OR_HEADING = re.compile(r"^ {0,3}(?:(`{3,}+(?!.*`)|~{3,}).*|##[ \t](.*))$", re.MULTILINE)
+_HEADING = re.compile(r" {0,3}##[ \t](.*)")
 
 
-def sections(markdown: str) -> list[tuple[str, str]]:
+def sections(answer: str) -> list[tuple[str, str]]:
     """Each `##` heading outside a code block, with the text under it."""
-    headings, fence = [], ""
-    for match in _FENCE_OR_HEADING.finditer(markdown):
-        if not match[1]:
-            headings += [] if fence else [match]
-        elif not fence:
-            fence = match[1]
-        elif match[1].startswith(fence):
-            fence = ""
-    ends = [match.start() for match in headings[1:]] + [len(markdown)]
-    return [
-        (match[2].strip(" \t\r*:"), markdown[match.end() : end].strip())
-        for match, end in zip(headings, ends, strict=False)
-    ]
+    _, *found = markdown.split(answer, _HEADING)
+    return [(section.title.strip(" \t\r*:"), section.body.strip()) for section in found]
 
 
 def refinement(answer: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar, overload
 
@@ -30,10 +31,11 @@ _adapter = cache(TypeAdapter[Any])
 class Bucket(Generic[V]):
     """Values of one type, by key. Declare it once, in the module that uses it.
 
-    Use a NamedTuple for a value with several parts. Its fields are stored by name, so a new field
-    needs only a default. Renaming or removing one needs a migration.
+    Use a NamedTuple or a dataclass for a value with several parts. Fields are stored by name, so
+    a new one needs only a default. Renaming or removing one needs a migration.
 
-    With a `lifetime`, maintenance deletes a value that many seconds after it was last written.
+    With a `lifetime`, maintenance deletes a value that many seconds after it was last written,
+    provided that its process has imported the bucket.
     """
 
     def __init__(self, topic: str, kind: type[V], lifetime: Lifetime | None = None) -> None:
@@ -75,7 +77,7 @@ def expire(tx: Tx, now: float) -> None:
 
 
 def to_json(value: object) -> str:
-    """Like `json.dumps`, but a NamedTuple becomes an object."""
+    """Like `json.dumps`, but a NamedTuple or a dataclass becomes an object."""
     return json.dumps(_named(value))
 
 
@@ -87,6 +89,8 @@ def from_json(kind: type[V], text: str) -> V:
 def _named(value: Any) -> Any:
     if hasattr(value, "_asdict"):
         value = value._asdict()
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, dict):
         return {key: _named(item) for key, item in value.items()}
     return [_named(item) for item in value] if isinstance(value, list | tuple) else value

@@ -11,6 +11,7 @@ from bus.base.states import State, Status
 from bus.base.text import one_line, quoted
 from bus.base.times import ago
 from bus.core import access, boards, decisions, events, lookup
+from bus.settings import Settings
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, TASK
 from bus.store.sql import Row, arg, limited
@@ -57,6 +58,15 @@ class Shown(NamedTuple):
     decisions: tuple[int, ...] = ()
 
 
+def _lifetime(settings: Settings) -> float:
+    return settings.maintenance.keep_finished
+
+
+_SHOWN = kv.Bucket("context", Shown, _lifetime)
+# By session: how far it has read each source of context that is outside the bus.
+MARKS = kv.Bucket("context marks", dict[str, int], _lifetime)
+
+
 @operation()
 def context(tx: Tx, bot: str | None = None, board: str | None = None) -> str:
     """Recent activity on the caller's board, its pending messages, and answers it has not seen."""
@@ -75,13 +85,13 @@ def news(tx: Tx, session: str, board: str | None = None) -> str:
 
 def untold(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | None]:
     """What is new to a session, and what to acknowledge once it has had that."""
-    before = Shown(*kv.recall(tx, "context", key, ()))
+    before = _SHOWN.get(tx, key, Shown())
     text, shown = _block(tx, tx.actor.name, board, before, own_events=False)
     return text, shown if text else None
 
 
 def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
-    kv.remember(tx, "context", key, Shown(shown.event, shown.messages[:SEARCH_DEPTH]))
+    _SHOWN.put(tx, key, Shown(shown.event, shown.messages[:SEARCH_DEPTH]))
     for table, ids, asker in (
         (OUTBOX, shown.answers, "from_bot"),
         (DECISION, shown.decisions, "asker"),
@@ -92,7 +102,7 @@ def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
 
 
 def start_over(tx: Tx, key: str) -> None:
-    kv.forget(tx, "context", key)
+    _SHOWN.delete(tx, key)
 
 
 def for_worker(tx: Tx, task: Row) -> str:

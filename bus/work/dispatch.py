@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from sqlalchemy import func, select
 
 from bus.base.operation import reading
-from bus.base.states import Outcome, Role, State, Topic
-from bus.core import boards, bots, current, events, hosts, lookup, workflows
+from bus.base.states import Outcome, State, Topic
+from bus.core import bots, current, events, hosts, lookup, workflows
 from bus.queue import ready_queue, runs, waiting
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK
-from bus.store.sql import Row, arg
+from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.work import assignments, control, leases
+from bus.work import assignments, control, leases, worktrees
 from bus.work.assignments import Assignment
 
 _NEXT_HEADER = lookup.NEXT_MESSAGE.with_only_columns(*assignments.HEADER)
@@ -30,13 +30,6 @@ _bots = _bots.union_all(
     )
 )
 _BOTS_WITH_WORK = select(_bots.c.name).where(_bots.c.name.is_not(None))
-
-_WITH_WORKTREE = TASK.select().where(
-    TASK.c.worktree.is_not(None),
-    TASK.c.host == arg("host"),
-    TASK.c.state == State.DONE,
-    TASK.c.moved_at < arg("cutoff"),
-)
 
 
 @dataclass(slots=True)
@@ -144,10 +137,7 @@ def report_stuck(tx: Tx, token: str, why: str) -> None:
         tx.wake.add(Topic.WORK)  # its place under `max_workers` is free
 
 
-def report_worktree(tx: Tx, task: str, path: str, branch: str) -> None:
-    row = lookup.task(tx, task)
-    tx.update(TASK, row.id, worktree=path, branch=branch, host=tx.home.host)
-    events.emit(tx, "changed", row, f"works on branch {branch}")
+report_worktree = worktrees.record
 
 
 def sweep(tx: Tx) -> None:
@@ -155,9 +145,9 @@ def sweep(tx: Tx) -> None:
     leases.expire(tx)
     waiting.expire(tx)
     workflows.settings_changed(tx)
-    for run in tx.all(current.LIVE_RUNS) if tx.backend.shared else ():
+    for run in tx.all(current.LIVE_RUNS):
         patience = tx.settings.bot(run.bot).reassign_after
-        if patience and run.host and run.host != tx.home.host:
+        if patience and run.host and not hosts.is_local(tx, run.host):
             row = tx.get(DISPATCHER, run.host)
             # After an outage every host looks silent, so give them the time to be heard again.
             heard = max(row.seen_at if row else 0, hosts.in_touch_since(tx))
@@ -172,16 +162,3 @@ def heartbeat(tx: Tx, older_than: float) -> None:
         if run.host == tx.home.host and tx.now - run.started_at > older_than:
             task = tx.get(TASK, run.task_id)
             events.emit(tx, "heartbeat", task, message_id=run.message_id, actor=run.bot)
-
-
-@reading
-def spent_worktrees(tx: Tx) -> list[Row]:
-    """This host's tasks that a person marked done some time ago, and that still own a worktree."""
-    rows = tx.all(
-        _WITH_WORKTREE, host=tx.home.host, cutoff=tx.now - tx.settings.maintenance.keep_logs
-    )
-    return [row for row in rows if boards.role_of(tx, row) == Role.DONE]
-
-
-def forget_worktree(tx: Tx, task_id: int) -> None:
-    tx.update(TASK, task_id, worktree=None, branch=None)

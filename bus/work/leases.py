@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlalchemy import func, select
@@ -68,8 +68,7 @@ class Unread(Claim):
             return Result(Outcome.RELEASED, str(error))
         except Exception as error:
             return Result(Outcome.UNUSABLE, str(error) or type(error).__name__)
-        known = {field.name: getattr(self, field.name) for field in fields(Claim)}
-        return replace(Claim(**known), body=body)
+        return Claim(**_fields(self, body=body))
 
 
 Taken = tuple[list[Claim], float]  # and the seconds until there might be more without a poke
@@ -124,8 +123,7 @@ def take(
         return [], (pause.until or float("inf")) - tx.now
     taken = ready_queue.take(tx, name, count)
     # A server is asked for all the small ones in one trip. The rest are read while there is room.
-    ids = [task.id for task in taken]
-    small = tx.each(_NEXT_IF_SMALL, "task_id", ids) if tx.backend.shared else [None] * len(ids)
+    small = tx.read_ahead(_NEXT_IF_SMALL, "task_id", [task.id for task in taken])
     claims: list[Claim] = []
     room = BATCH_TEXT
     for task, known in zip(taken, small, strict=True):
@@ -146,10 +144,22 @@ def _start(tx: Tx, task: Row, message: Row, lease: float, *, batched: bool) -> C
     token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
     parts = prompts.parts(tx, task, message)
     texts = [part for part in parts if isinstance(part, str)]
-    about = message.id, lookup.task_ref(task.id), message.from_bot, message.to_bot, message.subject
-    if len(texts) < len(parts):
-        return Unread(*about, "", message.attempts + 1, token, lease, parts)
-    return Claim(*about, "\n\n".join(texts), message.attempts + 1, token, lease)
+    claim = Claim(
+        id=message.id,
+        task=lookup.task_ref(task.id),
+        from_bot=message.from_bot,
+        to_bot=message.to_bot,
+        subject=message.subject,
+        body="\n\n".join(texts),
+        attempt=message.attempts + 1,
+        run=token,
+        lease=lease,
+    )
+    return claim if len(texts) == len(parts) else Unread(**_fields(claim, body=""), parts=parts)
+
+
+def _fields(claim: Claim, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(claim, field.name) for field in fields(Claim)} | changes
 
 
 def expire(tx: Tx) -> None:

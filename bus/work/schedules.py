@@ -1,13 +1,28 @@
 """Recurring messages."""
 
-from typing import Any
+from typing import NamedTuple
 
-from bus.core import uptime
+from bus.core import hosts, uptime
 from bus.queue import outbox
 from bus.settings.cron import Cron
 from bus.store import kv
 from bus.store.models import OUTBOX, TASK
 from bus.store.transaction import Tx
+
+
+class Rule(NamedTuple):
+    cron: str
+    timezone: str | None
+
+
+class ScheduleState(NamedTuple):
+    rule: Rule
+    next: float  # when it is due
+    message: int | None = None  # the last that it sent
+    expected: float | None = None  # what `next` was before the clock went back
+
+
+STATES = kv.Bucket("schedule", ScheduleState)
 
 
 def fire(tx: Tx, name: str) -> float:
@@ -19,21 +34,21 @@ def fire(tx: Tx, name: str) -> float:
     if delay := uptime.leap_delay(tx):
         return delay
     schedule = tx.settings.schedules[name]
-    cron, rule = Cron(schedule.cron, schedule.timezone), [schedule.cron, schedule.timezone]
-    following = cron.next_after(tx.now)
-    noted = kv.recall(tx, "schedule", name, {})
-    note: dict[str, Any] = {"rule": rule, "next": following, "message": noted.get("message")}
-    if noted.get("rule") == rule:
-        if noted["next"] == following:
+    rule = Rule(schedule.cron, schedule.timezone)
+    following = Cron(rule.cron, rule.timezone).next_after(tx.now)
+    last = STATES.get(tx, name)
+    state = ScheduleState(rule, following, last.message if last else None)
+    if last and last.rule == rule:
+        if last.next == following:
             return following - tx.now
-        if noted["next"] > tx.now:
+        if last.next > tx.now:
             # The clock has gone back. If it returns, the times in between were not missed.
-            note["expected"] = noted["next"]
-        elif noted.get("expected") != following and not _is_waiting(tx, note["message"]):
+            state = state._replace(expected=last.next)
+        elif last.expected != following and not _is_waiting(tx, last.message):
             subject = schedule.subject or name
             draft = outbox.Draft(schedule.to, schedule.body, subject, board=schedule.board)
-            note["message"] = outbox.post(tx, draft).id
-    kv.remember(tx, "schedule", name, note)
+            state = state._replace(message=outbox.post(tx, draft).id)
+    STATES.put(tx, name, state)
     return following - tx.now
 
 
@@ -44,6 +59,6 @@ def _is_waiting(tx: Tx, message_id: int | None) -> bool:
 
 def forget_removed(tx: Tx) -> None:
     """So that one which is put back later does not make up for the time between."""
-    for name in kv.recall_all(tx, "schedule").keys() - tx.settings.schedules.keys():
-        if not tx.backend.shared:  # another host may still have it
-            kv.forget(tx, "schedule", name)
+    for name in STATES.all(tx).keys() - tx.settings.schedules.keys():
+        if hosts.only_one(tx):  # or else another host may still have it
+            STATES.delete(tx, name)

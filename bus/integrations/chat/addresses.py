@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple, Self
 
+from bus.base.agents import GATEWAYS
 from bus.base.operation import reading
 from bus.settings import Settings
 from bus.store import kv
@@ -10,6 +11,10 @@ from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 GENERAL = 1  # the topic that a forum starts with, which Telegram wants left unnamed
+
+# A group gets a new id when it becomes a supergroup.
+_NEW_IDS = kv.Bucket("chat became", int)
+_OLD_IDS = kv.Bucket("chat was", int)
 
 
 class Place(NamedTuple):
@@ -97,7 +102,7 @@ def receives(settings: Settings, name: str) -> bool:
     """Whether we poll its token. We do not if another program polls it for any bot."""
     bots = [settings.bot(one) for one in sharing(settings, name)]
     wishes = [(bot.telegram.receive, bot.agent) for bot in bots if bot.telegram]
-    return bool(wishes) and all(a != "hermes" if wish is None else wish for wish, a in wishes)
+    return bool(wishes) and all(a not in GATEWAYS if wish is None else wish for wish, a in wishes)
 
 
 def is_allowed(tx: Tx, chat: int) -> bool:
@@ -108,14 +113,14 @@ def is_allowed(tx: Tx, chat: int) -> bool:
 
 def migrate(tx: Tx, old: int, new: int) -> None:
     """A group has become a supergroup. Settings and messages that name the old id still hold."""
-    kv.remember(tx, "chat became", str(old), new)
-    kv.remember(tx, "chat was", str(new), old)
+    _NEW_IDS.put(tx, old, new)
+    _OLD_IDS.put(tx, new, old)
 
 
 @reading
 def current_id(tx: Tx, chat: int) -> int:
-    return int(kv.recall(tx, "chat became", str(chat), chat))
+    return _NEW_IDS.get(tx, chat, chat)
 
 
 def former_id(tx: Tx, chat: int) -> int:
-    return int(kv.recall(tx, "chat was", str(chat), chat))
+    return _OLD_IDS.get(tx, chat, chat)

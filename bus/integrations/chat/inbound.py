@@ -131,11 +131,10 @@ def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> Row:
 
 
 def _decide_by_reply(tx: Tx, decision_id: int, text: str) -> str:
-    """A sentence at a gate is feedback, and sends the card back. A lone word may be a slip."""
+    """Feedback at a gate sends the card back, as a reply cannot also press a button."""
     decision = questions.decision(tx, decision_id)
-    is_sentence = len(text.split()) > 1 or not text.isascii()
     can_go_back = decision.kind == "gate" and gates.SEND_BACK in decision.choices
-    if can_go_back and is_sentence and text.strip().casefold() != gates.SEND_BACK.casefold():
+    if can_go_back and questions.is_feedback(text, decision.choices):
         decision = questions.decide(tx, decision_id, gates.SEND_BACK, text)
     else:
         decision = questions.decide(tx, decision_id, text)

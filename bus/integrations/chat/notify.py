@@ -24,6 +24,13 @@ class Ration(NamedTuple):
     excuse: str
 
 
+class RationUse(NamedTuple):
+    since: float  # when the window began
+    used: int
+
+
+_RATION_USE = kv.Bucket("chat ration", RationUse)
+
 WINDOW = 600
 NEW_CARDS = Ration("cards", 3, "More new cards wait at a gate. /decisions shows them.")
 TRAFFIC = Ration("traffic", 120, "The bots write faster than a chat can show. See: bus tail")
@@ -185,16 +192,16 @@ def _tell(
 
 def _within(tx: Tx, ration: Ration, place: Place) -> bool:
     key = f"{ration.name} {place}"
-    since, used = kv.recall(tx, "chat ration", key, (0, 0))
+    since, used = _RATION_USE.get(tx, key, RationUse(0, 0))
     if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
         since, used = tx.now, 0
     if used <= ration.most:
-        kv.remember(tx, "chat ration", key, (since, used + 1))
+        _RATION_USE.put(tx, key, RationUse(since, used + 1))
     if used == ration.most:
         speaker = voices(tx.settings)[0]
         stand_in = _stand_in(tx, speaker)
         outbound.owe(tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in)
-    return bool(used < ration.most)
+    return used < ration.most
 
 
 def _about(message: Row) -> dict[str, Any]:

@@ -37,6 +37,19 @@ class Posted(NamedTuple):
     decision: int | None = None
 
 
+class Buttons(NamedTuple):
+    """A message in a chat that shows a decision's buttons."""
+
+    speaker: str
+    chat: int
+    topic: int | None
+    message: int | None
+
+
+_POSTED = kv.Bucket("chat posted", Posted)  # by account, chat and message
+_BUTTONS = kv.Bucket("chat buttons", list[Buttons])  # by decision
+
+
 def channel(bot: str) -> str:
     return f"telegram {bot}"
 
@@ -98,25 +111,24 @@ def record(
     """One more part has arrived, as the message `sent`."""
     deliveries.progress(tx, delivery_id, parts_sent)
     if tx.get(TASK, about.task):
-        key = f"{account} {sent.place.chat} {sent.message}"
-        kv.remember(tx, "chat posted", key, about, about.task)
+        _POSTED.put(tx, f"{account} {sent.place.chat} {sent.message}", about, about.task)
 
 
 def posted(tx: Tx, account: int, chat: int, message: int) -> Posted:
-    return Posted(*kv.recall(tx, "chat posted", f"{account} {chat} {message}", ()))
+    return _POSTED.get(tx, f"{account} {chat} {message}", Posted())
 
 
 def record_buttons(tx: Tx, decision_id: int, speaker: str, sent: Origin) -> None:
     if decision := tx.get(DECISION, decision_id):
-        shown = kv.recall(tx, "chat buttons", str(decision_id), [])
-        shown.append([speaker, *sent.place, sent.message])
-        kv.remember(tx, "chat buttons", str(decision_id), shown, decision.task_id)
+        shown = _BUTTONS.get(tx, decision_id, [])
+        shown.append(Buttons(speaker, sent.place.chat, sent.place.topic, sent.message))
+        _BUTTONS.put(tx, decision_id, shown, decision.task_id)
         if decision.status != Status.PENDING:  # it was decided while they were on their way
             retire_buttons(tx, decision_id, decision.task_id)
 
 
 def retire_buttons(tx: Tx, decision_id: int, task_id: int | None) -> None:
-    for speaker, chat, topic, message in kv.recall(tx, "chat buttons", str(decision_id), []):
-        to = Origin(Place(chat, topic), message)
-        owe(tx, "outcome", to, speaker, task_id=task_id, decision=decision_id)
-    kv.forget(tx, "chat buttons", str(decision_id))
+    for shown in _BUTTONS.get(tx, decision_id, []):
+        to = Origin(Place(shown.chat, shown.topic), shown.message)
+        owe(tx, "outcome", to, shown.speaker, task_id=task_id, decision=decision_id)
+    _BUTTONS.delete(tx, decision_id)

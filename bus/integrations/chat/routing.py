@@ -6,19 +6,15 @@ from typing import NamedTuple
 
 from bus.base import mentions
 from bus.base.actor import Actor, conversation_name
+from bus.base.agents import GATEWAYS
 from bus.base.operation import reading
-from bus.base.text import one_line
+from bus.core import strangers
 from bus.integrations.chat import addresses
 from bus.integrations.chat.addresses import Place
 from bus.store import kv
-from bus.store.models import MEMO
-from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-MOST_STRANGERS = 20
 REMEMBERED_FOR = 2 * 86400  # Telegram offers an update for one day
-
-_FORGET_OLD = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
 
 
 class Person(NamedTuple):
@@ -42,18 +38,22 @@ class Account(NamedTuple):
     receives: bool
 
 
+_ACCOUNTS = kv.Bucket("chat account", Account)  # by bot
+_HEARD = kv.Bucket("chat heard", dict[str, int | None], lifetime=lambda _: REMEMBERED_FOR)
+
+
 def introduce(tx: Tx, account: Account) -> None:
     """Kept, so that every host knows every handle, whichever tokens it has."""
     for bot in account.bots:
-        kv.remember(tx, "chat account", bot, account)
-    for id in kv.recall_all(tx, "strangers"):
+        _ACCOUNTS.put(tx, bot, account)
+    for id in strangers.NAMES.all(tx):
         if int(id) in (*tx.settings.telegram.allowed_users, *tx.settings.telegram.allowed_chats):
-            kv.forget(tx, "strangers", id)
+            strangers.NAMES.delete(tx, id)
 
 
 def accounts(tx: Tx) -> dict[str, Account]:
-    known = kv.recall_all(tx, "chat account")
-    return {bot: Account(*known[bot]) for bot in addresses.voices(tx.settings) if bot in known}
+    known = _ACCOUNTS.all(tx)
+    return {bot: known[bot] for bot in addresses.voices(tx.settings) if bot in known}
 
 
 @reading
@@ -62,15 +62,11 @@ def heard(tx: Tx, mark: str) -> dict[str, int | None]:
 
     If there are any, it has been dealt with: before a restart, or through another of our bots.
     """
-    return dict(kv.recall(tx, "chat heard", mark, {}))
+    return _HEARD.get(tx, mark, {})
 
 
 def hear(tx: Tx, mark: str, account: int, message: int | None = None) -> None:
-    kv.remember(tx, "chat heard", mark, heard(tx, mark) | {str(account): message})
-
-
-def forget_old(tx: Tx) -> None:
-    tx.run(_FORGET_OLD, topic="chat heard", cutoff=tx.now - REMEMBERED_FOR)
+    _HEARD.put(tx, mark, heard(tx, mark) | {str(account): message})
 
 
 @reading
@@ -81,12 +77,6 @@ def outsider(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str]
     if chat and not addresses.is_allowed(tx, chat):
         return chat, "a chat not in allowed_chats"
     return None
-
-
-def turn_away(tx: Tx, id: int, name: str) -> None:
-    kv.remember(tx, "strangers", str(id), one_line(name, 64))
-    for old in list(kv.recall_all(tx, "strangers"))[:-MOST_STRANGERS]:
-        kv.forget(tx, "strangers", old)
 
 
 def addressees(
@@ -133,5 +123,5 @@ def _speaks_through(tx: Tx, bot: str, account: Account) -> bool:
 
 def _served_elsewhere(tx: Tx, bot: str, account: Account | None) -> bool:
     if not (settings := tx.settings.bot(bot)).telegram:
-        return settings.agent == "hermes" and bot in tx.settings.telegram.mentions
+        return settings.agent in GATEWAYS and bot in tx.settings.telegram.mentions
     return not (account.receives if account else addresses.receives(tx.settings, bot))

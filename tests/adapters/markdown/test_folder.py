@@ -281,7 +281,7 @@ def test_a_crash_between_writing_a_file_and_committing_doubles_nothing(rig, monk
     files = Files(rig)
     files.card_in("Scoped")
     with monkeypatch.context() as patch:
-        patch.setattr(folders.memos, "remember", lambda *_: 1 / 0)
+        patch.setattr(folders.kv.Bucket, "put", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             files.sync()
     text = files.file().read_text()

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, seed, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import FoldedScalarString, LiteralScalarString
 
+from adapters.markdown.merging import Link
 from adapters.markdown.task_file import TaskFile
 from bus.base.text import one_line
 from bus.board import cards
@@ -105,8 +107,9 @@ def test_a_card_with_a_folded_title_is_renamed(rig):
 def test_a_title_that_an_earlier_version_misread_is_put_right(rig):
     def misread(tx):
         tx.update(TASK, 1, title=">-")
-        link = kv.recall(tx, topic := "task files 1 tasks", "1")
-        kv.remember(tx, topic, "1", link | {"sheet": [">-", *link["sheet"][1:]]}, 1)
+        links = kv.Bucket("task files 1 tasks", Link)
+        link = links.get(tx, 1)
+        links.put(tx, 1, replace(link, sheet=link.sheet._replace(title=">-")), 1)
 
     files = Files(rig, folded())
     rig.system(misread)

@@ -1,6 +1,7 @@
 import pytest
 
 from bus.admin import status
+from bus.core import strangers
 from bus.errors import StoreError
 from bus.integrations.chat import routing
 from bus.queue import outbox
@@ -149,13 +150,13 @@ def test_a_download_is_tried_again(chat, telegram):
 
 def test_strangers_start_nothing_and_the_latest_show_in_status(chat, telegram):
     chat.configure(f"allowed_chats = [{FORUM}]", alpha=WORKER).start()
-    for user in range(100, 100 + routing.MOST_STRANGERS):
+    for user in range(100, 100 + strangers.MOST):
         telegram.say("/status", user=user)
     telegram.say(to="alpha", user=EVE, document=telegram.upload(b"x"))
     telegram.say("not to a bot", topic=9, user=67)
     assert chat.hears("@alpha_bot hi", chat=GROUP) == []
     turned_away = chat.rig.person(status.status).turned_away
-    assert len(turned_away) == routing.MOST_STRANGERS
+    assert len(turned_away) == strangers.MOST
     assert list(turned_away.items())[-2:] == [
         (str(EVE), "Eve"),
         (str(GROUP), "a chat not in allowed_chats"),

@@ -41,7 +41,7 @@ def used(rig):
     def the_rest(tx):
         tx.append(LOG, id=1, stdout=b"\0", stderr=b"", stdout_size=1, stderr_size=0, saved_at=0.1)
         for n in range(60):
-            kv.remember(tx, "Aa-_é"[n % 5], f"key {n}", n)
+            kv.Bucket("Aa-_é"[n % 5], int).put(tx, f"key {n}", n)
         tx.delete(TASK, int(messages.send(tx, "bob", "deleted").task[1:]))
 
     person(the_rest)

@@ -39,11 +39,11 @@ def test_a_savepoint_undoes_only_its_own_block(rig, fault):
         assert "learnt" not in tx.cache
         with tx.savepoint():
             ids["after"] = add_token(tx, "after")
-            kv.remember(tx, "t", "k", 2)
+            kv.Bucket("t", int).put(tx, "k", 2)
         return ids
 
     assert write(rig, work) == tokens(rig)
-    assert write(rig, lambda tx: kv.recall(tx, "t", "k")) == 2
+    assert write(rig, lambda tx: kv.Bucket("t", int).get(tx, "k")) == 2
 
 
 def test_a_transaction_that_was_lost_inside_a_savepoint_commits_nothing(rig):

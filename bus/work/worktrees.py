@@ -1,0 +1,33 @@
+"""Record which task has which git worktree. The dispatcher creates and removes the folders."""
+
+from bus.base.operation import reading
+from bus.base.states import Role, State
+from bus.core import boards, events, lookup
+from bus.store.models import TASK
+from bus.store.sql import Row, arg
+from bus.store.transaction import Tx
+
+_DONE_WITH_WORKTREE = TASK.select().where(
+    TASK.c.worktree.is_not(None),
+    TASK.c.host == arg("host"),
+    TASK.c.state == State.DONE,
+    TASK.c.moved_at < arg("cutoff"),
+)
+
+
+def record(tx: Tx, task: str, path: str, branch: str) -> None:
+    row = lookup.task(tx, task)
+    tx.update(TASK, row.id, worktree=path, branch=branch, host=tx.home.host)
+    events.emit(tx, "changed", row, f"works on branch {branch}")
+
+
+@reading
+def removable(tx: Tx) -> list[Row]:
+    """This host's tasks that a person marked done some time ago, and that still own a worktree."""
+    cutoff = tx.now - tx.settings.maintenance.keep_logs
+    rows = tx.all(_DONE_WITH_WORKTREE, host=tx.home.host, cutoff=cutoff)
+    return [row for row in rows if boards.role_of(tx, row) == Role.DONE]
+
+
+def forget(tx: Tx, task_id: int) -> None:
+    tx.update(TASK, task_id, worktree=None, branch=None)
