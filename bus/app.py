@@ -1,4 +1,4 @@
-"""Where the layers meet: opens the store, and wires in workflows, subscribers and operations."""
+"""Where the layers meet: opens the store, and wires in workflows, integrations and operations."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -6,10 +6,12 @@ from typing import Any
 
 from bus.base.home import Home
 from bus.base.operation import PUBLISHED
-from bus.core import boards, events, workflows
+from bus.board import thread_requests
+from bus.core import access, boards, events, workflows
 from bus.core.caller import Caller
 from bus.errors import NotFound, suggest
-from bus.integrations import webhooks
+from bus.integrations import telegram, webhooks
+from bus.integrations.bb import remote_threads
 from bus.queue.simple_workflow import SimpleWorkflow
 from bus.staged.workflow import StagedWorkflow
 from bus.store.engine import Store
@@ -76,5 +78,7 @@ def _notify_chats(tx: Tx, event: events.Emitted) -> None:
 
 
 workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
+access.chat_of = telegram.chat_of
+thread_requests.SOURCES[remote_threads.HOST] = remote_threads
 events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

@@ -4,11 +4,10 @@ from contextlib import AsyncExitStack
 
 from adapters.bb.api import Bb, BbError
 from adapters.bb.watcher import Watcher
-from bus.board import remote_threads
 from bus.board.thread_requests import PATIENT, Act
 from bus.core.caller import Caller
 from bus.core.deliveries import Delivery
-from bus.integrations.bb import outcomes
+from bus.integrations.bb import outcomes, remote_threads
 from bus.integrations.bb.outcomes import Subject
 from dispatcher.courier import Missed
 

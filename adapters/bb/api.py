@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from bus.base.text import one_line
-from bus.board.remote_threads import Project, Sighting
 from bus.errors import BusError
+from bus.integrations.bb.remote_threads import Project, Sighting
 
 T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=5)

@@ -8,8 +8,8 @@ from adapters.bb.acts import Acts
 from adapters.bb.api import Bb, BbError, http_client
 from adapters.bb.watcher import Watcher
 from bus.base.text import counted
-from bus.board.remote_threads import HOST
 from bus.core.hosts import Check
+from bus.integrations.bb.remote_threads import HOST
 from bus.store.engine import Store
 from dispatcher.courier import Courier, on_duty
 from dispatcher.daemon import Daemon

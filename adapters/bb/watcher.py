@@ -12,9 +12,8 @@ from websockets.exceptions import WebSocketException
 
 from adapters.bb.api import Bb, BbError
 from bus.base.times import backoff
-from bus.board import remote_threads
 from bus.core.caller import Caller
-from bus.integrations.bb import mirror
+from bus.integrations.bb import mirror, remote_threads
 
 T = TypeVar("T")
 Report = Callable[[bool, str], Awaitable[None]]

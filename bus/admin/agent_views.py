@@ -130,4 +130,11 @@ def _own_ref(tx: Tx) -> str | None:
 
 def _glimpse(card: Card) -> Glimpse:
     assignee = card.assignee or card.handle
-    return Glimpse(card.id, card.title, card.state, card.waits_for, assignee, card.note)
+    return Glimpse(
+        id=card.id,
+        title=card.title,
+        state=card.state,
+        waits_for=card.waits_for,
+        assignee=assignee,
+        note=card.note,
+    )

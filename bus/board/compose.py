@@ -6,7 +6,7 @@ from dataclasses import replace
 from bus.base.actor import OPERATOR
 from bus.base.operation import Who, operation
 from bus.base.states import Role
-from bus.board import card_views, cards, remote_threads, threads
+from bus.board import card_views, cards, threads
 from bus.board import thread_requests as acts
 from bus.board.card_views import TaskView
 from bus.core import boards, lookup, tasks
@@ -60,17 +60,15 @@ def start_work(
     place = layout.columns[0]
     with suppress(NotFound):
         place = layout.find(Role.TODO if column is None else column)
-    hosted = tx.settings.bb.url and not bot and row.workflow == "simple" and place.role != Role.DONE
-    if not (project := hosted and remote_threads.project_of(tx, row)):
+    may_be_thread = not bot and row.workflow == "simple" and place.role != Role.DONE
+    if not (found := acts.project_of(tx, row) if may_be_thread else None):
         return cards.add(tx, title, body, row.name, place.name, bot)
+    source, project = found
     cards.check_texts(tx, title, body)
-    task = threads.create(tx, title, row, source=remote_threads.HOST, column=place)
+    task = threads.create(tx, title, row, source=source, column=place)
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
     acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
-    return replace(
-        card_views.recent(tx, task.id),
-        notice=f"{remote_threads.HOST} is being asked to start a thread.",
-    )
+    return cards.with_notice(tx, task, f"{source} is being asked to start a thread.")
 
 
 def _worker(tx: Tx, task: Row, thread: Row) -> str | None:

@@ -121,12 +121,23 @@ def board(
     if not rows:
         names = registry.LAYOUTS["simple"].items()
         empty = [
-            ColumnView(None, role, name, role, None, None, 0, True, []) for role, name in names
+            ColumnView(
+                id=None,
+                key=role,
+                name=name,
+                role=role,
+                stage=None,
+                persona=None,
+                count=0,
+                count_is_exact=True,
+                tasks=[],
+            )
+            for role, name in names
         ]
         return BoardView(None, tx.actor.project, "simple", empty)
     filters = _filters(search, bot)
     columns = [
-        _column(tx, key, members, filters, limit, offset)
+        _column(tx, members, filters, limit, offset)
         for key, members in _merged(tx, rows).items()
         if column is None or column.casefold() in (key.casefold(), members[0].name.casefold())
     ]
@@ -176,7 +187,7 @@ def _filters(search: str, bot: str | None) -> dict[str, Any]:
 
 
 def _column(
-    tx: Tx, key: str, members: list[Row], filters: dict[str, Any], limit: int, offset: int
+    tx: Tx, members: list[Row], filters: dict[str, Any], limit: int, offset: int
 ) -> ColumnView:
     first = members[0]
     role = first.role and Role(first.role)

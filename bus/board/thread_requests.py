@@ -1,16 +1,15 @@
-"""Acting on an outside thread. Each act is a delivery, which that host's adapter carries out."""
+"""Acting on an outside thread. Each act is a delivery, which its program's adapter carries out."""
 
 import json
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, Protocol
 
 from sqlalchemy import select
 
 from bus.base.states import Progress, Role
-from bus.board import remote_threads
-from bus.board.remote_threads import HOST
 from bus.core import boards, deliveries, events, tasks
 from bus.errors import NeedsConfirmation
+from bus.settings import Settings
 from bus.store.models import DELIVERY, THREAD
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
@@ -24,6 +23,20 @@ class Act(StrEnum):
     UNARCHIVE = auto()
 
 
+class Source(Protocol):
+    """A program whose threads the board can start and change."""
+
+    def is_configured(self, settings: Settings) -> bool: ...
+
+    def project_of(self, tx: Tx, board: Row) -> str | None:
+        """The id of its project that a board shows, if there is one."""
+
+    def archiving_risks(self, tx: Tx, id: str) -> tuple[list[str], str]:
+        """The ids of the threads that archiving this one would harm, and a warning."""
+
+
+SOURCES: dict[str, Source] = {}  # by name, which is also its delivery channel. `bus.app` fills it.
+
 # These carry someone's words, so they are retried. The rest fail at once, while a person watches.
 PATIENT = (Act.CREATE, Act.REPLY)
 
@@ -36,8 +49,17 @@ _MOVES_ASKED = (
 
 
 def is_hosted(tx: Tx, thread: Row) -> bool:
-    """Whether the card's thread is, or is about to be, on a host that we can reach."""
-    return bool(thread and thread.source == HOST and tx.settings.bb.url)
+    """Whether the card's thread is, or is about to be, in a program that we can reach."""
+    source = SOURCES.get(thread.source) if thread else None
+    return bool(source and source.is_configured(tx.settings))
+
+
+def project_of(tx: Tx, board: Row) -> tuple[str, str] | None:
+    """The source in which a board's new threads start, and the id of its project there."""
+    for name, source in SOURCES.items():
+        if source.is_configured(tx.settings) and (project := source.project_of(tx, board)):
+            return name, project
+    return None
 
 
 def can_act(tx: Tx, thread: Row) -> bool:
@@ -46,7 +68,8 @@ def can_act(tx: Tx, thread: Row) -> bool:
 
 def request(tx: Tx, task: Row, act: Act, **payload: Any) -> None:
     lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
-    deliveries.owe(tx, channel=HOST, lane=lane, kind=act.value, payload=payload, task_id=task.id)
+    source = tx.get(THREAD, task.id).source
+    deliveries.owe(tx, channel=source, lane=lane, kind=act.value, payload=payload, task_id=task.id)
     tx.update(THREAD, task.id, trouble=None)
     events.emit(tx, "changed", task, act.value)
 
@@ -60,17 +83,13 @@ def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bo
     archiving = boards.layout(tx, task.board_id).settings.archive_on_done
     if not archiving or (entering == leaving and not under_way):
         return False
-    doomed = (
-        remote_threads.at_risk(thread.external_id, remote_threads.recall_all(tx))
-        if entering
-        else []
-    )
-    if doomed and not confirm:
-        raise NeedsConfirmation(remote_threads.warning(thread.external_id, doomed))
-    # The adapter looks again, and goes ahead only if it finds no others than these.
-    confirmed = [one.id for one in doomed]
     act = Act.ARCHIVE if entering else Act.UNARCHIVE
-    request(tx, task, act, column=column.id, below=below, confirmed=confirmed)
+    source = SOURCES[thread.source]
+    harmed, warning = source.archiving_risks(tx, thread.external_id) if entering else ([], "")
+    if harmed and not confirm:
+        raise NeedsConfirmation(warning)
+    # The adapter looks again, and goes ahead only if it finds no others than these.
+    request(tx, task, act, column=column.id, below=below, confirmed=harmed)
     return True
 
 

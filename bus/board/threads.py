@@ -7,9 +7,8 @@ from bus.base.actor import bot_name
 from bus.base.operation import operation
 from bus.base.states import Kind, Role, State
 from bus.base.text import one_line
-from bus.board import card_views
+from bus.board import card_views, thread_requests
 from bus.board.card_views import TaskView
-from bus.board.remote_threads import HOST
 from bus.core import access, boards, card_texts, current, decisions, events, lookup, moves, tasks
 from bus.errors import Forbidden, Invalid
 from bus.queue import completion
@@ -80,8 +79,8 @@ def ensure(
     if task := tx.one(current.BY_THREAD, thread=id):
         access.require_own_thread(tx, task, id)
         return task
-    if source == HOST and not access.sees_others(tx):
-        raise Forbidden(f"A bot's token cannot speak for {HOST}.")
+    if source in thread_requests.SOURCES and not access.sees_others(tx):
+        raise Forbidden(f"A bot's token cannot speak for {source}.")
     row = board if isinstance(board, tuple) else boards.ensure(tx, board)
     return create(tx, (title or "").strip() or id, row, source=source, external_id=id)
 

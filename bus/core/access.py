@@ -14,7 +14,7 @@ What an agent may change in bus.toml is in `settings.permissions`, which needs n
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, String, cast, func, or_, select
 
@@ -48,6 +48,19 @@ _OWN_MESSAGES = (
 )
 _OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
 _SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
+
+
+class Chat(NamedTuple):
+    """Where a message came from, and so where its answer goes."""
+
+    scope: str  # the prefix of the conversations that belong to it
+    private_to: str | None = None  # if it is private, the conversation that the message is in
+
+    def may_hear(self, private_to: str | None) -> bool:
+        return not private_to or private_to.startswith(self.scope)
+
+
+chat_of: Callable[[Mapping[str, Any], str], Chat]  # of an origin and a sender. `bus.app` sets it.
 
 
 # Calling
@@ -271,10 +284,8 @@ def privacy_of_message(
     origin: Mapping[str, Any] | None,
 ) -> str | None:
     """The conversation that a new message is private to. Refuses one that would carry text out."""
-    source = conversation(tx)
-    chat = origin.get("chat") if origin else None
-    if origin and not source and isinstance(chat, int) and chat > 0:
-        source = conversation_name("telegram", chat, origin.get("heard_by") or sender)
+    chat = chat_of(origin, sender) if origin else None  # noqa: F821 (set at start-up)
+    source = conversation(tx) or (chat.private_to if chat else None)
     if task and tx.actor.is_agent:  # a person who answers a shared task's post means to share it
         require_writable(tx, task, source)
         _require_clean_session(tx, task, to)
@@ -283,7 +294,7 @@ def privacy_of_message(
     for name, id in earlier.items():
         if name != private_to:
             raise Refused(f"t{id} is private, so its answer cannot go to a task that others read.")
-    if chat and not may_post(private_to, chat):
+    if chat and not chat.may_hear(private_to):
         raise Refused("This conversation is private, so its answers cannot go to another chat.")
     return private_to
 

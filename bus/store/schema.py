@@ -1,7 +1,6 @@
 """Bringing a database up to this release's tables."""
 
 import socket
-from pathlib import Path
 
 from bus import settings
 from bus.base.home import Home
@@ -10,13 +9,10 @@ from bus.store import formats
 from bus.store.backend import Backend, Connection
 
 
-def ensure_current(
-    backend: Backend, connection: Connection, home: Home | Path | None = None
-) -> None:
+def ensure_current(backend: Backend, connection: Connection, home: Home | None = None) -> None:
     """Migrate the database if it is new or old. A home's old one is first copied to its backups."""
     if (version := formats.format_of(backend, connection)) == formats.VERSION:
         return
-    home = Home(home.parent) if isinstance(home, Path) else home
     if version and home:
         _refuse_older_daemons(backend, connection, home)
     from bus.store.migrating import migrate  # Alembic is slow to import, and seldom needed

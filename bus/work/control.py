@@ -1,6 +1,8 @@
 """Cancel, retry, pause and resume."""
 
 import json
+from dataclasses import fields
+from typing import Any
 
 from sqlalchemy import select
 
@@ -74,20 +76,9 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
             f"Message {message.id} came after a task that has since been deleted, so it would run "
             "without that task's answer. Send it anew."
         )
-    ref = lookup.task_ref(task.id)
     again = outbox.post(
         tx,
-        Draft(
-            message.to_bot,
-            message.body,
-            message.subject,
-            None,
-            ref,
-            None,
-            message.priority,
-            None,
-            after,
-        ),
+        _draft_of(message, after),
         sender=message.from_bot,
         origin=json.loads(message.origin or "null"),
         files=outbox.files(tx, message),
@@ -132,6 +123,18 @@ def hand_on(tx: Tx, task: Row, why: str) -> None:
     if hosts.bound_to(tx, task):
         agent_sessions.forget(tx, task.id)
         tasks.settle(tx, tx.get(TASK, task.id), host=None)
+
+
+def _draft_of(message: Row, after: list[str]) -> Draft:
+    """The draft that sends a message again, now and on the same task.
+
+    Every field that is not named here is copied from the column of the same name. So a new field
+    is either kept or, if it has no such column, an error.
+    """
+    given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
+    given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
+    copied = (field.name for field in fields(Draft) if field.name not in given)
+    return Draft(**given, **{name: getattr(message, name) for name in copied})
 
 
 def _let_go(tx: Tx, task: Row) -> None:

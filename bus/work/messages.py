@@ -66,9 +66,9 @@ def send(
     """Queue a message. `awaited` says that a wait follows, so that a deadlock stores nothing."""
     if origin and not access.sees_others(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
-    if origin and not (type(origin.get("chat")) is int and type(origin.get("topic") or 0) is int):
-        raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
-    draft = Draft(to, body, subject, key, task, board, priority, at, after)
+    draft = Draft(
+        to, body, subject, key=key, task=task, board=board, priority=priority, at=at, after=after
+    )
     return post(tx, draft, awaited=awaited, origin=origin)
 
 

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from bus.base.operation import reading
-from bus.board import remote_threads, threads
-from bus.board.remote_threads import HOST, Project, Sighting
+from bus.board import threads
 from bus.core import boards, current
+from bus.integrations.bb import remote_threads
+from bus.integrations.bb.remote_threads import HOST, THREADS, Project, Sighting
 from bus.store import kv
 from bus.store.models import TASK, THREAD
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
+_TIMES = kv.Bucket(HOST, float)  # "met" is when bb was first reached
 _BUSY = ("started", "waiting")
 
 
@@ -22,8 +24,8 @@ class News(NamedTuple):
 
 def meet(tx: Tx, projects: Iterable[Project]) -> None:
     """Threads from before the first meeting are history, which only backfill brings in."""
-    if not kv.recall(tx, HOST, "met"):
-        kv.remember(tx, HOST, "met", tx.now)
+    if not _TIMES.get(tx, "met"):
+        _TIMES.put(tx, "met", tx.now)
     remote_threads.link(tx, projects)
 
 
@@ -38,10 +40,7 @@ def news(tx: Tx, listed: Iterable[Sighting]) -> list[News]:
     fresh = {thread.id: thread for thread in listed}
     found: dict[str, News] = {}
     for thread in fresh.values():
-        before, task = (
-            remote_threads.recall(tx, thread.id),
-            tx.one(current.BY_THREAD, thread=thread.id),
-        )
+        before, task = THREADS.get(tx, thread.id), tx.one(current.BY_THREAD, thread=thread.id)
         if not (task or _deserves_card(tx, thread, before)):
             if thread != before:
                 found.setdefault(thread.id, News(thread, shown=False))
@@ -59,7 +58,7 @@ def record(tx: Tx, batch: Iterable[News], last_words: Mapping[str, str | None]) 
     for thread, shown in batch:
         if shown:
             _update_card(tx, thread, last_words.get(thread.id))
-        remote_threads.remember(tx, thread)
+        THREADS.put(tx, thread.id, thread)
 
 
 def bury(tx: Tx, ids: Iterable[str]) -> None:
@@ -67,7 +66,7 @@ def bury(tx: Tx, ids: Iterable[str]) -> None:
     for id in ids:
         if task := tx.one(current.BY_THREAD, thread=id):
             threads.report(tx, task, "deleted")
-        remote_threads.forget(tx, id)
+        THREADS.delete(tx, id)
 
 
 def _is_mirrored(tx: Tx, task: Row) -> bool:
@@ -84,14 +83,14 @@ def _deserves_card(tx: Tx, thread: Sighting, before: Sighting | None) -> bool:
         return True
     if before:
         return thread.phase not in (before.phase, "archived", None)
-    return bool(thread.updated_at >= kv.recall(tx, HOST, "met", tx.now))
+    return bool(thread.updated_at >= _TIMES.get(tx, "met", tx.now))
 
 
 def _ancestors(tx: Tx, thread: Sighting, fresh: Mapping[str, Sighting]) -> list[Sighting]:
     """The visible ones, nearest first."""
     line = {thread.id: thread}
     while thread.parent and thread.parent not in line:
-        if not (parent := fresh.get(thread.parent) or remote_threads.recall(tx, thread.parent)):
+        if not (parent := fresh.get(thread.parent) or THREADS.get(tx, thread.parent)):
             break
         line[parent.id] = thread = parent
     return [member for member in list(line.values())[1:] if not member.hidden]
@@ -101,8 +100,8 @@ def _update_card(tx: Tx, thread: Sighting, words: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
     task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
     stored = tx.get(THREAD, task.id)
-    before = remote_threads.recall(tx, thread.id) if stored.url else None
-    history = not stored.url and thread.updated_at < kv.recall(tx, HOST, "met", 0)
+    before = THREADS.get(tx, thread.id) if stored.url else None
+    history = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
     if not stored.url:
         task = threads.rehouse(tx, task, boards.ensure(tx, board))
     task = _follow_parent(tx, task, thread)

@@ -4,8 +4,9 @@ import re
 
 from playwright.sync_api import expect
 
-from bus.board import cards, columns, listing, remote_threads, threads
+from bus.board import cards, columns, listing, threads
 from bus.core import deliveries
+from bus.integrations.bb import remote_threads
 from bus.queue.outbox import Draft
 from bus.work import messages
 from tests.adapters.web.serving import button, card, centre, column, drag, titles
@@ -88,7 +89,7 @@ def test_archiving_a_worktree_is_confirmed_first(rig, visit):
     seen = remote_threads.Sighting(
         "a", "p", "Parser", "idle", None, None, False, "fix", True, "", 0
     )
-    rig.system(remote_threads.remember, seen)
+    rig.system(remote_threads.THREADS.put, seen.id, seen)
     page = visit()
     for answer in "Cancel", "Go ahead":
         expect(titles(page, "Backlog")).to_have_text(["Parser"])

@@ -102,6 +102,8 @@ def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old,
         task |= thread | {"id": task["id"], "thread": thread["external_id"]}
     for table, rows in before["rows"].items():
         for row, upgraded in zip(rows, after["rows"][table], strict=True):
+            if table == "memo":
+                upgraded["value"] = row["value"]  # test_named_fields.py checks how these change
             assert row.items() <= upgraded.items()
     assert before["ids"].items() <= after["ids"].items()
 

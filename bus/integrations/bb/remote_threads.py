@@ -1,4 +1,4 @@
-"""What was last seen of a host's threads and projects, whether or not they have cards."""
+"""What was last seen of bb's threads and projects, whether or not they have cards."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from bus.base.operation import reading
 from bus.base.text import counted, one_line
 from bus.core import boards
+from bus.settings import Settings
 from bus.store import kv
 from bus.store.models import BOARD
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 HOST = "bb"  # the source of its cards, and the channel of its deliveries
-_THREADS, _PROJECTS = f"{HOST} thread", f"{HOST} project"
 
 
 class Project(NamedTuple):
@@ -37,33 +37,28 @@ class Sighting(NamedTuple):
     owner: str | None = None  # a thread that it is archived with, though it is no child of it
 
 
-def recall(tx: Tx, id: str) -> Sighting | None:
-    fields = kv.recall(tx, _THREADS, id)
-    return Sighting(**fields) if fields else None
+THREADS = kv.Bucket("bb thread", Sighting)
+_BOARD_IDS = kv.Bucket("bb project", int)  # by project
+
+
+def is_configured(settings: Settings) -> bool:
+    return bool(settings.bb.url)
 
 
 @reading
 def recall_all(tx: Tx) -> list[Sighting]:
-    return [Sighting(**fields) for fields in kv.recall_all(tx, _THREADS).values()]
-
-
-def remember(tx: Tx, thread: Sighting) -> None:
-    kv.remember(tx, _THREADS, thread.id, thread._asdict())
-
-
-def forget(tx: Tx, id: str) -> None:
-    kv.forget(tx, _THREADS, id)
+    return list(THREADS.all(tx).values())
 
 
 def board_of(tx: Tx, project_id: str) -> str | None:
     """The name of a project's board."""
-    board = tx.get(BOARD, kv.recall(tx, _PROJECTS, project_id))
+    board = tx.get(BOARD, _BOARD_IDS.get(tx, project_id))
     return board.name if board else None
 
 
 def project_of(tx: Tx, board: Row) -> str | None:
-    """The id of the host's project that a board shows."""
-    links = kv.recall_all(tx, _PROJECTS)
+    """The id of the project that a board shows."""
+    links = _BOARD_IDS.all(tx)
     return next((id for id in reversed(links) if links[id] == board.id), None)
 
 
@@ -73,7 +68,13 @@ def link(tx: Tx, projects: Iterable[Project]) -> None:
         if not board_of(tx, project.id):
             known = project.path and boards.existing(tx, project.path)
             board = known or boards.make(tx, project.name, project.path)
-            kv.remember(tx, _PROJECTS, project.id, board.id)
+            _BOARD_IDS.put(tx, project.id, board.id)
+
+
+def archiving_risks(tx: Tx, id: str) -> tuple[list[str], str]:
+    """The ids of the threads that archiving this one would harm, and a warning that names them."""
+    harmed = at_risk(id, recall_all(tx))
+    return [thread.id for thread in harmed], warning(id, harmed)
 
 
 def at_risk(id: str, threads: Iterable[Sighting]) -> list[Sighting]:

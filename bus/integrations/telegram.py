@@ -1,0 +1,22 @@
+"""Which conversations a Telegram chat may be told of."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bus.base.actor import conversation_name
+from bus.core.access import Chat
+from bus.errors import Invalid
+
+
+def chat_of(origin: Mapping[str, Any], sender: str) -> Chat:
+    """The chat that a message's origin names. Telegram gives private chats positive ids."""
+    id = origin.get("chat")
+    if type(id) is not int or type(origin.get("topic") or 0) is not int:
+        raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
+    private_to = conversation_name("telegram", id, origin.get("heard_by") or sender)
+    return Chat(conversation_name("telegram", id), private_to if id > 0 else None)
+
+
+def may_post(private_to: str | None, chat: int) -> bool:
+    """Whether a chat may be told of a task."""
+    return Chat(conversation_name("telegram", chat)).may_hear(private_to)
