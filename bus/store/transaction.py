@@ -84,8 +84,6 @@ class Tx:
         found = self.backend.read_ahead(self.connection, compiled.sql, many)
         return [compiled.make_row(rows[0]) if rows else None for rows in found]
 
-    each = read_ahead
-
     def value(self, query: Statement, /, **args: Any) -> Any:
         """The first column of the first row, or None."""
         row = self.one(query, **args)

@@ -14,7 +14,6 @@ from bus.core.agent_sessions import Usage
 from bus.errors import Brake, Refused
 from bus.queue.outbox import Draft
 from bus.queue.runs import Result
-from bus.store import kv
 from bus.work import control, dispatch, leases, logs, messages, schedules
 from tests.rig import Rig
 
@@ -131,7 +130,8 @@ def test_a_budget_spent_on_one_host_pauses_the_bot_on_all(pair):
 
 def test_a_schedule_fires_once(pair):
     pair[0].system(schedules.fire, "tick")
-    pair[0].system(kv.remember, "schedule", "tick", {"rule": ["* * * * *", None], "next": 0})
+    overdue = schedules.ScheduleState(schedules.Rule("* * * * *", None), next=0)
+    pair[0].system(schedules.STATES.put, "tick", overdue)
     for host in pair:  # to the start of a minute, so that the next is not reached
         host.skip_ahead(61 - host.system(lambda tx: tx.now) % 60)
     at_once(pair, lambda host: host.system(schedules.fire, "tick"))
