@@ -22,18 +22,18 @@ def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
     task = tx.get(TASK, id)
     column = column_for(tx, task.board_id, role)
     earlier = _asked(tx, id)
-    if column.id == task.column_id or (earlier and earlier.gate == str(column.id)):
+    if column.id == task.column_id or (earlier and earlier.column_id == column.id):
         return
     if earlier:
         decisions.close(tx, task, earlier.id, None)
     text = f"Its file asks for {column.name}. {why}.\nMove it there?"
-    decisions.open(tx, task, "gate", text, [MOVE, LEAVE], gate=str(column.id))
+    decisions.open(tx, task, "gate", text, [MOVE, LEAVE], column_id=column.id)
 
 
 def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str = "") -> None:
     decisions.close(tx, task, decision.id, answer, feedback or None)
     if answer == MOVE:
-        if not (column := boards.layout(tx, task.board_id).by_id.get(int(decision.gate))):
+        if not (column := boards.layout(tx, task.board_id).by_id.get(decision.column_id)):
             raise Refused(f"That column is gone, so answer {LEAVE}.")
         cards.place(tx, task, column)
 
@@ -42,14 +42,10 @@ def drop_needless_question(tx: Tx, id: int) -> None:
     """The card has got there anyway, or is off the board."""
     if asked := _asked(tx, id):
         task = tx.get(TASK, id)
-        if asked.gate == str(task.column_id) or task.removed:
+        if asked.column_id == task.column_id or task.removed:
             decisions.close(tx, task, asked.id, None)
 
 
-def is_one(decision: Row) -> bool:
-    """Such a decision has a column's id where others name their gate."""
-    return bool(decision.gate and decision.gate.isdigit())
-
-
 def _asked(tx: Tx, id: int) -> Row:
-    return next(filter(is_one, tx.all(decisions.OPEN_ON_TASK, task_id=id)), None)
+    rows = tx.all(decisions.OPEN_ON_TASK, task_id=id)
+    return next((row for row in rows if row.column_id), None)

@@ -105,7 +105,7 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     outbox.check_size(tx, answer + feedback, "answer")
     answer, feedback = _understood(row, answer.strip(), feedback.strip())
     task = tx.get(TASK, row.task_id)
-    if move_requests.is_one(row):
+    if row.column_id:
         move_requests.decide(tx, task, row, answer, feedback)
     elif row.kind == "gate":
         transitions.decide(tx, task, row, answer, feedback)

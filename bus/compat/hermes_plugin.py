@@ -14,15 +14,11 @@ from bus.errors import NotFound
 from bus.integrations import sessions
 from bus.queue.outbox import Message
 from bus.settings import Settings, kanban_context
-from bus.store import kv
 from bus.store.models import OUTBOX, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.work import context, messages
 
-_MARKS = kv.Bucket(
-    "hermes marks", dict[str, int], lifetime=lambda settings: settings.maintenance.keep_finished
-)
 _MAKE_PRIVATE = (
     OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(private_to=arg("conversation"))
 )
@@ -116,10 +112,10 @@ def plugin_turn(
         task = threads.ensure(tx, session, title=card.get("title"), board=None, source=HERMES.name)
         sessions.follow(tx, task, "prompted", "", card.get("branch"), assignee=tx.actor.name)
     key = f"{tx.actor.name} {session}"
-    before = _MARKS.get(tx, key, {})
+    before = context.MARKS.get(tx, key, {})
     if marks != before:
         "".join(marks).encode()  # refuse now a name that could never be handed back
-        _MARKS.put(tx, key, before | marks)
+        context.MARKS.put(tx, key, before | marks)
     # A worker has the bus's block in its prompt already.
     text = "" if tx.actor.run else context.news(tx, session)
     rules = tx.settings.context

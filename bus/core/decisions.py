@@ -53,6 +53,7 @@ def open(
     *,
     message_id: int | None = None,
     gate: str | None = None,
+    column_id: int | None = None,
     document: str | None = None,
 ) -> int:
     id = tx.insert(
@@ -61,6 +62,7 @@ def open(
         message_id=message_id,
         kind=kind,
         gate=gate,
+        column_id=column_id,
         asker=tx.actor.name,
         created_at=tx.now,
         text=text,

@@ -46,7 +46,7 @@ def is_approved(brief: Row) -> bool:
 
 def open_gate(tx: Tx, task: Row) -> Row:
     rows = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
-    return next((row for row in rows if row.gate in gates.SETTINGS), None)
+    return next((row for row in rows if row.gate), None)
 
 
 def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:

@@ -52,3 +52,13 @@ def test_only_a_bucket_with_a_lifetime_expires(rig, monkeypatch):
     assert rig.system(brief.all) == {"k": 1}
     rig.system(kv.expire, written + 101)
     assert (rig.system(brief.all), rig.system(ROUTES.all)) == ({}, {"k": ROUTE})
+
+
+def test_clean_expires_values_whose_modules_it_has_no_other_use_for(rig):
+    rig.configure('[maintenance]\nkeep_finished = "1s"\n')
+    topics = ("context", "context marks", "strangers", "brakes", "loops", "schedule")
+    for topic in topics:
+        rig.system(lambda tx, topic=topic: tx.append(MEMO, topic=topic, key="old", at=0, value="0"))
+    rig.run("clean")
+    left = rig.system(lambda tx: tx.all(MEMO.select().where(MEMO.c.key == "old")))
+    assert [row.topic for row in left] == ["schedule"]
