@@ -6,8 +6,9 @@ from sqlalchemy import func, select
 
 from bus.base.operation import reading
 from bus.base.states import Kind, Role, State
-from bus.core import access, boards, lookup
+from bus.core import boards, lookup
 from bus.core.events import Emitted
+from bus.integrations import telegram
 from bus.integrations.chat import addresses, outbound
 from bus.integrations.chat.addresses import Origin, Place, answer_goes_to, origin_of, voices
 from bus.store import kv
@@ -156,12 +157,12 @@ def _mirror(tx: Tx, message: Row) -> Place | None:
     owned = (Place.parse(place) for place, bot in rules.topics.items() if bot == message.to_bot)
     topic, operator = next(owned, None), addresses.operator_place(tx.settings)
     place = (topic or operator) if rules.mirror == "topics" else (operator or topic)
-    return place if place and access.may_post(message.private_to, place.chat) else None
+    return place if place and telegram.may_post(message.private_to, place.chat) else None
 
 
 def _may_hear(tx: Tx, place: Place, task_id: int | None) -> bool:
     task = tx.get(TASK, task_id)
-    return not task or access.may_post(task.private_to, place.chat)
+    return not task or telegram.may_post(task.private_to, place.chat)
 
 
 def _tell_unnamed(tx: Tx, place: Place, task_id: int | None, what: str) -> None:
