@@ -31,8 +31,7 @@ EVERYTHING = ""  # the scope that is a prefix of every conversation
 _SHARED_ONLY = "/"  # and one that is a prefix of none
 HIDDEN_TITLE = "(private)"
 
-# What `may_read` needs, for a query that joins the task. SQLite keeps the message's own
-# `private_to` behind its long texts.
+# What `may_read` needs, for a query that joins the task.
 MESSAGE_COLUMNS = (*OUTBOX.c["from_bot", "to_bot", "cause_id"], TASK.c.private_to)
 
 _HOLDER = cast(arg("holder"), String)

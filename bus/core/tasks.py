@@ -12,7 +12,6 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
-INPUT_DELETED = "input deleted"  # memos: for a message, a task that it came after and that is gone
 
 _NEXT = (
     select(*OUTBOX.c["id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"])

@@ -5,6 +5,7 @@ id counter, or breaks a foreign key.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
@@ -26,11 +27,19 @@ _NAMES = {
 }
 
 
-def rebuild(table: str) -> AbstractContextManager[BatchOperations]:
-    """Use in place of `op.batch_alter_table`, which drops AUTOINCREMENT on SQLite."""
-    counts_ids = table in op.get_bind().info["last_ids"]()
+def rebuild(table: str, *, last: Sequence[str] = ()) -> AbstractContextManager[BatchOperations]:
+    """Use in place of `op.batch_alter_table`, which drops AUTOINCREMENT on SQLite.
+
+    If SQLite has to copy the table, the columns in `last` go to its end.
+    """
+    connection = op.get_bind()
+    columns = sa.inspect(connection).get_columns(table) if last else []
+    order = (*(column["name"] for column in columns if column["name"] not in last), *last)
     return op.batch_alter_table(
-        table, naming_convention=_NAMES, table_kwargs={"sqlite_autoincrement": counts_ids}
+        table,
+        naming_convention=_NAMES,
+        partial_reordering=[order] if last else None,
+        table_kwargs={"sqlite_autoincrement": table in connection.info["last_ids"]()},
     )
 
 

@@ -1,12 +1,26 @@
-"""The tables. Times are epoch seconds, and structured values are JSON text."""
+"""The tables. Times are epoch seconds, and structured values are JSON text.
 
+An id with no foreign key says why it has none. Most often the row outlives what it names.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Integer, Table, UniqueConstraint, text
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    Table,
+    UniqueConstraint,
+    text,
+)
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
-from bus.base.states import State, Status
+from bus.base.states import Kind, Outcome, Progress, Role, Stage, State, Status
 
 # SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
 _ID: Any = BigInteger().with_variant(Integer, "sqlite")
@@ -36,13 +50,26 @@ def _owner(table: str, **options: Any) -> Any:
     return _big(foreign_key=f"{table}.id", ondelete="CASCADE", **options)
 
 
+def _link(table: str) -> Any:
+    """A row that may be deleted first, which clears this. Give it an index, or deletes scan."""
+    return _big(foreign_key=f"{table}.id", ondelete="SET NULL")
+
+
+def _one_of(table: str, **vocabularies: Iterable[str]) -> list[CheckConstraint]:
+    """Limit each column to its words, or null. SQLite checks an OR much faster than an IN."""
+    return [
+        CheckConstraint(" OR ".join(f"{name} = '{word}'" for word in words), f"{table}_{name}")
+        for name, words in vocabularies.items()
+    ]
+
+
 def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
     """The migrations give PostgreSQL the same condition. Naming it here would import its dialect."""
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 class Board(Base, table=True):
-    __table_args__ = (_NEVER_REUSE_IDS,)
+    __table_args__ = (*_one_of("board", workflow=("simple", "staged")), _NEVER_REUSE_IDS)
     id: int = _key()
     name: str = Field(unique=True)
     path: str | None = Field(unique=True)
@@ -50,7 +77,12 @@ class Board(Base, table=True):
 
 
 class Column(Base, table=True):
-    __table_args__ = (UniqueConstraint("board_id", "role"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("board_id", "role"),
+        Index("column_board", "board_id", "id", unique=True),
+        *_one_of("column", role=Role),
+        _NEVER_REUSE_IDS,
+    )
     id: int = _key()
     board_id: int = _owner("board")
     name: str
@@ -65,6 +97,11 @@ class Task(Base, table=True):
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_worktree", "host", where="worktree IS NOT NULL"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
+        ForeignKeyConstraint(["board_id", "column_id"], ["column.board_id", "column.id"]),
+        # Deferred, as a copy may insert a child before its root.
+        ForeignKeyConstraint(["root_id"], ["task.id"], deferrable=True, initially="DEFERRED"),
+        # PostgreSQL pays for each check at every write, so `rest` and `hold` go without.
+        *_one_of("task", kind=Kind, state=State, stage=Stage),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
@@ -80,7 +117,7 @@ class Task(Base, table=True):
     column_id: int = _big()
     position: float = _real()
     moved_at: float = _real()
-    parent_id: int | None = _big()
+    parent_id: int | None = _big()  # which it may outlive
     root_id: int | None = _big()  # the top-level card that it rolls up under
     removed: bool = False
     finished_itself: bool = False  # automation put it in Done, so a follow-up reopens it
@@ -94,6 +131,7 @@ class Task(Base, table=True):
     rank: int = 0  # the next message's priority, negated so that the index ascends
     due_at: float | None = _real()
     rest: str = State.IDLE  # its state when no message is pending
+    # No keys on these: `run_id` would make a cycle of tables, and the others only start a search.
     run_id: int | None = _big()
     pending_from: int | None = _big()  # no message of its own with a lower id is pending
     awaited_id: int | None = _big()  # the first unfinished task that its next message comes after
@@ -125,19 +163,24 @@ class Thread(Base, table=True):
 class Brief(Base, table=True):
     """A card's long texts, kept out of the row that every claim reads."""
 
+    __table_args__ = (_partial("brief_proposer", "proposed_by", where="proposed_by IS NOT NULL"),)
     id: int = _owner("task", primary_key=True)
     request: str = ""
     refined: str = ""
     scope: str = ""
     approved_scope: str | None
     returns: int = 0  # failed validations since a person last passed a gate
-    proposed_by: int | None = _big()  # a run
+    proposed_by: int | None = _link("run")
 
 
 class Revision(Base, table=True):
     """One version of a card's title, note, request, refinement or scope."""
 
-    __table_args__ = (Index("revision_task", "task_id", "id"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("revision_task", "task_id", "id"),
+        *_one_of("revision", field=("title", "note", "request", "refined", "scope")),
+        _NEVER_REUSE_IDS,
+    )
 
     id: int = _key()
     task_id: int = _owner("task")
@@ -159,6 +202,9 @@ class Outbox(Base, table=True):
         _partial("outbox_pending", "to_bot", "status", "id", where="status = 'pending'"),
         _partial("outbox_key", "from_bot", "key", where="key IS NOT NULL", unique=True),
         _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
+        *_one_of("outbox", status=Status),
+        CheckConstraint("(status = 'pending') = (finished_at IS NULL)", "outbox_finished"),
+        CheckConstraint("(status = 'done') = (response IS NOT NULL)", "outbox_answered"),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
@@ -168,7 +214,7 @@ class Outbox(Base, table=True):
     status: str = Status.PENDING
     priority: int = 0
     key: str | None
-    cause_id: int | None = _big()
+    cause_id: int | None = _big()  # it may outlive this message, and the next
     conversation_id: int | None = _big()  # the first message in its chain of causes
     hops: int = 0
     attempts: int = 0
@@ -209,11 +255,13 @@ class Run(Base, table=True):
     __table_args__ = (
         Index("run_task", "task_id"),
         _partial("run_live", "task_id", where="outcome IS NULL", unique=True),
+        *_one_of("run", outcome=Outcome),
+        CheckConstraint("(outcome IS NULL) = (ended_at IS NULL)", "run_ended"),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
     task_id: int = _owner("task")
-    message_id: int = _big()
+    message_id: int = _big()  # deleted with the same task, so a key would only slow each claim
     bot: str
     secret: str
     attempt: int
@@ -253,15 +301,22 @@ class Log(Base, table=True):
 
 
 class Wait(Base, table=True):
-    __table_args__ = (Index("wait_run", "run_id"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("wait_run", "run_id"),
+        _partial("wait_message", "message_id", where="message_id IS NOT NULL"),
+        _partial("wait_decision", "decision_id", where="decision_id IS NOT NULL"),
+        _NEVER_REUSE_IDS,
+    )
     id: int = _key()
     run_id: int = _owner("run")
-    message_id: int | None = _big()
-    decision_id: int | None = _big()
+    message_id: int | None = _link("outbox")
+    decision_id: int | None = _link("decision")
     expires_at: float = _real()
 
 
 class Event(Base, table=True):
+    """A log, like alerts and deliveries: its rows outlive the tasks and messages that they name."""
+
     __table_args__ = (Index("event_board", "board_id", "id"), _NEVER_REUSE_IDS)
     id: int = _key()
     at: float = _real()
@@ -288,6 +343,7 @@ class Delivery(Base, table=True):
         _partial("delivery_due", "channel", "due_at", where="status = 'pending'"),
         _partial("delivery_dead", "id", where="status = 'dead'"),
         _partial("delivery_task", "task_id", where="task_id IS NOT NULL"),
+        *_one_of("delivery", status=Progress),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
@@ -311,11 +367,17 @@ class Decision(Base, table=True):
     __table_args__ = (
         _partial("decision_open", "id", where="status = 'pending'"),
         Index("decision_task", "task_id"),
+        _partial("decision_message", "message_id", where="message_id IS NOT NULL"),
+        *_one_of(
+            "decision", kind=("question", "review", "gate"), status=("pending", "done", "cancelled")
+        ),
+        CheckConstraint("(status = 'pending') = (decided_at IS NULL)", "decision_decided"),
+        CheckConstraint("(status = 'done') = (answer IS NOT NULL)", "decision_answered"),
         _NEVER_REUSE_IDS,
     )
     id: int = _key()
     task_id: int = _owner("task")
-    message_id: int | None = _big()  # the one that the asker was handling
+    message_id: int | None = _link("outbox")  # the one that the asker was handling
     kind: str
     gate: str | None
     column_id: int | None = _big()  # where a card's file asks to move it; the column may be gone
@@ -341,7 +403,9 @@ class Bot(Base, table=True):
     cooldown_until: float = _real(default=0)
     rate_limits: int = 0  # in a row
     active_at: float | None = _real()
-    handled_id: int | None = _big()  # the message that it answered or failed last
+    handled_id: int | None = (
+        _big()
+    )  # the message that it answered or failed last, which may be gone
     # Messages by status, so that a report need not count a million rows.
     done: int = _big(default=0)
     failed: int = _big(default=0)

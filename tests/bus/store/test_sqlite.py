@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import Delete, Select, Update
+from sqlalchemy import CheckConstraint, Delete, Select, Update, inspect
 
 from bus.app import open_store
 from bus.base.locks import locked
@@ -61,6 +61,14 @@ def test_the_migrations_make_the_declared_tables(rig):
     for index in (index for table in metadata.tables.values() for index in table.indexes):
         where = index.dialect_options["sqlite"]["where"]
         assert made[index.name].partition(" WHERE ")[2] == ("" if where is None else where.text)
+    with rig.store.connection() as raw:
+        inspector = inspect(rig.store.backend.engine(raw))
+        for name, table in metadata.tables.items():
+            checks = (one for one in table.constraints if isinstance(one, CheckConstraint))
+            made = {one["name"]: one["sqltext"] for one in inspector.get_check_constraints(name)}
+            assert made == {one.name: one.sqltext.text for one in checks}
+        columns = [column["name"] for column in inspector.get_columns("outbox")]
+    assert columns[-4:] == ["subject", "error", "body", "response"]
 
 
 def test_a_current_database_opens_without_alembic(rig):
