@@ -8,8 +8,9 @@ import pytest
 
 from adapters.markdown.merging import Link
 from bus.base.states import Role
-from bus.board import questions, remote_threads
+from bus.board import questions
 from bus.core import strangers, uptime
+from bus.integrations.bb import remote_threads
 from bus.integrations.chat import addresses, outbound, routing
 from bus.queue import brakes, causes
 from bus.store import kv
@@ -82,7 +83,7 @@ def test_the_rest_read_what_they_had_stored(old):
     assert old.system(context.MARKS.all) == {"alice chat": {"default": 12}}
     assert "After the greeting" not in old.agent("alice")(context.news, "chat")
     assert "After the greeting" in old.agent("alice")(context.news, "another")
-    assert old.system(remote_threads.recall, "thr_1").branch == "main"
+    assert old.system(remote_threads.THREADS.get, "thr_1").branch == "main"
     link = old.system(kv.Bucket("task files 1 .kanban-pilot/tasks", Link).get, 3)
     assert (link.name, link.sheet.title) == ("TASK-001.md", "Greet the user")
     assert link.sheet.role is Role.TODO
