@@ -18,10 +18,10 @@ from adapters.mcp.tools import NAMES
 from bus import app
 from bus.base import processes
 from bus.board import cards
+from bus.core import uptime
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
 from bus.integrations import sessions
-from bus.store import kv
 from bus.store.models import OUTBOX, TASK
 from bus.work import messages
 from tests.rig import PATIENCE, eventually
@@ -278,7 +278,7 @@ def test_the_status_command(load):
 
 
 def test_what_is_wrong_is_logged_on_load(rig, load, monkeypatch, caplog):
-    rig.person(kv.remember, "maintenance", "last", time.time())
+    rig.person(uptime.LAST_RUN.put, "last", time.time())
     monkeypatch.setattr(link.PluginClient, "local", RELAY)
     sys.modules["hermes_cli"].__version__ = "0.9.1"
     monkeypatch.setenv("CROSSBOT_BOT_NAME", "stranger")
