@@ -9,7 +9,6 @@ from bus.base.text import one_line
 from bus.base.times import span
 from bus.core import access, bots, current, decisions, hosts, lookup, tasks
 from bus.queue import waiting
-from bus.staged import gates
 from bus.store.models import BOT, OUTBOX, RUN
 from bus.store.sql import Row
 from bus.store.transaction import Tx
@@ -57,7 +56,7 @@ def of_task(tx: Tx, task: Row) -> Reason | None:
 
 
 def how_to_decide(decision: Row) -> str:
-    if decision.gate in gates.SETTINGS:
+    if decision.gate:
         return f"bus advance {lookup.task_ref(decision.task_id)}"
     return f"bus decide {decision.id} ANSWER"
 

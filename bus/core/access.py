@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, String, cast, func, or_, select
 
-from bus.base.actor import Actor, conversation_name
+from bus.base.actor import Actor
 from bus.base.operation import Spec, Who
 from bus.base.states import Kind
 from bus.core import current
@@ -31,8 +31,7 @@ EVERYTHING = ""  # the scope that is a prefix of every conversation
 _SHARED_ONLY = "/"  # and one that is a prefix of none
 HIDDEN_TITLE = "(private)"
 
-# What `may_read` needs, for a query that joins the task.
-MESSAGE_COLUMNS = (*OUTBOX.c["from_bot", "to_bot", "cause_id"], TASK.c.private_to)
+MESSAGE_COLUMNS = OUTBOX.c["from_bot", "to_bot", "cause_id", "private_to"]  # for `may_read`
 
 _HOLDER = cast(arg("holder"), String)
 _PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
@@ -40,10 +39,7 @@ _PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
 )
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
 _OWN_MESSAGES = (
-    select(*MESSAGE_COLUMNS)
-    .join_from(OUTBOX, TASK, TASK.c.id == OUTBOX.c.task_id)
-    .where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY)
-    .distinct()
+    select(*MESSAGE_COLUMNS).where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY).distinct()
 )
 _OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
 _SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
@@ -315,8 +311,3 @@ def _require_clean_session(tx: Tx, task: Row, to: str) -> None:
             f"t{task.id} has messages that {tx.actor.name} may not read, and a follow-up would "
             "share their session. Send a new message instead."
         )
-
-
-def may_post(private_to: str | None, chat: int) -> bool:
-    """Whether a Telegram chat may be told of a task."""
-    return not private_to or private_to.startswith(conversation_name("telegram", chat))

@@ -22,7 +22,6 @@ VALIDATE = Gate(
     "Validate", "Start validating?", "validation_auto_start", Role.REVIEW, Stage.VALIDATE
 )
 SPLIT = ACCEPT._replace(starts=Stage.SPLIT)
-SETTINGS = {gate.setting for gate in (ACCEPT, APPROVE, DEVELOP, VALIDATE)}
 
 # The gate that a card waits at when it rests in a column, in the order of the columns.
 AT = {

@@ -22,11 +22,7 @@ from bus.work import leases
 LARGEST_BATCH = 100_000
 
 INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
-_NEWEST_FIRST = (
-    select(OUTBOX.c.id, *access.MESSAGE_COLUMNS)
-    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
-    .order_by(OUTBOX.c.id.desc())
-)
+_NEWEST_FIRST = select(OUTBOX.c.id, *access.MESSAGE_COLUMNS).order_by(OUTBOX.c.id.desc())
 _ALL = limited(_NEWEST_FIRST)
 _SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
 _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))

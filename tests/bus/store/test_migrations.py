@@ -2,12 +2,13 @@ import shutil
 import socket
 import time
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from textwrap import dedent, indent
 
 import pytest
 
 from bus.base.home import Home
-from bus.board import questions
+from bus.board import listing, questions
 from bus.core import deliveries, tokens
 from bus.errors import StoreError
 from bus.queue import outbox
@@ -140,6 +141,21 @@ def test_a_released_home_opens_whole(old):
     old.run("rename", "Greet everyone", "t3")
     (file,) = (old.folder / "app/.kanban-pilot/tasks").glob("*.md")
     eventually(lambda: "title: Greet everyone" in file.read_text())
+
+
+def test_a_threads_card_shows_and_is_found_by_the_same_fields_after_the_upgrade(old):
+    fields = {
+        name: f"its-{name}" for name in ("source", "handle", "url", "last_message", "trouble")
+    }
+    change(
+        old, *(f"UPDATE task SET {name} = '{text}' WHERE id = 8" for name, text in fields.items())
+    )
+    assert fields.items() <= asdict(old.show("t8")).items()
+    for wanted in ({"search": "its-last"}, {"bot": "its-source"}):
+        columns = old.person(listing.board, "*", **wanted).columns
+        assert [(one.id, one.url) for column in columns for one in column.tasks] == [
+            ("t8", "its-url")
+        ]
 
 
 def test_a_request_that_a_person_noted_before_the_upgrade_is_theirs(old):
