@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar, overload
 from pydantic import TypeAdapter
 from sqlalchemy import select
 
-from bus.base.operation import reading
 from bus.settings import Settings
 from bus.store.models import MEMO
 from bus.store.sql import arg
@@ -20,12 +19,12 @@ Lifetime = Callable[[Settings], float]
 
 _IS_THIS = (MEMO.c.topic == arg("topic")) & (MEMO.c.key == arg("key"))
 _ONE = select(MEMO).where(_IS_THIS)
-_FORGET = MEMO.delete().where(_IS_THIS)
-_TOPIC = select(MEMO).where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
+_DELETE = MEMO.delete().where(_IS_THIS)
+_ALL = select(MEMO).where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
 _EXPIRE = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
 
 _lifetimes: dict[str, Lifetime] = {}
-_adapter = cache(TypeAdapter[Any])
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Bucket(Generic[V]):
@@ -53,7 +52,7 @@ class Bucket(Generic[V]):
 
     def all(self, tx: Tx) -> dict[str, V]:
         """Every value by its key, the least recently written first."""
-        rows = tx.all(_TOPIC, topic=self._topic)
+        rows = tx.all(_ALL, topic=self._topic)
         return {row.key: from_json(self._kind, row.value) for row in rows}
 
     def written_at(self, tx: Tx, key: str | int) -> float | None:
@@ -67,7 +66,7 @@ class Bucket(Generic[V]):
         tx.append(MEMO, topic=self._topic, key=str(key), task_id=task_id, at=tx.now, value=text)
 
     def delete(self, tx: Tx, key: str | int) -> None:
-        tx.post(_FORGET, topic=self._topic, key=str(key))
+        tx.post(_DELETE, topic=self._topic, key=str(key))
 
 
 def expire(tx: Tx, now: float) -> None:
@@ -94,43 +93,3 @@ def _named(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _named(item) for key, item in value.items()}
     return [_named(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-@reading
-def recall(tx: Tx, topic: str, key: str, default: Any = None) -> Any:
-    row = tx.one(_ONE, topic=topic, key=key)
-    return json.loads(row.value) if row else default
-
-
-@reading
-def recall_all(tx: Tx, topic: str) -> dict[str, Any]:
-    """The oldest first."""
-    return {row.key: json.loads(row.value) for row in tx.all(_TOPIC, topic=topic)}
-
-
-def remember(tx: Tx, topic: str, key: str, value: Any, task_id: int | None = None) -> None:
-    """A memo about a task is deleted with the task."""
-    forget(tx, topic, key)
-    tx.append(MEMO, topic=topic, key=key, task_id=task_id, at=tx.now, value=json.dumps(value))
-
-
-def forget(tx: Tx, topic: str, key: str) -> None:
-    tx.post(_FORGET, topic=topic, key=key)
-
-
-def hold_duty(tx: Tx, duty: str) -> bool:
-    """Take or keep a duty. Another host takes it over once this one has stopped asking."""
-    if not tx.backend.shared:
-        return True
-    host, term = tx.home.host, tx.settings.dispatcher.silent_after
-    row = tx.one(_ONE, topic="duty", key=duty)
-    if row and json.loads(row.value) != host and abs(tx.now - row.at) < term:
-        return False
-    remember(tx, "duty", duty, host)
-    return True
-
-
-def give_up_duties(tx: Tx) -> None:
-    for duty, host in recall_all(tx, "duty").items():
-        if host == tx.home.host:
-            forget(tx, "duty", duty)
