@@ -16,7 +16,7 @@ from bus.base.states import Outcome
 from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.queue.runs import Result
-from bus.work import dispatch
+from bus.work import dispatch, worktrees
 from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
@@ -167,7 +167,7 @@ class Worker:
         if not self._cwd and workspaces.wants_worktree(job):
             cwd, branch = workspaces.make_worktree(self._home, job, self.steps.git)
             if str(cwd) != job.worktree:
-                self._caller(dispatch.report_worktree, job.task, str(cwd), branch)
+                self._caller(worktrees.record, job.task, str(cwd), branch)
             self._cwd = cwd
         self._cwd = self._cwd or workspaces.folder(self._home, job)
         return self._cwd

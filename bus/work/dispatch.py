@@ -16,7 +16,7 @@ from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK
 from bus.store.sql import Row
 from bus.store.transaction import Tx
-from bus.work import assignments, control, leases, worktrees
+from bus.work import assignments, control, leases
 from bus.work.assignments import Assignment
 
 _NEXT_HEADER = lookup.NEXT_MESSAGE.with_only_columns(*assignments.HEADER)
@@ -135,9 +135,6 @@ def report_stuck(tx: Tx, token: str, why: str) -> None:
     if run := current.run_by_token(tx, token):
         tx.update(RUN, run.id, stuck=why)
         tx.wake.add(Topic.WORK)  # its place under `max_workers` is free
-
-
-report_worktree = worktrees.record
 
 
 def sweep(tx: Tx) -> None:
