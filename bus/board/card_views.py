@@ -168,7 +168,10 @@ def _face(tx: Tx, task: Row, thread: Row) -> dict[str, Any]:
     if reads_all and not task.root_id:
         children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **family)
     crowded = len(children) == CHILDREN_SHOWN
-    asked = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
+    may_have_gate = task.staged or task.kind == Kind.CARD
+    asked = (
+        tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.questions or may_have_gate else []
+    )
     asked = [row for row in asked if access.may_read_decision(tx, row)]
     questions = [row.text for row in asked if row.kind != "gate"]
     return {
