@@ -4,7 +4,6 @@ All of an upgrade is one transaction. It is undone if a table ends up with fewer
 id counter, or breaks a foreign key.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -43,13 +42,6 @@ def rebuild(table: str, *, last: Sequence[str] = ()) -> AbstractContextManager[B
     )
 
 
-def delete_rows(table: str, where: str) -> None:
-    """Delete rows on purpose. Delete those that refer to them first: a cascade counts as a loss."""
-    connection = op.get_bind()
-    deleted = connection.execute(sa.table(table).delete().where(sa.text(where))).rowcount
-    connection.info["deleted"][table] += deleted
-
-
 def migrate(
     backend: Backend, connection: Connection, target: str, backups: Path | None = None
 ) -> None:
@@ -80,8 +72,7 @@ def migrate(
 def _upgrade(backend: Backend, connection: Connection, wrapped: sa.Connection, target: str) -> None:
     rows = _row_counts(backend, connection)
     ids = backend.last_ids(connection) if rows else {}
-    deleted = Counter[str]()
-    wrapped.info.update(deleted=deleted, last_ids=lambda: backend.last_ids(connection))
+    wrapped.info["last_ids"] = lambda: backend.last_ids(connection)
     wrapped.begin()
     config = Config(attributes={"connection": wrapped})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
@@ -90,7 +81,7 @@ def _upgrade(backend: Backend, connection: Connection, wrapped: sa.Connection, t
     backend.skip_ids(connection, ids)  # a rebuilt table counts on from its highest remaining id
     counters = backend.last_ids(connection)
     for table, count in _row_counts(backend, connection).items():
-        if count < rows.get(table, 0) - deleted[table]:
+        if count < rows.get(table, 0):
             raise StoreError(f"It would have lost rows of {table}.")
         if table in ids and table not in counters:
             raise StoreError(f"It would have let {table} give out ids again.")

@@ -9,7 +9,6 @@ from bus.board import cards, threads
 from bus.core import deliveries, events
 from bus.errors import Invalid
 from bus.integrations.chat import notify
-from bus.queue import outbox
 from bus.work import leases, messages
 from dispatcher.courier import Postponed
 from tests.fakes.telegram import FORUM, GROUP
@@ -155,7 +154,7 @@ def test_a_nonsensical_origin_does_not_keep_an_answer_from_being_stored(chat):
     origin = {"chat": "somewhere"}
     with pytest.raises(Invalid, match="An origin is a Telegram chat"):
         chat.rig.person(messages.send, "beta", "hi", origin=origin)
-    chat.rig.person(outbox.post, outbox.Draft("beta", "hi"), origin=origin)  # past that check
+    chat.rig.person(messages.send, "beta", "hi", origin={"chat": GROUP, "message": "some"})
     assert (chat.answer("beta", "hello").status, chat.owed()) == ("done", [])
 
 

@@ -82,7 +82,7 @@ def add_migration(tmp_path, monkeypatch):
         folder = shutil.copytree(migrating.FOLDER, tmp_path / "migrations")
         (folder / "versions" / "9000_test.py").write_text(
             "from alembic import op\n"
-            "from bus.store.migrating import delete_rows, rebuild\n"
+            "from bus.store.migrating import rebuild\n"
             f"revision, down_revision = '9000', '{formats.VERSION}'\n"
             f"def upgrade():\n{indent(dedent(body), '    ')}"
         )
@@ -204,11 +204,6 @@ def test_rebuilding_tables_keeps_rows_counters_and_partial_indexes(old, add_migr
             old.system(lambda tx, sql=refused: tx.connection.execute(sql).fetchall())
     old.system(lambda tx: tx.connection.execute("DELETE FROM task WHERE id = 1"))
     assert 1 not in [message.id for message in old.person(messages.history)]
-
-
-def test_a_migration_may_delete_rows_that_it_names(old, add_migration):
-    add_migration("delete_rows('event', 'task_id NOT IN (SELECT id FROM task)')")
-    assert len(contents(old.store.backend)["rows"]["event"]) == 20
 
 
 @pytest.mark.parametrize(
