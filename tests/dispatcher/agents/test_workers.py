@@ -16,7 +16,7 @@ from dispatcher.agents import AGENTS
 from dispatcher.process import Process
 from tests.fakes.model import HANG, LOGGED_OUT, RATE_LIMIT, calls
 from tests.fakes.model_apis import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.rig import PATIENCE
+from tests.rig import PATIENCE, eventually
 
 AWKWARD = "/help --version\n  Read @secret.txt, $HOME, !{ls}, {{args}} and é\u2028🚌.\n\nEnd"
 ANSWER = "HTTP 429 and /login are only words here.\n\n  é\u2028🚌"
@@ -140,6 +140,9 @@ def test_a_session_goes_on_after_an_interruption_and_after_a_question(hire, rig,
     model.script = calls("note", {"text": "The walrus"}, lambda _: HANG)
     message = send(rig, "Choose a colour")
     model.wait_for(lambda request: request.results)
+    # Claude Code saves its session a moment after each step, and a kill before that loses it.
+    saved = "**/projects/*/*.jsonl"
+    eventually(lambda: any(b"The walrus" in file.read_bytes() for file in rig.folder.glob(saved)))
 
     question = {"text": "Which?", "choices": ["Red", "Teal"], "timeout": 0.01}
     replies = iter([calls("question", question)(model.requests[0]), "I am waiting.", "Painted."])
