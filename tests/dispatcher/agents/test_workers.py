@@ -142,7 +142,7 @@ def test_a_session_goes_on_after_an_interruption_and_after_a_question(hire, rig,
     model.wait_for(lambda request: request.results)
     # Claude Code saves its session a moment after each step, and a kill before that loses it.
     saved = "**/projects/*/*.jsonl"
-    eventually(lambda: any(b"The walrus" in file.read_bytes() for file in rig.folder.glob(saved)))
+    eventually(lambda: any(b"tool_result" in file.read_bytes() for file in rig.folder.glob(saved)))
 
     question = {"text": "Which?", "choices": ["Red", "Teal"], "timeout": 0.01}
     replies = iter([calls("question", question)(model.requests[0]), "I am waiting.", "Painted."])
