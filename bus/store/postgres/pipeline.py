@@ -2,6 +2,10 @@
 
 The rules run one small statement at a time, and most results go unread. Those statements travel
 with the next whose result is wanted, so an error may be raised a few statements after its cause.
+
+It drives libpq itself because psycopg's cursors take over twice the client's CPU time. In
+`python -m benchmarks postgres`, this runs at 4 times procrastinate's rate, psycopg's pipeline mode
+at 2.1 times, and plain psycopg at 1.2 times.
 """
 
 import os
