@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bus.base.states import Topic
-from bus.core import events, feed
+from bus.core import events, feed, tasks
 from bus.errors import BusError, ConfigError, Invalid, StoreError
 from bus.store import engine, kv, postgres
 from bus.store.models import ALERT
@@ -59,6 +59,20 @@ def test_any_text_and_any_time_come_back_exactly(rig):
         assert rig.system(round_trip, text, at) == (text, at)
 
     check()
+
+
+def test_looking_for_dependents_does_not_read_the_outbox(rig):
+    def entries_read(tx):
+        count = "SELECT pg_stat_get_xact_tuples_returned('outbox_pkey'::regclass)"
+        (before,) = tx.connection.execute(count).fetchone()
+        assert tx.all(tasks.DEPENDENTS, task_id=1) == []
+        return tx.connection.execute(count).fetchone()[0] - before
+
+    rig.configure("[bots.alice]")
+    rig.system(entries_read)  # the server plans it now, while the tables are empty
+    for number in range(20):
+        rig.person(messages.send, "alice", f"message {number}")
+    assert rig.system(entries_read) == 0
 
 
 def test_the_time_is_the_databases(rig, monkeypatch):
