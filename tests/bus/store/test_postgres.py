@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from bus.app import open_store
 from bus.base.states import Topic
 from bus.core import events, feed, tasks
 from bus.errors import BusError, ConfigError, Invalid, StoreError
@@ -215,7 +216,7 @@ def test_a_database_that_cannot_hold_all_text_is_refused(postgres_server, tmp_pa
 def test_a_home_that_forgets_its_url_starts_no_second_bus(rig):
     rig.person(messages.history)
     with pytest.raises(ConfigError, match="database_url is not set"):
-        Rig(rig.folder).configure().person(messages.history)
+        open_store(Rig(rig.folder).configure().home)
     assert not rig.home.database.exists()
 
 
