@@ -15,7 +15,7 @@ from bus.queue import outbox
 from bus.queue.outbox import Message
 from bus.settings.bots import Webhook
 from bus.store.transaction import Tx
-from dispatcher.courier import Courier, Missed
+from dispatcher.courier import Courier, DeliveryFailed
 from dispatcher.daemon import Daemon
 
 TIMEOUT = 15
@@ -34,10 +34,10 @@ async def run(daemon: Daemon) -> None:
     async def send(delivery: Delivery) -> None:
         message = await daemon.caller.soon(_message, delivery)
         if not (webhook := daemon.store.settings.bot(message.from_bot).webhook):
-            raise Missed(f"{message.from_bot} no longer has a webhook.", final=True)
+            raise DeliveryFailed(f"{message.from_bot} no longer has a webhook.", final=True)
         secret = os.environ.get(webhook.secret_env) if webhook.secret_env else own_secret
         if not secret:
-            raise Missed(f"{webhook.secret_env} is not set in the daemon's environment.")
+            raise DeliveryFailed(f"{webhook.secret_env} is not set in the daemon's environment.")
         await _post(client, webhook, secret, delivery.id, to_json(message))
 
     async with httpx.AsyncClient(timeout=TIMEOUT) as client:
@@ -66,8 +66,8 @@ async def _post(
             status = response.status_code
     except httpx.HTTPError as error:
         unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
-        raise Missed(f"{host}: {type(error).__name__}", maybe_arrived=not unsent) from None
+        raise DeliveryFailed(f"{host}: {type(error).__name__}", maybe_arrived=not unsent) from None
     if status >= 300:
-        raise Missed(
+        raise DeliveryFailed(
             f"{host} answered {status}", final=status < 500 and status not in _WORTH_RETRYING
         )

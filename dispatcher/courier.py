@@ -21,7 +21,7 @@ GRACE = 3.0  # seconds
 log = logging.getLogger("bus")
 
 
-class Missed(Exception):
+class DeliveryFailed(Exception):
     """It did not arrive. Unless that is `final`, it is tried again with backoff."""
 
     def __init__(self, why: str, *, final: bool = False, maybe_arrived: bool = False) -> None:
@@ -51,7 +51,7 @@ class Courier:
         self._busy: dict[str, anyio.CancelScope] = {}  # by lane
 
     async def run(self) -> None:
-        await on_duty(self._store, f"deliver {self._channel}", self.rounds)
+        await run_on_one_host(self._store, f"deliver {self._channel}", self.rounds)
 
     async def rounds(self) -> None:
         """Deliver for ever. For a caller that holds a duty of its own."""
@@ -90,18 +90,20 @@ class Courier:
 
     async def _carry(self, delivery: Delivery) -> None:
         caller, id = self._caller, delivery.id
-        await record(caller, deliveries.begin, id)
+        await record(caller, deliveries.mark_sending, id)
         try:
             await self._send(delivery)
         except Postponed as later:
             await record(caller, deliveries.postpone, id, later.seconds, str(later))
         except Exception as error:
-            miss = error if isinstance(error, Missed) else Missed(type(error).__name__)
+            miss = (
+                error if isinstance(error, DeliveryFailed) else DeliveryFailed(type(error).__name__)
+            )
             log.warning("Delivery %d did not arrive: %s", id, miss, exc_info=miss is not error)
             how = {"final": miss.final, "maybe_arrived": miss.maybe_arrived}
-            await record(caller, deliveries.miss, id, str(miss), **how)
+            await record(caller, deliveries.mark_failed, id, str(miss), **how)
         else:
-            await record(caller, deliveries.arrive, id)
+            await record(caller, deliveries.mark_delivered, id)
 
 
 async def record(caller: Caller, step: Callable[..., None], *args: Any, **options: Any) -> None:
@@ -114,15 +116,17 @@ async def record(caller: Caller, step: Callable[..., None], *args: Any, **option
             await anyio.sleep(1)
 
 
-async def on_duty(store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def run_on_one_host(
+    store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]
+) -> None:
     """Do `work` while this host holds the duty. Among several hosts, one does at a time."""
-    if hosts.only_one(store):
+    if hosts.is_single_host(store):
         return await work()
     caller, term = Caller(store), store.settings.dispatcher.silent_after
 
     async def holds() -> bool:
         try:
-            return await caller.soon(hosts.hold_duty, duty)
+            return await caller.soon(hosts.acquire_duty, duty)
         except StoreError:
             return False
 

@@ -16,7 +16,7 @@ from anyio import to_thread
 from bus.admin import checks
 from bus.base.home import Home
 from bus.base.locks import locked
-from bus.base.text import counted
+from bus.base.text import pluralize
 from bus.base.times import backoff
 from bus.core import boards, hosts
 from bus.core.caller import Caller
@@ -28,7 +28,7 @@ from bus.store.engine import Store
 from bus.store.transaction import Tx
 from bus.work import dispatch, logs, schedules
 from dispatcher import systemd
-from dispatcher.loop import Dispatcher
+from dispatcher.loop import DispatchLoop
 from dispatcher.process import Process
 from dispatcher.scheduler import Scheduler
 
@@ -84,7 +84,7 @@ class Daemon:
         self.web_address = ""  # where a browser finds the board, while "web" is healthy
         self._services = services
         self._running: dict[str, _Running] = {}
-        self._dispatcher = Dispatcher(store)
+        self._dispatcher = DispatchLoop(store)
         self._scheduler = Scheduler(store)
         self._reloading = anyio.Lock()
 
@@ -101,17 +101,19 @@ class Daemon:
                 self._scheduler.stop()
                 self._group.cancel_scope.cancel()
         with suppress(StoreError):
-            self.caller(hosts.sign_off)
+            self.caller(hosts.unregister)
         left = len(self._dispatcher.workers)
         log.info(
             "Stopped."
-            + f" The next daemon will adopt {counted(left, 'running worker')}." * bool(left)
+            + f" The next daemon will adopt {pluralize(left, 'running worker')}." * bool(left)
         )
 
     def stop(self, *, workers_too: bool) -> None:
         systemd.notify("STOPPING=1")
         if workers_too and (running := len(self._dispatcher.workers)):
-            log.info("Stopping %s, whose work goes back in the queue.", counted(running, "worker"))
+            log.info(
+                "Stopping %s, whose work goes back in the queue.", pluralize(running, "worker")
+            )
         self._dispatcher.leave(stop_workers=workers_too)
 
     async def reload(self) -> None:
@@ -162,7 +164,7 @@ class Daemon:
         systemd.notify("READY=1", f"STATUS=Serving {self.store.home.path}")
         log.info(
             "Crossbus is ready, with %s in %s.",
-            counted(len(self.store.settings.bots), "bot"),
+            pluralize(len(self.store.settings.bots), "bot"),
             self.store.home.path,
         )
         with suppress(StoreError):
@@ -181,7 +183,7 @@ class Daemon:
         await self.caller.soon(schedules.forget_removed)
         await self.caller.soon(self._beat)
         self._scheduler.plan()
-        self._scheduler.every(hosts.beat_interval(settings), self._sweep)
+        self._scheduler.every(hosts.heartbeat_interval(settings), self._sweep)
         if interval := systemd.watchdog_interval():
             self._scheduler.every(interval, self._feed_watchdog, first_in=0)
         for service in self._services:
@@ -229,7 +231,7 @@ class Daemon:
             found.append(Check("dispatch", False, trouble))
         if self.store.config_changed and "settings" not in self.health:
             found.append(Check("settings", True, "bus.toml has changed; `bus reload` applies it"))
-        hosts.beat(tx, self._dispatcher.served, found)
+        hosts.heartbeat(tx, self._dispatcher.served, found)
 
     def _sweep(self) -> None:
         """In separate transactions, so that a chore that fails does not silence the heartbeat."""

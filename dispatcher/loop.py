@@ -34,7 +34,7 @@ RETRY = 1.0
 log = logging.getLogger("bus")
 
 
-class Dispatcher:
+class DispatchLoop:
     def __init__(self, store: Store) -> None:
         self.workers: dict[str, Worker] = {}
         self.keeper = OwnKeeper(store.home)
@@ -72,7 +72,7 @@ class Dispatcher:
         """Among several hosts, each serves what it can run. A lone one tries, and so says why not."""
         store = self._store
         found = checks.bot_checks(store.settings, store.home.path, self._env["PATH"])
-        served = {name: one for name, one in found.items() if one.ok or hosts.only_one(store)}
+        served = {name: one for name, one in found.items() if one.ok or hosts.is_single_host(store)}
         self.served, self.bot_checks = frozenset(served), list(served.values())
 
     def wake(self) -> None:
@@ -145,7 +145,7 @@ class Dispatcher:
         for token in self._results:
             logs.share(tx, token)
         served = () if self._leaving else self.served
-        return dispatch.turn(tx, self._results, self.workers, served, self._started_at)
+        return dispatch.cycle(tx, self._results, self.workers, served, self._started_at)
 
     def _forget_results(self) -> None:
         for token, result in self._results.items():

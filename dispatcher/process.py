@@ -19,7 +19,7 @@ from typing import Any
 from bus.base.home import Home
 from bus.base.locks import is_held
 from dispatcher.keeper import client
-from dispatcher.keeper.client import Link, OwnKeeper
+from dispatcher.keeper.client import KeeperConnection, OwnKeeper
 from dispatcher.keeper.groups import end_group, signal_group
 
 RECENT_RUNS = 5000  # folders searched for strays, so that a week of logs does not slow a start
@@ -44,7 +44,7 @@ class Process:
         self.stderr = folder / "stderr"
         self.stalled: str | None = None  # why its keeper cannot save its output just now
         self._status = folder / "status"
-        self._link: Link | None = None
+        self._link: KeeperConnection | None = None
         self._group: int | None = None  # known only while it is certain to be this process's
         self._kill_at: float | None = None
 

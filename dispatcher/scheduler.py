@@ -119,7 +119,7 @@ class Scheduler:
         cleaned = self._caller.block(maintenance.clean, if_due=True)
         if cleaned != maintenance.Cleaned():
             log.info("Maintenance: %s", cleaned)
-        if self._caller(uptime.doubt):
+        if self._caller(uptime.clock_uncertainty):
             return
         for task in self._caller(worktrees.removable):
             if workspaces.remove_if_spent(Path(task.worktree), task.branch):

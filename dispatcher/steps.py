@@ -15,7 +15,7 @@ from pathlib import Path
 from bus.base.git import project_root
 from bus.base.home import Home
 from bus.base.states import Outcome
-from bus.base.times import span
+from bus.base.times import format_duration
 from bus.queue.runs import Result
 from bus.work.assignments import Assignment
 from dispatcher import launching, pinning, results, workspaces
@@ -132,7 +132,7 @@ class Steps:
         """Raise if the run has been told to stop."""
         if self.stopping and (even_if_spared or time.monotonic() > self._spared_until):
             why = {
-                Outcome.TIMEOUT: f"The worker timed out after {span(self.job.timeout)}",
+                Outcome.TIMEOUT: f"The worker timed out after {format_duration(self.job.timeout)}",
                 Outcome.RELEASED: "The dispatcher was stopped",
                 Outcome.UNUSABLE: "The worker printed too much",
             }

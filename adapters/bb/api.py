@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from bus.base.text import one_line
 from bus.errors import BusError
-from bus.integrations.bb.remote_threads import Project, Sighting
+from bus.integrations.bb.remote_threads import RemoteProject, RemoteThread
 
 T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=5)
@@ -95,11 +95,13 @@ class Bb:
     def __str__(self) -> str:
         return f"bb at {self._public}"
 
-    async def projects(self) -> list[Project]:
+    async def projects(self) -> list[RemoteProject]:
         answer = await self._call("GET", "projects", params={"includePersonal": True})
-        return [Project(one.id, one.name, _folder(one)) for one in self._read(answer, _PROJECTS)]
+        return [
+            RemoteProject(one.id, one.name, _folder(one)) for one in self._read(answer, _PROJECTS)
+        ]
 
-    async def threads(self, ids: Collection[str] = ()) -> list[Sighting]:
+    async def threads(self, ids: Collection[str] = ()) -> list[RemoteThread]:
         """All of them, or at least these. One listing, as pages can shift and hide a thread."""
         only = {"threadIds": ",".join(ids)} if 0 < len(ids) <= MOST_IDS else {}
         answer = await self._call("GET", "threads", params={"includeHidden": True, **only})
@@ -167,12 +169,12 @@ class Bb:
             where = ".".join(map(str, fault["loc"])) or "the body"
             raise BbError(f"{self} gave a strange answer ({where}: {fault['msg']}).") from None
 
-    def _sighting(self, thread: _Thread) -> Sighting:
+    def _sighting(self, thread: _Thread) -> RemoteThread:
         names = (thread.title, thread.title_fallback, f"Thread {thread.id[:8]}")
         hidden, archived = thread.visibility == "hidden", thread.archived_at is not None
         phase = "waiting" if thread.has_pending_interaction else _PHASES.get(thread.status or "")
         project = f"/projects/{quote(thread.project_id, safe='')}" * (thread.project_id != PERSONAL)
-        return Sighting(
+        return RemoteThread(
             id=thread.id,
             project=thread.project_id,
             title=one_line(next(name for name in names if name and name.strip()), 200),

@@ -4,14 +4,14 @@ from functools import partial
 
 import anyio
 
-from adapters.bb.acts import Acts
+from adapters.bb.actions import Acts
 from adapters.bb.api import Bb, BbError, http_client
 from adapters.bb.watcher import Watcher
-from bus.base.text import counted
+from bus.base.text import pluralize
 from bus.core.hosts import Check
 from bus.integrations.bb.remote_threads import HOST
 from bus.store.engine import Store
-from dispatcher.courier import Courier, on_duty
+from dispatcher.courier import Courier, run_on_one_host
 from dispatcher.daemon import Daemon
 
 
@@ -28,7 +28,7 @@ async def run(daemon: Daemon) -> None:
                 group.start_soon(courier.run)
 
         await daemon.started(HOST, f"set to follow {bb}")
-        await on_duty(daemon.store, f"mirror {HOST}", work)
+        await run_on_one_host(daemon.store, f"mirror {HOST}", work)
 
 
 def diagnose(store: Store) -> list[Check]:
@@ -36,7 +36,9 @@ def diagnose(store: Store) -> list[Check]:
         async with http_client() as client:
             bb = Bb(str(store.settings.bb.url), client)
             try:
-                return Check(HOST, True, f"{bb} has {counted(len(await bb.projects()), 'project')}")
+                return Check(
+                    HOST, True, f"{bb} has {pluralize(len(await bb.projects()), 'project')}"
+                )
             except BbError as error:
                 return Check(HOST, False, str(error))
 

@@ -53,19 +53,17 @@ class Watcher:
         listed = await self._bb.threads(ids)
         known = {thread.id for thread in listed}
         if not ids or not await self._caller.soon(mirror.knows_projects, listed):
-            await self._caller.soon(mirror.meet, await self._bb.projects())
-        news = await self._caller.soon(mirror.news, listed)
+            await self._caller.soon(mirror.connect, await self._bb.projects())
+        news = await self._caller.soon(mirror.changes, listed)
         for start in range(0, len(news), BATCH):
             batch = news[start : start + BATCH]
             words = await _each(self._bb.last_words, [one.thread.id for one in batch if one.shown])
             await self._caller.soon(mirror.record, batch, words)
 
-        expected = ids or [
-            thread.id for thread in await self._caller.soon(remote_threads.recall_all)
-        ]
+        expected = ids or [thread.id for thread in await self._caller.soon(remote_threads.load_all)]
         missing = await _each(self._bb.is_deleted, [id for id in expected if id not in known])
         if deleted := [id for id in missing if missing[id]]:
-            await self._caller.soon(mirror.bury, deleted)
+            await self._caller.soon(mirror.mark_deleted, deleted)
 
     async def _look(self, ids: Collection[str] = ()) -> None:
         async with self.turn:

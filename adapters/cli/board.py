@@ -12,7 +12,7 @@ from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, mood, paint
 from adapters.client import Client
 from bus.base.text import one_line
-from bus.base.times import countdown, span
+from bus.base.times import countdown, format_duration
 from bus.errors import NeedsConfirmation, Refused, WaitTimeout
 
 EVENTS = ("created", "started", "waiting", "idle", "failed", "archived", "deleted")
@@ -59,7 +59,7 @@ def _card_line(card: Json, *, project: bool) -> str:
         card["assignee"],
         card["branch"],
         f"{card['child_count']} under it" * bool(card["child_count"]),
-        span(max(time.time() - card["moved_at"], 1)),
+        format_duration(max(time.time() - card["moved_at"], 1)),
     )
     state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
     details = paint(" · ".join(filter(None, facts)), "dim")

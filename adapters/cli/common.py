@@ -12,7 +12,7 @@ import click
 from adapters.client import Client
 from bus.base.actor import identify
 from bus.base.text import printable
-from bus.base.times import seconds
+from bus.base.times import parse_duration
 from bus.errors import BusError, Invalid
 
 Json = Any
@@ -41,7 +41,7 @@ class Duration(click.ParamType[float]):
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
         try:
-            return seconds(value)
+            return parse_duration(value)
         except Invalid as error:
             self.fail(str(error), param, ctx)
 

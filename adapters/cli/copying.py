@@ -7,7 +7,7 @@ import click
 from adapters.cli import common
 from bus.base.actor import identify
 from bus.base.home import Home
-from bus.base.text import counted
+from bus.base.text import pluralize
 from bus.errors import Forbidden
 
 
@@ -32,7 +32,7 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
     _require_person("copy")
     home = Home()
     rows = copying.move(home, database_url, backup=backup, rehearse=rehearse)
-    text = f"Copied and checked {counted(sum(rows.values()), 'row')}: {_contents(rows)}."
+    text = f"Copied and checked {pluralize(sum(rows.values()), 'row')}: {_contents(rows)}."
     common.show({"rows": rows, "moved": not rehearse}, as_json, lambda: [text])
     common.say(
         "The bus has not moved. To move it, copy into a new database without --rehearse."
@@ -67,4 +67,4 @@ def _require_person(action: str) -> None:
 
 
 def _contents(rows: dict[str, int]) -> str:
-    return f"{counted(rows['outbox'], 'message')} on {counted(rows['task'], 'task')}"
+    return f"{pluralize(rows['outbox'], 'message')} on {pluralize(rows['task'], 'task')}"

@@ -13,7 +13,7 @@ import click
 
 from adapters.cli import demo_board
 from adapters.cli.common import paint
-from adapters.cli.watching import event_line
+from adapters.cli.monitoring import event_line
 from adapters.cli.web import sign_in_link
 from adapters.client import Client
 from bus.base import status_text

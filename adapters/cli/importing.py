@@ -11,7 +11,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import json_option
 from bus.base.agents import HERMES
-from bus.base.text import counted, one_line
+from bus.base.text import one_line, pluralize
 
 if TYPE_CHECKING:
     from bus.compat.import_outbox import Imported
@@ -50,7 +50,7 @@ def _usual_file() -> Path:
 
 def _describe(report: "Imported", source: Path) -> Iterator[str]:
     pending = len(report.held) + len(report.started)
-    total = counted(report.answered + report.abandoned + pending, "message")
+    total = pluralize(report.answered + report.abandoned + pending, "message")
     yield (
         f"Took {total} from {one_line(str(source), 500)}: "
         f"{report.answered:,} answered, {report.abandoned:,} abandoned, {pending:,} pending."

@@ -12,7 +12,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, timeout_option
 from adapters.client import Client
-from bus.base.times import moment
+from bus.base.times import parse_time
 from bus.errors import BusError, Invalid, Unanswered, WaitTimeout
 
 _SEND_PARAMETERS = (
@@ -40,7 +40,7 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
 
 def _send(bus: Client, body: str | None, at: str | None, **fields: Any) -> Json:
     # A time of day is the sender's, who may be in another zone than the daemon.
-    due = None if at is None else max(moment(at, now := time.time()), now)
+    due = None if at is None else max(parse_time(at, now := time.time()), now)
     return bus.send(body=common.text_or_stdin(body), at=due, **fields)
 
 

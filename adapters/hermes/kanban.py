@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bus.base.agents import HERMES
-from bus.base.text import counted, one_line, quoted
+from bus.base.text import one_line, pluralize, quoted
 from bus.base.times import ago
 
 TITLE = "Recent Hermes Kanban Activity"
@@ -73,7 +73,7 @@ def _line(group: list[Event]) -> str:
     event = group[0]
     what = one_line(event.kind.replace("_", " "), 40)
     if event.kind == "heartbeat":
-        what = f"worker alive ({counted(len(group), 'heartbeat')})"
+        what = f"worker alive ({pluralize(len(group), 'heartbeat')})"
     elif event.kind != "created" and (detail := _detail(event.payload)):
         what += f" {quoted(str(detail), 160)}"
     where = one_line(f"{event.board}, {event.task}", 100)

@@ -41,7 +41,7 @@ class Turn:
         """A gateway outlives any number of sessions, so each has a file only during its turns."""
         self.report(event)
         if file := session_files.load(self.client.home, self.session):
-            session_files.forget(self.client.home, file)
+            session_files.delete(self.client.home, file)
 
 
 class Sessions:

@@ -45,18 +45,18 @@ def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
     if news["text"]:
         show(dialects.injection(host, heard, news["text"]))
     if heard.event == "ended":
-        session_files.forget(home, session)
+        session_files.delete(home, session)
     elif news["told"] != told:
-        session_files.amend(home, session, told=news["told"])
+        session_files.update(home, session, told=news["told"])
     for other in (
-        session_files.everyone(home) if bus.url else ()
+        session_files.load_all(home) if bus.url else ()
     ):  # a daemon afar cannot see them die
         if other.is_over:
             _call(bus, other.farewell)
-            session_files.forget(home, other)
+            session_files.delete(home, other)
 
 
-def _program() -> processes.Process:
+def _program() -> processes.ProcessInfo:
     """The process that ran the hook. In a container there may be only shells, up to the first."""
     for process in processes.ancestors():
         if process.name not in _GO_BETWEENS:

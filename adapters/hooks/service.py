@@ -21,8 +21,8 @@ async def run(daemon: Daemon) -> None:
 
 def look(caller: Caller) -> None:
     home = caller.store.home
-    for session in session_files.everyone(home):
+    for session in session_files.load_all(home):
         if ending := traces.unreported_end(session):
             caller(sessions.session_event, **session.report | ending)
-            session_files.amend(home, session, event=ending["event"])
+            session_files.update(home, session, event=ending["event"])
     sessions.sweep(caller.store)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bus.base.agents import HOOKS, PROGRAMS
-from bus.base.session_files import Presence
+from bus.base.session_files import SessionFile
 
 TAIL_BYTES = 64 * 1024
 # A session in a bb thread does not name its program, so every kind of record is looked for.
@@ -26,7 +26,7 @@ def locate(host: str, session: str, pid: int, transcript: str) -> str:
     return file.format(folder=folder, session=session, pid=pid, transcript=transcript)
 
 
-def unreported_end(session: Presence) -> dict[str, Any] | None:
+def unreported_end(session: SessionFile) -> dict[str, Any] | None:
     """The event and text that its turn has ended with, since its last hook."""
     if session.event in ("prompted", "waiting", "resumed") and session.trace:
         for line in _last_lines(Path(session.trace)):

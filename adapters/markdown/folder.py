@@ -128,7 +128,7 @@ class Folder:
             if link := self._links.get(id):
                 waiting[TaskFile(link.text or "")["id"] or link.name].append(id)
             else:
-                card = task_files.look(tx, id)
+                card = task_files.snapshot(tx, id)
                 waiting[card.sheet.title, int(card.created_at)].append(id)
         claims = {}
         for name, _, file in strangers:
@@ -160,7 +160,7 @@ class Folder:
             id, link = merging.adopt(tx, self._board_id, name, file, stamp.saved_at, self._opening)
             self._remember(tx, id, link)
         link = self._link(id, name)
-        if task_files.look(tx, id).removed:
+        if task_files.snapshot(tx, id).removed:
             if text == link.text and not link.gone and link.name == name:
                 disk.delete(self.path / name, stamp)
                 self._remember(tx, id, replace(link, gone=True))
@@ -175,10 +175,10 @@ class Folder:
 
     def _miss(self, tx: Tx, id: int) -> None:
         """A card without a file. A deletion gives way to a change on the board."""
-        card, link = task_files.look(tx, id), self._links.get(id)
+        card, link = task_files.snapshot(tx, id), self._links.get(id)
         deleted = link and not (link.gone or self._refilling) and card.sheet == link.sheet
         if link and (card.removed or deleted):
-            task_files.shelve(tx, id)
+            task_files.remove_card(tx, id)
             self._remember(tx, id, replace(link, gone=True))
             return
         if card.removed:

@@ -9,7 +9,7 @@ from bus.board import move_requests
 from bus.core import card_texts, events
 from bus.errors import Invalid
 from bus.integrations import task_files
-from bus.integrations.task_files import Card, Sheet
+from bus.integrations.task_files import CardFields, CardSnapshot
 from bus.store.models import TASK
 from bus.store.sql import Row
 from bus.store.transaction import Tx
@@ -23,13 +23,13 @@ class Link:
 
     name: str
     text: str | None = None  # none if they never have
-    sheet: Sheet | None = None
+    sheet: CardFields | None = None
     status: str = "idle"
     logged: int = 0  # the last run whose receipt was written
     gone: bool = False  # the file was deleted, and the card is off the board
 
 
-def fresh(name: str, card: Card, parent: Link | None) -> Link:
+def fresh(name: str, card: CardSnapshot, parent: Link | None) -> Link:
     """For a card that has never had a file."""
     file = TaskFile.blank(name.removesuffix(".md"), card.created_at)
     file["origin_task"] = parent.name[:-3] if parent else ""
@@ -40,7 +40,7 @@ def adopt(
     tx: Tx, board_id: int, name: str, file: TaskFile, saved_at: float, opening: bool
 ) -> tuple[int, Link]:
     """For a file that has never had a card. Neither an old folder nor a proposal starts work."""
-    id = task_files.admit(
+    id = task_files.add_from_file(
         tx,
         board_id,
         file.sheet,
@@ -50,7 +50,7 @@ def adopt(
         auto=not opening and not file["origin_task"],
     )
     role = move_requests.column_for(tx, board_id, file.sheet.role).role
-    return id, Link(name, str(file), task_files.look(tx, id).sheet._replace(role=role))
+    return id, Link(name, str(file), task_files.snapshot(tx, id).sheet._replace(role=role))
 
 
 def require_whole(file: TaskFile, earlier: str | None) -> None:
@@ -79,7 +79,7 @@ def is_same_task(file: TaskFile, earlier: str | None) -> bool:
 
 def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     """Give the card the file's edits, and the file the card's changes. Gives their new link."""
-    as_saved, card = str(file), task_files.look(tx, id)
+    as_saved, card = str(file), task_files.snapshot(tx, id)
     misread = _title_was_misread(file, card)
     if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card) and not misread:
         return link
@@ -89,12 +89,12 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     edited |= {"title"} if misread else set()
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
-    task_files.amend(tx, id, edits, saved_at, _as_of(file, agreed))
-    move_requests.drop_needless_question(tx, id)
+    task_files.apply_edits(tx, id, edits, saved_at, _as_of(file, agreed))
+    move_requests.withdraw_if_moot(tx, id)
     for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
         _keep_both(tx, id, link, file, field)
 
-    card = task_files.look(tx, id)
+    card = task_files.snapshot(tx, id)
     for field in changed & _differences(theirs, _as_filed(card.sheet)) - {"role"}:
         if field == "title":
             file["title"] = card.sheet.title
@@ -115,7 +115,7 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     return _linked(link.name, str(file), card)
 
 
-def _linked(name: str, text: str, card: Card) -> Link:
+def _linked(name: str, text: str, card: CardSnapshot) -> Link:
     logged = max((run.id for run in card.receipts), default=0)
     return Link(name=name, text=text, sheet=card.sheet, status=card.status, logged=logged)
 
@@ -125,23 +125,25 @@ def _as_of(file: TaskFile, agreed: TaskFile | None) -> float | None:
     return None if not agreed or file["updated"] == agreed["updated"] else file.time("updated") or 0
 
 
-def _title_was_misread(file: TaskFile, card: Card) -> bool:
+def _title_was_misread(file: TaskFile, card: CardSnapshot) -> bool:
     """An earlier version took the first line of a folded or quoted title, such as `>-`, for all of it."""
     first = file.front_matter.first_line("title")
     return card.sheet.title == first != file["title"] and first.startswith((">", "|", '"', "'"))
 
 
-def _hash_is_right(file: TaskFile, card: Card) -> bool:
+def _hash_is_right(file: TaskFile, card: CardSnapshot) -> bool:
     """Past Scoped it stands for approval, so whoever opens the folder next must find it true."""
     return card.approved in (None, file.proves_approval) or not file.is_past_scoped
 
 
-def _differences(sheet: Sheet, other: Sheet | None) -> set[str]:
-    return {name for at, name in enumerate(Sheet._fields) if not other or sheet[at] != other[at]}
+def _differences(sheet: CardFields, other: CardFields | None) -> set[str]:
+    return {
+        name for at, name in enumerate(CardFields._fields) if not other or sheet[at] != other[at]
+    }
 
 
-def _as_filed(sheet: Sheet) -> Sheet:
-    return Sheet(sheet.title, sheet.role, *(tidy(getattr(sheet, name)) for name in TEXTS))
+def _as_filed(sheet: CardFields) -> CardFields:
+    return CardFields(sheet.title, sheet.role, *(tidy(getattr(sheet, name)) for name in TEXTS))
 
 
 def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
@@ -156,7 +158,7 @@ def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
     events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
 
 
-def _write_state(tx: Tx, card: Card, link: Link, file: TaskFile) -> None:
+def _write_state(tx: Tx, card: CardSnapshot, link: Link, file: TaskFile) -> None:
     was, role = file.sheet.role, card.sheet.role
     if was and role and role != was:
         file["state"], file["pending_outcome"], file["run"] = STATES[role], "", ""

@@ -14,10 +14,10 @@ from watchfiles import awatch
 
 from adapters.markdown.folder import Folder
 from bus.base.states import Topic
-from bus.base.text import counted, one_line
+from bus.base.text import one_line, pluralize
 from bus.core import hosts
 from bus.core.caller import Alarm
-from dispatcher.courier import on_duty
+from dispatcher.courier import run_on_one_host
 from dispatcher.daemon import Daemon
 
 NAME = "task files"
@@ -34,9 +34,11 @@ async def run(daemon: Daemon) -> None:
     await daemon.started(NAME)
     async with anyio.create_task_group() as group:
         for name, board in store.settings.boards.items():
-            here = hosts.only_one(store) or (store.home.path / str(board.path)).is_dir()
+            here = hosts.is_single_host(store) or (store.home.path / str(board.path)).is_dir()
             if board.tasks_folder and here:
-                group.start_soon(on_duty, store, f"{NAME} {name}", partial(_keep, daemon, name))
+                group.start_soon(
+                    run_on_one_host, store, f"{NAME} {name}", partial(_keep, daemon, name)
+                )
 
 
 async def _keep(daemon: Daemon, board: str) -> None:
@@ -119,7 +121,7 @@ def _health(folder: Folder) -> tuple[bool, str]:
         remedy = "Make it again, empty, to have their files written anew."
         return False, f"{folder.path} is gone. Its cards stay as they are. {remedy}"
     if not folder.problems:
-        return True, f"{counted(folder.count, 'file')} in {folder.path}"
+        return True, f"{pluralize(folder.count, 'file')} in {folder.path}"
     problems = [one_line(f"{name}: {why}", 200) for name, why in sorted(folder.problems.items())]
     more = len(problems) - PROBLEMS_SHOWN
     return False, "; ".join(problems[:PROBLEMS_SHOWN] + [f"and {more} more"] * (more > 0))

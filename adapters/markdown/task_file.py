@@ -10,7 +10,7 @@ from adapters.markdown.front_matter import FrontMatter
 from bus.base import markdown
 from bus.base.states import Role
 from bus.errors import Invalid, suggest
-from bus.integrations.task_files import Sheet
+from bus.integrations.task_files import CardFields
 from bus.staged import gates
 
 STATES = {
@@ -80,10 +80,10 @@ class TaskFile:
         return "".join(parts).replace("\n", self._newline)
 
     @property
-    def sheet(self) -> Sheet:
+    def sheet(self) -> CardFields:
         if not self["title"].strip():
             raise Invalid("it has no `title:`")
-        return Sheet(self["title"], self._role(), *map(self.text, TEXTS))
+        return CardFields(self["title"], self._role(), *map(self.text, TEXTS))
 
     @property
     def created_at(self) -> float | None:

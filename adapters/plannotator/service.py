@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 from adapters.plannotator import program, release
 from adapters.web.token import derive, operator_token, same
 from bus.base.operation import reading
-from bus.base.states import Status, Topic
+from bus.base.states import EventKind, Status, Topic
 from bus.board import cards, questions
 from bus.core import events
 from bus.core.caller import Alarm, Caller
@@ -119,7 +119,7 @@ class Reviews:
                 await running.process.wait()
                 trouble = running.ending()
                 if running.printed_a_decision() and await self._caller.soon(_is_open, review.id):
-                    await self._caller.soon(events.emit, "refused", detail=_BYPASSED)
+                    await self._caller.soon(events.emit, EventKind.REFUSED, detail=_BYPASSED)
                     trouble = _BYPASSED
         except (BusError, OSError, ValueError) as error:
             trouble = str(error)

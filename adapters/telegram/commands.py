@@ -12,7 +12,7 @@ from bus.board import listing, questions
 from bus.core import lookup
 from bus.errors import Invalid
 from bus.integrations.chat import inbound, notify, outbound, routing
-from bus.integrations.chat.inbound import Incoming, Meaning
+from bus.integrations.chat.inbound import Incoming, Intent
 from bus.store.transaction import Tx
 from bus.work import control
 
@@ -21,27 +21,27 @@ WIDTH = 60
 
 
 class Command(NamedTuple):
-    run: Callable[[Tx, Incoming, Meaning], None]
+    run: Callable[[Tx, Incoming, Intent], None]
     takes: str = ""
     summary: str = ""  # one that has none is another's alias
 
 
-def _status(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
+def _status(tx: Tx, incoming: Incoming, meant: Intent) -> None:
     found = asdict(status.status(tx, meant.argument or None))
-    outbound.say(tx, incoming.origin, status_text.render(found, width=WIDTH), style="pre")
+    outbound.enqueue_reply(tx, incoming.origin, status_text.render(found, width=WIDTH), style="pre")
 
 
-def _board(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
+def _board(tx: Tx, incoming: Incoming, meant: Intent) -> None:
     lines = []
     for column in listing.board(tx, meant.argument or None, limit=SHOWN).columns:
         lines.append(f"{column.name} ({column.count:,}{'+' * (not column.count_is_exact)})")
         for card in column.tasks:
             who = ", ".join(filter(None, [card.assignee, card.state]))
             lines.append(f"  {card.id} {one_line(card.title, WIDTH - 20)} ({who})")
-    outbound.say(tx, incoming.origin, "\n".join(lines))
+    outbound.enqueue_reply(tx, incoming.origin, "\n".join(lines))
 
 
-def _decisions(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
+def _decisions(tx: Tx, incoming: Incoming, meant: Intent) -> None:
     if meant.argument:
         waiting = [questions.decision(tx, meant.argument)]
     else:
@@ -50,24 +50,28 @@ def _decisions(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
     for decision in waiting[-SHOWN:]:
         notify.ask(tx, decision.id, incoming.origin)
     if len(waiting) > SHOWN:
-        outbound.say(tx, incoming.origin, "Those are the newest. /decisions t12 shows another.")
+        outbound.enqueue_reply(
+            tx, incoming.origin, "Those are the newest. /decisions t12 shows another."
+        )
     elif not waiting:
-        outbound.say(tx, incoming.origin, "Nothing waits for a decision.")
+        outbound.enqueue_reply(tx, incoming.origin, "Nothing waits for a decision.")
 
 
-def _cancel(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
+def _cancel(tx: Tx, incoming: Incoming, meant: Intent) -> None:
     messages = control.cancel(tx, _target(tx, incoming, meant, Status.PENDING))
     if not any(notify.will_hear(tx, incoming.origin.place, one.id) for one in messages):
-        outbound.say(tx, incoming.origin, f"{messages[0].task} was cancelled.")
+        outbound.enqueue_reply(tx, incoming.origin, f"{messages[0].task} was cancelled.")
 
 
-def _retry(tx: Tx, incoming: Incoming, meant: Meaning) -> None:
+def _retry(tx: Tx, incoming: Incoming, meant: Intent) -> None:
     ended = Status.FAILED, Status.CANCELLED, Status.ABANDONED
     message = control.retry(tx, _target(tx, incoming, meant, *ended))
-    outbound.say(tx, incoming.origin, f"{message.task} is queued again for {message.to_bot}.")
+    outbound.enqueue_reply(
+        tx, incoming.origin, f"{message.task} is queued again for {message.to_bot}."
+    )
 
 
-def _target(tx: Tx, incoming: Incoming, meant: Meaning, *statuses: Status) -> lookup.Ref:
+def _target(tx: Tx, incoming: Incoming, meant: Intent, *statuses: Status) -> lookup.Ref:
     if meant.argument or meant.about.task:
         return meant.argument or lookup.task_ref(meant.about.task or 0)
     if message := inbound.last_asked(tx, incoming, *statuses):
@@ -75,7 +79,7 @@ def _target(tx: Tx, incoming: Incoming, meant: Meaning, *statuses: Status) -> lo
     raise Invalid(f"You have nothing here to {meant.command}. Name a task: /{meant.command} t12")
 
 
-def _help(tx: Tx, incoming: Incoming, _: Meaning) -> None:
+def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
     handles = routing.handles(tx)
     bots = [
         f"@{handles[name]}: {name}. {one_line(bot.description, 200)}".strip()
@@ -93,7 +97,7 @@ def _help(tx: Tx, incoming: Incoming, _: Meaning) -> None:
         "\n".join(commands),
         f"This chat is {incoming.origin.place}, and you are {incoming.person.id}.",
     ]
-    outbound.say(tx, incoming.origin, "\n\n".join(paragraphs))
+    outbound.enqueue_reply(tx, incoming.origin, "\n\n".join(paragraphs))
 
 
 COMMANDS = {

@@ -91,7 +91,7 @@ def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter
     if decision.kind == "gate":
         news, _, question = decision.text.rpartition("\n")
         head = f"{decision.task} {one_line(task.title, 200)}\n{question}"
-        text = "\n\n".join(filter(None, (news, outbound.grounds(tx, decision.id))))
+        text = "\n\n".join(filter(None, (news, outbound.gate_context(tx, decision.id))))
         hint = "To send it back, reply with what should change." * (
             gates.SEND_BACK in decision.choices
         )

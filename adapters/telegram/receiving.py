@@ -22,7 +22,7 @@ from bus.core import strangers
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
 from bus.integrations.chat import addresses, inbound, outbound, routing
-from bus.integrations.chat.inbound import Incoming, Meaning
+from bus.integrations.chat.inbound import Incoming, Intent
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
 
@@ -97,7 +97,7 @@ class Receiver:
         elif meant:
             await self._serve(incoming, meant, album)
 
-    async def _serve(self, incoming: Incoming, meant: Meaning, album: Sequence[Message]) -> None:
+    async def _serve(self, incoming: Incoming, meant: Intent, album: Sequence[Message]) -> None:
         person = Caller(self._caller.store, incoming.person.actor(incoming.origin.place.chat))
         try:
             if album[0].edit_date:
@@ -109,11 +109,13 @@ class Receiver:
                 raise Invalid(f"I can take text, photos and documents, but no {kind}.")
             files = {one.name: await self._download(one) for one in updates.attachments(album)}
             return await person.soon(
-                _once, incoming, lambda tx: inbound.hand_over(tx, incoming, meant, files)
+                _once, incoming, lambda tx: inbound.submit(tx, incoming, meant, files)
             )
         except Exception as error:
             why = _excuse(error)
-        await person.soon(_once, incoming, lambda tx: outbound.say(tx, incoming.origin, why))
+        await person.soon(
+            _once, incoming, lambda tx: outbound.enqueue_reply(tx, incoming.origin, why)
+        )
         return None
 
     async def _download(self, file: Attachment, attempt: int = 1) -> bytes:
@@ -131,7 +133,7 @@ class Receiver:
     async def _tap(self, query: CallbackQuery) -> None:
         """A tap that is taken twice needs no mark, since only the first answer counts."""
         person, refused = updates.person(query.from_user), True
-        if outsider := await self._caller.soon(routing.outsider, person):
+        if outsider := await self._caller.soon(routing.unauthorized, person):
             await self._caller.soon(strangers.record, *outsider)
             word = "You are not on this bus's list."
         elif not (button := _TAP.fullmatch(query.data or "")):
@@ -140,7 +142,10 @@ class Receiver:
             chat = query.message.chat.id if query.message else None
             caller = Caller(self._caller.store, person.actor(chat))
             try:
-                word, refused = await caller.soon(inbound.tap, *map(int, button.groups())), False
+                word, refused = (
+                    await caller.soon(inbound.press_button, *map(int, button.groups())),
+                    False,
+                )
             except Exception as error:
                 word = _excuse(error)
         with suppress(TelegramError):  # it is too late for one that waited out a restart
@@ -148,20 +153,20 @@ class Receiver:
 
 
 @reading
-def _weigh(tx: Tx, incoming: Incoming) -> tuple[Meaning | None, tuple[int, str] | None, bool]:
+def _weigh(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str] | None, bool]:
     """What it means, who of those involved is not listed, and whether it is dealt with already."""
     return (
-        inbound.meaning(tx, incoming, COMMANDS.keys()),
-        routing.outsider(tx, incoming.person, incoming.origin.place.chat),
-        bool(routing.heard(tx, incoming.mark)),
+        inbound.interpret(tx, incoming, COMMANDS.keys()),
+        routing.unauthorized(tx, incoming.person, incoming.origin.place.chat),
+        bool(routing.received_by(tx, incoming.mark)),
     )
 
 
 def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], None]) -> None:
     """The mark commits with the deed, so neither a restart nor a second bot repeats it."""
-    if not routing.heard(tx, incoming.mark):
+    if not routing.received_by(tx, incoming.mark):
         act(tx)
-    routing.hear(tx, incoming.mark, incoming.account.id, incoming.origin.message)
+    routing.mark_received(tx, incoming.mark, incoming.account.id, incoming.origin.message)
 
 
 def _excuse(error: Exception) -> str:

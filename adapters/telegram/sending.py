@@ -21,10 +21,10 @@ from bus.core.caller import Alarm, Caller
 from bus.core.deliveries import Delivery
 from bus.errors import NotFound, StoreError
 from bus.integrations.chat import addresses, notify, outbound, routing
-from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
-from dispatcher.courier import Missed, Postponed, record
+from dispatcher.courier import DeliveryFailed, Postponed, record
 
 MOST_COPIES = 3  # of a message that Telegram may have taken without saying so
 TYPING_LASTS = 4.0  # seconds
@@ -41,7 +41,7 @@ class Sender:
     async def send(self, delivery: Delivery) -> None:
         chat = await self._caller.soon(addresses.current_id, delivery.payload["chat"])
         to = Origin(
-            Place(chat, delivery.payload.get("topic")), await self._reply_to(delivery, chat)
+            Address(chat, delivery.payload.get("topic")), await self._reply_to(delivery, chat)
         )
         try:
             await (self._retire if delivery.kind == "outcome" else self._post)(delivery, to)
@@ -52,20 +52,20 @@ class Sender:
             raise await self._setback(delivery, to.place, error) from None
 
     async def show_typing(self) -> None:
-        shown: dict[Place, float] = {}
+        shown: dict[Address, float] = {}
         with Alarm(self._caller.store, Topic.EVENT) as alarm:
             while True:
                 now = time.monotonic()
                 shown = {place: at for place, at in shown.items() if now - at < TYPING_LASTS}
                 with suppress(StoreError):
-                    for bot, place in await self._caller.soon(notify.typists):
+                    for bot, place in await self._caller.soon(notify.typing_bots):
                         if bot in self._account.bots and place not in shown:
                             shown[place] = now
                             await self._type(place)
                 await anyio.sleep(0.25)  # a busy bus has events without end
                 await alarm.asleep(0.25 if shown else float("inf"))
 
-    async def _type(self, place: Place) -> None:
+    async def _type(self, place: Address) -> None:
         try:
             if not self._pace.is_held(place.chat):
                 await self._client.send_chat_action(place.chat, "typing", place.topic)
@@ -126,10 +126,10 @@ class Sender:
         if chat != delivery.payload["chat"]:
             return None  # a supergroup numbers its messages afresh
         if mark := delivery.payload.get("mark"):
-            return (await self._caller.soon(routing.heard, mark)).get(str(self._account.id))
+            return (await self._caller.soon(routing.received_by, mark)).get(str(self._account.id))
         return delivery.payload.get("reply_to")
 
-    async def _setback(self, delivery: Delivery, place: Place, error: TelegramError) -> Exception:
+    async def _setback(self, delivery: Delivery, place: Address, error: TelegramError) -> Exception:
         why = f"@{self._account.username} in {place}: {explain(error)}"
         if wait := wait_asked(error):
             self._pace.hold(place.chat, wait)
@@ -140,7 +140,7 @@ class Sender:
             await record(self._caller, deliveries.reroute, delivery.id, outbound.channel(stand_in))
             return Postponed(why, 0)
         if isinstance(error, BadRequest | Forbidden | InvalidToken):
-            return Missed(why, final=True)
+            return DeliveryFailed(why, final=True)
         unsure = error.__cause__ is not None and not isinstance(error.__cause__, _NEVER_LEFT)
         enough = unsure and delivery.maybe_doubled and delivery.attempts + 1 >= MOST_COPIES
-        return Missed(why, final=enough, maybe_arrived=unsure)
+        return DeliveryFailed(why, final=enough, maybe_arrived=unsure)

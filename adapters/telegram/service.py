@@ -26,7 +26,7 @@ from bus.core import hosts
 from bus.errors import StoreError
 from bus.integrations.chat import outbound, routing
 from bus.integrations.chat.routing import Account
-from dispatcher.courier import Courier, on_duty, record
+from dispatcher.courier import Courier, record, run_on_one_host
 from dispatcher.daemon import Daemon
 
 __all__ = ["diagnose", "run"]
@@ -53,7 +53,7 @@ async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -
         with suppress(StoreError):
             for bot, why in lacking.items():
                 served = await daemon.caller.soon(daemons_word, bot)
-                if served and not hosts.only_one(daemon.store):
+                if served and not hosts.is_single_host(daemon.store):
                     await daemon.report(part_name(bot), True, ELSEWHERE)
                 else:
                     await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
@@ -74,12 +74,12 @@ class _Line:
         me = await self._identify()  # first, so that no duty is taken that cannot be done
         self._description = describe(me, self._token)
         account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
-        await record(self._daemon.caller, routing.introduce, account)
+        await record(self._daemon.caller, routing.register_account, account)
         self.tried.set()
         await self._report(None)
         for line in lines:  # a mention means nothing until the handles are known
             await line.tried.wait()
-        await on_duty(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
+        await run_on_one_host(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
 
     async def _identify(self) -> User:
         failures = 0

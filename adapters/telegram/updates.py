@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from telegram import Chat, Message, User
 
-from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.inbound import Incoming, Quote
 from bus.integrations.chat.routing import Account, Person
 
@@ -34,7 +34,7 @@ def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
     said = text or attachments(album) or unreadable(album)
     if not said or not first.from_user or first.from_user.is_bot:
         return None
-    place = Place.of(first.chat_id, first.message_thread_id if first.is_topic_message else None)
+    place = Address.of(first.chat_id, first.message_thread_id if first.is_topic_message else None)
     origin = Origin(place, first.id, account.bots[0])
     if first.chat.type == Chat.GROUP:
         # Each bot has its own number for it, so it is known by who said what, and when.

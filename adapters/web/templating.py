@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.web import markdown
 from bus.base.states import Hold, Kind, State
-from bus.base.text import counted
-from bus.base.times import span
+from bus.base.text import pluralize
+from bus.base.times import format_duration
 from bus.board.card_views import Card
 
 HUES = 8
@@ -41,7 +41,7 @@ def needs_a_person(card: Card) -> bool:
 
 def age(at: float) -> str:
     elapsed = time.time() - at
-    return "just now" if elapsed < 60 else f"{span(elapsed)} ago"
+    return "just now" if elapsed < 60 else f"{format_duration(elapsed)} ago"
 
 
 def hue(name: str) -> str:
@@ -59,11 +59,11 @@ _templates = Environment(
 _templates.filters |= {
     "age": age,
     "condition": condition,
-    "counted": counted,
+    "counted": pluralize,
     "hue": hue,
     "markdown": markdown.render,
     "number": "{:,}".format,
-    "span": span,
+    "span": format_duration,
     "unmarked": markdown.unmarked,
 }
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}

@@ -104,7 +104,7 @@ def owed(scene):
     channel, arrived = uuid.uuid4().hex, []
     ids = scene.person(
         lambda tx: [
-            deliveries.owe(tx, channel=channel, lane="one", kind="answer")
+            deliveries.enqueue(tx, channel=channel, lane="one", kind="answer")
             for _ in range(scene.size.deliveries)
         ]
     )[:100]

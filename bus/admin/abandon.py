@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bus.base.operation import reading
 from bus.base.states import Hold, Progress, State, Status
-from bus.base.times import span
+from bus.base.times import format_duration
 from bus.board import diagnosis
 from bus.board.diagnosis import Delay
 from bus.core import lookup, tasks
@@ -54,7 +54,7 @@ def candidates(tx: Tx, cutoff: float) -> list[int]:
 
 
 def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
-    patience, count = span(tx.settings.maintenance.abandon_after), 0
+    patience, count = format_duration(tx.settings.maintenance.abandon_after), 0
     for id in ids:
         message = tx.get(OUTBOX, id)
         task = message and tx.get(TASK, message.task_id)

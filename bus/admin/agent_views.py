@@ -70,7 +70,7 @@ class OwnStatus:
 @operation()
 def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
     """The board of the caller's project. A bot's token sees only the cards assigned to it."""
-    has_a_project = access.sees_others(tx)
+    has_a_project = access.is_unconfined(tx)
     view = listing.board(tx, None if has_a_project else listing.EVERY_BOARD, limit=limit)
     columns = [
         ColumnGlimpse(column.name, column.role, column.count, [*map(_glimpse, column.tasks)])
@@ -119,7 +119,7 @@ def own_card(tx: Tx, id: Ref) -> str:
 def _in_sight(tx: Tx, task: Row) -> bool:
     if not access.reads_all_of(tx, task):
         return access.reaches(tx, task)
-    own = listing.chosen(tx, None)
+    own = listing.resolve_board(tx, None)
     return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
 
 

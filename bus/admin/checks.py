@@ -65,7 +65,7 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
     free = shutil.disk_usage(tx.home.path).free
     found.append(Check("disk", free > 50 * 2**20, f"{free / 2**30:,.1f} GB free"))
     for name, board in tx.settings.boards.items():
-        if board.path and not (tx.home.path / board.path).is_dir() and hosts.only_one(tx):
+        if board.path and not (tx.home.path / board.path).is_dir() and hosts.is_single_host(tx):
             found.append(Check(f"board {name}", False, f"{board.path} is not a folder"))
     return found
 

@@ -71,7 +71,7 @@ def repair(tx: Tx) -> bool:
             _redate(tx, event, bounds["earliest"])
         if misdated:
             return True
-    if not uptime.doubt(tx):
+    if not uptime.clock_uncertainty(tx):
         uptime.CLOCK.put(tx, "checked", uptime.ClockCheck(tx.value(events.LAST_ID), tx.now))
     return False
 
@@ -101,11 +101,11 @@ def _shorten_delays(tx: Tx) -> None:
     """End each delay that is longer than the bus could have set."""
     for row in tx.all(bots.ALL):
         if row.cooldown_until > _horizon(tx, tx.settings.bot(row.name).cooldown):
-            bots.change(tx, row.name, cooldown_until=0)
+            bots.update(tx, row.name, cooldown_until=0)
         if row.day_ends > tx.now + 2 * DAY:
-            bots.change(tx, row.name, day_ends=bots.next_midnight(tx))
+            bots.update(tx, row.name, day_ends=bots.next_midnight(tx))
         if row.resumed_at > tx.now + SLACK:
-            bots.change(tx, row.name, resumed_at=0)
+            bots.update(tx, row.name, resumed_at=0)
     for message in tx.all(_RETRYING, horizon=_horizon(tx)):
         if message.retry_at > _horizon(tx, tx.settings.bot(message.to_bot).retry_delay):
             tx.update(OUTBOX, message.id, retry_at=None)

@@ -92,7 +92,7 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
             while caller(_expire, statement, now - lifetime):
                 yield BREATHER
         caller(kv.expire, now)
-    if due or not hosts.only_one(caller.store):  # each host has its own folders
+    if due or not hosts.is_single_host(caller.store):  # each host has its own folders
         cleaned.logs = _delete_logs(caller, now - rules.keep_logs)
     return cleaned
 
@@ -104,8 +104,8 @@ def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
     """
     rules = tx.settings.maintenance
     if due := not if_due or uptime.is_due(tx, rules.interval * 0.9):
-        uptime.note_run(tx, awake, scheduled=if_due)
-    now = tx.now - uptime.doubt(tx)
+        uptime.record_run(tx, awake, scheduled=if_due)
+    now = tx.now - uptime.clock_uncertainty(tx)
     if due:
         leases.expire(tx)
         # By hand, it also says that a silent host is not coming back.

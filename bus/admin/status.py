@@ -137,7 +137,7 @@ def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]
     suspects = [tx.get(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
     for name in filter(pending.__contains__, names):
         # On several hosts, each task may have a reason of its own.
-        delay = diagnosis.of_bot(tx, name).delay if hosts.only_one(tx) else None
+        delay = diagnosis.of_bot(tx, name).delay if hosts.is_single_host(tx) else None
         if delay is not Delay.PASSING:
             queued = tx.all(_QUEUED, bot=name, limit=LISTED)
             suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
@@ -234,7 +234,7 @@ def _open_cards(tx: Tx, row: Row) -> dict[str, int]:
 def _checks(tx: Tx) -> list[Check]:
     found = checks.basics(tx)
     for row in hosts.live(tx):
-        prefix = "" if hosts.only_one(tx) else f"{row.host}: "
+        prefix = "" if hosts.is_single_host(tx) else f"{row.host}: "
         found += [
             Check(prefix + check.name, check.ok, check.detail) for check in hosts.checks_of(row)
         ]

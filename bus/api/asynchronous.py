@@ -11,7 +11,7 @@ from anyio import CancelScope, to_thread
 
 from bus.api import common, interrupts
 from bus.api.batches import Batches
-from bus.api.common import BaseJob, Connection, Options, handling
+from bus.api.common import BaseBus, BaseJob, Options, handling
 from bus.base.states import Topic
 from bus.core.caller import Alarm
 from bus.core.lookup import Ref
@@ -35,7 +35,7 @@ class AsyncJob(BaseJob):
         await self._caller.soon(leases.renew, self._claim.run, lease)
 
 
-class AsyncBus(Connection):
+class AsyncBus(BaseBus):
     @classmethod
     def open(cls, name: str | None = None, home: str | os.PathLike[str] | None = None) -> Self:
         """Use it with `async with`."""

@@ -16,7 +16,7 @@ from bus.app import open_store
 from bus.base.actor import Actor, identify
 from bus.base.home import Home
 from bus.base.states import Status
-from bus.base.times import moment
+from bus.base.times import parse_time
 from bus.core.caller import Caller
 from bus.core.lookup import Ref
 from bus.errors import ConfigError, Invalid, Stale, Unanswered, WaitTimeout
@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
     after: Sequence[Ref] | Ref
 
 
-class Connection:
+class BaseBus:
     """An open store, and a name to act under."""
 
     def __init__(self, store: Store, actor: Actor) -> None:
@@ -81,7 +81,7 @@ _DRAFT = TypeAdapter(Draft)
 
 def draft(fields: Mapping[str, Any]) -> Draft:
     if isinstance(at := fields.get("at"), datetime | timedelta):
-        fields = {**fields, "at": moment(at, time.time())}
+        fields = {**fields, "at": parse_time(at, time.time())}
     try:
         return _DRAFT.validate_python(fields)
     except ValidationError as error:

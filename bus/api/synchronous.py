@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, Unpack
 
 from bus.api import common
-from bus.api.common import BaseJob, Connection, Options, handling
-from bus.api.worker import Worker
+from bus.api.common import BaseBus, BaseJob, Options, handling
+from bus.api.worker import HandlerLoop
 from bus.core.lookup import Ref
 from bus.queue import waiting
 from bus.queue.outbox import Message
@@ -29,7 +29,7 @@ class Job(BaseJob):
         self._caller(leases.renew, self._claim.run, lease)
 
 
-class Bus(Connection):
+class Bus(BaseBus):
     """Safe to share between threads. It needs no daemon, except to run spawned bots."""
 
     @classmethod
@@ -86,4 +86,4 @@ class Bus(Connection):
         self, handler: Callable[[Job], str | None], stop: threading.Event | None = None
     ) -> None:
         """Answer each message with what `handler` returns. If it raises, that attempt fails."""
-        Worker(self._plain, Job, handler, stop or threading.Event()).run()
+        HandlerLoop(self._plain, Job, handler, stop or threading.Event()).run()

@@ -18,7 +18,7 @@ _WRONG_THREAD = re.compile(r"\b(same|different|main|loop in) thread\b")
 log = logging.getLogger("bus")
 
 
-class Worker:
+class HandlerLoop:
     """Whichever thread holds `_turn` takes the messages. A timeout takes it from that thread."""
 
     def __init__(

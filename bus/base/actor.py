@@ -118,7 +118,7 @@ def _session(told: str | None) -> tuple[str | None, str | None]:
     # is cleared, and one agent hands its own down to another that it starts.
     from bus.base import session_files
 
-    around = session_files.around(Home())
+    around = session_files.of_ancestors(Home())
     for session in around:
         if (session.host, session.id) in named:
             return session.host, session.id

@@ -8,14 +8,14 @@ from typing import NamedTuple
 PROC = Path("/proc")
 
 
-class Process(NamedTuple):
+class ProcessInfo(NamedTuple):
     pid: int
     born: str  # tells it from a later process with the same pid
     parent: int
     name: str
 
 
-def ancestors() -> Iterator[Process]:
+def ancestors() -> Iterator[ProcessInfo]:
     """The nearest first."""
     pid = os.getppid()
     while pid and (process := find(pid)):
@@ -23,7 +23,7 @@ def ancestors() -> Iterator[Process]:
         pid = process.parent
 
 
-def find(pid: int) -> Process | None:
+def find(pid: int) -> ProcessInfo | None:
     """None once it has exited, even if its parent has yet to notice."""
     state, process = _look_up(pid)
     return None if state.startswith("Z") else process
@@ -34,7 +34,7 @@ def is_suspended(pid: int) -> bool:
     return pid != os.getpid() and _look_up(pid)[0].startswith("T")
 
 
-def _look_up(pid: int) -> tuple[str, Process | None]:
+def _look_up(pid: int) -> tuple[str, ProcessInfo | None]:
     try:
         return _from_proc(pid) if (PROC / "self").exists() else _from_ps(pid)
     except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
@@ -47,16 +47,16 @@ def namespace() -> str:
     return str(link.readlink()) if link.is_symlink() else ""
 
 
-def _from_proc(pid: int) -> tuple[str, Process]:
+def _from_proc(pid: int) -> tuple[str, ProcessInfo]:
     head, _, tail = os.fsdecode((PROC / f"{pid}/stat").read_bytes()).rpartition(")")
     state, parent, *rest = tail.split()
-    return state, Process(pid, rest[17], int(parent), head.partition("(")[2])
+    return state, ProcessInfo(pid, rest[17], int(parent), head.partition("(")[2])
 
 
-def _from_ps(pid: int) -> tuple[str, Process]:
+def _from_ps(pid: int) -> tuple[str, ProcessInfo]:
     import subprocess
 
     command = ["/bin/ps", "-o", "state=,ppid=,lstart=,comm=", "-p", str(pid)]
     listed = subprocess.run(command, capture_output=True, env={"TZ": "UTC"}, check=False)
     state, parent, *born, name = os.fsdecode(listed.stdout).strip().split(maxsplit=7)
-    return state, Process(pid, " ".join(born), int(parent), Path(name).name.lstrip("-"))
+    return state, ProcessInfo(pid, " ".join(born), int(parent), Path(name).name.lstrip("-"))

@@ -14,7 +14,7 @@ from bus.base.files import replacing
 from bus.base.home import Home
 
 
-class Presence(NamedTuple):
+class SessionFile(NamedTuple):
     id: str
     host: str
     pid: int
@@ -50,19 +50,19 @@ def folder(home: Home) -> Path:
     return home.path / "sessions"
 
 
-def load(home: Home, id: str) -> Presence | None:
+def load(home: Home, id: str) -> SessionFile | None:
     return _read(_file(home, id))
 
 
-def everyone(home: Home) -> list[Presence]:
+def load_all(home: Home) -> list[SessionFile]:
     """The most lately active first."""
     found = filter(None, map(_read, folder(home).glob("*.json")))
     return sorted(found, key=lambda session: -session.at)
 
 
-def around(home: Home) -> list[Presence]:
+def of_ancestors(home: Home) -> list[SessionFile]:
     """The open sessions of the nearest process above this one that has any."""
-    sessions = [session for session in everyone(home) if session.event != "ended"]
+    sessions = [session for session in load_all(home) if session.event != "ended"]
     for process in processes.ancestors() if sessions else ():
         if own := [one for one in sessions if (one.pid, one.born) == (process.pid, process.born)]:
             return own
@@ -70,26 +70,26 @@ def around(home: Home) -> list[Presence]:
 
 
 def record(
-    home: Home, id: str, host: str, process: processes.Process, event: str, **more: Any
-) -> Presence:
+    home: Home, id: str, host: str, process: processes.ProcessInfo, event: str, **more: Any
+) -> SessionFile:
     """Save a session's latest event, with the process whose death would end the session."""
     where = process.pid, process.born, processes.namespace()
-    save(home, session := Presence(id, host, *where, event, time.time(), **more))
+    save(home, session := SessionFile(id, host, *where, event, time.time(), **more))
     return session
 
 
-def save(home: Home, session: Presence) -> None:
+def save(home: Home, session: SessionFile) -> None:
     folder(home).mkdir(exist_ok=True)
     with replacing(_file(home, session.id)) as draft:
         draft.write_text(json.dumps(session))
 
 
-def amend(home: Home, session: Presence, **changes: Any) -> None:
+def update(home: Home, session: SessionFile, **changes: Any) -> None:
     if load(home, session.id) == session:  # or a later hook knows better
         save(home, session._replace(**changes))
 
 
-def forget(home: Home, session: Presence) -> None:
+def delete(home: Home, session: SessionFile) -> None:
     if load(home, session.id) == session:  # or it has been resumed meanwhile
         _file(home, session.id).unlink(missing_ok=True)
 
@@ -98,7 +98,7 @@ def _file(home: Home, id: str) -> Path:
     return folder(home) / f"{id.encode().hex()[-240:]}.json"
 
 
-def _read(file: Path) -> Presence | None:
+def _read(file: Path) -> SessionFile | None:
     with suppress(OSError, ValueError, TypeError):
-        return Presence(*json.loads(file.read_text()))
+        return SessionFile(*json.loads(file.read_text()))
     return None

@@ -80,6 +80,37 @@ class Outcome(StrEnum):
     RELEASED = auto()  # put back in the queue, through no fault of its own
 
 
+class EventKind(StrEnum):
+    """What an event records."""
+
+    CREATED = auto()
+    SENT = auto()
+    STARTED = auto()
+    HEARTBEAT = auto()
+    REQUEUED = auto()
+    STOPPED = auto()
+    ANSWERED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    ABANDONED = auto()
+    IDLE = auto()
+    ARCHIVED = auto()
+    DELETED = auto()
+    BLOCKED = auto()
+    GATED = auto()
+    DECIDED = auto()
+    WITHDRAWN = auto()
+    MOVED = auto()
+    NOTED = auto()
+    CHANGED = auto()
+    REMOVED = auto()
+    COLUMNS = auto()
+    PAUSED = auto()
+    RESUMED = auto()
+    REFUSED = auto()
+    ALERT = auto()
+
+
 class Topic(StrEnum):
     """What a listener wants to be woken for."""
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from bus.base.text import counted, one_line
-from bus.base.times import ago, span
+from bus.base.text import one_line, pluralize
+from bus.base.times import ago, format_duration
 
 Json = dict[str, Any]
 Paint = Callable[[str, str], str]  # text, and one of "good", "bad", "warn", "dim" and "bold"
@@ -59,9 +59,8 @@ class _Page:
         if not report["database"].startswith(report["home"]):
             yield "Database", [report["database"]]
         limits = f"{rules['max_workers']:.0f} workers · {rules['max_hops']:.0f} hops"
-        times = (
-            f"stuck after {span(rules['stuck_after'])} · kept for {span(rules['keep_finished'])}"
-        )
+        stuck, kept = (format_duration(rules[key]) for key in ("stuck_after", "keep_finished"))
+        times = f"stuck after {stuck} · kept for {kept}"
         yield (
             "Settings",
             [
@@ -75,11 +74,11 @@ class _Page:
         counts = report["messages"].items()
         outbox = [f"{n:,} {name}" for name, n in counts if n or name in ("pending", "done")]
         if report["oldest_wait"] is not None:
-            outbox.append(f"oldest wait {span(report['oldest_wait'])}")
+            outbox.append(f"oldest wait {format_duration(report['oldest_wait'])}")
         yield "Outbox", [" · ".join(outbox)]
         pending, dead = report["deliveries"]["pending"], report["deliveries"]["dead"]
         if pending or dead:
-            letters = self.paint(counted(dead, "dead letter"), "bad") + self.remedy(
+            letters = self.paint(pluralize(dead, "dead letter"), "bad") + self.remedy(
                 "bus deliveries"
             )
             yield "Deliveries", [f"{pending:,} pending" + f" · {letters}" * bool(dead)]
@@ -94,7 +93,7 @@ class _Page:
         passing = [check["name"] for check in report["checks"] if check["ok"]]
         others = [name for name in passing if not name.rpartition(": ")[2].startswith("bot ")]
         if commands := len(passing) - len(others):
-            passing = [*others, counted(commands, "bot command")]
+            passing = [*others, pluralize(commands, "bot command")]
         yield "Checks", [self.paint("✓ ", "good") + one_line(", ".join(passing), self.width - 14)]
 
     def details(self, name: str) -> Iterator[str]:
@@ -113,7 +112,7 @@ class _Page:
                 host["condition"], "bad" if host["condition"] == "silent" else "warn"
             )
             return f"{host['host']} {state}, last seen {self.ago(host['seen_at'])}{self.remedy('bus serve')}"
-        up = span(self.report["now"] - host["started_at"])
+        up = format_duration(self.report["now"] - host["started_at"])
         busy = f"{host['workers']} of {host['max_workers']} workers busy"
         return f"{self.paint('running', 'good')} on {host['host']} · pid {host['pid']} · up {up} · {busy}"
 
@@ -158,7 +157,7 @@ class _Page:
         most = 20 if alone else 2
         for work in bot["running"][:most]:
             detail = f"; {work['detail']}" if work["detail"] else ""
-            took = span(self.report["now"] - work["since"])
+            took = format_duration(self.report["now"] - work["since"])
             line = f"{work['task']} {one_line(work['title'], 40)} ({took}{detail})"
             yield f"  {self.paint('▸', 'good')} {one_line(line, self.width - 4)}"
         told = any(item["reason"] == bot["reason"] for item in self.report["stuck"])

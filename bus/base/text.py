@@ -32,5 +32,5 @@ def has_vast_tables(markdown: str) -> bool:
     return sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks) > MOST_CELLS
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -16,7 +16,7 @@ LONGEST_BACKOFF = 3600
 _EPOCH_SECONDS_START = 1_000_000_000  # 31 years as a duration, so nobody means it as one
 
 
-def seconds(value: float | str) -> float:
+def parse_duration(value: float | str) -> float:
     """A number of seconds, or text such as "90s", "1.5h" or "1h 30m"."""
     try:
         total = float(value)
@@ -36,7 +36,7 @@ def _sum_of_parts(text: str) -> float:
     )
 
 
-def moment(value: float | str | datetime | timedelta, now: float) -> float:
+def parse_time(value: float | str | datetime | timedelta, now: float) -> float:
     """Epoch seconds for a delay ("20m"), the next such time of day ("09:30"), or an ISO date."""
     if isinstance(value, datetime):
         return value.timestamp()
@@ -53,7 +53,7 @@ def moment(value: float | str | datetime | timedelta, now: float) -> float:
         if re.match(r"\d{4}-|\d{8}", text):
             # By way of local time, which refuses a year that could not be shown again.
             return datetime.fromisoformat(text.upper()).astimezone().timestamp()
-        return now + seconds(text.lower().removeprefix("in "))
+        return now + parse_duration(text.lower().removeprefix("in "))
     except (ValueError, OverflowError, Invalid):
         raise Invalid(
             f'{text[:40]!r} is not a time. Give a delay ("20m"), a time of day ("09:30") '
@@ -61,7 +61,7 @@ def moment(value: float | str | datetime | timedelta, now: float) -> float:
         ) from None
 
 
-def span(duration: float) -> str:
+def format_duration(duration: float) -> str:
     """A duration in its largest unit: "40ms", "3s", "5m", "2h", "7d"."""
     for unit in "dhms":
         if duration >= _UNITS[unit] * (2 if unit in "dh" else 1):
@@ -70,7 +70,7 @@ def span(duration: float) -> str:
 
 
 def ago(duration: float) -> str:
-    return "just now" if duration < 1 else f"{span(duration)} ago"
+    return "just now" if duration < 1 else f"{format_duration(duration)} ago"
 
 
 def backoff(first: float, failures: int, longest: float = LONGEST_BACKOFF) -> float:

@@ -115,12 +115,12 @@ def cards(tx: Tx, rows: list[Row]) -> list[Card]:
     return [Card(**_face(tx, *access.redacted(tx, *pair))) for pair in pairs]
 
 
-def whole(tx: Tx, task_id: int) -> TaskView:
+def full_view(tx: Tx, task_id: int) -> TaskView:
     """The task with all of its messages."""
     return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0)
 
 
-def recent(tx: Tx, task_id: int) -> TaskView:
+def recent_view(tx: Tx, task_id: int) -> TaskView:
     """The task with as many of its newest messages as are cheap to give. For a change's result."""
     ids = tx.all(_MESSAGE_IDS, task_id=task_id)
     messages: list[Row] = []

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from bus.base.operation import Who, operation
-from bus.base.states import Kind, Role, State
+from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line, printable
 from bus.board import card_views, thread_requests, threads
 from bus.board.card_views import TaskView
@@ -40,7 +40,7 @@ _BELOW = _TOP.where(~_ABOVE)
 @operation()
 def show(tx: Tx, id: Ref | None = None) -> TaskView:
     """One task whole."""
-    return card_views.whole(tx, lookup.task(tx, id).id)
+    return card_views.full_view(tx, lookup.task(tx, id).id)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -95,7 +95,7 @@ def move(
     if anchor and not notice and not _anchor(tx, target, anchor):
         notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
     card_texts.touch(tx, task)
-    if thread_requests.must_agree(tx, task, target, anchor, confirm=confirm):
+    if thread_requests.request_move(tx, task, target, anchor, confirm=confirm):
         notice = f"It moves to {target.name} once {tasks.thread_of(tx, task).source} has agreed."
     else:
         place(tx, task, target, anchor)
@@ -138,11 +138,11 @@ def retitle(tx: Tx, task: Row, text: str) -> str | None:
     if thread_requests.can_act(tx, thread := tasks.thread_of(tx, task)):
         if title != task.title:
             card_texts.keep(tx, task, "title", title)
-        thread_requests.request(tx, task, thread_requests.Act.RENAME, title=title)
+        thread_requests.request(tx, task, thread_requests.Action.RENAME, title=title)
         return f"The title changes once {thread.source} has agreed."
     old = card_texts.write(tx, task, "title", title)
-    events.emit(tx, "changed", task, "title")
-    transitions.after_edit(tx, tx.get(TASK, task.id), "title", old, title)
+    events.emit(tx, EventKind.CHANGED, task, "title")
+    transitions.handle_edit(tx, tx.get(TASK, task.id), "title", old, title)
     return notice
 
 
@@ -150,12 +150,12 @@ def annotate(tx: Tx, task: Row, text: str) -> str | None:
     """Set a card's note, giving any notice for the caller."""
     line, notice = _fitted(tx, task, "note", text, LONGEST_NOTE)
     card_texts.write(tx, task, "note", line)
-    events.emit(tx, "noted" if line else "changed", task, line)
+    events.emit(tx, EventKind.NOTED if line else EventKind.CHANGED, task, line)
     return notice
 
 
 def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
-    return replace(card_views.recent(tx, task.id), notice=notice)
+    return replace(card_views.recent_view(tx, task.id), notice=notice)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -165,8 +165,8 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     task = workflows.of(task).halt(tx, task, "Its card was removed")
     thread_requests.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
-    events.emit(tx, "removed", task)
-    return card_views.recent(tx, task.id)
+    events.emit(tx, EventKind.REMOVED, task)
+    return card_views.recent_view(tx, task.id)
 
 
 def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
@@ -176,11 +176,11 @@ def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
     if task.kind == Kind.THREAD:
         tx.update(THREAD, task.id, trouble=None)
     if moved or task.removed:
-        changes |= moves.to(tx, column)
+        changes |= moves.to_column(tx, column)
     if column.role != Role.DONE:  # which stays in order of finishing
         changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
-        changes["rest"] = State.DONE
+        changes["idle_state"] = State.DONE
     workflows.of(task).move(tx, task, column, changes)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bus.base.operation import Who, operation
-from bus.base.states import Role
+from bus.base.states import EventKind, Role
 from bus.base.text import one_line
 from bus.board import listing as reading
 from bus.core import boards, events
@@ -34,7 +34,7 @@ class Column:
 @operation(who=Who.LOCAL)
 def columns(tx: Tx, board: str | None = None) -> list[Column]:
     """A board's columns, in order."""
-    if row := reading.chosen(tx, board):
+    if row := reading.resolve_board(tx, board):
         return [*map(_view, boards.layout(tx, row.id).columns)]
     return [Column(None, name, role) for role, name in boards.LAYOUTS["simple"].items()]
 
@@ -98,7 +98,7 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     tx.delete(COLUMN, row.id)
     remaining = _changed(tx, row.board_id)
     for task in staged:
-        transitions.rest(tx, tx.get(TASK, task.id), auto=False)
+        transitions.stop_at_gate(tx, tx.get(TASK, task.id), auto=False)
     return remaining
 
 
@@ -131,7 +131,7 @@ def _arrange(tx: Tx, board_id: int, others: list[int], id: int, position: int) -
 def _changed(tx: Tx, board_id: int) -> list[Column]:
     del tx.cache["layout", board_id]
     layout = boards.layout(tx, board_id)
-    events.emit(tx, "columns", detail=layout.name)
+    events.emit(tx, EventKind.COLUMNS, detail=layout.name)
     return [*map(_view, layout.columns)]
 
 

@@ -31,15 +31,15 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
         messages.reply(tx, pending.id, text)
     elif not bot and acts.is_hosted(tx, thread):
         outbox.check_size(tx, text, "message")
-        acts.request(tx, task, acts.Act.REPLY, text=text)
+        acts.request(tx, task, acts.Action.REPLY, text=text)
         return replace(
-            card_views.recent(tx, task.id), notice=f"It is on its way to {thread.source}."
+            card_views.recent_view(tx, task.id), notice=f"It is on its way to {thread.source}."
         )
     elif to := bot or _worker(tx, task, thread):
         outbox.post(tx, outbox.Draft(to, text, task=ref))
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
-    return card_views.recent(tx, task.id)
+    return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -67,7 +67,7 @@ def start_work(
     cards.check_texts(tx, title, body)
     task = threads.create(tx, title, row, source=source, column=place)
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
-    acts.request(tx, task, acts.Act.CREATE, project=project, text=text)
+    acts.request(tx, task, acts.Action.CREATE, project=project, text=text)
     return cards.with_notice(tx, task, f"{source} is being asked to start a thread.")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bus.base.actor import OPERATOR
 from bus.base.states import Hold, Kind, State
 from bus.base.text import one_line
-from bus.base.times import span
+from bus.base.times import format_duration
 from bus.core import access, bots, current, decisions, hosts, lookup, tasks
 from bus.queue import waiting
 from bus.store.models import BOT, OUTBOX, RUN
@@ -42,13 +42,15 @@ def of_task(tx: Tx, task: Row) -> Reason | None:
         return Reason(Delay.PERSON, "no bot has been asked to do it", f"bus send BOT --task {ref}")
     match task.hold:
         case Hold.TIME:
-            return Reason(Delay.PASSING, f"it is due in {span(task.wake_at - tx.now)}")
+            return Reason(Delay.PASSING, f"it is due in {format_duration(task.wake_at - tx.now)}")
         case Hold.AFTER:
             return _of_dependencies(tx, task)
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
-            remedy = f"bus reopen {ref}" if task.rest == State.DONE else f"bus move todo {ref}"
+            remedy = (
+                f"bus reopen {ref}" if task.idle_state == State.DONE else f"bus move todo {ref}"
+            )
             return Reason(Delay.PERSON, "its column runs no stage", remedy)
         case Hold.PERSON:
             return Reason(Delay.PERSON, "its thread waits for a person")
@@ -66,7 +68,7 @@ def of_run(tx: Tx, run: Row) -> Reason | None:
     if run.stuck:
         return Reason(Delay.BLOCKED, run.stuck, force)
     if run.host and run.host not in {row.host for row in hosts.live(tx)}:
-        if not hosts.only_one(tx):
+        if not hosts.is_single_host(tx):
             return Reason(Delay.BLOCKED, f"its host {run.host} is not answering", force)
         return Reason(
             Delay.NO_DISPATCHER, "no dispatcher is there to collect its worker", "bus serve"
@@ -100,7 +102,7 @@ def of_bot(tx: Tx, name: str) -> Reason:
     if settings.spawned and not hosts.live(tx):
         return Reason(Delay.NO_DISPATCHER, "no dispatcher is running", "bus serve")
     if settings.spawned and not any(name in hosts.bots_of(row) for row in hosts.live(tx)):
-        remedy = "bus reload" if hosts.only_one(tx) else "bus doctor"
+        remedy = "bus reload" if hosts.is_single_host(tx) else "bus doctor"
         return Reason(Delay.NO_DISPATCHER, f"no running dispatcher serves {name}", remedy)
     if not running or (settings.spawned and len(running) < settings.concurrency):
         return Reason(Delay.PASSING, "it is in line for a free worker (dispatcher.max_workers)")

@@ -115,9 +115,9 @@ def board(
     """A page of each column, or of one. The board "*" is all projects together."""
     limit, offset = max(0, min(limit, LARGEST_PAGE)), max(0, min(offset, 10**9))
     everywhere = board == EVERY_BOARD or (
-        not board and tx.actor.person and not registry.standing_in(tx)
+        not board and tx.actor.person and not registry.current_project(tx)
     )
-    rows = tx.all(registry.ALL) if everywhere else [*filter(None, [chosen(tx, board)])]
+    rows = tx.all(registry.ALL) if everywhere else [*filter(None, [resolve_board(tx, board)])]
     if not rows:
         names = registry.LAYOUTS["simple"].items()
         empty = [
@@ -146,10 +146,10 @@ def board(
     return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns)
 
 
-def chosen(tx: Tx, name: str | None) -> Row:
+def resolve_board(tx: Tx, name: str | None) -> Row:
     """The board named, or else that of the caller's card, or else of its project."""
     own = None if name else lookup.own_task(tx)
-    return tx.get(BOARD, own.board_id) if own else registry.existing(tx, name)
+    return tx.get(BOARD, own.board_id) if own else registry.find(tx, name)
 
 
 def count(tx: Tx, column: Row) -> int:
@@ -181,7 +181,7 @@ def _filters(search: str, bot: str | None) -> dict[str, Any]:
     digits = search.lower().removeprefix("t")
     return {
         "pattern": f"%{literally(search)}%",
-        "number": lookup.number(digits) if lookup.names_message(digits) else 0,
+        "number": lookup.number(digits) if lookup.is_message_id(digits) else 0,
         "bot": literally(bot.lower().removeprefix("@")[:64]) if bot else "%",
     }
 

@@ -38,7 +38,7 @@ def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str = "") ->
         cards.place(tx, task, column)
 
 
-def drop_needless_question(tx: Tx, id: int) -> None:
+def withdraw_if_moot(tx: Tx, id: int) -> None:
     """The card has got there anyway, or is off the board."""
     if asked := _asked(tx, id):
         task = tx.get(TASK, id)

@@ -183,8 +183,8 @@ def _retired(tx: Tx, task: Row) -> dict[str, Any]:
         return {}
     done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
     added_column = not boards.role_of(tx, task)  # a person put it there, so it stays
-    move = moves.to(tx, done, by_itself=True) if done and not added_column else {}
-    return {"rest": State.DONE} | move
+    move = moves.to_column(tx, done, by_itself=True) if done and not added_column else {}
+    return {"idle_state": State.DONE} | move
 
 
 def _find(tx: Tx, id: Ref) -> Row:

@@ -39,7 +39,7 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} waits at no gate: {_whereabouts(tx, task, ref)}.")
     transitions.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
-    return card_views.recent(tx, task.id)
+    return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -57,8 +57,8 @@ def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     task = _staged(tx, id)
     if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
         raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
-    transitions.go_through(tx, task, gates.SPLIT, guidance)
-    return card_views.recent(tx, task.id)
+    transitions.pass_gate(tx, task, gates.SPLIT, guidance)
+    return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -89,7 +89,7 @@ def edit(
         if clash := card_texts.keep_if_stale(tx, task, name, text, base):
             return cards.with_notice(tx, task, clash)
     transitions.revise(tx, task, **edits)
-    return card_views.recent(tx, task.id)
+    return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True)
@@ -98,7 +98,7 @@ def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> Task
     run = _run_in(tx, "give a verdict", Stage.VALIDATE)
     outbox.check_size(tx, findings, "findings")
     tx.update(RUN, run.id, verdict=result, findings=findings or None)
-    return card_views.recent(tx, run.task_id)
+    return card_views.recent_view(tx, run.task_id)
 
 
 @operation(writes=True)
@@ -115,13 +115,13 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
             if card.title.casefold() == title.casefold() and access.reaches(tx, card):
-                return card_views.recent(tx, card.id)
+                return card_views.recent_view(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
         raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.get(BOARD, task.board_id)
     brief = {"proposed_by": run.id}
     id = transitions.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
-    return card_views.recent(tx, id)
+    return card_views.recent_view(tx, id)
 
 
 def _whereabouts(tx: Tx, task: Row, ref: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import select
 
-from bus.base.states import Progress, Role
+from bus.base.states import EventKind, Progress, Role
 from bus.core import boards, deliveries, events, tasks
 from bus.errors import NeedsConfirmation
 from bus.settings import Settings
@@ -15,7 +15,7 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 
-class Act(StrEnum):
+class Action(StrEnum):
     CREATE = auto()
     REPLY = auto()
     RENAME = auto()
@@ -38,12 +38,12 @@ class Source(Protocol):
 SOURCES: dict[str, Source] = {}  # by name, which is also its delivery channel. `bus.app` fills it.
 
 # These carry someone's words, so they are retried. The rest fail at once, while a person watches.
-PATIENT = (Act.CREATE, Act.REPLY)
+PATIENT = (Action.CREATE, Action.REPLY)
 
 _MOVES_ASKED = (
     select(DELIVERY)
     .where(DELIVERY.c.task_id == arg("task_id"), DELIVERY.c.status == Progress.PENDING)
-    .where((DELIVERY.c.kind == Act.ARCHIVE) | (DELIVERY.c.kind == Act.UNARCHIVE))
+    .where((DELIVERY.c.kind == Action.ARCHIVE) | (DELIVERY.c.kind == Action.UNARCHIVE))
     .order_by(DELIVERY.c.id.desc())
 )
 
@@ -66,15 +66,17 @@ def can_act(tx: Tx, thread: Row) -> bool:
     return is_hosted(tx, thread) and bool(thread.external_id)
 
 
-def request(tx: Tx, task: Row, act: Act, **payload: Any) -> None:
+def request(tx: Tx, task: Row, act: Action, **payload: Any) -> None:
     lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
     source = tx.get(THREAD, task.id).source
-    deliveries.owe(tx, channel=source, lane=lane, kind=act.value, payload=payload, task_id=task.id)
+    deliveries.enqueue(
+        tx, channel=source, lane=lane, kind=act.value, payload=payload, task_id=task.id
+    )
     tx.update(THREAD, task.id, trouble=None)
-    events.emit(tx, "changed", task, act.value)
+    events.emit(tx, EventKind.CHANGED, task, act.value)
 
 
-def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bool) -> bool:
+def request_move(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bool) -> bool:
     """Whether a move has to archive or unarchive the thread first. If so, that is now asked for."""
     if tx.actor.is_agent or not can_act(tx, thread := tasks.thread_of(tx, task)):
         return False
@@ -83,7 +85,7 @@ def must_agree(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bo
     archiving = boards.layout(tx, task.board_id).settings.archive_on_done
     if not archiving or (entering == leaving and not under_way):
         return False
-    act = Act.ARCHIVE if entering else Act.UNARCHIVE
+    act = Action.ARCHIVE if entering else Action.UNARCHIVE
     source = SOURCES[thread.source]
     harmed, warning = source.archiving_risks(tx, thread.external_id) if entering else ([], "")
     if harmed and not confirm:
@@ -98,7 +100,7 @@ def withdraw_moves(tx: Tx, task: Row) -> bool:
     asked = tx.all(_MOVES_ASKED, task_id=task.id)
     for row in asked:
         if not row.sending:
-            deliveries.arrive(tx, row.id, "A later move took its place.")
+            deliveries.mark_delivered(tx, row.id, "A later move took its place.")
     return any(row.sending for row in asked)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from bus.base.actor import bot_name
 from bus.base.operation import operation
-from bus.base.states import Kind, Role, State
+from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line
 from bus.board import card_views, thread_requests
 from bus.board.card_views import TaskView
@@ -51,22 +51,24 @@ def thread(
     if task.title == known.external_id and _PLACEHOLDERS.get(tx, known.external_id):
         # Its child's board was only a guess.
         _PLACEHOLDERS.delete(tx, known.external_id)
-        task = rehouse(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
-    facts = face(title=title, message=message, branch=branch)
+        task = (
+            move_to_board(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
+        )
+    facts = card_fields(title=title, message=message, branch=branch)
     if facts:
         access.require_writable(tx, task)
     if addressable and not known.handle:
         facts["handle"] = facts["assignee"] = _free_handle(tx, known)
     if parent:
-        task = adopt(tx, task, _parent(tx, task, parent, known.source))
+        task = set_parent(tx, task, _parent(tx, task, parent, known.source))
     notice = None
     if event == "archived" and tx.actor.is_agent:
         event, notice = "idle", "Only a person marks work done."
-        if moves.after(tx, task, "archived"):
+        if moves.for_event(tx, task, "archived"):
             review, notice = moves.instead_of_done(tx, task)
-            facts |= {} if review.id == task.column_id else moves.to(tx, review)
+            facts |= {} if review.id == task.column_id else moves.to_column(tx, review)
     report(tx, task, event, **facts)
-    return replace(card_views.recent(tx, task.id), notice=notice)
+    return replace(card_views.recent_view(tx, task.id), notice=notice)
 
 
 def ensure(
@@ -79,7 +81,7 @@ def ensure(
     if task := tx.one(current.BY_THREAD, thread=id):
         access.require_own_thread(tx, task, id)
         return task
-    if source in thread_requests.SOURCES and not access.sees_others(tx):
+    if source in thread_requests.SOURCES and not access.is_unconfined(tx):
         raise Forbidden(f"A bot's token cannot speak for {source}.")
     row = board if isinstance(board, tuple) else boards.ensure(tx, board)
     return create(tx, (title or "").strip() or id, row, source=source, external_id=id)
@@ -97,11 +99,11 @@ def create(
     """Make a thread's card, and give its task."""
     task = tx.get(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
     tx.append(THREAD, id=task.id, external_id=external_id, source=source)
-    events.emit(tx, "created", task)
+    events.emit(tx, EventKind.CREATED, task)
     return task
 
 
-def face(*, title: str | None, message: str | None, branch: str | None) -> dict[str, Any]:
+def card_fields(*, title: str | None, message: str | None, branch: str | None) -> dict[str, Any]:
     """What a report says about a thread, fit for its card. What it leaves blank stays as it was."""
     facts = {
         "title": one_line(title or "", tasks.LONGEST_TITLE),
@@ -119,7 +121,11 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
     elif event == "archived":
         facts["trouble"] = None
     if event in _RESTS:
-        facts = {"rest": rest_after(tx, task, event)} | moves.after(tx, task, event) | facts
+        facts = (
+            {"idle_state": idle_state_after(tx, task, event)}
+            | moves.for_event(tx, task, event)
+            | facts
+        )
     renamed = card_texts.follow_thread(tx, task, facts.pop("title", None))
     stored = task._asdict() | tx.get(THREAD, task.id)._asdict()
     changes = {name: value for name, value in facts.items() if stored[name] != value}
@@ -127,18 +133,19 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
         if of_thread := {name: changes.pop(name) for name in [*changes] if name in THREAD.c}:
             tx.update(THREAD, task.id, **of_thread)
         tasks.settle(tx, task, **changes)
-        happened = not quietly and ("rest" in changes or "column_id" in changes)
-        events.emit(tx, {"waiting": "blocked"}.get(event, event) if happened else "changed", task)
+        happened = not quietly and ("idle_state" in changes or "column_id" in changes)
+        kind = EventKind("blocked" if event == "waiting" else event) if happened else None
+        events.emit(tx, kind or EventKind.CHANGED, task)
 
 
-def rest_after(tx: Tx, task: Row, event: str) -> State:
+def idle_state_after(tx: Tx, task: Row, event: str) -> State:
     """Work that a person marked done is still done when its thread falls quiet."""
     if event in ("idle", "failed") and boards.role_of(tx, task) == Role.DONE:
         return State.DONE
     return _RESTS[event]
 
 
-def adopt(tx: Tx, task: Row, parent: Row) -> Row:
+def set_parent(tx: Tx, task: Row, parent: Row) -> Row:
     """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
@@ -150,7 +157,7 @@ def adopt(tx: Tx, task: Row, parent: Row) -> Row:
     for id in family:
         tx.update(TASK, id, root_id=root_id or task.id)
     tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
-    events.emit(tx, "changed", parent or task)
+    events.emit(tx, EventKind.CHANGED, parent or task)
     return tx.get(TASK, task.id)
 
 
@@ -165,15 +172,15 @@ def descendants(tx: Tx, task: Row) -> list[Row]:
     return found[1:]
 
 
-def rehouse(tx: Tx, task: Row, board: Row) -> Row:
+def move_to_board(tx: Tx, task: Row, board: Row) -> Row:
     """Put a card on the board that it turns out to belong to."""
     if task.board_id == board.id:
         return task
     layout = boards.layout(tx, board.id)
     column = layout.by_role.get(boards.role_of(tx, task)) or layout.columns[0]
     tx.update(TASK, task.id, board_id=board.id, column_id=column.id)
-    events.emit(tx, "changed", task)
-    events.emit(tx, "changed", task := tx.get(TASK, task.id))
+    events.emit(tx, EventKind.CHANGED, task)
+    events.emit(tx, EventKind.CHANGED, task := tx.get(TASK, task.id))
     return task
 
 
@@ -182,7 +189,7 @@ def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
     if not tx.one(current.BY_THREAD, thread=ref):
         if (
             ref[:1] == "t"
-            and lookup.names_message(ref[1:])
+            and lookup.is_message_id(ref[1:])
             and tx.get(TASK, lookup.number(ref[1:]))
         ):
             return lookup.task(tx, ref)
@@ -192,7 +199,7 @@ def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
 
 
 def _is_gone(task: Row) -> bool:
-    return bool(task.kind == Kind.THREAD and task.removed and task.rest == State.CANCELLED)
+    return bool(task.kind == Kind.THREAD and task.removed and task.idle_state == State.CANCELLED)
 
 
 def _let_go(tx: Tx, task: Row) -> Row:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func
 
 from bus.base.operation import Who, operation
+from bus.base.states import EventKind
 from bus.board import card_views, cards
 from bus.board.card_views import TaskView
 from bus.core import boards, card_texts, events, lookup
@@ -77,8 +78,8 @@ def dismiss(tx: Tx, id: Ref, version: int) -> TaskView:
     """Settle a clash in favour of the card's text. The other stays among its versions."""
     task = lookup.task(tx, id)
     tx.update(REVISION, _version(tx, task, version).id, clashed=False)
-    events.emit(tx, "changed", task)
-    return card_views.recent(tx, task.id)
+    events.emit(tx, EventKind.CHANGED, task)
+    return card_views.recent_view(tx, task.id)
 
 
 def count(tx: Tx, id: Ref) -> int:

@@ -63,7 +63,7 @@ def crossbot_send(
 def _is_our_task(tx: Tx, ref: str) -> bool:
     """A bare number is some other board's, however like a message's id it looks."""
     try:
-        return bool(ref) and not lookup.names_message(ref) and bool(lookup.task(tx, ref))
+        return bool(ref) and not lookup.is_message_id(ref) and bool(lookup.task(tx, ref))
     except NotFound:
         return False
 

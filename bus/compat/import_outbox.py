@@ -11,7 +11,7 @@ from bus.base.actor import bot_name
 from bus.base.operation import Who, unpublished
 from bus.base.states import Kind, Role, State, Status
 from bus.base.text import one_line
-from bus.base.times import moment
+from bus.base.times import parse_time
 from bus.compat.kanban_api import ABANDONED
 from bus.core import boards, bots, lookup, tasks
 from bus.core.caller import Caller
@@ -169,7 +169,7 @@ def _end(tx: Tx, id: int, task_id: int, old: _Old) -> None:
     tasks.settle(
         tx,
         task,
-        rest=_RESTS[old.status],
+        idle_state=_RESTS[old.status],
         column_id=column.id if column else task.column_id,
         position=-at,
         moved_at=at,
@@ -215,5 +215,5 @@ def _time(value: object) -> float:
     if isinstance(value, int | float) and 0 <= value < 1e11:
         return float(value)
     if isinstance(value, str) and re.match(r"\d{10}|\d{4}-", value):
-        return moment(value, 0)
+        return parse_time(value, 0)
     raise Invalid(f"{_text(value)[:40]!r} is not a time in seconds since 1970.")

@@ -94,7 +94,7 @@ def conversation(tx: Tx) -> str | None:
     if tx.actor.in_chat:
         return tx.actor.private_to
     if "conversation" not in tx.cache:
-        task = current.workplace(tx)
+        task = current.own_task_unchecked(tx)
         tx.cache["conversation"] = task.private_to if task else None
     return tx.cache["conversation"]  # type: ignore[no-any-return]
 
@@ -121,7 +121,7 @@ def on_board() -> ColumnElement[bool]:
 
 
 def board_arguments(tx: Tx) -> dict[str, str | None]:
-    return {"scope": scope(tx), "holder": None if sees_others(tx) else tx.actor.name}
+    return {"scope": scope(tx), "holder": None if is_unconfined(tx) else tx.actor.name}
 
 
 def task_in_scope(task_id: ColumnElement[Any]) -> ColumnElement[bool]:
@@ -131,7 +131,7 @@ def task_in_scope(task_id: ColumnElement[Any]) -> ColumnElement[bool]:
     return or_(cast(arg("scope"), String) == EVERYTHING, task_id.is_(None), found)
 
 
-def sees_others(tx: Tx) -> bool:
+def is_unconfined(tx: Tx) -> bool:
     """Whether the caller is shown boards, sessions and other bots' work at all."""
     return not tx.actor.confined
 
@@ -196,7 +196,7 @@ def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row
 
 
 def _is_open_to(tx: Tx, private_to: str | None) -> bool:
-    return sees_others(tx) and (not private_to or private_to.startswith(scope(tx)))
+    return is_unconfined(tx) and (not private_to or private_to.startswith(scope(tx)))
 
 
 def _is_party(tx: Tx, message: Row) -> bool:

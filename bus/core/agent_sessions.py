@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bus.base.operation import Who, operation
-from bus.base.times import span
+from bus.base.times import format_duration
 from bus.core import bots, current, hosts, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import NotFound, Refused
@@ -64,7 +64,9 @@ def record(tx: Tx, task: Row, run: Row, usage: Usage, *, lost: bool) -> Row:
         own[name] = now - before if now >= before else now  # some restart their count
         totals[name] = now or before
     tx.update(RUN, run.id, session=usage.session, session_totals=json.dumps(totals), **own)
-    bots.spend(tx, run.bot, int(own["input_tokens"] + own["output_tokens"]), own["cost_usd"])
+    bots.record_spending(
+        tx, run.bot, int(own["input_tokens"] + own["output_tokens"]), own["cost_usd"]
+    )
     if usage.session:
         tx.update(TASK, task.id, host=run.host)
     return task
@@ -82,7 +84,9 @@ def hold_session(tx: Tx, id: Ref) -> Session:
     if not hosts.is_local(tx, run.host):
         raise Refused(f"The session of {ref} is on {run.host}. Run `bus chat` there.")
     if (left := (task.chat_until or 0) - tx.now) > 0:
-        raise Refused(f"{ref} is open in another chat. If that has died, wait {span(left)}.")
+        raise Refused(
+            f"{ref} is open in another chat. If that has died, wait {format_duration(left)}."
+        )
     tasks.settle(tx, task, chat_until=tx.now + CHAT_LEASE)
     return Session(ref, run.bot, run.session, current.run_token(run))
 

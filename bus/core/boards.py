@@ -90,14 +90,14 @@ def stage_column(tx: Tx, board_id: int, role: Role) -> Row:
     return layout(tx, board_id).by_role[role]
 
 
-def existing(tx: Tx, name: str | None) -> Row:
+def find(tx: Tx, name: str | None) -> Row:
     """The board with that name or path, or else the caller's project's. None if yet to be made."""
     if path := _project(tx, name):
         return tx.one(_BY_PATH, path=path)
     plain = (name or DEFAULT).strip().lower()
     found = tx.one(_BY_NAME, name=plain)
     if not found and plain != DEFAULT and plain not in tx.settings.boards:
-        known = {DEFAULT, *(board.name for board in tx.all(ALL) if access.sees_others(tx))}
+        known = {DEFAULT, *(board.name for board in tx.all(ALL) if access.is_unconfined(tx))}
         raise NotFound(f"There is no board {plain[:80]!r}. {suggest(plain, known)}")
     return found
 
@@ -107,16 +107,16 @@ def ensure(tx: Tx, name: str | None) -> Row:
     if not (board := tx.cache.get(("board", name))):
         if tx.settings.boards and not match_settings(tx):
             apply_settings(tx)
-        if not (board := existing(tx, name)):
+        if not (board := find(tx, name)):
             path = _project(tx, name)
             board = (
-                make(tx, Path(path).name, path) if path else _insert(tx, DEFAULT, None, "simple")
+                create(tx, Path(path).name, path) if path else _insert(tx, DEFAULT, None, "simple")
             )
         tx.cache["board", name] = board
     return board
 
 
-def make(tx: Tx, title: str, path: str | None = None) -> Row:
+def create(tx: Tx, title: str, path: str | None = None) -> Row:
     """A board for a project that we have come across, under a name that is free."""
     stem = re.sub(r"[^\w.-]+", "-", title.lower()).strip("-.")[:56] or "project"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
@@ -129,7 +129,7 @@ def match_settings(tx: Tx) -> bool:
     return all(
         (row := tx.one(_BY_NAME, name=name))
         and row.workflow == wanted.workflow
-        and (not hosts.only_one(tx) or row.path == _path_of(tx, wanted, row))
+        and (not hosts.is_single_host(tx) or row.path == _path_of(tx, wanted, row))
         for name, wanted in tx.settings.boards.items()
     )
 
@@ -156,7 +156,7 @@ def apply_settings(tx: Tx) -> None:
     workflows.settings_changed(tx)
 
 
-def standing_in(tx: Tx) -> str | None:
+def current_project(tx: Tx) -> str | None:
     """The caller's project. A board in bus.toml can be for part of one, or for a plain folder."""
     folder, project = tx.actor.folder, tx.actor.project
     if not folder or not tx.settings.boards:
@@ -169,10 +169,10 @@ def standing_in(tx: Tx) -> str | None:
 
 def _project(tx: Tx, name: str | None) -> str | None:
     if not name:
-        return standing_in(tx)
+        return current_project(tx)
     if not name.startswith("/"):
         return None
-    if not access.sees_others(tx):
+    if not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a folder to work in.")
     return project_root(name) or name
 

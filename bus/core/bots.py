@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Update, select
 
 from bus.base.states import Status, Topic
-from bus.base.times import backoff, span
+from bus.base.times import backoff, format_duration
 from bus.core import events
 from bus.store.models import BOT
 from bus.store.sql import Row, arg
@@ -38,7 +38,7 @@ def ensure(tx: Tx, name: str) -> Row:
     return row or tx.get(BOT, name)
 
 
-def change(tx: Tx, name: str, **values: Any) -> None:
+def update(tx: Tx, name: str, **values: Any) -> None:
     ensure(tx, name)
     tx.update(BOT, name, **values)
     tx.wake.add(Topic.WORK)
@@ -62,22 +62,22 @@ def cool_down(tx: Tx, name: str) -> None:
     row = ensure(tx, name)
     if row.cooldown_until <= tx.now:  # its other runs meet the same limit, and add nothing
         delay = backoff(tx.settings.bot(name).cooldown, row.rate_limits + 1, LONGEST_COOLDOWN)
-        change(tx, name, cooldown_until=tx.now + delay, rate_limits=row.rate_limits + 1)
+        update(tx, name, cooldown_until=tx.now + delay, rate_limits=row.rate_limits + 1)
 
 
-def log_out(tx: Tx, name: str, why: str, task_id: int) -> None:
+def pause_for_login(tx: Tx, name: str, why: str, task_id: int) -> None:
     row = ensure(tx, name)
-    change(tx, name, paused=f"its login failed ({why})")
+    update(tx, name, paused=f"its login failed ({why})")
     text = f"{name} is paused, as its login failed: {why}. Log in, then `bus resume {name}`."
     events.alert(tx, f"login {name} {row.resumed_at}", text, task_id)
 
 
-def spend(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
+def record_spending(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
     row = ensure(tx, name)
     so_far, spent = spent_today(tx, row)
     # Whichever host spends first says when the day ends, so hosts in other zones agree.
     day_ends = row.day_ends if tx.now < row.day_ends else next_midnight(tx)
-    change(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
+    update(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
     if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
         text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
         events.alert(tx, f"budget {name} {budget} {day_ends}", text)
@@ -104,6 +104,6 @@ def pause_of(tx: Tx, name: str, row: Row) -> Pause | None:
         )
         return Pause(reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", row.day_ends)
     if row.cooldown_until > tx.now:
-        reason = f"{name} was rate-limited, and cools down for {span(row.cooldown_until - tx.now)}"
+        reason = f"{name} was rate-limited, and cools down for {format_duration(row.cooldown_until - tx.now)}"
         return Pause(reason, f"bus resume {name}", row.cooldown_until)
     return None

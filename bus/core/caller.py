@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from bus.base import wait_limit
 from bus.base.actor import SYSTEM, Actor
 from bus.base.operation import SPECS, Spec, Steps, Who
+from bus.base.states import EventKind
 from bus.base.times import countdown
 from bus.core import access, events, lookup
 from bus.errors import Brake, Forbidden
@@ -39,7 +40,7 @@ class Caller:
 
         def run(tx: Tx) -> T:
             if tx.actor.guessed:
-                tx.actor = lookup.with_own_name(tx)
+                tx.actor = lookup.named_actor(tx)
             access.check_credentials(tx, writes=spec.writes)
             return work(tx, *a, **k)
 
@@ -53,7 +54,7 @@ class Caller:
             raise
         except Forbidden as refusal:
             if spec.writes and not self.actor.confined:
-                self._inner(events.emit, "refused", detail=str(refusal))
+                self._inner(events.emit, EventKind.REFUSED, detail=str(refusal))
             raise
 
     def soon(

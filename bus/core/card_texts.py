@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bus.base.actor import Actor
+from bus.base.states import EventKind
 from bus.core import access, events, lookup
 from bus.store.models import BRIEF, REVISION, TASK
 from bus.store.sql import Row, arg
@@ -56,7 +57,7 @@ def write(tx: Tx, task: Row, field: str, text: str, *, author: str | None = None
 def keep(tx: Tx, task: Row, field: str, text: str, *, clashed: bool = False, **about: Any) -> int:
     """Keep a text as a version without putting it on the card. Gives the version's number."""
     if clashed:
-        events.emit(tx, "changed", task, f"two edits to the {field} clashed")
+        events.emit(tx, EventKind.CHANGED, task, f"two edits to the {field} clashed")
     return _record(tx, task, field, text, applied=False, clashed=clashed, **about)
 
 

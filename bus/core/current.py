@@ -42,7 +42,7 @@ def own_run(tx: Tx) -> Row:
     return tx.cache["run"]
 
 
-def workplace(tx: Tx) -> Row:
+def own_task_unchecked(tx: Tx) -> Row:
     """The task of the caller's run or thread, with no check that the caller may read it."""
     if run := own_run(tx):
         return tx.get(TASK, run.task_id)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from bus.base.states import Status, Topic
+from bus.base.states import EventKind, Status, Topic
 from bus.core import card_texts, events, lookup
 from bus.store.models import DECISION
 from bus.store.sql import Row, arg
@@ -69,7 +69,9 @@ def open(
         choices=json.dumps(list(choices), ensure_ascii=False),
         document=document,
     )
-    events.emit(tx, "gated" if kind == "gate" else "blocked", task, text, decision_id=id)
+    events.emit(
+        tx, EventKind.GATED if kind == "gate" else EventKind.BLOCKED, task, text, decision_id=id
+    )
     return id
 
 
@@ -88,7 +90,11 @@ def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None =
         card_texts.touch(tx, task)  # these are a person's own words
     tx.wake.add(Topic.ANSWER)
     events.emit(
-        tx, "withdrawn" if answer is None else "decided", task, answer or "", decision_id=id
+        tx,
+        EventKind.WITHDRAWN if answer is None else EventKind.DECIDED,
+        task,
+        answer or "",
+        decision_id=id,
     )
 
 

@@ -83,7 +83,7 @@ COUNTS = select(
 )
 
 
-def owe(
+def enqueue(
     tx: Tx,
     *,
     channel: str,
@@ -118,13 +118,13 @@ def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[De
     return [view(row) for row in free if row.due_at <= tx.now][:room], later
 
 
-def begin(tx: Tx, id: int) -> None:
+def mark_sending(tx: Tx, id: int) -> None:
     """Recorded before sending. One found in this state was cut off, and may have arrived."""
     row = tx.get(DELIVERY, id)
     tx.update(DELIVERY, id, sending=True, maybe_doubled=bool(row.maybe_doubled or row.sending))
 
 
-def progress(tx: Tx, id: int, parts_sent: int) -> None:
+def record_progress(tx: Tx, id: int, parts_sent: int) -> None:
     tx.update(DELIVERY, id, parts_sent=parts_sent)
 
 
@@ -133,7 +133,7 @@ def reroute(tx: Tx, id: int, channel: str) -> None:
     tx.update(DELIVERY, id, channel=channel, parts_sent=0)
 
 
-def arrive(tx: Tx, id: int, error: str | None = None) -> None:
+def mark_delivered(tx: Tx, id: int, error: str | None = None) -> None:
     """Nothing more is owed. `error` says why, if it did not arrive."""
     attempts = tx.get(DELIVERY, id).attempts + 1
     _leave(tx, id, status=Progress.DONE, attempts=attempts, due_at=tx.now, error=error)
@@ -144,7 +144,9 @@ def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
     _leave(tx, id, due_at=tx.now + seconds, error=why)
 
 
-def miss(tx: Tx, id: int, why: str, *, final: bool = False, maybe_arrived: bool = False) -> None:
+def mark_failed(
+    tx: Tx, id: int, why: str, *, final: bool = False, maybe_arrived: bool = False
+) -> None:
     row, rules = tx.get(DELIVERY, id), tx.settings.deliveries
     attempts = row.attempts + 1
     _leave(

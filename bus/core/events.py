@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from bus.base.states import Topic
+from bus.base.states import EventKind, Topic
 from bus.base.text import one_line
 from bus.settings import Settings
 from bus.store.models import ALERT, BOARD, EVENT, TASK
@@ -13,7 +13,7 @@ from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 
-class Place(NamedTuple):
+class TaskRef(NamedTuple):
     """As much of a task as an event needs."""
 
     id: int
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 class Emitted(NamedTuple):
     """An event as its subscribers get it."""
 
-    kind: str
+    kind: EventKind
     task_id: int | None
     message_id: int | None
     decision_id: int | None
@@ -50,8 +50,8 @@ def subscribe(subscriber: Subscriber, *, when: Callable[[Settings], bool]) -> No
 
 def emit(
     tx: Tx,
-    kind: str,
-    task: Row | Place | None = None,
+    kind: EventKind,
+    task: Row | TaskRef | None = None,
     detail: str = "",
     *,
     message_id: int | None = None,
@@ -80,4 +80,4 @@ def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:
     """Tell the operator, once for each key."""
     if not tx.one(_ALERT, key=key):
         tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
-        emit(tx, "alert", tx.get(TASK, task_id), text)
+        emit(tx, EventKind.ALERT, tx.get(TASK, task_id), text)

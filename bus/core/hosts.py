@@ -37,24 +37,24 @@ class Check:
     detail: str
 
 
-def only_one(bus: Tx | Store) -> bool:
+def is_single_host(bus: Tx | Store) -> bool:
     """Whether the store rules out other hosts. If not, one may join at any time."""
     return not bus.backend.shared
 
 
 def is_local(tx: Tx, host: str) -> bool:
     """Whether it is this host. An only host may have had another name before a restore or move."""
-    return only_one(tx) or host == tx.home.host
+    return is_single_host(tx) or host == tx.home.host
 
 
 def bound_to(tx: Tx, task: Row) -> str | None:
     """The host that has the task's session or worktree, if there may be others that do not."""
-    return None if only_one(tx) else task.host
+    return None if is_single_host(tx) else task.host
 
 
 def register(tx: Tx) -> None:
     host = tx.home.host
-    if not only_one(tx):
+    if not is_single_host(tx):
         _refuse_twin(tx)
     for row in tx.all(ALL):
         if is_local(tx, row.host):
@@ -87,13 +87,13 @@ def _refuse_twin(tx: Tx) -> None:
     _PLACES.put(tx, host, place)
 
 
-def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
+def heartbeat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
     if not tx.get(DISPATCHER, tx.home.host):  # it was given up for lost while it was cut off
         register(tx)
     tx.update(
         DISPATCHER,
         tx.home.host,
-        in_touch_since=in_touch_since(tx),
+        in_touch_since=connected_since(tx),
         seen_at=tx.now,
         max_workers=tx.settings.dispatcher.max_workers,
         bots=json.dumps(sorted(bots)),
@@ -101,18 +101,18 @@ def beat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
     )
 
 
-def beat_interval(settings: Settings) -> float:
+def heartbeat_interval(settings: Settings) -> float:
     return settings.dispatcher.silent_after / 6
 
 
-def in_touch_since(tx: Tx) -> float:
+def connected_since(tx: Tx) -> float:
     """Since when this host has reached the database without a break."""
     row = tx.get(DISPATCHER, tx.home.host)
-    unbroken = row and abs(tx.now - row.seen_at) < 3 * beat_interval(tx.settings)
+    unbroken = row and abs(tx.now - row.seen_at) < 3 * heartbeat_interval(tx.settings)
     return row.in_touch_since if unbroken else tx.now
 
 
-def sign_off(tx: Tx) -> None:
+def unregister(tx: Tx) -> None:
     tx.update(DISPATCHER, tx.home.host, stopped=True, seen_at=tx.now)
     for duty, host in DUTIES.all(tx).items():
         if host == tx.home.host:
@@ -120,7 +120,7 @@ def sign_off(tx: Tx) -> None:
     tx.wake.add(Topic.WORK)
 
 
-def hold_duty(tx: Tx, duty: str) -> bool:
+def acquire_duty(tx: Tx, duty: str) -> bool:
     """Take or renew a job that one host does at a time. It lapses after `silent_after`."""
     host, term = tx.home.host, tx.settings.dispatcher.silent_after
     renewed_at = DUTIES.written_at(tx, duty)
@@ -133,7 +133,7 @@ def hold_duty(tx: Tx, duty: str) -> bool:
 def forget_gone(tx: Tx, silent_since: float) -> None:
     """Delete the hosts that have no live run and were last seen before then. An only one stays."""
     busy = {run.host for run in tx.all(current.LIVE_RUNS)}
-    for row in () if only_one(tx) else tx.all(ALL):
+    for row in () if is_single_host(tx) else tx.all(ALL):
         if row.seen_at < silent_since and condition(tx, row) != "live" and row.host not in busy:
             tx.delete(DISPATCHER, row.host)
 
@@ -182,7 +182,7 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 
 def disown(tx: Tx, run: Row) -> None:
     """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
-    if run.host and not only_one(tx):
+    if run.host and not is_single_host(tx):
         _disowned(run.host).put(tx, current.run_token(run), None, run.task_id)
 
 

@@ -40,7 +40,7 @@ def task_ref(task_id: int) -> str:
     return f"t{task_id}"
 
 
-def names_message(ref: Ref) -> bool:
+def is_message_id(ref: Ref) -> bool:
     match = _NUMBERED.fullmatch(str(ref).strip())
     return bool(match and not match[1])
 
@@ -70,7 +70,7 @@ def task(tx: Tx, ref: Ref | None) -> Row:
 
 def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
     """A task stands for its newest message or, with `pending`, its oldest pending one."""
-    if names_message(ref):
+    if is_message_id(ref):
         return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
     task_id = task(tx, ref).id
     found = pending and tx.one(NEXT_MESSAGE, task_id=task_id)
@@ -100,21 +100,21 @@ def bot(tx: Tx, text: str) -> str:
     raise NotFound(f"There is no bot {name!r}. {suggest(name, tx.settings.bots)}")
 
 
-def whose(tx: Tx, name: str | None) -> str:
+def bot_or_caller(tx: Tx, name: str | None) -> str:
     """The bot whose messages are asked for: the one named, or else the caller."""
     if name is None or bot_name(name) == tx.actor.name:
         return tx.actor.name
-    if not access.sees_others(tx):
+    if not access.is_unconfined(tx):
         raise NotFound(f"This token reaches only {tx.actor.name}'s messages.")
     return bot(tx, name)
 
 
 def own_task(tx: Tx) -> Row:
-    found = current.workplace(tx)
+    found = current.own_task_unchecked(tx)
     return found if found and access.reaches(tx, found) else None
 
 
-def with_own_name(tx: Tx) -> Actor:
+def named_actor(tx: Tx) -> Actor:
     """An interactive session acts under the name on its card, and in that card's conversation."""
     actor = tx.actor
     if not (found := actor.thread and tx.one(_SESSION, thread=actor.thread)):

@@ -19,7 +19,7 @@ MOVES: dict[str, tuple[set[Role], Role]] = {
 }
 
 
-def after(tx: Tx, task: Row, event: str) -> dict[str, Any]:
+def for_event(tx: Tx, task: Row, event: str) -> dict[str, Any]:
     """The changes to a task that the event calls for."""
     if task.staged or event not in MOVES:
         return {}
@@ -27,11 +27,11 @@ def after(tx: Tx, task: Row, event: str) -> dict[str, Any]:
     sources, target = MOVES[event]
     column, role = layout.by_role.get(target), layout.by_id[task.column_id].role
     if not column and event == "answered":
-        return after(tx, task, "idle")
+        return for_event(tx, task, "idle")
     if task.finished_itself and event == "started":  # a follow-up was already in line
         role = Role.TODO
     if column and layout.settings.auto_advance and role in sources:
-        return to(tx, column, by_itself=event == "answered")
+        return to_column(tx, column, by_itself=event == "answered")
     return {}
 
 
@@ -42,7 +42,7 @@ def instead_of_done(tx: Tx, task: Row) -> tuple[Row, str]:
     return review, f"Only a person marks work done, so it is in {review.name}."
 
 
-def to(tx: Tx, column: Row, *, by_itself: bool = False) -> dict[str, Any]:
+def to_column(tx: Tx, column: Row, *, by_itself: bool = False) -> dict[str, Any]:
     """The changes that put a card at the top of a column."""
     return {
         "column_id": column.id,

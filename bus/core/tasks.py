@@ -133,10 +133,10 @@ def _awaited(tx: Tx, task: Row, message: Row) -> int | None:
 
 
 def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float | None]:
-    if task.questions or (not message and task.rest == State.WAITING):
+    if task.questions or (not message and task.idle_state == State.WAITING):
         return State.WAITING, Hold.PERSON, None
     if not message:
-        return State(task.rest), None, None
+        return State(task.idle_state), None, None
     if task.run_id:
         return State.RUNNING, None, None
     if task.staged and not task.stage:

@@ -56,7 +56,7 @@ def is_due(tx: Tx, interval: float) -> bool:
     return abs(tx.now - last_run(tx)) >= interval
 
 
-def note_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
+def record_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
     """`awake` is the monotonic clock, which neither jumps nor runs while the machine sleeps."""
     last = last_run(tx) or tx.value(_FIRST_EVENT) or tx.now
     host, was_awake = _AWAKE.get(tx, "awake", Awake(None, 0))
@@ -84,7 +84,7 @@ def before(tx: Tx, duration: float) -> float:
 
 
 @reading
-def doubt(tx: Tx) -> float:
+def clock_uncertainty(tx: Tx) -> float:
     """How many seconds ahead the clock may be, because of a jump that is too new to believe."""
     expected = (last_run(tx) or tx.now) + 2 * tx.settings.maintenance.interval
     jumps = [end - start for start, end in _gaps(tx) if end > tx.now - PROBATION]

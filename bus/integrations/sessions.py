@@ -64,7 +64,7 @@ def session_event(
     if told:
         context.acknowledge(tx, id, Shown(*told))
     if event == "compacted":
-        context.start_over(tx, id)
+        context.reset(tx, id)
     if event == "prompted" and task.title == UNTITLED and text.strip():
         threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
     for step, words in _in_order(tx, task, at, event, one_line(text, 2000)):
@@ -75,16 +75,16 @@ def session_event(
     if event != "prompted":
         return News()
     if tx.actor.guessed:
-        tx.actor = lookup.with_own_name(tx)  # which a new card has only just been given
-    return News(*context.untold(tx, id))
+        tx.actor = lookup.named_actor(tx)  # which a new card has only just been given
+    return News(*context.unseen(tx, id))
 
 
 def sweep(store: Store) -> None:
     """Take the cards of this machine's dead sessions out of progress."""
-    for session in session_files.everyone(store.home):
+    for session in session_files.load_all(store.home):
         if session.is_over:
             Caller(store)(session_event, **session.farewell)
-            session_files.forget(store.home, session)
+            session_files.delete(store.home, session)
 
 
 def _card(tx: Tx, id: str, host: str) -> Row:
@@ -117,14 +117,16 @@ def follow(tx: Tx, task: Row, event: str, text: str, branch: str | None, **facts
         facts["last_message"] = text
     elif event == "resumed":
         facts["last_message"] = None  # what held it up is over
-    if event == "prompted" or (event == "resumed" and task.rest in (State.WAITING, State.FAILED)):
+    if event == "prompted" or (
+        event == "resumed" and task.idle_state in (State.WAITING, State.FAILED)
+    ):
         threads.report(tx, task, "started", **facts)
     elif event != "resumed":
         threads.report(tx, task, event, **facts)
 
 
 def _leave(tx: Tx, task: Row, *, killed: bool) -> None:
-    busy = task.rest in (State.RUNNING, State.WAITING)
+    busy = task.idle_state in (State.RUNNING, State.WAITING)
     if killed and busy:
         threads.report(tx, task, "failed", last_message="Its process ended in mid-turn.")
     elif busy or boards.role_of(tx, task) == Role.DOING:

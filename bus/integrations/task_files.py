@@ -39,7 +39,7 @@ _BUSY_THREAD = select(TASK.c.id).where(
 )
 
 
-class Sheet(NamedTuple):
+class CardFields(NamedTuple):
     """What both a card and its file have, and either may change."""
 
     title: str
@@ -50,9 +50,9 @@ class Sheet(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
+class CardSnapshot:
     id: int
-    sheet: Sheet
+    sheet: CardFields
     status: str
     approved: bool | None  # none where nothing needs approving
     removed: bool
@@ -61,12 +61,12 @@ class Card:
     receipts: list[Row]  # its runs of a stage that have ended
 
 
-def look(tx: Tx, id: int) -> Card:
+def snapshot(tx: Tx, id: int) -> CardSnapshot:
     task, brief = tx.get(TASK, id), tx.get(BRIEF, id)
     statuses = {State.QUEUED: "running", State.RUNNING: "running", State.FAILED: "failed"}
-    return Card(
+    return CardSnapshot(
         id=id,
-        sheet=Sheet(
+        sheet=CardFields(
             title=task.title,
             role=boards.role_of(tx, task),
             request=brief.request,
@@ -97,10 +97,10 @@ def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
     return {row.id for row in rows}, cursor
 
 
-def admit(
+def add_from_file(
     tx: Tx,
     board_id: int,
-    sheet: Sheet,
+    sheet: CardFields,
     saved_at: float,
     *,
     created_at: float | None,
@@ -131,14 +131,16 @@ def admit(
     return id
 
 
-def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float | None) -> None:
+def apply_edits(
+    tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float | None
+) -> None:
     """Apply a file's edits to fields of a sheet. A move is like a drag, so it passes no manual gate.
 
     `as_of` is when the file was last in step, if it does not stem from the last one written.
     """
     if not edits:
         return
-    before, task = look(tx, id).sheet, tx.get(TASK, id)
+    before, task = snapshot(tx, id).sheet, tx.get(TASK, id)
     for name in edits.keys() - {"role"}:
         if undone := card_texts.undone_by_file(tx, task, name, edits[name], as_of):
             tx.update(REVISION, undone.id, clashed=True)
@@ -163,9 +165,9 @@ def amend(tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float 
         cards.place(tx, task, column)
 
 
-def _doubt_criteria(tx: Tx, task: Row, before: Sheet, saved_at: float) -> None:
+def _doubt_criteria(tx: Tx, task: Row, before: CardFields, saved_at: float) -> None:
     """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
-    now = look(tx, task.id).sheet
+    now = snapshot(tx, task.id).sheet
     edited = [
         name
         for name in _JUDGED_BY
@@ -176,15 +178,15 @@ def _doubt_criteria(tx: Tx, task: Row, before: Sheet, saved_at: float) -> None:
     tx.update(BRIEF, task.id, approved_scope=None)  # wherever the card is, as it may come back
     if now.role in gates.NEEDS_APPROVAL:
         why = f"{edited[0].title()} was edited in its file while an agent was at work"
-        transitions.ask_again(tx, task, why)
+        transitions.require_new_approval(tx, task, why)
 
 
-def shelve(tx: Tx, id: int) -> None:
+def remove_card(tx: Tx, id: int) -> None:
     """Its file is gone. The card keeps its history, and comes back if the file does."""
     if not tx.get(TASK, id).removed:
         cards.remove(tx, lookup.task_ref(id))
         _note_loss(tx, "are gone, so their cards are off the board", id)
-    move_requests.drop_needless_question(tx, id)
+    move_requests.withdraw_if_moot(tx, id)
 
 
 def _note_loss(tx: Tx, what: str, id: int) -> None:
@@ -210,7 +212,7 @@ def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool
 
 def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
     """Whether a run was live in the project when the file was saved. It may have ended since."""
-    skew = 0 if hosts.only_one(tx) else CLOCK_SKEW
+    skew = 0 if hosts.is_single_host(tx) else CLOCK_SKEW
     # One look serves a whole batch of files, as it reads every run.
     since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
     if saved_at - skew < since:

@@ -1,11 +1,14 @@
 """Queue a webhook delivery when a message ends."""
 
+from bus.base.states import EventKind
 from bus.core import deliveries
 from bus.core.events import Emitted
 from bus.store.models import OUTBOX
 from bus.store.transaction import Tx
 
-ENDINGS = frozenset({"answered", "failed", "cancelled", "abandoned"})
+ENDINGS = frozenset(
+    {EventKind.ANSWERED, EventKind.FAILED, EventKind.CANCELLED, EventKind.ABANDONED}
+)
 
 
 def notify(tx: Tx, event: Emitted) -> None:
@@ -13,7 +16,7 @@ def notify(tx: Tx, event: Emitted) -> None:
         return
     message = tx.get(OUTBOX, event.message_id)
     if tx.settings.bot(message.from_bot).webhook:
-        deliveries.owe(
+        deliveries.enqueue(
             tx,
             channel="webhook",
             lane=f"{message.from_bot}/{message.id}",  # so one that is refused holds up no other

@@ -10,7 +10,7 @@ from typing import Any
 
 from bus.base.actor import OPERATOR
 from bus.base.states import Outcome
-from bus.base.times import span
+from bus.base.times import format_duration
 from bus.core import current
 from bus.errors import Brake, Stale
 from bus.queue import causes
@@ -138,7 +138,7 @@ def _refuse_return_to_stopped_loop(tx: Tx, trail: Trail, to: str) -> None:
 def _refuse_at_limit(tx: Tx, trail: Trail, to: str, loop: Loop) -> None:
     limits = tx.settings.limits
     if loop.turns >= limits.max_exchanges:
-        how = f"{loop.turns} times in {span(limits.exchange_window)} (limits.max_exchanges)"
+        how = f"{loop.turns} times in {format_duration(limits.exchange_window)} (limits.max_exchanges)"
     elif loop.looped >= limits.in_force("max_loop_messages"):
         how = f"{loop.looped:,} times (limits.max_loop_messages)"
     elif loop.doubtful >= limits.max_conversation_messages:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus.base.states import Outcome, State, Status, Topic, answer_topic
+from bus.base.states import EventKind, Outcome, State, Status, Topic, answer_topic
 from bus.core import bots, decisions, events, lookup, workflows
 from bus.core.workflows import Ending
 from bus.store.models import OUTBOX, RUN, TASK
@@ -13,10 +13,10 @@ from bus.store.transaction import Tx
 
 # For each ending: the event that it makes, and the state that it leaves the task in.
 _AFTERMATH = {
-    Status.DONE: ("answered", State.DONE),
-    Status.FAILED: ("failed", State.FAILED),
-    Status.CANCELLED: ("cancelled", State.CANCELLED),
-    Status.ABANDONED: ("abandoned", State.FAILED),
+    Status.DONE: (EventKind.ANSWERED, State.DONE),
+    Status.FAILED: (EventKind.FAILED, State.FAILED),
+    Status.CANCELLED: (EventKind.CANCELLED, State.CANCELLED),
+    Status.ABANDONED: (EventKind.ABANDONED, State.FAILED),
 }
 _CONVERSATION = (
     select(*OUTBOX.c["id", "cause_id", "status"])
@@ -47,8 +47,8 @@ def end(
     if task.questions:
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
 
-    event, rest = _AFTERMATH[status]
-    workflows.of(task).message_ended(tx, task, changes, Ending(rest, text, run, review))
+    event, state = _AFTERMATH[status]
+    workflows.of(task).message_ended(tx, task, changes, Ending(state, text, run, review))
     actor = run.bot if run else None
     events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
 

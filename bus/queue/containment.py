@@ -56,18 +56,18 @@ def _fail(tx: Tx, task_id: int, why: str) -> None:
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.UNUSABLE, why))
     else:
-        completion.end(tx, task, ready_queue.message_of(tx, task), Status.FAILED, why)
+        completion.end(tx, task, ready_queue.next_message(tx, task), Status.FAILED, why)
 
 
 def _fail_silently(tx: Tx, task_id: int, why: str) -> None:
     """End the run and the message with no event or move, as one of those is what raises."""
     task = tx.get(TASK, task_id)
     run = tx.get(RUN, task.run_id)
-    message = tx.get(OUTBOX, run.message_id) if run else ready_queue.message_of(tx, task)
+    message = tx.get(OUTBOX, run.message_id) if run else ready_queue.next_message(tx, task)
     if run:
         tx.update(RUN, run.id, outcome=Outcome.UNUSABLE, ended_at=tx.now, error=why)
     if message.status == Status.PENDING:
         tx.update(OUTBOX, message.id, status=Status.FAILED, finished_at=tx.now, error=why)
         bots.count_ended(tx, message.to_bot, Status.FAILED)
-    tasks.settle(tx, task, run_id=None, stage=None, rest=State.FAILED)
+    tasks.settle(tx, task, run_id=None, stage=None, idle_state=State.FAILED)
     tx.wake.update((Topic.ANSWER, answer_topic(message.id)))

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ConfigDict
 from sqlalchemy import select
 
-from bus.base.states import Kind, Status
-from bus.base.times import moment
+from bus.base.states import EventKind, Kind, Status
+from bus.base.times import parse_time
 from bus.core import access, boards, events, lookup, moves, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
@@ -96,12 +96,12 @@ def post(
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
         return _repeat(tx, sent, to, draft)
     lineage = brakes.admit(tx, to)
-    due_at = tx.now if draft.at is None else max(tx.now, moment(draft.at, tx.now))
+    due_at = tx.now if draft.at is None else max(tx.now, parse_time(draft.at, tx.now))
     after = _dependencies(tx, draft.after) if draft.after else ()
     task = None if draft.task is None else lookup.task(tx, draft.task)
     private_to = access.privacy_of_message(tx, sender, to, task, after, origin)
     if task:
-        place = events.Place(task.id, task.board_id)
+        place = events.TaskRef(task.id, task.board_id)
     else:
         place, ready = _open_task(tx, draft, to, due_at, private_to, held=bool(after))
         task = None if ready else tx.get(TASK, place.id)
@@ -130,7 +130,9 @@ def post(
         tx.append(DEPENDENCY, message_id=id, task_id=earlier.id)
     for name, content in files.items() if files else ():
         tx.append(ATTACHMENT, message_id=id, name=name, content=content)
-    events.emit(tx, "created" if draft.task is None else "sent", place, to, message_id=id)
+    events.emit(
+        tx, EventKind.CREATED if draft.task is None else EventKind.SENT, place, to, message_id=id
+    )
     if task:
         _join(tx, task, id, fresh=draft.task is None)
         return view(tx.get(OUTBOX, id))
@@ -187,7 +189,7 @@ def _repeat(tx: Tx, sent: Row, to: str, draft: Draft) -> Message:
 
 def _open_task(
     tx: Tx, draft: Draft, to: str, due_at: float, private_to: str | None, *, held: bool
-) -> tuple[events.Place, bool]:
+) -> tuple[events.TaskRef, bool]:
     """Where the new task is, and whether it is queued already."""
     parent = lookup.own_task(tx)
     inherited = parent and not draft.board and tx.get(BOARD, parent.board_id)
@@ -200,7 +202,7 @@ def _open_task(
     if staged:
         task_id = tasks.create(tx, Kind.CARD, title, board, staged=True, private_to=private_to)
         tx.append(BRIEF, id=task_id, request=draft.body)
-        return events.Place(task_id, board.id), False
+        return events.TaskRef(task_id, board.id), False
     ready = not held and due_at <= tx.now
     task_id = tasks.create(
         tx,
@@ -214,11 +216,11 @@ def _open_task(
         due_at=due_at,
         private_to=private_to,
     )
-    return events.Place(task_id, board.id), ready
+    return events.TaskRef(task_id, board.id), ready
 
 
 def _join(tx: Tx, task: Row, message_id: int, *, fresh: bool) -> None:
     """Put a new message in its task's line."""
-    reopening = moves.after(tx, task, "reopened") if task.finished_itself else {}
+    reopening = moves.for_event(tx, task, "reopened") if task.finished_itself else {}
     task = tasks.settle(tx, task, **reopening)
     workflows.of(task).message_added(tx, task, message_id, new_task=fresh)

@@ -21,7 +21,7 @@ _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
 _DUE = select(TASK).where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
 
 
-def wake_due(tx: Tx) -> float | None:
+def enqueue_due(tx: Tx) -> float | None:
     """Queue the tasks whose time has come. Gives the time of the next."""
     next_wake: float | None = tx.value(_NEXT_WAKE)
     if next_wake is None or next_wake > tx.now:
@@ -38,5 +38,5 @@ def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
     return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
 
 
-def message_of(tx: Tx, task: Row) -> Row:
+def next_message(tx: Tx, task: Row) -> Row:
     return tx.one(lookup.NEXT_MESSAGE, task_id=task.id)

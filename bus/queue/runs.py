@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from bus.base.states import Outcome, Status, Topic
-from bus.base.text import counted, one_line
+from bus.base.states import EventKind, Outcome, Status, Topic
+from bus.base.text import one_line, pluralize
 from bus.base.times import backoff
 from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
 from bus.core.agent_sessions import Usage
@@ -43,8 +43,8 @@ def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
         started_at=tx.now,
         **fields,
     )
-    tasks.start(tx, task, id, **moves.after(tx, task, "started"))
-    events.emit(tx, "started", task, message_id=message.id, actor=message.to_bot)
+    tasks.start(tx, task, id, **moves.for_event(tx, task, "started"))
+    events.emit(tx, EventKind.STARTED, task, message_id=message.id, actor=message.to_bot)
     return f"{id}-{secret}"
 
 
@@ -64,12 +64,12 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = No
         task = agent_sessions.record(
             tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST
         )
-    if run.host and not hosts.only_one(tx):
+    if run.host and not hosts.is_single_host(tx):
         tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
 
     if message.status != Status.PENDING:
         tasks.settle(tx, task, run_id=None)
-        events.emit(tx, "stopped", task, message_id=message.id, actor=run.bot)
+        events.emit(tx, EventKind.STOPPED, task, message_id=message.id, actor=run.bot)
     elif outcome is Outcome.ANSWERED:
         completion.end(
             tx, task, message, Status.DONE, text, run=run, review=result.review, run_id=None
@@ -78,7 +78,7 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = No
         completion.end(tx, task, message, Status.FAILED, verdict, run=run, run_id=None)
     else:
         tasks.settle(tx, task, run_id=None)
-        events.emit(tx, "requeued", task, text, message_id=message.id, actor=run.bot)
+        events.emit(tx, EventKind.REQUEUED, task, text, message_id=message.id, actor=run.bot)
 
 
 def _judge(tx: Tx, task: Row, run: Row, message: Row, result: Result) -> tuple[Outcome, str]:
@@ -111,7 +111,7 @@ def _charge(tx: Tx, run: Row, message: Row, outcome: Outcome, why: str) -> str |
         retry_at = tx.now + backoff(bot.retry_delay, attempts)
         tx.update(OUTBOX, message.id, attempts=attempts, retry_at=retry_at)
         if outcome is Outcome.UNUSABLE or attempts >= bot.attempts:
-            return why if attempts == 1 else f"After {counted(attempts, 'attempt')}: {why}"
+            return why if attempts == 1 else f"After {pluralize(attempts, 'attempt')}: {why}"
     elif outcome in _INTERRUPTIONS:
         times = message.interruptions + 1
         tx.update(OUTBOX, message.id, interruptions=times)
@@ -120,7 +120,7 @@ def _charge(tx: Tx, run: Row, message: Row, outcome: Outcome, why: str) -> str |
     elif outcome is Outcome.RATE_LIMITED:
         bots.cool_down(tx, run.bot)
     elif outcome is Outcome.LOGGED_OUT:
-        bots.log_out(tx, run.bot, one_line(why, 200), run.task_id)
+        bots.pause_for_login(tx, run.bot, one_line(why, 200), run.task_id)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bus.base.states import Kind, Role, State
+from bus.base.states import EventKind, Kind, Role, State
 from bus.core import boards, events, moves, tasks
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
@@ -23,7 +23,9 @@ class SimpleWorkflow:
     def message_ended(self, tx: Tx, task: Row, changes: dict[str, Any], ending: Ending) -> None:
         only_a_request = task.kind == Kind.REQUEST and not task.worktree and not ending.review
         event = "answered" if ending.state is State.DONE and only_a_request else "idle"
-        tasks.settle(tx, task, rest=ending.state, **changes | moves.after(tx, task, event))
+        tasks.settle(
+            tx, task, idle_state=ending.state, **changes | moves.for_event(tx, task, event)
+        )
 
     def retried(self, tx: Tx, task: Row) -> None:
         pass
@@ -35,10 +37,10 @@ class SimpleWorkflow:
 
     def move(self, tx: Tx, task: Row, column: Row, changes: dict[str, Any]) -> None:
         moved = column.id != task.column_id
-        if moved and task.rest == State.DONE and task.kind != Kind.REQUEST:
-            changes = {"rest": State.IDLE} | changes
+        if moved and task.idle_state == State.DONE and task.kind != Kind.REQUEST:
+            changes = {"idle_state": State.IDLE} | changes
         task = tasks.settle(tx, task, **changes)
-        events.emit(tx, "moved" if moved else "changed", task, column.name)
+        events.emit(tx, EventKind.MOVED if moved else EventKind.CHANGED, task, column.name)
 
     def halt(self, tx: Tx, task: Row, why: str) -> Row:
         return task

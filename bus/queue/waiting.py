@@ -42,7 +42,7 @@ T = TypeVar("T", bound=Awaitable)
 
 
 def _topic(id: Ref, timeout: float | None = None) -> str:
-    return answer_topic(lookup.number(id)) if lookup.names_message(id) else Topic.ANSWER
+    return answer_topic(lookup.number(id)) if lookup.is_message_id(id) else Topic.ANSWER
 
 
 @procedure(_topic)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_settings import NoDecode
 
 from bus.base.actor import bot_name
-from bus.base.times import seconds
+from bus.base.times import parse_duration
 from bus.errors import Invalid, suggest
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
@@ -48,7 +48,7 @@ class Section(BaseModel):
 
 def _duration(value: Any) -> float:
     try:
-        return seconds(value if type(value) in (int, float) else str(value))
+        return parse_duration(value if type(value) in (int, float) else str(value))
     except Invalid as error:
         raise ValueError(error) from None
 

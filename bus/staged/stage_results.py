@@ -10,7 +10,7 @@ from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 
-def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
+def apply(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
     """One of the card's messages has ended. `changes` are yet to be written to the task."""
     stage = task.stage
     answered = outcome is State.DONE and run and run.stage == stage
@@ -19,17 +19,19 @@ def follow(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outc
         tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
         return
     left = State.IDLE if outcome is State.DONE else outcome
-    task = tasks.settle(tx, task, stage=None, rest=left, **changes)
+    task = tasks.settle(tx, task, stage=None, idle_state=left, **changes)
     with tx.acting_as_the_bus():
         if not answered:
-            transitions.rest(tx, task, auto=False, news=text.strip())
+            transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE:
             _validated(tx, task, run, text)
         else:
             role = Role.SCOPED if stage == Stage.REFINE else Role.REVIEW
-            transitions.rest(tx, transitions.enter(tx, task, role), auto=not news, news=news)
+            transitions.stop_at_gate(
+                tx, transitions.move_to_role(tx, task, role), auto=not news, news=news
+            )
 
 
 def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
@@ -48,15 +50,17 @@ def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
 
 def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
     if run.verdict == "pass":
-        transitions.enter(tx, task, Role.DONE)
+        transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
         returns = tx.get(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)
         auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
         news = f"Validation failed: {(run.findings or answer).strip()}"
-        transitions.rest(tx, transitions.enter(tx, task, Role.DOING), auto=auto, news=news)
+        transitions.stop_at_gate(
+            tx, transitions.move_to_role(tx, task, Role.DOING), auto=auto, news=news
+        )
     else:
-        transitions.rest(tx, task, auto=False, news="Validation ended without a verdict.")
+        transitions.stop_at_gate(tx, task, auto=False, news="Validation ended without a verdict.")
 
 
 def _split(tx: Tx, task: Row, answer: str) -> None:
@@ -70,4 +74,6 @@ def _split(tx: Tx, task: Row, answer: str) -> None:
         tx.update(TASK, id, position=position)
     refs = ", ".join(map(lookup.task_ref, children))
     news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
-    transitions.rest(tx, transitions.enter(tx, task, Role.TODO), auto=False, news=news)
+    transitions.stop_at_gate(
+        tx, transitions.move_to_role(tx, task, Role.TODO), auto=False, news=news
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bus.base.states import Kind, Role, Stage, State
+from bus.base.states import EventKind, Kind, Role, Stage, State
 from bus.core import agent_sessions, boards, card_texts, decisions, events, lookup, moves, tasks
 from bus.errors import Invalid, Refused
 from bus.queue import completion, outbox
@@ -49,7 +49,7 @@ def open_gate(tx: Tx, task: Row) -> Row:
     return next((row for row in rows if row.gate), None)
 
 
-def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
+def stop_at_gate(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
     """Bring a card to its gate, and pass it if that is automatic and `auto` allows."""
     _withdraw_gate(tx, task)
     role = boards.role_of(tx, task)
@@ -60,7 +60,7 @@ def rest(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
     settings = boards.layout(tx, task.board_id).settings
     staffed = not gate.starts or settings.stage(gate.starts).bot
     if auto and staffed and getattr(settings.gates, gate.setting) == "auto":
-        go_through(tx, task, gate)
+        pass_gate(tx, task, gate)
     else:
         choices = [gate.button] if role == Role.TODO else [gate.button, gates.SEND_BACK]
         text = f"{news}\n{gate.question}".lstrip()
@@ -80,10 +80,10 @@ def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None
     _pass(tx, task, decision, gate, answer, feedback)
 
 
-def resume(tx: Tx, task: Row) -> None:
+def resume_stage(tx: Tx, task: Row) -> None:
     """A person's retry goes on with a stage that stopped here, and passes no further gate."""
     decision, gate = open_gate(tx, task), gate_of(tx, task)
-    if decision and gate and gate.starts and task.rest in (State.FAILED, State.CANCELLED):
+    if decision and gate and gate.starts and task.idle_state in (State.FAILED, State.CANCELLED):
         splitting = tx.value(_LAST_STAGE, task_id=task.id) == Stage.SPLIT
         again = gates.SPLIT if splitting and gate.starts is Stage.REFINE else gate
         if gate.leads_to == boards.role_of(tx, task):
@@ -93,31 +93,31 @@ def resume(tx: Tx, task: Row) -> None:
 def _pass(tx: Tx, task: Row, decision: Row, gate: Gate, answer: str, feedback: str) -> None:
     decisions.close(tx, task, decision.id, answer, feedback or None)
     tx.update(BRIEF, task.id, returns=0)
-    go_through(tx, task, gate, feedback)
+    pass_gate(tx, task, gate, feedback)
 
 
-def go_through(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
+def pass_gate(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
     """Messages that were held at the gate become the instructions of the stage that starts."""
     _withdraw_gate(tx, task)
     if stage := gate.starts:
         if gate.leads_to is Role.REFINE:
             tx.update(BRIEF, task.id, approved_scope=None)
-        task = enter(tx, task, gate.leads_to)
+        task = move_to_role(tx, task, gate.leads_to)
         held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
         _instruct(
             tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
         )
         tx.update(TASK, task.id, stage=stage)
-        receive(tx, tx.get(TASK, task.id), fresh=False)
+        receive_message(tx, tx.get(TASK, task.id), fresh=False)
         return
     tx.update(BRIEF, task.id, approved_scope=tx.get(BRIEF, task.id).scope)
     if boards.layout(tx, task.board_id).settings.reset_on_approve:
         agent_sessions.forget(tx, task.id)
     if boards.role_of(tx, task) not in gates.NEEDS_APPROVAL:
-        task = enter(tx, task, gate.leads_to)
+        task = move_to_role(tx, task, gate.leads_to)
     if instruction.strip():
         _instruct(tx, task, Stage.DEVELOP, instruction.strip())
-    rest(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
+    stop_at_gate(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
 
 
 def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
@@ -136,13 +136,13 @@ def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
             outbox.post(tx, draft, sender=sender)
 
 
-def receive(tx: Tx, task: Row, *, fresh: bool) -> None:
+def receive_message(tx: Tx, task: Row, *, fresh: bool) -> None:
     """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
     if task.stage:
         _readdress(tx, task)
         tasks.settle(tx, task)
     elif fresh:
-        rest(tx, task, auto=not tx.actor.is_agent)
+        stop_at_gate(tx, task, auto=not tx.actor.is_agent)
 
 
 def reassign(tx: Tx) -> None:
@@ -151,7 +151,7 @@ def reassign(tx: Tx) -> None:
         for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
             if _readdress(tx, task):
                 tasks.settle(tx, task)
-                events.emit(tx, "changed", task, "bot")
+                events.emit(tx, EventKind.CHANGED, task, "bot")
 
 
 def _readdress(tx: Tx, task: Row) -> bool:
@@ -182,13 +182,13 @@ def add_card(
     """A card on any board. `auto` lets it pass automatic gates; `brief` has its other texts."""
     staged = board.workflow == "staged"
     if column and column.role == Role.DONE:
-        fields["rest"] = State.DONE
+        fields["idle_state"] = State.DONE
     id = tasks.create(tx, Kind.CARD, title, board, column=column, staged=staged, **fields)
     tx.append(BRIEF, id=id, request=request, **brief or {})
     task = tasks.settle(tx, tx.get(TASK, id))
-    events.emit(tx, "created", task)
+    events.emit(tx, EventKind.CREATED, task)
     if staged:
-        rest(tx, task, auto=auto and boards.role_of(tx, task) == Role.TODO)
+        stop_at_gate(tx, task, auto=auto and boards.role_of(tx, task) == Role.TODO)
     return id
 
 
@@ -220,30 +220,32 @@ def revise(tx: Tx, task: Row, **given: str) -> None:
     """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
     before = {name: card_texts.write(tx, task, name, text) for name, text in given.items()}
     if changed := [name for name, text in given.items() if text != before[name]]:
-        events.emit(tx, "changed", task, ", ".join(changed))
+        events.emit(tx, EventKind.CHANGED, task, ", ".join(changed))
     for name in changed:
-        after_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
+        handle_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
 
 
-def after_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
+def handle_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
     """A person must not approve what they have not read: a new scope, or any text of an agent's."""
     unread = (name == "scope" or tx.actor.is_agent) and not gates.same_scope(old, new)
     if task.staged and unread and gate_of(tx, task) is gates.APPROVE:
-        ask_again(tx, task, f"The {_CALLED.get(name, name)} was edited by {tx.actor.name}")
+        require_new_approval(
+            tx, task, f"The {_CALLED.get(name, name)} was edited by {tx.actor.name}"
+        )
 
 
-def ask_again(tx: Tx, task: Row, why: str) -> None:
+def require_new_approval(tx: Tx, task: Row, why: str) -> None:
     """Even an open gate is asked anew: a button beside the old texts must not approve these."""
-    rest(tx, enter(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
+    stop_at_gate(tx, move_to_role(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
 
 
-def enter(tx: Tx, task: Row, role: Role) -> Row:
+def move_to_role(tx: Tx, task: Row, role: Role) -> Row:
     column = boards.stage_column(tx, task.board_id, role)
-    changes = {} if column.id == task.column_id else moves.to(tx, column)
+    changes = {} if column.id == task.column_id else moves.to_column(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE
-    moved = tasks.settle(tx, task, rest=state, **changes)
+    moved = tasks.settle(tx, task, idle_state=state, **changes)
     if changes:
-        events.emit(tx, "moved", task, column.name)
+        events.emit(tx, EventKind.MOVED, task, column.name)
     return moved
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bus.base.states import State
+from bus.base.states import EventKind, State
 from bus.core import events, tasks
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
@@ -13,17 +13,17 @@ from bus.store.transaction import Tx
 
 class StagedWorkflow:
     def message_added(self, tx: Tx, task: Row, message_id: int, *, new_task: bool) -> None:
-        transitions.receive(tx, task, fresh=new_task)
+        transitions.receive_message(tx, task, fresh=new_task)
 
     def objection(self, run: Row, answer: str) -> str | None:
         return gates.objection(run.stage, answer) if run.stage else None
 
     def message_ended(self, tx: Tx, task: Row, changes: dict[str, Any], ending: Ending) -> None:
         task = task._replace(**changes)
-        stage_results.follow(tx, task, changes, ending.run, ending.text, ending.state)
+        stage_results.apply(tx, task, changes, ending.run, ending.text, ending.state)
 
     def retried(self, tx: Tx, task: Row) -> None:
-        transitions.resume(tx, task)
+        transitions.resume_stage(tx, task)
 
     def agent_move(self, tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
         raise Forbidden("A staged card moves by its gates, which are a person's to pass.")
@@ -33,17 +33,17 @@ class StagedWorkflow:
         auto = moved and not transitions.crosses_manual_gate(tx, task, column)
         if moved:
             task = transitions.halt(tx, task, f"Its card was moved to {column.name}")
-            changes = {"rest": State.IDLE} | changes
+            changes = {"idle_state": State.IDLE} | changes
         task = tasks.settle(tx, task, **changes)
-        events.emit(tx, "moved" if moved else "changed", task, column.name)
+        events.emit(tx, EventKind.MOVED if moved else EventKind.CHANGED, task, column.name)
         if moved or was_removed:
-            transitions.rest(tx, task, auto=auto)
+            transitions.stop_at_gate(tx, task, auto=auto)
 
     def halt(self, tx: Tx, task: Row, why: str) -> Row:
         return transitions.halt(tx, task, why)
 
     def take_over(self, tx: Tx, task: Row) -> None:
-        transitions.rest(tx, tasks.settle(tx, task, staged=True), auto=False)
+        transitions.stop_at_gate(tx, tasks.settle(tx, task, staged=True), auto=False)
 
     def settings_changed(self, tx: Tx) -> None:
         transitions.reassign(tx)

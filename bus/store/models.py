@@ -100,7 +100,7 @@ class Task(Base, table=True):
         ForeignKeyConstraint(["board_id", "column_id"], ["column.board_id", "column.id"]),
         # Deferred, as a copy may insert a child before its root.
         ForeignKeyConstraint(["root_id"], ["task.id"], deferrable=True, initially="DEFERRED"),
-        # PostgreSQL pays for each check at every write, so `rest` and `hold` go without.
+        # PostgreSQL pays for each check at every write, so `idle_state` and `hold` go without.
         *_one_of("task", kind=Kind, state=State, stage=Stage),
         _NEVER_REUSE_IDS,
     )
@@ -130,7 +130,7 @@ class Task(Base, table=True):
     wake_at: float | None = _real()
     rank: int = 0  # the next message's priority, negated so that the index ascends
     due_at: float | None = _real()
-    rest: str = State.IDLE  # its state when no message is pending
+    idle_state: str = State.IDLE  # its state when no message is pending
     # No keys on these: `run_id` would make a cycle of tables, and the others only start a search.
     run_id: int | None = _big()
     pending_from: int | None = _big()  # no message of its own with a lower id is pending

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import sqlite
 
 from bus.base.home import Home
 from bus.base.locks import LockTimeout, locked
-from bus.base.states import Hold, Kind, Outcome, State, Status
+from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.errors import ConfigError, StoreError
 from bus.store import holders
 from bus.store.backend import PATIENCE, Args, Connection, Ids, Listener
@@ -28,7 +28,7 @@ else:
         import sqlite3 as driver
 
 # Finding that a value needs no adapter takes the driver longer than finding one.
-for vocabulary in (Hold, Kind, Outcome, State, Status):
+for vocabulary in (EventKind, Hold, Kind, Outcome, State, Status):
     driver.register_adapter(vocabulary, str.__str__)
 
 _LAST_IDS = """

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from bus.base.states import Kind
-from bus.base.text import counted, quoted
+from bus.base.states import EventKind, Kind
+from bus.base.text import pluralize, quoted
 from bus.base.times import ago
 from bus.core import events, lookup
 from bus.store.models import EVENT, TASK
@@ -15,20 +15,23 @@ MOST_PAGES = 40  # so that a flood of events which are not shown costs no more t
 MOST_WORKERS = 3
 
 _HAPPENED = {
-    "created": "created",
-    "moved": "moved to",
-    "started": "started",
-    "idle": "went idle",
-    "answered": "completed",
-    "archived": "archived",
-    "failed": "failed",
-    "cancelled": "cancelled",
-    "abandoned": "abandoned",
-    "blocked": "blocked, waiting for a person",
-    "gated": "blocked, waiting at a gate",
-    "noted": "note:",
+    EventKind.CREATED: "created",
+    EventKind.MOVED: "moved to",
+    EventKind.STARTED: "started",
+    EventKind.IDLE: "went idle",
+    EventKind.ANSWERED: "completed",
+    EventKind.ARCHIVED: "archived",
+    EventKind.FAILED: "failed",
+    EventKind.CANCELLED: "cancelled",
+    EventKind.ABANDONED: "abandoned",
+    EventKind.BLOCKED: "blocked, waiting for a person",
+    EventKind.GATED: "blocked, waiting at a gate",
+    EventKind.NOTED: "note:",
 }
-_WITH_DETAIL = ("moved", "noted")  # other details come from messages, which are their parties'
+_WITH_DETAIL = (
+    EventKind.MOVED,
+    EventKind.NOTED,
+)  # other details come from messages, which are their parties'
 _BETWEEN = limited(
     events.DESCRIBED.add_columns(
         TASK.c.kind.label("task_kind"), *TASK.c["root_id", "removed", "private_to"]
@@ -51,7 +54,7 @@ def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> li
         errand = row.task_kind == Kind.REQUEST and row.root_id
         if not row.title or row.removed or row.private_to or errand or row.task_id == own_task:
             continue
-        if row.kind == "heartbeat":
+        if row.kind == EventKind.HEARTBEAT:
             groups += [] if beats else [beats]
             beats.append(row)
         elif row.kind in _HAPPENED:
@@ -82,7 +85,9 @@ def _alive(beats: list[Row]) -> str:
     cards = list({row.task_id: _card(row) for row in beats}.values())
     others = f" and {len(cards) - MOST_WORKERS} more" if len(cards) > MOST_WORKERS else ""
     what = "workers alive" if len(cards) > 1 else "worker alive"
-    return f"{', '.join(cards[:MOST_WORKERS])}{others}: {what} ({counted(len(beats), 'heartbeat')})"
+    return (
+        f"{', '.join(cards[:MOST_WORKERS])}{others}: {what} ({pluralize(len(beats), 'heartbeat')})"
+    )
 
 
 def _card(row: Row) -> str:

@@ -70,20 +70,20 @@ MARKS = kv.Bucket("context marks", dict[str, int], _lifetime)
 @operation()
 def context(tx: Tx, bot: str | None = None, board: str | None = None) -> str:
     """Recent activity on the caller's board, its pending messages, and answers it has not seen."""
-    return _block(tx, lookup.whose(tx, bot), board, Shown(), own_events=True)[0]
+    return _block(tx, lookup.bot_or_caller(tx, bot), board, Shown(), own_events=True)[0]
 
 
 @operation(writes=True)
 def news(tx: Tx, session: str, board: str | None = None) -> str:
     """The same block, less what this session has had. Empty when nothing is new."""
     key = f"{tx.actor.name} {session}"
-    text, shown = untold(tx, key, board)
+    text, shown = unseen(tx, key, board)
     if shown:
         acknowledge(tx, key, shown)
     return text
 
 
-def untold(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | None]:
+def unseen(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | None]:
     """What is new to a session, and what to acknowledge once it has had that."""
     before = _SHOWN.get(tx, key, Shown())
     text, shown = _block(tx, tx.actor.name, board, before, own_events=False)
@@ -97,11 +97,11 @@ def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
         (DECISION, shown.decisions, "asker"),
     ):
         for row in filter(None, (tx.get(table, id) for id in ids[:MOST_MESSAGES])):
-            if access.sees_others(tx) or getattr(row, asker) == tx.actor.name:
+            if access.is_unconfined(tx) or getattr(row, asker) == tx.actor.name:
                 tx.update(table, row.id, seen=True)
 
 
-def start_over(tx: Tx, key: str) -> None:
+def reset(tx: Tx, key: str) -> None:
     _SHOWN.delete(tx, key)
 
 
@@ -147,11 +147,11 @@ def _block(
 
 
 def _board_id(tx: Tx, name: str | None, own: Row) -> int | None:
-    if not access.sees_others(tx):
+    if not access.is_unconfined(tx):
         return None
     if own and not name:
         return int(own.board_id)
-    board = boards.existing(tx, name)
+    board = boards.find(tx, name)
     return board.id if board else None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bus.base.operation import Who, operation
-from bus.base.states import Hold, Kind, Outcome, State, Status
+from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
@@ -35,7 +35,7 @@ _LAST_ENDED = (
 @operation(writes=True)
 def cancel(tx: Tx, id: Ref) -> list[Message]:
     """Cancel a message, or all that are pending on a task, and the pending ones that they caused."""
-    if lookup.names_message(id):
+    if lookup.is_message_id(id):
         messages = [lookup.message(tx, id)]
     else:
         pending = tx.all(lookup.PENDING_MESSAGES, task_id=lookup.task(tx, id).id)
@@ -56,7 +56,7 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     `force` gives up on a run that is stuck, or whose host is gone, though it may still be alive.
     """
     message = lookup.message(tx, id, pending=True)
-    if message.status != Status.PENDING and not lookup.names_message(id):
+    if message.status != Status.PENDING and not lookup.is_message_id(id):
         message = tx.one(_LAST_ENDED, task_id=message.task_id)
     _require_party(tx, message, "retry")
     if force:
@@ -99,8 +99,8 @@ def retry_failures(tx: Tx, bot: str) -> list[Message]:
 def pause(tx: Tx, bot: str) -> str:
     """Start no more of a bot's work. What is running goes on."""
     name = lookup.bot(tx, bot)
-    bots.change(tx, name, paused=f"{tx.actor.name} paused it")
-    events.emit(tx, "paused", detail=name)
+    bots.update(tx, name, paused=f"{tx.actor.name} paused it")
+    events.emit(tx, EventKind.PAUSED, detail=name)
     return name
 
 
@@ -108,14 +108,14 @@ def pause(tx: Tx, bot: str) -> str:
 def resume(tx: Tx, bot: str) -> str:
     """End a pause or a cooldown."""
     name = lookup.bot(tx, bot)
-    bots.change(tx, name, paused=None, resumed_at=tx.now, cooldown_until=0, rate_limits=0)
+    bots.update(tx, name, paused=None, resumed_at=tx.now, cooldown_until=0, rate_limits=0)
     if still := bots.pause_of(tx, name, tx.get(BOT, name)):
         raise Refused(f"{still.reason}. To go on today: `{still.remedy}`.")
-    events.emit(tx, "resumed", detail=name)
+    events.emit(tx, EventKind.RESUMED, detail=name)
     return name
 
 
-def hand_on(tx: Tx, task: Row, why: str) -> None:
+def abandon_run(tx: Tx, task: Row, why: str) -> None:
     """Give up on a task's run and its host. Whatever that run reports later is refused."""
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
@@ -143,11 +143,11 @@ def _let_go(tx: Tx, task: Row) -> None:
     run = tx.get(RUN, task.run_id)
     host = run.host if run else task.host
     alive = host in {row.host for row in hosts.live(tx)}
-    if run and run.host and not run.stuck and (alive or hosts.only_one(tx)):
+    if run and run.host and not run.stuck and (alive or hosts.is_single_host(tx)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
     stays = host and not hosts.cannot_run(tx, host, task.assignee)
-    hand_on(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
+    abandon_run(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
 
 
 def _hurry(tx: Tx, task: Row, message: Row, *, forced: bool) -> Message:

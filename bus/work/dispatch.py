@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import func, select
 
 from bus.base.operation import reading
-from bus.base.states import Outcome, State, Topic
+from bus.base.states import EventKind, Outcome, State, Topic
 from bus.core import bots, current, events, hosts, lookup, workflows
 from bus.queue import ready_queue, runs, waiting
 from bus.queue.containment import contained
@@ -47,7 +47,7 @@ class Orders:
             self.idle_for = min(self.idle_for, moment - tx.now)
 
 
-def turn(
+def cycle(
     tx: Tx,
     results: Mapping[str, Result],
     known: Collection[str],
@@ -64,7 +64,7 @@ def turn(
             with contained(tx, run.task_id):
                 runs.finish(tx, run, result)
     orders = Orders()
-    orders.wake_by(tx, ready_queue.wake_due(tx))
+    orders.wake_by(tx, ready_queue.enqueue_due(tx))
 
     everywhere = tx.all(current.LIVE_RUNS)
     for run in (run for run in everywhere if run.host == tx.home.host):
@@ -147,10 +147,10 @@ def sweep(tx: Tx) -> None:
         if patience and run.host and not hosts.is_local(tx, run.host):
             row = tx.get(DISPATCHER, run.host)
             # After an outage every host looks silent, so give them the time to be heard again.
-            heard = max(row.seen_at if row else 0, hosts.in_touch_since(tx))
+            heard = max(row.seen_at if row else 0, hosts.connected_since(tx))
             if tx.now - heard > patience:
                 with contained(tx, run.task_id):
-                    control.hand_on(tx, tx.get(TASK, run.task_id), f"{run.host} went silent")
+                    control.abandon_run(tx, tx.get(TASK, run.task_id), f"{run.host} went silent")
 
 
 def heartbeat(tx: Tx, older_than: float) -> None:
@@ -158,4 +158,4 @@ def heartbeat(tx: Tx, older_than: float) -> None:
     for run in tx.all(current.LIVE_RUNS):
         if run.host == tx.home.host and tx.now - run.started_at > older_than:
             task = tx.get(TASK, run.task_id)
-            events.emit(tx, "heartbeat", task, message_id=run.message_id, actor=run.bot)
+            events.emit(tx, EventKind.HEARTBEAT, task, message_id=run.message_id, actor=run.bot)

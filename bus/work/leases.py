@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
-from bus.base.times import LONGEST, countdown, span
+from bus.base.times import LONGEST, countdown, format_duration
 from bus.core import access, bots, current, lookup, uptime
 from bus.core.caller import Caller
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
@@ -118,7 +118,7 @@ def take(
         raise Refused(f"The dispatcher runs {name}, so its messages cannot be claimed.")
     lease = _checked(settings.lease if lease is None else lease)
     expire(tx)
-    wake_at = ready_queue.wake_due(tx)
+    wake_at = ready_queue.enqueue_due(tx)
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
     taken = ready_queue.take(tx, name, count)
@@ -127,7 +127,7 @@ def take(
     claims: list[Claim] = []
     room = BATCH_TEXT
     for task, known in zip(taken, small, strict=True):
-        message = known or ready_queue.message_of(tx, task)
+        message = known or ready_queue.next_message(tx, task)
         access.require_claimable(tx, message)
         if claims and message.interruptions:
             break
@@ -180,7 +180,9 @@ def time_out(tx: Tx, token: str, timeout: float) -> float:
         return timeout - worked
     with contained(tx, run.task_id):
         runs.finish(
-            tx, run, Result(Outcome.TIMEOUT, f"The handler timed out after {span(timeout)}")
+            tx,
+            run,
+            Result(Outcome.TIMEOUT, f"The handler timed out after {format_duration(timeout)}"),
         )
     return 0
 

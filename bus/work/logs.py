@@ -44,7 +44,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
     spawned = [
         row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
     ]
-    if lookup.names_message(id):
+    if lookup.is_message_id(id):
         spawned = [row for row in spawned if row.message_id == lookup.number(id)]
     if not spawned:
         raise NotFound(
@@ -65,7 +65,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
 
 def share(tx: Tx, token: str) -> None:
     """Copy the end of a run's output into the database for other hosts, if it has grown."""
-    if hosts.only_one(tx) or not (run := current.run_by_token(tx, token)):
+    if hosts.is_single_host(tx) or not (run := current.run_by_token(tx, token)):
         return
     folder = tx.home.run_folder(token)
     (stdout, _, stdout_size), (stderr, _, stderr_size) = (

@@ -60,7 +60,7 @@ def send(
     origin: dict[str, Any] | None = None,
 ) -> Message:
     """Queue a message. `awaited` says that a wait follows, so that a deadlock stores nothing."""
-    if origin and not access.sees_others(tx):
+    if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
     draft = Draft(
         to, body, subject, key=key, task=task, board=board, priority=priority, at=at, after=after
@@ -98,7 +98,7 @@ def send_many(tx: Tx, messages: Sequence[Draft]) -> list[Message]:
 @operation()
 def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
     """A bot's pending messages that are due, the oldest first."""
-    name = lookup.whose(tx, bot)
+    name = lookup.bot_or_caller(tx, bot)
     if not tx.actor.guessed:
         lookup.bot(tx, name)
     return [*map(outbox.view, access.readable(tx, INBOX, limit, bot=name, now=tx.now))]
@@ -116,12 +116,12 @@ def history(
     limit = max(limit, 0)
     if bot is None and tx.actor.person:
         return [view(tx.get(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
-    name = bot_name(bot) if bot and access.sees_others(tx) else lookup.whose(tx, bot)
+    name = bot_name(bot) if bot and access.is_unconfined(tx) else lookup.bot_or_caller(tx, bot)
     ids = {
         row.id for way in (_SENT, _RECEIVED) for row in access.readable(tx, way, limit, bot=name)
     }
     if not ids:
-        lookup.whose(tx, name)  # a name with no history may be a slip
+        lookup.bot_or_caller(tx, name)  # a name with no history may be a slip
     return [view(tx.get(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
 
 
@@ -157,7 +157,7 @@ def _claim_to_reply(tx: Tx, message: Row) -> Row:
         raise Refused(f"Message {message.id} is already {message.status}.")
     if task.run_id:
         raise Refused(f"{task.assignee} is working on {lookup.task_ref(task.id)} right now.")
-    if (first := ready_queue.message_of(tx, task)).id != message.id:
+    if (first := ready_queue.next_message(tx, task)).id != message.id:
         raise Refused(f"Message {first.id} comes first on its task, so answer that one first.")
     if task.hold in (Hold.GATE, Hold.AFTER) or (task.staged and not task.stage):
         what = "another task" if task.hold == Hold.AFTER else "a person to pass its gate"
@@ -172,6 +172,6 @@ def peers(tx: Tx) -> list[Peer]:
         Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
         for name, bot in tx.settings.bots.items()
     ]
-    sessions = tx.all(_SESSIONS, since=tx.now - 86400) if access.sees_others(tx) else []
+    sessions = tx.all(_SESSIONS, since=tx.now - 86400) if access.is_unconfined(tx) else []
     # A session's title is its project's business, so only its name is given out.
     return found + [Peer(row.handle, "An interactive session", "session") for row in sessions]

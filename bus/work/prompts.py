@@ -106,7 +106,7 @@ def _read(tx: Tx, answer: Answer) -> str:
 
 def _rejected(tx: Tx, task: Row, message: Row) -> Row:
     """The run at this same work that `verify` turned down, even if a person has retried since."""
-    if not (message.attempts or task.stage or task.rest == State.FAILED):
+    if not (message.attempts or task.stage or task.idle_state == State.FAILED):
         return None
     run = tx.one(_LAST_JUDGED, task_id=task.id)
     if not run or run.outcome != Outcome.UNVERIFIED or run.stage != task.stage:

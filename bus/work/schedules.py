@@ -60,5 +60,5 @@ def _is_waiting(tx: Tx, message_id: int | None) -> bool:
 def forget_removed(tx: Tx) -> None:
     """So that one which is put back later does not make up for the time between."""
     for name in STATES.all(tx).keys() - tx.settings.schedules.keys():
-        if hosts.only_one(tx):  # or else another host may still have it
+        if hosts.is_single_host(tx):  # or else another host may still have it
             STATES.delete(tx, name)

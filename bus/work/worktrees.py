@@ -1,7 +1,7 @@
 """Record which task has which git worktree. The dispatcher creates and removes the folders."""
 
 from bus.base.operation import reading
-from bus.base.states import Role, State
+from bus.base.states import EventKind, Role, State
 from bus.core import boards, events, lookup
 from bus.store.models import TASK
 from bus.store.sql import Row, arg
@@ -18,7 +18,7 @@ _DONE_WITH_WORKTREE = TASK.select().where(
 def record(tx: Tx, task: str, path: str, branch: str) -> None:
     row = lookup.task(tx, task)
     tx.update(TASK, row.id, worktree=path, branch=branch, host=tx.home.host)
-    events.emit(tx, "changed", row, f"works on branch {branch}")
+    events.emit(tx, EventKind.CHANGED, row, f"works on branch {branch}")
 
 
 @reading

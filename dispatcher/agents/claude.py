@@ -6,7 +6,7 @@ from pathlib import Path
 from bus.base.agents import CLAUDE
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
 
 
 def launch(turn: Turn) -> Launch:
@@ -25,7 +25,7 @@ def chat(turn: Turn) -> Launch:
     return Launch(["claude", *_options(turn)], env=_environment(turn))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
     result = common.last(stream, "result")
     outcome: Outcome = "answered"
@@ -39,7 +39,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     usages = [each.get("usage") or {} for each in results]
     denials = [denial for each in results for denial in each.get("permission_denials") or []]
     read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    return Report(
+    return TurnResult(
         outcome=outcome,
         text=text,
         session=start.get("session_id") or common.kept_session(folder),

@@ -8,7 +8,7 @@ import tomlkit
 from bus.base.agents import CODEX
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
 
 # Only Codex's log tells a refused request to leave the sandbox from a command that failed.
 REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")
@@ -29,7 +29,7 @@ def chat(turn: Turn) -> Launch:
     return Launch(["codex", *resume, *_options(turn)])
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
     items = [event["item"] for event in common.of_type(stream, "item.completed")]
     usage = common.last(stream, "turn.completed").get("usage", {})
@@ -40,7 +40,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
         text = error.get("message") or common.complaint(status, fatal)
         outcome = common.diagnose(text, CODEX)
-    return Report(
+    return TurnResult(
         outcome=outcome,
         text=text,
         session=common.last(stream, "thread.started").get("thread_id")

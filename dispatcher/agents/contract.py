@@ -39,7 +39,7 @@ class Launch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class TurnResult:
     """What a turn came to."""
 
     outcome: Outcome
@@ -62,7 +62,7 @@ class Agent(Protocol):
         Raises ValueError, with the reason, for a turn that the program could never take.
         """
 
-    def report(self, folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+    def report(self, folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
         """Read a turn's results, perhaps in a later daemon than the one that launched it.
 
         `status` is None when the turn was cut short; then only the session matters.

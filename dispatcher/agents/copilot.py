@@ -7,7 +7,7 @@ from uuid import uuid4
 from bus.base.agents import COPILOT
 from dispatcher.agents import common
 from dispatcher.agents.common import SERVER, Event, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 PERMISSIONS = {
@@ -36,7 +36,7 @@ def chat(turn: Turn) -> Launch:
     return Launch(["copilot", *_options(turn)], env=_environment(turn))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
     outcome: Outcome = "answered"
     text = common.last(stream, "assistant.message").get("data", {}).get("content", "")
@@ -46,7 +46,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         outcome = common.diagnose(f"{error.get('errorType')}: {text}", COPILOT)
     metrics = common.read_json(folder / "usage.json")
     usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
-    return Report(
+    return TurnResult(
         outcome=outcome,
         text=text,
         session=common.kept_session(folder),

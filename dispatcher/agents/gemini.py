@@ -5,7 +5,7 @@ from pathlib import Path
 from bus.base.agents import GEMINI
 from dispatcher.agents import common, gemini_home
 from dispatcher.agents.common import Event, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
 
 MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
 UNASKED = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
@@ -24,7 +24,7 @@ def chat(turn: Turn) -> Launch:
     return Launch(["gemini", *_options(turn)], env=gemini_home.make(turn))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
     result = common.last(stream, "result")
     stats = result.get("stats") or {}
@@ -40,7 +40,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
     session = common.last(stream, "init").get("session_id")
     if outcome != "answered" and status is not None and not common.of_type(stream, "tool_use"):
         session = None  # it saves no session in which the model never replied
-    return Report(
+    return TurnResult(
         outcome=outcome,
         text=text,
         session=session or common.kept_session(folder),

@@ -8,7 +8,7 @@ from uuid import uuid4
 from bus.base.agents import HERMES
 from dispatcher.agents import common, hermes_state
 from dispatcher.agents.common import option
-from dispatcher.agents.contract import Launch, Outcome, Report, Turn
+from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux allows 128 KiB
 NO_MEMORY = {"memory": {"memory_enabled": False, "user_profile_enabled": False, "provider": ""}}
@@ -29,7 +29,7 @@ def chat(turn: Turn) -> Launch:
     return Launch(_command(turn), env=_environment(turn))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report:
+def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     log, named, rest = stderr.rpartition("\nsession_id: ")
     session = rest.partition("\n")[0] if named else common.kept_session(folder)
     start = common.read_json(folder / "start.json")
@@ -42,8 +42,8 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> Report
         text = common.complaint(status, f"{_error(stdout)}\n{log}" if named else stdout + stderr)
         outcome = common.diagnose(text, HERMES) if status else "failed"
     if not state:
-        return Report(outcome=outcome, text=text, session=session)
-    return Report(
+        return TurnResult(outcome=outcome, text=text, session=session)
+    return TurnResult(
         outcome=outcome,
         text=text,
         session=state.session,

@@ -25,7 +25,7 @@ Message = tuple[str, str, str | None, str | None]
 
 
 @dataclass(frozen=True)
-class State:
+class SessionRecord:
     session: str
     input_tokens: int
     output_tokens: int
@@ -34,7 +34,7 @@ class State:
     denied_tools: list[str]
 
 
-def find(root: Path, session: str | None, source: str, since: float) -> State | None:
+def find(root: Path, session: str | None, source: str, since: float) -> SessionRecord | None:
     """Search every profile, since Hermes itself may have chosen which one to use."""
     for path in (root / "state.db", *root.glob(f"{HERMES.profiles_folder}/*/state.db")):
         uri = f"{path.absolute().as_uri()}?mode=ro"
@@ -42,7 +42,9 @@ def find(root: Path, session: str | None, source: str, since: float) -> State | 
             if row := db.execute(SESSION, {"session": session, "source": source}).fetchone():
                 found, (read, written, cost) = row[0], map(figure, row[1:])
                 messages = db.execute(MESSAGES, (found, since)).fetchall()
-                return State(found, read, written, cost, _opening(messages), _denied(messages))
+                return SessionRecord(
+                    found, read, written, cost, _opening(messages), _denied(messages)
+                )
     return None
 
 

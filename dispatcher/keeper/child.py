@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from dispatcher.keeper.files import CHUNK, File
+from dispatcher.keeper.files import CHUNK, OutputFile
 from dispatcher.keeper.groups import end_group, signal_group
 
 TICK = 0.05  # seconds between looks at what has no descriptor to wait on
@@ -30,12 +30,12 @@ class Child:
         self._stalled_for = 0.0
         self._flooded = False
         self._watchers = [watcher]
-        self._pipes: dict[int, File] = {}
+        self._pipes: dict[int, OutputFile] = {}
         self._poller = select.poll()
-        self._stdout = File(self.folder, "stdout", request["limits"][0])
-        self._stderr = File(self.folder, "stderr", request["limits"][1])
-        self._settings = File(self.folder, "settings")
-        self._status = File(self.folder, "status")
+        self._stdout = OutputFile(self.folder, "stdout", request["limits"][0])
+        self._stderr = OutputFile(self.folder, "stderr", request["limits"][1])
+        self._settings = OutputFile(self.folder, "settings")
+        self._status = OutputFile(self.folder, "status")
         # The status comes last, so that it never vouches for output that is not there.
         self._files = self._stdout, self._stderr, self._settings, self._status
         for file in self._files:
@@ -145,7 +145,7 @@ class Child:
                 self._flooded = True
                 signal_group(self.pid, signal.SIGKILL)
 
-    def _append(self, file: File, data: bytes) -> None:
+    def _append(self, file: OutputFile, data: bytes) -> None:
         offset = file.size
         self._persist(lambda: file.write(data, offset))
 

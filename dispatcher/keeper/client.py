@@ -22,7 +22,7 @@ _MAIN = (
 )
 
 
-class Link:
+class KeeperConnection:
     """One request to a keeper, and the events that answer it."""
 
     def __init__(self, address: Path, **request: object) -> None:
@@ -72,8 +72,8 @@ class OwnKeeper:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def start(self, request: dict[str, Any]) -> Link:
-        return Link(self.ensure_running(), start=request)
+    def start(self, request: dict[str, Any]) -> KeeperConnection:
+        return KeeperConnection(self.ensure_running(), start=request)
 
     def close(self) -> None:
         """Let it exit once its processes have ended."""
@@ -99,7 +99,7 @@ class OwnKeeper:
             )
 
 
-def watch(home: Home, folder: Path) -> tuple[Link, int] | None:
+def watch(home: Home, folder: Path) -> tuple[KeeperConnection, int] | None:
     """A link to the keeper of the process that runs in `folder`, and that process's pid."""
     for link in _ask_each(home, watch=str(folder)):
         if event := link.read():
@@ -117,9 +117,9 @@ def running(home: Home) -> dict[Path, int]:
     return {Path(folder): pid for folder, pid in found.items()}
 
 
-def _ask_each(home: Home, **request: object) -> Iterator[Link]:
+def _ask_each(home: Home, **request: object) -> Iterator[KeeperConnection]:
     for address in home.sockets.glob("keeper.*"):
         try:
-            yield Link(address, **request)
+            yield KeeperConnection(address, **request)
         except (ConnectionError, FileNotFoundError):  # it was killed, or has just left
             address.unlink(missing_ok=True)

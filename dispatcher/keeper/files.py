@@ -7,7 +7,7 @@ from pathlib import Path
 CHUNK = 2**20  # more than a pipe holds, so one read empties it
 
 
-class File:
+class OutputFile:
     """A file in a process's folder. Its methods can be called again after an OSError."""
 
     def __init__(self, folder: str, name: str, limit: int = sys.maxsize) -> None:

@@ -10,7 +10,7 @@ from bus.compat import hermes_plugin
 from bus.core import current, deliveries, lookup
 from bus.core.caller import Caller
 from bus.integrations.chat import inbound
-from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.outbound import Posted
 from bus.integrations.chat.routing import Account, Person
 from bus.queue import ready_queue, runs
@@ -49,7 +49,7 @@ class World:
 
         def start(tx):
             task = lookup.task(tx, task_ref)
-            message = ready_queue.message_of(tx, task)
+            message = ready_queue.next_message(tx, task)
             run = runs.start(tx, task, message, host=tx.home.host, agent="claude")
             return message, run, prompts.for_agent(tx, task, message)
 
@@ -76,13 +76,13 @@ class World:
 
     def in_telegram(self, chat, act, *args):
         person = Person(chat if chat > 0 else BEN, "Someone")
-        incoming = inbound.Incoming("", ACCOUNT, Origin(Place(chat), 1, "lead"), person, "")
+        incoming = inbound.Incoming("", ACCOUNT, Origin(Address(chat), 1, "lead"), person, "")
         return Caller(self.rig.store, person.actor(chat))(act, incoming, *args)
 
     def write(self, chat, bot, text):
         def hand_over(tx, incoming):
-            meant = inbound.Meaning([bot], Posted())
-            inbound.hand_over(tx, incoming._replace(text=text), meant, {})
+            meant = inbound.Intent([bot], Posted())
+            inbound.submit(tx, incoming._replace(text=text), meant, {})
 
         self.in_telegram(chat, hand_over)
         return self.rig.person(messages.history, limit=1)[0].task

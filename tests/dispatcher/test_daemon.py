@@ -109,7 +109,7 @@ def test_a_daemon_that_died_between_any_commit_and_its_effect_is_made_good(rig):
         )
     )
     rig.system(hosts.register)
-    jobs = {rig.prompt(job): job for job in rig.system(dispatch.turn, {}, [], ["slow"]).new}
+    jobs = {rig.prompt(job): job for job in rig.system(dispatch.cycle, {}, [], ["slow"]).new}
     left = {name: Process(rig.home.run_folder(job.token)) for name, job in jobs.items()}
     left["folder made"].folder.mkdir(parents=True)
     (left["folder made"].folder / "status").touch()
@@ -208,7 +208,7 @@ def test_work_that_finished_while_no_daemon_ran_is_not_late(rig):
     rig.configure(SETTINGS + 'verify = "true"\ntimeout = "1h"\n')
     rig.skip_ahead(-7200)
     sent = rig.person(messages.send, "slow", "hello")
-    (job,) = rig.system(dispatch.turn, {}, [], ["slow"]).new
+    (job,) = rig.system(dispatch.cycle, {}, [], ["slow"]).new
     rig.skip_ahead(7200)
     start_by_hand(rig, job, ["/bin/echo", "from before"]).wait(1)
     rig.serve()

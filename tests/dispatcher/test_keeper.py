@@ -228,7 +228,7 @@ def test_workers_that_the_first_release_started_are_adopted(rig):
     kept, cancelled = (rig.person(messages.send, "slow", "hello") for _ in range(2))
     rig.system(hosts.register)
     workers = [
-        start_as_released(rig, job) for job in rig.system(dispatch.turn, {}, [], ["slow"]).new
+        start_as_released(rig, job) for job in rig.system(dispatch.cycle, {}, [], ["slow"]).new
     ]
     rig.serve()
     rig.person(control.cancel, cancelled.id)

@@ -19,12 +19,12 @@ def finish(rig, job, *denied):
     process.stdout.write_text(json.dumps(event))
     process.stderr.touch()
     result = results.of_agent(job, process, 0)
-    rig.system(dispatch.turn, {job.token: result}, (), [])
+    rig.system(dispatch.cycle, {job.token: result}, (), [])
     return rig.show(job.task).messages[-1].response
 
 
 def started(rig):
-    return rig.system(dispatch.turn, {}, (), ["coder"]).new[0]
+    return rig.system(dispatch.cycle, {}, (), ["coder"]).new[0]
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +65,6 @@ def test_figures_that_make_no_sense_do_not_cost_the_answer(rig, nonsense):
     job, process = started(rig), Process(rig.folder)
     usage = {"total_cost_usd": nonsense, "usage": {"input_tokens": 7, "output_tokens": nonsense}}
     process.stdout.write_text(json.dumps({"type": "result", "is_error": False, **usage}))
-    rig.system(dispatch.turn, {job.token: results.of_agent(job, process, 0)}, (), [])
+    rig.system(dispatch.cycle, {job.token: results.of_agent(job, process, 0)}, (), [])
     (run,) = rig.show(job.task).runs
     assert (run.outcome, run.input_tokens, run.output_tokens, run.cost_usd) == ("answered", 7, 0, 0)

@@ -7,7 +7,7 @@ from bus.base.operation import reading
 from bus.board import threads
 from bus.core import boards, current
 from bus.integrations.bb import remote_threads
-from bus.integrations.bb.remote_threads import HOST, THREADS, Project, Sighting
+from bus.integrations.bb.remote_threads import HOST, THREADS, RemoteProject, RemoteThread
 from bus.store import kv
 from bus.store.models import TASK, THREAD
 from bus.store.sql import Row
@@ -17,12 +17,12 @@ _TIMES = kv.Bucket(HOST, float)  # "met" is when bb was first reached
 _BUSY = ("started", "waiting")
 
 
-class News(NamedTuple):
-    thread: Sighting
+class ThreadChange(NamedTuple):
+    thread: RemoteThread
     shown: bool  # it has a card, or is to get one
 
 
-def meet(tx: Tx, projects: Iterable[Project]) -> None:
+def connect(tx: Tx, projects: Iterable[RemoteProject]) -> None:
     """Threads from before the first meeting are history, which only backfill brings in."""
     if not _TIMES.get(tx, "met"):
         _TIMES.put(tx, "met", tx.now)
@@ -30,38 +30,38 @@ def meet(tx: Tx, projects: Iterable[Project]) -> None:
 
 
 @reading
-def knows_projects(tx: Tx, listed: Iterable[Sighting]) -> bool:
+def knows_projects(tx: Tx, listed: Iterable[RemoteThread]) -> bool:
     return all(remote_threads.board_of(tx, id) for id in {thread.project for thread in listed})
 
 
 @reading
-def news(tx: Tx, listed: Iterable[Sighting]) -> list[News]:
+def changes(tx: Tx, listed: Iterable[RemoteThread]) -> list[ThreadChange]:
     """The threads of a listing that there is something to record about, parents first."""
     fresh = {thread.id: thread for thread in listed}
-    found: dict[str, News] = {}
+    found: dict[str, ThreadChange] = {}
     for thread in fresh.values():
         before, task = THREADS.get(tx, thread.id), tx.one(current.BY_THREAD, thread=thread.id)
         if not (task or _deserves_card(tx, thread, before)):
             if thread != before:
-                found.setdefault(thread.id, News(thread, shown=False))
+                found.setdefault(thread.id, ThreadChange(thread, shown=False))
         elif thread != before or not _is_mirrored(tx, task):
             for member in reversed([thread, *_ancestors(tx, thread, fresh)]):
                 known = _is_mirrored(tx, tx.one(current.BY_THREAD, thread=member.id))
                 if member is thread or not known:
                     if member.id in found and not found[member.id].shown:
                         del found[member.id]
-                    found.setdefault(member.id, News(member, shown=True))
+                    found.setdefault(member.id, ThreadChange(member, shown=True))
     return sorted(found.values(), key=lambda one: one.shown)  # a hidden one may link two cards
 
 
-def record(tx: Tx, batch: Iterable[News], last_words: Mapping[str, str | None]) -> None:
+def record(tx: Tx, batch: Iterable[ThreadChange], last_words: Mapping[str, str | None]) -> None:
     for thread, shown in batch:
         if shown:
             _update_card(tx, thread, last_words.get(thread.id))
         THREADS.put(tx, thread.id, thread)
 
 
-def bury(tx: Tx, ids: Iterable[str]) -> None:
+def mark_deleted(tx: Tx, ids: Iterable[str]) -> None:
     """The host has said of each of these that it is deleted."""
     for id in ids:
         if task := tx.one(current.BY_THREAD, thread=id):
@@ -74,7 +74,7 @@ def _is_mirrored(tx: Tx, task: Row) -> bool:
     return bool(task and tx.get(THREAD, task.id).url)
 
 
-def _deserves_card(tx: Tx, thread: Sighting, before: Sighting | None) -> bool:
+def _deserves_card(tx: Tx, thread: RemoteThread, before: RemoteThread | None) -> bool:
     if thread.hidden:
         return False
     board = remote_threads.board_of(tx, thread.project) or boards.DEFAULT
@@ -86,7 +86,9 @@ def _deserves_card(tx: Tx, thread: Sighting, before: Sighting | None) -> bool:
     return bool(thread.updated_at >= _TIMES.get(tx, "met", tx.now))
 
 
-def _ancestors(tx: Tx, thread: Sighting, fresh: Mapping[str, Sighting]) -> list[Sighting]:
+def _ancestors(
+    tx: Tx, thread: RemoteThread, fresh: Mapping[str, RemoteThread]
+) -> list[RemoteThread]:
     """The visible ones, nearest first."""
     line = {thread.id: thread}
     while thread.parent and thread.parent not in line:
@@ -96,40 +98,40 @@ def _ancestors(tx: Tx, thread: Sighting, fresh: Mapping[str, Sighting]) -> list[
     return [member for member in list(line.values())[1:] if not member.hidden]
 
 
-def _update_card(tx: Tx, thread: Sighting, words: str | None) -> None:
+def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
     task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
     stored = tx.get(THREAD, task.id)
     before = THREADS.get(tx, thread.id) if stored.url else None
     history = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
     if not stored.url:
-        task = threads.rehouse(tx, task, boards.ensure(tx, board))
+        task = threads.move_to_board(tx, task, boards.ensure(tx, board))
     task = _follow_parent(tx, task, thread)
 
     facts: dict[str, Any] = {"source": HOST, "url": thread.url}
-    facts |= threads.face(title=thread.title, branch=thread.branch, message=words)
+    facts |= threads.card_fields(title=thread.title, branch=thread.branch, message=words)
     spoke = facts.get("last_message", stored.last_message) != stored.last_message
     happened = _events(before and before.phase, thread.phase, spoke=spoke)
     for event in happened:
         threads.report(tx, tx.get(TASK, task.id), event, quietly=history, **facts)
     if not happened:
         if thread.phase in ("idle", "failed"):
-            facts["rest"] = threads.rest_after(tx, task, thread.phase)
+            facts["idle_state"] = threads.idle_state_after(tx, task, thread.phase)
         threads.report(tx, task, "changed", **facts)
     if history:
         tx.update(TASK, task.id, moved_at=thread.updated_at, position=-thread.updated_at)
 
 
-def _follow_parent(tx: Tx, task: Row, thread: Sighting) -> Row:
+def _follow_parent(tx: Tx, task: Row, thread: RemoteThread) -> Row:
     cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:
         # Two threads may have changed places, and the other's news be yet to come.
         if parent.id in {row.id for row in threads.descendants(tx, task)}:
-            parent = threads.adopt(tx, parent, None)
+            parent = threads.set_parent(tx, parent, None)
     elif parent or not task.parent_id:
         return task
-    return threads.adopt(tx, task, parent)
+    return threads.set_parent(tx, task, parent)
 
 
 def _events(was: str | None, now: str | None, *, spoke: bool) -> list[str]:

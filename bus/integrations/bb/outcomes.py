@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from bus.base.operation import reading
-from bus.base.states import Progress, Role
+from bus.base.states import EventKind, Progress, Role
 from bus.base.text import one_line
 from bus.board import cards, threads
-from bus.board.thread_requests import PATIENT, Act
+from bus.board.thread_requests import PATIENT, Action
 from bus.core import boards, card_texts, current, deliveries, events
 from bus.core.deliveries import Delivery
 from bus.store.models import DELIVERY, TASK, THREAD
@@ -14,11 +14,11 @@ from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 _SETBACKS = {
-    Act.CREATE: "Starting its thread failed",
-    Act.REPLY: "Sending the reply failed",
-    Act.RENAME: "It was not renamed",
-    Act.ARCHIVE: "It was not archived",
-    Act.UNARCHIVE: "It was not unarchived",
+    Action.CREATE: "Starting its thread failed",
+    Action.REPLY: "Sending the reply failed",
+    Action.RENAME: "It was not renamed",
+    Action.ARCHIVE: "It was not archived",
+    Action.UNARCHIVE: "It was not unarchived",
 }
 
 
@@ -35,16 +35,18 @@ def subject(tx: Tx, delivery: Delivery) -> Subject | None:
     if not task or row.status != Progress.PENDING:
         return None
     thread_id = tx.get(THREAD, task.id).external_id
-    if delivery.kind == Act.CREATE and (
+    if delivery.kind == Action.CREATE and (
         thread_id or task.removed or boards.role_of(tx, task) == Role.DONE
     ):
         return None
     return Subject(thread_id, task.title, row.maybe_doubled and not delivery.maybe_doubled)
 
 
-def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
+def succeeded(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
     task, asked = _task(tx, delivery), delivery.payload
-    deliveries.arrive(tx, delivery.id)  # now, so that nobody sees the card as still on its way
+    deliveries.mark_delivered(
+        tx, delivery.id
+    )  # now, so that nobody sees the card as still on its way
     if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column")):
         return cards.place(tx, task, column, asked["below"])
     card_texts.write(tx, task, "title", asked.get("title", task.title), author=card_texts.THREAD)
@@ -55,16 +57,16 @@ def agreed(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
             card_texts.write(tx, task, "note", twin.note or task.note or "")
         changes["external_id"] = new_thread
     tx.update(THREAD, task.id, **changes)
-    return events.emit(tx, "changed", task, delivery.kind)
+    return events.emit(tx, EventKind.CHANGED, task, delivery.kind)
 
 
 def failed(tx: Tx, delivery: Delivery, why: str) -> None:
     """The card stays as it is, and says why."""
-    task, trouble = _task(tx, delivery), f"{_SETBACKS[Act(delivery.kind)]}: {one_line(why, 400)}"
+    task, trouble = _task(tx, delivery), f"{_SETBACKS[Action(delivery.kind)]}: {one_line(why, 400)}"
     if delivery.kind not in PATIENT:
-        deliveries.arrive(tx, delivery.id, why)
+        deliveries.mark_delivered(tx, delivery.id, why)
     tx.update(THREAD, task.id, trouble=trouble)
-    events.emit(tx, "changed", task, trouble)
+    events.emit(tx, EventKind.CHANGED, task, trouble)
 
 
 def _task(tx: Tx, delivery: Delivery) -> Row:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from bus.base.operation import reading
-from bus.base.text import counted, one_line
+from bus.base.text import one_line, pluralize
 from bus.core import boards
 from bus.settings import Settings
 from bus.store import kv
@@ -16,13 +16,13 @@ from bus.store.transaction import Tx
 HOST = "bb"  # the source of its cards, and the channel of its deliveries
 
 
-class Project(NamedTuple):
+class RemoteProject(NamedTuple):
     id: str
     name: str
     path: str | None  # on this machine
 
 
-class Sighting(NamedTuple):
+class RemoteThread(NamedTuple):
     id: str
     project: str
     title: str
@@ -37,7 +37,7 @@ class Sighting(NamedTuple):
     owner: str | None = None  # a thread that it is archived with, though it is no child of it
 
 
-THREADS = kv.Bucket("bb thread", Sighting)
+THREADS = kv.Bucket("bb thread", RemoteThread)
 _BOARD_IDS = kv.Bucket("bb project", int)  # by project
 
 
@@ -46,7 +46,7 @@ def is_configured(settings: Settings) -> bool:
 
 
 @reading
-def recall_all(tx: Tx) -> list[Sighting]:
+def load_all(tx: Tx) -> list[RemoteThread]:
     return list(THREADS.all(tx).values())
 
 
@@ -62,22 +62,22 @@ def project_of(tx: Tx, board: Row) -> str | None:
     return next((id for id in reversed(links) if links[id] == board.id), None)
 
 
-def link(tx: Tx, projects: Iterable[Project]) -> None:
+def link(tx: Tx, projects: Iterable[RemoteProject]) -> None:
     """Give each project a board: that of its folder, if there is one already."""
     for project in projects:
         if not board_of(tx, project.id):
-            known = project.path and boards.existing(tx, project.path)
-            board = known or boards.make(tx, project.name, project.path)
+            known = project.path and boards.find(tx, project.path)
+            board = known or boards.create(tx, project.name, project.path)
             _BOARD_IDS.put(tx, project.id, board.id)
 
 
 def archiving_risks(tx: Tx, id: str) -> tuple[list[str], str]:
     """The ids of the threads that archiving this one would harm, and a warning that names them."""
-    harmed = at_risk(id, recall_all(tx))
+    harmed = at_risk(id, load_all(tx))
     return [thread.id for thread in harmed], warning(id, harmed)
 
 
-def at_risk(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
+def at_risk(id: str, threads: Iterable[RemoteThread]) -> list[RemoteThread]:
     """The threads that a person should hear of before this one is archived."""
     by_id = {thread.id: thread for thread in threads}
     dependents = defaultdict(list)
@@ -91,19 +91,19 @@ def at_risk(id: str, threads: Iterable[Sighting]) -> list[Sighting]:
     return [thread for thread in found if _harm(thread, id)]
 
 
-def warning(id: str, threads: list[Sighting]) -> str:
+def warning(id: str, threads: list[RemoteThread]) -> str:
     by_harm = defaultdict(list)
     for thread in threads:
         by_harm[_harm(thread, id)].append(repr(one_line(thread.title, 40)))
     harms = (
-        f"{harm} {counted(len(names), 'thread')}: {', '.join(names[:5])}"
+        f"{harm} {pluralize(len(names), 'thread')}: {', '.join(names[:5])}"
         f"{', …' if len(names) > 5 else ''}"
         for harm, names in by_harm.items()
     )
     return f"If it is archived, {HOST} {'; and '.join(harms)}."
 
 
-def _harm(thread: Sighting, archived: str) -> str | None:
+def _harm(thread: RemoteThread, archived: str) -> str | None:
     if thread.worktree:
         return "may destroy the workspace, and any uncommitted work, of"
     if thread.id == archived or thread.phase == "archived":

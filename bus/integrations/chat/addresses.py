@@ -17,7 +17,7 @@ _NEW_IDS = kv.Bucket("chat became", int)
 _OLD_IDS = kv.Bucket("chat was", int)
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     chat: int
     topic: int | None = None
 
@@ -40,7 +40,7 @@ class Place(NamedTuple):
 class Origin(NamedTuple):
     """Where something was asked."""
 
-    place: Place
+    place: Address
     message: int | None = None
     heard_by: str | None = None  # none when another program, such as a gateway, heard it
     mark: str | None = None  # in a basic group, where each bot numbers messages its own way
@@ -57,7 +57,7 @@ def origin_of(message: Row) -> Origin | None:
     try:
         found = json.loads(message.origin)
         return Origin(
-            Place.of(found["chat"], found.get("topic")),
+            Address.of(found["chat"], found.get("topic")),
             int(found.get("message") or 0) or None,
             str(found.get("heard_by") or "") or None,
             str(found.get("mark") or "") or None,
@@ -76,22 +76,22 @@ def private_origin(conversation: str | None) -> Origin | None:
     """The Telegram chat of a private conversation."""
     match (conversation or "").split("/"):
         case ["telegram", chat, bot, ""]:
-            return Origin(Place(int(chat)), heard_by=bot)
+            return Origin(Address(int(chat)), heard_by=bot)
     return None
 
 
-def operator_place(settings: Settings) -> Place | None:
+def operator_address(settings: Settings) -> Address | None:
     named = settings.telegram.operator_chat
-    return Place.parse(named) if named else None
+    return Address.parse(named) if named else None
 
 
-def voices(settings: Settings, *wanted: str | None) -> list[str]:
+def bots_with_tokens(settings: Settings, *wanted: str | None) -> list[str]:
     """The bots that have a token: first those wanted, in that order, and then the rest."""
     names = dict.fromkeys(filter(None, [*wanted, *settings.bots]))
     return [name for name in names if settings.bot(name).telegram]
 
 
-def sharing(settings: Settings, name: str) -> list[str]:
+def bots_sharing_token(settings: Settings, name: str) -> list[str]:
     """The bots whose token comes from where this one's does, itself included."""
     own = settings.bot(name).telegram
     bots = settings.bots.items()
@@ -100,13 +100,13 @@ def sharing(settings: Settings, name: str) -> list[str]:
 
 def receives(settings: Settings, name: str) -> bool:
     """Whether we poll its token. We do not if another program polls it for any bot."""
-    bots = [settings.bot(one) for one in sharing(settings, name)]
+    bots = [settings.bot(one) for one in bots_sharing_token(settings, name)]
     wishes = [(bot.telegram.receive, bot.agent) for bot in bots if bot.telegram]
     return bool(wishes) and all(a not in GATEWAYS if wish is None else wish for wish, a in wishes)
 
 
 def is_allowed(tx: Tx, chat: int) -> bool:
-    allowed, operator = tx.settings.telegram.allowed_chats, operator_place(tx.settings)
+    allowed, operator = tx.settings.telegram.allowed_chats, operator_address(tx.settings)
     known = {*allowed, operator and operator.chat}
     return not allowed or chat in known or former_id(tx, chat) in known
 

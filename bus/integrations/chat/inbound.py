@@ -48,14 +48,14 @@ class Incoming(NamedTuple):
     quote: Quote | None = None
 
 
-class Meaning(NamedTuple):
+class Intent(NamedTuple):
     bots: list[str]
     about: Posted
     command: str | None = None
     argument: str = ""
 
 
-def meaning(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Meaning | None:
+def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent | None:
     """None if the message is not for us, or is for another of our accounts to deal with."""
     account, place, quote = incoming.account, incoming.origin.place, incoming.quote
     known = routing.accounts(tx).values()
@@ -71,27 +71,27 @@ def meaning(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Meaning | 
     if quote and quoted and (quoted.id == account.id or not incoming.origin.mark):
         about = outbound.posted(tx, quoted.id, place.chat, quote.message)
     if typed and (name := typed[1].lower().replace("-", "_")) in commands:
-        return Meaning([], about, name, (typed[3] or "").strip())
+        return Intent([], about, name, (typed[3] or "").strip())
     if about.decision and quoted and quoted.receives:
-        return Meaning([], about)
+        return Intent([], about)
     replied_to = (about.bot or quoted.bots[0]) if quoted else None
     bots = routing.addressees(tx, account, place, incoming.text, replied_to)
     if quoted and not quoted.receives and bots == [about.bot]:
         return None  # the program that polls that account takes replies to it
-    return Meaning(bots, about) if bots else None
+    return Intent(bots, about) if bots else None
 
 
-def hand_over(tx: Tx, incoming: Incoming, meant: Meaning, files: Mapping[str, bytes]) -> None:
+def submit(tx: Tx, incoming: Incoming, meant: Intent, files: Mapping[str, bytes]) -> None:
     if meant.about.decision and not meant.bots:
         if files:
             raise Invalid("An answer to a question can only be text.")
         answer = _decide_by_reply(tx, meant.about.decision, incoming.text)
-        return outbound.say(tx, incoming.origin, answer)
+        return outbound.enqueue_reply(tx, incoming.origin, answer)
     task = tx.get(TASK, meant.about.task)
     for bot in meant.bots:
         if files and not tx.settings.bot(bot).spawned:
             refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
-            outbound.say(tx, incoming.origin, refusal)
+            outbound.enqueue_reply(tx, incoming.origin, refusal)
             continue
         continues = (
             task and not task.removed and bot == meant.about.bot and access.reaches(tx, task)
@@ -105,7 +105,7 @@ def hand_over(tx: Tx, incoming: Incoming, meant: Meaning, files: Mapping[str, by
     return None
 
 
-def tap(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
+def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
     """A button was pressed. Gives what to tell the person."""
     row = tx.get(DECISION, decision_id)
     choices = json.loads(row.choices) if row else []

@@ -5,19 +5,25 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 
 from bus.base.operation import reading
-from bus.base.states import Kind, Role, State
+from bus.base.states import EventKind, Kind, Role, State
 from bus.core import boards, lookup
 from bus.core.events import Emitted
 from bus.integrations import telegram
 from bus.integrations.chat import addresses, outbound
-from bus.integrations.chat.addresses import Origin, Place, answer_goes_to, origin_of, voices
+from bus.integrations.chat.addresses import (
+    Address,
+    Origin,
+    answer_goes_to,
+    bots_with_tokens,
+    origin_of,
+)
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 
-class Ration(NamedTuple):
+class Quota(NamedTuple):
     """How many of a kind a chat gets in one window, and what it is told in place of the rest."""
 
     name: str
@@ -25,17 +31,17 @@ class Ration(NamedTuple):
     excuse: str
 
 
-class RationUse(NamedTuple):
+class QuotaUse(NamedTuple):
     since: float  # when the window began
     used: int
 
 
-_RATION_USE = kv.Bucket("chat ration", RationUse)
+_RATION_USE = kv.Bucket("chat ration", QuotaUse)
 
 WINDOW = 600
-NEW_CARDS = Ration("cards", 3, "More new cards wait at a gate. /decisions shows them.")
-TRAFFIC = Ration("traffic", 120, "The bots write faster than a chat can show. See: bus tail")
-NEWS = Ration("news", 60, "More is happening than a chat can show. /status sums it up.")
+NEW_CARDS = Quota("cards", 3, "More new cards wait at a gate. /decisions shows them.")
+TRAFFIC = Quota("traffic", 120, "The bots write faster than a chat can show. See: bus tail")
+NEWS = Quota("news", 60, "More is happening than a chat can show. /status sums it up.")
 
 _LAST_FROM_A_CHAT = (
     select(OUTBOX)
@@ -55,17 +61,21 @@ _BEING_ANSWERED = (
 
 def announce(tx: Tx, event: Emitted) -> None:
     match event.kind:
-        case "created" | "sent" if event.message_id and tx.actor.name in tx.settings.bots:
+        case EventKind.CREATED | EventKind.SENT if (
+            event.message_id and tx.actor.name in tx.settings.bots
+        ):
             message = tx.get(OUTBOX, event.message_id)
             if place := _mirror(tx, message):
                 _tell(tx, "request", place, TRAFFIC, message.from_bot, **_about(message))
-        case "answered" | "failed" | "cancelled" | "abandoned" if event.message_id:
+        case EventKind.ANSWERED | EventKind.FAILED | EventKind.CANCELLED | EventKind.ABANDONED if (
+            event.message_id
+        ):
             _ended(tx, event.kind, tx.get(OUTBOX, event.message_id))
-        case "blocked" | "gated" if event.decision_id:
+        case EventKind.BLOCKED | EventKind.GATED if event.decision_id:
             _asked(tx, tx.get(DECISION, event.decision_id))
-        case "decided" | "withdrawn" if event.decision_id:
-            outbound.retire_buttons(tx, event.decision_id, event.task_id)
-        case "alert" if place := addresses.operator_place(tx.settings):
+        case EventKind.DECIDED | EventKind.WITHDRAWN if event.decision_id:
+            outbound.remove_buttons(tx, event.decision_id, event.task_id)
+        case EventKind.ALERT if place := addresses.operator_address(tx.settings):
             if _may_hear(tx, place, event.task_id):
                 _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
             else:
@@ -76,24 +86,24 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
     """Put a decision to a chat, if possible through a bot that can hear the answer."""
     decision = tx.get(DECISION, decision_id)
     asker = None if to.place.private and to.heard_by else decision.asker
-    able = voices(tx.settings, asker, to.heard_by)
+    able = bots_with_tokens(tx.settings, asker, to.heard_by)
     speaker = next((bot for bot in able if addresses.receives(tx.settings, bot)), able[0])
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
     details = {"task_id": decision.task_id, "decision": decision.id, "stand_in": stand_in}
-    outbound.owe(tx, "decision", to, speaker, **details)
+    outbound.enqueue(tx, "decision", to, speaker, **details)
 
 
-def will_hear(tx: Tx, place: Place, message_id: int) -> bool:
+def will_hear(tx: Tx, place: Address, message_id: int) -> bool:
     """Whether a message was asked in this place, which is therefore told how it ends."""
     origin = answer_goes_to(tx.get(OUTBOX, message_id))
     return bool(origin and origin.place == place)
 
 
 @reading
-def typists(tx: Tx) -> set[tuple[str, Place]]:
+def typing_bots(tx: Tx) -> set[tuple[str, Address]]:
     """The bots that are at work on an answer, each with the place that waits for it."""
     return {
-        (_answerer(tx, message, origin), Place(addresses.current_id(tx, chat), topic))
+        (_answerer(tx, message, origin), Address(addresses.current_id(tx, chat), topic))
         for message in tx.all(_BEING_ANSWERED)
         if (origin := answer_goes_to(message))
         for chat, topic in [origin.place]
@@ -106,9 +116,9 @@ def _ended(tx: Tx, how: str, message: Row) -> None:
     if (origin := answer_goes_to(message)) and _may_hear(tx, origin.place, message.task_id):
         speaker = _answerer(tx, message, origin)
         stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
-        outbound.owe(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
+        outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
         told.add(origin.place)
-    operator = addresses.operator_place(tx.settings)
+    operator = addresses.operator_address(tx.settings)
     if operator and operator not in told and (news := _news(tx, how, message.task_id)):
         if _may_hear(tx, operator, message.task_id):
             _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
@@ -122,7 +132,7 @@ def _asked(tx: Tx, decision: Row) -> None:
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking: Row = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
-    origin, operator = origin_of(asking), addresses.operator_place(tx.settings)
+    origin, operator = origin_of(asking), addresses.operator_address(tx.settings)
     if not (origin and _may_hear(tx, origin.place, decision.task_id)):
         origin = addresses.private_origin(tx.get(TASK, decision.task_id).private_to)
     if origin and addresses.is_allowed(tx, origin.place.chat):
@@ -141,31 +151,31 @@ def _answerer(tx: Tx, message: Row, origin: Origin) -> str:
     """A private chat is with one bot. In a group, each speaks for itself."""
     wanted = [origin.heard_by, message.from_bot]
     wanted.insert(len(wanted) if origin.place.private else 0, message.to_bot)
-    return voices(tx.settings, *wanted)[0]
+    return bots_with_tokens(tx.settings, *wanted)[0]
 
 
 def _stand_in(tx: Tx, speaker: str, *wanted: str | None) -> str | None:
-    same = addresses.sharing(tx.settings, speaker)
-    return next((bot for bot in voices(tx.settings, *wanted) if bot not in same), None)
+    same = addresses.bots_sharing_token(tx.settings, speaker)
+    return next((bot for bot in bots_with_tokens(tx.settings, *wanted) if bot not in same), None)
 
 
-def _mirror(tx: Tx, message: Row) -> Place | None:
+def _mirror(tx: Tx, message: Row) -> Address | None:
     """Where people follow this message, if it is between two bots."""
     rules, bots = tx.settings.telegram, tx.settings.bots
     if not rules.mirror or message.from_bot not in bots or message.to_bot not in bots:
         return None
-    owned = (Place.parse(place) for place, bot in rules.topics.items() if bot == message.to_bot)
-    topic, operator = next(owned, None), addresses.operator_place(tx.settings)
+    owned = (Address.parse(place) for place, bot in rules.topics.items() if bot == message.to_bot)
+    topic, operator = next(owned, None), addresses.operator_address(tx.settings)
     place = (topic or operator) if rules.mirror == "topics" else (operator or topic)
     return place if place and telegram.may_post(message.private_to, place.chat) else None
 
 
-def _may_hear(tx: Tx, place: Place, task_id: int | None) -> bool:
+def _may_hear(tx: Tx, place: Address, task_id: int | None) -> bool:
     task = tx.get(TASK, task_id)
     return not task or telegram.may_post(task.private_to, place.chat)
 
 
-def _tell_unnamed(tx: Tx, place: Place, task_id: int | None, what: str) -> None:
+def _tell_unnamed(tx: Tx, place: Address, task_id: int | None, what: str) -> None:
     """Say that a private task needs the operator, with none of its text."""
     ref = lookup.task_ref(task_id or 0)
     _tell(tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status")
@@ -176,32 +186,36 @@ def _news(tx: Tx, how: str, task_id: int) -> str | None:
     task = tx.get(TASK, task_id)
     if task.staged and not task.stage:
         return None  # the gate that it now waits at says what happened
-    if how in ("failed", "abandoned"):
+    if how in (EventKind.FAILED, EventKind.ABANDONED):
         return "failure"
     # A session comes to rest in Needs review at every turn.
-    dispatched = how == "answered" and not task.staged and task.kind != Kind.THREAD
+    dispatched = how == EventKind.ANSWERED and not task.staged and task.kind != Kind.THREAD
     return "review" if dispatched and boards.role_of(tx, task) == Role.REVIEW else None
 
 
 def _tell(
-    tx: Tx, kind: str, place: Place, ration: Ration, author: str | None, **details: Any
+    tx: Tx, kind: str, place: Address, ration: Quota, author: str | None, **details: Any
 ) -> None:
     if _within(tx, ration, place):
-        speaker = voices(tx.settings, author)[0]
-        outbound.owe(tx, kind, Origin(place), speaker, stand_in=_stand_in(tx, speaker), **details)
+        speaker = bots_with_tokens(tx.settings, author)[0]
+        outbound.enqueue(
+            tx, kind, Origin(place), speaker, stand_in=_stand_in(tx, speaker), **details
+        )
 
 
-def _within(tx: Tx, ration: Ration, place: Place) -> bool:
+def _within(tx: Tx, ration: Quota, place: Address) -> bool:
     key = f"{ration.name} {place}"
-    since, used = _RATION_USE.get(tx, key, RationUse(0, 0))
+    since, used = _RATION_USE.get(tx, key, QuotaUse(0, 0))
     if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
         since, used = tx.now, 0
     if used <= ration.most:
-        _RATION_USE.put(tx, key, RationUse(since, used + 1))
+        _RATION_USE.put(tx, key, QuotaUse(since, used + 1))
     if used == ration.most:
-        speaker = voices(tx.settings)[0]
+        speaker = bots_with_tokens(tx.settings)[0]
         stand_in = _stand_in(tx, speaker)
-        outbound.owe(tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in)
+        outbound.enqueue(
+            tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in
+        )
     return used < ration.most
 
 

@@ -9,7 +9,7 @@ from bus.base.states import Progress, Status
 from bus.core import deliveries
 from bus.core.deliveries import Delivery
 from bus.integrations.chat import addresses
-from bus.integrations.chat.addresses import Origin, Place
+from bus.integrations.chat.addresses import Address, Origin
 from bus.staged import gates
 from bus.store import kv
 from bus.store.models import BRIEF, DECISION, DELIVERY, OUTBOX, TASK
@@ -54,7 +54,7 @@ def channel(bot: str) -> str:
     return f"telegram {bot}"
 
 
-def owe(
+def enqueue(
     tx: Tx,
     kind: str,
     to: Origin,
@@ -66,7 +66,7 @@ def owe(
 ) -> None:
     """Queue a delivery to a chat. `stand_in`, in `details`, speaks if `speaker` is not let in."""
     details |= to.place._asdict() | {"reply_to": to.message, "mark": to.mark}
-    deliveries.owe(
+    deliveries.enqueue(
         tx,
         channel=channel(speaker),
         lane=f"{to.place}{' background' * (kind in BACKGROUND)}",
@@ -77,9 +77,16 @@ def owe(
     )
 
 
-def say(tx: Tx, to: Origin, text: str, *, style: str | None = None) -> None:
+def enqueue_reply(tx: Tx, to: Origin, text: str, *, style: str | None = None) -> None:
     """A word from the bus itself, through the bot that heard the question."""
-    owe(tx, "reply", to, addresses.voices(tx.settings, to.heard_by)[0], text=text, style=style)
+    enqueue(
+        tx,
+        "reply",
+        to,
+        addresses.bots_with_tokens(tx.settings, to.heard_by)[0],
+        text=text,
+        style=style,
+    )
 
 
 @reading
@@ -96,7 +103,7 @@ def subject(tx: Tx, delivery: Delivery) -> tuple[Row, Row]:
     return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
 
 
-def grounds(tx: Tx, decision_id: int) -> str:
+def gate_context(tx: Tx, decision_id: int) -> str:
     """What a person needs to read before passing a gate."""
     decision = tx.get(DECISION, decision_id)
     brief = tx.get(BRIEF, decision.task_id)
@@ -109,7 +116,7 @@ def record(
     tx: Tx, delivery_id: int, parts_sent: int, account: int, sent: Origin, about: Posted
 ) -> None:
     """One more part has arrived, as the message `sent`."""
-    deliveries.progress(tx, delivery_id, parts_sent)
+    deliveries.record_progress(tx, delivery_id, parts_sent)
     if tx.get(TASK, about.task):
         _POSTED.put(tx, f"{account} {sent.place.chat} {sent.message}", about, about.task)
 
@@ -124,11 +131,11 @@ def record_buttons(tx: Tx, decision_id: int, speaker: str, sent: Origin) -> None
         shown.append(Buttons(speaker, sent.place.chat, sent.place.topic, sent.message))
         _BUTTONS.put(tx, decision_id, shown, decision.task_id)
         if decision.status != Status.PENDING:  # it was decided while they were on their way
-            retire_buttons(tx, decision_id, decision.task_id)
+            remove_buttons(tx, decision_id, decision.task_id)
 
 
-def retire_buttons(tx: Tx, decision_id: int, task_id: int | None) -> None:
+def remove_buttons(tx: Tx, decision_id: int, task_id: int | None) -> None:
     for shown in _BUTTONS.get(tx, decision_id, []):
-        to = Origin(Place(shown.chat, shown.topic), shown.message)
-        owe(tx, "outcome", to, shown.speaker, task_id=task_id, decision=decision_id)
+        to = Origin(Address(shown.chat, shown.topic), shown.message)
+        enqueue(tx, "outcome", to, shown.speaker, task_id=task_id, decision=decision_id)
     _BUTTONS.delete(tx, decision_id)

@@ -10,7 +10,7 @@ from bus.base.agents import GATEWAYS
 from bus.base.operation import reading
 from bus.core import strangers
 from bus.integrations.chat import addresses
-from bus.integrations.chat.addresses import Place
+from bus.integrations.chat.addresses import Address
 from bus.store import kv
 from bus.store.transaction import Tx
 
@@ -42,7 +42,7 @@ _ACCOUNTS = kv.Bucket("chat account", Account)  # by bot
 _HEARD = kv.Bucket("chat heard", dict[str, int | None], lifetime=lambda _: REMEMBERED_FOR)
 
 
-def introduce(tx: Tx, account: Account) -> None:
+def register_account(tx: Tx, account: Account) -> None:
     """Kept, so that every host knows every handle, whichever tokens it has."""
     for bot in account.bots:
         _ACCOUNTS.put(tx, bot, account)
@@ -53,11 +53,11 @@ def introduce(tx: Tx, account: Account) -> None:
 
 def accounts(tx: Tx) -> dict[str, Account]:
     known = _ACCOUNTS.all(tx)
-    return {bot: known[bot] for bot in addresses.voices(tx.settings) if bot in known}
+    return {bot: known[bot] for bot in addresses.bots_with_tokens(tx.settings) if bot in known}
 
 
 @reading
-def heard(tx: Tx, mark: str) -> dict[str, int | None]:
+def received_by(tx: Tx, mark: str) -> dict[str, int | None]:
     """The accounts that have had an update, each with its number for the message.
 
     If there are any, it has been dealt with: before a restart, or through another of our bots.
@@ -65,12 +65,12 @@ def heard(tx: Tx, mark: str) -> dict[str, int | None]:
     return _HEARD.get(tx, mark, {})
 
 
-def hear(tx: Tx, mark: str, account: int, message: int | None = None) -> None:
-    _HEARD.put(tx, mark, heard(tx, mark) | {str(account): message})
+def mark_received(tx: Tx, mark: str, account: int, message: int | None = None) -> None:
+    _HEARD.put(tx, mark, received_by(tx, mark) | {str(account): message})
 
 
 @reading
-def outsider(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str] | None:
+def unauthorized(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str] | None:
     """The id and name of the person or the chat, if either is not on its list."""
     if person.id not in tx.settings.telegram.allowed_users:
         return person.id, person.name
@@ -80,7 +80,7 @@ def outsider(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str]
 
 
 def addressees(
-    tx: Tx, account: Account, place: Place, text: str, replied_to: str | None
+    tx: Tx, account: Account, place: Address, text: str, replied_to: str | None
 ) -> list[str]:
     """The bots that we should hand a message to. One that another program serves is left to it."""
     rules, known = tx.settings.telegram, accounts(tx)

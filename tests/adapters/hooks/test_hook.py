@@ -55,7 +55,7 @@ def test_with_a_daemon_news_is_injected_once_and_a_kill_is_noticed(rig):
     with working_program(rig) as program:
         program.kill()
     becomes(rig, "doomed", "Needs review", "failed")
-    eventually(lambda: session_files.everyone(rig.home) == [])
+    eventually(lambda: session_files.load_all(rig.home) == [])
 
     def prompt():
         return hook(rig, "UserPromptSubmit", prompt="Go")
@@ -97,7 +97,7 @@ def test_a_session_under_a_bots_name_is_told_that_bots_messages(rig):
 def test_a_worker_gets_no_card(rig):
     rig.configure()
     hook(rig, "UserPromptSubmit", env={"BUS_BOT": "coder", "BUS_RUN": "1-secret"})
-    assert not session_files.everyone(rig.home)
+    assert not session_files.load_all(rig.home)
     assert not any(column.tasks for column in rig.person(listing.board).columns)
 
 

@@ -275,10 +275,10 @@ async def test_a_validate_run_proposes_and_gives_its_verdict(rig, agent, monkeyp
     """)
     card = rig.person(cards.add, "Paint the shed", board="app")
     while rig.person(stage_actions.advance, card.id).stage != "validate":
-        for job in rig.system(dispatch.turn, {}, (), ["coder"]).new:
+        for job in rig.system(dispatch.cycle, {}, (), ["coder"]).new:
             done = Result(Outcome.ANSWERED, "## Refined\nRed\n## Scope\n- [ ] Paint")
-            rig.system(dispatch.turn, {job.token: done}, (), [])
-    (job,) = rig.system(dispatch.turn, {}, (), ["coder"]).new
+            rig.system(dispatch.cycle, {job.token: done}, (), [])
+    (job,) = rig.system(dispatch.cycle, {}, (), ["coder"]).new
     monkeypatch.setenv("BUS_RUN", job.token)
     async with agent("coder") as coder:
         assert (await coder.propose(title="Oil the hinge"))["column"] == "Backlog"

@@ -198,7 +198,7 @@ def test_an_update_is_not_confirmed_while_it_cannot_be_stored(chat, telegram, mo
 
     chat.configure(alpha="").start()
     with monkeypatch.context() as patch:
-        patch.setattr(routing, "hear", full)
+        patch.setattr(routing, "mark_received", full)
         telegram.say("hello", topic=7)
         eventually(lambda: chat.host.health["telegram alpha"] == (False, "The disk is full."))
         assert (len(telegram.accounts["alpha"].updates), chat.inbox("alpha")) == (1, [])

@@ -86,7 +86,7 @@ def test_a_refused_move_puts_the_card_back_and_says_why(rig, visit):
 def test_archiving_a_worktree_is_confirmed_first(rig, visit):
     rig.configure('bb.url = "http://127.0.0.1:9"')  # never called: only the board is served
     rig.person(threads.thread, "idle", "a", "Parser", source="bb")
-    seen = remote_threads.Sighting(
+    seen = remote_threads.RemoteThread(
         "a", "p", "Parser", "idle", None, None, False, "fix", True, "", 0
     )
     rig.system(remote_threads.THREADS.put, seen.id, seen)

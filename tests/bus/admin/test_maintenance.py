@@ -96,8 +96,8 @@ def test_what_is_pending_for_a_week_is_abandoned_and_its_sender_told(rig, bob):
 def test_a_bot_that_is_rate_limited_for_ever_has_its_message_abandoned(rig, bob):
     sent = rig.person(messages.send, "echo", "hello")
     for _ in range(8):
-        (job,) = rig.system(dispatch.turn, {}, [], ["echo"]).new
-        rig.system(dispatch.turn, {job.token: Result(Outcome.RATE_LIMITED, "slow down")}, [], [])
+        (job,) = rig.system(dispatch.cycle, {}, [], ["echo"]).new
+        rig.system(dispatch.cycle, {job.token: Result(Outcome.RATE_LIMITED, "slow down")}, [], [])
         rig.skip_ahead(DAY)
     assert {run.attempt for run in rig.show(sent.id).runs} == {1}
     assert clean_after(rig, 0).abandoned == 1
@@ -120,11 +120,11 @@ def test_nothing_is_abandoned_that_runs_is_not_due_or_waits_for_a_person(rig, bo
 
 def test_old_logs_go_but_not_a_live_runs(rig, bob):
     rig.person(messages.send, "echo", "hello")
-    (job,) = rig.system(dispatch.turn, {}, [], ["echo"]).new
+    (job,) = rig.system(dispatch.cycle, {}, [], ["echo"]).new
     (folder := rig.home.run_folder(job.token)).mkdir(parents=True)
     (folder / "link").symlink_to(rig.home.config)
     assert clean_after(rig, 8).logs == 0
-    rig.system(dispatch.turn, {job.token: Result(Outcome.ANSWERED, "hi")}, [], [])
+    rig.system(dispatch.cycle, {job.token: Result(Outcome.ANSWERED, "hi")}, [], [])
     assert clean_after(rig, 0).logs == 1
     assert (folder.exists(), rig.home.config.exists()) == (False, True)
 
@@ -195,7 +195,7 @@ def test_deliveries_in_a_line_that_moves_are_not_given_up(rig, bob):
     for _ in range(2):
         answered(rig, rig.agent("hooked"))
     rig.skip_ahead(6 * DAY)
-    rig.system(deliveries.arrive, 1)
+    rig.system(deliveries.mark_delivered, 1)
     clean_after(rig, 6)
     assert [one.status for one in rig.person(deliveries.deliveries)] == ["pending"]
     clean_after(rig, 2)

@@ -170,7 +170,7 @@ def test_other_hosts_are_stopped_first_and_their_revocations_hold(rig, backup, t
         afar.system(hosts.register)
         with pytest.raises(Refused, match=afar.home.host):
             restore(rig, file)
-        afar.system(hosts.sign_off)
+        afar.system(hosts.unregister)
     restore(rig, file)
     assert not rig.system(tokens.bearer, token)
 

@@ -145,13 +145,13 @@ def test_delays_that_began_while_the_clock_was_ahead_end(rig, carol, jump):
     jump(YEAR)
     sender = rig.agent("hooked")
     carol(messages.reply, sender(messages.send, "carol", "hello").id, "hi")
-    rig.system(deliveries.miss, 1, "refused")
+    rig.system(deliveries.mark_failed, 1, "refused")
     sent = rig.person(messages.send_many, [Draft("carol", "now")] * 2)
     sent.append(rig.person(messages.send, "carol", "soon", at="4m"))
     carol(leases.fail, carol.block(leases.claim).run, "oops")
     carol.block(leases.claim)  # and its handler dies
     rig.system(bots.cool_down, "carol")
-    rig.system(bots.spend, "bob", 0, 2.0)
+    rig.system(bots.record_spending, "bob", 0, 2.0)
     jump(-YEAR)
     repair(rig)
 
@@ -180,6 +180,6 @@ def test_a_clock_that_is_behind_redates_nothing(rig, carol, jump):
 def test_a_duty_taken_while_the_clock_was_ahead_lapses(rig, jump):
     jump(YEAR)
     rig.system(hosts.DUTIES.put, "telegram", "another host")
-    assert not rig.system(hosts.hold_duty, "telegram")
+    assert not rig.system(hosts.acquire_duty, "telegram")
     jump(-YEAR)
-    assert rig.system(hosts.hold_duty, "telegram")
+    assert rig.system(hosts.acquire_duty, "telegram")

@@ -7,7 +7,7 @@ import pytest
 from bus.base import processes, session_files
 from bus.base.actor import bot_name, identify
 from bus.base.home import Home
-from bus.base.session_files import Presence
+from bus.base.session_files import SessionFile
 from bus.errors import Invalid
 
 
@@ -20,7 +20,7 @@ def opened(id, host, at=1, process=None, event="prompted"):
     """A session in the process above this one."""
     pid, born, *_ = process or next(processes.ancestors())
     Home().make()
-    session_files.save(Home(), Presence(id, host, pid, born, processes.namespace(), event, at))
+    session_files.save(Home(), SessionFile(id, host, pid, born, processes.namespace(), event, at))
 
 
 def test_names_ignore_case_and_an_at_sign():
@@ -82,7 +82,7 @@ def test_a_reused_pid_is_not_the_session(set_env):
 
 
 def test_a_session_in_another_pid_namespace_is_not_taken_for_dead():
-    assert not Presence("s", "gemini", 2**30, "", "pid:[1]", "prompted", 0).is_over
+    assert not SessionFile("s", "gemini", 2**30, "", "pid:[1]", "prompted", 0).is_over
 
 
 @pytest.mark.parametrize("has_proc", [True, False])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus.base.text import one_line, printable
-from bus.base.times import moment, seconds
+from bus.base.times import parse_duration, parse_time
 from bus.errors import Invalid
 
 NOON = datetime(2027, 3, 1, 12).timestamp()
@@ -25,13 +25,13 @@ NOON = datetime(2027, 3, 1, 12).timestamp()
     ],
 )
 def test_durations(text, expected):
-    assert seconds(text) == expected
+    assert parse_duration(text) == expected
 
 
 @pytest.mark.parametrize("text", ["", "soon", "-5", "5 parsecs", "nan", "inf", "1,5h", "1h30"])
 def test_what_is_no_duration(text):
     with pytest.raises(Invalid, match="not a duration"):
-        seconds(text)
+        parse_duration(text)
 
 
 @pytest.mark.parametrize(
@@ -47,19 +47,19 @@ def test_what_is_no_duration(text):
     ],
 )
 def test_moments(text, expected):
-    assert moment(text, NOON) == expected
+    assert parse_time(text, NOON) == expected
 
 
 @pytest.mark.parametrize("text", ["9999-12-31T23:59-23:59", "0001-01-01T00:00+23:59"])
 def test_a_date_off_the_calendar_is_no_moment(text):
     with pytest.raises(Invalid, match="not a time"):
-        moment(text, NOON)
+        parse_time(text, NOON)
 
 
 @given(st.text() | st.from_regex(r"[0-9 :.TZ+hmsd-]{1,25}", fullmatch=True) | st.floats())
 def test_any_input_is_a_finite_moment_or_a_clear_error(value):
     try:
-        found = moment(value, NOON)
+        found = parse_time(value, NOON)
     except Invalid:
         return
     assert abs(found) < 1e12

@@ -24,7 +24,7 @@ def _bots(rig):
 
 def turn(rig, results=None):
     """A dispatcher's turn, without processes. Gives the run that is live after it, if one is."""
-    return next(iter(rig.system(dispatch.turn, results or {}, (), ["coder"]).new), None)
+    return next(iter(rig.system(dispatch.cycle, results or {}, (), ["coder"]).new), None)
 
 
 @pytest.fixture

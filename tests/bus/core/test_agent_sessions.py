@@ -31,7 +31,7 @@ def _bots(rig):
 
 
 def turn(rig, results=None):
-    orders = rig.system(dispatch.turn, results or {}, (), ["coder", "critic"])
+    orders = rig.system(dispatch.cycle, results or {}, (), ["coder", "critic"])
     return next(iter(orders.new), None)
 
 

@@ -5,7 +5,7 @@ from bus.core import deliveries
 
 def owe(rig, lanes, channel="chat"):
     def work(tx):
-        return [deliveries.owe(tx, channel=channel, lane=lane, kind="answer") for lane in lanes]
+        return [deliveries.enqueue(tx, channel=channel, lane=lane, kind="answer") for lane in lanes]
 
     return rig.system(work)
 
@@ -22,7 +22,7 @@ def test_only_the_first_of_each_free_lane_is_due(rig, extra):
     assert due(rig) == {*firsts}
     assert len(due(rig, room=2)) == 2
 
-    rig.system(deliveries.arrive, firsts[0])
+    rig.system(deliveries.mark_delivered, firsts[0])
     rig.system(deliveries.postpone, firsts[1], 600, "Later")
     assert due(rig, busy=[lanes[2]]) == {seconds[0], *firsts[3:]}
 

@@ -44,16 +44,16 @@ class Host(Rig):
     served = ("echo", "safe", "coder")
 
     def beat(self):
-        self.system(hosts.beat, self.served, [])
+        self.system(hosts.heartbeat, self.served, [])
 
     def claim(self):
-        orders = self.system(dispatch.turn, {}, self.known, self.served)
+        orders = self.system(dispatch.cycle, {}, self.known, self.served)
         self.known |= orders.live.keys()
         return orders.new
 
     def answer(self, job, text="done", usage=None):
         self.system(
-            dispatch.turn, {job.token: Result(Outcome.ANSWERED, text, usage)}, self.known, ()
+            dispatch.cycle, {job.token: Result(Outcome.ANSWERED, text, usage)}, self.known, ()
         )
 
 
@@ -145,11 +145,11 @@ def test_maintenance_runs_once(pair):
 
 def test_a_duty_passes_on_when_its_holder_falls_silent_or_leaves(pair):
     a, b = pair
-    assert [host.system(hosts.hold_duty, "poll") for host in (a, b, a)] == [True, False, True]
+    assert [host.system(hosts.acquire_duty, "poll") for host in (a, b, a)] == [True, False, True]
     pass_time(pair, 35, heard=[b])
-    assert [host.system(hosts.hold_duty, "poll") for host in (b, a)] == [True, False]
-    b.system(hosts.sign_off)
-    assert a.system(hosts.hold_duty, "poll")
+    assert [host.system(hosts.acquire_duty, "poll") for host in (b, a)] == [True, False]
+    b.system(hosts.unregister)
+    assert a.system(hosts.acquire_duty, "poll")
 
 
 def test_a_host_that_was_cut_off_reports_when_it_is_back(pair):
@@ -204,7 +204,7 @@ def test_a_follow_up_goes_to_the_host_of_its_session(pair):
 def test_a_follow_up_whose_host_is_gone_says_so_and_can_start_afresh(pair):
     a, b = pair
     b.person(messages.send, "coder", "second", task=(task := with_session(a)))
-    a.system(hosts.sign_off)
+    a.system(hosts.unregister)
     (stuck,) = b.person(status).stuck
     assert stuck.reason.endswith(f"is on {a.home.host}, which is gone")
     b.person(control.retry, task, force=True)
@@ -258,5 +258,5 @@ def test_a_copy_of_a_home_cannot_pose_as_its_host(pair, database_url, tmp_path):
         twin.home.keep("host", pair[0].home.host)
         with pytest.raises(Refused, match="a name of its own"):
             twin.system(hosts.register)
-        pair[0].system(hosts.sign_off)
+        pair[0].system(hosts.unregister)
         twin.system(hosts.register)  # a home that was moved

@@ -68,7 +68,7 @@ def talk_in_private(world):
     session(threads.thread, "idle", session.actor.thread, message=f"{MARK} last words")
     session(questions.question, f"{MARK} in Hermes?")
     rig.agent("helper")(messages.send, "lead", f"{MARK} with no session", origin={"chat": ANN})
-    world.in_telegram(ANN, COMMANDS["board"].run, inbound.Meaning([], Posted()))
+    world.in_telegram(ANN, COMMANDS["board"].run, inbound.Intent([], Posted()))
     for text in ("Shared", "Shared too"):
         world.write(GROUP, "lead", text)
 
@@ -236,7 +236,7 @@ def test_a_chats_commands_show_no_other_private_chat(world, chat):
     before = world.posts()[chat].count(MARK)
     for name, command in COMMANDS.items():
         for argument in ("", *BOTS, *Arguments(world).refs, 1, 2, 3):
-            meant = inbound.Meaning([], Posted(), name, str(argument))
+            meant = inbound.Intent([], Posted(), name, str(argument))
             with suppress(BusError):
                 world.in_telegram(chat, command.run, meant)
     assert (world.posts()[chat].count(MARK) > before) == (chat == ANN)

@@ -34,7 +34,7 @@ def rig(rig):
 
 
 def turn(rig, results=None, known=()):
-    return rig.system(dispatch.turn, results or {}, known, ["echo"])
+    return rig.system(dispatch.cycle, results or {}, known, ["echo"])
 
 
 def statuses(rig):
@@ -106,5 +106,5 @@ def test_bots_with_no_work_cost_a_turn_nothing(rig, monkeypatch):
     rig.configure(SETTINGS + "".join(f'[bots.{name}]\ncommand = "cat"\n' for name in idle))
     known, statements, execute = [job.token for job in turn(rig).new], [], Tx._execute
     monkeypatch.setattr(Tx, "_execute", lambda *args: statements.append(1) or execute(*args))
-    rig.system(dispatch.turn, {}, known, {"echo", *idle})
+    rig.system(dispatch.cycle, {}, known, {"echo", *idle})
     assert len(statements) < 10

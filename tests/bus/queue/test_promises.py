@@ -78,7 +78,7 @@ class Promises(RuleBasedStateMachine):
     @rule()
     def dispatch(self):
         self.tokens += [
-            job.token for job in self.rig.system(dispatch.turn, {}, self.tokens, SPAWNED).new
+            job.token for job in self.rig.system(dispatch.cycle, {}, self.tokens, SPAWNED).new
         ]
 
     @rule()
@@ -90,7 +90,7 @@ class Promises(RuleBasedStateMachine):
     @rule(n=picks, outcome=st.sampled_from([Outcome.ANSWERED, *Outcome]))
     def report(self, n, outcome):
         token = pick(self.tokens[-4:], n)
-        self.rig.system(dispatch.turn, {token: Result(outcome, token)}, self.tokens, [])
+        self.rig.system(dispatch.cycle, {token: Result(outcome, token)}, self.tokens, [])
 
     @precondition(lambda self: self.sent)
     @rule(n=picks, action=st.sampled_from(["cancel", "retry", "reply"]))

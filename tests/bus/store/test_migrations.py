@@ -101,6 +101,7 @@ def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old,
     for task in after["rows"]["task"]:
         thread = threads.get(task["id"], dict.fromkeys(THREAD.c.keys()))
         task |= thread | {"id": task["id"], "thread": thread["external_id"]}
+        task["rest"] = task["idle_state"]
     for table, rows in before["rows"].items():
         for row, upgraded in zip(rows, after["rows"][table], strict=True):
             if table == "memo":

@@ -71,7 +71,7 @@ def test_chats_read_what_they_had_stored(old):
     account = routing.Account(42, "alice_bot", ["alice", "echo"], receives=True)
     assert old.system(routing.accounts) == {"alice": account}
     assert old.system(outbound.posted, 42, -100, 55) == outbound.Posted("alice", 5, 2)
-    assert old.system(routing.heard, "update-1") == {"42": 55}
+    assert old.system(routing.received_by, "update-1") == {"42": 55}
     assert old.system(addresses.current_id, -1) == -100
     assert old.system(strangers.NAMES.all) == {"13": "Unknown"}
 

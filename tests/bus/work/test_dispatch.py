@@ -18,7 +18,7 @@ SETTINGS = """
 def stuck(rig):
     """The tokens of two stuck runs, which is as many as there are workers."""
     rig.configure(SETTINGS).person(messages.send_many, [Draft("wide", "work")] * 2)
-    tokens = [job.token for job in rig.system(dispatch.turn, {}, [], ["wide"]).new]
+    tokens = [job.token for job in rig.system(dispatch.cycle, {}, [], ["wide"]).new]
     for token in tokens:
         rig.system(dispatch.report_stuck, token, "something lives on")
     return tokens
@@ -26,7 +26,7 @@ def stuck(rig):
 
 def test_stuck_runs_hold_up_only_their_own_bot(rig, stuck):
     rig.person(messages.send_many, [Draft("wide", "more"), Draft("other", "work")])
-    started = rig.system(dispatch.turn, {}, stuck, ["wide", "other"]).new
+    started = rig.system(dispatch.cycle, {}, stuck, ["wide", "other"]).new
     assert [job.bot for job in started] == ["other"]
 
 
@@ -38,4 +38,4 @@ def test_forcing_a_cancelled_run_to_let_go_sends_nothing_again(rig, stuck):
 
 
 def test_a_claim_that_its_dispatcher_never_heard_of_is_given_out_again(rig, stuck):
-    assert [job.token for job in rig.system(dispatch.turn, {}, stuck[:1], []).new] == stuck[1:]
+    assert [job.token for job in rig.system(dispatch.cycle, {}, stuck[:1], []).new] == stuck[1:]

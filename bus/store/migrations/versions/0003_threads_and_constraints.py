@@ -115,6 +115,7 @@ def _reshape_task(task: BatchOperations) -> None:
     task.drop_index("task_handle")
     for name in ("thread", *MOVED):
         task.drop_column(name)
+    task.alter_column("rest", new_column_name="idle_state")
     task.create_foreign_key(
         "task_board_id_column_id_fkey", "column", ["board_id", "column_id"], ["board_id", "id"]
     )

@@ -8,7 +8,7 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, json_option
 from bus.base.status_text import table
-from bus.base.text import counted, one_line
+from bus.base.text import one_line, pluralize
 from bus.base.times import ago
 
 
@@ -45,7 +45,7 @@ def _delivery(one: Json) -> list[str]:
         f"{one['channel']} {one_line(one['lane'], 40)}",
         f"{one['kind']} {one['task'] or ''}",
         ago(time.time() - one["created_at"]),
-        counted(one["attempts"], "attempt") + ", possibly doubled" * one["maybe_doubled"],
+        pluralize(one["attempts"], "attempt") + ", possibly doubled" * one["maybe_doubled"],
         one_line(one["error"] or "", 200),
     ]
 
@@ -70,8 +70,8 @@ def clean(as_json: bool) -> None:
     bus.home.require()
     done = bus.local("clean", {})  # it can outlast a call to the daemon
     text = (
-        f"Deleted {counted(done['deleted'], 'finished request')} and {counted(done['logs'], 'log')}. "
-        f"Abandoned {counted(done['abandoned'], 'message')}."
+        f"Deleted {pluralize(done['deleted'], 'finished request')} and {pluralize(done['logs'], 'log')}. "
+        f"Abandoned {pluralize(done['abandoned'], 'message')}."
     )
     common.show(done, as_json, lambda: [text])
 
@@ -103,7 +103,7 @@ def list_tokens(as_json: bool) -> None:
 @click.argument("id")
 def revoke(id: str) -> None:
     """Revoke a token by its number, or all of a bot's by its name."""
-    common.say(f"Revoked {counted(len(common.client().write('revoke_token', id=id)), 'token')}.")
+    common.say(f"Revoked {pluralize(len(common.client().write('revoke_token', id=id)), 'token')}.")
 
 
 @click.command()

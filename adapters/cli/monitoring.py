@@ -14,7 +14,7 @@ from adapters.cli.common import Json, json_option, mood, paint
 from adapters.client import Client
 from bus.base import status_text
 from bus.base.text import one_line, printable
-from bus.base.times import ago, span
+from bus.base.times import ago, format_duration
 
 FOLLOW_EVERY = 0.2  # seconds; a worker writes straight to a file, which pokes nobody
 
@@ -183,7 +183,7 @@ def _run_row(run: Json) -> list[str]:
         " ".join(filter(None, (run["bot"], run["stage"]))),
         f"attempt {run['attempt']}",
         " ".join(filter(None, (run["outcome"] or "running", run["verdict"]))),
-        span((run["ended_at"] or time.time()) - run["started_at"]),
+        format_duration((run["ended_at"] or time.time()) - run["started_at"]),
         f"{tokens:,} tokens" * bool(tokens) + f" ${run['cost_usd']:.2f}" * bool(run["cost_usd"]),
         one_line(run["receipt"] or run["error"] or "", 70),
     ]

@@ -190,7 +190,7 @@ def test_a_reply_that_cannot_be_repeated_is_kept_as_a_dead_letter(idle, bb, rig,
 def test_a_reply_that_was_cut_off_is_not_sent_again_unasked(idle, link, bb, rig):
     link.stop()
     rig.person(respond, "thr_a", "Delete the cache")
-    rig.system(deliveries.begin, owed(rig)[0].id)
+    rig.system(deliveries.mark_sending, owed(rig)[0].id)
     link.start()
     rig.until(lambda: owed(rig)[0].status == "dead")
     assert bb.acts == []
