@@ -35,10 +35,14 @@ _FIRST_UNFINISHED = (
     .order_by(DEPENDENCY.c.task_id)
     .limit(1)
 )
-DEPENDENTS = (
+# As a join, PostgreSQL plans this to read the whole outbox for every task that finishes.
+_DEPENDENT = (
     select(OUTBOX.c.task_id)
-    .join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id)
-    .where(DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+    .where(OUTBOX.c.id == DEPENDENCY.c.message_id, OUTBOX.c.finished_at.is_(None))
+    .scalar_subquery()
+)
+DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
+    DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = select(TASK).where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
 _UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
