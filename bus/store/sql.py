@@ -91,11 +91,10 @@ def update_by_key(table: Table, *names: str) -> Statement:
 
 
 @cache
-def insert_of(table: Table, returning: bool, *names: str) -> Statement:
+def insert_of(table: Table, *names: str) -> Statement:
     defaults = {
         column.name: column.default.arg  # type: ignore[attr-defined]
         for column in table.columns
         if column.default is not None
     }
-    insert = table.insert().inline().values(defaults | {name: arg(name) for name in names})
-    return insert.returning(*table.primary_key) if returning else insert
+    return table.insert().inline().values(defaults | {name: arg(name) for name in names})

@@ -103,7 +103,7 @@ class Tx:
 
     def insert(self, table: Table, /, **values: Any) -> int:
         """Gives the new row's id, in a table that has ids."""
-        compiled = self._compile(sql.insert_of(table, False, *values))
+        compiled = self._compile(sql.insert_of(table, *values))
         id = self._last_ids[table] = self.backend.insert(
             self._cursor, compiled.sql, compiled.constants | values, self._last_ids.get(table)
         )
@@ -112,7 +112,7 @@ class Tx:
 
     def append(self, table: Table, /, **values: Any) -> None:
         """Insert without waiting to hear the id."""
-        self._execute(sql.insert_of(table, False, *values), values)
+        self._execute(sql.insert_of(table, *values), values)
         self.inserted += 1
         self._last_ids.pop(table, None)
 

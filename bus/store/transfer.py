@@ -52,7 +52,7 @@ class Database:
             query, last = self._compile(later).sql, _named(table, page[-1])
 
     def insert(self, table: Table, page: Page) -> Page:
-        statement = self._compile(sql.insert_of(table, False, *table.columns.keys()))
+        statement = self._compile(sql.insert_of(table, *table.columns.keys()))
         self.connection.executemany(statement.sql, (_named(table, row) for row in page))
         return page
 
