@@ -10,8 +10,7 @@ from bus.core import card_texts, events
 from bus.errors import Invalid
 from bus.integrations import task_files
 from bus.integrations.task_files import CardFields, CardSnapshot
-from bus.store.models import TASK
-from bus.store.sql import Row
+from bus.store.models import TASK, RunRow
 from bus.store.transaction import Tx
 
 _BASE_36 = "0123456789abcdefghijklmnopqrstuvwxyz"
@@ -168,7 +167,7 @@ def _write_state(tx: Tx, card: CardSnapshot, link: Link, file: TaskFile) -> None
         )
 
 
-def _receipt(run: Row, task: str) -> str:
+def _receipt(run: RunRow, task: str) -> str:
     result = "ok" if run.outcome == Outcome.ANSWERED and run.verdict != "fail" else "failed"
     if result == "ok" and run.stage == Stage.VALIDATE and not run.verdict:
         result = "blocked"

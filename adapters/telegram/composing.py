@@ -17,7 +17,7 @@ from bus.integrations.chat import outbound
 from bus.integrations.chat.outbound import Posted
 from bus.integrations.chat.routing import Account
 from bus.staged import gates
-from bus.store.sql import Row
+from bus.store.models import MessageRow, TaskRow
 from bus.store.transaction import Tx
 
 LONGEST_INLINE = 4 * LONGEST_MESSAGE  # characters; a longer text goes as a file
@@ -62,7 +62,7 @@ def outcome(decision: Decision) -> InlineKeyboardMarkup:
     return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
 
 
-def _message(kind: str, message: Row, task: Row, account: Account) -> Letter:
+def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) -> Letter:
     ref, title = lookup.task_ref(task.id), one_line(task.title, 60)
     about = Posted(message.to_bot, task.id)
     if kind == "request":
@@ -84,7 +84,7 @@ def _message(kind: str, message: Row, task: Row, account: Account) -> Letter:
     return Letter(_parts(answer, f"{ref}-answer.md", head=head), about)
 
 
-def _decision(tx: Tx, decision: Decision, task: Row, account: Account) -> Letter:
+def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Letter:
     about = Posted(decision.asker, task.id, decision.id)
     if decision.status != Status.PENDING:
         return Letter([], about)

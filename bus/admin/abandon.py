@@ -12,8 +12,9 @@ from bus.board import diagnosis
 from bus.board.diagnosis import Delay
 from bus.core import lookup, tasks
 from bus.queue import completion
-from bus.store.models import BOT, DELIVERY, OUTBOX, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import BOT, DELIVERY, OUTBOX, TASK, MessageRow, TaskRow
+from bus.store.rows import only
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 _STALE = (
@@ -28,7 +29,7 @@ _ENDED_SINCE = (
     .limit(1)
 )
 _HANDLED = (
-    select(*OUTBOX.c["priority", "due_at", "finished_at"])
+    only(OUTBOX.select(), "priority", "due_at", "finished_at")
     .join(BOT, BOT.c.handled_id == OUTBOX.c.id)
     .where(BOT.c.name == arg("bot"))
 )
@@ -68,12 +69,12 @@ def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
 
 
 def abandon_deliveries(tx: Tx, cutoff: float) -> None:
-    for (channel,) in tx.all(_OVERDUE_CHANNELS, cutoff=cutoff):
+    for channel in tx.values(_OVERDUE_CHANNELS, cutoff=cutoff):
         if not tx.one(_TRIED_SINCE, name=channel, cutoff=cutoff):
             tx.run(_GIVE_UP, name=channel, cutoff=cutoff)
 
 
-def _is_neglected(tx: Tx, task: Row, message: Row, cutoff: float) -> bool:
+def _is_neglected(tx: Tx, task: TaskRow, message: MessageRow, cutoff: float) -> bool:
     """Whether it could have run ever since the cutoff, and nothing ahead of it has ended."""
     bot, first = tx.get(BOT, message.to_bot), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
     if task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT):
@@ -90,7 +91,7 @@ def _is_neglected(tx: Tx, task: Row, message: Row, cutoff: float) -> bool:
     )
 
 
-def _line_has_moved(tx: Tx, message: Row, cutoff: float) -> bool:
+def _line_has_moved(tx: Tx, message: MessageRow, cutoff: float) -> bool:
     """A bot that answers only later messages is passing this one over."""
     last = tx.one(_HANDLED, bot=message.to_bot)
     was_ahead = last and (-last.priority, last.due_at) <= (-message.priority, message.due_at)

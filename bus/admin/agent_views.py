@@ -12,8 +12,7 @@ from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import TASK
-from bus.store.sql import Row
+from bus.store.models import TASK, TaskRow
 from bus.store.transaction import Tx
 
 
@@ -116,7 +115,7 @@ def own_card(tx: Tx, id: Ref) -> str:
     return lookup.task_ref(task.id)
 
 
-def _in_sight(tx: Tx, task: Row) -> bool:
+def _in_sight(tx: Tx, task: TaskRow) -> bool:
     if not access.reads_all_of(tx, task):
         return access.reaches(tx, task)
     own = listing.resolve_board(tx, None)

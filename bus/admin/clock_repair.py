@@ -1,11 +1,12 @@
 """Correct the moments that were stored while the clock was wrong."""
 
-from sqlalchemy import Table, or_, select
+from sqlalchemy import Table, or_
 
 from bus.base.states import Hold, Progress, State, Topic
 from bus.base.times import LONGEST_BACKOFF
 from bus.core import bots, events, tasks, uptime
 from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK
+from bus.store.rows import only
 from bus.store.sql import Row, Statement, arg
 from bus.store.transaction import Tx
 
@@ -14,15 +15,15 @@ SLACK = 60  # seconds by which a clock may step without being wrong
 DAY = 86400
 
 _MISDATED = (
-    select(*EVENT.c["id", "at", "task_id", "message_id"])
+    only(EVENT.select(), "id", "at", "task_id", "message_id")
     .where(EVENT.c.id > arg("after"), or_(EVENT.c.at < arg("earliest"), EVENT.c.at > arg("latest")))
     .order_by(EVENT.c.id)
     .limit(BATCH)
 )
 _FAR_OFF = (TASK.c.state == State.WAITING) & (TASK.c.wake_at > arg("horizon"))
-_CHATTING = select(TASK).where(_FAR_OFF, TASK.c.hold == Hold.CHAT)
+_CHATTING = TASK.select().where(_FAR_OFF, TASK.c.hold == Hold.CHAT)
 _RETRYING = (
-    select(*OUTBOX.c["id", "task_id", "to_bot", "retry_at"])
+    only(OUTBOX.select(), "id", "task_id", "to_bot", "retry_at")
     .join(TASK, TASK.c.id == OUTBOX.c.task_id)
     .where(_FAR_OFF, OUTBOX.c.finished_at.is_(None), OUTBOX.c.retry_at > arg("horizon"))
 )

@@ -17,7 +17,8 @@ from bus.errors import Refused
 from bus.queue import outbox
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import ALERT, DELIVERY, DEPENDENCY, EVENT, LOG, OUTBOX, TASK
+from bus.store.models import ALERT, DELIVERY, DEPENDENCY, EVENT, LOG, OUTBOX, TASK, TaskRow
+from bus.store.rows import only
 from bus.store.sql import Row, Statement, among, arg
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -33,7 +34,7 @@ class Cleaned:
     logs: int = 0
 
 
-_OLD = select(TASK).where(
+_OLD = TASK.select().where(
     TASK.c.kind == Kind.REQUEST,
     among(TASK.c.state, (State.DONE, State.FAILED, State.CANCELLED)),
     TASK.c.run_id.is_(None),
@@ -44,7 +45,7 @@ _OLD = select(TASK).where(
 # The newest first, as a task has to outlast its children and whatever comes after it.
 _OLD_IDS = _OLD.with_only_columns(TASK.c.id).order_by(TASK.c.id.desc())
 _IF_OLD = _OLD.where(TASK.c.id == arg("id"))
-_ENDING = select(*OUTBOX.c["id", "task_id", "to_bot", "cause_id", "status", "finished_at"])
+_ENDING = only(OUTBOX.select(), "id", "task_id", "to_bot", "cause_id", "status", "finished_at")
 _ENDINGS = _ENDING.where(OUTBOX.c.task_id == arg("task_id"))
 _CAUSE = _ENDING.where(OUTBOX.c.id == arg("id"), OUTBOX.c.task_id != arg("task_id"))
 _DEPENDENTS = _ENDING.join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id).where(
@@ -140,7 +141,7 @@ def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
     return count
 
 
-def _is_needed(tx: Tx, task: Row, messages: list[Row], cutoff: float) -> bool:
+def _is_needed(tx: Tx, task: TaskRow, messages: list[Row], cutoff: float) -> bool:
     if any(not row.finished_at or row.finished_at > cutoff for row in messages):
         return True
     if tx.one(_OWED, task_id=task.id) or tx.one(_A_CHILD, root_id=task.id):

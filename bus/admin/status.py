@@ -13,7 +13,7 @@ from bus.board.diagnosis import Delay, Reason
 from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup, strangers
 from bus.core.hosts import Check
 from bus.queue import ready_queue
-from bus.store.models import ALERT, DECISION, DEPENDENCY, OUTBOX, TASK
+from bus.store.models import ALERT, DECISION, DEPENDENCY, OUTBOX, TASK, DecisionRow, TaskRow
 from bus.store.sql import Row, among, arg, limited
 from bus.store.transaction import Tx
 
@@ -29,14 +29,14 @@ _OLDEST = (
     .limit(1)
 )
 _NEXT_IN_LINE = limited(lookup.PENDING_FOR.with_only_columns(OUTBOX.c.task_id))
-_WAITING = select(TASK).where(TASK.c.state == State.WAITING)
+_WAITING = TASK.select().where(TASK.c.state == State.WAITING)
 _OVERDUE = limited(_WAITING.where(TASK.c.wake_at <= arg("now")))
 _earlier = TASK.alias("earlier")
 _LET_DOWN = limited(
     _WAITING.where(
         TASK.c.wake_at.is_(None),
         TASK.c.hold == Hold.AFTER,
-        select(DEPENDENCY)
+        DEPENDENCY.select()
         .join(OUTBOX, OUTBOX.c.id == DEPENDENCY.c.message_id)
         .join(_earlier, _earlier.c.id == DEPENDENCY.c.task_id)
         .where(
@@ -48,10 +48,10 @@ _LET_DOWN = limited(
     )
 )
 _IS_ASKED = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
-_DECISIONS = limited(select(DECISION).where(_IS_ASKED).order_by(DECISION.c.id.desc()))
+_DECISIONS = limited(DECISION.select().where(_IS_ASKED).order_by(DECISION.c.id.desc()))
 _DECISION_COUNT = select(func.count()).where(_IS_ASKED)
 _ALERTS = (
-    select(ALERT)
+    ALERT.select()
     .where(access.task_in_scope(ALERT.c.task_id))
     .order_by(ALERT.c.id.desc())
     .limit(LISTED)
@@ -126,7 +126,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     )
 
 
-def _what_is_asked(tx: Tx, decision: Row) -> str:
+def _what_is_asked(tx: Tx, decision: DecisionRow) -> str:
     """A gate's words are the same on every card, so they do not say what would be passed."""
     if decision.kind != "gate":
         return one_line(decision.text)
@@ -146,11 +146,11 @@ def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]
     return [item for item in judged if item]
 
 
-def _is_late(tx: Tx, task: Row) -> bool:
+def _is_late(tx: Tx, task: TaskRow) -> bool:
     return bool(tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after)
 
 
-def _judge(tx: Tx, task: Row, reason: Reason | None) -> Stuck | None:
+def _judge(tx: Tx, task: TaskRow, reason: Reason | None) -> Stuck | None:
     if not reason or reason.delay in (Delay.PASSING, Delay.PERSON):
         return None
     since = task.due_at or task.created_at

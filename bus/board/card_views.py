@@ -13,7 +13,8 @@ from bus.core import access, boards, decisions, lookup, tasks
 from bus.core.decisions import Decision
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import BRIEF, OUTBOX, TASK, THREAD
+from bus.store.models import BRIEF, OUTBOX, TASK, THREAD, TaskRow
+from bus.store.rows import only
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -94,17 +95,17 @@ class TaskView(Card):
 
 
 _OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # says less than what is under it
-_NEWEST = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "created_at", "finished_at"])
+_NEWEST = only(lookup.NEWEST_MESSAGE, "id", "created_at", "finished_at")
 _WORDS = select(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 ).where(OUTBOX.c.id == arg("id"))
 _known_words: dict[Row, str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
-_CHILDREN = limited(select(TASK).where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
+_CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 _MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
-_THREAD = select(THREAD).where(THREAD.c.id == arg("id"))
+_THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
 
 
 def cards(tx: Tx, rows: list[Row]) -> list[Card]:
@@ -159,7 +160,7 @@ def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
     )
 
 
-def _face(tx: Tx, task: Row, thread: Row) -> dict[str, Any]:
+def _face(tx: Tx, task: TaskRow, thread: Row) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
     reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
@@ -207,7 +208,7 @@ def _face(tx: Tx, task: Row, thread: Row) -> dict[str, Any]:
     }
 
 
-def _last_words(tx: Tx, task: Row) -> str | None:
+def _last_words(tx: Tx, task: TaskRow) -> str | None:
     """Kept, as the database reads megabytes to give their start. They change only as it ends."""
     if not (message := tx.one(_NEWEST, task_id=task.id)):
         return None

@@ -15,7 +15,7 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid
 from bus.queue import outbox
 from bus.staged import transitions
-from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD
+from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD, ColumnRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -132,7 +132,7 @@ def check_texts(tx: Tx, title: str, body: str = "") -> None:
     outbox.check_size(tx, body, "body")
 
 
-def retitle(tx: Tx, task: Row, text: str) -> str | None:
+def retitle(tx: Tx, task: TaskRow, text: str) -> str | None:
     """Rename a card, giving any notice for the caller, who has checked permission."""
     title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
     if thread_requests.can_act(tx, thread := tasks.thread_of(tx, task)):
@@ -146,7 +146,7 @@ def retitle(tx: Tx, task: Row, text: str) -> str | None:
     return notice
 
 
-def annotate(tx: Tx, task: Row, text: str) -> str | None:
+def annotate(tx: Tx, task: TaskRow, text: str) -> str | None:
     """Set a card's note, giving any notice for the caller."""
     line, notice = _fitted(tx, task, "note", text, LONGEST_NOTE)
     card_texts.write(tx, task, "note", line)
@@ -154,7 +154,7 @@ def annotate(tx: Tx, task: Row, text: str) -> str | None:
     return notice
 
 
-def with_notice(tx: Tx, task: Row, notice: str | None) -> TaskView:
+def with_notice(tx: Tx, task: TaskRow, notice: str | None) -> TaskView:
     return replace(card_views.recent_view(tx, task.id), notice=notice)
 
 
@@ -169,7 +169,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     return card_views.recent_view(tx, task.id)
 
 
-def place(tx: Tx, task: Row, column: Row, below: int | None = None) -> None:
+def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) -> None:
     """Put a card where someone has asked for it, and may."""
     moved = column.id != task.column_id
     changes: dict[str, Any] = {"removed": False}
@@ -193,14 +193,14 @@ def _card(tx: Tx, id: Ref | None) -> Row:
     return lookup.task(tx, id)
 
 
-def _allowed(tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
+def _allowed(tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
     """Where the card really goes when this caller asks for `column`, and why if that differs."""
     if not tx.actor.is_agent or column.id == task.column_id:
         return column, None
     return workflows.of(task).agent_move(tx, task, column)
 
 
-def _anchor(tx: Tx, column: Row, id: int | None) -> Row:
+def _anchor(tx: Tx, column: ColumnRow, id: int | None) -> Row:
     """The card to go under, if it is to be seen in that column."""
     card = tx.get(TASK, id)
     if not card or card.removed or card.root_id:
@@ -209,7 +209,7 @@ def _anchor(tx: Tx, column: Row, id: int | None) -> Row:
     return card if kin else None
 
 
-def _position(tx: Tx, column: Row, anchor: Row) -> float:
+def _position(tx: Tx, column: ColumnRow, anchor: Row) -> float:
     """Positions are times, negated, so that they also order the columns of several boards."""
     key = tx.value(_KEY_OF, column=column.id)
     if not anchor:
@@ -222,7 +222,7 @@ def _position(tx: Tx, column: Row, anchor: Row) -> float:
     return float(anchor.position - STEP)
 
 
-def _fitted(tx: Tx, task: Row, field: str, text: str, width: int) -> tuple[str, str | None]:
+def _fitted(tx: Tx, task: TaskRow, field: str, text: str, width: int) -> tuple[str, str | None]:
     """The text as a line. If that cuts it, the whole is kept as a version, and a notice says so."""
     line = one_line(text, width)
     if line == printable(" ".join(text.split())) or text == card_texts.current(tx, task.id, field):

@@ -13,7 +13,7 @@ from bus.core import boards, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox
-from bus.store.models import BRIEF
+from bus.store.models import BRIEF, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import messages
@@ -71,7 +71,7 @@ def start_work(
     return cards.with_notice(tx, task, f"{source} is being asked to start a thread.")
 
 
-def _worker(tx: Tx, task: Row, thread: Row) -> str | None:
+def _worker(tx: Tx, task: TaskRow, thread: Row) -> str | None:
     if task.staged and task.assignee not in tx.settings.bots:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
     if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker

@@ -9,8 +9,7 @@ from bus.base.text import one_line
 from bus.base.times import format_duration
 from bus.core import access, bots, current, decisions, hosts, lookup, tasks
 from bus.queue import waiting
-from bus.store.models import BOT, OUTBOX, RUN
-from bus.store.sql import Row
+from bus.store.models import BOT, OUTBOX, RUN, DecisionRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
 
@@ -28,7 +27,7 @@ class Reason(NamedTuple):
     remedy: str | None = None
 
 
-def of_task(tx: Tx, task: Row) -> Reason | None:
+def of_task(tx: Tx, task: TaskRow) -> Reason | None:
     ref = lookup.task_ref(task.id)
     if asked := tx.one(decisions.OPEN_ON_TASK, task_id=task.id):
         private = not access.may_read_decision(tx, asked)
@@ -57,13 +56,13 @@ def of_task(tx: Tx, task: Row) -> Reason | None:
     return None
 
 
-def how_to_decide(decision: Row) -> str:
+def how_to_decide(decision: DecisionRow) -> str:
     if decision.gate:
         return f"bus advance {lookup.task_ref(decision.task_id)}"
     return f"bus decide {decision.id} ANSWER"
 
 
-def of_run(tx: Tx, run: Row) -> Reason | None:
+def of_run(tx: Tx, run: RunRow) -> Reason | None:
     force = f"bus retry --force {lookup.task_ref(run.task_id)}"
     if run.stuck:
         return Reason(Delay.BLOCKED, run.stuck, force)
@@ -114,7 +113,7 @@ def of_bot(tx: Tx, name: str) -> Reason:
     return blocker._replace(text=f"{text}, which holds {name}'s slot: {blocker.text}")
 
 
-def _of_host(tx: Tx, task: Row) -> Reason | None:
+def _of_host(tx: Tx, task: TaskRow) -> Reason | None:
     tied = hosts.bound_to(tx, task) and tx.settings.bot(task.assignee).spawned
     if tied and (fault := hosts.cannot_run(tx, task.host, task.assignee)):
         text = f"its session or worktree is on {task.host}, which {fault}"
@@ -122,7 +121,7 @@ def _of_host(tx: Tx, task: Row) -> Reason | None:
     return None
 
 
-def _of_dependencies(tx: Tx, task: Row) -> Reason:
+def _of_dependencies(tx: Tx, task: TaskRow) -> Reason:
     message = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
     earlier = tasks.unfinished_dependencies(tx, message.id)
     for row in earlier:

@@ -12,7 +12,7 @@ from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup
 from bus.core import boards as registry
-from bus.store.models import BOARD, TASK, THREAD
+from bus.store.models import BOARD, TASK, THREAD, ColumnRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -90,7 +90,7 @@ for _kind, _where in (
     ("allowed", (*_VISIBLE, access.on_board())),
     ("matching", _FILTERED),
 ):
-    _PAGE[_kind] = limited(select(TASK).where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
+    _PAGE[_kind] = limited(TASK.select().where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
     _COUNT[_kind] = select(func.count()).select_from(
         limited(select(TASK.c.id).where(*_where)).subquery()
     )
@@ -152,7 +152,7 @@ def resolve_board(tx: Tx, name: str | None) -> Row:
     return tx.get(BOARD, own.board_id) if own else registry.find(tx, name)
 
 
-def count(tx: Tx, column: Row) -> int:
+def count(tx: Tx, column: ColumnRow) -> int:
     return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 

@@ -4,7 +4,7 @@ from bus.base.states import Role
 from bus.board import cards
 from bus.core import boards, decisions
 from bus.errors import Refused
-from bus.store.models import TASK
+from bus.store.models import TASK, DecisionRow, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -30,7 +30,7 @@ def ask(tx: Tx, id: int, role: Role | None, why: str) -> None:
     decisions.open(tx, task, "gate", text, [MOVE, LEAVE], column_id=column.id)
 
 
-def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str = "") -> None:
+def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: str = "") -> None:
     decisions.close(tx, task, decision.id, answer, feedback or None)
     if answer == MOVE:
         if not (column := boards.layout(tx, task.board_id).by_id.get(decision.column_id)):

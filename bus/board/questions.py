@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import select
-
 from bus.base.operation import Steps, Who, operation, procedure
 from bus.base.states import Kind, Role, State, Status, Topic
 from bus.base.text import one_line
@@ -20,7 +18,7 @@ from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox, waiting
 from bus.staged import transitions
 from bus.staged.gates import SEND_BACK
-from bus.store.models import DECISION, TASK
+from bus.store.models import DECISION, TASK, DecisionRow, TaskRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -31,7 +29,7 @@ MOST_OPEN = 20  # on one task
 _ASSENT = ("yes", "approved")  # these mean the first choice
 _ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
 
-_NEWEST_FIRST = select(DECISION).order_by(DECISION.c.id.desc())
+_NEWEST_FIRST = DECISION.select().order_by(DECISION.c.id.desc())
 _IN_SCOPE = _NEWEST_FIRST.where(access.task_in_scope(DECISION.c.task_id))
 _LATEST = limited(_IN_SCOPE)
 _OPEN = limited(_IN_SCOPE.where(records.IS_OPEN))
@@ -164,7 +162,7 @@ def _ask(
     return records.view(tx.get(DECISION, id))
 
 
-def _is_for_us(tx: Tx, decision: Row) -> bool:
+def _is_for_us(tx: Tx, decision: DecisionRow) -> bool:
     """The same words in another conversation are another question."""
     return bool(tx.get(TASK, decision.task_id).private_to == access.conversation(tx))
 
@@ -177,7 +175,7 @@ def _carrier(tx: Tx, text: str) -> Row:
     return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
 
 
-def _retired(tx: Tx, task: Row) -> dict[str, Any]:
+def _retired(tx: Tx, task: TaskRow) -> dict[str, Any]:
     """The changes that finish a card that only carried a question."""
     if task.kind != Kind.REQUEST or task.assignee:
         return {}

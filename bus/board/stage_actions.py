@@ -14,7 +14,7 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid, Refused
 from bus.queue import outbox
 from bus.staged import gates, transitions
-from bus.store.models import BOARD, BRIEF, RUN, TASK
+from bus.store.models import BOARD, BRIEF, RUN, TASK, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -22,7 +22,7 @@ from bus.work import leases
 MOST_PROPOSALS = 5
 
 _PROPOSED = select(func.count()).where(BRIEF.c.proposed_by == arg("run_id"))
-_OPEN_CARDS = select(TASK).where(
+_OPEN_CARDS = TASK.select().where(
     TASK.c.column_id == arg("column_id"),
     TASK.c.root_id.is_(None),
     ~TASK.c.removed,
@@ -124,7 +124,7 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     return card_views.recent_view(tx, id)
 
 
-def _whereabouts(tx: Tx, task: Row, ref: str) -> str:
+def _whereabouts(tx: Tx, task: TaskRow, ref: str) -> str:
     if task.stage:
         return f"its {task.stage} stage has not ended. `bus wait {ref}` waits for that"
     if boards.role_of(tx, task) == Role.DONE:

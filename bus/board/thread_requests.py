@@ -4,13 +4,11 @@ import json
 from enum import StrEnum, auto
 from typing import Any, Protocol
 
-from sqlalchemy import select
-
 from bus.base.states import EventKind, Progress, Role
 from bus.core import boards, deliveries, events, tasks
 from bus.errors import NeedsConfirmation
 from bus.settings import Settings
-from bus.store.models import DELIVERY, THREAD
+from bus.store.models import DELIVERY, THREAD, BoardRow, ColumnRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -28,7 +26,7 @@ class Source(Protocol):
 
     def is_configured(self, settings: Settings) -> bool: ...
 
-    def project_of(self, tx: Tx, board: Row) -> str | None:
+    def project_of(self, tx: Tx, board: BoardRow) -> str | None:
         """The id of its project that a board shows, if there is one."""
 
     def archiving_risks(self, tx: Tx, id: str) -> tuple[list[str], str]:
@@ -41,7 +39,7 @@ SOURCES: dict[str, Source] = {}  # by name, which is also its delivery channel. 
 PATIENT = (Action.CREATE, Action.REPLY)
 
 _MOVES_ASKED = (
-    select(DELIVERY)
+    DELIVERY.select()
     .where(DELIVERY.c.task_id == arg("task_id"), DELIVERY.c.status == Progress.PENDING)
     .where((DELIVERY.c.kind == Action.ARCHIVE) | (DELIVERY.c.kind == Action.UNARCHIVE))
     .order_by(DELIVERY.c.id.desc())
@@ -54,7 +52,7 @@ def is_hosted(tx: Tx, thread: Row) -> bool:
     return bool(source and source.is_configured(tx.settings))
 
 
-def project_of(tx: Tx, board: Row) -> tuple[str, str] | None:
+def project_of(tx: Tx, board: BoardRow) -> tuple[str, str] | None:
     """The source in which a board's new threads start, and the id of its project there."""
     for name, source in SOURCES.items():
         if source.is_configured(tx.settings) and (project := source.project_of(tx, board)):
@@ -66,7 +64,7 @@ def can_act(tx: Tx, thread: Row) -> bool:
     return is_hosted(tx, thread) and bool(thread.external_id)
 
 
-def request(tx: Tx, task: Row, act: Action, **payload: Any) -> None:
+def request(tx: Tx, task: TaskRow, act: Action, **payload: Any) -> None:
     lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
     source = tx.get(THREAD, task.id).source
     deliveries.enqueue(
@@ -76,7 +74,9 @@ def request(tx: Tx, task: Row, act: Action, **payload: Any) -> None:
     events.emit(tx, EventKind.CHANGED, task, act.value)
 
 
-def request_move(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: bool) -> bool:
+def request_move(
+    tx: Tx, task: TaskRow, column: ColumnRow, below: int | None, *, confirm: bool
+) -> bool:
     """Whether a move has to archive or unarchive the thread first. If so, that is now asked for."""
     if tx.actor.is_agent or not can_act(tx, thread := tasks.thread_of(tx, task)):
         return False
@@ -95,7 +95,7 @@ def request_move(tx: Tx, task: Row, column: Row, below: int | None, *, confirm: 
     return True
 
 
-def withdraw_moves(tx: Tx, task: Row) -> bool:
+def withdraw_moves(tx: Tx, task: TaskRow) -> bool:
     """Take back the moves that were asked for. True if one is too far along for that."""
     asked = tx.all(_MOVES_ASKED, task_id=task.id)
     for row in asked:
@@ -104,7 +104,7 @@ def withdraw_moves(tx: Tx, task: Row) -> bool:
     return any(row.sending for row in asked)
 
 
-def destination(tx: Tx, task: Row, thread: Row) -> str | None:
+def destination(tx: Tx, task: TaskRow, thread: Row) -> str | None:
     """The name of the column that the card will move to, once its thread's host has agreed."""
     asked = can_act(tx, thread) and tx.one(_MOVES_ASKED, task_id=task.id)
     columns = boards.layout(tx, task.board_id).by_id

@@ -13,7 +13,7 @@ from bus.core import access, boards, card_texts, current, decisions, events, loo
 from bus.errors import Forbidden, Invalid
 from bus.queue import completion
 from bus.store import kv
-from bus.store.models import BOARD, TASK, THREAD
+from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -72,7 +72,7 @@ def thread(
 
 
 def ensure(
-    tx: Tx, id: str, *, title: str | None, board: Row | str | None, source: str | None
+    tx: Tx, id: str, *, title: str | None, board: BoardRow | str | None, source: str | None
 ) -> Row:
     """The thread's task, made if it is new. `board` is a row, a name or a path."""
     id = id.strip()
@@ -90,11 +90,11 @@ def ensure(
 def create(
     tx: Tx,
     title: str,
-    board: Row,
+    board: BoardRow,
     *,
     source: str | None,
     external_id: str | None = None,
-    column: Row = None,
+    column: ColumnRow | None = None,
 ) -> Row:
     """Make a thread's card, and give its task."""
     task = tx.get(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
@@ -113,7 +113,7 @@ def card_fields(*, title: str | None, message: str | None, branch: str | None) -
     return {name: value for name, value in facts.items() if value}
 
 
-def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any) -> None:
+def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **facts: Any) -> None:
     """Apply an event and what is known of the thread. What changes nothing leaves no trace."""
     if event == "deleted":
         task = _let_go(tx, task)
@@ -138,14 +138,14 @@ def report(tx: Tx, task: Row, event: str, *, quietly: bool = False, **facts: Any
         events.emit(tx, kind or EventKind.CHANGED, task)
 
 
-def idle_state_after(tx: Tx, task: Row, event: str) -> State:
+def idle_state_after(tx: Tx, task: TaskRow, event: str) -> State:
     """Work that a person marked done is still done when its thread falls quiet."""
     if event in ("idle", "failed") and boards.role_of(tx, task) == Role.DONE:
         return State.DONE
     return _RESTS[event]
 
 
-def set_parent(tx: Tx, task: Row, parent: Row) -> Row:
+def set_parent(tx: Tx, task: TaskRow, parent: TaskRow) -> Row:
     """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
@@ -161,7 +161,7 @@ def set_parent(tx: Tx, task: Row, parent: Row) -> Row:
     return tx.get(TASK, task.id)
 
 
-def descendants(tx: Tx, task: Row) -> list[Row]:
+def descendants(tx: Tx, task: TaskRow) -> list[Row]:
     """Each comes after its parent."""
     children: dict[int, list[Row]] = {}
     for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
@@ -172,7 +172,7 @@ def descendants(tx: Tx, task: Row) -> list[Row]:
     return found[1:]
 
 
-def move_to_board(tx: Tx, task: Row, board: Row) -> Row:
+def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> Row:
     """Put a card on the board that it turns out to belong to."""
     if task.board_id == board.id:
         return task
@@ -184,7 +184,7 @@ def move_to_board(tx: Tx, task: Row, board: Row) -> Row:
     return task
 
 
-def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
+def _parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> Row:
     ref = ref.strip()
     if not tx.one(current.BY_THREAD, thread=ref):
         if (
@@ -198,11 +198,11 @@ def _parent(tx: Tx, task: Row, ref: str, source: str | None) -> Row:
     return None if _is_gone(parent) else parent
 
 
-def _is_gone(task: Row) -> bool:
+def _is_gone(task: TaskRow) -> bool:
     return bool(task.kind == Kind.THREAD and task.removed and task.idle_state == State.CANCELLED)
 
 
-def _let_go(tx: Tx, task: Row) -> Row:
+def _let_go(tx: Tx, task: TaskRow) -> Row:
     """The thread is gone: nothing more is owed to it, and its children stand by themselves."""
     why = "Its thread was deleted"
     completion.cancel_all(tx, task, why)

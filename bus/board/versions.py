@@ -12,7 +12,7 @@ from bus.core import boards, card_texts, events, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.staged import transitions
-from bus.store.models import REVISION, TASK
+from bus.store.models import REVISION, TASK, RevisionRow, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -86,7 +86,7 @@ def count(tx: Tx, id: Ref) -> int:
     return int(tx.value(_COUNT, task_id=lookup.task(tx, id).id))
 
 
-def _version(tx: Tx, task: Row, number: int) -> Row:
+def _version(tx: Tx, task: TaskRow, number: int) -> Row:
     row = tx.get(REVISION, number) if 0 < number < 2**63 else None
     if not row or row.task_id != task.id:
         ref = lookup.task_ref(task.id)
@@ -94,7 +94,7 @@ def _version(tx: Tx, task: Row, number: int) -> Row:
     return row
 
 
-def _apply(tx: Tx, task: Row, version: Row) -> str | None:
+def _apply(tx: Tx, task: TaskRow, version: RevisionRow) -> str | None:
     if version.field == "title":
         return cards.retitle(tx, task, version.text)
     if version.field == "note":

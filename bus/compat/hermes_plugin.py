@@ -14,8 +14,8 @@ from bus.errors import NotFound
 from bus.integrations import sessions
 from bus.queue.outbox import Message
 from bus.settings import Settings, kanban_context
-from bus.store.models import OUTBOX, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import OUTBOX, TASK, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import context, messages
 
@@ -122,7 +122,7 @@ def plugin_turn(
     return PluginNews(text, before, rules.events, tx.now - rules.lookback)
 
 
-def _catch_up_privacy(tx: Tx, task: Row) -> None:
+def _catch_up_privacy(tx: Tx, task: TaskRow) -> None:
     """An older plugin did not say that a chat was private, so its session's card is shared."""
     private_to = access.conversation(tx)
     if private_to and not task.private_to and task.creator == tx.actor.name:

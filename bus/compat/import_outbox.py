@@ -19,7 +19,7 @@ from bus.errors import BusError, Invalid, NotFound
 from bus.queue import outbox
 from bus.queue.outbox import Draft
 from bus.store import kv
-from bus.store.models import OUTBOX, TASK
+from bus.store.models import OUTBOX, TASK, MessageRow
 from bus.store.sql import Row
 from bus.store.sqlite import driver  # type: ignore[attr-defined]
 from bus.store.transaction import Tx
@@ -121,7 +121,7 @@ def _take(tx: Tx, old: _Old, report: Imported, start: bool) -> None:
         report.held.append(id)
 
 
-def _is_held(tx: Tx, message: Row) -> bool:
+def _is_held(tx: Tx, message: MessageRow) -> bool:
     newest = message and tx.one(lookup.NEWEST_MESSAGE, task_id=message.task_id)
     return bool(newest and newest.error == HELD)
 

@@ -23,7 +23,8 @@ from bus.base.operation import Spec, Who
 from bus.base.states import Kind
 from bus.core import current
 from bus.errors import Forbidden, NotFound, Refused, Stale
-from bus.store.models import OUTBOX, TASK, TOKEN
+from bus.store.models import OUTBOX, TASK, TOKEN, BoardRow, DecisionRow, MessageRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import Row, Statement, arg
 from bus.store.transaction import Tx
 
@@ -34,7 +35,7 @@ HIDDEN_TITLE = "(private)"
 MESSAGE_COLUMNS = OUTBOX.c["from_bot", "to_bot", "cause_id", "private_to"]  # for `may_read`
 
 _HOLDER = cast(arg("holder"), String)
-_PARTIES = select(*OUTBOX.c["from_bot", "to_bot", "cause_id"]).where(
+_PARTIES = only(OUTBOX.select(), "from_bot", "to_bot", "cause_id").where(
     OUTBOX.c.task_id == arg("task_id")
 )
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
@@ -136,11 +137,11 @@ def is_unconfined(tx: Tx) -> bool:
     return not tx.actor.confined
 
 
-def may_read(tx: Tx, message: Row) -> bool:
+def may_read(tx: Tx, message: MessageRow) -> bool:
     return _is_open_to(tx, message.private_to) or _is_party(tx, message)
 
 
-def reaches(tx: Tx, task: Row) -> bool:
+def reaches(tx: Tx, task: TaskRow) -> bool:
     """Whether the caller may know of a task. `redacted` gives what it may read of the row."""
     name = tx.actor.name
     if _is_open_to(tx, task.private_to):
@@ -150,19 +151,19 @@ def reaches(tx: Tx, task: Row) -> bool:
     return any(_is_party(tx, row) for row in tx.all(_OWN_MESSAGES, task_id=task.id, bot=name))
 
 
-def may_read_decision(tx: Tx, decision: Row) -> bool:
+def may_read_decision(tx: Tx, decision: DecisionRow) -> bool:
     task = tx.get(TASK, decision.task_id)
     return _is_open_to(tx, task.private_to) or (
         tx.actor.confined and decision.asker == tx.actor.name
     )
 
 
-def reads_all_of(tx: Tx, task: Row) -> bool:
+def reads_all_of(tx: Tx, task: TaskRow) -> bool:
     """Whether the caller may read a task as a whole, and not only its own messages on it."""
     return _is_open_to(tx, task.private_to)
 
 
-def redacted(tx: Tx, task: Row, thread: Row) -> tuple[Row, Row]:
+def redacted(tx: Tx, task: TaskRow, thread: Row) -> tuple[Row, Row]:
     """A task and its thread, without the texts that come from other people."""
     if reads_all_of(tx, task):
         return task, thread
@@ -179,7 +180,7 @@ def redacted(tx: Tx, task: Row, thread: Row) -> tuple[Row, Row]:
     return task._replace(title=title, note=None), thread
 
 
-def title_of(tx: Tx, task: Row) -> str:
+def title_of(tx: Tx, task: TaskRow) -> str:
     """For a report that accounts for every task, and may be posted in a chat."""
     return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
 
@@ -199,7 +200,7 @@ def _is_open_to(tx: Tx, private_to: str | None) -> bool:
     return is_unconfined(tx) and (not private_to or private_to.startswith(scope(tx)))
 
 
-def _is_party(tx: Tx, message: Row) -> bool:
+def _is_party(tx: Tx, message: MessageRow) -> bool:
     """A bot reads its own messages, but one of its sessions does not read another's."""
     actor = tx.actor
     if not actor.is_agent or actor.name not in (message.from_bot, message.to_bot):
@@ -221,7 +222,7 @@ def _same_person(one: str | None, other: str | None) -> bool:
 # Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.
 
 
-def holder_of(message: Row) -> str | None:
+def holder_of(message: MessageRow) -> str | None:
     """The sender, if it came in by a token. The argument of `own_if_token`."""
     return message.from_bot if message.by_token else None
 
@@ -234,7 +235,7 @@ def own_if_token() -> ColumnElement[bool]:
 # Writing
 
 
-def require_writable(tx: Tx, task: Row, source: str | None = None) -> None:
+def require_writable(tx: Tx, task: TaskRow, source: str | None = None) -> None:
     """Refuse to put text from a private conversation on a task that others read."""
     if (source := source or conversation(tx)) and source != task.private_to:
         raise Refused(
@@ -243,7 +244,7 @@ def require_writable(tx: Tx, task: Row, source: str | None = None) -> None:
         )
 
 
-def require_claimable(tx: Tx, message: Row) -> None:
+def require_claimable(tx: Tx, message: MessageRow) -> None:
     if message.private_to and not may_read(tx, message):
         raise Refused(
             f"Message {message.id} is private, and this session is in another chat. "
@@ -251,13 +252,13 @@ def require_claimable(tx: Tx, message: Row) -> None:
         )
 
 
-def require_own_thread(tx: Tx, task: Row, thread_id: str) -> None:
+def require_own_thread(tx: Tx, task: TaskRow, thread_id: str) -> None:
     """Refuse a report about a thread that is not the caller's to speak for."""
     if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
         raise Forbidden(f"Thread {thread_id} is not {tx.actor.name}'s.")
 
 
-def privacy_of_task(tx: Tx, kind: Kind, board: Row, inherited: str | None) -> str | None:
+def privacy_of_task(tx: Tx, kind: Kind, board: BoardRow, inherited: str | None) -> str | None:
     """The conversation that a new task is private to."""
     private_to = inherited or conversation(tx)
     if not private_to or kind != Kind.CARD:
@@ -274,7 +275,7 @@ def privacy_of_message(
     tx: Tx,
     sender: str,
     to: str,
-    task: Row,
+    task: TaskRow,
     after: Iterable[Row],
     origin: Mapping[str, Any] | None,
 ) -> str | None:
@@ -294,18 +295,18 @@ def privacy_of_message(
     return private_to
 
 
-def is_by_token(tx: Tx, sender: str, task: Row) -> bool:
+def is_by_token(tx: Tx, sender: str, task: TaskRow) -> bool:
     """Whether a new message is a token's: one that it sends, or one of its own sent again."""
     if sender == tx.actor.name or not task:
         return tx.actor.confined
     return bool(tx.one(_SENT_BY_TOKEN, task_id=task.id, bot=sender))
 
 
-def _require_clean_session(tx: Tx, task: Row, to: str) -> None:
+def _require_clean_session(tx: Tx, task: TaskRow, to: str) -> None:
     """A follow-up resumes an agent's session, which can repeat all that it has been told."""
     if reads_all_of(tx, task):
         return
-    told = [bot for (bot,) in tx.all(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)]
+    told = tx.values(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)
     if told and (task.staged or (to in told and tx.settings.bot(to).agent)):
         raise Refused(
             f"t{task.id} has messages that {tx.actor.name} may not read, and a follow-up would "

@@ -3,21 +3,19 @@
 import json
 from dataclasses import dataclass
 
-from sqlalchemy import select
-
 from bus.base.operation import Who, operation
 from bus.base.times import format_duration
 from bus.core import bots, current, hosts, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import NotFound, Refused
-from bus.store.models import RUN, TASK
+from bus.store.models import RUN, TASK, RunRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 CHAT_LEASE = 60  # seconds, so that a chat whose terminal died frees its task
 
 _WITH_SESSION = (
-    select(RUN)
+    RUN.select()
     .where(RUN.c.task_id == arg("task_id"), RUN.c.session.is_not(None))
     .order_by(RUN.c.id.desc())
 )
@@ -50,7 +48,7 @@ def forget(tx: Tx, task_id: int) -> None:
     tx.run(_FORGET, task=task_id)
 
 
-def record(tx: Tx, task: Row, run: Row, usage: Usage, *, lost: bool) -> Row:
+def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> Row:
     """Keep the session, and charge the bot for what this run alone used. Gives the task."""
     if lost:
         tx.run(_FORGET_ONE, task=task.id, whose=run.bot)

@@ -12,7 +12,7 @@ from bus.base.states import Kind, Role
 from bus.core import access, hosts, workflows
 from bus.errors import Forbidden, NotFound, suggest
 from bus.settings.boards import BoardSettings
-from bus.store.models import BOARD, COLUMN, TASK
+from bus.store.models import BOARD, COLUMN, TASK, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -35,10 +35,10 @@ LAYOUTS = {
     },
 }
 
-ALL = select(BOARD).order_by(BOARD.c.name)
-_BY_NAME = select(BOARD).where(BOARD.c.name == arg("name"))
-_BY_PATH = select(BOARD).where(BOARD.c.path == arg("path"))
-_CARDS = select(TASK).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
+ALL = BOARD.select().order_by(BOARD.c.name)
+_BY_NAME = BOARD.select().where(BOARD.c.name == arg("name"))
+_BY_PATH = BOARD.select().where(BOARD.c.path == arg("path"))
+_CARDS = TASK.select().where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _LAYOUT = (
     select(COLUMN, BOARD.c.name.label("board"), BOARD.c.workflow)
     .join(BOARD, BOARD.c.id == COLUMN.c.board_id)
@@ -79,7 +79,7 @@ def layout(tx: Tx, board_id: int) -> Layout:
     return found
 
 
-def role_of(tx: Tx, task: Row) -> Role | None:
+def role_of(tx: Tx, task: TaskRow) -> Role | None:
     return layout(tx, task.board_id).by_id[task.column_id].role  # type: ignore[no-any-return]
 
 

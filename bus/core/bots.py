@@ -3,7 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Update, select
+from sqlalchemy import Update
 
 from bus.base.states import Status, Topic
 from bus.base.times import backoff, format_duration
@@ -12,7 +12,7 @@ from bus.store.models import BOT
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
-ALL = select(BOT)
+ALL = BOT.select()
 _TALLY: dict[Status, Update] = {
     status: BOT.update()
     .where(BOT.c.name == arg("bot"))

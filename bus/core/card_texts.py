@@ -7,12 +7,10 @@ clash, which shows on the card until a person uses or dismisses it.
 from os.path import commonprefix
 from typing import Any
 
-from sqlalchemy import select
-
 from bus.base.actor import Actor
 from bus.base.states import EventKind
 from bus.core import access, events, lookup
-from bus.store.models import BRIEF, REVISION, TASK
+from bus.store.models import BRIEF, REVISION, TASK, RevisionRow, RunRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -22,10 +20,10 @@ LONG = ("request", "refined", "scope")
 MOST_BY_AGENTS = 20  # versions of one text
 TYPING = 600  # seconds within which saves that only add to a text are one version
 
-OF_TASK = select(REVISION).where(REVISION.c.task_id == arg("task_id")).order_by(REVISION.c.id)
+OF_TASK = REVISION.select().where(REVISION.c.task_id == arg("task_id")).order_by(REVISION.c.id)
 CLASHES = OF_TASK.where(REVISION.c.clashed)
 _IS_FIELD = (REVISION.c.task_id == arg("task_id")) & (REVISION.c.field == arg("field"))
-_NEWEST_FIRST = select(REVISION).where(_IS_FIELD).order_by(REVISION.c.id.desc())
+_NEWEST_FIRST = REVISION.select().where(_IS_FIELD).order_by(REVISION.c.id.desc())
 _APPLIED = _NEWEST_FIRST.where(REVISION.c.applied)
 _LATEST = _APPLIED.limit(1)
 _TWIN = _NEWEST_FIRST.where(REVISION.c.text == arg("text"))
@@ -36,7 +34,7 @@ def current(tx: Tx, task_id: int, field: str) -> str:
     return getattr(tx.get(BRIEF if field in LONG else TASK, task_id), field) or ""
 
 
-def write(tx: Tx, task: Row, field: str, text: str, *, author: str | None = None) -> str:
+def write(tx: Tx, task: TaskRow, field: str, text: str, *, author: str | None = None) -> str:
     """Replace a text, keeping both versions. Gives the old one. The caller emits the event."""
     if (old := current(tx, task.id, field)) == text:
         return old
@@ -54,14 +52,16 @@ def write(tx: Tx, task: Row, field: str, text: str, *, author: str | None = None
     return old
 
 
-def keep(tx: Tx, task: Row, field: str, text: str, *, clashed: bool = False, **about: Any) -> int:
+def keep(
+    tx: Tx, task: TaskRow, field: str, text: str, *, clashed: bool = False, **about: Any
+) -> int:
     """Keep a text as a version without putting it on the card. Gives the version's number."""
     if clashed:
         events.emit(tx, EventKind.CHANGED, task, f"two edits to the {field} clashed")
     return _record(tx, task, field, text, applied=False, clashed=clashed, **about)
 
 
-def keep_if_stale(tx: Tx, task: Row, field: str, text: str, base: str | None) -> str | None:
+def keep_if_stale(tx: Tx, task: TaskRow, field: str, text: str, base: str | None) -> str | None:
     """Keep an edit as a clash if `base` is no longer the card's text. Gives what to tell its author."""
     now = current(tx, task.id, field)
     if base is None or same(base, now) or same(text, now):
@@ -73,7 +73,7 @@ def keep_if_stale(tx: Tx, task: Row, field: str, text: str, base: str | None) ->
     return f"{stays} The edit is kept as version {number}: `bus versions {ref}` has both."
 
 
-def follow_thread(tx: Tx, task: Row, title: str | None) -> bool:
+def follow_thread(tx: Tx, task: TaskRow, title: str | None) -> bool:
     """Take the title that a thread reports, unless a person has named the card. True if taken."""
     if not title or title == task.title:
         return False
@@ -84,13 +84,13 @@ def follow_thread(tx: Tx, task: Row, title: str | None) -> bool:
     return True
 
 
-def edited_during(tx: Tx, run: Row, field: str) -> bool:
+def edited_during(tx: Tx, run: RunRow, field: str) -> bool:
     """Whether someone else has changed a text since the run was given it."""
     latest = tx.one(_LATEST, task_id=run.task_id, field=field)
     return bool(latest and latest.at >= run.started_at and latest.author != run.bot)
 
 
-def undone_by_file(tx: Tx, task: Row, field: str, text: str, as_of: float | None) -> Row:
+def undone_by_file(tx: Tx, task: TaskRow, field: str, text: str, as_of: float | None) -> Row:
     """The version written on the board that a file's text would undo unseen, if there is one.
 
     The file either goes back to an earlier text, or was last in step at `as_of`, before that edit.
@@ -102,7 +102,7 @@ def undone_by_file(tx: Tx, task: Row, field: str, text: str, as_of: float | None
     return latest if goes_back or (as_of is not None and latest.at >= as_of) else None
 
 
-def touch(tx: Tx, task: Row) -> None:
+def touch(tx: Tx, task: TaskRow) -> None:
     """Mark a card as a person's, if a person is acting. Maintenance then keeps it."""
     if _may_be_person(tx) and not task.touched:
         tx.update(TASK, task.id, touched=True)
@@ -113,7 +113,7 @@ def same(one: str, other: str) -> bool:
     return one.split() == other.split()
 
 
-def _record(tx: Tx, task: Row, field: str, text: str, **about: Any) -> int:
+def _record(tx: Tx, task: TaskRow, field: str, text: str, **about: Any) -> int:
     """Each text is stored once. Of the versions that agents wrote, only the newest stay."""
     access.require_writable(tx, task)
     where = {"task_id": task.id, "field": field}
@@ -132,7 +132,7 @@ def _may_be_person(tx: Tx) -> bool:
     return tx.actor.person or tx.actor.name == FILE.name
 
 
-def _is_typed_on(tx: Tx, version: Row, text: str) -> bool:
+def _is_typed_on(tx: Tx, version: RevisionRow, text: str) -> bool:
     """Whether a text is a recent version with something put in, as when an editor saves by itself."""
     shared = len(commonprefix([version.text, text]))  # noqa: RUF071 (these are not paths)
     return tx.now - version.at < TYPING and text[shared:].endswith(version.text[shared:])

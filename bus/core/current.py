@@ -3,18 +3,16 @@
 import re
 from hmac import compare_digest
 
-from sqlalchemy import select
-
-from bus.store.models import RUN, TASK, THREAD
+from bus.store.models import RUN, TASK, THREAD, RunRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
-BY_THREAD = select(TASK).join(THREAD).where(THREAD.c.external_id == arg("thread"))
-LIVE_RUNS = select(RUN).where(RUN.c.outcome.is_(None))
+BY_THREAD = TASK.select().join(THREAD).where(THREAD.c.external_id == arg("thread"))
+LIVE_RUNS = RUN.select().where(RUN.c.outcome.is_(None))
 _LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
 
 
-def run_token(run: Row) -> str:
+def run_token(run: RunRow) -> str:
     return f"{run.id}-{run.secret}"
 
 

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import select
-
 from bus.base.states import EventKind, Status, Topic
 from bus.core import card_texts, events, lookup
-from bus.store.models import DECISION
+from bus.store.models import DECISION, RunRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -34,7 +32,7 @@ class Decision:
 
 
 IS_OPEN = DECISION.c.status == Status.PENDING
-OF_TASK = select(DECISION).where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
+OF_TASK = DECISION.select().where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
 OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
 ANSWERED_UNHEARD = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
 _FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
@@ -46,7 +44,7 @@ _OUTSTANDING = _FOR_MESSAGE.where(
 
 def open(
     tx: Tx,
-    task: Row,
+    task: TaskRow,
     kind: DecisionKind,
     text: str,
     choices: Sequence[str],
@@ -75,7 +73,7 @@ def open(
     return id
 
 
-def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None = None) -> None:
+def close(tx: Tx, task: TaskRow, id: int, answer: str | None, feedback: str | None = None) -> None:
     """With no answer, it is withdrawn."""
     tx.update(
         DECISION,
@@ -98,7 +96,7 @@ def close(tx: Tx, task: Row, id: int, answer: str | None, feedback: str | None =
     )
 
 
-def withdraw_questions(tx: Tx, task: Row, message_id: int) -> int:
+def withdraw_questions(tx: Tx, task: TaskRow, message_id: int) -> int:
     """Those asked for a message that has ended. Gives their number."""
     asked = tx.all(_OPEN_FOR_MESSAGE, task_id=task.id, message_id=message_id)
     for row in asked:
@@ -106,7 +104,7 @@ def withdraw_questions(tx: Tx, task: Row, message_id: int) -> int:
     return len(asked)
 
 
-def outstanding(tx: Tx, run: Row) -> bool:
+def outstanding(tx: Tx, run: RunRow) -> bool:
     """Whether a run ends without an answer that it asked for. An earlier one was in its prompt."""
     where = {"task_id": run.task_id, "message_id": run.message_id}
     return bool(tx.one(_OUTSTANDING, since=run.started_at, **where))

@@ -55,13 +55,13 @@ _lanes = _lanes.union_all(
 _LANE_COUNT = select(func.count(_lanes.c.lane))
 _HEAD = select(func.min(DELIVERY.c.id)).where(_IS_OWED, DELIVERY.c.lane == _lanes.c.lane)
 _HEADS_OF_FEW = limited(
-    select(DELIVERY)
+    DELIVERY.select()
     .where(DELIVERY.c.id.in_(select(_HEAD.correlate(_lanes).scalar_subquery()).select_from(_lanes)))
     .order_by(DELIVERY.c.due_at, DELIVERY.c.id)
 )
 # This one goes by time until it has enough, however many lanes there are.
 _HEADS_OF_MANY = limited(
-    select(DELIVERY)
+    DELIVERY.select()
     .where(
         _IS_OWED,
         ~exists().where(
@@ -73,10 +73,10 @@ _HEADS_OF_MANY = limited(
     )
     .order_by(DELIVERY.c.due_at)
 )
-_PENDING = limited(select(DELIVERY).where(_IS_PENDING))
-_DEAD = select(DELIVERY).where(_IS_DEAD).order_by(DELIVERY.c.id)
+_PENDING = limited(DELIVERY.select().where(_IS_PENDING))
+_DEAD = DELIVERY.select().where(_IS_DEAD).order_by(DELIVERY.c.id)
 _SOME_DEAD = limited(_DEAD)
-_LATEST = limited(select(DELIVERY).order_by(DELIVERY.c.id.desc()))
+_LATEST = limited(DELIVERY.select().order_by(DELIVERY.c.id.desc()))
 COUNTS = select(
     select(func.count()).where(_IS_PENDING).scalar_subquery().label("pending"),
     select(func.count()).where(_IS_DEAD).scalar_subquery().label("dead"),

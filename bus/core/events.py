@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 from bus.base.states import EventKind, Topic
 from bus.base.text import one_line
 from bus.settings import Settings
-from bus.store.models import ALERT, BOARD, EVENT, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import ALERT, BOARD, EVENT, TASK, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 
@@ -51,7 +51,7 @@ def subscribe(subscriber: Subscriber, *, when: Callable[[Settings], bool]) -> No
 def emit(
     tx: Tx,
     kind: EventKind,
-    task: Row | TaskRef | None = None,
+    task: TaskRow | TaskRef | None = None,
     detail: str = "",
     *,
     message_id: int | None = None,

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from types import NoneType
 
-from sqlalchemy import select
-
 from bus.base import processes
 from bus.base.locks import is_held
 from bus.base.states import Topic
@@ -16,11 +14,11 @@ from bus.errors import Refused
 from bus.settings import Settings
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import DISPATCHER, RUN, TASK
+from bus.store.models import DISPATCHER, RUN, TASK, RunRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
-ALL = select(DISPATCHER).order_by(DISPATCHER.c.host)
+ALL = DISPATCHER.select().order_by(DISPATCHER.c.host)
 RUNNING = ("live", "suspended", "blocked")
 DUTIES = kv.Bucket("duty", str)  # the host that holds each
 _PLACES = kv.Bucket("host", str)  # the machine and home of each host
@@ -47,7 +45,7 @@ def is_local(tx: Tx, host: str) -> bool:
     return is_single_host(tx) or host == tx.home.host
 
 
-def bound_to(tx: Tx, task: Row) -> str | None:
+def bound_to(tx: Tx, task: TaskRow) -> str | None:
     """The host that has the task's session or worktree, if there may be others that do not."""
     return None if is_single_host(tx) else task.host
 
@@ -180,7 +178,7 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
     return None if bot in bots_of(row) else f"cannot run {bot}"
 
 
-def disown(tx: Tx, run: Row) -> None:
+def disown(tx: Tx, run: RunRow) -> None:
     """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
     if run.host and not is_single_host(tx):
         _disowned(run.host).put(tx, current.run_token(run), None, run.task_id)

@@ -17,9 +17,9 @@ from bus.store.transaction import Tx
 Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
 _NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
 
-BY_HANDLE = select(THREAD).where(THREAD.c.handle == arg("handle"))
+BY_HANDLE = THREAD.select().where(THREAD.c.handle == arg("handle"))
 _SESSION = current.BY_THREAD.with_only_columns(THREAD.c.handle, TASK.c.private_to)
-_OF_TASK = select(OUTBOX).where(OUTBOX.c.task_id == arg("task_id"))
+_OF_TASK = OUTBOX.select().where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
 # Asked by status, PostgreSQL would go through the index of every pending message instead.
@@ -29,11 +29,11 @@ PENDING_MESSAGES = MESSAGES.where(
 )
 NEXT_MESSAGE = PENDING_MESSAGES.limit(1)
 PENDING_FOR = (
-    select(OUTBOX)
+    OUTBOX.select()
     .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .order_by(OUTBOX.c.id)
 )
-RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
+RUNS = RUN.select().where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id)
 
 
 def task_ref(task_id: int) -> str:

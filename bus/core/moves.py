@@ -5,6 +5,7 @@ from typing import Any
 from bus.base.states import Role
 from bus.core import boards
 from bus.errors import Refused
+from bus.store.models import ColumnRow, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -19,7 +20,7 @@ MOVES: dict[str, tuple[set[Role], Role]] = {
 }
 
 
-def for_event(tx: Tx, task: Row, event: str) -> dict[str, Any]:
+def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
     """The changes to a task that the event calls for."""
     if task.staged or event not in MOVES:
         return {}
@@ -35,14 +36,14 @@ def for_event(tx: Tx, task: Row, event: str) -> dict[str, Any]:
     return {}
 
 
-def instead_of_done(tx: Tx, task: Row) -> tuple[Row, str]:
+def instead_of_done(tx: Tx, task: TaskRow) -> tuple[Row, str]:
     """Where an agent's card goes when it asks for Done, and what it is told."""
     if not (review := boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)):
         raise Refused("Only a person marks work done, and this board has no review column.")
     return review, f"Only a person marks work done, so it is in {review.name}."
 
 
-def to_column(tx: Tx, column: Row, *, by_itself: bool = False) -> dict[str, Any]:
+def to_column(tx: Tx, column: ColumnRow, *, by_itself: bool = False) -> dict[str, Any]:
     """The changes that put a card at the top of a column."""
     return {
         "column_id": column.id,

@@ -7,21 +7,33 @@ from sqlalchemy import select
 from bus.base.states import Hold, Kind, Role, State, Topic
 from bus.base.text import one_line
 from bus.core import access, boards
-from bus.store.models import DEPENDENCY, OUTBOX, TASK, THREAD
+from bus.store.models import (
+    DEPENDENCY,
+    OUTBOX,
+    TASK,
+    THREAD,
+    BoardRow,
+    ColumnRow,
+    MessageRow,
+    TaskRow,
+)
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
 
 _NEXT = (
-    select(*OUTBOX.c["id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"])
+    only(
+        OUTBOX.select(), "id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"
+    )
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
     .where(OUTBOX.c.id >= arg("start"))
     .order_by(OUTBOX.c.id)
     .limit(1)
 )
 DEPENDENCIES = (
-    select(TASK)
+    TASK.select()
     .join(DEPENDENCY, DEPENDENCY.c.task_id == TASK.c.id)
     .where(DEPENDENCY.c.message_id == arg("message_id"))
     .order_by(TASK.c.id)
@@ -44,7 +56,7 @@ _DEPENDENT = (
 DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
-CHILDREN = select(TASK).where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
+CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
 _UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
 
 
@@ -52,10 +64,10 @@ def create(
     tx: Tx,
     kind: Kind,
     title: str,
-    board: Row,
+    board: BoardRow,
     *,
-    column: Row = None,
-    parent: Row = None,
+    column: ColumnRow | None = None,
+    parent: TaskRow | None = None,
     ready: bool = False,
     **fields: Any,
 ) -> int:
@@ -86,16 +98,16 @@ def create(
     )
 
 
-def thread_of(tx: Tx, task: Row) -> Row:
+def thread_of(tx: Tx, task: TaskRow) -> Row:
     """The outside thread that a task mirrors, or None."""
     return tx.get(THREAD, task.id) if task.kind == Kind.THREAD else None
 
 
-def start(tx: Tx, task: Row, run_id: int, **changes: Any) -> None:
+def start(tx: Tx, task: TaskRow, run_id: int, **changes: Any) -> None:
     tx.update(TASK, task.id, state=State.RUNNING, run_id=run_id, **changes)
 
 
-def settle(tx: Tx, task: Row, **changes: Any) -> Row:
+def settle(tx: Tx, task: TaskRow, **changes: Any) -> Row:
     """Apply the changes, work out the state that follows from them, and give the new row."""
     before = task
     task = task._replace(**changes)
@@ -115,14 +127,14 @@ def settle(tx: Tx, task: Row, **changes: Any) -> Row:
         tx.wake.add(Topic.WORK)
     tx.update(TASK, task.id, **changes)
     if state is State.DONE:
-        for (dependent_id,) in tx.all(DEPENDENTS, task_id=task.id):
+        for dependent_id in tx.values(DEPENDENTS, task_id=task.id):
             dependent = tx.get(TASK, dependent_id)
             if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
                 settle(tx, dependent)
     return task._replace(**changes)
 
 
-def _awaited(tx: Tx, task: Row, message: Row) -> int | None:
+def _awaited(tx: Tx, task: TaskRow, message: MessageRow) -> int | None:
     """A task that the message still comes after.
 
     The search goes on from where it last stopped, so a join reads each of its tasks about twice.
@@ -136,7 +148,7 @@ def _awaited(tx: Tx, task: Row, message: Row) -> int | None:
     return found
 
 
-def _state(tx: Tx, task: Row, message: Row) -> tuple[State, Hold | None, float | None]:
+def _state(tx: Tx, task: TaskRow, message: MessageRow) -> tuple[State, Hold | None, float | None]:
     if task.questions or (not message and task.idle_state == State.WAITING):
         return State.WAITING, Hold.PERSON, None
     if not message:

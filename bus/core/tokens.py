@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType
 
-from sqlalchemy import select
-
 from bus.base.actor import OPERATOR, Actor
 from bus.base.operation import Who, operation, reading, unpublished
 from bus.base.states import Topic, answer_topic
@@ -20,8 +18,8 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 REVOKED = kv.Bucket("revoked tokens", NoneType)  # by id, so that any host can restore safely
-_ALL = select(TOKEN).order_by(TOKEN.c.id)
-_BY_DIGEST = select(TOKEN).where(TOKEN.c.digest == arg("digest"))
+_ALL = TOKEN.select().order_by(TOKEN.c.id)
+_BY_DIGEST = TOKEN.select().where(TOKEN.c.digest == arg("digest"))
 
 
 @dataclass(frozen=True, slots=True)

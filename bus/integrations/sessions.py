@@ -13,7 +13,7 @@ from bus.core import boards, current, lookup, tasks
 from bus.core.caller import Caller
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import TASK, THREAD
+from bus.store.models import TASK, THREAD, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import context
@@ -97,7 +97,7 @@ def _card(tx: Tx, id: str, host: str) -> Row:
     return threads.ensure(tx, id, title=None, board=None, source=None)
 
 
-def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple[str, str]]:
+def _in_order(tx: Tx, task: TaskRow, at: float, event: str, text: str) -> list[tuple[str, str]]:
     """What to apply. A hook that gave up waiting leaves its report to arrive late."""
     id = tx.get(THREAD, task.id).external_id
     latest_at, latest, its_text = _LATEST.get(tx, id, Report(at, event, text))
@@ -107,7 +107,7 @@ def _in_order(tx: Tx, task: Row, at: float, event: str, text: str) -> list[tuple
     return [(event, text)]
 
 
-def follow(tx: Tx, task: Row, event: str, text: str, branch: str | None, **facts: Any) -> None:
+def follow(tx: Tx, task: TaskRow, event: str, text: str, branch: str | None, **facts: Any) -> None:
     """Update a session's card for an event. `facts` are other columns to set with it."""
     if branch:
         facts["branch"] = one_line(branch, 200)
@@ -125,7 +125,7 @@ def follow(tx: Tx, task: Row, event: str, text: str, branch: str | None, **facts
         threads.report(tx, task, event, **facts)
 
 
-def _leave(tx: Tx, task: Row, *, killed: bool) -> None:
+def _leave(tx: Tx, task: TaskRow, *, killed: bool) -> None:
     busy = task.idle_state in (State.RUNNING, State.WAITING)
     if killed and busy:
         threads.report(tx, task, "failed", last_message="Its process ended in mid-turn.")
@@ -135,7 +135,7 @@ def _leave(tx: Tx, task: Row, *, killed: bool) -> None:
         threads.report(tx, task, "changed", removed=True)
 
 
-def _is_unused(tx: Tx, task: Row) -> bool:
+def _is_unused(tx: Tx, task: TaskRow) -> bool:
     """Nobody typed in the session, wrote to it or touched its card."""
     untouched = task.title == UNTITLED and task.moved_at == task.created_at and not task.note
     return untouched and not (

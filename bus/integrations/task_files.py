@@ -14,7 +14,18 @@ from bus.base.states import Hold, Kind, Role, State
 from bus.board import cards, move_requests
 from bus.core import boards, card_texts, events, hosts, lookup
 from bus.staged import gates, transitions
-from bus.store.models import BOARD, BRIEF, EVENT, OUTBOX, REVISION, RUN, TASK
+from bus.store.models import (
+    BOARD,
+    BRIEF,
+    EVENT,
+    OUTBOX,
+    REVISION,
+    RUN,
+    TASK,
+    BoardRow,
+    RunRow,
+    TaskRow,
+)
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -82,7 +93,7 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
     )
 
 
-def findings(tx: Tx, run: Row) -> str:
+def findings(tx: Tx, run: RunRow) -> str:
     """All that a run found, or why it failed. A `fail` verdict without findings has its answer."""
     if run.verdict == "fail" and not (run.findings or run.error):
         return tx.get(OUTBOX, run.message_id).response or ""
@@ -165,7 +176,7 @@ def apply_edits(
         cards.place(tx, task, column)
 
 
-def _doubt_criteria(tx: Tx, task: Row, before: CardFields, saved_at: float) -> None:
+def _doubt_criteria(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) -> None:
     """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
     now = snapshot(tx, task.id).sheet
     edited = [
@@ -206,11 +217,11 @@ def restore(tx: Tx, id: int) -> None:
     cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
 
 
-def _any_agent_may(board: Row, source: Role | None, target: Role | None) -> bool:
+def _any_agent_may(board: BoardRow, source: Role | None, target: Role | None) -> bool:
     return source == target or (board.workflow != "staged" and Role.DONE not in (source, target))
 
 
-def _agents_at_work(tx: Tx, board: Row, saved_at: float) -> bool:
+def _agents_at_work(tx: Tx, board: BoardRow, saved_at: float) -> bool:
     """Whether a run was live in the project when the file was saved. It may have ended since."""
     skew = 0 if hosts.is_single_host(tx) else CLOCK_SKEW
     # One look serves a whole batch of files, as it reads every run.

@@ -17,7 +17,7 @@ from bus.queue import causes
 from bus.queue.causes import Trail
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.sql import Row
+from bus.store.models import RunRow
 from bus.store.transaction import Tx
 
 # A run may write this often to the bots above it, with questions or reports. Any more count as
@@ -74,7 +74,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
     return {"trail": kv.to_json(trail)}
 
 
-def _admit_from_run(tx: Tx, run: Row, to: str) -> dict[str, int]:
+def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
     if "chain" not in tx.cache:
         chain = causes.known_chain(tx, causes.header(tx, run.message_id))
         tx.cache["chain"] = chain, causes.through(tx, chain)

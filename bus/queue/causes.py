@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from bus.store import kv
-from bus.store.models import BOT, OUTBOX, TASK, WAIT
+from bus.store.models import BOT, OUTBOX, TASK, WAIT, MessageRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
@@ -56,7 +56,7 @@ def header(tx: Tx, id: int | None) -> Row:
     return tx.one(_ONE, id=id)
 
 
-def known_chain(tx: Tx, message: Row) -> list[Row]:
+def known_chain(tx: Tx, message: MessageRow) -> list[Row]:
     """The message and its known causes, the newest first, as far back as they are kept."""
     chain = [message]
     while chain[-1].cause_id and (cause := header(tx, chain[-1].cause_id)):
@@ -96,17 +96,17 @@ def presume(tx: Tx) -> Trail | None:
     return max(arrived, key=lambda one: one.depth, default=still)
 
 
-def _stored(tx: Tx, message: Row) -> Trail | None:
+def _stored(tx: Tx, message: MessageRow) -> Trail | None:
     text = tx.value(_TRAIL, id=message.id)
     return kv.from_json(Trail, text) if text else None
 
 
-def _is_recent(tx: Tx, message: Row) -> bool:
+def _is_recent(tx: Tx, message: MessageRow) -> bool:
     since = tx.now - tx.settings.limits.exchange_window
     return bool(message and (message.finished_at or message.created_at) >= since)
 
 
-def _after_reply(tx: Tx, message: Row) -> Trail | None:
+def _after_reply(tx: Tx, message: MessageRow) -> Trail | None:
     """A lead that has answered its helper's question may just be handing out its next work."""
     trail, work = through(tx, known_chain(tx, message)), header(tx, message.cause_id)
     if not work or work.from_bot != message.to_bot:

@@ -7,8 +7,9 @@ from sqlalchemy import select
 from bus.base.states import EventKind, Outcome, State, Status, Topic, answer_topic
 from bus.core import bots, decisions, events, lookup, workflows
 from bus.core.workflows import Ending
-from bus.store.models import OUTBOX, RUN, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
+from bus.store.rows import only
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 # For each ending: the event that it makes, and the state that it leaves the task in.
@@ -19,7 +20,7 @@ _AFTERMATH = {
     Status.ABANDONED: (EventKind.ABANDONED, State.FAILED),
 }
 _CONVERSATION = (
-    select(*OUTBOX.c["id", "cause_id", "status"])
+    only(OUTBOX.select(), "id", "cause_id", "status")
     .where(OUTBOX.c.conversation_id == arg("conversation_id"))
     .order_by(OUTBOX.c.id)
 )
@@ -28,12 +29,12 @@ _A_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
 
 def end(
     tx: Tx,
-    task: Row,
-    message: Row,
+    task: TaskRow,
+    message: MessageRow,
     status: Status,
     text: str,
     *,
-    run: Row = None,
+    run: RunRow | None = None,
     review: bool = False,
     **changes: Any,
 ) -> None:
@@ -53,7 +54,7 @@ def end(
     events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
 
 
-def cancel(tx: Tx, message: Row, why: str) -> None:
+def cancel(tx: Tx, message: MessageRow, why: str) -> None:
     """Cancel a message, and the pending ones that it caused, however indirectly."""
     doomed, causes = [message.id], {message.id}
     first = message.conversation_id or message.id
@@ -67,12 +68,12 @@ def cancel(tx: Tx, message: Row, why: str) -> None:
             _cancel_one(tx, row, why if id == message.id else f"{why}, with message {message.id}")
 
 
-def cancel_all(tx: Tx, task: Row, why: str) -> None:
+def cancel_all(tx: Tx, task: TaskRow, why: str) -> None:
     for message in tx.all(lookup.PENDING_MESSAGES, task_id=task.id):
         cancel(tx, message, why)
 
 
-def _cancel_one(tx: Tx, message: Row, why: str) -> None:
+def _cancel_one(tx: Tx, message: MessageRow, why: str) -> None:
     task = tx.get(TASK, message.task_id)
     run = tx.get(RUN, task.run_id)
     changes: dict[str, Any] = {}

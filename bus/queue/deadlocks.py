@@ -4,11 +4,12 @@ from sqlalchemy import select
 
 from bus.core import current, lookup, tasks
 from bus.errors import Brake
-from bus.store.models import OUTBOX, WAIT
-from bus.store.sql import Row, arg
+from bus.store.models import OUTBOX, WAIT, MessageRow
+from bus.store.rows import only
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-_AWAITED = select(*WAIT.c["run_id", "message_id"]).where(
+_AWAITED = only(WAIT.select(), "run_id", "message_id").where(
     WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
 )
 # Each message follows the one before it, so the last in a line stands for the whole line.
@@ -23,7 +24,7 @@ _A_DEPENDENT = tasks.DEPENDENTS.limit(1)
 LARGEST_SEARCH = 10_000
 
 
-def check(tx: Tx, message: Row) -> None:
+def check(tx: Tx, message: MessageRow) -> None:
     """Refuse a new follow-up whose `after` closes a cycle.
 
     Only what comes after its task can lead back to it, and the line before it had no cycle.
@@ -32,12 +33,12 @@ def check(tx: Tx, message: Row) -> None:
         _refuse_cycle(tx, message, _Graph(tx, new=message.id))
 
 
-def check_wait(tx: Tx, message: Row) -> None:
+def check_wait(tx: Tx, message: MessageRow) -> None:
     """Refuse a wait for a message that, as things now stand, can never be answered."""
     _refuse_cycle(tx, message, _Graph(tx))
 
 
-def _refuse_cycle(tx: Tx, message: Row, graph: "_Graph") -> None:
+def _refuse_cycle(tx: Tx, message: MessageRow, graph: "_Graph") -> None:
     if steps := graph.deadlock(message.id):
         run = current.own_run(tx)
         raise Brake(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ConfigDict
-from sqlalchemy import select
 
 from bus.base.states import EventKind, Kind, Status
 from bus.base.times import parse_time
@@ -15,7 +14,8 @@ from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
 from bus.queue import brakes
 from bus.store import kv
-from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK
+from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -26,8 +26,8 @@ HIGHEST_PRIORITY = 1_000_000
 # By message id: a task that the message came after, and that maintenance has deleted.
 DELETED_INPUTS = kv.Bucket("input deleted", int)
 
-BY_KEY = select(OUTBOX).where(OUTBOX.c.from_bot == arg("from_bot"), OUTBOX.c.key == arg("key"))
-_FILES = select(*ATTACHMENT.c["name", "content"]).where(ATTACHMENT.c.message_id == arg("id"))
+BY_KEY = OUTBOX.select().where(OUTBOX.c.from_bot == arg("from_bot"), OUTBOX.c.key == arg("key"))
+_FILES = only(ATTACHMENT.select(), "name", "content").where(ATTACHMENT.c.message_id == arg("id"))
 
 
 @dataclass(slots=True)
@@ -154,7 +154,7 @@ def post(
     )
 
 
-def files(tx: Tx, message: Row) -> dict[str, bytes]:
+def files(tx: Tx, message: MessageRow) -> dict[str, bytes]:
     return dict(tx.all(_FILES, id=message.id)) if message.attached else {}
 
 
@@ -181,7 +181,7 @@ def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[Row]:
     return list({task.id: task for task in (lookup.task(tx, ref) for ref in refs)}.values())
 
 
-def _repeat(tx: Tx, sent: Row, to: str, draft: Draft) -> Message:
+def _repeat(tx: Tx, sent: MessageRow, to: str, draft: Draft) -> Message:
     if sent.body != draft.body or sent.to_bot != to or not access.may_read(tx, sent):
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
     return view(sent)
@@ -219,7 +219,7 @@ def _open_task(
     return events.TaskRef(task_id, board.id), ready
 
 
-def _join(tx: Tx, task: Row, message_id: int, *, fresh: bool) -> None:
+def _join(tx: Tx, task: TaskRow, message_id: int, *, fresh: bool) -> None:
     """Put a new message in its task's line."""
     reopening = moves.for_event(tx, task, "reopened") if task.finished_itself else {}
     task = tasks.settle(tx, task, **reopening)

@@ -4,12 +4,12 @@ from sqlalchemy import func, or_, select
 
 from bus.base.states import State
 from bus.core import lookup, tasks, uptime
-from bus.store.models import TASK
+from bus.store.models import TASK, TaskRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 
 QUEUED = (
-    select(TASK)
+    TASK.select()
     .where(TASK.c.state == State.QUEUED, TASK.c.assignee == arg("bot"))
     .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
 )
@@ -18,7 +18,7 @@ _NEXT = limited(QUEUED.where(_PERMITTED))
 _NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
 _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
 _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
-_DUE = select(TASK).where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
+_DUE = TASK.select().where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
 
 
 def enqueue_due(tx: Tx) -> float | None:
@@ -38,5 +38,5 @@ def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
     return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
 
 
-def next_message(tx: Tx, task: Row) -> Row:
+def next_message(tx: Tx, task: TaskRow) -> Row:
     return tx.one(lookup.NEXT_MESSAGE, task_id=task.id)

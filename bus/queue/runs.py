@@ -10,8 +10,7 @@ from bus.base.times import backoff
 from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
 from bus.core.agent_sessions import Usage
 from bus.queue import completion
-from bus.store.models import OUTBOX, RUN, TASK
-from bus.store.sql import Row
+from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
 _CHARGED = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
@@ -28,7 +27,7 @@ class Result:
     notice: str = ""  # goes with the answer, even one given by `reply`
 
 
-def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
+def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
     """Gives the run's token. The schema refuses a second live run."""
     secret = os.urandom(12).hex()
     if task.stage:
@@ -48,7 +47,13 @@ def start(tx: Tx, task: Row, message: Row, **fields: Any) -> str:
     return f"{id}-{secret}"
 
 
-def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = None) -> None:
+def finish(
+    tx: Tx,
+    run: RunRow,
+    result: Result,
+    message: MessageRow | None = None,
+    task: TaskRow | None = None,
+) -> None:
     """End a live run. Its message ends too, or goes back in the queue."""
     task, message = task or tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
     outcome, text = _judge(tx, task, run, message, result)
@@ -81,7 +86,9 @@ def finish(tx: Tx, run: Row, result: Result, message: Row = None, task: Row = No
         events.emit(tx, EventKind.REQUEUED, task, text, message_id=message.id, actor=run.bot)
 
 
-def _judge(tx: Tx, task: Row, run: Row, message: Row, result: Result) -> tuple[Outcome, str]:
+def _judge(
+    tx: Tx, task: TaskRow, run: RunRow, message: MessageRow, result: Result
+) -> tuple[Outcome, str]:
     if message.status != Status.PENDING:
         return Outcome.CANCELLED, message.error or ""
     outcome = result.outcome
@@ -103,7 +110,7 @@ def _judge(tx: Tx, task: Row, run: Row, message: Row, result: Result) -> tuple[O
     return outcome, answer
 
 
-def _charge(tx: Tx, run: Row, message: Row, outcome: Outcome, why: str) -> str | None:
+def _charge(tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str) -> str | None:
     """Count the setback against the message. Gives the reason, if that is the end of it."""
     bot = tx.settings.bot(run.bot)
     if outcome in _CHARGED:

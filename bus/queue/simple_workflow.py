@@ -7,45 +7,45 @@ from bus.core import boards, events, moves, tasks
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
 from bus.queue import deadlocks
-from bus.store.models import OUTBOX
+from bus.store.models import OUTBOX, ColumnRow, RunRow, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 
 class SimpleWorkflow:
-    def message_added(self, tx: Tx, task: Row, message_id: int, *, new_task: bool) -> None:
+    def message_added(self, tx: Tx, task: TaskRow, message_id: int, *, new_task: bool) -> None:
         if not new_task and (message := tx.get(OUTBOX, message_id)).dependent:
             deadlocks.check(tx, message)
 
-    def objection(self, run: Row, answer: str) -> str | None:
+    def objection(self, run: RunRow, answer: str) -> str | None:
         return None
 
-    def message_ended(self, tx: Tx, task: Row, changes: dict[str, Any], ending: Ending) -> None:
+    def message_ended(self, tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> None:
         only_a_request = task.kind == Kind.REQUEST and not task.worktree and not ending.review
         event = "answered" if ending.state is State.DONE and only_a_request else "idle"
         tasks.settle(
             tx, task, idle_state=ending.state, **changes | moves.for_event(tx, task, event)
         )
 
-    def retried(self, tx: Tx, task: Row) -> None:
+    def retried(self, tx: Tx, task: TaskRow) -> None:
         pass
 
-    def agent_move(self, tx: Tx, task: Row, column: Row) -> tuple[Row, str | None]:
+    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
         if boards.role_of(tx, task) == Role.DONE and not task.finished_itself:
             raise Forbidden("A person marked this card done, and only a person may take it out.")
         return moves.instead_of_done(tx, task) if column.role == Role.DONE else (column, None)
 
-    def move(self, tx: Tx, task: Row, column: Row, changes: dict[str, Any]) -> None:
+    def move(self, tx: Tx, task: TaskRow, column: ColumnRow, changes: dict[str, Any]) -> None:
         moved = column.id != task.column_id
         if moved and task.idle_state == State.DONE and task.kind != Kind.REQUEST:
             changes = {"idle_state": State.IDLE} | changes
         task = tasks.settle(tx, task, **changes)
         events.emit(tx, EventKind.MOVED if moved else EventKind.CHANGED, task, column.name)
 
-    def halt(self, tx: Tx, task: Row, why: str) -> Row:
+    def halt(self, tx: Tx, task: TaskRow, why: str) -> Row:
         return task
 
-    def take_over(self, tx: Tx, task: Row) -> None:
+    def take_over(self, tx: Tx, task: TaskRow) -> None:
         tasks.settle(tx, task, staged=False)
 
     def settings_changed(self, tx: Tx) -> None:

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
-from sqlalchemy import select
-
 from bus.base.operation import Steps, procedure, reading
 from bus.base.states import Status, Topic, answer_topic
 from bus.base.times import countdown
@@ -19,16 +17,16 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, StoreError
 from bus.queue import deadlocks, outbox
 from bus.queue.outbox import Message
-from bus.store.models import OUTBOX, RUN, WAIT
-from bus.store.sql import Row, arg
+from bus.store.models import OUTBOX, RUN, WAIT, WaitRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 RENEW_EVERY = 5.0
 LEASE = 3 * RENEW_EVERY  # so that a wait ends with its waiter, even a killed one
 
-OF_RUN = select(WAIT).where(WAIT.c.run_id == arg("run_id"))
+OF_RUN = WAIT.select().where(WAIT.c.run_id == arg("run_id"))
 # One that runs for longer than any lease was renewed by a wrong clock.
-_LAPSED = select(WAIT).where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
+_LAPSED = WAIT.select().where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
 
 
 class Awaitable(Protocol):
@@ -140,7 +138,7 @@ def expire(tx: Tx) -> None:
         _end(tx, wait)
 
 
-def _end(tx: Tx, wait: Row) -> None:
+def _end(tx: Tx, wait: WaitRow) -> None:
     tx.delete(WAIT, wait.id)
     run = tx.get(RUN, wait.run_id)
     if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):

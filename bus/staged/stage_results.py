@@ -5,12 +5,13 @@ from typing import Any
 from bus.base.states import Role, Stage, State
 from bus.core import boards, card_texts, lookup, tasks
 from bus.staged import gates, transitions
-from bus.store.models import BOARD, BRIEF, TASK
-from bus.store.sql import Row
+from bus.store.models import BOARD, BRIEF, TASK, RunRow, TaskRow
 from bus.store.transaction import Tx
 
 
-def apply(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outcome: State) -> None:
+def apply(
+    tx: Tx, task: TaskRow, changes: dict[str, Any], run: RunRow, text: str, outcome: State
+) -> None:
     """One of the card's messages has ended. `changes` are yet to be written to the task."""
     stage = task.stage
     answered = outcome is State.DONE and run and run.stage == stage
@@ -34,7 +35,7 @@ def apply(tx: Tx, task: Row, changes: dict[str, Any], run: Row, text: str, outco
             )
 
 
-def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
+def _refined(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
     """Put a refine run's texts on its card, except over an edit. Gives news of any such edit."""
     edited = [field for field in card_texts.LONG if card_texts.edited_during(tx, run, field)]
     news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
@@ -48,7 +49,7 @@ def _refined(tx: Tx, task: Row, run: Row, answer: str) -> str:
     return " ".join(news)
 
 
-def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
+def _validated(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
     if run.verdict == "pass":
         transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
@@ -63,7 +64,7 @@ def _validated(tx: Tx, task: Row, run: Row, answer: str) -> None:
         transitions.stop_at_gate(tx, task, auto=False, news="Validation ended without a verdict.")
 
 
-def _split(tx: Tx, task: Row, answer: str) -> None:
+def _split(tx: Tx, task: TaskRow, answer: str) -> None:
     board = tx.get(BOARD, task.board_id)
     parts = [(title, text) for title, text in gates.sections(answer) if title]
     children = [

@@ -13,26 +13,39 @@ from bus.errors import Invalid, Refused
 from bus.queue import completion, outbox
 from bus.staged import gates
 from bus.staged.gates import Gate
-from bus.store.models import BOARD, BRIEF, COLUMN, OUTBOX, RUN, TASK
+from bus.store.models import (
+    BOARD,
+    BRIEF,
+    COLUMN,
+    OUTBOX,
+    RUN,
+    TASK,
+    BoardRow,
+    BriefRow,
+    ColumnRow,
+    DecisionRow,
+    TaskRow,
+)
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 _CALLED = {"refined": "refined problem"}
 _COLUMNS = select(COLUMN.c.id).join(BOARD).where(BOARD.c.name == arg("board"))
-_WAITING_TO_RUN = select(TASK).where(
+_WAITING_TO_RUN = TASK.select().where(
     TASK.c.column_id.in_(_COLUMNS.where(COLUMN.c.role != Role.DONE)),
     TASK.c.root_id.is_(None),
     ~TASK.c.removed,
     TASK.c.stage.is_not(None),
     TASK.c.run_id.is_(None),
 )
-_ADDRESSEES = lookup.PENDING_MESSAGES.with_only_columns(*OUTBOX.c["id", "to_bot"])
+_ADDRESSEES = only(lookup.PENDING_MESSAGES, "id", "to_bot")
 _LAST_STAGE = (
     select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
 )
 
 
-def gate_of(tx: Tx, task: Row) -> Gate | None:
+def gate_of(tx: Tx, task: TaskRow) -> Gate | None:
     """What lets a resting card go on. However it got past Scoped, its scope needs approving."""
     role = boards.role_of(tx, task)
     if role in gates.NEEDS_APPROVAL and not is_approved(tx.get(BRIEF, task.id)):
@@ -40,16 +53,16 @@ def gate_of(tx: Tx, task: Row) -> Gate | None:
     return gates.AT.get(role) if role else None
 
 
-def is_approved(brief: Row) -> bool:
+def is_approved(brief: BriefRow) -> bool:
     return brief.approved_scope is not None and gates.same_scope(brief.approved_scope, brief.scope)
 
 
-def open_gate(tx: Tx, task: Row) -> Row:
+def open_gate(tx: Tx, task: TaskRow) -> Row:
     rows = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
     return next((row for row in rows if row.gate), None)
 
 
-def stop_at_gate(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> None:
+def stop_at_gate(tx: Tx, task: TaskRow, *, auto: bool = True, news: str = "") -> None:
     """Bring a card to its gate, and pass it if that is automatic and `auto` allows."""
     _withdraw_gate(tx, task)
     role = boards.role_of(tx, task)
@@ -67,7 +80,7 @@ def stop_at_gate(tx: Tx, task: Row, *, auto: bool = True, news: str = "") -> Non
         decisions.open(tx, task, "gate", text, choices, gate=gate.setting)
 
 
-def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None:
+def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: str) -> None:
     """A person's answer at a gate."""
     if not (gate := gate_of(tx, task)):
         raise Refused(f"{lookup.task_ref(task.id)} is at no gate.")
@@ -80,7 +93,7 @@ def decide(tx: Tx, task: Row, decision: Row, answer: str, feedback: str) -> None
     _pass(tx, task, decision, gate, answer, feedback)
 
 
-def resume_stage(tx: Tx, task: Row) -> None:
+def resume_stage(tx: Tx, task: TaskRow) -> None:
     """A person's retry goes on with a stage that stopped here, and passes no further gate."""
     decision, gate = open_gate(tx, task), gate_of(tx, task)
     if decision and gate and gate.starts and task.idle_state in (State.FAILED, State.CANCELLED):
@@ -90,13 +103,15 @@ def resume_stage(tx: Tx, task: Row) -> None:
             _pass(tx, task, decision, again, gate.button, "")
 
 
-def _pass(tx: Tx, task: Row, decision: Row, gate: Gate, answer: str, feedback: str) -> None:
+def _pass(
+    tx: Tx, task: TaskRow, decision: DecisionRow, gate: Gate, answer: str, feedback: str
+) -> None:
     decisions.close(tx, task, decision.id, answer, feedback or None)
     tx.update(BRIEF, task.id, returns=0)
     pass_gate(tx, task, gate, feedback)
 
 
-def pass_gate(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
+def pass_gate(tx: Tx, task: TaskRow, gate: Gate, instruction: str = "") -> None:
     """Messages that were held at the gate become the instructions of the stage that starts."""
     _withdraw_gate(tx, task)
     if stage := gate.starts:
@@ -120,7 +135,7 @@ def pass_gate(tx: Tx, task: Row, gate: Gate, instruction: str = "") -> None:
     stop_at_gate(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
 
 
-def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
+def _instruct(tx: Tx, task: TaskRow, stage: Stage, text: str) -> None:
     layout = boards.layout(tx, task.board_id)
     if layout.name not in tx.settings.boards:
         raise Refused(
@@ -136,7 +151,7 @@ def _instruct(tx: Tx, task: Row, stage: Stage, text: str) -> None:
             outbox.post(tx, draft, sender=sender)
 
 
-def receive_message(tx: Tx, task: Row, *, fresh: bool) -> None:
+def receive_message(tx: Tx, task: TaskRow, *, fresh: bool) -> None:
     """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
     if task.stage:
         _readdress(tx, task)
@@ -154,7 +169,7 @@ def reassign(tx: Tx) -> None:
                 events.emit(tx, EventKind.CHANGED, task, "bot")
 
 
-def _readdress(tx: Tx, task: Row) -> bool:
+def _readdress(tx: Tx, task: TaskRow) -> bool:
     """Address a card's pending messages to its stage's bot. A live run keeps its own message."""
     bot = boards.layout(tx, task.board_id).settings.stage(task.stage).bot
     run = tx.get(RUN, task.run_id)
@@ -170,11 +185,11 @@ def _readdress(tx: Tx, task: Row) -> bool:
 
 def add_card(
     tx: Tx,
-    board: Row,
+    board: BoardRow,
     title: str,
     request: str,
     *,
-    column: Row = None,
+    column: ColumnRow | None = None,
     auto: bool,
     brief: dict[str, Any] | None = None,
     **fields: Any,
@@ -192,7 +207,7 @@ def add_card(
     return id
 
 
-def halt(tx: Tx, task: Row, why: str) -> Row:
+def halt(tx: Tx, task: TaskRow, why: str) -> Row:
     """Stop whatever stage is running, and take away the card's gate. Gives the task."""
     if task.stage:
         tx.update(TASK, task.id, stage=None)
@@ -201,7 +216,7 @@ def halt(tx: Tx, task: Row, why: str) -> Row:
     return tx.get(TASK, task.id)
 
 
-def crosses_manual_gate(tx: Tx, task: Row, column: Row) -> bool:
+def crosses_manual_gate(tx: Tx, task: TaskRow, column: ColumnRow) -> bool:
     """Whether a move skips a person's say. A move back counts, as it would redo work."""
     order = [*gates.AT, Role.DONE]
     role = boards.role_of(tx, task)
@@ -216,7 +231,7 @@ def crosses_manual_gate(tx: Tx, task: Row, column: Row) -> bool:
     return any(getattr(modes, gates.AT[role].setting) == "manual" for role in crossed)
 
 
-def revise(tx: Tx, task: Row, **given: str) -> None:
+def revise(tx: Tx, task: TaskRow, **given: str) -> None:
     """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
     before = {name: card_texts.write(tx, task, name, text) for name, text in given.items()}
     if changed := [name for name, text in given.items() if text != before[name]]:
@@ -225,7 +240,7 @@ def revise(tx: Tx, task: Row, **given: str) -> None:
         handle_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
 
 
-def handle_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
+def handle_edit(tx: Tx, task: TaskRow, name: str, old: str, new: str) -> None:
     """A person must not approve what they have not read: a new scope, or any text of an agent's."""
     unread = (name == "scope" or tx.actor.is_agent) and not gates.same_scope(old, new)
     if task.staged and unread and gate_of(tx, task) is gates.APPROVE:
@@ -234,12 +249,12 @@ def handle_edit(tx: Tx, task: Row, name: str, old: str, new: str) -> None:
         )
 
 
-def require_new_approval(tx: Tx, task: Row, why: str) -> None:
+def require_new_approval(tx: Tx, task: TaskRow, why: str) -> None:
     """Even an open gate is asked anew: a button beside the old texts must not approve these."""
     stop_at_gate(tx, move_to_role(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
 
 
-def move_to_role(tx: Tx, task: Row, role: Role) -> Row:
+def move_to_role(tx: Tx, task: TaskRow, role: Role) -> Row:
     column = boards.stage_column(tx, task.board_id, role)
     changes = {} if column.id == task.column_id else moves.to_column(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE
@@ -249,6 +264,6 @@ def move_to_role(tx: Tx, task: Row, role: Role) -> Row:
     return moved
 
 
-def _withdraw_gate(tx: Tx, task: Row) -> None:
+def _withdraw_gate(tx: Tx, task: TaskRow) -> None:
     if decision := open_gate(tx, task):
         decisions.close(tx, task, decision.id, None)

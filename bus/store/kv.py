@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any, Generic, TypeVar, overload
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
 
 from bus.settings import Settings
 from bus.store.models import MEMO
@@ -18,9 +17,9 @@ V = TypeVar("V")
 Lifetime = Callable[[Settings], float]
 
 _IS_THIS = (MEMO.c.topic == arg("topic")) & (MEMO.c.key == arg("key"))
-_ONE = select(MEMO).where(_IS_THIS)
+_ONE = MEMO.select().where(_IS_THIS)
 _DELETE = MEMO.delete().where(_IS_THIS)
-_ALL = select(MEMO).where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
+_ALL = MEMO.select().where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
 _EXPIRE = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
 
 _lifetimes: dict[str, Lifetime] = {}

@@ -4,7 +4,7 @@ An id with no foreign key says why it has none. Most often the row outlives what
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import (
     BigInteger,
@@ -13,14 +13,14 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
-    Table,
     UniqueConstraint,
     text,
 )
-from sqlalchemy.orm import registry
+from sqlalchemy.orm import declared_attr, registry
 from sqlmodel import Field, SQLModel
 
 from bus.base.states import Kind, Outcome, Progress, Role, Stage, State, Status
+from bus.store.rows import R, TableOf
 
 # SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
 _ID: Any = BigInteger().with_variant(Integer, "sqlite")
@@ -31,6 +31,15 @@ class Base(SQLModel, registry=registry()):
     """Has a registry of its own, so that a program that uses SQLModel too keeps its table names."""
 
     model_config = {"defer_build": True}  # rows are never validated as models
+
+    @declared_attr.directive
+    def __tablename__(cls) -> Any:
+        return cls.__name__.removesuffix("Row").lower()
+
+    if TYPE_CHECKING:  # what the named tuple that stands for it at run time has
+
+        def _replace(self, **changes: Any) -> Self: ...
+        def _asdict(self) -> dict[str, Any]: ...
 
 
 def _key() -> Any:
@@ -68,7 +77,7 @@ def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Inde
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
-class Board(Base, table=True):
+class BoardRow(Base, table=True):
     __table_args__ = (*_one_of("board", workflow=("simple", "staged")), _NEVER_REUSE_IDS)
     id: int = _key()
     name: str = Field(unique=True)
@@ -76,7 +85,7 @@ class Board(Base, table=True):
     workflow: str
 
 
-class Column(Base, table=True):
+class ColumnRow(Base, table=True):
     __table_args__ = (
         UniqueConstraint("board_id", "role"),
         Index("column_board", "board_id", "id", unique=True),
@@ -90,7 +99,7 @@ class Column(Base, table=True):
     position: int
 
 
-class Task(Base, table=True):
+class TaskRow(Base, table=True):
     __table_args__ = (
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
@@ -144,7 +153,7 @@ class Task(Base, table=True):
     branch: str | None
 
 
-class Thread(Base, table=True):
+class ThreadRow(Base, table=True):
     """The outside thread that a task mirrors. Every task of the kind `thread` has one."""
 
     __table_args__ = (
@@ -160,7 +169,7 @@ class Thread(Base, table=True):
     trouble: str | None  # why the last action on the thread failed
 
 
-class Brief(Base, table=True):
+class BriefRow(Base, table=True):
     """A card's long texts, kept out of the row that every claim reads."""
 
     __table_args__ = (_partial("brief_proposer", "proposed_by", where="proposed_by IS NOT NULL"),)
@@ -173,7 +182,7 @@ class Brief(Base, table=True):
     proposed_by: int | None = _link("run")
 
 
-class Revision(Base, table=True):
+class RevisionRow(Base, table=True):
     """One version of a card's title, note, request, refinement or scope."""
 
     __table_args__ = (
@@ -193,7 +202,8 @@ class Revision(Base, table=True):
     text: str
 
 
-class Outbox(Base, table=True):
+class MessageRow(Base, table=True):
+    __tablename__ = "outbox"
     __table_args__ = (
         Index("outbox_task", "task_id", "id"),
         Index("outbox_from", "from_bot", "id"),
@@ -237,13 +247,13 @@ class Outbox(Base, table=True):
     response: str | None
 
 
-class Dependency(Base, table=True):
+class DependencyRow(Base, table=True):
     __table_args__ = (Index("dependency_task", "task_id"),)
     message_id: int = _owner("outbox", primary_key=True)
     task_id: int = _owner("task", primary_key=True)
 
 
-class Attachment(Base, table=True):
+class AttachmentRow(Base, table=True):
     __table_args__ = (Index("attachment_message", "message_id"), _NEVER_REUSE_IDS)
     id: int = _key()
     message_id: int = _owner("outbox")
@@ -251,7 +261,7 @@ class Attachment(Base, table=True):
     content: bytes
 
 
-class Run(Base, table=True):
+class RunRow(Base, table=True):
     __table_args__ = (
         Index("run_task", "task_id"),
         _partial("run_live", "task_id", where="outcome IS NULL", unique=True),
@@ -289,7 +299,7 @@ class Run(Base, table=True):
     draft: str | None
 
 
-class Log(Base, table=True):
+class LogRow(Base, table=True):
     """The end of a run's output, for other hosts to read."""
 
     id: int = _owner("run", primary_key=True)
@@ -300,7 +310,7 @@ class Log(Base, table=True):
     saved_at: float = _real()
 
 
-class Wait(Base, table=True):
+class WaitRow(Base, table=True):
     __table_args__ = (
         Index("wait_run", "run_id"),
         _partial("wait_message", "message_id", where="message_id IS NOT NULL"),
@@ -314,7 +324,7 @@ class Wait(Base, table=True):
     expires_at: float = _real()
 
 
-class Event(Base, table=True):
+class EventRow(Base, table=True):
     """A log, like alerts and deliveries: its rows outlive the tasks and messages that they name."""
 
     __table_args__ = (Index("event_board", "board_id", "id"), _NEVER_REUSE_IDS)
@@ -328,7 +338,7 @@ class Event(Base, table=True):
     detail: str = ""
 
 
-class Alert(Base, table=True):
+class AlertRow(Base, table=True):
     __table_args__ = (_NEVER_REUSE_IDS,)
     id: int = _key()
     key: str = Field(unique=True)
@@ -337,7 +347,7 @@ class Alert(Base, table=True):
     text: str
 
 
-class Delivery(Base, table=True):
+class DeliveryRow(Base, table=True):
     __table_args__ = (
         _partial("delivery_pending", "channel", "lane", "id", where="status = 'pending'"),
         _partial("delivery_due", "channel", "due_at", where="status = 'pending'"),
@@ -363,7 +373,7 @@ class Delivery(Base, table=True):
     payload: str
 
 
-class Decision(Base, table=True):
+class DecisionRow(Base, table=True):
     __table_args__ = (
         _partial("decision_open", "id", where="status = 'pending'"),
         Index("decision_task", "task_id"),
@@ -394,7 +404,7 @@ class Decision(Base, table=True):
     document: str | None
 
 
-class Bot(Base, table=True):
+class BotRow(Base, table=True):
     """What changes about a bot as it works. Its settings are in bus.toml."""
 
     name: str = Field(primary_key=True)
@@ -417,7 +427,7 @@ class Bot(Base, table=True):
     cost_usd: float = _real(default=0)
 
 
-class Dispatcher(Base, table=True):
+class DispatcherRow(Base, table=True):
     host: str = Field(primary_key=True)
     pid: int
     started_at: float = _real()
@@ -430,7 +440,7 @@ class Dispatcher(Base, table=True):
     checks: str
 
 
-class Token(Base, table=True):
+class TokenRow(Base, table=True):
     __table_args__ = (_NEVER_REUSE_IDS,)
     id: int = _key()
     bot: str
@@ -438,7 +448,7 @@ class Token(Base, table=True):
     created_at: float = _real()
 
 
-class Memo(Base, table=True):
+class MemoRow(Base, table=True):
     """Small things to remember across restarts: cursors, leases, an adapter's bookkeeping."""
 
     __table_args__ = (_partial("memo_task", "task_id", where="task_id IS NOT NULL"),)
@@ -449,25 +459,28 @@ class Memo(Base, table=True):
     value: str
 
 
+def _table(model: type[R]) -> TableOf[R]:
+    return model.__table__  # type: ignore[attr-defined,no-any-return]
+
+
 metadata = Base.metadata
-_tables: dict[str, Table] = dict(metadata.tables)
-ALERT = _tables["alert"]
-ATTACHMENT = _tables["attachment"]
-BOARD = _tables["board"]
-BOT = _tables["bot"]
-BRIEF = _tables["brief"]
-COLUMN = _tables["column"]
-DECISION = _tables["decision"]
-DELIVERY = _tables["delivery"]
-DEPENDENCY = _tables["dependency"]
-DISPATCHER = _tables["dispatcher"]
-EVENT = _tables["event"]
-LOG = _tables["log"]
-MEMO = _tables["memo"]
-OUTBOX = _tables["outbox"]
-REVISION = _tables["revision"]
-RUN = _tables["run"]
-TASK = _tables["task"]
-THREAD = _tables["thread"]
-TOKEN = _tables["token"]
-WAIT = _tables["wait"]
+ALERT = _table(AlertRow)
+ATTACHMENT = _table(AttachmentRow)
+BOARD = _table(BoardRow)
+BOT = _table(BotRow)
+BRIEF = _table(BriefRow)
+COLUMN = _table(ColumnRow)
+DECISION = _table(DecisionRow)
+DELIVERY = _table(DeliveryRow)
+DEPENDENCY = _table(DependencyRow)
+DISPATCHER = _table(DispatcherRow)
+EVENT = _table(EventRow)
+LOG = _table(LogRow)
+MEMO = _table(MemoRow)
+OUTBOX = _table(MessageRow)
+REVISION = _table(RevisionRow)
+RUN = _table(RunRow)
+TASK = _table(TaskRow)
+THREAD = _table(ThreadRow)
+TOKEN = _table(TokenRow)
+WAIT = _table(WaitRow)

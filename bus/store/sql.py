@@ -8,19 +8,20 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
 from sqlalchemy.sql.elements import ClauseElement
 
-Row = Any  # a named tuple of the statement's columns
+Row = Any  # being replaced by the types of rows.py
 Statement = ClauseElement
+S = TypeVar("S", bound=Select[Any])
 
 
 class Compiled(NamedTuple):
     sql: str
     constants: dict[str, Any]
-    make_row: Callable[[Iterable[Any]], Row]
+    make_row: Callable[[Iterable[Any]], Any]
 
 
 class Compiler:
@@ -52,7 +53,7 @@ class Compiler:
 
 
 @cache
-def _row_maker(names: tuple[str, ...]) -> Callable[[Iterable[Any]], Row]:
+def _row_maker(names: tuple[str, ...]) -> Callable[[Iterable[Any]], Any]:
     return partial(tuple.__new__, namedtuple("Row", names, rename=True))
 
 
@@ -65,7 +66,7 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
     return column.in_([literal(value) for value in values] or [literal(None)])
 
 
-def limited(query: Select[Any]) -> Select[Any]:
+def limited(query: S) -> S:
     """With a `limit` argument, in a form that does not make SQLite plan the query again."""
     return query.limit(arg("limit") + 0)
 

@@ -11,7 +11,8 @@ from bus.base.home import Home
 from bus.settings import Settings
 from bus.store import sql
 from bus.store.backend import Backend, Connection
-from bus.store.sql import Compiler, Row, Statement
+from bus.store.rows import Query, R, TableOf
+from bus.store.sql import Compiler, Statement
 
 
 class Tx:
@@ -64,17 +65,17 @@ class Tx:
             self._last_ids.clear()
             raise
 
-    def all(self, query: Statement, /, **args: Any) -> list[Row]:
+    def all(self, query: Query[R], /, **args: Any) -> list[R]:
         compiled = self._execute(query, args)
         return list(map(compiled.make_row, self._cursor.fetchall()))
 
-    def one(self, query: Statement, /, **args: Any) -> Row:
+    def one(self, query: Query[R], /, **args: Any) -> R | None:
         """The first row, or None."""
         compiled = self._execute(query, args)
         rows = self._cursor.fetchall()
         return compiled.make_row(rows[0]) if rows else None
 
-    def read_ahead(self, query: Statement, name: str, keys: Sequence[Any], /) -> list[Row]:
+    def read_ahead(self, query: Query[R], name: str, keys: Sequence[Any], /) -> list[R | None]:
         """What `one` gives for each key, as the argument `name`, in one round trip.
 
         A store that has no round trips to save gives None for every key.
@@ -86,8 +87,14 @@ class Tx:
 
     def value(self, query: Statement, /, **args: Any) -> Any:
         """The first column of the first row, or None."""
-        row = self.one(query, **args)
-        return row[0] if row else None
+        self._execute(query, args)
+        rows = self._cursor.fetchall()
+        return rows[0][0] if rows else None
+
+    def values(self, query: Statement, /, **args: Any) -> list[Any]:
+        """The first column of every row."""
+        self._execute(query, args)
+        return [row[0] for row in self._cursor.fetchall()]
 
     def run(self, statement: Statement, /, **args: Any) -> int:
         """Gives the number of rows changed."""
@@ -98,8 +105,15 @@ class Tx:
         """Run it without waiting to hear how many."""
         self._execute(statement, args)
 
-    def get(self, table: Table, key: int | str | None, /) -> Row:
-        return self.one(sql.select_by_key(table), key_=key)
+    def get(self, table: TableOf[R], key: int | str | None, /) -> R | None:
+        """The row with that primary key, if there is one."""
+        return self.one(sql.select_by_key(table), key_=key)  # type: ignore[arg-type]
+
+    def require(self, table: TableOf[R], key: int | str, /) -> R:
+        """A row that has to exist, such as one that a foreign key refers to."""
+        if (row := self.get(table, key)) is None:
+            raise LookupError(f"{table.name} {key} does not exist")
+        return row
 
     def insert(self, table: Table, /, **values: Any) -> int:
         """Gives the new row's id, in a table that has ids."""

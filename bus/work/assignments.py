@@ -14,8 +14,8 @@ from bus.queue import outbox
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
 from bus.settings.services import Limits
-from bus.store.models import BOARD, OUTBOX, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import BOARD, OUTBOX, TASK, MessageRow, RunRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import prompts
 
@@ -64,7 +64,9 @@ class Input(NamedTuple):
     files: Mapping[str, bytes]
 
 
-def for_run(tx: Tx, run: Row, task: Row = None, header: Row = None) -> Assignment:
+def for_run(
+    tx: Tx, run: RunRow, task: TaskRow | None = None, header: MessageRow | None = None
+) -> Assignment:
     task, header = (
         task or tx.get(TASK, run.task_id),
         header or tx.one(_HEADER_OF, id=run.message_id),

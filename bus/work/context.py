@@ -13,7 +13,7 @@ from bus.base.times import ago
 from bus.core import access, boards, decisions, events, lookup
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import DECISION, OUTBOX, TASK
+from bus.store.models import DECISION, OUTBOX, TASK, TaskRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.work import activity
@@ -105,7 +105,7 @@ def reset(tx: Tx, key: str) -> None:
     _SHOWN.delete(tx, key)
 
 
-def for_worker(tx: Tx, task: Row) -> str:
+def for_worker(tx: Tx, task: TaskRow) -> str:
     """Only the board: the bot's other messages belong to other tasks, and so to other sessions."""
     return _section("Recent Kanban Activity", activity.recent(tx, task.board_id, 0, task.id))
 

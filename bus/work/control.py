@@ -13,8 +13,8 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
 from bus.queue import completion, outbox, runs
 from bus.queue.outbox import Draft, Message
-from bus.store.models import BOT, OUTBOX, RUN, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 _FAILED = (
@@ -25,7 +25,7 @@ _FAILED = (
 )
 # Not the newest, which may be a follow-up that was cancelled while the one before it ran.
 _LAST_ENDED = (
-    select(OUTBOX)
+    OUTBOX.select()
     .where(OUTBOX.c.task_id == arg("task_id"))
     .order_by(OUTBOX.c.finished_at.desc(), OUTBOX.c.id.desc())
     .limit(1)
@@ -115,7 +115,7 @@ def resume(tx: Tx, bot: str) -> str:
     return name
 
 
-def abandon_run(tx: Tx, task: Row, why: str) -> None:
+def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
     """Give up on a task's run and its host. Whatever that run reports later is refused."""
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
@@ -125,7 +125,7 @@ def abandon_run(tx: Tx, task: Row, why: str) -> None:
         tasks.settle(tx, tx.get(TASK, task.id), host=None)
 
 
-def _draft_of(message: Row, after: list[str]) -> Draft:
+def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     """The draft that sends a message again, now and on the same task.
 
     Every field that is not named here is copied from the column of the same name. So a new field
@@ -137,7 +137,7 @@ def _draft_of(message: Row, after: list[str]) -> Draft:
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 
 
-def _let_go(tx: Tx, task: Row) -> None:
+def _let_go(tx: Tx, task: TaskRow) -> None:
     if not tx.actor.person:
         raise Forbidden("Only a person may force a retry.")
     run = tx.get(RUN, task.run_id)
@@ -150,7 +150,7 @@ def _let_go(tx: Tx, task: Row) -> None:
     abandon_run(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
 
 
-def _hurry(tx: Tx, task: Row, message: Row, *, forced: bool) -> Message:
+def _hurry(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Message:
     if task.hold == Hold.TIME:
         tx.update(OUTBOX, message.id, due_at=min(message.due_at, tx.now), retry_at=None)
         tasks.settle(tx, task)
@@ -159,7 +159,7 @@ def _hurry(tx: Tx, task: Row, message: Row, *, forced: bool) -> Message:
     return outbox.view(tx.get(OUTBOX, message.id))
 
 
-def _require_party(tx: Tx, message: Row, action: str) -> None:
+def _require_party(tx: Tx, message: MessageRow, action: str) -> None:
     if tx.actor.is_agent and tx.actor.name not in (message.from_bot, message.to_bot):
         raise Forbidden(
             f"{tx.actor.name} may not {action} message {message.id}: it is not its own."

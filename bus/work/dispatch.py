@@ -13,7 +13,7 @@ from bus.core import bots, current, events, hosts, lookup, workflows
 from bus.queue import ready_queue, runs, waiting
 from bus.queue.containment import contained
 from bus.queue.runs import Result
-from bus.store.models import BOT, DISPATCHER, RUN, TASK
+from bus.store.models import BOT, DISPATCHER, RUN, TASK, RunRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import assignments, control, leases
@@ -38,7 +38,7 @@ class Orders:
     new: list[Assignment] = field(default_factory=list)  # those of them that it did not know
     idle_for: float = float("inf")  # seconds until there may be work without a poke
 
-    def add(self, run: Row, job: Assignment) -> None:
+    def add(self, run: RunRow, job: Assignment) -> None:
         self.live[job.token] = run
         self.new.append(job)
 
@@ -76,7 +76,7 @@ def cycle(
     working = sum(not (run.waiting_since or run.stuck) for run in orders.live.values())
     if served and (room := tx.settings.dispatcher.max_workers - working) > 0:
         busy, since = Counter(run.bot for run in everywhere), last_started or {}
-        wanted = (name for (name,) in tx.all(_BOTS_WITH_WORK) if name in served)
+        wanted = (name for name in tx.values(_BOTS_WITH_WORK) if name in served)
         _claim(tx, orders, [(busy[name], since.get(name, 0), name) for name in wanted], room)
     return orders
 

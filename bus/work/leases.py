@@ -17,7 +17,7 @@ from bus.queue import ready_queue, runs
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.settings import Settings
-from bus.store.models import BOT, OUTBOX, RUN, TASK
+from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 from bus.work import prompts
@@ -32,9 +32,9 @@ _BATCH = [
         RUN.c.id
     )
     for rows in (
-        select(RUN),
-        select(TASK).join(RUN, RUN.c.task_id == TASK.c.id),
-        select(OUTBOX).join(RUN, RUN.c.message_id == OUTBOX.c.id),
+        RUN.select(),
+        TASK.select().join(RUN, RUN.c.task_id == TASK.c.id),
+        OUTBOX.select().join(RUN, RUN.c.message_id == OUTBOX.c.id),
     )
 ]
 
@@ -140,7 +140,7 @@ def take(
     return claims, 0 if taken else (wake_at or float("inf")) - tx.now
 
 
-def _start(tx: Tx, task: Row, message: Row, lease: float, *, batched: bool) -> Claim:
+def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched: bool) -> Claim:
     token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
     parts = prompts.parts(tx, task, message)
     texts = [part for part in parts if isinstance(part, str)]
@@ -239,7 +239,7 @@ def held(tx: Tx, token: str) -> Row:
     return run
 
 
-def require_live(run: Row) -> Row:
+def require_live(run: RunRow) -> Row:
     if not run:
         raise Stale("This bus knows no run by that token.")
     if run.outcome or run.stop:

@@ -5,13 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import select
-
 from bus.base.operation import Who, operation
 from bus.core import current, hosts, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
-from bus.store.models import LOG
+from bus.store.models import LOG, RunRow
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -19,7 +18,7 @@ LARGEST_CHUNK = 2**20
 SHARED_TAIL = 2**18  # bytes of each stream that other hosts can read
 STREAMS = ("stdout", "stderr")
 
-_SIZES = select(*LOG.c["stdout_size", "stderr_size"]).where(LOG.c.id == arg("id"))
+_SIZES = only(LOG.select(), "stdout_size", "stderr_size").where(LOG.c.id == arg("id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +77,7 @@ def share(tx: Tx, token: str) -> None:
         tx.update(LOG, run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
 
 
-def _chunk(file: Path, shared: Row, run: Row, offset: int) -> Chunk:
+def _chunk(file: Path, shared: Row, run: RunRow, offset: int) -> Chunk:
     gap = ""
     if shared and not file.exists():
         tail, size = bytes(getattr(shared, file.name)), getattr(shared, f"{file.name}_size")

@@ -14,7 +14,7 @@ from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.queue import outbox, ready_queue, runs, waiting
 from bus.queue.outbox import Draft, Message
-from bus.store.models import OUTBOX, RUN, TASK, THREAD
+from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow
 from bus.store.sql import Row, arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -148,7 +148,7 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
     return outbox.view(tx.get(OUTBOX, message.id))
 
 
-def _claim_to_reply(tx: Tx, message: Row) -> Row:
+def _claim_to_reply(tx: Tx, message: MessageRow) -> Row:
     if not tx.actor.person and tx.actor.name != message.to_bot:
         raise Forbidden(f"Message {message.id} is for {message.to_bot}, not {tx.actor.name}.")
     leases.expire(tx)

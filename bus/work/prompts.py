@@ -12,7 +12,8 @@ from bus.core import access, agent_sessions, boards, decisions, lookup, tasks
 from bus.core.caller import Caller
 from bus.errors import Invalid, NotFound
 from bus.staged import gates
-from bus.store.models import BRIEF, DECISION, OUTBOX, RUN
+from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import Row, among, arg
 from bus.store.transaction import Tx
 from bus.work import context
@@ -41,10 +42,10 @@ Check the work against each acceptance criterion, without mending it. Then give 
 the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"`.""",
 }
 
-_RUNS = select(RUN).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
+_RUNS = RUN.select().where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
 _LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
-_LAST_ANSWER = lookup.NEWEST_MESSAGE.with_only_columns(*OUTBOX.c["id", "to_bot"]).where(
+_LAST_ANSWER = only(lookup.NEWEST_MESSAGE, "id", "to_bot").where(
     OUTBOX.c.status == Status.DONE, access.own_if_token()
 )
 _RESPONSE = select(OUTBOX.c.response).where(OUTBOX.c.id == arg("id"))
@@ -63,7 +64,7 @@ class Answer(NamedTuple):
 Part = str | Answer
 
 
-def parts(tx: Tx, task: Row, message: Row) -> list[Part]:
+def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     """The message, and after it whatever else it needs. Usually that is nothing."""
     found: list[Part] = [_stage_prompt(tx, task, message) if task.stage else message.body]
     if message.dependent:
@@ -104,7 +105,7 @@ def _read(tx: Tx, answer: Answer) -> str:
     return f"{answer.heading}\n{response}"
 
 
-def _rejected(tx: Tx, task: Row, message: Row) -> Row:
+def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> Row:
     """The run at this same work that `verify` turned down, even if a person has retried since."""
     if not (message.attempts or task.stage or task.idle_state == State.FAILED):
         return None
@@ -117,7 +118,7 @@ def _rejected(tx: Tx, task: Row, message: Row) -> Row:
     return run if (judged.from_bot, judged.body) == (message.from_bot, message.body) else None
 
 
-def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
+def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     """The same parts, with what an agent should know around them."""
     bot, ref = message.to_bot, lookup.task_ref(task.id)
     about = f", about {message.subject!r}" if message.subject and not task.stage else ""
@@ -137,7 +138,7 @@ def for_agent(tx: Tx, task: Row, message: Row) -> list[Part]:
     return [part for part in found if part]
 
 
-def _stage_prompt(tx: Tx, task: Row, message: Row) -> str:
+def _stage_prompt(tx: Tx, task: TaskRow, message: MessageRow) -> str:
     stage, brief = Stage(task.stage), tx.get(BRIEF, task.id)
     settings = boards.layout(tx, task.board_id).settings.stage(stage)
     own = settings.prompt if stage is not Stage.SPLIT else None

@@ -9,7 +9,7 @@ from bus.core import boards, current
 from bus.integrations.bb import remote_threads
 from bus.integrations.bb.remote_threads import HOST, THREADS, RemoteProject, RemoteThread
 from bus.store import kv
-from bus.store.models import TASK, THREAD
+from bus.store.models import TASK, THREAD, TaskRow
 from bus.store.sql import Row
 from bus.store.transaction import Tx
 
@@ -69,7 +69,7 @@ def mark_deleted(tx: Tx, ids: Iterable[str]) -> None:
         THREADS.delete(tx, id)
 
 
-def _is_mirrored(tx: Tx, task: Row) -> bool:
+def _is_mirrored(tx: Tx, task: TaskRow) -> bool:
     """An agent's note or a person's "New" can make the card before we have seen its thread."""
     return bool(task and tx.get(THREAD, task.id).url)
 
@@ -122,7 +122,7 @@ def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
         tx.update(TASK, task.id, moved_at=thread.updated_at, position=-thread.updated_at)
 
 
-def _follow_parent(tx: Tx, task: Row, thread: RemoteThread) -> Row:
+def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> Row:
     cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:

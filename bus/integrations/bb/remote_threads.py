@@ -9,8 +9,7 @@ from bus.base.text import one_line, pluralize
 from bus.core import boards
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import BOARD
-from bus.store.sql import Row
+from bus.store.models import BOARD, BoardRow
 from bus.store.transaction import Tx
 
 HOST = "bb"  # the source of its cards, and the channel of its deliveries
@@ -56,7 +55,7 @@ def board_of(tx: Tx, project_id: str) -> str | None:
     return board.name if board else None
 
 
-def project_of(tx: Tx, board: Row) -> str | None:
+def project_of(tx: Tx, board: BoardRow) -> str | None:
     """The id of the project that a board shows."""
     links = _BOARD_IDS.all(tx)
     return next((id for id in reversed(links) if links[id] == board.id), None)

@@ -7,7 +7,7 @@ from bus.base.agents import GATEWAYS
 from bus.base.operation import reading
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.sql import Row
+from bus.store.models import MessageRow
 from bus.store.transaction import Tx
 
 GENERAL = 1  # the topic that a forum starts with, which Telegram wants left unnamed
@@ -51,7 +51,7 @@ class Origin(NamedTuple):
         return fields.pop("place")._asdict() | fields  # type: ignore[no-any-return]
 
 
-def origin_of(message: Row) -> Origin | None:
+def origin_of(message: MessageRow) -> Origin | None:
     if not message or not message.origin:
         return None
     try:
@@ -67,7 +67,7 @@ def origin_of(message: Row) -> Origin | None:
         return None  # a sender's slip must not keep the answer from being stored
 
 
-def answer_goes_to(message: Row) -> Origin | None:
+def answer_goes_to(message: MessageRow) -> Origin | None:
     origin = origin_of(message)
     return None if origin and origin.awaited else origin
 

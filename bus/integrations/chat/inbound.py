@@ -5,8 +5,6 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from bus.base.states import Status
 from bus.board import questions
 from bus.core import access, lookup
@@ -18,13 +16,14 @@ from bus.integrations.chat.routing import Account, Person
 from bus.queue import outbox
 from bus.staged import gates
 from bus.store.models import DECISION, OUTBOX, TASK
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
 _COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
 _NEED_FEEDBACK = (gates.SEND_BACK, questions.REQUEST_CHANGES)
 _LATELY_ASKED = (
-    select(*OUTBOX.c["id", "status", "origin"])
+    only(OUTBOX.select(), "id", "status", "origin")
     .where(OUTBOX.c.from_bot == arg("sender"))
     .order_by(OUTBOX.c.id.desc())
     .limit(100)

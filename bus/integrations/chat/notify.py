@@ -18,7 +18,8 @@ from bus.integrations.chat.addresses import (
     origin_of,
 )
 from bus.store import kv
-from bus.store.models import DECISION, OUTBOX, RUN, TASK
+from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
+from bus.store.rows import only
 from bus.store.sql import Row, arg
 from bus.store.transaction import Tx
 
@@ -44,7 +45,7 @@ TRAFFIC = Quota("traffic", 120, "The bots write faster than a chat can show. See
 NEWS = Quota("news", 60, "More is happening than a chat can show. /status sums it up.")
 
 _LAST_FROM_A_CHAT = (
-    select(OUTBOX)
+    OUTBOX.select()
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.origin.is_not(None))
     .order_by(OUTBOX.c.id.desc())
     .limit(1)
@@ -52,7 +53,7 @@ _LAST_FROM_A_CHAT = (
 _ANY_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
 _ANSWERS = select(func.count(DECISION.c.answer)).where(DECISION.c.task_id == arg("task_id"))
 _BEING_ANSWERED = (
-    select(*OUTBOX.c["from_bot", "to_bot", "origin"])
+    only(OUTBOX.select(), "from_bot", "to_bot", "origin")
     .select_from(RUN.join(OUTBOX, OUTBOX.c.id == RUN.c.message_id))
     .join(TASK, TASK.c.id == RUN.c.task_id)
     .where(RUN.c.outcome.is_(None), OUTBOX.c.origin.is_not(None), TASK.c.state == State.RUNNING)
@@ -110,7 +111,7 @@ def typing_bots(tx: Tx) -> set[tuple[str, Address]]:
     }
 
 
-def _ended(tx: Tx, how: str, message: Row) -> None:
+def _ended(tx: Tx, how: str, message: MessageRow) -> None:
     """Each place hears of it once, however many reasons it has to."""
     told = set()
     if (origin := answer_goes_to(message)) and _may_hear(tx, origin.place, message.task_id):
@@ -127,7 +128,7 @@ def _ended(tx: Tx, how: str, message: Row) -> None:
         _tell(tx, "response", mirror, TRAFFIC, message.to_bot, **_about(message))
 
 
-def _asked(tx: Tx, decision: Row) -> None:
+def _asked(tx: Tx, decision: DecisionRow) -> None:
     """It goes to the chat that began the conversation, or else to the operator."""
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
@@ -147,7 +148,7 @@ def _asked(tx: Tx, decision: Row) -> None:
             ask(tx, decision.id, Origin(operator))
 
 
-def _answerer(tx: Tx, message: Row, origin: Origin) -> str:
+def _answerer(tx: Tx, message: MessageRow, origin: Origin) -> str:
     """A private chat is with one bot. In a group, each speaks for itself."""
     wanted = [origin.heard_by, message.from_bot]
     wanted.insert(len(wanted) if origin.place.private else 0, message.to_bot)
@@ -159,7 +160,7 @@ def _stand_in(tx: Tx, speaker: str, *wanted: str | None) -> str | None:
     return next((bot for bot in bots_with_tokens(tx.settings, *wanted) if bot not in same), None)
 
 
-def _mirror(tx: Tx, message: Row) -> Address | None:
+def _mirror(tx: Tx, message: MessageRow) -> Address | None:
     """Where people follow this message, if it is between two bots."""
     rules, bots = tx.settings.telegram, tx.settings.bots
     if not rules.mirror or message.from_bot not in bots or message.to_bot not in bots:
@@ -219,5 +220,5 @@ def _within(tx: Tx, ration: Quota, place: Address) -> bool:
     return used < ration.most
 
 
-def _about(message: Row) -> dict[str, Any]:
+def _about(message: MessageRow) -> dict[str, Any]:
     return {"task_id": message.task_id, "message_id": message.id}
