@@ -152,7 +152,7 @@ def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
         return
     heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
     file.add_section(heading, lost := getattr(file.sheet, field))
-    card_texts.keep(tx, tx.get(TASK, id), field, lost, clashed=True)
+    card_texts.keep(tx, tx.require(TASK, id), field, lost, clashed=True)
     text = f"The {field} changed both on the board and in {link.name}, which now has both versions."
     events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
 
@@ -172,7 +172,7 @@ def _receipt(run: RunRow, task: str) -> str:
     if result == "ok" and run.stage == Stage.VALIDATE and not run.verdict:
         result = "blocked"
     name = "".join(_BASE_36[run.id // 36**place % 36] for place in reversed(range(6)))
-    note = (run.receipt or run.outcome).replace('"', "'")
+    note = (run.receipt or run.outcome or "").replace('"', "'")
     return f'run:r{name} task:{task} stage:{run.stage} result:{result} note:"{note}"'
 
 

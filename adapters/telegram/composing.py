@@ -22,7 +22,7 @@ from bus.store.transaction import Tx
 
 LONGEST_INLINE = 4 * LONGEST_MESSAGE  # characters; a longer text goes as a file
 LONGEST_FILE = 12_000_000  # characters, which at four bytes each stay under Telegram's 50 MB
-_NO_ANSWER = {
+_NO_ANSWER: dict[str, str] = {
     Status.FAILED: "failed",
     Status.CANCELLED: "was cancelled",
     Status.ABANDONED: "was abandoned",
@@ -53,7 +53,7 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
         return Letter([], Posted())
     if "decision" in details:
         return _decision(tx, questions.decision(tx, details["decision"]), task, account)
-    return _message(delivery.kind, message, task, account)
+    return _message(delivery.kind, message, task, account) if message else Letter([], Posted())
 
 
 def outcome(decision: Decision) -> InlineKeyboardMarkup:
@@ -74,13 +74,18 @@ def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) ->
     if message.status != Status.DONE:
         head = f"{ref} {_NO_ANSWER[message.status]}: {title} ({message.to_bot})"
         foot = f"/retry {ref}" * (message.status != Status.CANCELLED)
-        parts = _parts(message.error, f"{ref}-error.txt", head=head, foot=foot, as_markdown=False)
+        error = message.error or ""
+        parts = _parts(error, f"{ref}-error.txt", head=head, foot=foot, as_markdown=False)
         return Letter(parts, about)
     if kind == "response":
         head = f"{message.to_bot} answers {message.from_bot} · {ref}"
     else:  # the account's name says who answers, unless it is not that bot's alone
         head = message.to_bot * (list(account.bots) != [message.to_bot])
-    answer = message.response if message.response.strip() else "(The answer is empty.)"
+    answer = (
+        message.response
+        if message.response and message.response.strip()
+        else "(The answer is empty.)"
+    )
     return Letter(_parts(answer, f"{ref}-answer.md", head=head), about)
 
 
