@@ -1,6 +1,10 @@
-"""The tables. Times are epoch seconds, and structured values are JSON text.
+"""The database's tables. Each model is also the static type of its rows (see `rows`).
 
-An id with no foreign key says why it has none. Most often the row outlives what it names.
+Values are read back as the driver gives them. A `bool` is 0 or 1 on SQLite, so pass it through
+`bool()` before it reaches JSON. An enum is a plain `str`, so compare it with `==` and never `is`.
+Times are epoch seconds, and structured values are JSON text.
+
+An id without a foreign key has a comment saying why. Usually the row outlives its target.
 """
 
 from collections.abc import Iterable
@@ -28,7 +32,7 @@ _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
 
 class Base(SQLModel, registry=registry()):
-    """Has a registry of its own, so that a program that uses SQLModel too keeps its table names."""
+    """Uses its own registry, so table names cannot clash with a host program's SQLModel tables."""
 
     model_config = {"defer_build": True}  # rows are never validated as models
 
@@ -36,7 +40,7 @@ class Base(SQLModel, registry=registry()):
     def __tablename__(cls) -> Any:
         return cls.__name__.removesuffix("Row").lower()
 
-    if TYPE_CHECKING:  # what the named tuple that stands for it at run time has
+    if TYPE_CHECKING:  # at run time a row is a named tuple, which has these
 
         def _replace(self, **changes: Any) -> Self: ...
         def _asdict(self) -> dict[str, Any]: ...
@@ -55,17 +59,17 @@ def _real(**options: Any) -> Any:
 
 
 def _owner(table: str, **options: Any) -> Any:
-    """The row that this one is deleted with."""
+    """A foreign key to a parent row. Deleting the parent deletes this row."""
     return _big(foreign_key=f"{table}.id", ondelete="CASCADE", **options)
 
 
 def _link(table: str) -> Any:
-    """A row that may be deleted first, which clears this. Give it an index, or deletes scan."""
+    """A foreign key that is cleared when its target is deleted. Index it, or deletes scan."""
     return _big(foreign_key=f"{table}.id", ondelete="SET NULL")
 
 
 def _one_of(table: str, **vocabularies: Iterable[str]) -> list[CheckConstraint]:
-    """Limit each column to its words, or null. SQLite checks an OR much faster than an IN."""
+    """Limit each column to the given values, or null. SQLite checks OR much faster than IN."""
     return [
         CheckConstraint(" OR ".join(f"{name} = '{word}'" for word in words), f"{table}_{name}")
         for name, words in vocabularies.items()
@@ -73,11 +77,13 @@ def _one_of(table: str, **vocabularies: Iterable[str]) -> list[CheckConstraint]:
 
 
 def _partial(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
-    """The migrations give PostgreSQL the same condition. Naming it here would import its dialect."""
+    """A partial index. Only the migrations name PostgreSQL's, to avoid importing its dialect."""
     return Index(name, *columns, unique=unique, sqlite_where=text(where))
 
 
 class BoardRow(Base, table=True):
+    """A kanban board, which may belong to a project folder."""
+
     __table_args__ = (*_one_of("board", workflow=("simple", "staged")), _NEVER_REUSE_IDS)
     id: int = _key()
     name: str = Field(unique=True)
@@ -86,6 +92,8 @@ class BoardRow(Base, table=True):
 
 
 class ColumnRow(Base, table=True):
+    """A column of a board."""
+
     __table_args__ = (
         UniqueConstraint("board_id", "role"),
         Index("column_board", "board_id", "id", unique=True),
@@ -100,6 +108,8 @@ class ColumnRow(Base, table=True):
 
 
 class TaskRow(Base, table=True):
+    """A unit of work, shown as a card, with its own queue of messages."""
+
     __table_args__ = (
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
@@ -121,19 +131,19 @@ class TaskRow(Base, table=True):
     assignee: str | None
     created_at: float = _real()
 
-    # Where people see it.
+    # Its place on the board.
     board_id: int = _big()
     column_id: int = _big()
     position: float = _real()
     moved_at: float = _real()
-    parent_id: int | None = _big()  # which it may outlive
+    parent_id: int | None = _big()  # no key, as the parent may be deleted first
     root_id: int | None = _big()  # the top-level card that it rolls up under
     removed: bool = False
     finished_itself: bool = False  # automation put it in Done, so a follow-up reopens it
     touched: bool = False  # a person has edited or moved it, so maintenance keeps it
     private_to: str | None  # the private conversation that it belongs to
 
-    # What the machine is doing. `core.tasks` derives the first five from the rest.
+    # Its execution state. `core.tasks` derives the first five from the rest.
     state: str
     hold: str | None
     wake_at: float | None = _real()
@@ -144,17 +154,17 @@ class TaskRow(Base, table=True):
     run_id: int | None = _big()
     pending_from: int | None = _big()  # no message of its own with a lower id is pending
     awaited_id: int | None = _big()  # the first unfinished task that its next message comes after
-    questions: int = 0  # open ones
-    chat_until: float | None = _real()
+    questions: int = 0  # the number still open
+    chat_until: float | None = _real()  # when the lease of a `bus chat` with it ends
     staged: bool = False
-    stage: str | None  # the one that its last gate lets run
-    host: str | None  # holds its agent session or worktree
+    stage: str | None  # the stage that its last gate allowed
+    host: str | None  # the host that has its agent session or worktree
     worktree: str | None
     branch: str | None
 
 
 class ThreadRow(Base, table=True):
-    """The outside thread that a task mirrors. Every task of the kind `thread` has one."""
+    """The external thread that a task mirrors. Every task of the kind `thread` has one."""
 
     __table_args__ = (
         _partial("thread_external", "external_id", where="external_id IS NOT NULL", unique=True),
@@ -162,7 +172,7 @@ class ThreadRow(Base, table=True):
     )
     id: int = _owner("task", primary_key=True)
     external_id: str | None  # none until its program has started it
-    source: str | None  # the program that it lives in
+    source: str | None  # the program that hosts it
     handle: str | None  # the name that messages to the thread go to
     url: str | None
     last_message: str | None
@@ -203,6 +213,8 @@ class RevisionRow(Base, table=True):
 
 
 class MessageRow(Base, table=True):
+    """A message to a bot and, once it is done, the response."""
+
     __tablename__ = "outbox"
     __table_args__ = (
         Index("outbox_task", "task_id", "id"),
@@ -224,22 +236,22 @@ class MessageRow(Base, table=True):
     status: str = Status.PENDING
     priority: int = 0
     key: str | None
-    cause_id: int | None = _big()  # it may outlive this message, and the next
+    cause_id: int | None = _big()  # no key on this or the next, as either may be deleted first
     conversation_id: int | None = _big()  # the first message in its chain of causes
     hops: int = 0
     attempts: int = 0
     interruptions: int = 0
     dependent: bool = False  # has rows in `dependency`
     attached: bool = False  # has rows in `attachment`
-    seen: bool = False  # its sender has had the answer
+    seen: bool = False  # its sender has received the answer
     created_at: float = _real()
     due_at: float = _real()
     retry_at: float | None = _real()
     finished_at: float | None = _real()
     origin: str | None  # the chat that it came from
     private_to: str | None  # the private conversation that it belongs to
-    by_token: bool = False  # its sender came in by a token, so its prompt has nothing of others'
-    trail: str | None  # with no known cause, what the brakes presume led to it
+    by_token: bool = False  # sent with a bot token, so its prompt omits other bots' data
+    trail: str | None  # when the cause is unknown, the brakes' guess at it
     # Long texts come last, so that SQLite reaches the rest without paging through them.
     subject: str = ""
     error: str | None
@@ -248,12 +260,16 @@ class MessageRow(Base, table=True):
 
 
 class DependencyRow(Base, table=True):
+    """A task that must finish before a message can be handled."""
+
     __table_args__ = (Index("dependency_task", "task_id"),)
     message_id: int = _owner("outbox", primary_key=True)
     task_id: int = _owner("task", primary_key=True)
 
 
 class AttachmentRow(Base, table=True):
+    """A file attached to a message."""
+
     __table_args__ = (Index("attachment_message", "message_id"), _NEVER_REUSE_IDS)
     id: int = _key()
     message_id: int = _owner("outbox")
@@ -262,6 +278,8 @@ class AttachmentRow(Base, table=True):
 
 
 class RunRow(Base, table=True):
+    """One attempt by a bot to handle a message. It is live until it has an outcome."""
+
     __table_args__ = (
         Index("run_task", "task_id"),
         _partial("run_live", "task_id", where="outcome IS NULL", unique=True),
@@ -283,8 +301,8 @@ class RunRow(Base, table=True):
     started_at: float = _real()
     waiting_since: float | None = _real()
     waited: float = _real(default=0)
-    stop: str | None  # the outcome that its host has been told to bring about
-    stuck: str | None
+    stop: str | None  # set to ask its host to stop it, with this outcome
+    stuck: str | None  # why its process cannot be ended
     outcome: str | None
     ended_at: float | None = _real()
     session: str | None
@@ -296,7 +314,7 @@ class RunRow(Base, table=True):
     receipt: str | None
     findings: str | None
     error: str | None
-    draft: str | None
+    draft: str | None  # the answer that the bot gave before its process exited
 
 
 class LogRow(Base, table=True):
@@ -311,6 +329,8 @@ class LogRow(Base, table=True):
 
 
 class WaitRow(Base, table=True):
+    """A run that is blocked until a message is answered or a decision is made."""
+
     __table_args__ = (
         Index("wait_run", "run_id"),
         _partial("wait_message", "message_id", where="message_id IS NOT NULL"),
@@ -325,7 +345,7 @@ class WaitRow(Base, table=True):
 
 
 class EventRow(Base, table=True):
-    """A log, like alerts and deliveries: its rows outlive the tasks and messages that they name."""
+    """An entry in the event log. Like alerts and deliveries, it outlives its task and message."""
 
     __table_args__ = (Index("event_board", "board_id", "id"), _NEVER_REUSE_IDS)
     id: int = _key()
@@ -339,6 +359,8 @@ class EventRow(Base, table=True):
 
 
 class AlertRow(Base, table=True):
+    """A problem to report to a person. Repeats share a key, and so a row."""
+
     __table_args__ = (_NEVER_REUSE_IDS,)
     id: int = _key()
     key: str = Field(unique=True)
@@ -348,6 +370,8 @@ class AlertRow(Base, table=True):
 
 
 class DeliveryRow(Base, table=True):
+    """An outgoing notification or action, such as a webhook call or a chat post."""
+
     __table_args__ = (
         _partial("delivery_pending", "channel", "lane", "id", where="status = 'pending'"),
         _partial("delivery_due", "channel", "due_at", where="status = 'pending'"),
@@ -366,7 +390,7 @@ class DeliveryRow(Base, table=True):
     attempts: int = 0
     parts_sent: int = 0
     sending: bool = False
-    maybe_doubled: bool = False
+    maybe_doubled: bool = False  # an earlier attempt may have arrived
     created_at: float = _real()
     due_at: float = _real()
     error: str | None
@@ -374,6 +398,8 @@ class DeliveryRow(Base, table=True):
 
 
 class DecisionRow(Base, table=True):
+    """A question, review or gate for a person to answer."""
+
     __table_args__ = (
         _partial("decision_open", "id", where="status = 'pending'"),
         Index("decision_task", "task_id"),
@@ -387,7 +413,7 @@ class DecisionRow(Base, table=True):
     )
     id: int = _key()
     task_id: int = _owner("task")
-    message_id: int | None = _link("outbox")  # the one that the asker was handling
+    message_id: int | None = _link("outbox")  # the message that the asker was handling
     kind: str
     gate: str | None
     column_id: int | None = _big()  # where a card's file asks to move it; the column may be gone
@@ -405,17 +431,15 @@ class DecisionRow(Base, table=True):
 
 
 class BotRow(Base, table=True):
-    """What changes about a bot as it works. Its settings are in bus.toml."""
+    """A bot's changing state and counters. Its settings are in bus.toml."""
 
     name: str = Field(primary_key=True)
-    paused: str | None  # why
+    paused: str | None  # the reason
     resumed_at: float = _real(default=0)
     cooldown_until: float = _real(default=0)
     rate_limits: int = 0  # in a row
     active_at: float | None = _real()
-    handled_id: int | None = (
-        _big()
-    )  # the message that it answered or failed last, which may be gone
+    handled_id: int | None = _big()  # the last message it answered or failed; may be deleted
     # Messages by status, so that a report need not count a million rows.
     done: int = _big(default=0)
     failed: int = _big(default=0)
@@ -428,6 +452,8 @@ class BotRow(Base, table=True):
 
 
 class DispatcherRow(Base, table=True):
+    """The heartbeat and capabilities of one host's dispatcher."""
+
     host: str = Field(primary_key=True)
     pid: int
     started_at: float = _real()
@@ -441,6 +467,8 @@ class DispatcherRow(Base, table=True):
 
 
 class TokenRow(Base, table=True):
+    """A bot's API token. Only its digest is stored."""
+
     __table_args__ = (_NEVER_REUSE_IDS,)
     id: int = _key()
     bot: str
@@ -449,7 +477,7 @@ class TokenRow(Base, table=True):
 
 
 class MemoRow(Base, table=True):
-    """Small things to remember across restarts: cursors, leases, an adapter's bookkeeping."""
+    """An entry in the key-value store (see `kv`): a cursor, a lease, an adapter's state."""
 
     __table_args__ = (_partial("memo_task", "task_id", where="task_id IS NOT NULL"),)
     topic: str = Field(primary_key=True)
