@@ -14,7 +14,7 @@ What an agent may change in bus.toml is in `settings.permissions`, which needs n
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import ColumnElement, String, cast, func, or_, select
 
@@ -23,9 +23,18 @@ from bus.base.operation import Spec, Who
 from bus.base.states import Kind
 from bus.core import current
 from bus.errors import Forbidden, NotFound, Refused, Stale
-from bus.store.models import OUTBOX, TASK, TOKEN, BoardRow, DecisionRow, MessageRow, TaskRow
-from bus.store.rows import only
-from bus.store.sql import Row, Statement, arg
+from bus.store.models import (
+    OUTBOX,
+    TASK,
+    TOKEN,
+    BoardRow,
+    DecisionRow,
+    MessageRow,
+    TaskRow,
+    ThreadRow,
+)
+from bus.store.rows import Query, only
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 EVERYTHING = ""  # the scope that is a prefix of every conversation
@@ -40,10 +49,28 @@ _PARTIES = only(OUTBOX.select(), "from_bot", "to_bot", "cause_id").where(
 )
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
 _OWN_MESSAGES = (
-    select(*MESSAGE_COLUMNS).where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY).distinct()
+    only(OUTBOX.select(), *MESSAGE_COLUMNS.keys())
+    .where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY)
+    .distinct()
 )
 _OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
 _SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
+
+
+class Envelope(Protocol):
+    """A row that has `MESSAGE_COLUMNS`."""
+
+    @property
+    def from_bot(self) -> str: ...
+    @property
+    def to_bot(self) -> str: ...
+    @property
+    def cause_id(self) -> int | None: ...
+    @property
+    def private_to(self) -> str | None: ...
+
+
+E = TypeVar("E", bound=Envelope)
 
 
 class Chat(NamedTuple):
@@ -137,7 +164,7 @@ def is_unconfined(tx: Tx) -> bool:
     return not tx.actor.confined
 
 
-def may_read(tx: Tx, message: MessageRow) -> bool:
+def may_read(tx: Tx, message: Envelope) -> bool:
     return _is_open_to(tx, message.private_to) or _is_party(tx, message)
 
 
@@ -152,7 +179,7 @@ def reaches(tx: Tx, task: TaskRow) -> bool:
 
 
 def may_read_decision(tx: Tx, decision: DecisionRow) -> bool:
-    task = tx.get(TASK, decision.task_id)
+    task = tx.require(TASK, decision.task_id)
     return _is_open_to(tx, task.private_to) or (
         tx.actor.confined and decision.asker == tx.actor.name
     )
@@ -163,7 +190,7 @@ def reads_all_of(tx: Tx, task: TaskRow) -> bool:
     return _is_open_to(tx, task.private_to)
 
 
-def redacted(tx: Tx, task: TaskRow, thread: Row) -> tuple[Row, Row]:
+def redacted(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> tuple[TaskRow, ThreadRow | None]:
     """A task and its thread, without the texts that come from other people."""
     if reads_all_of(tx, task):
         return task, thread
@@ -174,7 +201,7 @@ def redacted(tx: Tx, task: TaskRow, thread: Row) -> tuple[Row, Row]:
         if made_it:
             return task, thread
         thread = thread._replace(last_message=None, trouble=None, url=None)
-    elif not tx.one(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name):
+    elif not tx.value(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name):
         return task, None
     title = task.title if made_it or task.kind == Kind.CARD else HIDDEN_TITLE
     return task._replace(title=title, note=None), thread
@@ -185,7 +212,7 @@ def title_of(tx: Tx, task: TaskRow) -> str:
     return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
 
 
-def readable(tx: Tx, query: Statement, limit: int, **arguments: Any) -> list[Row]:
+def readable(tx: Tx, query: Query[E], limit: int, **arguments: Any) -> list[E]:
     """The first rows that the caller may read, of a `limited` query with `MESSAGE_COLUMNS`."""
     wanted = limit = max(limit, 0)
     while True:
@@ -200,7 +227,7 @@ def _is_open_to(tx: Tx, private_to: str | None) -> bool:
     return is_unconfined(tx) and (not private_to or private_to.startswith(scope(tx)))
 
 
-def _is_party(tx: Tx, message: MessageRow) -> bool:
+def _is_party(tx: Tx, message: Envelope) -> bool:
     """A bot reads its own messages, but one of its sessions does not read another's."""
     actor = tx.actor
     if not actor.is_agent or actor.name not in (message.from_bot, message.to_bot):
@@ -275,8 +302,8 @@ def privacy_of_message(
     tx: Tx,
     sender: str,
     to: str,
-    task: TaskRow,
-    after: Iterable[Row],
+    task: TaskRow | None,
+    after: Iterable[TaskRow],
     origin: Mapping[str, Any] | None,
 ) -> str | None:
     """The conversation that a new message is private to. Refuses one that would carry text out."""
@@ -295,7 +322,7 @@ def privacy_of_message(
     return private_to
 
 
-def is_by_token(tx: Tx, sender: str, task: TaskRow) -> bool:
+def is_by_token(tx: Tx, sender: str, task: TaskRow | None) -> bool:
     """Whether a new message is a token's: one that it sends, or one of its own sent again."""
     if sender == tx.actor.name or not task:
         return tx.actor.confined

@@ -9,7 +9,7 @@ from bus.core import bots, current, hosts, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import NotFound, Refused
 from bus.store.models import RUN, TASK, RunRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 CHAT_LEASE = 60  # seconds, so that a chat whose terminal died frees its task
@@ -38,7 +38,7 @@ class Session:
     run: str  # the token of its last run
 
 
-def latest(tx: Tx, task_id: int, bot: str, agent: str | None) -> Row:
+def latest(tx: Tx, task_id: int, bot: str, agent: str | None) -> RunRow | None:
     """The last run whose session the bot can resume."""
     runs = tx.all(_WITH_SESSION, task_id=task_id)
     return next((run for run in runs if (run.bot, run.agent) == (bot, agent)), None)
@@ -48,14 +48,14 @@ def forget(tx: Tx, task_id: int) -> None:
     tx.run(_FORGET, task=task_id)
 
 
-def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> Row:
+def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> TaskRow:
     """Keep the session, and charge the bot for what this run alone used. Gives the task."""
     if lost:
         tx.run(_FORGET_ONE, task=task.id, whose=run.bot)
         return task
     earlier = latest(tx, task.id, run.bot, run.agent)
     resumed = earlier and earlier.session == usage.session
-    totals = json.loads(earlier.session_totals) if resumed else {}
+    totals = json.loads(earlier.session_totals or "{}") if earlier and resumed else {}
     own = dict(usage.figures)
     for name in usage.running_totals:
         before, now = totals.get(name, 0), own[name]
@@ -77,7 +77,7 @@ def hold_session(tx: Tx, id: Ref) -> Session:
     ref = lookup.task_ref(task.id)
     if task.run_id:
         raise Refused(f"A worker is running {ref}. Wait for it, or `bus cancel {ref}`.")
-    if not (run := tx.one(_WITH_SESSION, task_id=task.id)):
+    if not (run := tx.one(_WITH_SESSION, task_id=task.id)) or run.session is None:
         raise NotFound(f"{ref} has no agent session yet.")
     if not hosts.is_local(tx, run.host):
         raise Refused(f"The session of {ref} is on {run.host}. Run `bus chat` there.")

@@ -3,6 +3,7 @@
 import re
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from sqlalchemy import select
 
@@ -12,8 +13,9 @@ from bus.base.states import Kind, Role
 from bus.core import access, hosts, workflows
 from bus.errors import Forbidden, NotFound, suggest
 from bus.settings.boards import BoardSettings
-from bus.store.models import BOARD, COLUMN, TASK, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import BOARD, COLUMN, TASK, BoardRow, ColumnRow, TaskRow
+from bus.store.rows import Query
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 DEFAULT = "default"  # for work that belongs to no project
@@ -39,11 +41,19 @@ ALL = BOARD.select().order_by(BOARD.c.name)
 _BY_NAME = BOARD.select().where(BOARD.c.name == arg("name"))
 _BY_PATH = BOARD.select().where(BOARD.c.path == arg("path"))
 _CARDS = TASK.select().where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
-_LAYOUT = (
+# The join saves each send a statement. Its rows serve as `ColumnRow`s, which no NamedTuple can.
+_LAYOUT = cast(
+    "Query[_ColumnAndBoard]",
     select(COLUMN, BOARD.c.name.label("board"), BOARD.c.workflow)
     .join(BOARD, BOARD.c.id == COLUMN.c.board_id)
-    .where(COLUMN.c.board_id == arg("board_id"))
+    .where(COLUMN.c.board_id == arg("board_id")),
 )
+
+if TYPE_CHECKING:
+
+    class _ColumnAndBoard(ColumnRow):
+        board: str
+        workflow: str
 
 
 class Layout:
@@ -54,15 +64,16 @@ class Layout:
     """
 
     def __init__(self, tx: Tx, board_id: int) -> None:
-        self.columns = sorted(tx.all(_LAYOUT, board_id=board_id), key=lambda row: row.position)
-        self.name: str = self.columns[0].board
+        rows = tx.all(_LAYOUT, board_id=board_id)
+        self.columns: list[ColumnRow] = sorted(rows, key=lambda row: row.position)
+        self.name = rows[0].board
         self.settings = tx.settings.board_named(self.name)
-        if self.settings.workflow != (workflow := self.columns[0].workflow):
+        if self.settings.workflow != (workflow := rows[0].workflow):
             self.settings = self.settings.model_copy(update={"workflow": workflow})
         self.by_id = {column.id: column for column in self.columns}
         self.by_role = {column.role: column for column in self.columns if column.role}
 
-    def find(self, ref: int | str) -> Row:
+    def find(self, ref: int | str) -> ColumnRow:
         """A column by its name, its role or its id."""
         text = " ".join(str(ref).split()).casefold()
         for key in ("name", "role", "id"):
@@ -80,17 +91,18 @@ def layout(tx: Tx, board_id: int) -> Layout:
 
 
 def role_of(tx: Tx, task: TaskRow) -> Role | None:
-    return layout(tx, task.board_id).by_id[task.column_id].role  # type: ignore[no-any-return]
+    role = layout(tx, task.board_id).by_id[task.column_id].role
+    return Role(role) if role else None
 
 
-def stage_column(tx: Tx, board_id: int, role: Role) -> Row:
+def stage_column(tx: Tx, board_id: int, role: Role) -> ColumnRow:
     """A staged board's column for a role. One that an earlier version let be deleted is put back."""
     if role not in layout(tx, board_id).by_role:
         _lay_out(tx, board_id, "staged", was="staged")
     return layout(tx, board_id).by_role[role]
 
 
-def find(tx: Tx, name: str | None) -> Row:
+def find(tx: Tx, name: str | None) -> BoardRow | None:
     """The board with that name or path, or else the caller's project's. None if yet to be made."""
     if path := _project(tx, name):
         return tx.one(_BY_PATH, path=path)
@@ -102,7 +114,7 @@ def find(tx: Tx, name: str | None) -> Row:
     return found
 
 
-def ensure(tx: Tx, name: str | None) -> Row:
+def ensure(tx: Tx, name: str | None) -> BoardRow:
     """The same, making a project's board when it is first used."""
     if not (board := tx.cache.get(("board", name))):
         if tx.settings.boards and not match_settings(tx):
@@ -116,7 +128,7 @@ def ensure(tx: Tx, name: str | None) -> Row:
     return board
 
 
-def create(tx: Tx, title: str, path: str | None = None) -> Row:
+def create(tx: Tx, title: str, path: str | None = None) -> BoardRow:
     """A board for a project that we have come across, under a name that is free."""
     stem = re.sub(r"[^\w.-]+", "-", title.lower()).strip("-.")[:56] or "project"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
@@ -177,16 +189,16 @@ def _project(tx: Tx, name: str | None) -> str | None:
     return project_root(name) or name
 
 
-def _path_of(tx: Tx, wanted: BoardSettings, row: Row) -> str | None:
+def _path_of(tx: Tx, wanted: BoardSettings, row: BoardRow | None) -> str | None:
     if not wanted.path:
-        return row and row.path  # type: ignore[no-any-return]
+        return row.path if row else None
     return str((tx.home.path / wanted.path).resolve())
 
 
-def _insert(tx: Tx, name: str, path: str | None, workflow: str) -> Row:
+def _insert(tx: Tx, name: str, path: str | None, workflow: str) -> BoardRow:
     board_id = tx.insert(BOARD, name=name, path=path, workflow=workflow)
     _lay_out(tx, board_id, workflow, was=workflow)
-    return tx.get(BOARD, board_id)
+    return tx.require(BOARD, board_id)
 
 
 def _lay_out(tx: Tx, board_id: int, workflow: str, was: str) -> None:

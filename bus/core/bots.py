@@ -8,8 +8,8 @@ from sqlalchemy import Update
 from bus.base.states import Status, Topic
 from bus.base.times import backoff, format_duration
 from bus.core import events
-from bus.store.models import BOT
-from bus.store.sql import Row, arg
+from bus.store.models import BOT, BotRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 ALL = BOT.select()
@@ -32,10 +32,10 @@ class Pause(NamedTuple):
     until: float | None = None  # None: until a person acts
 
 
-def ensure(tx: Tx, name: str) -> Row:
+def ensure(tx: Tx, name: str) -> BotRow:
     if not (row := tx.get(BOT, name)):
         tx.append(BOT, name=name)
-    return row or tx.get(BOT, name)
+    return row or tx.require(BOT, name)
 
 
 def update(tx: Tx, name: str, **values: Any) -> None:
@@ -87,11 +87,11 @@ def next_midnight(tx: Tx) -> float:
     return datetime.combine(date.fromtimestamp(tx.now) + timedelta(days=1), time()).timestamp()
 
 
-def spent_today(tx: Tx, row: Row) -> tuple[int, float]:
+def spent_today(tx: Tx, row: BotRow | None) -> tuple[int, float]:
     return (row.tokens, row.cost_usd) if row and tx.now < row.day_ends else (0, 0.0)
 
 
-def pause_of(tx: Tx, name: str, row: Row) -> Pause | None:
+def pause_of(tx: Tx, name: str, row: BotRow | None) -> Pause | None:
     """What keeps the bot from taking work, if anything does."""
     if not row:
         return None

@@ -11,7 +11,7 @@ from bus.base.actor import Actor
 from bus.base.states import EventKind
 from bus.core import access, events, lookup
 from bus.store.models import BRIEF, REVISION, TASK, RevisionRow, RunRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 FILE = Actor("file")  # whoever saved a task file, who may be a person
@@ -31,7 +31,8 @@ _BY_AGENTS = _NEWEST_FIRST.with_only_columns(REVISION.c.id).where(~REVISION.c.by
 
 
 def current(tx: Tx, task_id: int, field: str) -> str:
-    return getattr(tx.get(BRIEF if field in LONG else TASK, task_id), field) or ""
+    row = tx.require(BRIEF, task_id) if field in LONG else tx.require(TASK, task_id)
+    return getattr(row, field) or ""
 
 
 def write(tx: Tx, task: TaskRow, field: str, text: str, *, author: str | None = None) -> str:
@@ -90,13 +91,17 @@ def edited_during(tx: Tx, run: RunRow, field: str) -> bool:
     return bool(latest and latest.at >= run.started_at and latest.author != run.bot)
 
 
-def undone_by_file(tx: Tx, task: TaskRow, field: str, text: str, as_of: float | None) -> Row:
+def undone_by_file(
+    tx: Tx, task: TaskRow, field: str, text: str, as_of: float | None
+) -> RevisionRow | None:
     """The version written on the board that a file's text would undo unseen, if there is one.
 
     The file either goes back to an earlier text, or was last in step at `as_of`, before that edit.
     """
-    latest, *earlier = tx.all(_APPLIED, task_id=task.id, field=field) or [None]
-    if not latest or latest.author == FILE.name or not latest.text or same(latest.text, text):
+    if not (versions := tx.all(_APPLIED, task_id=task.id, field=field)):
+        return None
+    latest, *earlier = versions
+    if latest.author == FILE.name or not latest.text or same(latest.text, text):
         return None
     goes_back = not text or any(same(text, version.text) for version in earlier)
     return latest if goes_back or (as_of is not None and latest.at >= as_of) else None
@@ -122,8 +127,8 @@ def _record(tx: Tx, task: TaskRow, field: str, text: str, **about: Any) -> int:
         about["by_person"] = bool(about["by_person"] or twin.by_person)
         tx.delete(REVISION, twin.id)
     id = tx.insert(REVISION, text=text, **where, **about)
-    for row in tx.all(_BY_AGENTS, **where)[MOST_BY_AGENTS:]:
-        tx.delete(REVISION, row.id)
+    for old_id in tx.values(_BY_AGENTS, **where)[MOST_BY_AGENTS:]:
+        tx.delete(REVISION, old_id)
     touch(tx, task)
     return id
 

@@ -3,8 +3,8 @@
 import re
 from hmac import compare_digest
 
-from bus.store.models import RUN, TASK, THREAD, RunRow
-from bus.store.sql import Row, arg
+from bus.store.models import RUN, TASK, THREAD, RunRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 BY_THREAD = TASK.select().join(THREAD).where(THREAD.c.external_id == arg("thread"))
@@ -16,31 +16,32 @@ def run_token(run: RunRow) -> str:
     return f"{run.id}-{run.secret}"
 
 
-def run_by_token(tx: Tx, token: str) -> Row:
+def run_by_token(tx: Tx, token: str) -> RunRow | None:
     """None for a token that this bus did not give out."""
     id, _, secret = token.partition("-")
-    run = re.fullmatch("[0-9]{1,18}", id.strip()) and tx.get(RUN, int(id.strip()))
+    run = tx.get(RUN, int(id.strip())) if re.fullmatch("[0-9]{1,18}", id.strip()) else None
     if not run or (run.bot != tx.actor.name and tx.actor.confined):
         return None
     return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
 
 
-def own_run(tx: Tx) -> Row:
+def own_run(tx: Tx) -> RunRow | None:
     """The run that the caller works in: its token's, or else the last that it pulled."""
     if "run" not in tx.cache:
         actor = tx.actor
         if actor.run:
             run = run_by_token(tx, actor.run)
-            if run and run.outcome and (tx.get(TASK, run.task_id).chat_until or 0) > tx.now:
+            if run and run.outcome and (tx.require(TASK, run.task_id).chat_until or 0) > tx.now:
                 tx.cache["chat"], run = run.task_id, None  # a person has taken over its session
             tx.cache["run"] = run
         else:
             leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)
-            tx.cache["run"] = max(leased, default=None)
-    return tx.cache["run"]
+            tx.cache["run"] = max(leased, key=lambda run: run.id, default=None)
+    found: RunRow | None = tx.cache["run"]
+    return found
 
 
-def own_task_unchecked(tx: Tx) -> Row:
+def own_task_unchecked(tx: Tx) -> TaskRow | None:
     """The task of the caller's run or thread, with no check that the caller may read it."""
     if run := own_run(tx):
         return tx.get(TASK, run.task_id)

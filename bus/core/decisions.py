@@ -3,12 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from bus.base.states import EventKind, Status, Topic
 from bus.core import card_texts, events, lookup
-from bus.store.models import DECISION, RunRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import DECISION, DecisionRow, RunRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 DecisionKind = Literal["question", "review", "gate"]
@@ -84,7 +84,7 @@ def close(tx: Tx, task: TaskRow, id: int, answer: str | None, feedback: str | No
         decided_at=tx.now,
         decided_by=tx.actor.name,
     )
-    if feedback or (answer and answer not in json.loads(tx.get(DECISION, id).choices)):
+    if feedback or (answer and answer not in json.loads(tx.require(DECISION, id).choices)):
         card_texts.touch(tx, task)  # these are a person's own words
     tx.wake.add(Topic.ANSWER)
     events.emit(
@@ -110,11 +110,11 @@ def outstanding(tx: Tx, run: RunRow) -> bool:
     return bool(tx.one(_OUTSTANDING, since=run.started_at, **where))
 
 
-def view(row: Row) -> Decision:
+def view(row: DecisionRow) -> Decision:
     return Decision(
         id=row.id,
         task=lookup.task_ref(row.task_id),
-        kind=row.kind,
+        kind=cast(DecisionKind, row.kind),  # the schema checks it
         asker=row.asker,
         text=row.text,
         choices=json.loads(row.choices),

@@ -12,8 +12,8 @@ from bus.base.states import Progress, Topic
 from bus.base.times import backoff
 from bus.core import access, lookup
 from bus.errors import NotFound, Refused
-from bus.store.models import DELIVERY
-from bus.store.sql import Row, arg, limited
+from bus.store.models import DELIVERY, DeliveryRow
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 MANY_LANES = 200
@@ -75,6 +75,7 @@ _HEADS_OF_MANY = limited(
 )
 _PENDING = limited(DELIVERY.select().where(_IS_PENDING))
 _DEAD = DELIVERY.select().where(_IS_DEAD).order_by(DELIVERY.c.id)
+_BY_ID = DELIVERY.select().where(DELIVERY.c.id == arg("id"))
 _SOME_DEAD = limited(_DEAD)
 _LATEST = limited(DELIVERY.select().order_by(DELIVERY.c.id.desc()))
 COUNTS = select(
@@ -120,8 +121,8 @@ def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[De
 
 def mark_sending(tx: Tx, id: int) -> None:
     """Recorded before sending. One found in this state was cut off, and may have arrived."""
-    row = tx.get(DELIVERY, id)
-    tx.update(DELIVERY, id, sending=True, maybe_doubled=bool(row.maybe_doubled or row.sending))
+    if row := tx.get(DELIVERY, id):
+        tx.update(DELIVERY, id, sending=True, maybe_doubled=bool(row.maybe_doubled or row.sending))
 
 
 def record_progress(tx: Tx, id: int, parts_sent: int) -> None:
@@ -135,8 +136,8 @@ def reroute(tx: Tx, id: int, channel: str) -> None:
 
 def mark_delivered(tx: Tx, id: int, error: str | None = None) -> None:
     """Nothing more is owed. `error` says why, if it did not arrive."""
-    attempts = tx.get(DELIVERY, id).attempts + 1
-    _leave(tx, id, status=Progress.DONE, attempts=attempts, due_at=tx.now, error=error)
+    if row := tx.get(DELIVERY, id):
+        _leave(tx, id, status=Progress.DONE, attempts=row.attempts + 1, due_at=tx.now, error=error)
 
 
 def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
@@ -147,8 +148,9 @@ def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
 def mark_failed(
     tx: Tx, id: int, why: str, *, final: bool = False, maybe_arrived: bool = False
 ) -> None:
-    row, rules = tx.get(DELIVERY, id), tx.settings.deliveries
-    attempts = row.attempts + 1
+    if not (row := tx.get(DELIVERY, id)):
+        return
+    attempts, rules = row.attempts + 1, tx.settings.deliveries
     _leave(
         tx,
         id,
@@ -165,13 +167,13 @@ def _leave(tx: Tx, id: int, **values: Any) -> None:
     tx.wake.add(Topic.DELIVERY)
 
 
-def view(row: Row) -> Delivery:
+def view(row: DeliveryRow) -> Delivery:
     return Delivery(
         id=row.id,
         channel=row.channel,
         lane=row.lane,
         kind=row.kind,
-        task=row.task_id and lookup.task_ref(row.task_id),
+        task=lookup.task_ref(row.task_id) if row.task_id else None,
         message=row.message_id,
         status=Progress(row.status),
         attempts=row.attempts,
@@ -191,20 +193,20 @@ def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
     rows = [row for query in queries for row in tx.all(query, limit=max(limit, 0))]
     if access.scope(tx) != access.EVERYTHING:  # a payload can hold the text of a private chat
         rows = [row._replace(payload="{}") for row in rows]
-    return [view(row) for row in sorted(rows[:limit])]
+    return [view(row) for row in sorted(rows[:limit], key=lambda row: row.id)]
 
 
 @operation(writes=True, who=Who.PERSON)
 def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
     """Try a dead letter again, or all of them. With `drop`, give it up instead."""
-    rows = tx.all(_DEAD) if id is None else [tx.get(DELIVERY, id)]
+    rows = tx.all(_DEAD) if id is None else tx.all(_BY_ID, id=id)
+    if id is not None and not rows:
+        raise NotFound(f"There is no delivery {id}.")
     for row in rows:
-        if not row:
-            raise NotFound(f"There is no delivery {id}.")
         if row.status != Progress.DEAD:
             raise Refused(f"Delivery {id} is {row.status}, not a dead letter.")
         if drop:
             _leave(tx, row.id, status=Progress.DONE)
         else:
             _leave(tx, row.id, status=Progress.PENDING, attempts=0, due_at=tx.now)
-    return [view(tx.get(DELIVERY, row.id)) for row in rows]
+    return [view(tx.require(DELIVERY, row.id)) for row in rows]

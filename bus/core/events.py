@@ -78,6 +78,6 @@ def emit(
 
 def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:
     """Tell the operator, once for each key."""
-    if not tx.one(_ALERT, key=key):
+    if not tx.value(_ALERT, key=key):
         tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
         emit(tx, EventKind.ALERT, tx.get(TASK, task_id), text)

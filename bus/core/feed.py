@@ -1,6 +1,7 @@
 """Reading events, for the live board and `bus tail`."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Topic
@@ -9,7 +10,8 @@ from bus.core import access, lookup
 from bus.core.caller import Caller
 from bus.core.events import DESCRIBED, LAST_ID
 from bus.store.models import EVENT
-from bus.store.sql import Row, arg, limited
+from bus.store.rows import select_as
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 LARGEST_PAGE = 1000
@@ -34,20 +36,32 @@ class Feed:
     cursor: int  # the `after` that gives what comes next
 
 
-_IN_SCOPE = DESCRIBED.where(access.task_in_scope(EVENT.c.task_id))
+class _DescribedEvent(NamedTuple):
+    id: int
+    at: float
+    kind: str
+    actor: str
+    board_id: int | None
+    task_id: int | None
+    message_id: int | None
+    detail: str
+    board: str | None
+    title: str | None
+
+
+_IN_SCOPE = select_as(_DescribedEvent, DESCRIBED).where(access.task_in_scope(EVENT.c.task_id))
 _AFTER = limited(_IN_SCOPE.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
 _LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
 
 
-def view(row: Row) -> Event:
-    task = row.task_id and lookup.task_ref(row.task_id)
+def view(row: _DescribedEvent) -> Event:
     return Event(
         id=row.id,
         at=row.at,
         kind=row.kind,
         actor=row.actor,
         board=row.board,
-        task=task,
+        task=lookup.task_ref(row.task_id) if row.task_id else None,
         title=row.title,
         message=row.message_id,
         detail=row.detail,

@@ -14,8 +14,8 @@ from bus.errors import Refused
 from bus.settings import Settings
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import DISPATCHER, RUN, TASK, RunRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import DISPATCHER, RUN, TASK, DispatcherRow, RunRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 ALL = DISPATCHER.select().order_by(DISPATCHER.c.host)
@@ -40,7 +40,7 @@ def is_single_host(bus: Tx | Store) -> bool:
     return not bus.backend.shared
 
 
-def is_local(tx: Tx, host: str) -> bool:
+def is_local(tx: Tx, host: str | None) -> bool:
     """Whether it is this host. An only host may have had another name before a restore or move."""
     return is_single_host(tx) or host == tx.home.host
 
@@ -106,8 +106,8 @@ def heartbeat_interval(settings: Settings) -> float:
 def connected_since(tx: Tx) -> float:
     """Since when this host has reached the database without a break."""
     row = tx.get(DISPATCHER, tx.home.host)
-    unbroken = row and abs(tx.now - row.seen_at) < 3 * heartbeat_interval(tx.settings)
-    return row.in_touch_since if unbroken else tx.now
+    longest_gap = 3 * heartbeat_interval(tx.settings)
+    return row.in_touch_since if row and abs(tx.now - row.seen_at) < longest_gap else tx.now
 
 
 def unregister(tx: Tx) -> None:
@@ -136,7 +136,7 @@ def forget_gone(tx: Tx, silent_since: float) -> None:
             tx.delete(DISPATCHER, row.host)
 
 
-def condition(tx: Tx, row: Row) -> str:
+def condition(tx: Tx, row: DispatcherRow) -> str:
     """One of "live", "suspended", "blocked" (by another writer), "silent" and "stopped"."""
     if row.stopped:
         return "stopped"
@@ -158,12 +158,12 @@ def stalled_writer(tx: Tx) -> str | None:
     return tx.cache["stalled writer"]  # type: ignore[no-any-return]
 
 
-def _is_silent(tx: Tx, row: Row) -> bool:
+def _is_silent(tx: Tx, row: DispatcherRow) -> bool:
     """A heartbeat from the future was stamped by a wrong clock, and proves nothing."""
-    return bool(abs(tx.now - row.seen_at) > tx.settings.dispatcher.silent_after)
+    return abs(tx.now - row.seen_at) > tx.settings.dispatcher.silent_after
 
 
-def live(tx: Tx) -> list[Row]:
+def live(tx: Tx) -> list[DispatcherRow]:
     """Those that need no starting. A health check names one that is suspended or blocked."""
     if "hosts" not in tx.cache:
         tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) in RUNNING]
@@ -197,9 +197,9 @@ def _disowned(host: str) -> kv.Bucket[None]:
     return kv.Bucket(f"disowned {host}", NoneType)
 
 
-def bots_of(row: Row) -> list[str]:
+def bots_of(row: DispatcherRow) -> list[str]:
     return list(json.loads(row.bots))
 
 
-def checks_of(row: Row) -> list[Check]:
+def checks_of(row: DispatcherRow) -> list[Check]:
     return [Check(**check) for check in json.loads(row.checks)]

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 
@@ -10,15 +11,24 @@ from bus.base.actor import OPERATOR, Actor, bot_name
 from bus.base.states import Status
 from bus.core import access, current
 from bus.errors import ConfigError, Invalid, NotFound, suggest
-from bus.store.models import OUTBOX, RUN, TASK, THREAD
-from bus.store.sql import Row, arg
+from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow, TaskRow
+from bus.store.rows import select_as
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 Ref = int | str  # a message's number, a task's "t12", or the id of a mirrored thread
 _NUMBERED = re.compile(r"(t?)([0-9]{1,18})", re.IGNORECASE)
 
+
+class _SessionCard(NamedTuple):
+    handle: str | None
+    private_to: str | None
+
+
 BY_HANDLE = THREAD.select().where(THREAD.c.handle == arg("handle"))
-_SESSION = current.BY_THREAD.with_only_columns(THREAD.c.handle, TASK.c.private_to)
+_SESSION = select_as(
+    _SessionCard, current.BY_THREAD.with_only_columns(THREAD.c.handle, TASK.c.private_to)
+)
 _OF_TASK = OUTBOX.select().where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
@@ -50,7 +60,7 @@ def number(ref: Ref) -> int:
     return int(str(ref).strip())
 
 
-def task(tx: Tx, ref: Ref | None) -> Row:
+def task(tx: Tx, ref: Ref | None) -> TaskRow:
     """The task that `ref` names or, with None, the caller's own."""
     if ref is None:
         if own := own_task(tx):
@@ -58,28 +68,29 @@ def task(tx: Tx, ref: Ref | None) -> Row:
         raise Invalid("Say which card, such as t12: you are not working on one.")
     text = str(ref).strip()
     match = _NUMBERED.fullmatch(text)
-    if match and not match[1]:
-        if (found := tx.get(OUTBOX, int(match[2]))) or not tx.one(current.BY_THREAD, thread=text):
-            return tx.get(TASK, _visible_message(tx, found, text).task_id)
-        match = None
-    found = (match and tx.get(TASK, int(match[2]))) or tx.one(current.BY_THREAD, thread=text)
+    if match and not match[1]:  # a number is a message's, unless only a thread has that id
+        sent = tx.get(OUTBOX, int(match[2]))
+        if sent or not tx.one(current.BY_THREAD, thread=text):
+            return tx.require(TASK, _visible_message(tx, sent, text).task_id)
+    found = tx.get(TASK, int(match[2])) if match and match[1] else None
+    found = found or tx.one(current.BY_THREAD, thread=text)
     if not found or not access.reaches(tx, found):
         raise NotFound(f"There is no task or thread {text[:80]!r}.")
     return found
 
 
-def message(tx: Tx, ref: Ref, *, pending: bool = False) -> Row:
+def message(tx: Tx, ref: Ref, *, pending: bool = False) -> MessageRow:
     """A task stands for its newest message or, with `pending`, its oldest pending one."""
     if is_message_id(ref):
         return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
     task_id = task(tx, ref).id
-    found = pending and tx.one(NEXT_MESSAGE, task_id=task_id)
+    found = tx.one(NEXT_MESSAGE, task_id=task_id) if pending else None
     if not (found := found or tx.one(NEWEST_MESSAGE, task_id=task_id)):
         raise NotFound(f"{task_ref(task_id)} has no messages.")
     return _visible_message(tx, found, found.id)
 
 
-def _visible_message(tx: Tx, found: Row, ref: Ref) -> Row:
+def _visible_message(tx: Tx, found: MessageRow | None, ref: Ref) -> MessageRow:
     if not found or not access.may_read(tx, found):
         raise NotFound(f"There is no message {ref}.")
     return found
@@ -90,7 +101,7 @@ def bot(tx: Tx, text: str) -> str:
     if text in tx.settings.bots:
         return text
     name = bot_name(text)
-    if name in tx.settings.bots or name == OPERATOR or tx.one(BY_HANDLE, handle=name):
+    if name in tx.settings.bots or name == OPERATOR or tx.value(BY_HANDLE, handle=name):
         return name
     with suppress(ConfigError):
         if name in settings.load(tx.home).bots:
@@ -109,7 +120,7 @@ def bot_or_caller(tx: Tx, name: str | None) -> str:
     return bot(tx, name)
 
 
-def own_task(tx: Tx) -> Row:
+def own_task(tx: Tx) -> TaskRow | None:
     found = current.own_task_unchecked(tx)
     return found if found and access.reaches(tx, found) else None
 
@@ -117,7 +128,7 @@ def own_task(tx: Tx) -> Row:
 def named_actor(tx: Tx) -> Actor:
     """An interactive session acts under the name on its card, and in that card's conversation."""
     actor = tx.actor
-    if not (found := actor.thread and tx.one(_SESSION, thread=actor.thread)):
+    if not actor.thread or not (found := tx.one(_SESSION, thread=actor.thread)):
         return actor
     private_to = actor.private_to and (found.private_to or actor.private_to)
     return actor._replace(name=found.handle or actor.name, private_to=private_to)

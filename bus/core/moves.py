@@ -6,7 +6,6 @@ from bus.base.states import Role
 from bus.core import boards
 from bus.errors import Refused
 from bus.store.models import ColumnRow, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 # A card never leaves a column that a person added, nor Done, unless "answered" put it there.
@@ -36,7 +35,7 @@ def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
     return {}
 
 
-def instead_of_done(tx: Tx, task: TaskRow) -> tuple[Row, str]:
+def instead_of_done(tx: Tx, task: TaskRow) -> tuple[ColumnRow, str]:
     """Where an agent's card goes when it asks for Done, and what it is told."""
     if not (review := boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)):
         raise Refused("Only a person marks work done, and this board has no review column.")

@@ -16,9 +16,10 @@ from bus.store.models import (
     ColumnRow,
     MessageRow,
     TaskRow,
+    ThreadRow,
 )
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
@@ -98,7 +99,7 @@ def create(
     )
 
 
-def thread_of(tx: Tx, task: TaskRow) -> Row:
+def thread_of(tx: Tx, task: TaskRow) -> ThreadRow | None:
     """The outside thread that a task mirrors, or None."""
     return tx.get(THREAD, task.id) if task.kind == Kind.THREAD else None
 
@@ -107,7 +108,7 @@ def start(tx: Tx, task: TaskRow, run_id: int, **changes: Any) -> None:
     tx.update(TASK, task.id, state=State.RUNNING, run_id=run_id, **changes)
 
 
-def settle(tx: Tx, task: TaskRow, **changes: Any) -> Row:
+def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
     """Apply the changes, work out the state that follows from them, and give the new row."""
     before = task
     task = task._replace(**changes)
@@ -128,7 +129,7 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> Row:
     tx.update(TASK, task.id, **changes)
     if state is State.DONE:
         for dependent_id in tx.values(DEPENDENTS, task_id=task.id):
-            dependent = tx.get(TASK, dependent_id)
+            dependent = tx.require(TASK, dependent_id)
             if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
                 settle(tx, dependent)
     return task._replace(**changes)
@@ -148,7 +149,9 @@ def _awaited(tx: Tx, task: TaskRow, message: MessageRow) -> int | None:
     return found
 
 
-def _state(tx: Tx, task: TaskRow, message: MessageRow) -> tuple[State, Hold | None, float | None]:
+def _state(
+    tx: Tx, task: TaskRow, message: MessageRow | None
+) -> tuple[State, Hold | None, float | None]:
     if task.questions or (not message and task.idle_state == State.WAITING):
         return State.WAITING, Hold.PERSON, None
     if not message:
@@ -168,5 +171,5 @@ def _state(tx: Tx, task: TaskRow, message: MessageRow) -> tuple[State, Hold | No
     return State.QUEUED, None, None
 
 
-def unfinished_dependencies(tx: Tx, message_id: int) -> list[Row]:
+def unfinished_dependencies(tx: Tx, message_id: int) -> list[TaskRow]:
     return tx.all(_UNFINISHED, message_id=message_id)

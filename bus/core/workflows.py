@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 from bus.base.states import State
 from bus.store.models import ColumnRow, RunRow, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 
@@ -13,7 +12,7 @@ class Ending(NamedTuple):
 
     state: State  # in which that leaves an idle task
     text: str  # the answer, or why there is none
-    run: RunRow
+    run: RunRow | None
     review: bool  # a person should look at the answer
 
 
@@ -30,13 +29,13 @@ class Workflow(Protocol):
     def retried(self, tx: Tx, task: TaskRow) -> None:
         """React to a person's retry of the task's last message."""
 
-    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
+    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
         """Give the column that an agent's move really leads to, and a notice if that differs."""
 
     def move(self, tx: Tx, task: TaskRow, column: ColumnRow, changes: dict[str, Any]) -> None:
         """Put a card in a column, writing `changes` with it. The caller has checked permission."""
 
-    def halt(self, tx: Tx, task: TaskRow, why: str) -> Row:
+    def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         """Stop whatever the workflow has under way on a card, and give the task's new row."""
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:

@@ -76,7 +76,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
 
 def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
     if "chain" not in tx.cache:
-        chain = causes.known_chain(tx, causes.header(tx, run.message_id))
+        chain = causes.chain_from(tx, run.message_id)
         tx.cache["chain"] = chain, causes.through(tx, chain)
     chain, trail = tx.cache["chain"]
     cause, limits = chain[0], tx.settings.limits

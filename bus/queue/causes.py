@@ -10,14 +10,16 @@ from sqlalchemy import select
 
 from bus.store import kv
 from bus.store.models import BOT, OUTBOX, TASK, WAIT, MessageRow
-from bus.store.sql import Row, arg, limited
+from bus.store.rows import only
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 RECENT = 16  # how many of a bot's latest messages are looked at
 
-_HEADER = select(
-    *OUTBOX.c["id", "task_id", "from_bot", "to_bot", "cause_id", "conversation_id", "hops"],
-    *OUTBOX.c["seen", "created_at", "finished_at"],
+_HEADER = only(
+    OUTBOX.select(),
+    *("id", "task_id", "from_bot", "to_bot", "cause_id", "conversation_id", "hops"),
+    *("seen", "created_at", "finished_at"),
 )
 _ONE = _HEADER.where(OUTBOX.c.id == arg("id"))
 _TRAIL = select(OUTBOX.c.trail).where(OUTBOX.c.id == arg("id"))
@@ -51,20 +53,21 @@ class Trail(NamedTuple):
         return bot in self.routes or any(bot in targets for targets in self.routes.values())
 
 
-def header(tx: Tx, id: int | None) -> Row:
+def header(tx: Tx, id: int | None) -> MessageRow | None:
     """A message without its texts."""
     return tx.one(_ONE, id=id)
 
 
-def known_chain(tx: Tx, message: MessageRow) -> list[Row]:
-    """The message and its known causes, the newest first, as far back as they are kept."""
-    chain = [message]
-    while chain[-1].cause_id and (cause := header(tx, chain[-1].cause_id)):
-        chain.append(cause)
+def chain_from(tx: Tx, id: int | None) -> list[MessageRow]:
+    """Return a message and its known causes, newest first, as far back as they are kept."""
+    chain = []
+    while id and (message := header(tx, id)):
+        chain.append(message)
+        id = message.cause_id
     return chain
 
 
-def through(tx: Tx, chain: list[Row]) -> Trail:
+def through(tx: Tx, chain: list[MessageRow]) -> Trail:
     """The trail of a message that follows from a known chain."""
     earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, {})
     for row in chain:
@@ -80,19 +83,19 @@ def presume(tx: Tx) -> Trail | None:
     trail = _stored(tx, previous) if previous else None
     cause = header(tx, trail.cause) if trail else None
     handled = tx.one(_HANDLED, bot=bot)
-    just_replied = handled and not (previous and previous.created_at > handled.finished_at)
-    if just_replied and handled != cause and _is_recent(tx, handled):
+    just_replied = handled and not (previous and previous.created_at > _last_active(handled))
+    if handled and just_replied and handled != cause and _is_recent(tx, handled):
         return _after_reply(tx, handled)
     # A bot may write before it replies, or never reply. But what a run has sent to a bot that
     # has not replied is taken for an unread report.
     arrived = [
-        through(tx, known_chain(tx, row))
+        through(tx, [row, *chain_from(tx, row.cause_id)])
         for row in tx.all(_RECEIVED, bot=bot, after=cause.id if cause else 0, limit=RECENT)
         if not row.finished_at
         and _is_recent(tx, row)
         and (just_replied or (not row.cause_id and not (previous and previous.id >= row.id)))
     ]
-    still = trail if _is_recent(tx, cause) else None
+    still = trail if cause and _is_recent(tx, cause) else None
     return max(arrived, key=lambda one: one.depth, default=still)
 
 
@@ -102,19 +105,23 @@ def _stored(tx: Tx, message: MessageRow) -> Trail | None:
 
 
 def _is_recent(tx: Tx, message: MessageRow) -> bool:
-    since = tx.now - tx.settings.limits.exchange_window
-    return bool(message and (message.finished_at or message.created_at) >= since)
+    return _last_active(message) >= tx.now - tx.settings.limits.exchange_window
+
+
+def _last_active(message: MessageRow) -> float:
+    return message.finished_at or message.created_at
 
 
 def _after_reply(tx: Tx, message: MessageRow) -> Trail | None:
     """A lead that has answered its helper's question may just be handing out its next work."""
-    trail, work = through(tx, known_chain(tx, message)), header(tx, message.cause_id)
+    earlier = chain_from(tx, message.cause_id)
+    trail, work = through(tx, [message, *earlier]), earlier[0] if earlier else None
     if not work or work.from_bot != message.to_bot:
         return trail
-    if not message.seen and not tx.one(_AWAITED, task_id=work.task_id, id=message.id):
+    if not message.seen and not tx.value(_AWAITED, task_id=work.task_id, id=message.id):
         return trail
     recent = tx.all(_SENT, bot=work.from_bot, limit=RECENT)
     handed_out = [work, *(row for row in recent if row.to_bot == work.to_bot)]
-    if any((row.finished_at or 0) >= message.finished_at for row in handed_out):
+    if any((row.finished_at or 0) >= _last_active(message) for row in handed_out):
         return None  # what it took in last is a helper's answer
     return trail._replace(doubtful=any(row.id > work.id for row in handed_out))

@@ -58,13 +58,13 @@ def cancel(tx: Tx, message: MessageRow, why: str) -> None:
     """Cancel a message, and the pending ones that it caused, however indirectly."""
     doomed, causes = [message.id], {message.id}
     first = message.conversation_id or message.id
-    has_run = tx.one(_A_RUN, task_id=message.task_id)  # or else it has caused nothing
+    has_run = tx.value(_A_RUN, task_id=message.task_id)  # or else it has caused nothing
     for row in tx.all(_CONVERSATION, conversation_id=first) if has_run else ():
         if row.cause_id in causes:
             causes.add(row.id)
             doomed.append(row.id)
     for id in doomed:
-        if (row := tx.get(OUTBOX, id)).status == Status.PENDING:
+        if (row := tx.require(OUTBOX, id)).status == Status.PENDING:
             _cancel_one(tx, row, why if id == message.id else f"{why}, with message {message.id}")
 
 
@@ -74,7 +74,7 @@ def cancel_all(tx: Tx, task: TaskRow, why: str) -> None:
 
 
 def _cancel_one(tx: Tx, message: MessageRow, why: str) -> None:
-    task = tx.get(TASK, message.task_id)
+    task = tx.require(TASK, message.task_id)
     run = tx.get(RUN, task.run_id)
     changes: dict[str, Any] = {}
     if run and run.message_id == message.id:

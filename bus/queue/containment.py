@@ -52,7 +52,7 @@ def _is_store_trouble(tx: Tx, error: Exception) -> bool:
 
 
 def _fail(tx: Tx, task_id: int, why: str) -> None:
-    task = tx.get(TASK, task_id)
+    task = tx.require(TASK, task_id)
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.UNUSABLE, why))
     else:
@@ -61,9 +61,9 @@ def _fail(tx: Tx, task_id: int, why: str) -> None:
 
 def _fail_silently(tx: Tx, task_id: int, why: str) -> None:
     """End the run and the message with no event or move, as one of those is what raises."""
-    task = tx.get(TASK, task_id)
+    task = tx.require(TASK, task_id)
     run = tx.get(RUN, task.run_id)
-    message = tx.get(OUTBOX, run.message_id) if run else ready_queue.next_message(tx, task)
+    message = tx.require(OUTBOX, run.message_id) if run else ready_queue.next_message(tx, task)
     if run:
         tx.update(RUN, run.id, outcome=Outcome.UNUSABLE, ended_at=tx.now, error=why)
     if message.status == Status.PENDING:

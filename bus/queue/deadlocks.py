@@ -29,7 +29,7 @@ def check(tx: Tx, message: MessageRow) -> None:
 
     Only what comes after its task can lead back to it, and the line before it had no cycle.
     """
-    if tx.one(_A_DEPENDENT, task_id=message.task_id):
+    if tx.value(_A_DEPENDENT, task_id=message.task_id):
         _refuse_cycle(tx, message, _Graph(tx, new=message.id))
 
 
@@ -56,9 +56,9 @@ class _Graph:
         self.tx = tx
         self.new = new
         self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS)}
-        self.waits: dict[int, list[int]] = {}
-        for run_id, message_id in tx.all(_AWAITED, now=tx.now):
-            self.waits.setdefault(run_id, []).append(message_id)
+        self.waits: dict[int, list[int | None]] = {}
+        for wait in tx.all(_AWAITED, now=tx.now):
+            self.waits.setdefault(wait.run_id, []).append(wait.message_id)
         self.needs: dict[int, dict[int, str]] = {}
         self.slots: dict[int, tuple[int, dict[int, str]]] = {}
 

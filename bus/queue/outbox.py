@@ -16,7 +16,7 @@ from bus.queue import brakes
 from bus.store import kv
 from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 LONGEST_LABEL = 1000  # characters in a subject or a key
@@ -63,7 +63,7 @@ class Message:
     finished_at: float | None
 
 
-def view(row: Row) -> Message:
+def view(row: MessageRow) -> Message:
     return Message(
         id=row.id,
         task=lookup.task_ref(row.task_id),
@@ -104,7 +104,7 @@ def post(
         place = events.TaskRef(task.id, task.board_id)
     else:
         place, ready = _open_task(tx, draft, to, due_at, private_to, held=bool(after))
-        task = None if ready else tx.get(TASK, place.id)
+        task = None if ready else tx.require(TASK, place.id)
 
     extras: dict[str, Any] = dict(lineage)
     if private_to:
@@ -135,7 +135,7 @@ def post(
     )
     if task:
         _join(tx, task, id, fresh=draft.task is None)
-        return view(tx.get(OUTBOX, id))
+        return view(tx.require(OUTBOX, id))
     return Message(
         id=id,
         task=lookup.task_ref(place.id),
@@ -155,7 +155,8 @@ def post(
 
 
 def files(tx: Tx, message: MessageRow) -> dict[str, bytes]:
-    return dict(tx.all(_FILES, id=message.id)) if message.attached else {}
+    rows = tx.all(_FILES, id=message.id) if message.attached else ()
+    return {row.name: row.content for row in rows}
 
 
 def check_size(tx: Tx, text: str, what: str) -> None:
@@ -174,7 +175,7 @@ def _check(tx: Tx, draft: Draft) -> None:
         raise Invalid(f"A priority is within {HIGHEST_PRIORITY:,} of zero.")
 
 
-def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[Row]:
+def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[TaskRow]:
     refs = [after] if isinstance(after, int | str) else after
     if len(refs) > MOST_DEPENDENCIES:
         raise Invalid(f"A message can come after at most {MOST_DEPENDENCIES:,} tasks.")
@@ -192,8 +193,10 @@ def _open_task(
 ) -> tuple[events.TaskRef, bool]:
     """Where the new task is, and whether it is queued already."""
     parent = lookup.own_task(tx)
-    inherited = parent and not draft.board and tx.get(BOARD, parent.board_id)
-    board = inherited or boards.ensure(tx, draft.board)
+    if parent and not draft.board:
+        board = tx.require(BOARD, parent.board_id)
+    else:
+        board = boards.ensure(tx, draft.board)
     staged = board.workflow == "staged"
     if staged and not draft.board:
         # A passing request should neither wait at a gate nor run in the project without one.

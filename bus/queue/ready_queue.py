@@ -4,8 +4,8 @@ from sqlalchemy import func, or_, select
 
 from bus.base.states import State
 from bus.core import lookup, tasks, uptime
-from bus.store.models import TASK, TaskRow
-from bus.store.sql import Row, arg, limited
+from bus.store.models import TASK, MessageRow, TaskRow
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 QUEUED = (
@@ -33,10 +33,13 @@ def enqueue_due(tx: Tx) -> float | None:
     return tx.value(_NEXT_WAKE)  # type: ignore[no-any-return]
 
 
-def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[Row]:
+def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[TaskRow]:
     """The bot's next tasks: the highest priority first, then the longest due."""
     return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
 
 
-def next_message(tx: Tx, task: TaskRow) -> Row:
-    return tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
+def next_message(tx: Tx, task: TaskRow) -> MessageRow:
+    """Return the next message of a queued task, which always has one."""
+    if not (message := tx.one(lookup.NEXT_MESSAGE, task_id=task.id)):
+        raise LookupError(f"task {task.id} has no pending message")
+    return message

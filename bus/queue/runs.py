@@ -55,7 +55,8 @@ def finish(
     task: TaskRow | None = None,
 ) -> None:
     """End a live run. Its message ends too, or goes back in the queue."""
-    task, message = task or tx.get(TASK, run.task_id), message or tx.get(OUTBOX, run.message_id)
+    task = task or tx.require(TASK, run.task_id)
+    message = message or tx.require(OUTBOX, run.message_id)
     outcome, text = _judge(tx, task, run, message, result)
     record: dict[str, Any] = {}
     if outcome is not Outcome.ANSWERED:

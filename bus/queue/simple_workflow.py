@@ -8,13 +8,12 @@ from bus.core.workflows import Ending
 from bus.errors import Forbidden
 from bus.queue import deadlocks
 from bus.store.models import OUTBOX, ColumnRow, RunRow, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 
 class SimpleWorkflow:
     def message_added(self, tx: Tx, task: TaskRow, message_id: int, *, new_task: bool) -> None:
-        if not new_task and (message := tx.get(OUTBOX, message_id)).dependent:
+        if not new_task and (message := tx.require(OUTBOX, message_id)).dependent:
             deadlocks.check(tx, message)
 
     def objection(self, run: RunRow, answer: str) -> str | None:
@@ -30,7 +29,7 @@ class SimpleWorkflow:
     def retried(self, tx: Tx, task: TaskRow) -> None:
         pass
 
-    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
+    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
         if boards.role_of(tx, task) == Role.DONE and not task.finished_itself:
             raise Forbidden("A person marked this card done, and only a person may take it out.")
         return moves.instead_of_done(tx, task) if column.role == Role.DONE else (column, None)
@@ -42,7 +41,7 @@ class SimpleWorkflow:
         task = tasks.settle(tx, task, **changes)
         events.emit(tx, EventKind.MOVED if moved else EventKind.CHANGED, task, column.name)
 
-    def halt(self, tx: Tx, task: TaskRow, why: str) -> Row:
+    def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         return task
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:

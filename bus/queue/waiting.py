@@ -110,14 +110,14 @@ def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = No
             expires_at=expires_at,
         )
     if message_id:
-        deadlocks.check_wait(tx, tx.get(OUTBOX, message_id))
+        deadlocks.check_wait(tx, tx.require(OUTBOX, message_id))
     if not run.waiting_since:
         tx.update(RUN, run.id, waiting_since=tx.now)
         tx.wake.add(Topic.WORK)
     if run.lease_until:
         lease = max(tx.settings.bot(run.bot).lease, LEASE)
         tx.update(RUN, run.id, lease_until=max(run.lease_until, tx.now + lease))
-    return int(id)
+    return id
 
 
 def end(tx: Tx, id: int) -> None:
@@ -140,7 +140,7 @@ def expire(tx: Tx) -> None:
 
 def _end(tx: Tx, wait: WaitRow) -> None:
     tx.delete(WAIT, wait.id)
-    run = tx.get(RUN, wait.run_id)
+    run = tx.require(RUN, wait.run_id)
     if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):
         waited = max(min(tx.now, wait.expires_at) - run.waiting_since, 0)
         tx.update(RUN, run.id, waiting_since=None, waited=run.waited + waited)

@@ -10,24 +10,24 @@ from bus.store.transaction import Tx
 
 
 def apply(
-    tx: Tx, task: TaskRow, changes: dict[str, Any], run: RunRow, text: str, outcome: State
+    tx: Tx, task: TaskRow, changes: dict[str, Any], run: RunRow | None, text: str, outcome: State
 ) -> None:
     """One of the card's messages has ended. `changes` are yet to be written to the task."""
     stage = task.stage
-    answered = outcome is State.DONE and run and run.stage == stage
-    news = _refined(tx, task, run, text) if answered and stage == Stage.REFINE else ""
-    if not stage or tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
+    answered_by = run if outcome is State.DONE and run and run.stage == stage else None
+    news = _refined(tx, task, answered_by, text) if answered_by and stage == Stage.REFINE else ""
+    if not stage or tx.value(lookup.NEXT_MESSAGE, task_id=task.id):
         tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
         return
     left = State.IDLE if outcome is State.DONE else outcome
     task = tasks.settle(tx, task, stage=None, idle_state=left, **changes)
     with tx.acting_as_the_bus():
-        if not answered:
+        if not answered_by:
             transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE:
-            _validated(tx, task, run, text)
+            _validated(tx, task, answered_by, text)
         else:
             role = Role.SCOPED if stage == Stage.REFINE else Role.REVIEW
             transitions.stop_at_gate(
@@ -53,7 +53,7 @@ def _validated(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
     if run.verdict == "pass":
         transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
-        returns = tx.get(BRIEF, task.id).returns + 1
+        returns = tx.require(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)
         auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
         news = f"Validation failed: {(run.findings or answer).strip()}"
@@ -65,12 +65,12 @@ def _validated(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
 
 
 def _split(tx: Tx, task: TaskRow, answer: str) -> None:
-    board = tx.get(BOARD, task.board_id)
+    board = tx.require(BOARD, task.board_id)
     parts = [(title, text) for title, text in gates.sections(answer) if title]
     children = [
         transitions.add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts
     ]
-    positions = sorted(tx.get(TASK, id).position for id in children)
+    positions = sorted(tx.require(TASK, id).position for id in children)
     for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
         tx.update(TASK, id, position=position)
     refs = ", ".join(map(lookup.task_ref, children))

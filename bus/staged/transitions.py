@@ -27,7 +27,7 @@ from bus.store.models import (
     TaskRow,
 )
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 _CALLED = {"refined": "refined problem"}
@@ -48,7 +48,7 @@ _LAST_STAGE = (
 def gate_of(tx: Tx, task: TaskRow) -> Gate | None:
     """What lets a resting card go on. However it got past Scoped, its scope needs approving."""
     role = boards.role_of(tx, task)
-    if role in gates.NEEDS_APPROVAL and not is_approved(tx.get(BRIEF, task.id)):
+    if role in gates.NEEDS_APPROVAL and not is_approved(tx.require(BRIEF, task.id)):
         return gates.APPROVE
     return gates.AT.get(role) if role else None
 
@@ -57,7 +57,7 @@ def is_approved(brief: BriefRow) -> bool:
     return brief.approved_scope is not None and gates.same_scope(brief.approved_scope, brief.scope)
 
 
-def open_gate(tx: Tx, task: TaskRow) -> Row:
+def open_gate(tx: Tx, task: TaskRow) -> DecisionRow | None:
     rows = tx.all(decisions.OPEN_ON_TASK, task_id=task.id)
     return next((row for row in rows if row.gate), None)
 
@@ -123,16 +123,16 @@ def pass_gate(tx: Tx, task: TaskRow, gate: Gate, instruction: str = "") -> None:
             tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
         )
         tx.update(TASK, task.id, stage=stage)
-        receive_message(tx, tx.get(TASK, task.id), fresh=False)
+        receive_message(tx, tx.require(TASK, task.id), fresh=False)
         return
-    tx.update(BRIEF, task.id, approved_scope=tx.get(BRIEF, task.id).scope)
+    tx.update(BRIEF, task.id, approved_scope=tx.require(BRIEF, task.id).scope)
     if boards.layout(tx, task.board_id).settings.reset_on_approve:
         agent_sessions.forget(tx, task.id)
     if boards.role_of(tx, task) not in gates.NEEDS_APPROVAL:
         task = move_to_role(tx, task, gate.leads_to)
     if instruction.strip():
         _instruct(tx, task, Stage.DEVELOP, instruction.strip())
-    stop_at_gate(tx, tx.get(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
+    stop_at_gate(tx, tx.require(TASK, task.id), auto=boards.role_of(tx, task) == gate.leads_to)
 
 
 def _instruct(tx: Tx, task: TaskRow, stage: Stage, text: str) -> None:
@@ -154,7 +154,7 @@ def _instruct(tx: Tx, task: TaskRow, stage: Stage, text: str) -> None:
 def receive_message(tx: Tx, task: TaskRow, *, fresh: bool) -> None:
     """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
     if task.stage:
-        _readdress(tx, task)
+        _readdress(tx, task, task.stage)
         tasks.settle(tx, task)
     elif fresh:
         stop_at_gate(tx, task, auto=not tx.actor.is_agent)
@@ -164,14 +164,14 @@ def reassign(tx: Tx) -> None:
     """Give each stage that is waiting to run to the bot that the settings now name for it."""
     for name, board in tx.settings.boards.items():
         for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
-            if _readdress(tx, task):
+            if task.stage and _readdress(tx, task, task.stage):
                 tasks.settle(tx, task)
                 events.emit(tx, EventKind.CHANGED, task, "bot")
 
 
-def _readdress(tx: Tx, task: TaskRow) -> bool:
+def _readdress(tx: Tx, task: TaskRow, stage: str) -> bool:
     """Address a card's pending messages to its stage's bot. A live run keeps its own message."""
-    bot = boards.layout(tx, task.board_id).settings.stage(task.stage).bot
+    bot = boards.layout(tx, task.board_id).settings.stage(stage).bot
     run = tx.get(RUN, task.run_id)
     ids = [
         message.id
@@ -200,35 +200,32 @@ def add_card(
         fields["idle_state"] = State.DONE
     id = tasks.create(tx, Kind.CARD, title, board, column=column, staged=staged, **fields)
     tx.append(BRIEF, id=id, request=request, **brief or {})
-    task = tasks.settle(tx, tx.get(TASK, id))
+    task = tasks.settle(tx, tx.require(TASK, id))
     events.emit(tx, EventKind.CREATED, task)
     if staged:
         stop_at_gate(tx, task, auto=auto and boards.role_of(tx, task) == Role.TODO)
     return id
 
 
-def halt(tx: Tx, task: TaskRow, why: str) -> Row:
+def halt(tx: Tx, task: TaskRow, why: str) -> TaskRow:
     """Stop whatever stage is running, and take away the card's gate. Gives the task."""
     if task.stage:
         tx.update(TASK, task.id, stage=None)
         completion.cancel_all(tx, task, why)
     _withdraw_gate(tx, task)
-    return tx.get(TASK, task.id)
+    return tx.require(TASK, task.id)
 
 
 def crosses_manual_gate(tx: Tx, task: TaskRow, column: ColumnRow) -> bool:
     """Whether a move skips a person's say. A move back counts, as it would redo work."""
     order = [*gates.AT, Role.DONE]
     role = boards.role_of(tx, task)
-    if (
-        role not in order
-        or column.role not in order
-        or order.index(column.role) < order.index(role)
-    ):
+    if role not in order or column.role not in order:
         return True
+    start, end = order.index(role), order.index(Role(column.role))
     modes = boards.layout(tx, task.board_id).settings.gates
-    crossed = order[order.index(role) : order.index(column.role)]
-    return any(getattr(modes, gates.AT[role].setting) == "manual" for role in crossed)
+    crossed = (gates.AT[role] for role in order[start:end])
+    return end < start or any(getattr(modes, gate.setting) == "manual" for gate in crossed)
 
 
 def revise(tx: Tx, task: TaskRow, **given: str) -> None:
@@ -237,7 +234,7 @@ def revise(tx: Tx, task: TaskRow, **given: str) -> None:
     if changed := [name for name, text in given.items() if text != before[name]]:
         events.emit(tx, EventKind.CHANGED, task, ", ".join(changed))
     for name in changed:
-        handle_edit(tx, tx.get(TASK, task.id), name, before[name], given[name])
+        handle_edit(tx, tx.require(TASK, task.id), name, before[name], given[name])
 
 
 def handle_edit(tx: Tx, task: TaskRow, name: str, old: str, new: str) -> None:
@@ -254,7 +251,7 @@ def require_new_approval(tx: Tx, task: TaskRow, why: str) -> None:
     stop_at_gate(tx, move_to_role(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
 
 
-def move_to_role(tx: Tx, task: TaskRow, role: Role) -> Row:
+def move_to_role(tx: Tx, task: TaskRow, role: Role) -> TaskRow:
     column = boards.stage_column(tx, task.board_id, role)
     changes = {} if column.id == task.column_id else moves.to_column(tx, column)
     state = State.DONE if role is Role.DONE else State.IDLE

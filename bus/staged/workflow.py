@@ -8,7 +8,6 @@ from bus.core.workflows import Ending
 from bus.errors import Forbidden
 from bus.staged import gates, stage_results, transitions
 from bus.store.models import ColumnRow, RunRow, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 
@@ -26,7 +25,7 @@ class StagedWorkflow:
     def retried(self, tx: Tx, task: TaskRow) -> None:
         transitions.resume_stage(tx, task)
 
-    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
+    def agent_move(self, tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
         raise Forbidden("A staged card moves by its gates, which are a person's to pass.")
 
     def move(self, tx: Tx, task: TaskRow, column: ColumnRow, changes: dict[str, Any]) -> None:
@@ -40,7 +39,7 @@ class StagedWorkflow:
         if moved or was_removed:
             transitions.stop_at_gate(tx, task, auto=auto)
 
-    def halt(self, tx: Tx, task: TaskRow, why: str) -> Row:
+    def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         return transitions.halt(tx, task, why)
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:
