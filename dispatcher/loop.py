@@ -18,7 +18,7 @@ from bus.core.caller import Caller
 from bus.errors import StoreError
 from bus.queue.runs import Result
 from bus.store.engine import Store
-from bus.store.sql import Row
+from bus.store.models import RunRow
 from bus.store.transaction import Tx
 from bus.work import dispatch, logs
 from bus.work.dispatch import Orders
@@ -43,7 +43,7 @@ class DispatchLoop:
         self._store = store
         self._threads = Threads()
         self._caller = Caller(store)
-        self._runs: Mapping[str, Row] = {}
+        self._runs: Mapping[str, RunRow] = {}
         self._finished: SimpleQueue[tuple[str, Result]] = SimpleQueue()
         self._results: dict[str, Result] = {}
         self._started_at: dict[str, float] = {}

@@ -122,7 +122,8 @@ class Scheduler:
         if self._caller(uptime.clock_uncertainty):
             return
         for task in self._caller(worktrees.removable):
-            if workspaces.remove_if_spent(Path(task.worktree), task.branch):
+            path, branch = task.worktree, task.branch
+            if path and branch and workspaces.remove_if_spent(Path(path), branch):
                 self._caller(worktrees.forget, task.id)
 
 

@@ -51,15 +51,16 @@ _GIVE_UP = (
 @reading
 def candidates(tx: Tx, cutoff: float) -> list[int]:
     """The pending messages that came due before the cutoff."""
-    return sorted(row.id for row in tx.all(_STALE, cutoff=cutoff))
+    return sorted(tx.values(_STALE, cutoff=cutoff))
 
 
 def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
     patience, count = format_duration(tx.settings.maintenance.abandon_after), 0
     for id in ids:
-        message = tx.get(OUTBOX, id)
-        task = message and tx.get(TASK, message.task_id)
-        if task and _is_neglected(tx, task, message, cutoff):
+        if not (message := tx.get(OUTBOX, id)):
+            continue
+        task = tx.require(TASK, message.task_id)
+        if _is_neglected(tx, task, message, cutoff):
             reason = diagnosis.of_task(tx, task)
             if not reason or reason.delay not in (Delay.PASSING, Delay.PERSON):
                 why = f"Abandoned after {patience} unanswered: {reason and reason.text}"
@@ -70,7 +71,7 @@ def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
 
 def abandon_deliveries(tx: Tx, cutoff: float) -> None:
     for channel in tx.values(_OVERDUE_CHANNELS, cutoff=cutoff):
-        if not tx.one(_TRIED_SINCE, name=channel, cutoff=cutoff):
+        if not tx.value(_TRIED_SINCE, name=channel, cutoff=cutoff):
             tx.run(_GIVE_UP, name=channel, cutoff=cutoff)
 
 
@@ -87,12 +88,13 @@ def _is_neglected(tx: Tx, task: TaskRow, message: MessageRow, cutoff: float) -> 
     if task.state == State.QUEUED and _line_has_moved(tx, message, cutoff):
         return False
     return message.due_at < cutoff and not any(
-        tx.one(_ENDED_SINCE, task_id=other.id, cutoff=cutoff) for other in (task, *awaited)
+        tx.value(_ENDED_SINCE, task_id=other.id, cutoff=cutoff) for other in (task, *awaited)
     )
 
 
 def _line_has_moved(tx: Tx, message: MessageRow, cutoff: float) -> bool:
     """A bot that answers only later messages is passing this one over."""
     last = tx.one(_HANDLED, bot=message.to_bot)
-    was_ahead = last and (-last.priority, last.due_at) <= (-message.priority, message.due_at)
-    return bool(was_ahead and last.finished_at >= cutoff)
+    if not last or not last.finished_at or last.finished_at < cutoff:
+        return False
+    return (-last.priority, last.due_at) <= (-message.priority, message.due_at)

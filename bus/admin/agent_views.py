@@ -92,7 +92,7 @@ def own_status(tx: Tx) -> OwnStatus:
         stuck=[
             Holdup(item.task, item.reason, item.remedy)
             for item in report.stuck
-            if _in_sight(tx, tx.get(TASK, int(item.task.removeprefix("t"))))
+            if _in_sight(tx, tx.require(TASK, int(item.task.removeprefix("t"))))
         ],
     )
 

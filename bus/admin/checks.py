@@ -74,13 +74,10 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
 def doctor(tx: Tx) -> list[Check]:
     """Every check. Commands are looked for where the daemon would look, if one runs here."""
     daemon = tx.get(DISPATCHER, tx.home.host)
-    running = daemon and hosts.condition(tx, daemon) in hosts.RUNNING
-    search_path = daemon.search_path if running else os.environ.get("PATH", os.defpath)
-    where = (
-        f"running (pid {daemon.pid}); commands were looked for on its PATH"
-        if running
-        else "not running"
-    )
+    search_path, where = os.environ.get("PATH", os.defpath), "not running"
+    if daemon and hosts.condition(tx, daemon) in hosts.RUNNING:
+        search_path = daemon.search_path
+        where = f"running (pid {daemon.pid}); commands were looked for on its PATH"
     return [
         *basics(tx, deep=True),
         Check("settings", True, f"{len(tx.settings.bots)} bots, all values in bounds"),

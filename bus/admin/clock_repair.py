@@ -5,9 +5,9 @@ from sqlalchemy import Table, or_
 from bus.base.states import Hold, Progress, State, Topic
 from bus.base.times import LONGEST_BACKOFF
 from bus.core import bots, events, tasks, uptime
-from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK
+from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK, EventRow
 from bus.store.rows import only
-from bus.store.sql import Row, Statement, arg
+from bus.store.sql import Statement, arg
 from bus.store.transaction import Tx
 
 BATCH = 100
@@ -77,15 +77,18 @@ def repair(tx: Tx) -> bool:
     return False
 
 
-def _redate(tx: Tx, event: Row, earliest: float) -> None:
+def _redate(tx: Tx, event: EventRow, earliest: float) -> None:
     """All that one transaction stores has the same moment as its events."""
     moments = {"wrong": event.at, "now": tx.now}
     tx.update(EVENT, event.id, at=tx.now)
     tx.post(_ALERTS, **moments)
     message = tx.get(OUTBOX, event.message_id)
-    delayed = message and message.due_at > message.created_at == event.at
     # A delay counts from now instead. A date that was given to a slow clock is still right.
-    if delayed and (event.at > tx.now or message.due_at < earliest):
+    if (
+        message
+        and message.due_at > message.created_at == event.at
+        and (event.at > tx.now or message.due_at < earliest)
+    ):
         tx.update(OUTBOX, message.id, due_at=tx.now + message.due_at - event.at)
     for statement in _OF_MESSAGE:
         tx.post(statement, owner=event.message_id, **moments)
@@ -108,9 +111,9 @@ def _shorten_delays(tx: Tx) -> None:
         if row.resumed_at > tx.now + SLACK:
             bots.update(tx, row.name, resumed_at=0)
     for message in tx.all(_RETRYING, horizon=_horizon(tx)):
-        if message.retry_at > _horizon(tx, tx.settings.bot(message.to_bot).retry_delay):
+        if (message.retry_at or 0) > _horizon(tx, tx.settings.bot(message.to_bot).retry_delay):
             tx.update(OUTBOX, message.id, retry_at=None)
-            tasks.settle(tx, tx.get(TASK, message.task_id))
+            tasks.settle(tx, tx.require(TASK, message.task_id))
     for task in tx.all(_CHATTING, horizon=_horizon(tx)):
         tasks.settle(tx, task, chat_until=tx.now + SLACK)  # a live chat renews it by then
     # A receiver may ask for a long delay itself.

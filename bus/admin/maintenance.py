@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Table, select
+from sqlalchemy import ColumnElement, Table, select
 
 from bus.admin import abandon, clock_repair
 from bus.base.operation import Steps, Who, procedure, reading
@@ -17,9 +17,20 @@ from bus.errors import Refused
 from bus.queue import outbox
 from bus.store import kv
 from bus.store.engine import Store
-from bus.store.models import ALERT, DELIVERY, DEPENDENCY, EVENT, LOG, OUTBOX, TASK, TaskRow
+from bus.store.models import (
+    ALERT,
+    DELIVERY,
+    DEPENDENCY,
+    EVENT,
+    LOG,
+    OUTBOX,
+    TASK,
+    MessageRow,
+    RunRow,
+    TaskRow,
+)
 from bus.store.rows import only
-from bus.store.sql import Row, Statement, among, arg
+from bus.store.sql import Statement, among, arg
 from bus.store.transaction import Tx
 from bus.work import leases
 
@@ -57,9 +68,9 @@ _OWED = select(DELIVERY.c.id).where(
 _A_CHILD = tasks.CHILDREN.limit(1)
 
 
-def _oldest_of(table: Table, *conditions: object) -> Statement:
+def _oldest_of(table: Table, *conditions: ColumnElement[bool]) -> Statement:
     """Deletes a batch of the oldest rows."""
-    some = select(table.c.id).where(*conditions).order_by(table.c.id).limit(BATCH * 10)  # type: ignore[arg-type]
+    some = select(table.c.id).where(*conditions).order_by(table.c.id).limit(BATCH * 10)
     return table.delete().where(table.c.id.in_(some.scalar_subquery()))
 
 
@@ -120,7 +131,7 @@ def _batches(ids: list[int]) -> list[list[int]]:
 
 @reading
 def _old_requests(tx: Tx, cutoff: float) -> list[int]:
-    return [row.id for row in tx.all(_OLD_IDS, cutoff=cutoff)]
+    return tx.values(_OLD_IDS, cutoff=cutoff)
 
 
 def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
@@ -141,10 +152,10 @@ def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
     return count
 
 
-def _is_needed(tx: Tx, task: TaskRow, messages: list[Row], cutoff: float) -> bool:
+def _is_needed(tx: Tx, task: TaskRow, messages: list[MessageRow], cutoff: float) -> bool:
     if any(not row.finished_at or row.finished_at > cutoff for row in messages):
         return True
-    if tx.one(_OWED, task_id=task.id) or tx.one(_A_CHILD, root_id=task.id):
+    if tx.value(_OWED, task_id=task.id) or tx.one(_A_CHILD, root_id=task.id):
         return True
     # Whoever asked may not have read the answer yet, or may run again and look for it.
     if (root := tx.get(TASK, task.root_id)) and root.run_id:
@@ -180,7 +191,7 @@ def _last_written(folder: Path) -> float:
 
 
 @reading
-def _live_runs(tx: Tx) -> list[Row]:
+def _live_runs(tx: Tx) -> list[RunRow]:
     return tx.all(current.LIVE_RUNS)
 
 

@@ -1,5 +1,7 @@
 """The whole bus at a glance."""
 
+from typing import NamedTuple
+
 from sqlalchemy import func, select
 
 from bus.admin import checks
@@ -13,15 +15,37 @@ from bus.board.diagnosis import Delay, Reason
 from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup, strangers
 from bus.core.hosts import Check
 from bus.queue import ready_queue
-from bus.store.models import ALERT, DECISION, DEPENDENCY, OUTBOX, TASK, DecisionRow, TaskRow
-from bus.store.sql import Row, among, arg, limited
+from bus.store.models import (
+    ALERT,
+    DECISION,
+    DEPENDENCY,
+    OUTBOX,
+    TASK,
+    BoardRow,
+    BotRow,
+    DecisionRow,
+    DispatcherRow,
+    RunRow,
+    TaskRow,
+)
+from bus.store.rows import only, select_as
+from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
 
 LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
 
-_IS_PENDING = OUTBOX.c.status == Status.PENDING
-_PENDING = select(OUTBOX.c.to_bot, func.count()).where(_IS_PENDING).group_by(OUTBOX.c.to_bot)
+
+class Backlog(NamedTuple):
+    to_bot: str
+    pending: int
+
+
+_PENDING = (
+    select_as(Backlog, select(OUTBOX.c.to_bot, func.count().label("pending")))
+    .where(OUTBOX.c.status == Status.PENDING)
+    .group_by(OUTBOX.c.to_bot)
+)
 _QUEUED = limited(ready_queue.QUEUED)
 _OLDEST = (
     lookup.PENDING_FOR.with_only_columns(OUTBOX.c.due_at)
@@ -57,8 +81,7 @@ _ALERTS = (
     .limit(LISTED)
 )
 _LAST_RECEIVED = (
-    select(*OUTBOX.c["id", "status", "error"], TASK.c.private_to)
-    .join(TASK, TASK.c.id == OUTBOX.c.task_id)
+    only(OUTBOX.select(), "task_id", "status", "error")
     .where(OUTBOX.c.to_bot == arg("bot"))
     .order_by(OUTBOX.c.id.desc())
     .limit(1)
@@ -68,15 +91,15 @@ _LAST_RECEIVED = (
 @operation(who=Who.LOCAL)
 def status(tx: Tx, bot: str | None = None) -> Report:
     """Health, bots, queues and what is stuck. With `bot`, only what concerns it."""
-    pending: dict[str, int] = dict(tx.all(_PENDING))
+    pending = dict(tx.all(_PENDING))
     rows = {row.name: row for row in tx.all(bots.ALL)}
     running = tx.all(current.LIVE_RUNS)
-    only = bot and lookup.bot(tx, bot)
-    names = [only] if only else list(dict.fromkeys([*tx.settings.bots, *pending]))
-    stuck = [item for item in _stuck(tx, names, pending, running) if not only or item.bot == only]
+    bot = bot and lookup.bot(tx, bot)
+    names = [bot] if bot else list(dict.fromkeys([*tx.settings.bots, *pending]))
+    stuck = [item for item in _stuck(tx, names, pending, running) if not bot or item.bot == bot]
     machines = [_dispatcher(tx, row, running) for row in tx.all(hosts.ALL)]
     found = _checks(tx)
-    owed = tx.one(deliveries.COUNTS)
+    (owed,) = tx.all(deliveries.COUNTS)
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
     limits, scope = tx.settings.limits, access.scope(tx)
     return Report(
@@ -98,7 +121,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         hosts=machines,
         boards={row.name: _open_cards(tx, row) for row in tx.all(boards.ALL)},
         bots=[
-            _bot(tx, name, rows.get(name), pending.get(name, 0), running, alone=bool(only))
+            _bot(tx, name, rows.get(name), pending.get(name, 0), running, alone=bool(bot))
             for name in names
         ],
         messages={"pending": sum(pending.values())}
@@ -117,7 +140,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         ],
         decisions_open=tx.value(_DECISION_COUNT, scope=scope),
         alerts=[
-            Alert(row.at, row.task_id and lookup.task_ref(row.task_id), row.text)
+            Alert(row.at, lookup.task_ref(row.task_id) if row.task_id else None, row.text)
             for row in tx.all(_ALERTS, scope=scope)
             if row.at > tx.now - ALERTS_SHOWN_FOR
         ],
@@ -130,11 +153,11 @@ def _what_is_asked(tx: Tx, decision: DecisionRow) -> str:
     """A gate's words are the same on every card, so they do not say what would be passed."""
     if decision.kind != "gate":
         return one_line(decision.text)
-    return one_line(f"{one_line(tx.get(TASK, decision.task_id).title, 30)} · {decision.text}")
+    return one_line(f"{one_line(tx.require(TASK, decision.task_id).title, 30)} · {decision.text}")
 
 
-def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[Row]) -> list[Stuck]:
-    suspects = [tx.get(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
+def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[RunRow]) -> list[Stuck]:
+    suspects = [tx.require(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
     for name in filter(pending.__contains__, names):
         # On several hosts, each task may have a reason of its own.
         delay = diagnosis.of_bot(tx, name).delay if hosts.is_single_host(tx) else None
@@ -172,25 +195,23 @@ def _judge(tx: Tx, task: TaskRow, reason: Reason | None) -> Stuck | None:
 
 
 def _bot(
-    tx: Tx, name: str, row: Row, pending: int, running: list[Row], *, alone: bool
+    tx: Tx, name: str, row: BotRow | None, pending: int, running: list[RunRow], *, alone: bool
 ) -> BotStatus:
     settings = tx.settings.bot(name)
     work = []
     for run in (run for run in running if run.bot == name):
-        task = tx.get(TASK, run.task_id)
+        task = tx.require(TASK, run.task_id)
         why = diagnosis.of_task(tx, task)
         title = access.title_of(tx, task)
         work.append(Work(lookup.task_ref(task.id), title, run.started_at, why and why.text))
     pause, queued = bots.pause_of(tx, name, row), max(pending - len(work), 0)
     reason = pause and Reason(Delay.BLOCKED, pause.reason, pause.remedy)
     if queued and not reason:
-        waiting = tx.all(_NEXT_IN_LINE, bot=name, limit=len(work) + 1)
-        tasks = (tx.get(TASK, message.task_id) for message in waiting)
+        waiting = tx.values(_NEXT_IN_LINE, bot=name, limit=len(work) + 1)
+        tasks = (tx.require(TASK, id) for id in waiting)
         reason = next((diagnosis.of_task(tx, task) for task in tasks if not task.run_id), None)
     elif alone and not reason and diagnosis.of_bot(tx, name).delay is Delay.NO_DISPATCHER:
         reason = diagnosis.of_bot(tx, name)
-    last = tx.one(_LAST_RECEIVED, bot=name)
-    failed = last and last.status == Status.FAILED and access.reads_all_of(tx, last)
     tokens, cost = bots.spent_today(tx, row)
     return BotStatus(
         name=name,
@@ -201,17 +222,25 @@ def _bot(
         done=row.done if row else 0,
         failed=row.failed + row.abandoned if row else 0,
         active_at=max(
-            [row and row.active_at, *(item.since for item in work)], key=lambda at: at or 0
+            [row.active_at if row else None, *(item.since for item in work)], key=lambda at: at or 0
         ),
         tokens_today=tokens,
         cost_today_usd=cost,
         reason=reason and reason.text,
         remedy=reason and reason.remedy,
-        last_error=one_line(last.error, 300) if failed else None,
+        last_error=_last_error(tx, name),
     )
 
 
-def _dispatcher(tx: Tx, row: Row, running: list[Row]) -> Dispatcher:
+def _last_error(tx: Tx, bot: str) -> str | None:
+    last = tx.one(_LAST_RECEIVED, bot=bot)
+    if not last or last.status != Status.FAILED:
+        return None
+    readable = access.reads_all_of(tx, tx.require(TASK, last.task_id))
+    return one_line(last.error or "", 300) if readable else None
+
+
+def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher:
     return Dispatcher(
         host=row.host,
         pid=row.pid,
@@ -224,7 +253,7 @@ def _dispatcher(tx: Tx, row: Row, running: list[Row]) -> Dispatcher:
     )
 
 
-def _open_cards(tx: Tx, row: Row) -> dict[str, int]:
+def _open_cards(tx: Tx, row: BoardRow) -> dict[str, int]:
     columns = boards.layout(tx, row.id).columns
     return {
         column.name: listing.count(tx, column) for column in columns if column.role != Role.DONE

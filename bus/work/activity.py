@@ -1,13 +1,17 @@
 """What has lately happened on a board, in lines for an agent to read."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import select
 
 from bus.base.states import EventKind, Kind
 from bus.base.text import pluralize, quoted
 from bus.base.times import ago
-from bus.core import events, lookup
-from bus.store.models import EVENT, TASK
-from bus.store.sql import Row, arg, limited
+from bus.core import lookup
+from bus.store.models import BOARD, EVENT, TASK
+from bus.store.rows import select_as
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 PAGE = 50
@@ -28,14 +32,39 @@ _HAPPENED = {
     EventKind.GATED: "blocked, waiting at a gate",
     EventKind.NOTED: "note:",
 }
-_WITH_DETAIL = (
-    EventKind.MOVED,
-    EventKind.NOTED,
-)  # other details come from messages, which are their parties'
+# Other kinds quote a message in their detail, which only its sender and recipient may read.
+_WITH_DETAIL = (EventKind.MOVED, EventKind.NOTED)
+
+
+class Activity(NamedTuple):
+    """An event with its board and task. The task's columns are None if it has no task."""
+
+    id: int
+    at: float
+    kind: EventKind
+    task_id: int
+    detail: str
+    board: str
+    task_kind: str | None
+    title: str
+    root_id: int | None
+    removed: bool
+    private_to: str | None
+
+
 _BETWEEN = limited(
-    events.DESCRIBED.add_columns(
-        TASK.c.kind.label("task_kind"), *TASK.c["root_id", "removed", "private_to"]
+    select_as(
+        Activity,
+        select(
+            *EVENT.c["id", "at", "kind", "task_id", "detail"],
+            BOARD.c.name.label("board"),
+            TASK.c.kind.label("task_kind"),
+            *TASK.c["title", "root_id", "removed", "private_to"],
+        ),
     )
+    .select_from(EVENT)
+    .outerjoin(BOARD, BOARD.c.id == EVENT.c.board_id)
+    .outerjoin(TASK, TASK.c.id == EVENT.c.task_id)
     .where(EVENT.c.board_id == arg("board_id"))
     .where(EVENT.c.id > arg("after"), EVENT.c.id < arg("before"))
     .order_by(EVENT.c.id.desc())
@@ -45,8 +74,8 @@ _BETWEEN = limited(
 def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> list[str]:
     """The oldest first. Heartbeats make one line between them, in the place of the latest."""
     most = tx.settings.context.events
-    groups: list[list[Row]] = []
-    beats: list[Row] = []
+    groups: list[list[Activity]] = []
+    beats: list[Activity] = []
     for row in _newest_first(tx, board_id, after):
         if len(groups) >= most:
             break
@@ -66,7 +95,7 @@ def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> li
     ]
 
 
-def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Row]:
+def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Activity]:
     before, since = 2**62, tx.now - tx.settings.context.lookback
     for _ in range(MOST_PAGES):
         rows = tx.all(_BETWEEN, board_id=board_id, after=after, before=before, limit=PAGE)
@@ -76,12 +105,12 @@ def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Row]:
         before = rows[-1].id
 
 
-def _event(row: Row) -> str:
+def _event(row: Activity) -> str:
     detail = f" {quoted(row.detail, 160)}" if row.kind in _WITH_DETAIL else ""
     return f"{_card(row)}: {_HAPPENED[row.kind]}{detail}"
 
 
-def _alive(beats: list[Row]) -> str:
+def _alive(beats: list[Activity]) -> str:
     cards = list({row.task_id: _card(row) for row in beats}.values())
     others = f" and {len(cards) - MOST_WORKERS} more" if len(cards) > MOST_WORKERS else ""
     what = "workers alive" if len(cards) > 1 else "worker alive"
@@ -90,5 +119,5 @@ def _alive(beats: list[Row]) -> str:
     )
 
 
-def _card(row: Row) -> str:
+def _card(row: Activity) -> str:
     return f"{lookup.task_ref(row.task_id)} {quoted(row.title, 80)}"

@@ -4,24 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from bus.base.operation import reading
 from bus.base.states import Outcome, Stage
 from bus.core import agent_sessions, current, lookup
-from bus.errors import Stale
 from bus.queue import outbox
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
 from bus.settings.services import Limits
 from bus.store.models import BOARD, OUTBOX, TASK, MessageRow, RunRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import prompts
+from bus.work import leases, prompts
 
 # A message without its texts, which must not be read under the write lock.
-HEADER = OUTBOX.c["id", "from_bot", "to_bot", "attempts", "attached"]
-_HEADER_OF = select(*HEADER).where(OUTBOX.c.id == arg("id"))
+HEADER = ("id", "from_bot", "to_bot", "attempts", "attached")
+_HEADER_OF = only(OUTBOX.select(), *HEADER).where(OUTBOX.c.id == arg("id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +65,9 @@ class Input(NamedTuple):
 def for_run(
     tx: Tx, run: RunRow, task: TaskRow | None = None, header: MessageRow | None = None
 ) -> Assignment:
-    task, header = (
-        task or tx.get(TASK, run.task_id),
-        header or tx.one(_HEADER_OF, id=run.message_id),
-    )
-    board = tx.get(BOARD, task.board_id)
+    task = task or tx.require(TASK, run.task_id)
+    header = header or tx.all(_HEADER_OF, id=run.message_id)[0]
+    board = tx.require(BOARD, task.board_id)
     earlier = run.agent and agent_sessions.latest(tx, task.id, run.bot, run.agent)
     return Assignment(
         token=current.run_token(run),
@@ -81,11 +77,11 @@ def for_run(
         sender=header.from_bot,
         attempt=run.attempt,
         age=tx.now - run.started_at,
-        stop=run.stop and Outcome(run.stop),
+        stop=Outcome(run.stop) if run.stop else None,
         has_files=bool(header.attached),
         agent=run.agent,
         session=earlier.session if earlier else None,
-        stage=run.stage and Stage(run.stage),
+        stage=Stage(run.stage) if run.stage else None,
         settings=tx.settings.bot(run.bot),
         board=tx.settings.board_named(board.name),
         limits=tx.settings.limits,
@@ -97,15 +93,14 @@ def for_run(
 @reading
 def for_token(tx: Tx, token: str) -> Assignment:
     """The assignment of a run that has ended, for a person who takes over its session."""
-    return for_run(tx, current.run_by_token(tx, token))
+    return for_run(tx, leases.require_run(tx, token))
 
 
 @reading
 def input_of(tx: Tx, token: str) -> Input:
     """The prompt and the files for a run's worker."""
-    if not (run := current.run_by_token(tx, token)):
-        raise Stale("This bus knows no run by that token.")
-    task = tx.get(TASK, run.task_id)._replace(stage=run.stage)
-    message = tx.get(OUTBOX, run.message_id)
+    run = leases.require_run(tx, token)
+    task = tx.require(TASK, run.task_id)._replace(stage=run.stage)
+    message = tx.require(OUTBOX, run.message_id)
     prompt = (prompts.for_agent if run.agent else prompts.parts)(tx, task, message)
     return Input(prompt, outbox.files(tx, message))

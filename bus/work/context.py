@@ -1,6 +1,6 @@
 """The context block: what an agent should know before its turn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from bus.base.times import ago
 from bus.core import access, boards, decisions, events, lookup
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import DECISION, OUTBOX, TASK, TaskRow
-from bus.store.sql import Row, arg, limited
+from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
+from bus.store.rows import select_as
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import activity
 
@@ -23,26 +24,53 @@ SECTION_SIZE = 3000  # characters; hosts move a long block to a file, where no m
 BODY_WIDTH, ANSWER_WIDTH = 300, 600
 SEARCH_DEPTH = 200  # messages looked through, so that a busy bus costs no more than a quiet one
 
-_WITH_TASK = OUTBOX.join(TASK, TASK.c.id == OUTBOX.c.task_id)
+
+class Excerpt(NamedTuple):
+    """A message, with only the start of each long text."""
+
+    id: int
+    from_bot: str
+    to_bot: str
+    subject: str
+    status: str
+    at: float  # when it ended, or when it was sent if it is pending
+    body: str
+    ending: str  # its answer or error
+
+
+class Header(NamedTuple):
+    """A message without its texts, and the parent of its task."""
+
+    id: int
+    seen: bool
+    finished_at: float | None
+    from_bot: str
+    to_bot: str
+    cause_id: int | None
+    private_to: str | None
+    parent_id: int | None
+
+
+_HEADERS = select_as(
+    Header,
+    select(*OUTBOX.c["id", "seen", "finished_at"], *access.MESSAGE_COLUMNS, TASK.c.parent_id),
+).join_from(OUTBOX, TASK, TASK.c.id == OUTBOX.c.task_id)
 _PENDING = limited(
-    select(OUTBOX.c.id, *access.MESSAGE_COLUMNS)
-    .select_from(_WITH_TASK)
-    .where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
+    _HEADERS.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .where(OUTBOX.c.due_at <= arg("now"), TASK.c.assignee == OUTBOX.c.to_bot)
     .where((TASK.c.state == State.QUEUED) | (TASK.c.wake_at <= arg("now")))
     .order_by(OUTBOX.c.id)
 )
-_SENT = limited(
-    select(*OUTBOX.c["id", "seen", "finished_at"], TASK.c.parent_id, *access.MESSAGE_COLUMNS)
-    .select_from(_WITH_TASK)
-    .where(OUTBOX.c.from_bot == arg("bot"))
-    .order_by(OUTBOX.c.id.desc())
+_SENT = limited(_HEADERS.where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc()))
+_EXCERPT = select_as(
+    Excerpt,
+    select(
+        *OUTBOX.c["id", "from_bot", "to_bot", "subject", "status"],
+        func.coalesce(OUTBOX.c.finished_at, OUTBOX.c.created_at).label("at"),
+        func.substr(OUTBOX.c.body, 1, 2000).label("body"),
+        func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, ""), 1, 2000).label("ending"),
+    ).where(OUTBOX.c.id == arg("id")),
 )
-_GIST = select(
-    *OUTBOX.c["id", "from_bot", "to_bot", "subject", "status", "created_at", "finished_at"],
-    func.substr(OUTBOX.c.body, 1, 2000).label("body"),
-    func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, ""), 1, 2000).label("ending"),
-).where(OUTBOX.c.id == arg("id"))
 # A worker's questions are answered in its next prompt instead.
 _DECIDED = decisions.OF_TASK.where(
     DECISION.c.asker == arg("bot"), DECISION.c.message_id.is_(None), decisions.ANSWERED_UNHEARD
@@ -92,13 +120,13 @@ def unseen(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | Non
 
 def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
     _SHOWN.put(tx, key, Shown(shown.event, shown.messages[:SEARCH_DEPTH]))
-    for table, ids, asker in (
-        (OUTBOX, shown.answers, "from_bot"),
-        (DECISION, shown.decisions, "asker"),
-    ):
-        for row in filter(None, (tx.get(table, id) for id in ids[:MOST_MESSAGES])):
-            if access.is_unconfined(tx) or getattr(row, asker) == tx.actor.name:
-                tx.update(table, row.id, seen=True)
+    anyones, name = access.is_unconfined(tx), tx.actor.name
+    for id in shown.answers[:MOST_MESSAGES]:
+        if (message := tx.get(OUTBOX, id)) and (anyones or message.from_bot == name):
+            tx.update(OUTBOX, id, seen=True)
+    for id in shown.decisions[:MOST_MESSAGES]:
+        if (decision := tx.get(DECISION, id)) and (anyones or decision.asker == name):
+            tx.update(DECISION, id, seen=True)
 
 
 def reset(tx: Tx, key: str) -> None:
@@ -119,7 +147,7 @@ def _block(
 
     pending = _pending(tx, bot)
     fresh = [id for id in pending if id not in before.messages]
-    requests = _fitting(_request(tx, tx.one(_GIST, id=id)) for id in fresh)
+    requests = _fitting(_request(tx, row) for row in _excerpts(tx, fresh))
     held_back = fresh[len(requests) :]
     if held_back:
         requests.append("- and more: `bus inbox` lists them")
@@ -129,7 +157,7 @@ def _block(
     unseen = _unseen(tx, bot, own)
     decided = tx.all(_DECIDED, task_id=own.id, bot=bot) if own else []
     answers = _fitting(
-        chain(map(_decision, decided), (_answer(tx, tx.one(_GIST, id=id)) for id in unseen))
+        chain(map(_decision, decided), (_answer(tx, row) for row in _excerpts(tx, unseen)))
     )
     heard = tuple(row.id for row in decided[: len(answers)])
     answered = tuple(unseen[: len(answers) - len(heard)])
@@ -146,11 +174,11 @@ def _block(
     return "\n\n".join(filter(None, sections)), shown
 
 
-def _board_id(tx: Tx, name: str | None, own: Row) -> int | None:
+def _board_id(tx: Tx, name: str | None, own: TaskRow | None) -> int | None:
     if not access.is_unconfined(tx):
         return None
     if own and not name:
-        return int(own.board_id)
+        return own.board_id
     board = boards.find(tx, name)
     return board.id if board else None
 
@@ -162,16 +190,23 @@ def _pending(tx: Tx, bot: str) -> list[int]:
     return [row.id for row in access.readable(tx, _PENDING, SEARCH_DEPTH, bot=bot, now=tx.now)]
 
 
-def _unseen(tx: Tx, bot: str, own: Row) -> list[int]:
+def _unseen(tx: Tx, bot: str, own: TaskRow | None) -> list[int]:
     """The newest first. Where sessions share a bot's name, an answer is for the one that asked."""
-    named = own and tx.one(lookup.BY_HANDLE, handle=bot)
-    shares_name = (tx.actor.run or tx.actor.thread) and not (named and named.id == own.id)
+    own_id = own.id if own else None
+    named = tx.one(lookup.BY_HANDLE, handle=bot) if own else None
+    shares_name = (tx.actor.run or tx.actor.thread) and not (named and named.id == own_id)
     return [
         row.id
         for row in tx.all(_SENT, bot=bot, limit=SEARCH_DEPTH)
         if row.finished_at and not row.seen and access.may_read(tx, row)
-        if not shares_name or row.parent_id in (None, own and own.id)
+        if not shares_name or row.parent_id in (None, own_id)
     ]
+
+
+def _excerpts(tx: Tx, ids: list[int]) -> Iterator[Excerpt]:
+    """Read one message at a time, as only the first few will fit."""
+    for id in ids:
+        yield from tx.all(_EXCERPT, id=id)
 
 
 def _fitting(lines: Iterable[str]) -> list[str]:
@@ -183,20 +218,20 @@ def _fitting(lines: Iterable[str]) -> list[str]:
     return kept
 
 
-def _request(tx: Tx, row: Row) -> str:
+def _request(tx: Tx, row: Excerpt) -> str:
     subject = f", about {quoted(row.subject, 80)}" if row.subject else ""
-    origin = f"{ago(tx.now - row.created_at)}, from {one_line(row.from_bot)}{subject}"
+    origin = f"{ago(tx.now - row.at)}, from {one_line(row.from_bot)}{subject}"
     return f"- message {row.id}, {origin}: {_start(row.body, BODY_WIDTH, f'bus show {row.id}')}"
 
 
-def _answer(tx: Tx, row: Row) -> str:
+def _answer(tx: Tx, row: Excerpt) -> str:
     how = "was answered" if row.status == Status.DONE else f"ended as {row.status}"
-    ending = f"{one_line(row.to_bot)} {how} {ago(tx.now - row.finished_at)}"
+    ending = f"{one_line(row.to_bot)} {how} {ago(tx.now - row.at)}"
     text = _start(row.ending, ANSWER_WIDTH, f"bus wait {row.id}")
     return f"- your message {row.id} to {ending}: {text}"
 
 
-def _decision(row: Row) -> str:
+def _decision(row: DecisionRow) -> str:
     said = ": ".join(filter(None, [row.answer, row.feedback]))
     answer = _start(said, ANSWER_WIDTH, f"bus decisions {row.id}")
     return f"- your {row.kind} d{row.id} {quoted(row.text, 80)} was answered by a person: {answer}"

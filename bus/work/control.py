@@ -46,7 +46,7 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
             raise Refused(f"Message {message.id} is already {message.status}.")
     for message in reversed(messages):  # so that none of them is queued on the way
         completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
-    return [outbox.view(tx.get(OUTBOX, message.id)) for message in messages]
+    return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
 
 
 @operation(writes=True)
@@ -57,13 +57,13 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     """
     message = lookup.message(tx, id, pending=True)
     if message.status != Status.PENDING and not lookup.is_message_id(id):
-        message = tx.one(_LAST_ENDED, task_id=message.task_id)
+        message = tx.one(_LAST_ENDED, task_id=message.task_id) or message
     _require_party(tx, message, "retry")
     if force:
-        _let_go(tx, held := tx.get(TASK, message.task_id))
+        _let_go(tx, held := tx.require(TASK, message.task_id))
         if held.run_id and message.status == Status.CANCELLED:
             return outbox.view(message)  # status gave this remedy for the run; the work is unwanted
-    message, task = tx.get(OUTBOX, message.id), tx.get(TASK, message.task_id)
+    message, task = tx.require(OUTBOX, message.id), tx.require(TASK, message.task_id)
     if message.status == Status.PENDING:
         return _hurry(tx, task, message, forced=force)
     if message.status == Status.DONE and not force:
@@ -84,15 +84,15 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
         files=outbox.files(tx, message),
     )
     if tx.actor.person:
-        workflows.of(task).retried(tx, tx.get(TASK, task.id))
+        workflows.of(task).retried(tx, tx.require(TASK, task.id))
     return again
 
 
 @operation(writes=True, who=Who.PERSON)
 def retry_failures(tx: Tx, bot: str) -> list[Message]:
     """Retry each of a bot's tasks whose last message failed."""
-    failed = tx.all(_FAILED, bot=lookup.bot(tx, bot))
-    return [retry(tx, lookup.task_ref(task.id)) for task in failed]
+    failed = tx.values(_FAILED, bot=lookup.bot(tx, bot))
+    return [retry(tx, lookup.task_ref(id)) for id in failed]
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -122,7 +122,7 @@ def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
         hosts.disown(tx, run)
     if hosts.bound_to(tx, task):
         agent_sessions.forget(tx, task.id)
-        tasks.settle(tx, tx.get(TASK, task.id), host=None)
+        tasks.settle(tx, tx.require(TASK, task.id), host=None)
 
 
 def _draft_of(message: MessageRow, after: list[str]) -> Draft:
@@ -146,7 +146,7 @@ def _let_go(tx: Tx, task: TaskRow) -> None:
     if run and run.host and not run.stuck and (alive or hosts.is_single_host(tx)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
-    stays = host and not hosts.cannot_run(tx, host, task.assignee)
+    stays = host and not hosts.cannot_run(tx, host, task.assignee or "")
     abandon_run(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
 
 
@@ -156,7 +156,7 @@ def _hurry(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Messa
         tasks.settle(tx, task)
     elif not forced:
         raise Refused(f"Message {message.id} is still pending: its task is {task.state}.")
-    return outbox.view(tx.get(OUTBOX, message.id))
+    return outbox.view(tx.require(OUTBOX, message.id))
 
 
 def _require_party(tx: Tx, message: MessageRow, action: str) -> None:

@@ -14,12 +14,12 @@ from bus.queue import ready_queue, runs, waiting
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK, RunRow
-from bus.store.sql import Row
+from bus.store.rows import only
 from bus.store.transaction import Tx
 from bus.work import assignments, control, leases
 from bus.work.assignments import Assignment
 
-_NEXT_HEADER = lookup.NEXT_MESSAGE.with_only_columns(*assignments.HEADER)
+_NEXT_HEADER = only(lookup.NEXT_MESSAGE, *assignments.HEADER)
 
 # Hops through the index from bot to bot, so neither idle bots nor long queues cost anything.
 _FIRST_BOT = select(func.min(TASK.c.assignee)).where(TASK.c.state == State.QUEUED)
@@ -34,7 +34,7 @@ _BOTS_WITH_WORK = select(_bots.c.name).where(_bots.c.name.is_not(None))
 
 @dataclass(slots=True)
 class Orders:
-    live: dict[str, Row] = field(default_factory=dict)  # this host's runs, by token
+    live: dict[str, RunRow] = field(default_factory=dict)  # this host's runs, by token
     new: list[Assignment] = field(default_factory=list)  # those of them that it did not know
     idle_for: float = float("inf")  # seconds until there may be work without a poke
 
@@ -94,9 +94,9 @@ def _claim(tx: Tx, orders: Orders, line: list[tuple[int, float, str]], room: int
         elif found := ready_queue.take(tx, name, 1, tx.home.host):
             task, job = found[0], None
             with contained(tx, task.id):
-                header = tx.one(_NEXT_HEADER, task_id=task.id)
+                (header,) = tx.all(_NEXT_HEADER, task_id=task.id)
                 token = runs.start(tx, task, header, host=tx.home.host, agent=settings.agent)
-                run = current.run_by_token(tx, token)
+                run = leases.require_run(tx, token)
                 job = assignments.for_run(tx, run, task, header)
             if job:
                 orders.add(run, job)
@@ -120,7 +120,7 @@ def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
         late = run and not run.waiting_since and overrun > run.waited
         if late:
             order_stop(tx, token, Outcome.TIMEOUT)
-        if late or not run or run.outcome or run.stop:
+        if not run or late or run.outcome or run.stop:
             doomed.append(token)
     return doomed
 
@@ -150,12 +150,14 @@ def sweep(tx: Tx) -> None:
             heard = max(row.seen_at if row else 0, hosts.connected_since(tx))
             if tx.now - heard > patience:
                 with contained(tx, run.task_id):
-                    control.abandon_run(tx, tx.get(TASK, run.task_id), f"{run.host} went silent")
+                    control.abandon_run(
+                        tx, tx.require(TASK, run.task_id), f"{run.host} went silent"
+                    )
 
 
 def heartbeat(tx: Tx, older_than: float) -> None:
     """Say that this host's long runs are still going."""
     for run in tx.all(current.LIVE_RUNS):
         if run.host == tx.home.host and tx.now - run.started_at > older_than:
-            task = tx.get(TASK, run.task_id)
+            task = tx.require(TASK, run.task_id)
             events.emit(tx, EventKind.HEARTBEAT, task, message_id=run.message_id, actor=run.bot)

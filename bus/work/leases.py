@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import func, select
+from sqlalchemy import func
 
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
@@ -18,25 +18,26 @@ from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.settings import Settings
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.rows import Query
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import prompts
 
 BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it past this
 _TOGETHER = nullcontext()
 _NEXT = lookup.NEXT_MESSAGE.subquery()
-_NEXT_IF_SMALL = select(_NEXT).where(func.octet_length(_NEXT.c.body) <= 2**15)
+_NEXT_IF_SMALL = cast(
+    Query[MessageRow], _NEXT.select().where(func.octet_length(_NEXT.c.body) <= 2**15)
+)
 _LAPSED = current.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
-_BATCH = [
-    rows.where(RUN.c.id.between(arg("first"), arg("last")), RUN.c.outcome.is_(None)).order_by(
-        RUN.c.id
-    )
-    for rows in (
-        RUN.select(),
-        TASK.select().join(RUN, RUN.c.task_id == TASK.c.id),
-        OUTBOX.select().join(RUN, RUN.c.message_id == OUTBOX.c.id),
-    )
-]
+_IN_BATCH = RUN.c.id.between(arg("first"), arg("last")) & RUN.c.outcome.is_(None)
+_BATCH_RUNS = RUN.select().where(_IN_BATCH).order_by(RUN.c.id)
+_BATCH_TASKS = (
+    TASK.select().join(RUN, RUN.c.task_id == TASK.c.id).where(_IN_BATCH).order_by(RUN.c.id)
+)
+_BATCH_MESSAGES = (
+    OUTBOX.select().join(RUN, RUN.c.message_id == OUTBOX.c.id).where(_IN_BATCH).order_by(RUN.c.id)
+)
 
 
 @dataclass(slots=True)
@@ -195,8 +196,13 @@ def exchange(
     if given := dict(results):
         # A batch's runs were numbered together, so three queries fetch all that it needs.
         ids = [int(token.partition("-")[0]) for token in given]
-        batch = (tx.all(query, first=min(ids), last=max(ids)) for query in _BATCH)
-        for run, task, message in zip(*batch, strict=True):
+        span = {"first": min(ids), "last": max(ids)}
+        for run, task, message in zip(
+            tx.all(_BATCH_RUNS, **span),
+            tx.all(_BATCH_TASKS, **span),
+            tx.all(_BATCH_MESSAGES, **span),
+            strict=True,
+        ):
             if result := given.get(current.run_token(run)):
                 with contained(tx, task.id) if apart else _TOGETHER:
                     runs.finish(tx, run, result, message, task)
@@ -232,18 +238,22 @@ def fail(tx: Tx, run: str, error: str, retry: bool = True) -> None:
     runs.finish(tx, held(tx, run), Result(Outcome.FAILED if retry else Outcome.UNUSABLE, error))
 
 
-def held(tx: Tx, token: str) -> Row:
-    run = require_live(current.run_by_token(tx, token))
+def held(tx: Tx, token: str) -> RunRow:
+    run = require_live(require_run(tx, token))
     if run.host:
         raise Refused("That run is a spawned worker's. It ends when the worker exits.")
     return run
 
 
-def require_live(run: RunRow) -> Row:
-    if not run:
+def require_run(tx: Tx, token: str) -> RunRow:
+    if not (run := current.run_by_token(tx, token)):
         raise Stale("This bus knows no run by that token.")
-    if run.outcome or run.stop:
-        how = (run.outcome or run.stop).replace("_", " ")
+    return run
+
+
+def require_live(run: RunRow) -> RunRow:
+    if ending := run.outcome or run.stop:
+        how = ending.replace("_", " ")
         raise Stale(f"That run of message {run.message_id} is over ({how}), so it has no say.")
     return run
 

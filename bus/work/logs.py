@@ -9,9 +9,9 @@ from bus.base.operation import Who, operation
 from bus.core import current, hosts, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
-from bus.store.models import LOG, RunRow
+from bus.store.models import LOG, LogRow, RunRow
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 LARGEST_CHUNK = 2**20
@@ -52,7 +52,7 @@ def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at:
     row = spawned[-1]
     folder, shared = tx.home.run_folder(current.run_token(row)), tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
-        local = hosts.is_local(tx, row.host)
+        local = not row.host or hosts.is_local(tx, row.host)
         fate = "has been" if local else f"is only on {row.host}, or has been"
         raise NotFound(f"The log of run {row.id} {fate} cleaned away (maintenance.keep_logs).")
     stdout, stderr = (
@@ -73,11 +73,11 @@ def share(tx: Tx, token: str) -> None:
     sizes = {"stdout_size": stdout_size, "stderr_size": stderr_size}
     if not (saved := tx.one(_SIZES, id=run.id)):
         tx.append(LOG, id=run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
-    elif saved != (stdout_size, stderr_size):
+    elif (saved.stdout_size, saved.stderr_size) != (stdout_size, stderr_size):
         tx.update(LOG, run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
 
 
-def _chunk(file: Path, shared: Row, run: RunRow, offset: int) -> Chunk:
+def _chunk(file: Path, shared: LogRow | None, run: RunRow, offset: int) -> Chunk:
     gap = ""
     if shared and not file.exists():
         tail, size = bytes(getattr(shared, file.name)), getattr(shared, f"{file.name}_size")

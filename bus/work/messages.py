@@ -14,15 +14,18 @@ from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.queue import outbox, ready_queue, runs, waiting
 from bus.queue.outbox import Draft, Message
-from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow
-from bus.store.sql import Row, arg, limited
+from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow, RunRow
+from bus.store.rows import only
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
 
 LARGEST_BATCH = 100_000
 
 INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
-_NEWEST_FIRST = select(OUTBOX.c.id, *access.MESSAGE_COLUMNS).order_by(OUTBOX.c.id.desc())
+_NEWEST_FIRST = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys()).order_by(
+    OUTBOX.c.id.desc()
+)
 _ALL = limited(_NEWEST_FIRST)
 _SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
 _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
@@ -115,17 +118,17 @@ def history(
     view = _excerpted if excerpts else outbox.view
     limit = max(limit, 0)
     if bot is None and tx.actor.person:
-        return [view(tx.get(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
+        return [view(tx.require(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
     name = bot_name(bot) if bot and access.is_unconfined(tx) else lookup.bot_or_caller(tx, bot)
     ids = {
         row.id for way in (_SENT, _RECEIVED) for row in access.readable(tx, way, limit, bot=name)
     }
     if not ids:
         lookup.bot_or_caller(tx, name)  # a name with no history may be a slip
-    return [view(tx.get(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
+    return [view(tx.require(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
 
 
-def _excerpted(row: Row) -> Message:
+def _excerpted(row: MessageRow) -> Message:
     texts = {"body": row.body, "response": row.response, "error": row.error}
     return outbox.view(row._replace(**{name: text and text[:2000] for name, text in texts.items()}))
 
@@ -135,24 +138,24 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
     """Answer a message. A spawned worker's answer is a draft until the worker exits well."""
     outbox.check_size(tx, text, "answer")
     message = lookup.message(tx, id, pending=True)
-    own = current.run_by_token(tx, run) if run else current.own_run(tx)
-    if run or (own and own.task_id == message.task_id):
+    own = leases.require_run(tx, run) if run else current.own_run(tx)
+    if own and (run or own.task_id == message.task_id):
         if leases.require_live(own).message_id != message.id:
             raise Refused(f"This run handles message {own.message_id}, not {message.id}.")
     else:
-        own, message = _claim_to_reply(tx, message), tx.get(OUTBOX, message.id)
+        own, message = _claim_to_reply(tx, message), tx.require(OUTBOX, message.id)
     if own.host:
         tx.update(RUN, own.id, draft=text)
         return outbox.view(message)
     runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text), message)
-    return outbox.view(tx.get(OUTBOX, message.id))
+    return outbox.view(tx.require(OUTBOX, message.id))
 
 
-def _claim_to_reply(tx: Tx, message: MessageRow) -> Row:
+def _claim_to_reply(tx: Tx, message: MessageRow) -> RunRow:
     if not tx.actor.person and tx.actor.name != message.to_bot:
         raise Forbidden(f"Message {message.id} is for {message.to_bot}, not {tx.actor.name}.")
     leases.expire(tx)
-    message, task = tx.get(OUTBOX, message.id), tx.get(TASK, message.task_id)
+    message, task = tx.require(OUTBOX, message.id), tx.require(TASK, message.task_id)
     if message.status != Status.PENDING:
         raise Refused(f"Message {message.id} is already {message.status}.")
     if task.run_id:
@@ -162,7 +165,7 @@ def _claim_to_reply(tx: Tx, message: MessageRow) -> Row:
     if task.hold in (Hold.GATE, Hold.AFTER) or (task.staged and not task.stage):
         what = "another task" if task.hold == Hold.AFTER else "a person to pass its gate"
         raise Refused(f"Message {message.id} is waiting for {what}.")
-    return current.run_by_token(tx, runs.start(tx, task, message))
+    return leases.require_run(tx, runs.start(tx, task, message))
 
 
 @operation()
@@ -172,6 +175,6 @@ def peers(tx: Tx) -> list[Peer]:
         Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
         for name, bot in tx.settings.bots.items()
     ]
-    sessions = tx.all(_SESSIONS, since=tx.now - 86400) if access.is_unconfined(tx) else []
+    sessions = tx.values(_SESSIONS, since=tx.now - 86400) if access.is_unconfined(tx) else []
     # A session's title is its project's business, so only its name is given out.
-    return found + [Peer(row.handle, "An interactive session", "session") for row in sessions]
+    return found + [Peer(handle, "An interactive session", "session") for handle in sessions]

@@ -12,9 +12,9 @@ from bus.core import access, agent_sessions, boards, decisions, lookup, tasks
 from bus.core.caller import Caller
 from bus.errors import Invalid, NotFound
 from bus.staged import gates
-from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, TaskRow
+from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
-from bus.store.sql import Row, among, arg
+from bus.store.sql import among, arg
 from bus.store.transaction import Tx
 from bus.work import context
 
@@ -66,7 +66,9 @@ Part = str | Answer
 
 def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     """The message, and after it whatever else it needs. Usually that is nothing."""
-    found: list[Part] = [_stage_prompt(tx, task, message) if task.stage else message.body]
+    found: list[Part] = [
+        _stage_prompt(tx, task, Stage(task.stage), message) if task.stage else message.body
+    ]
     if message.dependent:
         for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
             if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):
@@ -105,7 +107,7 @@ def _read(tx: Tx, answer: Answer) -> str:
     return f"{answer.heading}\n{response}"
 
 
-def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> Row:
+def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
     """The run at this same work that `verify` turned down, even if a person has retried since."""
     if not (message.attempts or task.stage or task.idle_state == State.FAILED):
         return None
@@ -114,7 +116,7 @@ def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> Row:
         return None
     if task.stage:
         return run
-    judged = tx.get(OUTBOX, run.message_id)
+    judged = tx.require(OUTBOX, run.message_id)
     return run if (judged.from_bot, judged.body) == (message.from_bot, message.body) else None
 
 
@@ -138,8 +140,8 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     return [part for part in found if part]
 
 
-def _stage_prompt(tx: Tx, task: TaskRow, message: MessageRow) -> str:
-    stage, brief = Stage(task.stage), tx.get(BRIEF, task.id)
+def _stage_prompt(tx: Tx, task: TaskRow, stage: Stage, message: MessageRow) -> str:
+    brief = tx.require(BRIEF, task.id)
     settings = boards.layout(tx, task.board_id).settings.stage(stage)
     own = settings.prompt if stage is not Stage.SPLIT else None
     texts = [
@@ -156,7 +158,7 @@ def _stage_prompt(tx: Tx, task: TaskRow, message: MessageRow) -> str:
         texts.append(f"[The draft so far]\n{brief.refined}\n\n{brief.scope}")
     judged = tx.one(_LAST_VERDICT, task_id=task.id) if stage is Stage.DEVELOP else None
     if judged and judged.verdict == "fail":
-        findings = judged.findings or tx.get(OUTBOX, judged.message_id).response
+        findings = judged.findings or tx.require(OUTBOX, judged.message_id).response
         texts.append(f"[Validation failed, with these findings]\n{findings}")
     if message.body not in (brief.request, *gates.PLAIN_ORDERS.values()):
         texts.append(f"[From {message.from_bot}]\n{message.body}")

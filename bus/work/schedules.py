@@ -54,7 +54,9 @@ def fire(tx: Tx, name: str) -> float:
 
 def _is_waiting(tx: Tx, message_id: int | None) -> bool:
     message = tx.get(OUTBOX, message_id)
-    return bool(message and not message.finished_at and not tx.get(TASK, message.task_id).run_id)
+    if not message or message.finished_at:
+        return False
+    return not tx.require(TASK, message.task_id).run_id
 
 
 def forget_removed(tx: Tx) -> None:

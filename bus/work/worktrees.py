@@ -3,8 +3,8 @@
 from bus.base.operation import reading
 from bus.base.states import EventKind, Role, State
 from bus.core import boards, events, lookup
-from bus.store.models import TASK
-from bus.store.sql import Row, arg
+from bus.store.models import TASK, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 _DONE_WITH_WORKTREE = TASK.select().where(
@@ -22,7 +22,7 @@ def record(tx: Tx, task: str, path: str, branch: str) -> None:
 
 
 @reading
-def removable(tx: Tx) -> list[Row]:
+def removable(tx: Tx) -> list[TaskRow]:
     """This host's tasks that a person marked done some time ago, and that still own a worktree."""
     cutoff = tx.now - tx.settings.maintenance.keep_logs
     rows = tx.all(_DONE_WITH_WORKTREE, host=tx.home.host, cutoff=cutoff)
