@@ -13,9 +13,9 @@ from bus.core import access, boards, decisions, lookup, tasks
 from bus.core.decisions import Decision
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import BRIEF, OUTBOX, TASK, THREAD, TaskRow
+from bus.store.models import BRIEF, OUTBOX, TASK, THREAD, MessageRow, RunRow, TaskRow, ThreadRow
 from bus.store.rows import only
-from bus.store.sql import Row, arg, limited
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 CHILDREN_SHOWN = 20
@@ -99,7 +99,7 @@ _NEWEST = only(lookup.NEWEST_MESSAGE, "id", "created_at", "finished_at")
 _WORDS = select(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 ).where(OUTBOX.c.id == arg("id"))
-_known_words: dict[Row, str] = {}
+_known_words: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
@@ -108,7 +108,7 @@ _MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
 _THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
 
 
-def cards(tx: Tx, rows: list[Row]) -> list[Card]:
+def cards(tx: Tx, rows: list[TaskRow]) -> list[Card]:
     """A card for each task. On a server, their threads are fetched in one trip."""
     ids = [task.id for task in rows if task.kind == Kind.THREAD]
     fetched = {row.id: row for row in tx.read_ahead(_THREAD, "id", ids) if row} if ids else {}
@@ -123,19 +123,19 @@ def full_view(tx: Tx, task_id: int) -> TaskView:
 
 def recent_view(tx: Tx, task_id: int) -> TaskView:
     """The task with as many of its newest messages as are cheap to give. For a change's result."""
-    ids = tx.all(_MESSAGE_IDS, task_id=task_id)
-    messages: list[Row] = []
+    ids = tx.values(_MESSAGE_IDS, task_id=task_id)
+    messages: list[MessageRow] = []
     size = 0
-    for (id,) in reversed(ids[-RECENT_MESSAGES:]):
-        row = tx.get(OUTBOX, id)
+    for id in reversed(ids[-RECENT_MESSAGES:]):
+        row = tx.require(OUTBOX, id)
         if (size := size + len(row.body) + len(row.response or "")) > RECENT_TEXT:
             break
         messages.insert(0, row)
     return _view(tx, task_id, messages, len(ids) - len(messages))
 
 
-def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
-    task, brief = tx.get(TASK, task_id), tx.get(BRIEF, task_id)
+def _view(tx: Tx, task_id: int, messages: list[MessageRow], left_out: int) -> TaskView:
+    task, brief = tx.require(TASK, task_id), tx.get(BRIEF, task_id)
     task, thread = access.redacted(tx, task, tasks.thread_of(tx, task))
     if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
         brief = None  # a thread's first prompt
@@ -148,19 +148,19 @@ def _view(tx: Tx, task_id: int, messages: list[Row], left_out: int) -> TaskView:
         refined=brief.refined if brief else "",
         scope=brief.scope if brief else "",
         worktree=task.worktree,
-        thread_message=thread and thread.last_message,
+        thread_message=thread.last_message if thread else None,
         messages=[*map(outbox.view, readable.values())],
         runs=[
             _run(row) for row in tx.all(lookup.RUNS, task_id=task_id) if row.message_id in readable
         ],
         decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
-        reason=reason and reason.text,
-        remedy=reason and reason.remedy,
+        reason=reason.text if reason else None,
+        remedy=reason.remedy if reason else None,
         messages_left_out=left_out,
     )
 
 
-def _face(tx: Tx, task: TaskRow, thread: Row) -> dict[str, Any]:
+def _face(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
     reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
@@ -212,24 +212,25 @@ def _last_words(tx: Tx, task: TaskRow) -> str | None:
     """Kept, as the database reads megabytes to give their start. They change only as it ends."""
     if not (message := tx.one(_NEWEST, task_id=task.id)):
         return None
-    if (words := _known_words.get(message)) is None:
+    key = message.id, message.created_at, message.finished_at
+    if (words := _known_words.get(key)) is None:
         if len(_known_words) >= WORDS_KEPT:
             _known_words.clear()
-        words = _known_words[message] = tx.value(_WORDS, id=message.id)
+        words = _known_words[key] = tx.value(_WORDS, id=message.id)
     return words
 
 
-def _run(row: Row) -> Run:
+def _run(row: RunRow) -> Run:
     return Run(
         id=row.id,
         message=row.message_id,
         bot=row.bot,
         attempt=row.attempt,
-        stage=row.stage and Stage(row.stage),
+        stage=Stage(row.stage) if row.stage else None,
         host=row.host,
         started_at=row.started_at,
         ended_at=row.ended_at,
-        outcome=row.outcome and Outcome(row.outcome),
+        outcome=Outcome(row.outcome) if row.outcome else None,
         error=row.error,
         verdict=row.verdict,
         receipt=row.receipt,

@@ -16,7 +16,7 @@ from bus.errors import Forbidden, Invalid
 from bus.queue import outbox
 from bus.staged import transitions
 from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD, ColumnRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 LONGEST_NOTE = 300
@@ -55,7 +55,7 @@ def add(
     """Put a card on a board. With `bot`, that bot starts on it."""
     check_texts(tx, title, body)
     own = None if board else lookup.own_task(tx)
-    row = tx.get(BOARD, own.board_id) if own else boards.ensure(tx, board)
+    row = tx.require(BOARD, own.board_id) if own else boards.ensure(tx, board)
     place = None if column is None else boards.layout(tx, row.id).find(column)
     staged = row.workflow == "staged"
     if (
@@ -71,7 +71,7 @@ def add(
         outbox.post(
             tx, outbox.Draft(bot, body if body.strip() else title, task=lookup.task_ref(id))
         )
-    task = tx.get(TASK, id)
+    task = tx.require(TASK, id)
     return with_notice(tx, task, _fitted(tx, task, "title", title, tasks.LONGEST_TITLE)[1])
 
 
@@ -90,13 +90,13 @@ def move(
     if note is not None:
         outbox.check_size(tx, note, "note")
         cut = annotate(tx, task, note)
-        task, notice = tx.get(TASK, task.id), notice or cut
+        task, notice = tx.require(TASK, task.id), notice or cut
     anchor = None if below is None else lookup.task(tx, below).id
     if anchor and not notice and not _anchor(tx, target, anchor):
         notice = f"{lookup.task_ref(anchor)} is not in {target.name}, so this went to the top."
     card_texts.touch(tx, task)
     if thread_requests.request_move(tx, task, target, anchor, confirm=confirm):
-        notice = f"It moves to {target.name} once {tasks.thread_of(tx, task).source} has agreed."
+        notice = f"It moves to {target.name} once {tx.require(THREAD, task.id).source} has agreed."
     else:
         place(tx, task, target, anchor)
     return with_notice(tx, task, notice)
@@ -115,7 +115,7 @@ def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> T
 def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -> TaskView:
     """Retitle a card, and the thread that it mirrors if that can be. `base` is as for `edit`."""
     task = _card(tx, id)
-    if tx.actor.is_agent and task.staged and transitions.is_approved(tx.get(BRIEF, task.id)):
+    if tx.actor.is_agent and task.staged and transitions.is_approved(tx.require(BRIEF, task.id)):
         raise Forbidden(
             "An approved card is judged by its title too, so only a person may rename it."
         )
@@ -135,14 +135,14 @@ def check_texts(tx: Tx, title: str, body: str = "") -> None:
 def retitle(tx: Tx, task: TaskRow, text: str) -> str | None:
     """Rename a card, giving any notice for the caller, who has checked permission."""
     title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
-    if thread_requests.can_act(tx, thread := tasks.thread_of(tx, task)):
+    if (thread := tasks.thread_of(tx, task)) and thread_requests.can_act(tx, thread):
         if title != task.title:
             card_texts.keep(tx, task, "title", title)
         thread_requests.request(tx, task, thread_requests.Action.RENAME, title=title)
         return f"The title changes once {thread.source} has agreed."
     old = card_texts.write(tx, task, "title", title)
     events.emit(tx, EventKind.CHANGED, task, "title")
-    transitions.handle_edit(tx, tx.get(TASK, task.id), "title", old, title)
+    transitions.handle_edit(tx, tx.require(TASK, task.id), "title", old, title)
     return notice
 
 
@@ -184,7 +184,7 @@ def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) ->
     workflows.of(task).move(tx, task, column, changes)
 
 
-def _card(tx: Tx, id: Ref | None) -> Row:
+def _card(tx: Tx, id: Ref | None) -> TaskRow:
     """The card named, or the caller's own. A thread that we have not heard of yet gets one."""
     actor = tx.actor
     if id is None and actor.thread and not lookup.own_task(tx):
@@ -193,14 +193,14 @@ def _card(tx: Tx, id: Ref | None) -> Row:
     return lookup.task(tx, id)
 
 
-def _allowed(tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[Row, str | None]:
+def _allowed(tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
     """Where the card really goes when this caller asks for `column`, and why if that differs."""
     if not tx.actor.is_agent or column.id == task.column_id:
         return column, None
     return workflows.of(task).agent_move(tx, task, column)
 
 
-def _anchor(tx: Tx, column: ColumnRow, id: int | None) -> Row:
+def _anchor(tx: Tx, column: ColumnRow, id: int | None) -> TaskRow | None:
     """The card to go under, if it is to be seen in that column."""
     card = tx.get(TASK, id)
     if not card or card.removed or card.root_id:
@@ -209,7 +209,7 @@ def _anchor(tx: Tx, column: ColumnRow, id: int | None) -> Row:
     return card if kin else None
 
 
-def _position(tx: Tx, column: ColumnRow, anchor: Row) -> float:
+def _position(tx: Tx, column: ColumnRow, anchor: TaskRow | None) -> float:
     """Positions are times, negated, so that they also order the columns of several boards."""
     key = tx.value(_KEY_OF, column=column.id)
     if not anchor:
@@ -217,9 +217,9 @@ def _position(tx: Tx, column: ColumnRow, anchor: Row) -> float:
     where = {"key": key, "at": anchor.position, "card": anchor.id}
     following = tx.value(_BELOW, **where)
     if following is None or following - anchor.position > 2 * STEP:
-        return float(anchor.position + STEP)
+        return anchor.position + STEP
     tx.run(_MAKE_ROOM, **where)
-    return float(anchor.position - STEP)
+    return anchor.position - STEP
 
 
 def _fitted(tx: Tx, task: TaskRow, field: str, text: str, width: int) -> tuple[str, str | None]:

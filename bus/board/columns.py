@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from bus.base.operation import Who, operation
 from bus.base.states import EventKind, Role
 from bus.base.text import one_line
-from bus.board import listing as reading
+from bus.board import listing
 from bus.core import boards, events
 from bus.errors import Invalid, Refused
 from bus.staged import transitions
-from bus.store.models import COLUMN, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import COLUMN, TASK, ColumnRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 MOST_COLUMNS = 30
@@ -34,7 +34,7 @@ class Column:
 @operation(who=Who.LOCAL)
 def columns(tx: Tx, board: str | None = None) -> list[Column]:
     """A board's columns, in order."""
-    if row := reading.resolve_board(tx, board):
+    if row := listing.resolve_board(tx, board):
         return [*map(_view, boards.layout(tx, row.id).columns)]
     return [Column(None, name, role) for role, name in boards.LAYOUTS["simple"].items()]
 
@@ -92,22 +92,22 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     if row.role and layout.settings.workflow == "staged":
         raise Refused(f"{row.name} is a stage of this board's workflow, so it has to stay.")
     staged = tx.all(_STAGED_IN, column=row.id)
-    if others[0].role == Role.DONE and reading.count(tx, row):
+    if others[0].role == Role.DONE and listing.count(tx, row):
         raise Refused(f"Its cards would go to {others[0].name}. Put another column first.")
     tx.run(_REHOUSE, old=row.id, new=others[0].id)
     tx.delete(COLUMN, row.id)
     remaining = _changed(tx, row.board_id)
     for task in staged:
-        transitions.stop_at_gate(tx, tx.get(TASK, task.id), auto=False)
+        transitions.stop_at_gate(tx, tx.require(TASK, task.id), auto=False)
     return remaining
 
 
-def _find(tx: Tx, board: str | None, column: int | str) -> tuple[boards.Layout, Row]:
+def _find(tx: Tx, board: str | None, column: int | str) -> tuple[boards.Layout, ColumnRow]:
     layout = boards.layout(tx, boards.ensure(tx, board).id)
     return layout, layout.find(column)
 
 
-def _free_name(layout: boards.Layout, text: str, owner: Row = None) -> str:
+def _free_name(layout: boards.Layout, text: str, owner: ColumnRow | None = None) -> str:
     name = one_line(text, LONGEST_NAME + 1)
     if len(name) > LONGEST_NAME:
         raise Invalid(f"A column's name takes at most {LONGEST_NAME} characters.")
@@ -135,5 +135,5 @@ def _changed(tx: Tx, board_id: int) -> list[Column]:
     return [*map(_view, layout.columns)]
 
 
-def _view(row: Row) -> Column:
-    return Column(row.id, row.name, row.role and Role(row.role))
+def _view(row: ColumnRow) -> Column:
+    return Column(row.id, row.name, Role(row.role) if row.role else None)

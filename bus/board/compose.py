@@ -6,15 +6,14 @@ from dataclasses import replace
 from bus.base.actor import OPERATOR
 from bus.base.operation import Who, operation
 from bus.base.states import Role
-from bus.board import card_views, cards, threads
-from bus.board import thread_requests as acts
+from bus.board import card_views, cards, thread_requests, threads
 from bus.board.card_views import TaskView
+from bus.board.thread_requests import Action
 from bus.core import boards, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox
-from bus.store.models import BRIEF, TaskRow
-from bus.store.sql import Row
+from bus.store.models import BRIEF, TaskRow, ThreadRow
 from bus.store.transaction import Tx
 from bus.work import messages
 
@@ -29,9 +28,9 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
         raise Invalid("The message is empty.")
     if not bot and pending and pending.to_bot == OPERATOR:
         messages.reply(tx, pending.id, text)
-    elif not bot and acts.is_hosted(tx, thread):
+    elif not bot and thread and thread_requests.is_hosted(tx, thread):
         outbox.check_size(tx, text, "message")
-        acts.request(tx, task, acts.Action.REPLY, text=text)
+        thread_requests.request(tx, task, Action.REPLY, text=text)
         return replace(
             card_views.recent_view(tx, task.id), notice=f"It is on its way to {thread.source}."
         )
@@ -61,20 +60,20 @@ def start_work(
     with suppress(NotFound):
         place = layout.find(Role.TODO if column is None else column)
     may_be_thread = not bot and row.workflow == "simple" and place.role != Role.DONE
-    if not (found := acts.project_of(tx, row) if may_be_thread else None):
+    if not (found := thread_requests.project_of(tx, row) if may_be_thread else None):
         return cards.add(tx, title, body, row.name, place.name, bot)
     source, project = found
     cards.check_texts(tx, title, body)
     task = threads.create(tx, title, row, source=source, column=place)
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
-    acts.request(tx, task, acts.Action.CREATE, project=project, text=text)
+    thread_requests.request(tx, task, Action.CREATE, project=project, text=text)
     return cards.with_notice(tx, task, f"{source} is being asked to start a thread.")
 
 
-def _worker(tx: Tx, task: TaskRow, thread: Row) -> str | None:
+def _worker(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> str | None:
     if task.staged and task.assignee not in tx.settings.bots:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
     if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
         first = tx.one(lookup.MESSAGES, task_id=task.id)
-        return str(first.from_bot) if first else None
-    return (thread and thread.handle) or task.assignee  # type: ignore[no-any-return]
+        return first.from_bot if first else None
+    return thread.handle if thread and thread.handle else task.assignee

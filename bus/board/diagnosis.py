@@ -34,16 +34,17 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
         text = "it waits for a person" + ("" if private else f": {one_line(asked.text)}")
         return Reason(Delay.PERSON, text, how_to_decide(asked))
     if task.run_id:
-        return of_run(tx, tx.get(RUN, task.run_id))
-    if task.state == State.QUEUED or (task.wake_at and task.wake_at <= tx.now):
-        return _of_host(tx, task) or of_bot(tx, task.assignee)
+        return of_run(tx, tx.require(RUN, task.run_id))
+    is_due = task.state == State.QUEUED or (task.wake_at and task.wake_at <= tx.now)
+    if is_due and task.assignee:
+        return _of_host(tx, task, task.assignee) or of_bot(tx, task.assignee)
     if task.state == State.IDLE and task.kind == Kind.CARD and not task.staged:
         return Reason(Delay.PERSON, "no bot has been asked to do it", f"bus send BOT --task {ref}")
     match task.hold:
-        case Hold.TIME:
+        case Hold.TIME if task.wake_at:
             return Reason(Delay.PASSING, f"it is due in {format_duration(task.wake_at - tx.now)}")
-        case Hold.AFTER:
-            return _of_dependencies(tx, task)
+        case Hold.AFTER if message := tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
+            return _of_dependencies(tx, message.id)
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
@@ -113,26 +114,22 @@ def of_bot(tx: Tx, name: str) -> Reason:
     return blocker._replace(text=f"{text}, which holds {name}'s slot: {blocker.text}")
 
 
-def _of_host(tx: Tx, task: TaskRow) -> Reason | None:
-    tied = hosts.bound_to(tx, task) and tx.settings.bot(task.assignee).spawned
-    if tied and (fault := hosts.cannot_run(tx, task.host, task.assignee)):
+def _of_host(tx: Tx, task: TaskRow, bot: str) -> Reason | None:
+    tied = hosts.bound_to(tx, task) and tx.settings.bot(bot).spawned
+    if tied and task.host and (fault := hosts.cannot_run(tx, task.host, bot)):
         text = f"its session or worktree is on {task.host}, which {fault}"
         return Reason(Delay.BLOCKED, text, f"bus retry --force {lookup.task_ref(task.id)}")
     return None
 
 
-def _of_dependencies(tx: Tx, task: TaskRow) -> Reason:
-    message = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
-    earlier = tasks.unfinished_dependencies(tx, message.id)
+def _of_dependencies(tx: Tx, message_id: int) -> Reason:
+    earlier = tasks.unfinished_dependencies(tx, message_id)
     for row in earlier:
+        ref = lookup.task_ref(row.id)
         if row.state in (State.FAILED, State.CANCELLED):
-            ref, how = (
-                lookup.task_ref(row.id),
-                "failed" if row.state == State.FAILED else "was cancelled",
-            )
+            how = "failed" if row.state == State.FAILED else "was cancelled"
             return Reason(Delay.BLOCKED, f"it comes after {ref}, which {how}", f"bus retry {ref}")
         if row.removed and row.state == State.IDLE:
-            ref = lookup.task_ref(row.id)
             text = f"it comes after {ref}, which was taken off the board"
             return Reason(Delay.BLOCKED, text, f"bus move done {ref}")
     refs = ", ".join(lookup.task_ref(row.id) for row in earlier[:5])

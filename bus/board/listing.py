@@ -12,8 +12,8 @@ from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup
 from bus.core import boards as registry
-from bus.store.models import BOARD, TASK, THREAD, ColumnRow
-from bus.store.sql import Row, arg, limited
+from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 EVERY_BOARD = "*"
@@ -146,7 +146,7 @@ def board(
     return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns)
 
 
-def resolve_board(tx: Tx, name: str | None) -> Row:
+def resolve_board(tx: Tx, name: str | None) -> BoardRow | None:
     """The board named, or else that of the caller's card, or else of its project."""
     own = None if name else lookup.own_task(tx)
     return tx.get(BOARD, own.board_id) if own else registry.find(tx, name)
@@ -156,10 +156,10 @@ def count(tx: Tx, column: ColumnRow) -> int:
     return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 
-def _merged(tx: Tx, rows: list[Row]) -> dict[str, list[Row]]:
+def _merged(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
     """Columns by role or name. Each that is new goes after the one that it follows on its board."""
     order: list[str] = []
-    groups: dict[str, list[Row]] = {}
+    groups: dict[str, list[ColumnRow]] = {}
     for row in sorted(rows, key=lambda row: row.workflow != "staged"):
         place = 0
         for column in registry.layout(tx, row.id).columns:
@@ -187,10 +187,10 @@ def _filters(search: str, bot: str | None) -> dict[str, Any]:
 
 
 def _column(
-    tx: Tx, members: list[Row], filters: dict[str, Any], limit: int, offset: int
+    tx: Tx, members: list[ColumnRow], filters: dict[str, Any], limit: int, offset: int
 ) -> ColumnView:
     first = members[0]
-    role = first.role and Role(first.role)
+    role = Role(first.role) if first.role else None
     most = offset + limit + DONE_COUNTED if role is Role.DONE else 2**31 - 1
     rows, counts = [], []
     kind = "matching" if filters else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
@@ -203,12 +203,14 @@ def _column(
     rows.sort(key=lambda row: (row.position, -row.id))
     alone = len(members) == 1
     settings = registry.layout(tx, first.board_id).settings
-    stage = _STAGE_IN.get(role) if alone and settings.workflow == "staged" else None
-    agreed = len({column.name for column in members}) == 1 or not role
+    stage = _STAGE_IN.get(role) if role and alone and settings.workflow == "staged" else None
+    name = first.name
+    if role and any(column.name != name for column in members):
+        name = registry.LAYOUTS["simple"].get(role, name)
     return ColumnView(
         id=first.id if alone else None,
         key=role or first.name,
-        name=first.name if agreed else registry.LAYOUTS["simple"].get(role, first.name),
+        name=name,
         role=role,
         stage=stage,
         persona=settings.stage(stage).persona if stage else None,

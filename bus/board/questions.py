@@ -19,7 +19,7 @@ from bus.queue import outbox, waiting
 from bus.staged import transitions
 from bus.staged.gates import SEND_BACK
 from bus.store.models import DECISION, TASK, DecisionRow, TaskRow
-from bus.store.sql import Row, arg, limited
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
 
@@ -102,7 +102,7 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
         raise Invalid("The answer is empty.")
     outbox.check_size(tx, answer + feedback, "answer")
     answer, feedback = _understood(row, answer.strip(), feedback.strip())
-    task = tx.get(TASK, row.task_id)
+    task = tx.require(TASK, row.task_id)
     if row.column_id:
         move_requests.decide(tx, task, row, answer, feedback)
     elif row.kind == "gate":
@@ -110,7 +110,7 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     else:
         records.close(tx, task, row.id, answer, feedback or None)
         tasks.settle(tx, task, questions=task.questions - 1, **_retired(tx, task))
-    return records.view(tx.get(DECISION, row.id))
+    return records.view(tx.require(DECISION, row.id))
 
 
 def is_feedback(answer: str, choices: list[str]) -> bool:
@@ -122,7 +122,7 @@ def is_feedback(answer: str, choices: list[str]) -> bool:
     return is_sentence and not _choice(answer.strip(), choices, "gate")
 
 
-def _understood(row: Row, answer: str, feedback: str) -> tuple[str, str]:
+def _understood(row: DecisionRow, answer: str, feedback: str) -> tuple[str, str]:
     """The answer as its choice spells it, and the feedback. A question takes any answer."""
     choices = json.loads(row.choices)
     chosen = _choice(answer, choices, row.kind)
@@ -144,7 +144,7 @@ def _ask(
         raise Invalid("The question is empty.")
     outbox.check_size(tx, text, "question")
     run, task = current.own_run(tx), lookup.own_task(tx)
-    message_id = run and leases.require_live(run).message_id
+    message_id = leases.require_live(run).message_id if run else None
     where = {"asker": tx.actor.name, "text": text}
     if task:
         asked = tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where)
@@ -159,20 +159,20 @@ def _ask(
         raise Refused(f"{MOST_OPEN} questions on this card are waiting for an answer already.")
     task = tasks.settle(tx, task, questions=task.questions + 1)
     id = records.open(tx, task, kind, text, choices, message_id=message_id, document=plan)
-    return records.view(tx.get(DECISION, id))
+    return records.view(tx.require(DECISION, id))
 
 
 def _is_for_us(tx: Tx, decision: DecisionRow) -> bool:
     """The same words in another conversation are another question."""
-    return bool(tx.get(TASK, decision.task_id).private_to == access.conversation(tx))
+    return tx.require(TASK, decision.task_id).private_to == access.conversation(tx)
 
 
-def _carrier(tx: Tx, text: str) -> Row:
+def _carrier(tx: Tx, text: str) -> TaskRow:
     """A card for a question from someone who has none."""
     board = boards.ensure(tx, None)
     role = Role.TODO if board.workflow == "staged" else Role.REVIEW  # which there is Validation
     column = boards.layout(tx, board.id).by_role.get(role)
-    return tx.get(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
+    return tx.require(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
 
 
 def _retired(tx: Tx, task: TaskRow) -> dict[str, Any]:
@@ -185,7 +185,7 @@ def _retired(tx: Tx, task: TaskRow) -> dict[str, Any]:
     return {"idle_state": State.DONE} | move
 
 
-def _find(tx: Tx, id: Ref) -> Row:
+def _find(tx: Tx, id: Ref) -> DecisionRow:
     if number := re.fullmatch(r"[dD]?([0-9]{1,18})", str(id).strip()):
         row = tx.get(DECISION, int(number[1]))
         if not row or not access.may_read_decision(tx, row):
@@ -201,7 +201,7 @@ def _find(tx: Tx, id: Ref) -> Row:
     return _find(tx, rows[0].id)
 
 
-def _choice(answer: str, choices: list[str], kind: DecisionKind) -> str | None:
+def _choice(answer: str, choices: list[str], kind: str) -> str | None:
     if answer in choices:
         return answer
     word = answer.casefold()

@@ -14,8 +14,8 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid, Refused
 from bus.queue import outbox
 from bus.staged import gates, transitions
-from bus.store.models import BOARD, BRIEF, RUN, TASK, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import BOARD, BRIEF, RUN, TASK, RunRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import leases
 
@@ -105,7 +105,7 @@ def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> Task
 def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     """Put follow-up work in Backlog, where it waits for a person. A repeat gives the same card."""
     run = _run_in(tx, "propose work", Stage.DEVELOP, Stage.VALIDATE)
-    task = tx.get(TASK, run.task_id)
+    task = tx.require(TASK, run.task_id)
     layout = boards.layout(tx, task.board_id)
     if not layout.settings.proposals:
         raise Refused(f"Proposals are off (boards.{layout.name}.proposals).")
@@ -118,7 +118,7 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
                 return card_views.recent_view(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
         raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
-    board = tx.get(BOARD, task.board_id)
+    board = tx.require(BOARD, task.board_id)
     brief = {"proposed_by": run.id}
     id = transitions.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
     return card_views.recent_view(tx, id)
@@ -133,14 +133,14 @@ def _whereabouts(tx: Tx, task: TaskRow, ref: str) -> str:
     return "it is off the board" if task.removed else f"the column {column} has none"
 
 
-def _staged(tx: Tx, id: Ref) -> Row:
+def _staged(tx: Tx, id: Ref) -> TaskRow:
     task = lookup.task(tx, id)
     if not task.staged:
         raise Refused(f"{lookup.task_ref(task.id)} is not a card of a staged board.")
     return task
 
 
-def _run_in(tx: Tx, action: str, *stages: Stage) -> Row:
+def _run_in(tx: Tx, action: str, *stages: Stage) -> RunRow:
     run = current.own_run(tx)
     if not run or run.stage not in stages:
         raise Forbidden(f"Only a card's live {' or '.join(stages)} run may {action}.")

@@ -8,8 +8,8 @@ from bus.base.states import EventKind, Progress, Role
 from bus.core import boards, deliveries, events, tasks
 from bus.errors import NeedsConfirmation
 from bus.settings import Settings
-from bus.store.models import DELIVERY, THREAD, BoardRow, ColumnRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import DELIVERY, THREAD, BoardRow, ColumnRow, TaskRow, ThreadRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 
@@ -46,9 +46,9 @@ _MOVES_ASKED = (
 )
 
 
-def is_hosted(tx: Tx, thread: Row) -> bool:
+def is_hosted(tx: Tx, thread: ThreadRow) -> bool:
     """Whether the card's thread is, or is about to be, in a program that we can reach."""
-    source = SOURCES.get(thread.source) if thread else None
+    source = SOURCES.get(thread.source or "")
     return bool(source and source.is_configured(tx.settings))
 
 
@@ -60,13 +60,13 @@ def project_of(tx: Tx, board: BoardRow) -> tuple[str, str] | None:
     return None
 
 
-def can_act(tx: Tx, thread: Row) -> bool:
+def can_act(tx: Tx, thread: ThreadRow) -> bool:
     return is_hosted(tx, thread) and bool(thread.external_id)
 
 
 def request(tx: Tx, task: TaskRow, act: Action, **payload: Any) -> None:
     lane = f"{'words' if act in PATIENT else 'card'} {task.id}"
-    source = tx.get(THREAD, task.id).source
+    source = str(tx.require(THREAD, task.id).source)
     deliveries.enqueue(
         tx, channel=source, lane=lane, kind=act.value, payload=payload, task_id=task.id
     )
@@ -78,7 +78,8 @@ def request_move(
     tx: Tx, task: TaskRow, column: ColumnRow, below: int | None, *, confirm: bool
 ) -> bool:
     """Whether a move has to archive or unarchive the thread first. If so, that is now asked for."""
-    if tx.actor.is_agent or not can_act(tx, thread := tasks.thread_of(tx, task)):
+    thread = None if tx.actor.is_agent else tasks.thread_of(tx, task)
+    if not (thread and thread.source and thread.external_id and is_hosted(tx, thread)):
         return False
     under_way = withdraw_moves(tx, task)
     entering, leaving = column.role == Role.DONE, boards.role_of(tx, task) == Role.DONE
@@ -104,9 +105,9 @@ def withdraw_moves(tx: Tx, task: TaskRow) -> bool:
     return any(row.sending for row in asked)
 
 
-def destination(tx: Tx, task: TaskRow, thread: Row) -> str | None:
+def destination(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> str | None:
     """The name of the column that the card will move to, once its thread's host has agreed."""
-    asked = can_act(tx, thread) and tx.one(_MOVES_ASKED, task_id=task.id)
+    asked = tx.one(_MOVES_ASKED, task_id=task.id) if thread and can_act(tx, thread) else None
     columns = boards.layout(tx, task.board_id).by_id
-    column = asked and columns.get(json.loads(asked.payload).get("column"))
+    column = columns.get(json.loads(asked.payload).get("column")) if asked else None
     return column.name if column else None

@@ -13,8 +13,8 @@ from bus.core import access, boards, card_texts, current, decisions, events, loo
 from bus.errors import Forbidden, Invalid
 from bus.queue import completion
 from bus.store import kv
-from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow, TaskRow
-from bus.store.sql import Row, arg
+from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow, TaskRow, ThreadRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 Lifecycle = Literal["created", "started", "waiting", "idle", "failed", "archived", "deleted"]
@@ -47,13 +47,11 @@ def thread(
 ) -> TaskView:
     """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
     task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
-    known = tx.get(THREAD, task.id)
-    if task.title == known.external_id and _PLACEHOLDERS.get(tx, known.external_id):
-        # Its child's board was only a guess.
-        _PLACEHOLDERS.delete(tx, known.external_id)
-        task = (
-            move_to_board(tx, task, boards.ensure(tx, board)) if board or tx.actor.project else task
-        )
+    known = tx.require(THREAD, task.id)
+    if task.title == known.external_id and _PLACEHOLDERS.get(tx, task.title):
+        _PLACEHOLDERS.delete(tx, task.title)
+        if board or tx.actor.project:  # a placeholder was put on its child's board, as a guess
+            task = move_to_board(tx, task, boards.ensure(tx, board))
     facts = card_fields(title=title, message=message, branch=branch)
     if facts:
         access.require_writable(tx, task)
@@ -73,7 +71,7 @@ def thread(
 
 def ensure(
     tx: Tx, id: str, *, title: str | None, board: BoardRow | str | None, source: str | None
-) -> Row:
+) -> TaskRow:
     """The thread's task, made if it is new. `board` is a row, a name or a path."""
     id = id.strip()
     if not id or len(id) > LONGEST_ID or not id.isprintable():
@@ -83,7 +81,7 @@ def ensure(
         return task
     if source in thread_requests.SOURCES and not access.is_unconfined(tx):
         raise Forbidden(f"A bot's token cannot speak for {source}.")
-    row = board if isinstance(board, tuple) else boards.ensure(tx, board)
+    row = boards.ensure(tx, board) if board is None or isinstance(board, str) else board
     return create(tx, (title or "").strip() or id, row, source=source, external_id=id)
 
 
@@ -95,9 +93,9 @@ def create(
     source: str | None,
     external_id: str | None = None,
     column: ColumnRow | None = None,
-) -> Row:
+) -> TaskRow:
     """Make a thread's card, and give its task."""
-    task = tx.get(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
+    task = tx.require(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
     tx.append(THREAD, id=task.id, external_id=external_id, source=source)
     events.emit(tx, EventKind.CREATED, task)
     return task
@@ -127,7 +125,7 @@ def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **facts:
             | facts
         )
     renamed = card_texts.follow_thread(tx, task, facts.pop("title", None))
-    stored = task._asdict() | tx.get(THREAD, task.id)._asdict()
+    stored = task._asdict() | tx.require(THREAD, task.id)._asdict()
     changes = {name: value for name, value in facts.items() if stored[name] != value}
     if changes or renamed:
         if of_thread := {name: changes.pop(name) for name in [*changes] if name in THREAD.c}:
@@ -145,7 +143,7 @@ def idle_state_after(tx: Tx, task: TaskRow, event: str) -> State:
     return _RESTS[event]
 
 
-def set_parent(tx: Tx, task: TaskRow, parent: TaskRow) -> Row:
+def set_parent(tx: Tx, task: TaskRow, parent: TaskRow | None) -> TaskRow:
     """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
@@ -158,12 +156,12 @@ def set_parent(tx: Tx, task: TaskRow, parent: TaskRow) -> Row:
         tx.update(TASK, id, root_id=root_id or task.id)
     tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
     events.emit(tx, EventKind.CHANGED, parent or task)
-    return tx.get(TASK, task.id)
+    return tx.require(TASK, task.id)
 
 
-def descendants(tx: Tx, task: TaskRow) -> list[Row]:
+def descendants(tx: Tx, task: TaskRow) -> list[TaskRow]:
     """Each comes after its parent."""
-    children: dict[int, list[Row]] = {}
+    children: dict[int | None, list[TaskRow]] = {}
     for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
         children.setdefault(row.parent_id, []).append(row)
     found = [task]
@@ -172,7 +170,7 @@ def descendants(tx: Tx, task: TaskRow) -> list[Row]:
     return found[1:]
 
 
-def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> Row:
+def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> TaskRow:
     """Put a card on the board that it turns out to belong to."""
     if task.board_id == board.id:
         return task
@@ -180,21 +178,18 @@ def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> Row:
     column = layout.by_role.get(boards.role_of(tx, task)) or layout.columns[0]
     tx.update(TASK, task.id, board_id=board.id, column_id=column.id)
     events.emit(tx, EventKind.CHANGED, task)
-    events.emit(tx, EventKind.CHANGED, task := tx.get(TASK, task.id))
+    events.emit(tx, EventKind.CHANGED, task := tx.require(TASK, task.id))
     return task
 
 
-def _parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> Row:
+def _parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> TaskRow | None:
     ref = ref.strip()
     if not tx.one(current.BY_THREAD, thread=ref):
-        if (
-            ref[:1] == "t"
-            and lookup.is_message_id(ref[1:])
-            and tx.get(TASK, lookup.number(ref[1:]))
-        ):
+        is_task_ref = ref.startswith("t") and lookup.is_message_id(ref[1:])
+        if is_task_ref and tx.get(TASK, lookup.number(ref[1:])) is not None:
             return lookup.task(tx, ref)
         _PLACEHOLDERS.put(tx, ref, True)
-    parent = ensure(tx, ref, title=None, board=tx.get(BOARD, task.board_id), source=source)
+    parent = ensure(tx, ref, title=None, board=tx.require(BOARD, task.board_id), source=source)
     return None if _is_gone(parent) else parent
 
 
@@ -202,24 +197,24 @@ def _is_gone(task: TaskRow) -> bool:
     return bool(task.kind == Kind.THREAD and task.removed and task.idle_state == State.CANCELLED)
 
 
-def _let_go(tx: Tx, task: TaskRow) -> Row:
+def _let_go(tx: Tx, task: TaskRow) -> TaskRow:
     """The thread is gone: nothing more is owed to it, and its children stand by themselves."""
     why = "Its thread was deleted"
     completion.cancel_all(tx, task, why)
-    for message in tx.all(lookup.PENDING_FOR, bot=tx.get(THREAD, task.id).handle):
+    for message in tx.all(lookup.PENDING_FOR, bot=tx.require(THREAD, task.id).handle):
         completion.cancel(tx, message, why)
     for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
         decisions.close(tx, task, row.id, None)
-    roots: dict[int, int | None] = {task.id: None}  # for each, the card that its children go under
+    roots: dict[int | None, int | None] = {task.id: None}  # the new root of each task's children
     for member in [] if task.root_id else descendants(tx, task):
         root_id = roots[member.parent_id]
         roots[member.id] = root_id or (None if _is_gone(member) else member.id)
         tx.update(TASK, member.id, root_id=root_id, parent_id=root_id and member.parent_id)
     tx.update(TASK, task.id, questions=0)
-    return tx.get(TASK, task.id)
+    return tx.require(TASK, task.id)
 
 
-def _free_handle(tx: Tx, thread: Row) -> str:
+def _free_handle(tx: Tx, thread: ThreadRow) -> str:
     handle = f"{(thread.source or 'session')[:40]}-{thread.id}"
     while handle in tx.settings.bots:
         handle += "s"

@@ -13,7 +13,6 @@ from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.staged import transitions
 from bus.store.models import REVISION, TASK, RevisionRow, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 _UNDONE = card_texts.CLASHES.where(REVISION.c.applied)  # only a file takes such a text off a card
@@ -69,7 +68,7 @@ def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
         notice = f"No file has taken anything from {ref}. `bus versions {ref}` lists its texts."
     for row in rows:
         tx.update(REVISION, row.id, clashed=False)
-        notice = _apply(tx, tx.get(TASK, task.id), row) or notice
+        notice = _apply(tx, tx.require(TASK, task.id), row) or notice
     return cards.with_notice(tx, task, notice)
 
 
@@ -86,7 +85,7 @@ def count(tx: Tx, id: Ref) -> int:
     return int(tx.value(_COUNT, task_id=lookup.task(tx, id).id))
 
 
-def _version(tx: Tx, task: TaskRow, number: int) -> Row:
+def _version(tx: Tx, task: TaskRow, number: int) -> RevisionRow:
     row = tx.get(REVISION, number) if 0 < number < 2**63 else None
     if not row or row.task_id != task.id:
         ref = lookup.task_ref(task.id)

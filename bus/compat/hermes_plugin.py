@@ -56,7 +56,7 @@ def crossbot_send(
     text = body if body.strip() else subject
     message = messages.send(tx, to, text, subject, task=ours, origin=origin)
     if ref and not ours:
-        tx.update(TASK, tx.get(OUTBOX, message.id).task_id, note=f"For {one_line(ref, 200)}")
+        tx.update(TASK, tx.require(OUTBOX, message.id).task_id, note=f"For {one_line(ref, 200)}")
     return message
 
 

@@ -20,7 +20,6 @@ from bus.queue import outbox
 from bus.queue.outbox import Draft
 from bus.store import kv
 from bus.store.models import OUTBOX, TASK, MessageRow
-from bus.store.sql import Row
 from bus.store.sqlite import driver  # type: ignore[attr-defined]
 from bus.store.transaction import Tx
 
@@ -99,7 +98,7 @@ def _take(tx: Tx, old: _Old, report: Imported, start: bool) -> None:
     if not (id := _IMPORTED.get(tx, old.key)):
         id = _store(tx, old)
         _IMPORTED.put(tx, old.key, id)
-    elif not _is_held(tx, held := tx.get(OUTBOX, id)):
+    elif not (held := tx.get(OUTBOX, id)) or not _is_held(tx, held):
         report.already += 1
         return
     elif old.status is not Status.CANCELLED:  # the old plugin has ended it since
@@ -116,17 +115,17 @@ def _take(tx: Tx, old: _Old, report: Imported, start: bool) -> None:
         report.abandoned += old.status is Status.ABANDONED
         report.expiring += old.ended_at < tx.now - tx.settings.maintenance.keep_finished
     elif start:
-        _start(tx, tx.get(OUTBOX, id), report)
+        _start(tx, tx.require(OUTBOX, id), report)
     else:
         report.held.append(id)
 
 
 def _is_held(tx: Tx, message: MessageRow) -> bool:
-    newest = message and tx.one(lookup.NEWEST_MESSAGE, task_id=message.task_id)
+    newest = tx.one(lookup.NEWEST_MESSAGE, task_id=message.task_id)
     return bool(newest and newest.error == HELD)
 
 
-def _start(tx: Tx, held: Row, report: Imported) -> None:
+def _start(tx: Tx, held: MessageRow, report: Imported) -> None:
     draft = Draft(held.to_bot, held.body, held.subject, task=lookup.task_ref(held.task_id))
     try:
         with tx.acting_as_the_bus():
@@ -164,7 +163,7 @@ def _end(tx: Tx, id: int, task_id: int, old: _Old) -> None:
     response = old.response if answered else None
     tx.update(OUTBOX, id, status=old.status, finished_at=at, response=response, error=error)
     bots.count_ended(tx, old.to, old.status)
-    task = tx.get(TASK, task_id)
+    task = tx.require(TASK, task_id)
     column = boards.layout(tx, task.board_id).by_role.get(Role.REVIEW if held else Role.DONE)
     tasks.settle(
         tx,

@@ -14,7 +14,6 @@ from bus.core.caller import Caller
 from bus.store import kv
 from bus.store.engine import Store
 from bus.store.models import TASK, THREAD, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 from bus.work import context
 from bus.work.context import Shown
@@ -67,11 +66,11 @@ def session_event(
         context.reset(tx, id)
     if event == "prompted" and task.title == UNTITLED and text.strip():
         threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
-    for step, words in _in_order(tx, task, at, event, one_line(text, 2000)):
+    for _, step, words in _in_order(tx, task, id.strip(), Report(at, event, one_line(text, 2000))):
         if step in _LEAVING:
-            _leave(tx, tx.get(TASK, task.id), killed=step == "killed")
+            _leave(tx, tx.require(TASK, task.id), killed=step == "killed")
         else:
-            follow(tx, tx.get(TASK, task.id), step, words, branch)
+            follow(tx, tx.require(TASK, task.id), step, words, branch)
     if event != "prompted":
         return News()
     if tx.actor.guessed:
@@ -87,9 +86,9 @@ def sweep(store: Store) -> None:
             session_files.delete(store.home, session)
 
 
-def _card(tx: Tx, id: str, host: str) -> Row:
+def _card(tx: Tx, id: str, host: str) -> TaskRow:
     task = tx.one(current.BY_THREAD, thread=id)
-    if not task or (tx.actor.guessed and not tx.get(THREAD, task.id).handle):
+    if not task or (tx.actor.guessed and not tx.require(THREAD, task.id).handle):
         title = None if task else UNTITLED
         # A session that runs under a bot's name is addressed as that bot.
         named = tx.actor.guessed
@@ -97,14 +96,13 @@ def _card(tx: Tx, id: str, host: str) -> Row:
     return threads.ensure(tx, id, title=None, board=None, source=None)
 
 
-def _in_order(tx: Tx, task: TaskRow, at: float, event: str, text: str) -> list[tuple[str, str]]:
+def _in_order(tx: Tx, task: TaskRow, id: str, report: Report) -> list[Report]:
     """What to apply. A hook that gave up waiting leaves its report to arrive late."""
-    id = tx.get(THREAD, task.id).external_id
-    latest_at, latest, its_text = _LATEST.get(tx, id, Report(at, event, text))
-    if 0 < latest_at - at < LATEST_ARRIVAL:
-        return [(event, text), (latest, its_text)] if event == "prompted" else []
-    _LATEST.put(tx, id, Report(at, event, text), task.id)
-    return [(event, text)]
+    latest = _LATEST.get(tx, id, report)
+    if 0 < latest.at - report.at < LATEST_ARRIVAL:
+        return [report, latest] if report.event == "prompted" else []
+    _LATEST.put(tx, id, report, task.id)
+    return [report]
 
 
 def follow(tx: Tx, task: TaskRow, event: str, text: str, branch: str | None, **facts: Any) -> None:
@@ -139,7 +137,7 @@ def _is_unused(tx: Tx, task: TaskRow) -> bool:
     """Nobody typed in the session, wrote to it or touched its card."""
     untouched = task.title == UNTITLED and task.moved_at == task.created_at and not task.note
     return untouched and not (
-        tx.one(lookup.PENDING_FOR, bot=tx.get(THREAD, task.id).handle)
+        tx.one(lookup.PENDING_FOR, bot=tx.require(THREAD, task.id).handle)
         or tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
         or tx.one(tasks.CHILDREN, root_id=task.id)
     )

@@ -26,21 +26,31 @@ from bus.store.models import (
     RunRow,
     TaskRow,
 )
-from bus.store.sql import Row, arg
+from bus.store.rows import select_as
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 EDITOR = card_texts.FILE
 CLOCK_SKEW = 2  # seconds between a file's time and a shared database's
+
+
+class _RunSpan(NamedTuple):
+    bot: str
+    board_id: int
+    started_at: float
+    ended_at: float | None
+
 
 _JUDGED_BY = ("refined", "request", "title")  # and the scope, any edit to which is asked about
 _CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _TOUCHED = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
     EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
 )
-_RUNS_AROUND = (
+_RUNS_AROUND = select_as(
+    _RunSpan,
     select(RUN.c.bot, TASK.c.board_id, RUN.c.started_at, RUN.c.ended_at)
     .join(TASK, TASK.c.id == RUN.c.task_id)
-    .where(or_(RUN.c.ended_at.is_(None), RUN.c.ended_at >= arg("since")))
+    .where(or_(RUN.c.ended_at.is_(None), RUN.c.ended_at >= arg("since"))),
 )
 _BUSY_THREAD = select(TASK.c.id).where(
     TASK.c.kind == Kind.THREAD,
@@ -69,11 +79,11 @@ class CardSnapshot:
     removed: bool
     parent_id: int | None
     created_at: float
-    receipts: list[Row]  # its runs of a stage that have ended
+    receipts: list[RunRow]  # its runs of a stage that have ended
 
 
 def snapshot(tx: Tx, id: int) -> CardSnapshot:
-    task, brief = tx.get(TASK, id), tx.get(BRIEF, id)
+    task, brief = tx.require(TASK, id), tx.require(BRIEF, id)
     statuses = {State.QUEUED: "running", State.RUNNING: "running", State.FAILED: "failed"}
     return CardSnapshot(
         id=id,
@@ -84,7 +94,7 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
             refined=brief.refined,
             scope=brief.scope,
         ),
-        status="blocked" if task.hold == Hold.PERSON else statuses.get(task.state, "idle"),
+        status="blocked" if task.hold == Hold.PERSON else statuses.get(State(task.state), "idle"),
         approved=transitions.is_approved(brief) if task.staged else None,
         removed=bool(task.removed),
         parent_id=task.parent_id,
@@ -96,7 +106,7 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
 def findings(tx: Tx, run: RunRow) -> str:
     """All that a run found, or why it failed. A `fail` verdict without findings has its answer."""
     if run.verdict == "fail" and not (run.findings or run.error):
-        return tx.get(OUTBOX, run.message_id).response or ""
+        return tx.require(OUTBOX, run.message_id).response or ""
     return run.findings or run.error or ""
 
 
@@ -104,8 +114,8 @@ def findings(tx: Tx, run: RunRow) -> str:
 def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
     """The cards with an event since a cursor, or with None all of them, and the next cursor."""
     cursor = tx.value(events.LAST_ID)
-    rows = tx.all(_CARDS if after is None else _TOUCHED, board_id=board_id, after=after)
-    return {row.id for row in rows}, cursor
+    ids = tx.values(_CARDS if after is None else _TOUCHED, board_id=board_id, after=after)
+    return set(ids), cursor
 
 
 def add_from_file(
@@ -119,7 +129,7 @@ def add_from_file(
     auto: bool,
 ) -> int:
     """A card for a new file. `approved` says that the file proves its scope to be unchanged."""
-    board, wanted = tx.get(BOARD, board_id), move_requests.column_for(tx, board_id, sheet.role)
+    board, wanted = tx.require(BOARD, board_id), move_requests.column_for(tx, board_id, sheet.role)
     trusted = not _agents_at_work(tx, board, saved_at)
     allowed = trusted or _any_agent_may(board, Role.TODO, wanted.role)
     id = transitions.add_card(
@@ -151,24 +161,22 @@ def apply_edits(
     """
     if not edits:
         return
-    before, task = snapshot(tx, id).sheet, tx.get(TASK, id)
+    before, task = snapshot(tx, id).sheet, tx.require(TASK, id)
     for name in edits.keys() - {"role"}:
         if undone := card_texts.undone_by_file(tx, task, name, edits[name], as_of):
             tx.update(REVISION, undone.id, clashed=True)
             _note_loss(tx, "went back to older texts", id)
     if "title" in edits:
-        cards.retitle(tx, tx.get(TASK, id), edits["title"])
+        cards.retitle(tx, tx.require(TASK, id), edits["title"])
     transitions.revise(
-        tx, tx.get(TASK, id), **{key: edits[key] for key in card_texts.LONG if key in edits}
+        tx, tx.require(TASK, id), **{key: edits[key] for key in card_texts.LONG if key in edits}
     )
-    _doubt_criteria(tx, tx.get(TASK, id), before, saved_at)
+    _doubt_criteria(tx, tx.require(TASK, id), before, saved_at)
     if "role" not in edits:
         return
-    task = tx.get(TASK, id)
-    board, column = (
-        tx.get(BOARD, task.board_id),
-        move_requests.column_for(tx, task.board_id, edits["role"]),
-    )
+    task = tx.require(TASK, id)
+    board = tx.require(BOARD, task.board_id)
+    column = move_requests.column_for(tx, board.id, edits["role"])
     harmless = _any_agent_may(board, boards.role_of(tx, task), column.role)
     if not harmless and _agents_at_work(tx, board, saved_at):
         move_requests.ask(tx, id, edits["role"], "It was edited while an agent was at work")
@@ -184,7 +192,9 @@ def _doubt_criteria(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) 
         for name in _JUDGED_BY
         if not gates.same_scope(getattr(before, name), getattr(now, name))
     ]
-    if not (task.staged and edited and _agents_at_work(tx, tx.get(BOARD, task.board_id), saved_at)):
+    if not (
+        task.staged and edited and _agents_at_work(tx, tx.require(BOARD, task.board_id), saved_at)
+    ):
         return
     tx.update(BRIEF, task.id, approved_scope=None)  # wherever the card is, as it may come back
     if now.role in gates.NEEDS_APPROVAL:
@@ -194,7 +204,7 @@ def _doubt_criteria(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) 
 
 def remove_card(tx: Tx, id: int) -> None:
     """Its file is gone. The card keeps its history, and comes back if the file does."""
-    if not tx.get(TASK, id).removed:
+    if not tx.require(TASK, id).removed:
         cards.remove(tx, lookup.task_ref(id))
         _note_loss(tx, "are gone, so their cards are off the board", id)
     move_requests.withdraw_if_moot(tx, id)
@@ -213,11 +223,11 @@ def report_losses(tx: Tx) -> None:
 
 
 def restore(tx: Tx, id: int) -> None:
-    task = tx.get(TASK, id)
+    task = tx.require(TASK, id)
     cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
 
 
-def _any_agent_may(board: BoardRow, source: Role | None, target: Role | None) -> bool:
+def _any_agent_may(board: BoardRow, source: str | None, target: str | None) -> bool:
     return source == target or (board.workflow != "staged" and Role.DONE not in (source, target))
 
 
@@ -236,7 +246,7 @@ def _agents_at_work(tx: Tx, board: BoardRow, saved_at: float) -> bool:
         }
         rows = tx.all(_RUNS_AROUND, since=since)
         runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in at_home]
-        talking = bool(tx.one(_BUSY_THREAD, board_id=board.id))
+        talking = bool(tx.value(_BUSY_THREAD, board_id=board.id))
         tx.cache["agents"] = since, runs, talking
     # A file's clock ticks coarsely, so it can seem to be saved just before its run began.
     began_by = saved_at + max(skew, 0.02)

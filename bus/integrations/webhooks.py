@@ -14,7 +14,7 @@ ENDINGS = frozenset(
 def notify(tx: Tx, event: Emitted) -> None:
     if event.kind not in ENDINGS or not event.message_id:
         return
-    message = tx.get(OUTBOX, event.message_id)
+    message = tx.require(OUTBOX, event.message_id)
     if tx.settings.bot(message.from_bot).webhook:
         deliveries.enqueue(
             tx,

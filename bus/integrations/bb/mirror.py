@@ -10,7 +10,6 @@ from bus.integrations.bb import remote_threads
 from bus.integrations.bb.remote_threads import HOST, THREADS, RemoteProject, RemoteThread
 from bus.store import kv
 from bus.store.models import TASK, THREAD, TaskRow
-from bus.store.sql import Row
 from bus.store.transaction import Tx
 
 _TIMES = kv.Bucket(HOST, float)  # "met" is when bb was first reached
@@ -69,9 +68,9 @@ def mark_deleted(tx: Tx, ids: Iterable[str]) -> None:
         THREADS.delete(tx, id)
 
 
-def _is_mirrored(tx: Tx, task: TaskRow) -> bool:
+def _is_mirrored(tx: Tx, task: TaskRow | None) -> bool:
     """An agent's note or a person's "New" can make the card before we have seen its thread."""
-    return bool(task and tx.get(THREAD, task.id).url)
+    return bool(task and tx.require(THREAD, task.id).url)
 
 
 def _deserves_card(tx: Tx, thread: RemoteThread, before: RemoteThread | None) -> bool:
@@ -101,7 +100,7 @@ def _ancestors(
 def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
     task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
-    stored = tx.get(THREAD, task.id)
+    stored = tx.require(THREAD, task.id)
     before = THREADS.get(tx, thread.id) if stored.url else None
     history = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
     if not stored.url:
@@ -111,9 +110,9 @@ def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
     facts: dict[str, Any] = {"source": HOST, "url": thread.url}
     facts |= threads.card_fields(title=thread.title, branch=thread.branch, message=words)
     spoke = facts.get("last_message", stored.last_message) != stored.last_message
-    happened = _events(before and before.phase, thread.phase, spoke=spoke)
+    happened = _events(before.phase if before else None, thread.phase, spoke=spoke)
     for event in happened:
-        threads.report(tx, tx.get(TASK, task.id), event, quietly=history, **facts)
+        threads.report(tx, tx.require(TASK, task.id), event, quietly=history, **facts)
     if not happened:
         if thread.phase in ("idle", "failed"):
             facts["idle_state"] = threads.idle_state_after(tx, task, thread.phase)
@@ -122,7 +121,7 @@ def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
         tx.update(TASK, task.id, moved_at=thread.updated_at, position=-thread.updated_at)
 
 
-def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> Row:
+def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> TaskRow:
     cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:

@@ -9,8 +9,7 @@ from bus.board import cards, threads
 from bus.board.thread_requests import PATIENT, Action
 from bus.core import boards, card_texts, current, deliveries, events
 from bus.core.deliveries import Delivery
-from bus.store.models import DELIVERY, TASK, THREAD
-from bus.store.sql import Row
+from bus.store.models import DELIVERY, TASK, THREAD, TaskRow
 from bus.store.transaction import Tx
 
 _SETBACKS = {
@@ -32,9 +31,9 @@ class Subject(NamedTuple):
 def subject(tx: Tx, delivery: Delivery) -> Subject | None:
     """What to act on, as things now stand. None if the act is no longer wanted."""
     task, row = _task(tx, delivery), tx.get(DELIVERY, delivery.id)
-    if not task or row.status != Progress.PENDING:
+    if not task or not row or row.status != Progress.PENDING:
         return None
-    thread_id = tx.get(THREAD, task.id).external_id
+    thread_id = tx.require(THREAD, task.id).external_id
     if delivery.kind == Action.CREATE and (
         thread_id or task.removed or boards.role_of(tx, task) == Role.DONE
     ):
@@ -44,10 +43,10 @@ def subject(tx: Tx, delivery: Delivery) -> Subject | None:
 
 def succeeded(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
     task, asked = _task(tx, delivery), delivery.payload
-    deliveries.mark_delivered(
-        tx, delivery.id
-    )  # now, so that nobody sees the card as still on its way
-    if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column")):
+    deliveries.mark_delivered(tx, delivery.id)  # first, so that the card no longer shows as moving
+    if not task:
+        return None
+    if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column", 0)):
         return cards.place(tx, task, column, asked["below"])
     card_texts.write(tx, task, "title", asked.get("title", task.title), author=card_texts.THREAD)
     changes: dict[str, str | None] = {"trouble": None}
@@ -65,9 +64,12 @@ def failed(tx: Tx, delivery: Delivery, why: str) -> None:
     task, trouble = _task(tx, delivery), f"{_SETBACKS[Action(delivery.kind)]}: {one_line(why, 400)}"
     if delivery.kind not in PATIENT:
         deliveries.mark_delivered(tx, delivery.id, why)
-    tx.update(THREAD, task.id, trouble=trouble)
-    events.emit(tx, EventKind.CHANGED, task, trouble)
+    if task:
+        tx.update(THREAD, task.id, trouble=trouble)
+        events.emit(tx, EventKind.CHANGED, task, trouble)
 
 
-def _task(tx: Tx, delivery: Delivery) -> Row:
-    return tx.get(TASK, tx.get(DELIVERY, delivery.id).task_id)
+def _task(tx: Tx, delivery: Delivery) -> TaskRow | None:
+    """Return the delivery's task, unless maintenance has deleted it."""
+    row = tx.get(DELIVERY, delivery.id)
+    return tx.get(TASK, row.task_id) if row else None

@@ -47,11 +47,12 @@ class Origin(NamedTuple):
     awaited: bool = False  # the sender waits for the answer and passes it on, so we do not post it
 
     def stored(self) -> dict[str, object]:
-        fields = self._asdict()
-        return fields.pop("place")._asdict() | fields  # type: ignore[no-any-return]
+        fields = self.place._asdict() | self._asdict()
+        del fields["place"]
+        return fields
 
 
-def origin_of(message: MessageRow) -> Origin | None:
+def origin_of(message: MessageRow | None) -> Origin | None:
     if not message or not message.origin:
         return None
     try:
@@ -67,7 +68,7 @@ def origin_of(message: MessageRow) -> Origin | None:
         return None  # a sender's slip must not keep the answer from being stored
 
 
-def answer_goes_to(message: MessageRow) -> Origin | None:
+def answer_goes_to(message: MessageRow | None) -> Origin | None:
     origin = origin_of(message)
     return None if origin and origin.awaited else origin
 

@@ -15,9 +15,9 @@ from bus.integrations.chat.outbound import Posted
 from bus.integrations.chat.routing import Account, Person
 from bus.queue import outbox
 from bus.staged import gates
-from bus.store.models import DECISION, OUTBOX, TASK
+from bus.store.models import DECISION, OUTBOX, TASK, MessageRow
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 _COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
@@ -92,10 +92,9 @@ def submit(tx: Tx, incoming: Incoming, meant: Intent, files: Mapping[str, bytes]
             refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
             outbound.enqueue_reply(tx, incoming.origin, refusal)
             continue
-        continues = (
-            task and not task.removed and bot == meant.about.bot and access.reaches(tx, task)
-        )
-        follows = lookup.task_ref(task.id) if continues and task.assignee == bot else None
+        follows = None
+        if task and not task.removed and bot == meant.about.bot == task.assignee:
+            follows = lookup.task_ref(task.id) if access.reaches(tx, task) else None
         body = incoming.text or f"See {', '.join(files)}."
         if incoming.quote and incoming.quote.text and not follows:
             body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
@@ -109,14 +108,14 @@ def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
     row = tx.get(DECISION, decision_id)
     choices = json.loads(row.choices) if row else []
     # The stamp tells this decision from one that had its number in another database.
-    if index >= len(choices) or int(row.created_at) != stamp:
+    if not row or index >= len(choices) or int(row.created_at) != stamp:
         raise NotFound("That decision no longer exists.")
     if row.status == Status.PENDING and row.kind != "question" and choices[index] in _NEED_FEEDBACK:
         raise Invalid("Reply to the message with what should change.")
     return f"Decided: {questions.decide(tx, decision_id, choices[index]).answer}"
 
 
-def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> Row:
+def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | None:
     """The person's latest message in this place that stands so, or the one that they reply to."""
     asked = [
         (row, origin)

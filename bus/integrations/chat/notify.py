@@ -20,7 +20,7 @@ from bus.integrations.chat.addresses import (
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
 from bus.store.rows import only
-from bus.store.sql import Row, arg
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 
@@ -65,15 +65,15 @@ def announce(tx: Tx, event: Emitted) -> None:
         case EventKind.CREATED | EventKind.SENT if (
             event.message_id and tx.actor.name in tx.settings.bots
         ):
-            message = tx.get(OUTBOX, event.message_id)
+            message = tx.require(OUTBOX, event.message_id)
             if place := _mirror(tx, message):
                 _tell(tx, "request", place, TRAFFIC, message.from_bot, **_about(message))
         case EventKind.ANSWERED | EventKind.FAILED | EventKind.CANCELLED | EventKind.ABANDONED if (
             event.message_id
         ):
-            _ended(tx, event.kind, tx.get(OUTBOX, event.message_id))
+            _ended(tx, event.kind, tx.require(OUTBOX, event.message_id))
         case EventKind.BLOCKED | EventKind.GATED if event.decision_id:
-            _asked(tx, tx.get(DECISION, event.decision_id))
+            _asked(tx, tx.require(DECISION, event.decision_id))
         case EventKind.DECIDED | EventKind.WITHDRAWN if event.decision_id:
             outbound.remove_buttons(tx, event.decision_id, event.task_id)
         case EventKind.ALERT if place := addresses.operator_address(tx.settings):
@@ -85,13 +85,13 @@ def announce(tx: Tx, event: Emitted) -> None:
 
 def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
     """Put a decision to a chat, if possible through a bot that can hear the answer."""
-    decision = tx.get(DECISION, decision_id)
+    decision = tx.require(DECISION, decision_id)
     asker = None if to.place.private and to.heard_by else decision.asker
     able = bots_with_tokens(tx.settings, asker, to.heard_by)
     speaker = next((bot for bot in able if addresses.receives(tx.settings, bot)), able[0])
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
-    details = {"task_id": decision.task_id, "decision": decision.id, "stand_in": stand_in}
-    outbound.enqueue(tx, "decision", to, speaker, **details)
+    details: dict[str, Any] = {"decision": decision.id, "stand_in": stand_in}
+    outbound.enqueue(tx, "decision", to, speaker, task_id=decision.task_id, **details)
 
 
 def will_hear(tx: Tx, place: Address, message_id: int) -> bool:
@@ -132,10 +132,10 @@ def _asked(tx: Tx, decision: DecisionRow) -> None:
     """It goes to the chat that began the conversation, or else to the operator."""
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
-    asking: Row = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
+    asking = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
     origin, operator = origin_of(asking), addresses.operator_address(tx.settings)
     if not (origin and _may_hear(tx, origin.place, decision.task_id)):
-        origin = addresses.private_origin(tx.get(TASK, decision.task_id).private_to)
+        origin = addresses.private_origin(tx.require(TASK, decision.task_id).private_to)
     if origin and addresses.is_allowed(tx, origin.place.chat):
         ask(tx, decision.id, origin, gateway=asking.from_bot if asking else None)
     elif operator and not _may_hear(tx, operator, decision.task_id):
@@ -184,7 +184,7 @@ def _tell_unnamed(tx: Tx, place: Address, task_id: int | None, what: str) -> Non
 
 def _news(tx: Tx, how: str, task_id: int) -> str | None:
     """What the operator should hear of an ending."""
-    task = tx.get(TASK, task_id)
+    task = tx.require(TASK, task_id)
     if task.staged and not task.stage:
         return None  # the gate that it now waits at says what happened
     if how in (EventKind.FAILED, EventKind.ABANDONED):

@@ -12,8 +12,8 @@ from bus.integrations.chat import addresses
 from bus.integrations.chat.addresses import Address, Origin
 from bus.staged import gates
 from bus.store import kv
-from bus.store.models import BRIEF, DECISION, DELIVERY, OUTBOX, TASK
-from bus.store.sql import Row, arg
+from bus.store.models import BRIEF, DECISION, DELIVERY, OUTBOX, TASK, MessageRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 # These have a lane of their own, so that no backlog of them keeps a person waiting.
@@ -94,10 +94,10 @@ def is_early(tx: Tx, message_id: int | None, task_id: int | None) -> bool:
     """Whether a mirrored response would overtake its request, which another bot posts."""
     since = tx.now - LONGEST_COURTESY
     about = {"task_id": task_id, "message_id": message_id, "kind": "request"}
-    return bool(tx.one(_UNSENT_REQUEST, since=since, **about))
+    return bool(tx.value(_UNSENT_REQUEST, since=since, **about))
 
 
-def subject(tx: Tx, delivery: Delivery) -> tuple[Row, Row]:
+def subject(tx: Tx, delivery: Delivery) -> tuple[TaskRow | None, MessageRow | None]:
     """The task and the message that it is about, each if it has one that is still kept."""
     task_id = int(delivery.task.removeprefix("t")) if delivery.task else None
     return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
@@ -106,10 +106,11 @@ def subject(tx: Tx, delivery: Delivery) -> tuple[Row, Row]:
 def gate_context(tx: Tx, decision_id: int) -> str:
     """What a person needs to read before passing a gate."""
     decision = tx.get(DECISION, decision_id)
-    brief = tx.get(BRIEF, decision.task_id)
+    if not decision or not (brief := tx.get(BRIEF, decision.task_id)):
+        return ""
     if decision.gate == gates.APPROVE.setting:
         return f"{brief.refined}\n\n## Scope\n{brief.scope}"
-    return str(brief.request) if decision.gate == gates.ACCEPT.setting else ""
+    return brief.request if decision.gate == gates.ACCEPT.setting else ""
 
 
 def record(
