@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bus.queue.outbox import Message as Message
 
 
-# Loaded on first use: the command line imports this package on every turn of every agent.
+# Imported on first use, as the command line loads this package on every turn of every agent.
 _MODULES = {
     "api.synchronous": ("Bus", "Job"),
     "api.asynchronous": ("AsyncBus", "AsyncJob"),

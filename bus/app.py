@@ -1,4 +1,4 @@
-"""Where the layers meet: opens the store, and wires in workflows, integrations and operations."""
+"""The composition root: opens the store, and registers workflows, integrations and operations."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -46,7 +46,7 @@ OPERATION_MODULES = {
 
 
 def open_store(home: Home, *, follow: bool = False) -> Store:
-    """Open the home's database, and give each board in bus.toml its row."""
+    """Open the home's database, and create or update the boards listed in bus.toml."""
     store = Store(home, follow=follow)
     if store.settings.boards and not Caller(store)(boards.match_settings):
         Caller(store)(boards.apply_settings)
@@ -54,7 +54,7 @@ def open_store(home: Home, *, follow: bool = False) -> Store:
 
 
 def operation_named(name: str) -> Callable[..., Any]:
-    """Find an operation, importing no more modules than that takes."""
+    """Find an operation by name, importing only as many modules as needed."""
     for module in OPERATION_MODULES:
         if name in PUBLISHED:
             break
@@ -65,14 +65,14 @@ def operation_named(name: str) -> Callable[..., Any]:
 
 
 def operations() -> dict[str, Callable[..., Any]]:
-    """Every operation, by its name."""
+    """Return every operation by its name."""
     for module in OPERATION_MODULES:
         import_module(module)
     return PUBLISHED
 
 
 def _notify_chats(tx: Tx, event: events.Emitted) -> None:
-    from bus.integrations.chat import notify  # which a bus without chats need not load
+    from bus.integrations.chat import notify  # imported late, as most buses have no chats
 
     notify.announce(tx, event)
 

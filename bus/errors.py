@@ -1,38 +1,38 @@
-"""Everything that the bus raises on purpose. Each message names the cause, and is fit to print."""
+"""The errors that the bus raises on purpose. Each message names the cause, and can be printed."""
 
 from collections.abc import Iterable
 
 
 class BusError(Exception):
-    """The base of them all."""
+    """The base class of every error below."""
 
 
 class Invalid(BusError):
-    """The input makes no sense."""
+    """The input is invalid."""
 
 
 class NotFound(BusError):
-    """No bot, message, task, board or column goes by that name."""
+    """There is no bot, message, task, board or column with that name."""
 
 
 class Refused(BusError):
-    """A rule forbids it, as things stand."""
+    """A rule forbids the action in the current state."""
 
 
 class Forbidden(Refused):
-    """This caller may not do it."""
+    """The caller lacks permission."""
 
 
 class Stale(Refused):
-    """The run is over, so its word no longer counts."""
+    """The run has ended, so it can no longer act."""
 
 
 class NeedsConfirmation(Refused):
-    """It would destroy something. Ask a person, then call again with `confirm`."""
+    """The action is destructive. Ask a person, then call again with `confirm`."""
 
 
 class Brake(Refused):
-    """A loop, flood or deadlock was stopped. Trips that share a key raise one alert."""
+    """A loop, flood or deadlock was stopped. Errors with the same key raise one alert."""
 
     def __init__(self, reason: str, key: str = "", task_id: int | None = None) -> None:
         super().__init__(reason)
@@ -41,7 +41,7 @@ class Brake(Refused):
 
 
 class ConfigError(BusError):
-    """The settings are wrong."""
+    """The settings are invalid."""
 
 
 class StoreError(BusError):
@@ -49,7 +49,7 @@ class StoreError(BusError):
 
 
 class Busy(StoreError):
-    """The daemon has no room for this call just now. Nothing was done, so it is safe to repeat."""
+    """The daemon is at capacity. Nothing was done, so the call is safe to repeat."""
 
 
 class Unanswered(BusError):
@@ -57,7 +57,7 @@ class Unanswered(BusError):
 
 
 class WaitTimeout(BusError, TimeoutError):
-    """The wait is over, and the work goes on."""
+    """The wait timed out. The work itself continues."""
 
     def __init__(self, reason: str, id: int | None = None) -> None:
         super().__init__(reason)
@@ -65,7 +65,7 @@ class WaitTimeout(BusError, TimeoutError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The sentence that follows "there is no such thing as `word`"."""
+    """Return a hint for an unknown name: the closest known one, or else a list of them."""
     from difflib import get_close_matches
 
     names = sorted(known)

@@ -1,4 +1,4 @@
-"""The form of an agent program's descriptor. The descriptors themselves are in `agents`."""
+"""The types that describe an agent program. The descriptors themselves are in `agents`."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ Failure = Literal["session_lost", "rate_limited", "logged_out"]
 
 
 class Trace(NamedTuple):
-    """A file of JSON lines in which a program records a turn's end that fires no hook."""
+    """A JSON Lines file in which a program records the end of a turn that fires no hook."""
 
     end: Mapping[str, Any]  # the fields that mark such a record
     file: str = "{transcript}"  # may also use {folder}, {session} and {pid}
@@ -18,20 +18,20 @@ class Trace(NamedTuple):
 
 
 class Hooks(NamedTuple):
-    """What a program's hooks say, and how they are answered."""
+    """A program's hooks: their events, and the format of their input and output."""
 
     # The hooks to install, and the session event that each means. None: see `prompts`.
     events: Mapping[str, str | None]
     prompts: tuple[str, ...] = ("permission_prompt", "elicitation_dialog")  # notification types
-    answer: str = "last_assistant_message"  # the field with the turn's last words
-    # For a program that does not name its events: the first of these fields that is present does.
+    answer: str = "last_assistant_message"  # the field with the turn's final message
+    # For a program that does not name its events: the first of these fields present gives it.
     event_by_field: Mapping[str, str] = {}
     wraps_output: bool = True  # in `hookSpecificOutput`
     trace: Trace | None = None
 
 
 class Gateway(NamedTuple):
-    """A program's own connection to chats. It polls Telegram, so the bus must not."""
+    """A program's own chat integration. It polls Telegram, so the bus must not."""
 
     variables: tuple[str, str, str]  # they hold a session's platform, chat and key
     is_private: Callable[[str, str, str], bool]  # given those three
@@ -58,7 +58,7 @@ class AgentProgram(NamedTuple):
     plannotator_origin: str | None = None  # Plannotator's name for it
 
     def folder(self, env: Mapping[str, str] = os.environ) -> Path:
-        """Where it keeps its settings when run with `env`. This may be one profile's folder."""
+        """Return its settings folder when run with `env`. This may be one profile's folder."""
         chosen = env.get(self.folder_variable)
         if chosen and not self.folder_variable_is_home:
             return Path(chosen).expanduser()

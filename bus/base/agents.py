@@ -11,7 +11,7 @@ _SESSION_HOOKS = {"SessionStart": "opened", "SessionEnd": "ended"}
 _TURN_HOOKS = {
     "UserPromptSubmit": "prompted",
     "PermissionRequest": "waiting",
-    "PostToolUse": "resumed",  # no hook tells that permission was given, but then the tool runs
+    "PostToolUse": "resumed",  # no hook fires when permission is given, but the tool then runs
     "Stop": "idle",
 }
 
@@ -156,8 +156,8 @@ HERMES = AgentProgram(
     ),
 )
 
-# Where one runs inside another and no process tells which is nearer, the first here wins.
-# Codex leads, since its sandbox hides the processes.
+# When one program runs inside another and the process tree does not show which is the inner one,
+# the first here wins. Codex is first because its sandbox hides the process tree.
 PROGRAMS = {one.name: one for one in (CODEX, CLAUDE, COPILOT, GEMINI, HERMES)}
 HOOKS = {name: one.hooks for name, one in sorted(PROGRAMS.items()) if one.hooks}
 GATEWAYS = {name: one.gateway for name, one in PROGRAMS.items() if one.gateway}

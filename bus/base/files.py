@@ -1,4 +1,4 @@
-"""Writing a file so that nobody finds half of it. Cheap to import, for hooks."""
+"""Atomic, durable file writes. Cheap to import, for hooks."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ PRIVATE = 0o600
 
 
 def save(file: Path, text: str, *, private: bool = False) -> None:
-    """Durably. A new file is private; an old one keeps its permissions, unless `private`."""
+    """Replace a file durably. A new file is private; an old one keeps its mode unless `private`."""
     target = file.resolve()  # a link into someone's dotfiles stays a link
     with replacing(target) as draft:
         write_durably(draft, text)
@@ -21,7 +21,7 @@ def save(file: Path, text: str, *, private: bool = False) -> None:
 
 @contextmanager
 def replacing(file: Path, mode: int = PRIVATE) -> Iterator[Path]:
-    """Gives an empty draft, which takes the file's place unless the block raises."""
+    """Yield an empty temporary file, which replaces `file` unless the block raises."""
     draft = file.with_name(f".bus-{os.urandom(4).hex()}.tmp")
     draft.touch(mode)
     try:
@@ -38,8 +38,16 @@ def write_durably(file: Path, text: str) -> None:
         os.fsync(stream.fileno())
 
 
+def inode(file: Path | str) -> int:
+    """Return a file's inode number, or 0 if it is missing."""
+    try:
+        return os.stat(file).st_ino  # noqa: PTH116
+    except FileNotFoundError:
+        return 0
+
+
 def sync_folder(folder: Path) -> None:
-    """So that a new name in it survives a power cut."""
+    """Sync a folder, so that a new name in it survives a power cut."""
     with suppress(OSError):  # some file systems cannot
         handle = os.open(folder, os.O_RDONLY)
         try:

@@ -1,10 +1,10 @@
-"""Which git project a folder belongs to. Read from the files, as running git takes longer."""
+"""Find a folder's git project and branch. Reads .git directly, as running git is slower."""
 
 from pathlib import Path
 
 
 def project_root(folder: str | Path) -> str | None:
-    """The main work tree of the repository around `folder`, also from a linked worktree."""
+    """Return the main work tree of the repository around `folder`, even from a linked one."""
     try:
         work_tree, git = _repository(folder)
         if not (git / "commondir").exists():

@@ -1,15 +1,16 @@
-"""The folder that holds a bus. Cheap to import: every command and hook needs it."""
+"""`Home`, the folder that holds a bus. Cheap to import, as every command and hook needs it."""
 
 import os
 import sys
 import zlib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from bus.errors import ConfigError, NotFound
 
 # A socket's path holds 104 bytes on macOS, and our longest name takes 40 of them.
-LONGEST_SOCKET_FOLDER = 62
+MAX_SOCKET_FOLDER_BYTES = 62
 
 
 class Home:
@@ -40,9 +41,9 @@ class Home:
 
     @cached_property
     def sockets(self) -> Path:
-        """Where sockets go: in the home, unless its path is too long for one."""
+        """The folder for sockets: the home itself, unless its path is too long for a socket."""
         raw = os.fsencode(self.path)
-        if len(raw) <= LONGEST_SOCKET_FOLDER:
+        if len(raw) <= MAX_SOCKET_FOLDER_BYTES:
             return self.path
         folder = Path(f"/tmp/crossbus-{os.getuid()}-{zlib.crc32(raw):08x}{zlib.adler32(raw):08x}")
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -57,33 +58,32 @@ class Home:
 
     @cached_property
     def host(self) -> str:
-        """This home's name among dispatchers. It is kept, as a laptop's host name changes."""
+        """This home's name among dispatchers. It is saved, as a laptop's host name changes."""
         machine = os.uname().nodename.partition(".")[0]
         return self.keep("host", f"{machine}-{os.urandom(2).hex()}")
 
     def keep(self, name: str, first_value: str) -> str:
-        """The text of a private file. Of several callers that make it at once, one wins."""
+        """Read a private file, creating it with `first_value` if missing. One racing caller wins."""
         file = self.path / name
         if not file.exists():
             draft = self.path / f".{name}.{os.urandom(4).hex()}"
             draft.touch(0o600)
             try:
                 draft.write_text(first_value)
-                file.hardlink_to(draft)
-            except FileExistsError:
-                pass
+                with suppress(FileExistsError):
+                    file.hardlink_to(draft)
             finally:
                 draft.unlink()
         return file.read_text().strip()
 
     def run_folder(self, token: str) -> Path:
-        # A restored backup gives out run ids again, so the name takes in part of the secret.
+        # A restored backup may reuse run ids, so the name includes part of the secret.
         run_id, _, secret = token.partition("-")
         return self.runs / f"{run_id}-{secret[:6]}"
 
 
 def bus_command() -> list[str]:
-    """A command that runs this installation's `bus` from any folder, with any PATH."""
+    """Return a command that runs this installation's `bus` from any folder, with any PATH."""
     script = Path(sys.executable).with_name("bus")
     return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "adapters.cli"]
 

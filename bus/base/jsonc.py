@@ -1,4 +1,4 @@
-"""Agent programs keep their settings as JSON with comments. Editing keeps those, and the layout."""
+"""Read and edit JSON with comments, as in agent programs' settings, preserving the layout."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def loads(text: str) -> Any:
 
 
 def update(text: str, wanted: Any) -> str:
-    """The text, changed no more than it takes to mean `wanted`."""
+    """Return the text with the smallest edit that makes it parse as `wanted`."""
     if not _without_comments(text).strip():
         text = f"{text.rstrip()}\n{{}}\n".lstrip()
     editor = _Editor(text)
@@ -38,7 +38,7 @@ def update(text: str, wanted: Any) -> str:
 
 
 def _without_comments(text: str) -> str:
-    """Blanks stand in for them, so that everything keeps its place."""
+    """Replace comments with spaces, so that offsets stay the same."""
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
 
 
@@ -95,6 +95,6 @@ class _Editor:
 
 
 def _join(comments: str, following: str, *, more: bool = False) -> str:
-    """A line comment would swallow what follows on its line, or what `more` says comes next."""
+    """Concatenate, adding a newline if a `//` comment would swallow `following`, or `more` text."""
     swallows = "//" in comments.rpartition("\n")[2] and not following.startswith("\n")
     return comments + ("\n" if swallows and (following or more) else "") + following

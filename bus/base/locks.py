@@ -1,4 +1,4 @@
-"""File locks. The kernel frees one when its holder dies, so none is ever stale."""
+"""File locks. The kernel releases one when its holder dies, so none is ever stale."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ class LockTimeout(StoreError):
 
 
 def acquire(descriptor: int, patience: float) -> bool:
-    """Take the lock within `patience` seconds. After a failure, close the descriptor."""
+    """Try to take the lock within `patience` seconds. On failure, the caller closes the file."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

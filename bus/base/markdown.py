@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 _FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
@@ -16,10 +17,10 @@ class Part(NamedTuple):
 def split(
     text: str, heading: re.Pattern[str], ends_code: Callable[[str], bool] = lambda title: False
 ) -> Iterator[Part]:
-    """The text before the first heading, as a section with none, and then each section.
+    """Yield the text before the first heading, as a part with no heading, then each section.
 
-    `heading` matches a heading's line, and its first group is the title. A line in a code block
-    is no heading, unless `ends_code` accepts its title.
+    `heading` matches a heading's line, and its first group is the title. A line in a code block is
+    not a heading, unless `ends_code` accepts its title.
     """
     title = opening = fence = ""
     body: list[str] = []
@@ -29,19 +30,16 @@ def split(
             title, opening, body, fence = match[1], line, [], ""
         else:
             body.append(line)
-            fence = _fence_after(line, fence)
+            fence = _fence_after(fence, line)
     yield Part(title, opening, "".join(body))
 
 
 def open_fence(text: str) -> str:
-    """The mark of the code block that the text leaves open, if it does."""
-    fence = ""
-    for line in text.split("\n"):
-        fence = _fence_after(line, fence)
-    return fence
+    """Return the fence of the code block that the text leaves open, or ""."""
+    return reduce(_fence_after, text.split("\n"), "")
 
 
-def _fence_after(line: str, fence: str) -> str:
+def _fence_after(fence: str, line: str) -> str:
     if not (mark := _FENCE.match(line)):
         return fence
     if not fence:

@@ -1,4 +1,4 @@
-"""Who answers a message in a group chat. Standard library only, so that a plugin can use it."""
+"""Decide which bots answer a message in a group chat. Standard library only, for plugins."""
 
 import re
 from collections.abc import Mapping
@@ -8,14 +8,14 @@ _MENTION = re.compile(r"(?:^/\w+|(?<![\w/@]))@(\w+)", re.ASCII)
 
 
 def handle(text: str) -> str:
-    """The form in which handles are compared."""
+    """Normalise a handle for comparison."""
     return text.strip().removeprefix("@").lower()
 
 
 def mentioned(text: str, handles: Mapping[str, str]) -> list[str]:
-    """The bots whose whole handle is in the text, each once, in the order written.
+    """Return the bots whose whole handle is in the text, each once, in the order written.
 
-    `handles` gives each bot's handle. Of bots that share one, the first is meant.
+    `handles` maps each bot to its handle. If bots share one, the first wins.
     """
     owners = {handle(name): bot for bot, name in reversed(list(handles.items()))}
     written = (name.lower() for name in _MENTION.findall(text))
@@ -23,7 +23,7 @@ def mentioned(text: str, handles: Mapping[str, str]) -> list[str]:
 
 
 def owner(topics: Mapping[str, str], chat: int | str, topic: int | str | None = None) -> str | None:
-    """`topics` is keyed by "CHAT:TOPIC", or by "CHAT" for wherever no topic has its own owner."""
+    """Return a topic's owner. `topics` is keyed by "CHAT:TOPIC", or by "CHAT" as a fallback."""
     return topics.get(f"{chat}:{topic or 1}") or topics.get(str(chat))  # General is topic 1
 
 
@@ -34,6 +34,6 @@ def addressees(
     replied_to: str | None = None,
     topic_owner: str | None = None,
 ) -> list[str]:
-    """The bots mentioned; else the bot replied to; else the topic's owner; else nobody."""
+    """Return the bots mentioned, or else the bot replied to, or else the topic's owner."""
     fallback = replied_to or topic_owner
     return mentioned(text, handles) or ([fallback] if fallback else [])

@@ -1,7 +1,7 @@
-"""How a function becomes an operation: one that every interface can reach by its name.
+"""Decorators that publish a function as an operation, which every interface can call by name.
 
 An operation takes a `Tx` and runs in it. A procedure takes a `Caller` and makes several
-transactions; between them it yields the longest that it may sleep.
+transactions. Between them it yields the longest time that it may sleep.
 """
 
 from collections.abc import Callable, Generator
@@ -14,7 +14,7 @@ Steps = Generator[float, None, T]
 
 
 class Who(Enum):
-    BOTS = auto()  # anyone, even a bot that came in by its token
+    BOTS = auto()  # anyone, even a bot that used a token
     LOCAL = auto()  # the person, and bots that could open the database anyway
     PERSON = auto()
 
@@ -37,17 +37,17 @@ def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
 def procedure(
     topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS
 ) -> Callable[[F], F]:
-    """`topic` cuts its sleeps short. It may be a function of the procedure's arguments."""
+    """Publish a procedure. `topic` wakes it early, and may be a function of its arguments."""
     return _register(Spec(True, who, True, topic), publish=True)
 
 
 def reading(function: F) -> F:
-    """Marks a function that is no operation as needing no turn to write. No agent may call it."""
+    """Mark an internal function as read-only, so it takes no write lock. No agent may call it."""
     return unpublished(writes=False, who=Who.PERSON)(function)
 
 
 def unpublished(*, writes: bool, who: Who) -> Callable[[F], F]:
-    """Opens a function to agents through `Caller`, without giving it a name in any interface."""
+    """Let agents call a function through `Caller`, without publishing it in any interface."""
     return _register(Spec(writes, who), publish=False)
 
 

@@ -1,4 +1,4 @@
-"""Which processes this one runs under, and whether one of them still lives."""
+"""Look up processes and their ancestors, through /proc or `ps`."""
 
 import os
 from collections.abc import Iterator
@@ -10,13 +10,13 @@ PROC = Path("/proc")
 
 class ProcessInfo(NamedTuple):
     pid: int
-    born: str  # tells it from a later process with the same pid
+    born: str  # its start time, which tells it from a later process with the same pid
     parent: int
     name: str
 
 
 def ancestors() -> Iterator[ProcessInfo]:
-    """The nearest first."""
+    """Yield this process's ancestors, the parent first."""
     pid = os.getppid()
     while pid and (process := find(pid)):
         yield process
@@ -24,13 +24,13 @@ def ancestors() -> Iterator[ProcessInfo]:
 
 
 def find(pid: int) -> ProcessInfo | None:
-    """None once it has exited, even if its parent has yet to notice."""
+    """Return a process, or None if it has exited, even if it is still a zombie."""
     state, process = _look_up(pid)
     return None if state.startswith("Z") else process
 
 
 def is_suspended(pid: int) -> bool:
-    """As by Ctrl-Z or SIGSTOP."""
+    """Whether another process is stopped, as by Ctrl-Z or SIGSTOP."""
     return pid != os.getpid() and _look_up(pid)[0].startswith("T")
 
 
@@ -42,7 +42,7 @@ def _look_up(pid: int) -> tuple[str, ProcessInfo | None]:
 
 
 def namespace() -> str:
-    """Pids mean something only here: a container or a sandbox has its own."""
+    """Return this process's pid namespace. A container or a sandbox has its own."""
     link = PROC / "self/ns/pid"
     return str(link.readlink()) if link.is_symlink() else ""
 

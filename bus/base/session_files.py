@@ -1,6 +1,6 @@
-"""The interactive sessions on this machine, a small file each.
+"""One small file for each interactive agent session on this machine.
 
-They are kept outside the database, as every command that an agent runs must look at them.
+They are kept outside the database, as every command that an agent runs must read them.
 """
 
 import json
@@ -22,8 +22,8 @@ class SessionFile(NamedTuple):
     namespace: str
     event: str  # the last that its hooks saw
     at: float
-    told: Any = None  # what it was last given of its context, which the bus may not know yet
-    trace: str = ""  # a file in which its program notes what it does
+    told: Any = None  # the context that it was last shown, which the bus may not know yet
+    trace: str = ""  # the path of its program's trace file
 
     @property
     def is_over(self) -> bool:
@@ -41,7 +41,7 @@ class SessionFile(NamedTuple):
 
     @property
     def farewell(self) -> dict[str, Any]:
-        """The same for its being over, which follows that event even if it is reported first."""
+        """The arguments of `session_event` for its end, timed just after its last event."""
         event = "ended" if self.event in ("idle", "ended") else "killed"
         return self.report | {"event": event, "at": self.at + 0.001}
 
@@ -55,13 +55,13 @@ def load(home: Home, id: str) -> SessionFile | None:
 
 
 def load_all(home: Home) -> list[SessionFile]:
-    """The most lately active first."""
+    """Return every session, the most recently active first."""
     found = filter(None, map(_read, folder(home).glob("*.json")))
     return sorted(found, key=lambda session: -session.at)
 
 
 def of_ancestors(home: Home) -> list[SessionFile]:
-    """The open sessions of the nearest process above this one that has any."""
+    """Return the open sessions of the nearest ancestor process that has any."""
     sessions = [session for session in load_all(home) if session.event != "ended"]
     for process in processes.ancestors() if sessions else ():
         if own := [one for one in sessions if (one.pid, one.born) == (process.pid, process.born)]:
@@ -85,12 +85,12 @@ def save(home: Home, session: SessionFile) -> None:
 
 
 def update(home: Home, session: SessionFile, **changes: Any) -> None:
-    if load(home, session.id) == session:  # or a later hook knows better
+    if load(home, session.id) == session:  # else a later hook has changed it
         save(home, session._replace(**changes))
 
 
 def delete(home: Home, session: SessionFile) -> None:
-    if load(home, session.id) == session:  # or it has been resumed meanwhile
+    if load(home, session.id) == session:  # else it has been resumed meanwhile
         _file(home, session.id).unlink(missing_ok=True)
 
 

@@ -1,10 +1,10 @@
-"""The fixed vocabularies."""
+"""The enums that the whole bus shares."""
 
 from enum import StrEnum, auto
 
 
 class Status(StrEnum):
-    """Of a message. It leaves `pending` once."""
+    """A message's status. Once it leaves `pending`, it never changes."""
 
     PENDING = auto()
     DONE = auto()
@@ -14,7 +14,7 @@ class Status(StrEnum):
 
 
 class State(StrEnum):
-    """What the machine is doing with a task."""
+    """A task's execution state."""
 
     IDLE = auto()
     QUEUED = auto()
@@ -40,11 +40,11 @@ class Kind(StrEnum):
 
     REQUEST = auto()  # only to carry a message
     CARD = auto()  # someone added it
-    THREAD = auto()  # it mirrors an outside thread
+    THREAD = auto()  # it mirrors an external thread
 
 
 class Role(StrEnum):
-    """What a column means to automation. A column that a person added has none."""
+    """What a column means to automation. A column that a person added has no role."""
 
     TODO = auto()
     REFINE = auto()
@@ -71,7 +71,7 @@ class Outcome(StrEnum):
     FAILED = auto()
     TIMEOUT = auto()
     UNVERIFIED = auto()  # it claimed success, and `verify` disagreed
-    UNUSABLE = auto()  # failed in a way that another attempt would not mend
+    UNUSABLE = auto()  # failed in a way that a retry would not fix
     INTERRUPTED = auto()
     SESSION_LOST = auto()
     RATE_LIMITED = auto()
@@ -112,7 +112,7 @@ class EventKind(StrEnum):
 
 
 class Topic(StrEnum):
-    """What a listener wants to be woken for."""
+    """What a listener is woken for."""
 
     WORK = auto()
     ANSWER = auto()
@@ -124,12 +124,12 @@ _ANSWER_TOPICS = [f"{Topic.ANSWER}{number:02x}" for number in range(256)]
 
 
 def answer_topic(message_id: int) -> str:
-    """Few messages share one, so an answer does not wake everyone who waits for another."""
+    """Return the topic for a message's answer. There are 256, so an answer wakes few waiters."""
     return _ANSWER_TOPICS[message_id % len(_ANSWER_TOPICS)]
 
 
 class Progress(StrEnum):
-    """Of a delivery."""
+    """A delivery's status."""
 
     PENDING = auto()
     DONE = auto()

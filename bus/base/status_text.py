@@ -1,4 +1,4 @@
-"""A status report as text, for terminals, chats and agents. Takes the report's JSON."""
+"""Render a status report's JSON as text, for terminals, chats and agents."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,11 +8,11 @@ from bus.base.times import ago, format_duration
 
 Json = dict[str, Any]
 Paint = Callable[[str, str], str]  # text, and one of "good", "bad", "warn", "dim" and "bold"
-SHOWN = 5
+MAX_ITEMS = 5
 
 
 def render(report: Json, paint: Paint = lambda text, _: text, width: int = 100) -> str:
-    return "\n".join(_Page(report, paint, width).lines())
+    return "\n".join(_Renderer(report, paint, width).lines())
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
@@ -26,7 +26,7 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]
     ]
 
 
-class _Page:
+class _Renderer:
     def __init__(self, report: Json, paint: Paint, width: int) -> None:
         self.report = report
         self.paint = paint
@@ -34,14 +34,12 @@ class _Page:
 
     def lines(self) -> Iterator[str]:
         report, paint = self.report, self.paint
-        health = (
-            paint("● healthy", "good") if report["healthy"] else paint("● needs attention", "bad")
-        )
-        yield f"{paint('Crossbus ' + report['version'], 'bold')}  {health}"
+        health = ("● healthy", "good") if report["healthy"] else ("● needs attention", "bad")
+        yield f"{paint('Crossbus ' + report['version'], 'bold')}  {paint(*health)}"
         yield ""
         for label, texts in self.summary():
             for index, text in enumerate(texts):
-                yield f"{paint(f'{label * (not index):<11}', 'dim')} {text}"
+                yield paint(("" if index else label).ljust(11), "dim") + f" {text}"
         for title, style, lines in (
             ("", "", [*self.bots()]),
             ("Stuck", "bad", [*self.stuck()]),
@@ -54,20 +52,15 @@ class _Page:
                 yield from lines
 
     def summary(self) -> Iterator[tuple[str, list[str]]]:
-        report, rules = self.report, self.report["settings"]
+        report, settings = self.report, self.report["settings"]
         yield "Home", [one_line(report["home"], 500)]
         if not report["database"].startswith(report["home"]):
             yield "Database", [report["database"]]
-        limits = f"{rules['max_workers']:.0f} workers · {rules['max_hops']:.0f} hops"
-        stuck, kept = (format_duration(rules[key]) for key in ("stuck_after", "keep_finished"))
+        limits = f"{settings['max_workers']:.0f} workers · {settings['max_hops']:.0f} hops"
+        stuck, kept = (format_duration(settings[key]) for key in ("stuck_after", "keep_finished"))
         times = f"stuck after {stuck} · kept for {kept}"
-        yield (
-            "Settings",
-            [
-                f"{limits} · {times}",
-                *(self.paint(text, "warn") for text in self.details("settings")),
-            ],
-        )
+        warnings = [self.paint(text, "warn") for text in self.details("settings")]
+        yield "Settings", [f"{limits} · {times}", *warnings]
         yield "Dispatcher", [*map(self.host, report["hosts"])] or [self.host(None)]
         yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
         yield "Boards", [*self.boards()]
@@ -77,19 +70,14 @@ class _Page:
             outbox.append(f"oldest wait {format_duration(report['oldest_wait'])}")
         yield "Outbox", [" · ".join(outbox)]
         pending, dead = report["deliveries"]["pending"], report["deliveries"]["dead"]
-        if pending or dead:
-            letters = self.paint(pluralize(dead, "dead letter"), "bad") + self.remedy(
-                "bus deliveries"
-            )
-            yield "Deliveries", [f"{pending:,} pending" + f" · {letters}" * bool(dead)]
-        strangers = [
-            f"{id} ({one_line(str(who), 30)})" for id, who in report["turned_away"].items()
-        ]
-        if strangers:
-            yield (
-                "Turned away",
-                [", ".join(strangers[-SHOWN:]) + self.remedy("telegram.allowed_users")],
-            )
+        if dead:
+            letters = self.paint(pluralize(dead, "dead letter"), "bad")
+            yield "Deliveries", [f"{pending:,} pending · {letters}{self.remedy('bus deliveries')}"]
+        elif pending:
+            yield "Deliveries", [f"{pending:,} pending"]
+        if refused := [*report["turned_away"].items()][-MAX_ITEMS:]:
+            names = ", ".join(f"{id} ({one_line(str(who), 30)})" for id, who in refused)
+            yield "Turned away", [names + self.remedy("telegram.allowed_users")]
         passing = [check["name"] for check in report["checks"] if check["ok"]]
         others = [name for name in passing if not name.rpartition(": ")[2].startswith("bot ")]
         if commands := len(passing) - len(others):
@@ -97,7 +85,7 @@ class _Page:
         yield "Checks", [self.paint("✓ ", "good") + one_line(", ".join(passing), self.width - 14)]
 
     def details(self, name: str) -> Iterator[str]:
-        """What a check that passes has to say, on each host."""
+        """Yield the detail of a passing check, for each host."""
         for check in self.report["checks"]:
             if check["ok"] and check["name"].rpartition(": ")[2] == name:
                 yield check["name"].removesuffix(name) + check["detail"]
@@ -108,17 +96,16 @@ class _Page:
         if host["condition"] in ("suspended", "blocked"):  # a failing check gives the remedy
             return f"{self.paint(host['condition'], 'bad')} on {host['host']} · pid {host['pid']}"
         if host["condition"] != "live":
-            state = self.paint(
-                host["condition"], "bad" if host["condition"] == "silent" else "warn"
-            )
-            return f"{host['host']} {state}, last seen {self.ago(host['seen_at'])}{self.remedy('bus serve')}"
+            style = "bad" if host["condition"] == "silent" else "warn"
+            state, seen = self.paint(host["condition"], style), self.ago(host["seen_at"])
+            return f"{host['host']} {state}, last seen {seen}{self.remedy('bus serve')}"
         up = format_duration(self.report["now"] - host["started_at"])
         busy = f"{host['workers']} of {host['max_workers']} workers busy"
         return f"{self.paint('running', 'good')} on {host['host']} · pid {host['pid']} · up {up} · {busy}"
 
     def boards(self) -> Iterator[str]:
         boards = sorted(self.report["boards"].items(), key=lambda board: -sum(board[1].values()))
-        for name, columns in boards[:SHOWN]:
+        for name, columns in boards[:MAX_ITEMS]:
             cards = " · ".join(f"{n:,} {column}" for column, n in columns.items() if n)
             yield one_line(f"{name}: {cards or 'nothing open'}", self.width - 12)
         yield from self.more(len(boards), "bus board")
@@ -128,23 +115,12 @@ class _Page:
         if not bots:
             yield "No bots yet." + self.remedy("bus init")
             return
-        spending = any(bot["tokens_today"] for bot in bots)
-        rows = [
-            [
-                "Bot",
-                "Runs",
-                "Queued",
-                "Running",
-                "Done",
-                "Failed",
-                "Last active",
-                "Today" * spending,
-            ]
-        ]
+        today = "Today" if any(bot["tokens_today"] for bot in bots) else ""
+        rows = [["Bot", "Runs", "Queued", "Running", "Done", "Failed", "Last active", today]]
         for bot in bots:
             counts = bot["queued"], len(bot["running"]), bot["done"], bot["failed"]
-            cost = f", ${bot['cost_today_usd']:.2f}" * bool(bot["cost_today_usd"])
-            spent = f"{bot['tokens_today']:,} tokens{cost}" * bool(bot["tokens_today"])
+            cost = f", ${bot['cost_today_usd']:.2f}" if bot["cost_today_usd"] else ""
+            spent = f"{bot['tokens_today']:,} tokens{cost}" if bot["tokens_today"] else ""
             active = self.ago(bot["active_at"]) if bot["active_at"] else "never"
             rows.append([bot["name"], bot["kind"], *(f"{n:,}" for n in counts), active, spent])
         heading, *lines = table(rows, right=(2, 3, 4, 5))
@@ -160,29 +136,28 @@ class _Page:
             took = format_duration(self.report["now"] - work["since"])
             line = f"{work['task']} {one_line(work['title'], 40)} ({took}{detail})"
             yield f"  {self.paint('▸', 'good')} {one_line(line, self.width - 4)}"
-        told = any(item["reason"] == bot["reason"] for item in self.report["stuck"])
-        if bot["reason"] and not told and (alone or bot["paused"]):
+        listed_as_stuck = any(item["reason"] == bot["reason"] for item in self.report["stuck"])
+        if bot["reason"] and not listed_as_stuck and (alone or bot["paused"]):
             yield f"  {self.paint(one_line(bot['reason'], 300), 'warn')}{self.remedy(bot['remedy'])}"
         if bot["last_error"]:
-            error = one_line(
-                f"Its last message failed: {bot['last_error']}", 330 if alone else self.width - 2
-            )
+            width = 330 if alone else self.width - 2
+            error = one_line(f"Its last message failed: {bot['last_error']}", width)
             yield f"  {self.paint(error, 'dim')}"
 
     def stuck(self) -> Iterator[str]:
         groups: dict[str, list[Json]] = {}
         for item in self.report["stuck"]:
             groups.setdefault(item["reason"], []).append(item)
-        for reason, items in list(groups.items())[: SHOWN * 2]:
-            refs = ", ".join(item["task"] for item in items[:3]) + " and more" * (len(items) > 3)
+        for reason, items in list(groups.items())[: MAX_ITEMS * 2]:
+            more = " and more" if len(items) > 3 else ""
+            refs = ", ".join(item["task"] for item in items[:3]) + more
             yield f"  {refs}: {one_line(reason, 300)}{self.remedy(items[0]['remedy'])}"
 
     def decisions(self) -> Iterator[str]:
-        for work in self.report["decisions"][:SHOWN]:
+        for work in self.report["decisions"][:MAX_ITEMS]:
             yield f"  {work['task']}: {one_line(work['title'], 60)}{self.remedy(work['detail'])}"
-        yield from (
-            f"  {line}" for line in self.more(self.report["decisions_open"], "bus decisions")
-        )
+        for line in self.more(self.report["decisions_open"], "bus decisions"):
+            yield f"  {line}"
 
     def alerts(self) -> Iterator[str]:
         for alert in self.report["alerts"][:3]:
@@ -194,8 +169,8 @@ class _Page:
                 yield f"  {check['name']}: {one_line(check['detail'], 300)}"
 
     def more(self, total: int, command: str) -> Iterator[str]:
-        if total > SHOWN:
-            yield f"and {total - SHOWN:,} more{self.remedy(command)}"
+        if total > MAX_ITEMS:
+            yield f"and {total - MAX_ITEMS:,} more{self.remedy(command)}"
 
     def remedy(self, command: str | None) -> str:
         return f"  {self.paint('→', 'dim')} {self.paint(command, 'bold')}" if command else ""

@@ -1,4 +1,4 @@
-"""Users' text, made fit to show."""
+"""Make users' text safe to display."""
 
 import json
 import re
@@ -7,11 +7,11 @@ import re
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What opens or closes a section of a context block.
 _HEADING = re.compile(r"\[(?=\s*(end|recent|pending|answers)\b)", re.IGNORECASE)
-MOST_CELLS = 20_000
+MAX_CELLS = 20_000
 
 
 def printable(text: str) -> str:
-    """The same text, unable to move a terminal's cursor or recolour it."""
+    """Escape control characters, so the text cannot move a terminal's cursor or recolour it."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -21,15 +21,15 @@ def one_line(text: str, width: int = 80) -> str:
 
 
 def quoted(text: str, width: int) -> str:
-    """On one line and in quotes, so that it cannot pass for a context block's words or a tag."""
+    """Quote text on one line, so it cannot be mistaken for a context block's heading or a tag."""
     line = json.dumps(one_line(text, width), ensure_ascii=False)
     return _HEADING.sub(r"\\u005b", line).replace("</", r"<\/")
 
 
 def has_vast_tables(markdown: str) -> bool:
-    """Short rows are padded to their table's width, so a page of text can mean a million cells."""
+    """Whether the tables have too many cells to render, once short rows are padded."""
     blocks = (block.splitlines() for block in markdown.split("\n\n") if "|" in block)
-    return sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks) > MOST_CELLS
+    return sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks) > MAX_CELLS
 
 
 def pluralize(count: int, noun: str) -> str:

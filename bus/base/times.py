@@ -1,4 +1,4 @@
-"""Durations and moments, as people write them."""
+"""Parse and format durations and times as people write them."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _EPOCH_SECONDS_START = 1_000_000_000  # 31 years as a duration, so nobody means 
 
 
 def parse_duration(value: float | str) -> float:
-    """A number of seconds, or text such as "90s", "1.5h" or "1h 30m"."""
+    """Return the seconds in a number, or in text such as "90s", "1.5h" or "1h 30m"."""
     try:
         total = float(value)
     except (ValueError, OverflowError):
@@ -37,7 +37,7 @@ def _sum_of_parts(text: str) -> float:
 
 
 def parse_time(value: float | str | datetime | timedelta, now: float) -> float:
-    """Epoch seconds for a delay ("20m"), the next such time of day ("09:30"), or an ISO date."""
+    """Return epoch seconds for a delay ("20m"), the next "09:30", or an ISO date."""
     if isinstance(value, datetime):
         return value.timestamp()
     if isinstance(value, timedelta):
@@ -51,7 +51,7 @@ def parse_time(value: float | str | datetime | timedelta, now: float) -> float:
             today = datetime.combine(datetime.fromtimestamp(now), clock)
             return (today if today.timestamp() > now else today + timedelta(days=1)).timestamp()
         if re.match(r"\d{4}-|\d{8}", text):
-            # By way of local time, which refuses a year that could not be shown again.
+            # Converting to local time rejects a year that could not be displayed later.
             return datetime.fromisoformat(text.upper()).astimezone().timestamp()
         return now + parse_duration(text.lower().removeprefix("in "))
     except (ValueError, OverflowError, Invalid):
@@ -62,7 +62,7 @@ def parse_time(value: float | str | datetime | timedelta, now: float) -> float:
 
 
 def format_duration(duration: float) -> str:
-    """A duration in its largest unit: "40ms", "3s", "5m", "2h", "7d"."""
+    """Format a duration in its largest unit: "40ms", "3s", "5m", "2h", "7d"."""
     for unit in "dhms":
         if duration >= _UNITS[unit] * (2 if unit in "dh" else 1):
             return f"{duration / _UNITS[unit]:.0f}{unit}"
@@ -74,13 +74,13 @@ def ago(duration: float) -> str:
 
 
 def backoff(first: float, failures: int, longest: float = LONGEST_BACKOFF) -> float:
-    """A delay that doubles with each failure. Jitter keeps retries from arriving together."""
+    """Return a delay that doubles with each failure, with jitter to spread out retries."""
     from random import uniform
 
     return float(min(first * 2 ** min(failures - 1, 30), max(longest, first)) * uniform(1, 1.25))
 
 
 def countdown(timeout: float | None) -> Callable[[], float]:
-    """A function that gives the seconds left. A timeout of None never runs out."""
+    """Return a function that gives the seconds left. A timeout of None never runs out."""
     deadline = monotonic() + (float("inf") if timeout is None else timeout)
     return lambda: deadline - monotonic()

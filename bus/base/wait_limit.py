@@ -13,7 +13,7 @@ places: ContextVar[Semaphore | None] = ContextVar("places", default=None)
 
 @contextmanager
 def place() -> Iterator[None]:
-    """Hold a place for the length of a wait, or raise `Busy`."""
+    """Hold one of the limited slots for the length of a wait, or raise `Busy`."""
     free = places.get()
     if free and not free.acquire(blocking=False):
         raise Busy(

@@ -1,4 +1,4 @@
-"""bus.toml, with the environment laid over it."""
+"""Load and validate the settings: bus.toml, overridden by environment variables."""
 
 import os
 import tomllib
@@ -20,12 +20,12 @@ from bus.base.actor import OPERATOR, SYSTEM
 from bus.base.home import Home
 from bus.errors import ConfigError, suggest
 from bus.settings import kanban_context, services
-from bus.settings.boards import BoardRules, BoardSettings
+from bus.settings.boards import BoardRules, BoardSettings, StageSettings
 from bus.settings.bots import BotSettings, Schedule
 from bus.settings.fields import ByName, distinct_keys, refuse_unknown_keys
 from bus.settings.telegram import Telegram
 
-LARGEST_FILE = 2**20
+MAX_FILE_BYTES = 2**20
 
 
 def _table() -> Any:
@@ -47,15 +47,15 @@ class Settings(BaseSettings):
     boards: Annotated[dict[str, BoardSettings], ByName] = _table()
     web: services.Web = _table()
     telegram: Telegram = _table()
-    bb: services.Bb = _table()
+    bb: services.BbSettings = _table()
     plannotator: services.Plannotator = _table()
 
     def bot(self, name: str) -> BotSettings:
-        """Defaults stand in for a session, the operator, or a bot that has since been removed."""
-        return self.bots.get(name) or self._plain_bot
+        """Return a bot's settings, or the defaults for a session, the operator or a removed bot."""
+        return self.bots.get(name) or self._default_bot
 
     def board_named(self, name: str) -> BoardSettings:
-        return self._boards.get(name) or self._plain_board
+        return self._boards.get(name) or self._default_board
 
     @cached_property
     def has_webhooks(self) -> bool:
@@ -67,17 +67,17 @@ class Settings(BaseSettings):
 
     @cached_property
     def secret_variables(self) -> frozenset[str]:
-        """The variables that hold the bots' Telegram tokens and webhook secrets."""
+        """The names of the variables that hold bots' Telegram tokens and webhook secrets."""
         names = {bot.telegram.token_env for bot in self.bots.values() if bot.telegram}
         names |= {bot.webhook.secret_env for bot in self.bots.values() if bot.webhook}
         return frozenset(filter(None, names))
 
     @cached_property
-    def _plain_bot(self) -> BotSettings:
+    def _default_bot(self) -> BotSettings:
         return BotSettings.model_construct()
 
     @cached_property
-    def _plain_board(self) -> BoardSettings:
+    def _default_board(self) -> BoardSettings:
         return BoardSettings.model_construct(**dict(self.board))
 
     @cached_property
@@ -101,31 +101,33 @@ class Settings(BaseSettings):
 
     @field_validator("database_url")
     @classmethod
-    def _postgres(cls, url: str | None) -> str | None:
+    def _check_database_url(cls, url: str | None) -> str | None:
         if url and not url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
             raise ValueError("must start with postgresql://; leave it out to use SQLite")
         return url.replace("+psycopg://", "://", 1) if url else None
 
     @model_validator(mode="after")
-    def _names_resolve(self) -> Self:
+    def _check_references(self) -> Self:
         if taken := {OPERATOR, SYSTEM.name} & self.bots.keys():
             raise ValueError(f"bots.{min(taken)}: that name is the bus's own; choose another")
         for name, schedule in self.schedules.items():
             self._require_bot(schedule.to, f"schedules.{name}.to")
         for name, board in self.boards.items():
             self._require_bot(board.bot, f"boards.{name}.bot")
-            for stage_name in ("refine", "develop", "validate") * (board.workflow == "staged"):
-                stage, where = board.stage(stage_name), f"boards.{name}.stages.{stage_name}"
-                self._require_bot(stage.bot, f"{where}.bot")
-                # A persona is only words, so it goes into the prompt of a bot that is no agent.
-                wordless = stage.model_copy(update={"persona": None})
-                try:
-                    wordless.require_honoured_by(self.bot(stage.bot or "").agent)
-                except ValueError as error:
-                    raise ValueError(f"{where}: {error}") from None
-                if stage.verify and not self.bot(stage.bot or "").spawned:
-                    raise ValueError(f"{where}: verify needs a bot with a command or an agent")
+            if board.workflow == "staged":
+                for stage in ("refine", "develop", "validate"):
+                    self._check_stage(board.stage(stage), f"boards.{name}.stages.{stage}")
         return self
+
+    def _check_stage(self, stage: StageSettings, where: str) -> None:
+        self._require_bot(stage.bot, f"{where}.bot")
+        bot = self.bot(stage.bot or "")
+        try:  # any bot can take a persona, as it goes into the prompt
+            stage.model_copy(update={"persona": None}).require_supported_by(bot.agent)
+        except ValueError as error:
+            raise ValueError(f"{where}: {error}") from None
+        if stage.verify and not bot.spawned:
+            raise ValueError(f"{where}: verify needs a bot with a command or an agent")
 
     def _require_bot(self, name: str | None, where: str) -> None:
         if name and name not in self.bots:
@@ -138,7 +140,7 @@ def load(home: Home) -> Settings:
 
 def read(home: Home) -> str:
     try:
-        if home.config.stat().st_size > LARGEST_FILE:
+        if home.config.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{home.config} is over 1 MiB, which no settings need.")
         return home.config.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
@@ -164,7 +166,7 @@ def parse(text: str, source: str = "bus.toml") -> Settings:
 
 
 def _lowered(table: dict[str, Any]) -> dict[str, Any]:
-    """Keys as the environment's are spelt, so that those can be laid over them."""
+    """Lower-case the keys, to match the environment variables that may override them."""
     return {
         key: _lowered(value) if isinstance(value, dict) and key != "env" else value
         for key, value in distinct_keys(table, str.lower).items()
@@ -185,5 +187,5 @@ def without_password(url: str) -> str:
     parts = urlsplit(url)
     query = urlencode([pair for pair in parse_qsl(parts.query) if "password" not in pair[0]])
     user = f"{parts.username}@" if parts.username else ""
-    place = parts.netloc.rpartition("@")[2]
-    return f"{parts.scheme}://{user}{place}{parts.path}{'?' * bool(query)}{query}"
+    address = f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return f"{address}?{query}" if query else address

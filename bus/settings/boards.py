@@ -1,4 +1,4 @@
-"""[board], which holds for every board, and [boards.NAME], which describes one."""
+"""[board], which has the defaults for every board, and [boards.NAME], which describes one."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -58,13 +58,13 @@ class BoardSettings(BoardRules):
 
     @property
     def tasks_folder(self) -> str | None:
-        """Where its task files are, relative to its path. An empty `tasks_dir` turns them off."""
+        """The task files' folder, relative to `path`. An empty `tasks_dir` turns them off."""
         if self.tasks_dir is None and self.workflow == "staged" and self.path:
             return ".kanban-pilot/tasks"
         return self.tasks_dir or None
 
     def stage(self, name: str) -> StageSettings:
-        """Splitting is the refine bot's work. A stage without a bot has the board's, or the first."""
+        """Return a stage's settings (refine's, for split), with a fallback bot if it has none."""
         stages = self.stages
         chosen = {"develop": stages.develop, "validate": stages.validate_}.get(name, stages.refine)
         bot = chosen.bot or self.bot or stages.refine.bot or stages.develop.bot

@@ -1,4 +1,4 @@
-"""[bots.NAME] and [schedules.NAME]"""
+"""The [bots.NAME] and [schedules.NAME] tables."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -27,7 +27,7 @@ else:
 
 
 class Steering(Section):
-    """What an agent can be told, for a whole bot or for one stage."""
+    """The options that can be set for a whole bot or for one stage."""
 
     model: str | None = None
     persona: str | None = None
@@ -35,8 +35,8 @@ class Steering(Section):
     denied_tools: ToolRules = Field(default_factory=list)
     verify: Command | None = None
 
-    def require_honoured_by(self, agent: str | None, *others: str) -> None:
-        """A setting that would be ignored is refused: its author counts on it."""
+    def require_supported_by(self, agent: str | None, *others: str) -> None:
+        """Refuse a setting that the agent would ignore, since its author relies on it."""
         for key in ("model", "persona", "allowed_tools", "denied_tools", *others):
             if not getattr(self, key):
                 continue
@@ -78,7 +78,7 @@ class BotSettings(Steering):
 
     @field_validator("webhook", mode="before")
     @classmethod
-    def _address_alone(cls, value: Any) -> Any:
+    def _accept_plain_url(cls, value: Any) -> Any:
         return {"url": value} if isinstance(value, str) else value
 
     @field_validator("env", mode="before")
@@ -92,7 +92,7 @@ class BotSettings(Steering):
     def _consistent(self) -> Self:
         if self.command and self.agent:
             raise ValueError("set either command or agent, not both")
-        self.require_honoured_by(self.agent, "profile")
+        self.require_supported_by(self.agent, "profile")
         if self.args and not self.agent:
             raise ValueError("args is for agents; put a command's arguments in command")
         if self.daily_budget_usd and not (self.agent and PROGRAMS[self.agent].reports_cost):
@@ -113,10 +113,8 @@ class Schedule(Section):
     board: str | None = None
 
     @model_validator(mode="after")
-    def _fires(self) -> Self:
-        from bus.settings.cron import (
-            Cron,  # imports APScheduler, which most commands can do without
-        )
+    def _check_cron(self) -> Self:
+        from bus.settings.cron import Cron  # APScheduler is slow to import
 
         Cron(self.cron, self.timezone)
         return self

@@ -1,7 +1,7 @@
 """Crontab expressions, with the meaning that cron gives them.
 
-APScheduler finds the matching clock readings. It is handed plain lists of numbers and no time
-zone, because its own reading differs from cron's: its week starts on Monday, it wants both day
+APScheduler finds the matching wall-clock times. It is handed plain lists of numbers and no time
+zone, because its own rules differ from cron's: its week starts on Monday, it wants both day
 fields to match, and it fires twice in the hour that autumn repeats.
 
 cronsim (2.9) cannot replace this. It refuses ranges that wrap, such as fri-mon and 22-2, and drops
@@ -35,7 +35,7 @@ LEAP_YEAR = 2000
 
 
 @dataclass(frozen=True)
-class Field:
+class CronField:
     label: str
     low: int
     high: int
@@ -78,11 +78,11 @@ class Field:
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
 FIELDS = (
-    Field("minute", 0, 59),
-    Field("hour", 0, 23),
-    Field("day of month", 1, 31),
-    Field("month", 1, 12, MONTHS),
-    Field("day of week", 0, 7, WEEKDAYS, high_is_low=True),
+    CronField("minute", 0, 59),
+    CronField("hour", 0, 23),
+    CronField("day of month", 1, 31),
+    CronField("month", 1, 12, MONTHS),
+    CronField("day of week", 0, 7, WEEKDAYS, high_is_low=True),
 )
 
 
@@ -95,7 +95,7 @@ class Cron:
 
     def __init__(self, expression: str, timezone: str | None = None) -> None:
         texts = _split(expression)
-        minutes, hours, days, months, weekdays = map(Field.parse, FIELDS, texts)
+        minutes, hours, days, months, weekdays = map(CronField.parse, FIELDS, texts)
         self._zone = None if timezone is None else _find_zone(timezone)
         self._every_hour = len(hours) == 24
 
@@ -124,33 +124,33 @@ class Cron:
         self._trigger = OrTrigger(triggers)
 
     def next_after(self, moment: float) -> float:
-        """The first firing strictly later than `moment`, both in seconds since the epoch."""
-        now = self._reading(moment)
+        """Return the first firing strictly later than `moment`. Both are epoch seconds."""
+        now = self._wall_time(moment)
         searches = [self._firings(now, fold=0)]
         if self._every_hour:
-            # Just before the clocks go back, readings that are behind us are about to come again.
+            # Just before the clocks go back, wall times that have passed will come again.
             setback = self._instant(now, fold=1) - self._instant(now, fold=now.fold)
             searches.append(self._firings(now - timedelta(seconds=setback), fold=1))
         return min(next(firing for firing in search if firing > moment) for search in searches)
 
     def _firings(self, start: datetime, fold: int) -> Iterator[float]:
-        """The instant of each matching reading from `start` on; `fold` picks which of two."""
+        """Yield each matching instant from `start` on. `fold` picks among repeated wall times."""
         cursor = start.replace(tzinfo=UTC)
         while cursor := self._trigger.get_next_fire_time(None, cursor):
-            reading = cursor.replace(tzinfo=None)
-            first, second = self._instant(reading, fold=0), self._instant(reading, fold=1)
+            wall_time = cursor.replace(tzinfo=None)
+            first, second = self._instant(wall_time, fold=0), self._instant(wall_time, fold=1)
             if first <= second:
                 yield second if fold else first
-            elif not self._every_hour:  # The clock skips this reading: find the jump.
+            elif not self._every_hour:  # The clock skips this time: find the jump.
                 around = range(int(second), int(first) + 1)
-                yield float(around[bisect.bisect(around, reading, key=self._reading)])
+                yield float(around[bisect.bisect(around, wall_time, key=self._wall_time)])
             cursor += timedelta(minutes=1)
 
-    def _reading(self, instant: float) -> datetime:
+    def _wall_time(self, instant: float) -> datetime:
         return datetime.fromtimestamp(instant // 1, self._zone).replace(tzinfo=None)
 
-    def _instant(self, reading: datetime, fold: int) -> float:
-        return reading.replace(tzinfo=self._zone, fold=fold).timestamp()
+    def _instant(self, wall_time: datetime, fold: int) -> float:
+        return wall_time.replace(tzinfo=self._zone, fold=fold).timestamp()
 
 
 def _split(expression: str) -> list[str]:

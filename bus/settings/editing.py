@@ -1,8 +1,7 @@
-"""Changing bus.toml, keeping its comments."""
+"""Read and edit single settings in bus.toml, keeping its comments."""
 
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -19,7 +18,7 @@ from bus.settings import permissions
 
 
 def write_example(home: Home) -> bool:
-    """Give a home its first bus.toml. False if it has one."""
+    """Write the example bus.toml. Return False if the home already has one."""
     home.make()
     if home.config.exists():
         return False
@@ -28,7 +27,7 @@ def write_example(home: Home) -> bool:
 
 
 def get(home: Home, key: str | None) -> Any:
-    """The value in force, whether from the file, the environment or a default."""
+    """Return the effective value, whether from the file, the environment or a default."""
     value: Any = settings.load(home).model_dump(mode="json", by_alias=True)
     if value["database_url"]:
         value["database_url"] = settings.without_password(value["database_url"])
@@ -86,27 +85,22 @@ def put(table: Any, path: Sequence[str], value: Any) -> None:
 def change(
     home: Home, edit: Callable[[tomlkit.TOMLDocument], None], by: Actor | None = None
 ) -> None:
-    """Apply an edit, unless it would leave the settings wrong, or is not an agent's to make.
+    """Apply an edit, unless the result is invalid or the actor may not make it.
 
     `by` defaults to whoever this process is.
     """
     actor = by or identify()
     home.make()
-    with locked(home.path / "config.lock", patience=10), _toml_errors(home):
-        document = tomlkit.parse(before := settings.read(home))
-        edit(document)
-        text = tomlkit.dumps(document)
-        settings.parse(text, "That would leave bus.toml wrong")
-        if actor.is_agent:
-            # The files are compared, as a variable could hide a change from the settings in force.
-            permissions.check_change(actor, tomlkit.parse(before).unwrap(), tomllib.loads(text))
-        save(home.config, text, private=True)  # it may hold a password
-
-
-@contextmanager
-def _toml_errors(home: Home) -> Iterator[None]:
     try:
-        yield
+        with locked(home.path / "config.lock", patience=10):
+            document = tomlkit.parse(before := settings.read(home))
+            edit(document)
+            text = tomlkit.dumps(document)
+            settings.parse(text, "That would leave bus.toml wrong")
+            if actor.is_agent:
+                # Compare the files, as a variable could hide a change from the loaded settings.
+                permissions.check_change(actor, tomlkit.parse(before).unwrap(), tomllib.loads(text))
+            save(home.config, text, private=True)  # it may hold a password
     except (TOMLKitError, UnicodeEncodeError) as error:
         raise ConfigError(f"{home.config}: {error}") from None
 
@@ -116,6 +110,6 @@ def _path(key: str) -> list[str]:
 
 
 def _spelling(table: Any, name: str) -> str:
-    """The key as the table already spells it."""
+    """Return the key as the table already spells it."""
     plain = name.lower().removeprefix("@")
     return next((key for key in table if key.lower().removeprefix("@") == plain), name)

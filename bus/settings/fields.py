@@ -1,5 +1,6 @@
-"""The building blocks of a settings table."""
+"""The base class, field types and validators that the settings tables are built from."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -17,7 +18,7 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
 def refuse_unknown_keys(model: type[BaseModel], values: Any) -> Any:
-    """Keys in any letter case are taken, and a mistyped one is named with its likely meaning."""
+    """Lower-case a table's keys, and refuse an unknown one with a suggestion."""
     if not isinstance(values, dict):
         return values
     table = distinct_keys(values, str.lower)
@@ -53,7 +54,7 @@ def _duration(value: Any) -> float:
         raise ValueError(error) from None
 
 
-def checked_name(value: str) -> str:
+def _name(value: str) -> str:
     try:
         return bot_name(value)
     except Invalid as error:
@@ -62,14 +63,12 @@ def checked_name(value: str) -> str:
 
 def _words(value: Any) -> Any:
     if isinstance(value, str) and value.startswith('["'):
-        import json
-
         return json.loads(value)
     return shlex.split(value) if isinstance(value, str) else value
 
 
 def _without_operators(value: Any) -> Any:
-    """They would become arguments, and `verify = "echo start && make test"` would always pass."""
+    """Refuse shell operators. As mere arguments, `echo start && make test` would always pass."""
     if isinstance(value, str) and (found := re.search(r"[|&;<>]+", _QUOTED.sub("", value))):
         raise ValueError(
             f'no shell runs it, so {found[0]!r} would not work. Write ["sh", "-c", "..."], '
@@ -79,7 +78,7 @@ def _without_operators(value: Any) -> Any:
 
 
 def _whole_rules(rules: list[str]) -> list[str]:
-    """As a string, "Bash(git push *)" falls into three words that deny nothing."""
+    """Refuse a split rule. As one string, "Bash(git push *)" is three words that deny nothing."""
     for rule in rules:
         if "(" in rule and ")" not in rule:
             raise ValueError(f'{rule!r} breaks off. Write a list, such as ["Edit", "Bash(git *)"]')
@@ -104,7 +103,7 @@ Duration = Annotated[float, BeforeValidator(_duration)]
 Period = Annotated[float, Field(gt=0), BeforeValidator(_duration)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Days = Annotated[float, Field(ge=0, le=36500)]
-Name = Annotated[str, AfterValidator(checked_name)]
+Name = Annotated[str, AfterValidator(_name)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
 Command = Annotated[Words, Field(min_length=1), BeforeValidator(_without_operators)]
 ToolRules = Annotated[Words, AfterValidator(_whole_rules)]
@@ -112,5 +111,5 @@ UserPath = Annotated[Path, AfterValidator(_expanded)]
 Url = Annotated[str, AfterValidator(_web_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ByName = BeforeValidator(
-    lambda values: distinct_keys(values, checked_name) if isinstance(values, dict) else values
+    lambda values: distinct_keys(values, _name) if isinstance(values, dict) else values
 )

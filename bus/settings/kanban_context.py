@@ -1,4 +1,4 @@
-"""The kanban-context plugin's variables, as settings of ours."""
+"""Translate the kanban-context plugin's environment variables into settings."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,16 +16,16 @@ def _pairs(text: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, value in entries}
 
 
-def _counting(unit: str) -> Callable[[str], str]:
+def _with_unit(unit: str) -> Callable[[str], str]:
     return lambda text: f"{float(text):f}".rstrip("0").rstrip(".") + unit
 
 
 VARIABLES: dict[str, tuple[str, str, Callable[[str], Any]]] = {
     "KANBAN_CONTEXT_EVENT_LIMIT": ("context", "events", int),
-    "KANBAN_CONTEXT_LOOKBACK_H": ("context", "lookback", _counting("h")),
-    "KANBAN_CONTEXT_CLEANUP_INTERVAL": ("maintenance", "interval", _counting("s")),
-    "KANBAN_CONTEXT_OUTBOX_RETENTION": ("maintenance", "keep_finished", _counting("d")),
-    "KANBAN_CONTEXT_LOG_RETENTION": ("maintenance", "keep_logs", _counting("d")),
+    "KANBAN_CONTEXT_LOOKBACK_H": ("context", "lookback", _with_unit("h")),
+    "KANBAN_CONTEXT_CLEANUP_INTERVAL": ("maintenance", "interval", _with_unit("s")),
+    "KANBAN_CONTEXT_OUTBOX_RETENTION": ("maintenance", "keep_finished", _with_unit("d")),
+    "KANBAN_CONTEXT_LOG_RETENTION": ("maintenance", "keep_logs", _with_unit("d")),
     "KANBAN_CONTEXT_TOPIC_MAP": ("telegram", "topics", _pairs),
     "KANBAN_CONTEXT_MENTION_MAP": ("telegram", "mentions", _pairs),
 }
@@ -37,7 +37,7 @@ _SECTIONS: dict[str, type[Section]] = {
 
 
 def translate(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    """As tables of bus.toml."""
+    """Return the variables as tables of bus.toml. Raises for an invalid one."""
     tables: dict[str, dict[str, Any]] = {}
     for variable, (table, key, convert) in VARIABLES.items():
         if text := env.get(variable, "").strip():
@@ -47,7 +47,7 @@ def translate(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
 
 
 def sort_out(env: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The value of each variable that is right, and the fault of each that is wrong."""
+    """Return the valid variables' values, and the invalid ones' error messages."""
     values, faults = {}, {}
     for variable in VARIABLES:
         if text := env.get(variable, "").strip():
@@ -59,7 +59,7 @@ def sort_out(env: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def value_of(variable: str, text: str) -> Any:
-    """What the setting would hold."""
+    """Parse and validate one variable, and return the setting's value."""
     table, key, convert = VARIABLES[variable]
     try:
         return getattr(_SECTIONS[table].model_validate({key: convert(text)}), key)

@@ -20,7 +20,7 @@ HARMLESS_SETTINGS = (
 
 
 def check_change(actor: Actor, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """Refuse an agent's edit of bus.toml, unless all that it changes is known to be harmless."""
+    """Refuse an agent's edit of bus.toml, unless it changes only harmless settings."""
     old, new = dict(_flattened(before)), dict(_flattened(after))
     changed = [key for key in old | new if old.get(key) != new.get(key)]
     if refused := [key for key in changed if not _is_harmless(key)]:
@@ -33,7 +33,7 @@ def check_change(actor: Actor, before: Mapping[str, Any], after: Mapping[str, An
 def _flattened(
     table: Mapping[str, Any], path: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Tables are listed too, as an empty one can make a bot."""
+    """Yield each key's path and value. Tables are included, as an empty one can define a bot."""
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield (*path, key), "table"

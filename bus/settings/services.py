@@ -1,4 +1,4 @@
-"""The tables that each set up one part of the daemon."""
+"""The settings tables for the daemon's parts: [dispatcher], [limits], [web] and so on."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ class Limits(Section):
     stuck_after: Period = 600
 
     def in_force(self, name: Literal["max_run_messages", "max_loop_messages"]) -> int:
-        """Unless it is set itself, the limit rises to a broader one that is."""
+        """Return a limit. Unless it was set explicitly, it rises to any broader one that was."""
         given = self.model_fields_set
         broader = () if name in given else given & {"max_conversation_messages", "max_exchanges"}
         return int(max(getattr(self, one) for one in (name, *broader)))
@@ -59,7 +59,7 @@ class Web(Section):
     public_url: Url | None = None
 
 
-class Bb(Section):
+class BbSettings(Section):
     url: Url | None = None
 
 

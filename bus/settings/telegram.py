@@ -1,4 +1,4 @@
-"""[telegram], and a bot's `telegram` table."""
+"""The [telegram] table, and a bot's `telegram` table."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from bus.settings.fields import Name, Section, Url, UserPath, distinct_keys
 
 
-def _place(value: Any) -> str:
+def _chat_and_topic(value: Any) -> str:
     match = re.fullmatch(r"(-?[0-9]{1,18})(?::([0-9]{1,10}))?", "".join(str(value).split()))
     if not match:
         raise ValueError(
@@ -26,7 +26,7 @@ Ids = Annotated[list[int], BeforeValidator(_listed)]
 
 
 class BotTelegram(Section):
-    """Both `token_env` and `token_file` mean that variable in that .env file."""
+    """With both `token_env` and `token_file`, the token is that variable in that .env file."""
 
     token_env: str | None = None
     token_file: UserPath | None = None
@@ -48,7 +48,7 @@ class BotTelegram(Section):
 class Telegram(Section):
     allowed_users: Ids = Field(default_factory=list)
     allowed_chats: Ids = Field(default_factory=list)
-    operator_chat: Annotated[str, BeforeValidator(_place)] | None = None
+    operator_chat: Annotated[str, BeforeValidator(_chat_and_topic)] | None = None
     topics: dict[str, Name] = Field(default_factory=dict)
     mentions: dict[Name, str] = Field(default_factory=dict)
     mirror: bool | Literal["topics"] = True
@@ -56,12 +56,12 @@ class Telegram(Section):
 
     @field_validator("topics", mode="before")
     @classmethod
-    def _places(cls, topics: Any) -> Any:
-        return distinct_keys(topics, _place) if isinstance(topics, dict) else topics
+    def _check_topics(cls, topics: Any) -> Any:
+        return distinct_keys(topics, _chat_and_topic) if isinstance(topics, dict) else topics
 
     @field_validator("mentions")
     @classmethod
-    def _handles(cls, mentions: dict[str, str]) -> dict[str, str]:
+    def _check_handles(cls, mentions: dict[str, str]) -> dict[str, str]:
         for bot, handle in mentions.items():
             if not re.fullmatch(r"@?\w+", handle.strip(), re.ASCII):
                 raise ValueError(f"{bot}'s handle takes only letters, digits and '_', after an '@'")

@@ -1,4 +1,4 @@
-"""All that may differ between databases: connecting, ids, locking and waking."""
+"""The interface that SQLite and PostgreSQL each implement: connecting, ids, locking, waking."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -10,13 +10,13 @@ from sqlalchemy import Dialect, Engine
 from bus.base.home import Home
 
 Connection = Any  # a DB-API connection that commits only when told to
-Args = dict[str, Any]  # of a statement
-Ids = dict[str, int]  # by table
-PATIENCE = 30  # seconds that a writer waits for its turn
+Args = dict[str, Any]  # a statement's arguments
+Ids = dict[str, int]  # table name -> id
+PATIENCE = 30  # seconds that a writer waits for the write lock
 
 
 class Listener(Protocol):
-    """Becomes readable after a commit. It is only a hint: sweep slowly too."""
+    """Becomes readable after a commit. A wake-up can be lost, so poll slowly as well."""
 
     def fileno(self) -> int: ...
     def drain(self) -> None: ...
@@ -24,19 +24,19 @@ class Listener(Protocol):
 
 
 class Backend(Protocol):
-    name: str  # for people, with no password in it
-    key: str  # names it in the home's records, and stays the same if the home is moved
-    shared: bool  # by several hosts; only `hosts.only_one` reads it
+    name: str  # shown to people, so it has no password in it
+    key: str  # identifies it in the home's records, even after the home is moved
+    shared: bool  # several hosts may use it; only `hosts.is_single_host` reads this
     dialect: Dialect  # with named parameters
     errors: tuple[type[Exception], ...]
 
     def connect(self) -> Connection: ...
 
     def is_missing(self) -> bool:
-        """Whether connecting would make a new database."""
+        """Whether connecting would create a new database."""
 
     def record_in(self, home: Home) -> None:
-        """Note that the home's bus is in this database, unless that is the default."""
+        """Record in the home that it uses this database, unless that is the default."""
 
     def is_stale(self, connection: Connection) -> bool:
         """Whether the database may have been replaced since connecting. Raises if the bus moved."""
@@ -45,45 +45,45 @@ class Backend(Protocol):
         """Whether a transaction that has just raised may have been saved all the same."""
 
     def is_backup(self, connection: Connection) -> bool:
-        """Whether the database is a file from `backup` that no bus has yet gone on in."""
+        """Whether the database is a file from `backup` that no bus has used since."""
 
     def clear_backup_mark(self, connection: Connection) -> None: ...
 
     def engine(self, connection: Connection) -> Engine:
-        """SQLAlchemy over that one connection, for migrations."""
+        """Wrap that one connection in a SQLAlchemy engine, for migrations."""
 
     def tables(self, connection: Connection) -> set[str]: ...
 
     def insert(self, cursor: Any, sql: str, args: Args, previous: int | None) -> int:
-        """Run an INSERT and give the id. `previous` is the table's last in this turn, if known."""
+        """Run an INSERT and return its id. `previous` is this transaction's last in the table."""
 
     def read_ahead(
         self, connection: Connection, sql: str, many: Sequence[Args]
     ) -> Iterable[Sequence[Any]]:
-        """The rows for each set of arguments, or no rows for any if asking later costs no more."""
+        """Return the rows for each set of arguments, or none if batching saves nothing."""
 
     def last_ids(self, connection: Connection) -> Ids:
-        """The last id that each table gave out, or 0. Only of tables that never reuse one."""
+        """Return the last id issued, or 0, for each table that never reuses ids."""
 
     def skip_ids(self, connection: Connection, ids: Ids) -> None:
         """Make each table's next id greater than the one given. Never lowers a counter."""
 
     def prepare(self, connection: Connection) -> None:
-        """Get a database that has no tables yet ready for them."""
+        """Configure or check an empty database, before its tables are created."""
 
     def reading(self, connection: Connection) -> AbstractContextManager[float]:
-        """A snapshot. Gives the time."""
+        """Open a read-only snapshot. Yields the current time."""
 
     def writing(
         self, connection: Connection, wake: Collection[str]
     ) -> AbstractContextManager[float]:
-        """One writer's turn. Gives the time; at the end commits, and wakes what `wake` then holds."""
+        """Hold the write lock and yield the time. On exit, commit and notify `wake`'s topics."""
 
     def allow_long_turn(self, connection: Connection) -> None:
-        """Keep this transaction from being ended for its silence."""
+        """Exempt this transaction from the server's idle timeout."""
 
     def migrating(self, connection: Connection) -> AbstractContextManager[None]:
-        """A writer's turn in which tables may be rebuilt. Fails if it leaves a foreign key broken."""
+        """Like `writing`, but tables may be rebuilt. Fails if a foreign key is left broken."""
 
     def savepoint(self, connection: Connection) -> AbstractContextManager[None]:
         """Undo the block's writes if it raises. Closes the connection if that is impossible."""
@@ -91,15 +91,15 @@ class Backend(Protocol):
     def listen(self, topic: str) -> Listener: ...
 
     def nudge(self, topic: str) -> None:
-        """Wake this machine's listeners, though nothing was committed."""
+        """Wake this machine's listeners without a commit."""
 
     def explain(self, error: Exception) -> str: ...
 
     def stalled_writer(self, connection: Connection) -> str | None:
-        """If another process keeps everyone from writing: which, and what to do about it."""
+        """Describe the process that is blocking all writers, with the remedy, if there is one."""
 
     def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
-        """Health checks: each a name, whether it passed, and what was found."""
+        """Run the health checks. Each result is a name, whether it passed, and a detail."""
 
     def backup(self, connection: Connection, target: Path) -> None:
-        """Write a SQLite file of the same format. In a writer's turn, call it before any write."""
+        """Write a SQLite file of the same format. Inside `writing`, call it before any write."""

@@ -1,4 +1,4 @@
-"""The copy that the bus keeps before it migrates or replaces a database."""
+"""Automatic backups, taken before a database is migrated or replaced."""
 
 import os
 import time
@@ -17,7 +17,7 @@ def new_name(folder: Path, label: str) -> Path:
 
 @contextmanager
 def kept(backend: Backend, connection: Connection, folder: Path, label: str) -> Iterator[Path]:
-    """Back up, in a writer's turn. If the block raises, nothing changes, so the copy is deleted."""
+    """Back up, under the write lock. If the block fails without committing, delete the copy."""
     with replacing(file := new_name(folder, label)) as draft:
         backend.backup(connection, draft)
     sync_folder(folder)

@@ -1,15 +1,14 @@
-"""An open bus: its home, its settings and a pool of connections."""
+"""`Store`, an open database: its home, its settings and a pool of connections."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Self, TypeVar
 
-from bus import settings as settings_file
+from bus import settings
 from bus.base.actor import Actor
 from bus.base.home import Home
 from bus.errors import ConfigError, Invalid, StoreError
-from bus.settings import Settings
 from bus.store import schema
 from bus.store.backend import Backend, Connection
 from bus.store.ledger import Ledger
@@ -17,7 +16,7 @@ from bus.store.sql import Compiler
 from bus.store.transaction import Tx
 
 T = TypeVar("T")
-MOST_IDLE_CONNECTIONS = 4
+MAX_IDLE_CONNECTIONS = 4
 
 
 class _StaleConnection(Exception):
@@ -25,16 +24,16 @@ class _StaleConnection(Exception):
 
 
 class Store:
-    """Safe to share between threads. With `follow`, edits to bus.toml take effect by themselves."""
+    """An open database, safe to share between threads. `follow` reloads bus.toml on change."""
 
     def __init__(self, home: Home, *, follow: bool = False) -> None:
         self.home = home
         self.clock_offset = 0.0  # lets a test move time on
         self._follow = follow
-        self._config_stamp = self._stamp()
-        self.settings = settings_file.load(home)
+        self._loaded_version = self._config_version()
+        self.settings = settings.load(home)
         home.make()
-        self.backend = _backend(home, self.settings)
+        self.backend = _backend(home, self.settings.database_url)
         self._compiler = Compiler(self.backend.dialect)
         self._idle: list[Connection] = []
         self._inherited: list[Connection] = []
@@ -58,16 +57,16 @@ class Store:
 
     @property
     def config_changed(self) -> bool:
-        return self._stamp() != self._config_stamp
+        return self._config_version() != self._loaded_version
 
     def reload(self) -> None:
-        """Read the settings again. Wrong ones raise, and leave the old in force."""
-        stamp = self._stamp()
-        self.settings, self._config_stamp = self._read_settings(), stamp
+        """Reload the settings. Invalid ones raise, and leave the old ones in force."""
+        version = self._config_version()
+        self.settings, self._loaded_version = self._read_settings(), version
 
     def transact(self, actor: Actor, work: Callable[[Tx], T], *, writes: bool) -> T:
         if self._follow and self.config_changed:
-            self._take_up_edits()
+            self._reload_if_valid()
         backend = self.backend
         while True:
             with suppress(_StaleConnection), self.connection() as connection:
@@ -85,40 +84,36 @@ class Store:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        connection = None
+        connection, reusable = None, True
         try:
             connection = self._take_idle() or self._connect()
             yield connection
         except _StaleConnection:
-            if connection:
-                self._ledger.flush(connection)
-                connection.close()
-                connection = None
+            reusable = False
+            self._ledger.flush(connection)
             raise
         except UnicodeEncodeError:
             raise Invalid("The text is not valid Unicode. Is it in UTF-8?") from None
         except OverflowError:
             raise Invalid("A number is too large.") from None
         except self.backend.errors as error:
-            if connection:
-                connection.close()
-                connection = None
+            reusable = False
             raise StoreError(self.backend.explain(error)) from error
         finally:
-            if connection and len(self._idle) < MOST_IDLE_CONNECTIONS:
+            if connection and reusable and len(self._idle) < MAX_IDLE_CONNECTIONS:
                 self._idle.append(connection)
             elif connection:
                 connection.close()
 
     def _connect(self) -> Connection:
-        """The database may have been replaced since the last connection, so each is checked."""
+        """Connect and check the database, which may have been replaced since the last time."""
         backend = self.backend
         gone = f"{backend.name} has been deleted. `bus restore FILE` puts a backup in its place."
         if self._opened and backend.is_missing():
             raise StoreError(gone)
         connection = backend.connect()
         try:
-            # An empty one may be a restore that is under way, and tables would be in its way.
+            # An empty database may be a restore in progress, which new tables would break.
             if self._opened and not backend.tables(connection):
                 raise StoreError(gone)
             schema.ensure_current(backend, connection, self.home)
@@ -128,20 +123,20 @@ class Store:
             raise
         return connection
 
-    def _take_up_edits(self) -> None:
-        """An editor's save leaves the file empty or missing for a moment, which is no edit."""
-        stamp = self._stamp()
-        if stamp and stamp[1]:
+    def _reload_if_valid(self) -> None:
+        """Reload, ignoring an empty or missing file, which an editor's save leaves briefly."""
+        version = self._config_version()
+        if version and version[1]:
             with suppress(ConfigError):
-                settings = self._read_settings()
-                if self._stamp() == stamp:
-                    self.settings, self._config_stamp = settings, stamp
+                loaded = self._read_settings()
+                if self._config_version() == version:
+                    self.settings, self._loaded_version = loaded, version
 
-    def _read_settings(self) -> Settings:
-        settings = settings_file.load(self.home)
-        if settings.database_url != self.settings.database_url:
+    def _read_settings(self) -> settings.Settings:
+        loaded = settings.load(self.home)
+        if loaded.database_url != self.settings.database_url:
             raise ConfigError("database_url has changed, and that takes a restart.")
-        return settings
+        return loaded
 
     def _take_idle(self) -> Connection | None:
         if self._pid != os.getpid():
@@ -153,7 +148,7 @@ class Store:
         except IndexError:
             return None
 
-    def _stamp(self) -> tuple[int, int] | None:
+    def _config_version(self) -> tuple[int, int] | None:
         try:
             found = self.home.config.stat()
         except OSError:
@@ -161,11 +156,11 @@ class Store:
         return found.st_mtime_ns, found.st_size
 
 
-def _backend(home: Home, settings: Settings) -> Backend:
-    if settings.database_url:
+def _backend(home: Home, url: str | None) -> Backend:
+    if url:
         if home.database.exists() and not home.store_record.exists():
-            _refuse_to_strand(home)
-        return postgres(settings.database_url)
+            _refuse_if_sqlite_has_tasks(home)
+        return postgres(url)
     if home.store_record.exists():
         raise ConfigError(
             f"This home's bus is in {home.store_record.read_text()}, but database_url is not set. "
@@ -176,7 +171,7 @@ def _backend(home: Home, settings: Settings) -> Backend:
     return Sqlite(home)
 
 
-def _refuse_to_strand(home: Home) -> None:
+def _refuse_if_sqlite_has_tasks(home: Home) -> None:
     from bus.store.sqlite import Sqlite
 
     old = Sqlite(home)

@@ -1,4 +1,4 @@
-"""The format of a database, which is the number of its last migration."""
+"""A database's format: the number of its last migration."""
 
 from bus.errors import StoreError
 from bus.store.backend import Backend, Connection
@@ -7,14 +7,12 @@ VERSION = "0004"  # of the newest migration
 
 
 def format_of(backend: Backend, connection: Connection) -> str | None:
-    """None for an empty database. Raises for one that this release must leave alone."""
+    """Return the format, or None if empty. Raises for a newer or another program's database."""
     tables = backend.tables(connection)
     if not tables:
         return None
-    stamps = "alembic_version" in tables and "outbox" in tables
-    rows = (
-        connection.execute("SELECT version_num FROM alembic_version").fetchall() if stamps else []
-    )
+    ours = {"alembic_version", "outbox"} <= tables
+    rows = connection.execute("SELECT version_num FROM alembic_version").fetchall() if ours else []
     if not rows:
         raise StoreError(f"{backend.name} holds another program's tables, so it was left alone.")
     version = str(rows[0][0])

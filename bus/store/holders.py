@@ -1,4 +1,4 @@
-"""Finding the process that keeps a lock from everyone else, and saying what to do about it."""
+"""Find and describe the process that holds the write lock."""
 
 import os
 import re
@@ -7,15 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from bus.base import processes
+from bus.base.files import inode
 from bus.base.locks import is_held
 
 LONGEST_TURN = 3.0  # seconds that a writer may hold the lock before it counts as stalled
-_SQLITE_WRITE_BYTE = "120"  # of the -shm file
+_SQLITE_WRITE_BYTE = 120  # of the -shm file
 _HELD = re.compile(r"^\d+: \w+ +ADVISORY +WRITE +(\d+) +\w+:\w+:(\d+) +(\d+)", re.MULTILINE)
 
 
 def describe(pid: int) -> str:
-    """A sentence that names a local holder of the write lock, with the remedy."""
+    """Return a message that names a local holder of the write lock, with the remedy."""
     process = processes.find(pid)
     who = f"Process {pid} ({process.name})" if process else f"Process {pid}"
     if processes.is_suspended(pid):
@@ -27,7 +28,7 @@ def describe(pid: int) -> str:
 
 
 def stalled(lock: Path, database: Path) -> int | None:
-    """Another process that holds the lock, and is suspended or keeps it for a whole long turn."""
+    """Return the pid of another holder, if it is suspended or keeps the lock too long."""
     holder, deadline = find(lock, database), time.monotonic() + LONGEST_TURN
     while holder and holder != os.getpid():
         if processes.is_suspended(holder) or time.monotonic() > deadline:
@@ -39,26 +40,20 @@ def stalled(lock: Path, database: Path) -> int | None:
 
 
 def find(lock: Path, database: Path) -> int | None:
-    """The kernel is asked, so that writers need record nothing."""
+    """Return the pid of the lock's holder. Asks the kernel, so writers need record nothing."""
     table = processes.PROC / "locks"
     if not table.exists():
         return _suspended_with_open(lock) if is_held(lock) else None
-    held = {(inode, start): int(pid) for pid, inode, start in _HELD.findall(table.read_text())}
+    rows = _HELD.findall(table.read_text())
+    held = {(int(number), int(start)): int(pid) for pid, number, start in rows}
     # Another program takes only SQLite's own lock, and a writer of ours then waits behind it.
-    inner = held.get((_inode(f"{database}-shm"), _SQLITE_WRITE_BYTE))
-    # An inode's number is unique only on its own disk, so the lock is tested too.
-    return inner or (held.get((_inode(lock), "0")) if is_held(lock) else None)
-
-
-def _inode(file: Path | str) -> str:
-    try:
-        return str(Path(file).stat().st_ino)
-    except FileNotFoundError:
-        return ""
+    inner = held.get((inode(f"{database}-shm"), _SQLITE_WRITE_BYTE))
+    # Inode numbers are unique only within a disk, so test the lock too.
+    return inner or (held.get((inode(lock), 0)) if is_held(lock) else None)
 
 
 def _suspended_with_open(lock: Path) -> int | None:
-    """macOS tells only who has the file open, which a writer does for its turn alone."""
+    """For macOS, which lists only who has a file open. A writer does so only while writing."""
     import subprocess
 
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""A typed key-value store, for small values that must outlast a restart."""
+"""A typed key-value store, for small values that must survive a restart."""
 
 import json
 from collections.abc import Callable
@@ -16,9 +16,9 @@ from bus.store.transaction import Tx
 V = TypeVar("V")
 Lifetime = Callable[[Settings], float]
 
-_IS_THIS = (MEMO.c.topic == arg("topic")) & (MEMO.c.key == arg("key"))
-_ONE = MEMO.select().where(_IS_THIS)
-_DELETE = MEMO.delete().where(_IS_THIS)
+_MATCHES_KEY = (MEMO.c.topic == arg("topic")) & (MEMO.c.key == arg("key"))
+_ONE = MEMO.select().where(_MATCHES_KEY)
+_DELETE = MEMO.delete().where(_MATCHES_KEY)
 _ALL = MEMO.select().where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
 _EXPIRE = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
 
@@ -50,7 +50,7 @@ class Bucket(Generic[V]):
         return from_json(self._kind, row.value) if row else default
 
     def all(self, tx: Tx) -> dict[str, V]:
-        """Every value by its key, the least recently written first."""
+        """Return every value by its key, the least recently written first."""
         rows = tx.all(_ALL, topic=self._topic)
         return {row.key: from_json(self._kind, row.value) for row in rows}
 
@@ -80,7 +80,7 @@ def to_json(value: object) -> str:
 
 
 def from_json(kind: type[V], text: str) -> V:
-    """Rebuild what `to_json` wrote. Raises ValueError if it is not a `kind`."""
+    """Parse what `to_json` wrote. Raises ValueError if it is not a `kind`."""
     return _adapter(kind).validate_python(json.loads(text))  # type: ignore[no-any-return]
 
 

@@ -1,7 +1,7 @@
-"""What a home remembers outside its database, so that going back to a backup cannot undo it.
+"""Issued ids and revoked tokens, recorded outside the database so a restore cannot undo them.
 
-`ids.json` has the last id that each table gave out, and `revoked.json` the revoked tokens' ids.
-Each new connection is checked against them, however the database came to be replaced.
+`ids.json` has the last id that each table issued, and `revoked.json` the revoked tokens' ids. Each
+new connection is checked against them, however the database was replaced.
 """
 
 import json
@@ -23,7 +23,7 @@ RECORD_AFTER_SECONDS = 1.0
 SKIP = 1_000
 BLIND_SKIP = 100_000  # when the home has no record of what followed the backup
 
-# Folders that are named by ids. They are all the record that a home of format 0001 has.
+# Folders whose names contain ids. A home of format 0001 has no other record of them.
 _FOLDERS = {"run": ("runs", r"(\d{1,15})-[0-9a-f]+"), "task": ("worktrees", r"t(\d{1,15})")}
 
 
@@ -50,7 +50,7 @@ class Ledger:
             self.record_ids(connection)
 
     def record_ids(self, connection: Connection) -> None:
-        """Never fails, as it follows a commit."""
+        """Write the last ids to ids.json. Never raises, as the commit has already happened."""
         with suppress(*self._backend.errors):
             ids = _highest(self._backend.last_ids(connection), _read(self._ids))
             # In place, which needs no room on the disk and no sync.
@@ -58,13 +58,13 @@ class Ledger:
                 file.write(json.dumps(ids).ljust(1024))
 
     def record_revoked(self, ids: Iterable[int]) -> None:
-        """Call it in a writer's turn, before the commit that revokes these tokens."""
+        """Record revoked tokens. Call it under the write lock, before committing that."""
         record = _read(self._revoked)
         record[self._store] = sorted({*record.get(self._store, ()), *ids})
         save(self._revoked, json.dumps(record))
 
     def check(self, connection: Connection) -> None:
-        """Catch up if the database has gone back in time, or is new to this home."""
+        """Run `catch_up` if the database is older than the record, or new to this home."""
         backend, known = self._backend, _read(self._ids)
         revoked = _read(self._revoked).get(self._store)
         with backend.reading(connection):
@@ -82,7 +82,7 @@ class Ledger:
         self.record_ids(connection)
 
     def catch_up(self, connection: Connection, *, restored: bool) -> None:
-        """Skip the ids that were given out, and revoke the tokens again. In a writer's turn."""
+        """Skip ids that were already issued, and revoke tokens again. Needs the write lock."""
         ids = self._backend.last_ids(connection)
         self._revoke_again(connection, ids["token"], restored=restored)
         known = _read(self._ids)
@@ -107,10 +107,9 @@ class Ledger:
     def _ids_of_folders(self) -> Ids:
         ids = {}
         for table, (folder, pattern) in _FOLDERS.items():
-            found = (
-                re.fullmatch(pattern, one.name) for one in (self._home.path / folder).glob("*")
-            )
-            ids[table] = max((int(match[1]) for match in found if match), default=0)
+            paths = (self._home.path / folder).glob("*")
+            matches = (re.fullmatch(pattern, path.name) for path in paths)
+            ids[table] = max((int(match[1]) for match in matches if match), default=0)
         return ids
 
 

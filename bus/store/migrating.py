@@ -1,14 +1,14 @@
-"""Running Alembic's migrations so that they lose nothing, and helpers for writing one.
+"""Run Alembic's migrations without losing data. Also has `rebuild`, for writing one.
 
-All of an upgrade is one transaction. It is undone if a table ends up with fewer rows, loses its
-id counter, or breaks a foreign key.
+An upgrade is one transaction. It is rolled back if a table ends up with fewer rows, loses its id
+counter, or breaks a foreign key.
 """
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-import sqlalchemy as sa
+import sqlalchemy
 from alembic import command, op
 from alembic.config import Config
 from alembic.operations import BatchOperations
@@ -32,7 +32,7 @@ def rebuild(table: str, *, last: Sequence[str] = ()) -> AbstractContextManager[B
     If SQLite has to copy the table, the columns in `last` go to its end.
     """
     connection = op.get_bind()
-    columns = sa.inspect(connection).get_columns(table) if last else []
+    columns = sqlalchemy.inspect(connection).get_columns(table) if last else []
     order = (*(column["name"] for column in columns if column["name"] not in last), *last)
     return op.batch_alter_table(
         table,
@@ -49,7 +49,7 @@ def migrate(
     if not (version := formats.format_of(backend, connection)):
         backend.prepare(connection)
     try:
-        # Connecting rolls back, so it comes before the turn.
+        # SQLAlchemy rolls back on connecting, so connect before taking the write lock.
         with (
             backend.engine(connection).connect() as wrapped,
             ExitStack() as copies,
@@ -61,7 +61,7 @@ def migrate(
             if version and backups:
                 copies.enter_context(kept(backend, connection, backups, f"format-{version}"))
             _upgrade(backend, connection, wrapped, target)
-    except (StoreError, sa.exc.DBAPIError) as error:
+    except (StoreError, sqlalchemy.exc.DBAPIError) as error:
         cause = getattr(error, "orig", None)
         why = backend.explain(cause) if cause else str(error)
         if not version:
@@ -69,7 +69,9 @@ def migrate(
         raise StoreError(f"The upgrade from format {version} to {target} failed. {why}") from error
 
 
-def _upgrade(backend: Backend, connection: Connection, wrapped: sa.Connection, target: str) -> None:
+def _upgrade(
+    backend: Backend, connection: Connection, wrapped: sqlalchemy.Connection, target: str
+) -> None:
     rows = _row_counts(backend, connection)
     ids = backend.last_ids(connection) if rows else {}
     wrapped.info["last_ids"] = lambda: backend.last_ids(connection)

@@ -200,7 +200,6 @@ class RevisionRow(Base, table=True):
         *_one_of("revision", field=("title", "note", "request", "refined", "scope")),
         _NEVER_REUSE_IDS,
     )
-
     id: int = _key()
     task_id: int = _owner("task")
     field: str

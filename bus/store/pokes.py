@@ -1,4 +1,4 @@
-"""Waking other processes on this machine: each listener is a datagram socket in one folder."""
+"""Wake other processes on this machine. Each listener is a datagram socket in one folder."""
 
 import os
 import socket
@@ -28,7 +28,7 @@ class PokeListener:
 
 
 def poke(folder: Path, topics: Collection[str]) -> None:
-    """Never blocks and never fails, as the commit that it announces has already happened."""
+    """Wake the topics' listeners. Never blocks or raises, as the commit has already happened."""
     with suppress(OSError):
         names = [name for name in os.listdir(folder) if name.partition(".")[0] in topics]  # noqa: PTH208
         if not names:
@@ -40,10 +40,10 @@ def poke(folder: Path, topics: Collection[str]) -> None:
                 except ConnectionRefusedError:
                     (folder / name).unlink(missing_ok=True)  # its listener was killed
                 except OSError:
-                    pass  # it has just left, or has pokes waiting already
+                    pass  # it has just closed, or its queue is full
 
 
 def _datagram_socket() -> socket.socket:
-    made = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    made.setblocking(False)
-    return made
+    sock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    sock.setblocking(False)
+    return sock

@@ -34,7 +34,7 @@ else:
 
 
 def only(query: Query[R], *names: str) -> Query[R]:
-    """Read only some columns, as the others may be large. The rest are missing from its rows."""
+    """Select only the named columns, as the others may be large. The rows lack the rest."""
     return cast(Query[R], query.with_only_columns(*query.selected_columns[names]))
 
 

@@ -1,4 +1,4 @@
-"""Bringing a database up to this release's tables."""
+"""Bring a database up to this release's format."""
 
 import socket
 
@@ -10,7 +10,7 @@ from bus.store.backend import Backend, Connection
 
 
 def ensure_current(backend: Backend, connection: Connection, home: Home | None = None) -> None:
-    """Migrate the database if it is new or old. A home's old one is first copied to its backups."""
+    """Migrate the database if it is empty or old. With `home`, back up an old one first."""
     if (version := formats.format_of(backend, connection)) == formats.VERSION:
         return
     if version and home:
@@ -21,7 +21,7 @@ def ensure_current(backend: Backend, connection: Connection, home: Home | None =
 
 
 def _refuse_older_daemons(backend: Backend, connection: Connection, home: Home) -> None:
-    """A daemon that runs on an old database would fail on the new tables."""
+    """Raise if a daemon is using the old format, as it would fail on the new tables."""
     # The socket is tested, and not the lock, which a new daemon holds while it migrates.
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
@@ -40,12 +40,12 @@ def _refuse_older_daemons(backend: Backend, connection: Connection, home: Home) 
 
 
 def _other_live_hosts(backend: Backend, connection: Connection, home: Home) -> list[str]:
-    if not (rules := settings.load(home)).database_url:
+    if not (config := settings.load(home)).database_url:
         return []
     with backend.reading(connection) as now:
         beats = connection.execute("SELECT host, seen_at FROM dispatcher WHERE NOT stopped")
         return sorted(
             host
             for host, seen_at in beats.fetchall()
-            if host != home.host and abs(now - seen_at) <= rules.dispatcher.silent_after
+            if host != home.host and abs(now - seen_at) <= config.dispatcher.silent_after
         )

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
 from sqlalchemy.sql.elements import ClauseElement
 
+from bus.store.rows import Query, R, TableOf
+
 Row = Any  # being replaced by the types of rows.py
 Statement = ClauseElement
 S = TypeVar("S", bound=Select[Any])
@@ -58,7 +60,7 @@ def _row_maker(names: tuple[str, ...]) -> Callable[[Iterable[Any]], Any]:
 
 
 def arg(name: str) -> BindParameter[Any]:
-    """A value that is given each time the statement runs."""
+    """Return a placeholder for a value that is passed each time the statement runs."""
     return bindparam(name)
 
 
@@ -67,7 +69,7 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
 
 
 def limited(query: S) -> S:
-    """With a `limit` argument, in a form that does not make SQLite plan the query again."""
+    """Add a `limit` argument, in a form that does not make SQLite plan the query again."""
     return query.limit(arg("limit") + 0)
 
 
@@ -77,7 +79,7 @@ def _by_key(table: Table) -> ColumnElement[bool]:
 
 
 @cache
-def select_by_key(table: Table) -> Statement:
+def select_by_key(table: TableOf[R]) -> Query[R]:
     return table.select().where(_by_key(table))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Dialect, Engine, StaticPool, create_engine
 from sqlalchemy.dialects import sqlite
 
+from bus.base.files import inode
 from bus.base.home import Home
 from bus.base.locks import LockTimeout, locked
 from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
@@ -27,7 +28,7 @@ else:
     except ImportError:
         import sqlite3 as driver
 
-# Finding that a value needs no adapter takes the driver longer than finding one.
+# These need no adapter, but the driver finds a registered one faster than it rules one out.
 for vocabulary in (EventKind, Hold, Kind, Outcome, State, Status):
     driver.register_adapter(vocabulary, str.__str__)
 
@@ -40,7 +41,7 @@ REMEDY = "Install pysqlite3 0.6.1 or later, or a Python with SQLite 3.51.3 or la
 
 
 def wal_is_safe(version: tuple[int, ...]) -> bool:
-    """Other releases can corrupt a WAL file that several processes write."""
+    """Whether this SQLite has the fix for corruption of a WAL that several processes write."""
     backported = {(3, 44): 6, (3, 50): 7}.get((version[0], version[1]))
     return version >= (3, 51, 3) or (backported is not None and version[2] >= backported)
 
@@ -64,7 +65,7 @@ class Sqlite:
         self._wal_is_safe = wal_is_safe(driver.sqlite_version_info)
 
     def connect(self) -> Connection:
-        inode = self._inode()
+        before = inode(self.name)
         connection = driver.connect(
             self.name,
             factory=_Connection,
@@ -81,21 +82,15 @@ class Sqlite:
         except driver.Error:
             connection.close()
             raise
-        # SQLite's own knows only ASCII.
+        # SQLite's built-in lower() handles only ASCII.
         connection.create_function(
             "lower", 1, lambda text: text and text.lower(), deterministic=True
         )
-        connection.inode = inode or self._inode()
+        connection.inode = before or inode(self.name)
         return connection
 
-    def _inode(self) -> int:
-        try:
-            return os.stat(self.name).st_ino  # noqa: PTH116
-        except FileNotFoundError:
-            return 0
-
     def is_missing(self) -> bool:
-        return not self._inode()
+        return not inode(self.name)
 
     def record_in(self, home: Home) -> None:
         pass
@@ -104,7 +99,7 @@ class Sqlite:
         if os.access(self._store_record, os.F_OK):
             moved_to = self._home.store_record.read_text()
             raise ConfigError(f"The bus has moved to {moved_to}. Start this program again.")
-        return bool(connection.inode != self._inode())
+        return bool(connection.inode != inode(self.name))
 
     def may_have_committed(self, connection: Connection) -> bool:
         return False
@@ -180,7 +175,7 @@ class Sqlite:
         connection.execute("PRAGMA foreign_keys = OFF")
         try:
             with self.writing(connection, ()):
-                # Backups of format 0001 have no mark, but SQLite starts a copy's counter again.
+                # Backups of format 0001 have no mark, but SQLite resets a copy's schema_version.
                 if connection.execute("PRAGMA schema_version").fetchone() == (1,):
                     connection.execute(MARK_AS_BACKUP)
                 yield
@@ -212,7 +207,7 @@ class Sqlite:
 
     def explain(self, error: Exception) -> str:
         text = str(error)
-        if _tells_of_damage(error):
+        if _is_corruption(error):
             return (
                 f"{self.name} is damaged ({text}). `bus restore FILE` puts a backup in its place."
             )
@@ -240,23 +235,23 @@ class Sqlite:
         return checks
 
     def backup(self, connection: Connection, target: Path) -> None:
-        # SQLite refuses to copy from a connection that is in a writer's turn.
+        # SQLite refuses to copy from a connection that is in a write transaction.
         with closing(self.connect()) as source, closing(driver.connect(target)) as copy:
             source.backup(copy)
-            # Pages are copied unread, and a damaged copy must not take a sound one's place.
+            # Pages are copied unchecked, and a damaged copy must not replace a good backup.
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise StoreError(self.explain(driver.DatabaseError("malformed pages")))
             copy.execute(MARK_AS_BACKUP)
 
     def set_aside_if_damaged(self) -> Path | None:
-        """Move a damaged database into the home's backups, and give its new path."""
+        """Move a damaged database into the home's backups, and return its new path."""
         with locked(self._write_lock, PATIENCE):
             try:
                 with closing(self.connect()) as connection:
                     if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
                         return None
             except driver.Error as error:
-                if not _tells_of_damage(error):
+                if not _is_corruption(error):
                     raise StoreError(self.explain(error)) from error
             target = new_name(self._home.backups, "damaged")
             for suffix in ("-wal", "-shm", ""):
@@ -265,7 +260,7 @@ class Sqlite:
         return target
 
 
-def _tells_of_damage(error: Exception) -> bool:
+def _is_corruption(error: Exception) -> bool:
     return "malformed" in str(error) or "not a database" in str(error)
 
 

@@ -1,4 +1,4 @@
-"""What every operation is handed: one transaction, the settings, the time, and who is acting."""
+"""`Tx`, the first argument of every operation: a transaction, its actor, settings and time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,16 +32,16 @@ class Tx:
         self.home = home
         self.settings = settings
         self.actor = actor
-        self.wake: set[str] = set()
+        self.wake: set[str] = set()  # the topics to notify after the commit
         self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
-        self.inserted = 0  # rows
+        self.inserted = 0  # the number of rows
         self._compile = compiler
         self._cursor = connection.cursor()
         self._last_ids: dict[Table, int] = {}
 
     @contextmanager
     def acting_as_the_bus(self) -> Iterator[None]:
-        """For what follows from the rules, whoever set it off."""
+        """Make the bus the actor for this block, whoever triggered it. For automatic changes."""
         outer = self.actor, self.cache
         self.actor, self.cache = SYSTEM, {"run": None}
         try:
@@ -53,7 +53,7 @@ class Tx:
     def savepoint(self) -> Iterator[None]:
         """If the block raises, undo its writes and re-raise. The transaction can then go on.
 
-        If the error cost the whole transaction, as a full disk or a lost connection may, every
+        If the error ended the whole transaction, as a full disk or a lost connection may, every
         later statement and the commit fail too.
         """
         cache = {"run": None} if self.cache.get("run", ...) is None else {}  # "no run" stays true
@@ -70,15 +70,15 @@ class Tx:
         return list(map(compiled.make_row, self._cursor.fetchall()))
 
     def one(self, query: Query[R], /, **args: Any) -> R | None:
-        """The first row, or None."""
+        """Return the first row, or None."""
         compiled = self._execute(query, args)
         rows = self._cursor.fetchall()
         return compiled.make_row(rows[0]) if rows else None
 
     def read_ahead(self, query: Query[R], name: str, keys: Sequence[Any], /) -> list[R | None]:
-        """What `one` gives for each key, as the argument `name`, in one round trip.
+        """Run `one` for each key, bound to the argument `name`, in a single round trip.
 
-        A store that has no round trips to save gives None for every key.
+        A store that has no round trips to save returns None for every key.
         """
         compiled = self._compile(query)
         many = [compiled.constants | {name: key} for key in keys]
@@ -86,37 +86,37 @@ class Tx:
         return [compiled.make_row(rows[0]) if rows else None for rows in found]
 
     def value(self, query: Statement, /, **args: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Return the first column of the first row, or None."""
         self._execute(query, args)
         rows = self._cursor.fetchall()
         return rows[0][0] if rows else None
 
     def values(self, query: Statement, /, **args: Any) -> list[Any]:
-        """The first column of every row."""
+        """Return the first column of every row."""
         self._execute(query, args)
         return [row[0] for row in self._cursor.fetchall()]
 
     def run(self, statement: Statement, /, **args: Any) -> int:
-        """Gives the number of rows changed."""
+        """Run a statement and return the number of rows it changed."""
         self._execute(statement, args)
         return int(self._cursor.rowcount)
 
     def post(self, statement: Statement, /, **args: Any) -> None:
-        """Run it without waiting to hear how many."""
+        """Run a statement without waiting for its row count, which saves a round trip."""
         self._execute(statement, args)
 
     def get(self, table: TableOf[R], key: int | str | None, /) -> R | None:
-        """The row with that primary key, if there is one."""
-        return self.one(sql.select_by_key(table), key_=key)  # type: ignore[arg-type]
+        """Return the row with that primary key, or None."""
+        return self.one(sql.select_by_key(table), key_=key)
 
     def require(self, table: TableOf[R], key: int | str, /) -> R:
-        """A row that has to exist, such as one that a foreign key refers to."""
+        """Return a row that must exist, such as the target of a foreign key."""
         if (row := self.get(table, key)) is None:
             raise LookupError(f"{table.name} {key} does not exist")
         return row
 
     def insert(self, table: Table, /, **values: Any) -> int:
-        """Gives the new row's id, in a table that has ids."""
+        """Insert a row and return its id. The table must have an `id` column."""
         compiled = self._compile(sql.insert_of(table, *values))
         id = self._last_ids[table] = self.backend.insert(
             self._cursor, compiled.sql, compiled.constants | values, self._last_ids.get(table)
@@ -125,7 +125,7 @@ class Tx:
         return id
 
     def append(self, table: Table, /, **values: Any) -> None:
-        """Insert without waiting to hear the id."""
+        """Insert a row without waiting for its id, which saves a round trip."""
         self._execute(sql.insert_of(table, *values), values)
         self.inserted += 1
         self._last_ids.pop(table, None)

@@ -1,4 +1,4 @@
-"""Copying every row of one database into another, whichever store each is in."""
+"""Copy every row of one database into another, of either kind."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -16,11 +16,11 @@ from bus.store.backend import Backend, Connection
 from bus.store.sqlite import MARK_AS_BACKUP, Sqlite
 
 Page = list[tuple[Any, ...]]
-PAGE = 50  # rows at a time, each of which may hold megabytes
+PAGE_SIZE = 50  # rows at a time, each of which may hold megabytes
 
 
 class Database:
-    """One end of a copy."""
+    """The source or the target of a copy."""
 
     def __init__(self, backend: Backend, connection: Connection) -> None:
         self.backend = backend
@@ -34,7 +34,7 @@ class Database:
         return self.backend.writing(self.connection, ())
 
     def reflect(self) -> MetaData:
-        """The tables as they are, whatever the models say. Call it outside a transaction."""
+        """Read the actual tables, whatever the models say. Call it outside a transaction."""
         tables = MetaData()
         tables.reflect(
             self.backend.engine(self.connection), only=lambda name, _: name != "alembic_version"
@@ -43,7 +43,7 @@ class Database:
 
     def pages(self, table: Table) -> Iterator[Page]:
         key = list(table.primary_key)
-        first = select(table).order_by(*key).limit(PAGE)
+        first = select(table).order_by(*key).limit(PAGE_SIZE)
         later = first.where(tuple_(*key) > tuple_(*(sql.arg(column.name) for column in key)))
         query = self._compile(first).sql
         last: dict[str, Any] = {}
@@ -58,7 +58,7 @@ class Database:
 
 
 def copy(old: Database, new: Database, tables: MetaData) -> dict[str, int]:
-    """Copy into empty tables, and read them back to check. Gives each table's number of rows."""
+    """Copy into empty tables, and read them back to check. Return each table's row count."""
     # Ids of rows that were deleted are not given out again either.
     new.backend.skip_ids(new.connection, old.backend.last_ids(old.connection))
     counts = {}
@@ -90,7 +90,7 @@ def into_file(source: Database, target: Path) -> None:
 
 @contextmanager
 def opened(backend: Backend, home: Home | None = None) -> Iterator[Database]:
-    """The database, brought up to this release's format."""
+    """Connect to a database and bring it up to this release's format."""
     try:
         with closing(backend.connect()) as connection:
             schema.ensure_current(backend, connection, home)
@@ -101,7 +101,7 @@ def opened(backend: Backend, home: Home | None = None) -> Iterator[Database]:
 
 @contextmanager
 def opened_backup(backup: Path) -> Iterator[Database]:
-    """Opening an older release's file migrates it, so this opens a temporary copy."""
+    """Open a temporary copy of a backup, as opening an older release's file migrates it."""
     with TemporaryDirectory(prefix="crossbus-") as folder:
         file = Sqlite(home := Home(folder))
         copyfile(backup, home.database)
@@ -118,7 +118,7 @@ def opened_backup(backup: Path) -> Iterator[Database]:
 
 
 def _tally(pages: Iterable[Page]) -> tuple[int, int]:
-    """The rows, and a sum over all their values that does not depend on how a store sorts text."""
+    """Return the row count, and a checksum that does not depend on the rows' order."""
     rows = total = 0
     for page in pages:
         rows, total = rows + len(page), total + sum(map(hash, page))

@@ -1,6 +1,6 @@
-"""The store for several hosts.
+"""The PostgreSQL backend, for a bus on several hosts.
 
-Writers take turns, as on SQLite, here under one advisory lock. So ids commit in order, and a rule
+Writers run one at a time, as on SQLite, under one advisory lock. So ids commit in order, and a rule
 that counts before it acts (a brake, a budget, a bot's concurrency) holds across hosts.
 """
 
@@ -21,10 +21,11 @@ from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
 from bus.store import holders
 from bus.store.backend import PATIENCE, Args, Ids, Listener
-from bus.store.postgres.pipeline import LONGEST_SILENCE, Pipeline, local_pid
+from bus.store.postgres.pipeline import IDLE_TIMEOUT, Pipeline, local_pid
 from bus.store.postgres.relay import CHANNEL, Relay
 
 WRITE_LOCK = int.from_bytes(b"crossbus")
+_LOCK = f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 _LAST_IDS = """
@@ -47,7 +48,7 @@ _HOLDER = f"""
 # The server's own timeout does not run while a batch of statements is half received.
 _EVICT = f"""
     SELECT pg_terminate_backend(pid) {_FROM_SILENT_HOLDER}
-      AND query_start < clock_timestamp() - interval '{LONGEST_SILENCE} seconds'
+      AND query_start < clock_timestamp() - interval '{IDLE_TIMEOUT} seconds'
 """
 
 
@@ -97,11 +98,11 @@ class Postgres:
     def insert(self, cursor: Pipeline, sql: str, args: Args, previous: int | None) -> int:
         if previous is None:
             return int(cursor.execute(f"{sql} RETURNING id", args).fetchone()[0])
-        cursor.execute(sql, args)  # with no wait, as only this writer is drawing ids
+        cursor.execute(sql, args)  # no need to wait: only this writer is taking ids
         return previous + 1
 
     def read_ahead(self, connection: Pipeline, sql: str, many: Sequence[Args]) -> Iterator[Any]:
-        return connection.each(sql, many)
+        return connection.fetch_each(sql, many)
 
     def last_ids(self, connection: Pipeline) -> Ids:
         return dict(connection.execute(_LAST_IDS).fetchall())
@@ -119,19 +120,15 @@ class Postgres:
                 "Make the database with `createdb --encoding UTF8 --template template0`."
             )
 
-    @contextmanager
-    def reading(self, connection: Pipeline) -> Iterator[float]:
-        with _transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") as now:
-            yield now
+    def reading(self, connection: Pipeline) -> AbstractContextManager[float]:
+        return _transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     @contextmanager
     def writing(self, connection: Pipeline, wake: Collection[str]) -> Iterator[float]:
         # At this level each statement sees all that was committed before the lock was granted.
         begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
         try:
-            with _transaction(
-                connection, begin, f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
-            ) as now:
+            with _transaction(connection, begin, _LOCK) as now:
                 yield now
                 if wake:
                     topics = {"topics": " ".join(wake)}
@@ -174,7 +171,7 @@ class Postgres:
         return self._relay.listen(topic)
 
     def nudge(self, topic: str) -> None:
-        self._relay.ring([topic])
+        self._relay.wake([topic])
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, psycopg.errors.LockNotAvailable):
@@ -209,13 +206,13 @@ class Postgres:
         from bus.store.transfer import Database, into_file  # imports SQLite too
 
         with nullcontext() if connection.in_transaction else self.reading(connection):
-            self.allow_long_turn(connection)  # the server hears nothing while the file is read back
+            self.allow_long_turn(connection)  # the connection is idle while the file is checked
             into_file(Database(self, connection), target)
 
 
 @contextmanager
 def _transaction(connection: Pipeline, *opening: str) -> Iterator[float]:
-    """Gives the database's time, and rolls back whatever was not committed."""
+    """Begin a transaction and yield the server's time. Roll back unless it was committed."""
     try:
         yield connection.begin(*opening, _CLOCK).fetchone()[0]
     except psycopg.errors.NumericValueOutOfRange:
@@ -227,7 +224,7 @@ def _transaction(connection: Pipeline, *opening: str) -> Iterator[float]:
 
 
 def _require_well_formed(url: str) -> None:
-    """Says nothing of the text: in a URL that is misread, any part may be the password."""
+    """Refuse a malformed URL without quoting it, as any part of it may be the password."""
     with suppress(psycopg.Error, ValueError):
         conninfo_to_dict(url)
         parts = urlsplit(url)

@@ -1,7 +1,7 @@
-"""A connection that waits for the server only when someone reads a result, and never for ever.
+"""A pipelined connection: it waits for the server only when a result is read, with a timeout.
 
-The rules run one small statement at a time, and most results go unread. Those statements travel
-with the next whose result is wanted, so an error may be raised a few statements after its cause.
+The bus runs many small statements, and reads few of their results. Those statements are sent with
+the next one whose result is read, so an error may be raised a few statements after its cause.
 
 It drives libpq itself because psycopg's cursors take over twice the client's CPU time. In
 `python -m benchmarks postgres`, this runs at 4 times procrastinate's rate, psycopg's pipeline mode
@@ -25,26 +25,26 @@ from psycopg.pq.abc import PGresult
 
 from bus.store.backend import PATIENCE
 
-LONGEST_SILENCE = 10  # seconds, after which the server ends a transaction and frees its lock
-LONGEST_WAIT = PATIENCE + 5  # for the server, which by then has given up on any lock
-MOST_UNREAD = 200
-MOST_PREPARED = 1000
+IDLE_TIMEOUT = 10  # seconds, after which the server ends a transaction and frees its lock
+RESPONSE_TIMEOUT = PATIENCE + 5  # by then the server has given up on any lock
+MAX_UNREAD = 200
+MAX_PREPARED = 1000
 
 _DEFAULTS: dict[str, Any] = {
-    "connect_timeout": LONGEST_SILENCE,
+    "connect_timeout": IDLE_TIMEOUT,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 3,
-    "tcp_user_timeout": LONGEST_SILENCE * 1000,
+    "tcp_user_timeout": IDLE_TIMEOUT * 1000,
 }
 _SESSION = {
     "lock_timeout": f"{PATIENCE}s",
-    "idle_in_transaction_session_timeout": f"{LONGEST_SILENCE}s",
+    "idle_in_transaction_session_timeout": f"{IDLE_TIMEOUT}s",
     "tcp_keepalives_idle": 5,
     "tcp_keepalives_interval": 2,
     "tcp_keepalives_count": 3,
-    "extra_float_digits": 3,  # times come back to the last bit
-    # A queue fills faster than statistics follow, so plans made while it was empty have to last.
+    "extra_float_digits": 3,  # so that timestamps round-trip exactly
+    # A queue fills faster than statistics update, so plans made while it was empty must stay good.
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
@@ -59,7 +59,7 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 
 
 class Pipeline:
-    """Its own cursor too. A failure outside a savepoint closes it, and `begin` opens it again."""
+    """A connection and its cursor. An error outside a savepoint closes it; `begin` reopens it."""
 
     def __init__(self, url: str) -> None:
         self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
@@ -74,13 +74,11 @@ class Pipeline:
         for name in ("text", "varchar"):
             self.driver.adapters.register_loader(name, _TextLoader)
         self.driver.adapters.register_loader("numeric", _SumLoader)
-        self._wire = self.driver.pgconn
+        self._pgconn = self.driver.pgconn
         self._reader = Transformer(self.driver)
         self._prepared: dict[str, tuple[bytes, list[str]]] = {}
-        self._unread = self._names = self._savepoints = 0
-        for statement in _SET_UP:
-            self.execute(statement)
-        self.wait()
+        self._unread = self._prepared_count = self._savepoints = 0
+        self._run(_SET_UP)
 
     def close(self) -> None:
         self.driver.close()
@@ -89,8 +87,8 @@ class Pipeline:
         return self
 
     def begin(self, *statements: str) -> Self:
-        """Run statements that are safe to repeat, as the server may have gone since the last."""
-        if self._names > MOST_PREPARED:
+        """Run statements that are safe to repeat, reconnecting if the connection has closed."""
+        if self._prepared_count > MAX_PREPARED:
             self.close()
         if not self.driver.closed:
             try:
@@ -104,7 +102,7 @@ class Pipeline:
 
     @property
     def in_transaction(self) -> bool:
-        return not self.driver.closed and self._wire.transaction_status != TransactionStatus.IDLE
+        return not self.driver.closed and self._pgconn.transaction_status != TransactionStatus.IDLE
 
     def rollback(self) -> None:
         if self.in_transaction:
@@ -129,12 +127,12 @@ class Pipeline:
             self._savepoints -= 1
 
     def execute(self, sql: str, args: Mapping[str, Any] = {}) -> Self:
-        if self._unread >= MOST_UNREAD:
+        if self._unread >= MAX_UNREAD:
             self.wait()
         if not self._unread:
-            self._wire.enter_pipeline_mode()
+            self._pgconn.enter_pipeline_mode()
         name, order = self._prepared.get(sql) or self._prepare(sql)
-        self._wire.send_query_prepared(name, [_dump(args[key]) for key in order])
+        self._pgconn.send_query_prepared(name, [_dump(args[key]) for key in order])
         self._unread += 1
         return self
 
@@ -142,11 +140,11 @@ class Pipeline:
         for args in rows:
             self.execute(sql, args)
 
-    def each(self, sql: str, many: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
-        """The rows for each set of arguments, which all travel together."""
+    def fetch_each(self, sql: str, many: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
+        """Yield the rows for each set of arguments, sending the queries in batches."""
         self.wait()
-        for start in range(0, len(many), MOST_UNREAD - 1):  # one may go to preparing it
-            self.executemany(sql, part := many[start : start + MOST_UNREAD - 1])
+        for start in range(0, len(many), MAX_UNREAD - 1):  # preparing it may take one slot
+            self.executemany(sql, part := many[start : start + MAX_UNREAD - 1])
             self.wait()
             yield from map(self._rows, self._results[-len(part) :])
 
@@ -161,13 +159,13 @@ class Pipeline:
         return self.wait().command_tuples or 0
 
     def wait(self) -> PGresult:
-        """The last statement's result, once all before it have succeeded."""
+        """Send what is queued and return the last result. Raises the first error."""
         if self._unread:
             try:
                 self._results = self._exchange()
             except BaseException as error:
                 refused = (getattr(error, "sqlstate", None) or "08")[:2] not in ("08", "57")
-                self.lost = not refused or self._wire.status == ConnStatus.BAD
+                self.lost = not refused or self._pgconn.status == ConnStatus.BAD
                 if self.lost or not self._savepoints:
                     self.close()
                 self._prepared.clear()  # the server skipped whatever followed the error
@@ -185,46 +183,46 @@ class Pipeline:
         return self
 
     def _prepare(self, sql: str) -> tuple[bytes, list[str]]:
-        """The server works out each parameter's type from its place, so NULL needs none."""
-        self._names += 1
-        name = f"s{self._names}".encode()
+        """Prepare a statement. The server infers the parameters' types, so NULL needs no cast."""
+        self._prepared_count += 1
+        name = f"s{self._prepared_count}".encode()
         order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
         numbered = _PLACEHOLDER.sub(lambda m: f"${order.index(m[1]) + 1}" if m[1] else "%", sql)
-        self._wire.send_prepare(name, numbered.encode())
+        self._pgconn.send_prepare(name, numbered.encode())
         self._unread += 1
         self._prepared[sql] = name, order
         return name, order
 
     def _exchange(self) -> list[PGresult]:
-        wire = self._wire
-        wire.pipeline_sync()
-        while wire.flush():
-            self._hear(select.POLLIN | select.POLLOUT)
+        pgconn = self._pgconn
+        pgconn.pipeline_sync()
+        while pgconn.flush():
+            self._wait_for_socket(select.POLLIN | select.POLLOUT)
         results: list[PGresult] = []
         refusal = None
         while len(results) <= self._unread:  # the last one only marks the end
-            while wire.is_busy():
-                self._hear(select.POLLIN)
-            if result := wire.get_result():
+            while pgconn.is_busy():
+                self._wait_for_socket(select.POLLIN)
+            if result := pgconn.get_result():
                 if result.status == ExecStatus.FATAL_ERROR:
                     refusal = error_from_result(result)
                     if not self._savepoints or refusal.diag.severity_nonlocalized != "ERROR":
                         raise refusal
                 results.append(result)
-            elif wire.status == ConnStatus.BAD:
+            elif pgconn.status == ConnStatus.BAD:
                 raise psycopg.OperationalError("the connection was lost")
         self._unread = 0
-        wire.exit_pipeline_mode()
+        pgconn.exit_pipeline_mode()
         if refusal:
             raise refusal
         return results[:-1]
 
-    def _hear(self, events: int) -> None:
+    def _wait_for_socket(self, events: int) -> None:
         poller = select.poll()
-        poller.register(self._wire.socket, events)
-        if not poller.poll(LONGEST_WAIT * 1000):
-            raise TimeoutError(f"it has not answered for {LONGEST_WAIT} seconds")
-        self._wire.consume_input()
+        poller.register(self._pgconn.socket, events)
+        if not poller.poll(RESPONSE_TIMEOUT * 1000):
+            raise TimeoutError(f"it has not answered for {RESPONSE_TIMEOUT} seconds")
+        self._pgconn.consume_input()
 
 
 def _application_name(pid: int) -> str:
@@ -232,13 +230,13 @@ def _application_name(pid: int) -> str:
 
 
 def local_pid(application_name: str) -> int | None:
-    """The process on this machine that a session of the server belongs to, if any."""
+    """Return the pid in a session's application name, if it is a process on this machine."""
     found = re.match(r"crossbus pid (\d+) ", application_name)
     return int(found[1]) if found and application_name == _application_name(int(found[1])) else None
 
 
 def _dump(value: object) -> bytes | None:
-    """PostgreSQL's text cannot hold NUL, so U+0001 escapes it, and itself."""
+    """Encode a parameter. PostgreSQL's text cannot hold NUL, so U+0001 escapes it, and itself."""
     if isinstance(value, str):
         return value.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
     if isinstance(value, bytes):
@@ -253,7 +251,7 @@ class _TextLoader(Loader):
 
 
 class _SumLoader(Loader):
-    """No column is a decimal, but a sum or an average of integers comes as one."""
+    """Loads `numeric`. No column has that type, but a sum or an average of integers does."""
 
     def load(self, data: Buffer) -> float:
         text = bytes(data)

@@ -1,4 +1,4 @@
-"""Waking this process after any host's commit: one LISTEN connection serves all its listeners."""
+"""Wake this process after any host's commit. One LISTEN connection serves all its listeners."""
 
 import os
 import select
@@ -13,33 +13,33 @@ import psycopg
 from bus.store.postgres.pipeline import Pipeline
 
 CHANNEL = "crossbus"
-QUIET = 5  # seconds without news, after which the connection is tested or, if unwanted, closed
-RETRY = 0.5
+IDLE_SECONDS = 5  # after which the connection is pinged, or closed if unused
+RETRY_SECONDS = 0.5
 
 
-class Bell:
-    def __init__(self, topic: str, on_close: Callable[["Bell"], None]) -> None:
+class RelayListener:
+    def __init__(self, topic: str, on_close: Callable[["RelayListener"], None]) -> None:
         self.topic = topic
         self._on_close = on_close
-        self._bell, self._rope = socket.socketpair()
-        for end in (self._bell, self._rope):
-            end.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader.setblocking(False)
+        self._wake_writer.setblocking(False)
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         with suppress(BlockingIOError):
-            self._rope.send(b"!")
+            self._wake_writer.send(b"!")
 
     def fileno(self) -> int:
-        return self._bell.fileno()
+        return self._wake_reader.fileno()
 
     def drain(self) -> None:
         with suppress(BlockingIOError):
-            self._bell.recv(65536)
+            self._wake_reader.recv(65536)
 
     def close(self) -> None:
         self._on_close(self)
-        self._rope.close()
-        self._bell.close()
+        self._wake_writer.close()
+        self._wake_reader.close()
 
 
 class Relay:
@@ -50,61 +50,62 @@ class Relay:
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._bells: set[Bell] = set()
+        self._listeners: set[RelayListener] = set()
         self._running = False
-        self._wanted_at = 0.0
+        self._last_used = 0.0
 
-    def listen(self, topic: str) -> Bell:
+    def listen(self, topic: str) -> RelayListener:
         if self._pid != os.getpid():  # the thread did not come through fork()
             self._reset()
         with self._lock:
-            self._bells.add(bell := Bell(topic, self._forget))
+            self._listeners.add(listener := RelayListener(topic, self._remove))
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, name="listen", daemon=True).start()
-        return bell
+        return listener
 
-    def ring(self, topics: Collection[str]) -> None:
+    def wake(self, topics: Collection[str]) -> None:
         with self._lock:
-            for bell in self._bells:
-                if bell.topic in topics:
-                    bell.ring()
+            for listener in self._listeners:
+                if listener.topic in topics:
+                    listener.wake()
 
     def _topics(self) -> set[str]:
         with self._lock:
-            return {bell.topic for bell in self._bells}
+            return {listener.topic for listener in self._listeners}
 
-    def _forget(self, bell: Bell) -> None:
+    def _remove(self, listener: RelayListener) -> None:
         with self._lock:
-            self._bells.discard(bell)
-            self._wanted_at = time.monotonic()
+            self._listeners.discard(listener)
+            self._last_used = time.monotonic()
 
-    def _carries_on(self) -> bool:
-        """It lingers, as one wait is usually followed by another."""
+    def _should_run(self) -> bool:
+        """Keep running briefly after the last listener closes, as another usually follows."""
         with self._lock:
-            self._running = bool(self._bells) or time.monotonic() - self._wanted_at < QUIET
+            recently_used = time.monotonic() - self._last_used < IDLE_SECONDS
+            self._running = bool(self._listeners) or recently_used
             return self._running
 
     def _run(self) -> None:
-        while self._carries_on():
+        while self._should_run():
             try:
                 with closing(self._connect()) as connection:
-                    return self._relay(connection)
+                    self._relay(connection)
+                    break
             except (psycopg.Error, OSError):
-                time.sleep(RETRY)  # listeners sweep meanwhile, and report the trouble
-        return None
+                time.sleep(RETRY_SECONDS)  # listeners poll meanwhile, and report the error
 
     def _relay(self, connection: Pipeline) -> None:
         connection.execute(f"LISTEN {CHANNEL}").wait()
-        self.ring(self._topics())  # for what was committed while nobody listened
-        wire, poller = connection.driver.pgconn, select.poll()
-        poller.register(wire.socket, select.POLLIN)
-        while self._carries_on():
-            if poller.poll(QUIET * 1000):
-                wire.consume_input()
+        self.wake(self._topics())  # for what was committed while nobody listened
+        pgconn, poller = connection.driver.pgconn, select.poll()
+        poller.register(pgconn.socket, select.POLLIN)
+        while self._should_run():
+            if poller.poll(IDLE_SECONDS * 1000):
+                pgconn.consume_input()
             else:
                 connection.execute("SELECT").wait()
             topics: set[str] = set()
-            while news := wire.notifies():
-                topics.update(news.extra.decode().split())
-            self.ring(topics)
+            while notification := pgconn.notifies():
+                topics.update(notification.extra.decode().split())
+            self.wake(topics)

@@ -27,6 +27,10 @@ def test_a_value_comes_back_with_its_types(rig):
     found = rig.system(ROUTES.get, "7")
     assert found == ROUTE
     assert found.spots[0].role is Role.DONE
+
+
+def test_a_deleted_value_gives_the_default(rig):
+    rig.system(ROUTES.put, 7, ROUTE)
     rig.system(ROUTES.delete, 7)
     assert rig.system(ROUTES.get, 7) is None
     assert rig.system(ROUTES.get, 7, ROUTE) is ROUTE

@@ -92,7 +92,7 @@ def add_migration(tmp_path, monkeypatch):
     return add
 
 
-def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old, tmp_path):
+def test_an_upgrade_keeps_every_value(old):
     before = contents(backend_of(old))
     assert before["format"] == "0001"
     assert all(before["rows"].values())
@@ -109,6 +109,10 @@ def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old,
             assert row.items() <= upgraded.items()
     assert before["ids"].items() <= after["ids"].items()
 
+
+def test_an_upgrade_leaves_a_private_backup_in_the_old_format(old, tmp_path):
+    before = contents(backend_of(old))
+    assert old.store
     (backup,) = old.home.backups.iterdir()
     assert backup.stat().st_mode & 0o077 == 0
     (home := Home(tmp_path / "copy")).make()
@@ -116,24 +120,32 @@ def test_an_upgrade_keeps_every_value_and_leaves_a_backup_in_the_old_format(old,
     assert contents(Sqlite(home)) | {"indexes": 0} == before | {"indexes": 0}
 
 
-def test_a_released_home_opens_whole(old):
-    person = old.person
-    history = {message.id: message for message in person(messages.history)}
+def test_a_released_home_keeps_its_messages_with_their_keys_logs_and_files(old):
+    history = {message.id: message for message in old.person(messages.history)}
     assert sorted(history) == [*range(1, 7)]
     assert history[1].response == "héllo, wörld"
     assert "no such luck" in history[2].error
-    assert person(messages.send, "echo", "héllo, wörld", key="greeting").id == 1
+    assert old.person(messages.send, "echo", "héllo, wörld", key="greeting").id == 1
+    assert old.person(logs.logs, 1).stdout.text == "héllo, wörld"
+    files = old.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, 4)))
+    assert files == {"notes.bin": b"\0\1\xff"}
+
+
+def test_a_released_home_keeps_its_cards(old):
     assert all(old.show(f"t{id}") for id in range(1, 9))
     assert old.show("thread-1").id == "t8"
     assert old.show("t1").note == "Mind the accents."
     assert "Say hello on the first screen." in old.run("show", "t3").stdout
-    assert person(logs.logs, 1).stdout.text == "héllo, wörld"
-    files = old.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, 4)))
-    assert files == {"notes.bin": b"\0\1\xff"}
-    assert person(questions.decide, 2, "that").answer == "that"
-    assert [one.kind for one in person(deliveries.deliveries)] == ["cancelled"]
+
+
+def test_a_released_home_keeps_its_questions_deliveries_and_tokens(old):
+    assert old.person(questions.decide, 2, "that").answer == "that"
+    assert [one.kind for one in old.person(deliveries.deliveries)] == ["cancelled"]
     assert old.system(tokens.bearer, released.TOKEN).name == "alice"
-    sent = person(messages.send, "echo", "new")
+
+
+def test_a_daemon_carries_on_the_work_of_a_released_home(old):
+    sent = old.person(messages.send, "echo", "new")
     assert (sent.id, sent.task) == (8, "t10")  # the newest of each had been deleted
 
     old.serve()

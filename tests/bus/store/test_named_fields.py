@@ -76,14 +76,23 @@ def test_chats_read_what_they_had_stored(old):
     assert old.system(strangers.NAMES.all) == {"13": "Unknown"}
 
 
-def test_the_rest_read_what_they_had_stored(old):
+def test_a_schedule_keeps_its_rule_and_its_next_time(old):
     due = datetime(2027, 1, 3, 8, tzinfo=UTC).timestamp()
     rule = schedules.Rule("0 9 * * *", "Europe/Paris")
     assert old.system(schedules.STATES.get, "daily") == schedules.ScheduleState(rule, due)
+
+
+def test_context_that_was_shown_is_not_shown_again(old):
     assert old.system(context.MARKS.all) == {"alice chat": {"default": 12}}
     assert "After the greeting" not in old.agent("alice")(context.news, "chat")
     assert "After the greeting" in old.agent("alice")(context.news, "another")
+
+
+def test_a_bb_thread_keeps_its_branch(old):
     assert old.system(remote_threads.THREADS.get, "thr_1").branch == "main"
+
+
+def test_a_task_file_stays_linked_to_its_card(old):
     link = old.system(kv.Bucket("task files 1 .kanban-pilot/tasks", Link).get, 3)
     assert (link.name, link.sheet.title) == ("TASK-001.md", "Greet the user")
     assert link.sheet.role is Role.TODO

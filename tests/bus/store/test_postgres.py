@@ -32,7 +32,7 @@ def afar(rig, postgres_server, tmp_path):
             yield other
 
 
-def rung(listener):
+def was_woken(listener):
     ready = select([listener], [], [], PATIENCE)[0]
     listener.drain()
     return bool(ready)
@@ -121,12 +121,12 @@ def test_listeners_share_one_connection_that_comes_back(rig):
     backend = rig.configure("[bots.alice]").store.backend
     rig.store.close()
     with closing(backend.listen(Topic.WORK)) as work, closing(backend.listen(Topic.EVENT)):
-        assert rung(work)
+        assert was_woken(work)
         eventually(lambda: sql(rig.database_url, f"SELECT count(*) {listening}") == [(1,)])
         sql(rig.database_url, f"SELECT pg_terminate_backend(pid) {listening}")
-        assert rung(work)  # for what it may have missed
+        assert was_woken(work)  # for what it may have missed
         rig.person(messages.send, "alice", "hello")
-        assert rung(work)
+        assert was_woken(work)
 
 
 def test_a_host_cut_off_in_its_turn_frees_the_lock_and_notices(rig, afar, monkeypatch):
@@ -137,7 +137,7 @@ def test_a_host_cut_off_in_its_turn_frees_the_lock_and_notices(rig, afar, monkey
         messages.send(tx, "alice", "lost")
         afar.proxy.cut()
         rig.person(messages.send, "alice", "meanwhile")
-        monkeypatch.setattr(pipeline, "LONGEST_WAIT", 0.1)
+        monkeypatch.setattr(pipeline, "RESPONSE_TIMEOUT", 0.1)
 
     with pytest.raises(StoreError, match=r"not answered.*may or may not"):
         afar.person(cut_midway)

@@ -55,19 +55,30 @@ def rig(rig):
 def test_the_migrations_make_the_declared_tables(rig):
     with rig.store.connection() as raw, rig.store.backend.engine(raw).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_the_migrations_give_partial_indexes_the_declared_conditions(rig):
+    assert rig.store
     made = dict(
         query(rig.home.database, "SELECT name, sql FROM sqlite_master WHERE type = 'index'")
     )
     for index in (index for table in metadata.tables.values() for index in table.indexes):
         where = index.dialect_options["sqlite"]["where"]
         assert made[index.name].partition(" WHERE ")[2] == ("" if where is None else where.text)
+
+
+def test_the_migrations_make_the_declared_checks(rig):
     with rig.store.connection() as raw:
         inspector = inspect(rig.store.backend.engine(raw))
         for name, table in metadata.tables.items():
             checks = (one for one in table.constraints if isinstance(one, CheckConstraint))
             made = {one["name"]: one["sqltext"] for one in inspector.get_check_constraints(name)}
             assert made == {one.name: one.sqltext.text for one in checks}
-        columns = [column["name"] for column in inspector.get_columns("outbox")]
+
+
+def test_a_messages_long_texts_are_its_last_columns(rig):
+    assert rig.store
+    columns = [row[1] for row in query(rig.home.database, "PRAGMA table_info(outbox)")]
     assert columns[-4:] == ["subject", "error", "body", "response"]
 
 

@@ -60,6 +60,11 @@ def test_a_transaction_that_was_lost_inside_a_savepoint_commits_nothing(rig):
     assert not tokens(rig)
 
 
+def test_requiring_a_missing_row_names_it(rig):
+    with pytest.raises(LookupError, match="token 7 does not exist"):
+        write(rig, lambda tx: tx.require(TOKEN, 7))
+
+
 def test_settings_outlast_the_moment_when_a_save_leaves_no_text(rig):
     config = rig.configure("[bots.bob]").home.config
     with closing(Store(rig.home, follow=True)) as store:
