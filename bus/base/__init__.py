@@ -1,1 +1,1 @@
-"""Small tools and shared vocabulary. Standard library only, so hooks and plugins load them quickly."""
+"""Small tools and shared enums. Standard library only, so hooks and plugins load them quickly."""

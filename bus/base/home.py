@@ -63,7 +63,7 @@ class Home:
         return self.keep("host", f"{machine}-{os.urandom(2).hex()}")
 
     def keep(self, name: str, first_value: str) -> str:
-        """Read a private file, creating it with `first_value` if missing. One racing caller wins."""
+        """Read a private file, creating it with `first_value` if missing. Safe against races."""
         file = self.path / name
         if not file.exists():
             draft = self.path / f".{name}.{os.urandom(4).hex()}"

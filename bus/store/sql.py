@@ -15,7 +15,6 @@ from sqlalchemy.sql.elements import ClauseElement
 
 from bus.store.rows import Query, R, TableOf
 
-Row = Any  # being replaced by the types of rows.py
 Statement = ClauseElement
 S = TypeVar("S", bound=Select[Any])
 

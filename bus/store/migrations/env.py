@@ -1,4 +1,4 @@
-"""Alembic's entry point. `bus.store.migrating` supplies the connection, inside its own transaction."""
+"""Alembic's entry point. `bus.store.migrating` supplies the connection and the transaction."""
 
 from alembic import context
 
