@@ -38,7 +38,7 @@ def only(query: Query[R], *names: str) -> Query[R]:
     return cast(Query[R], query.with_only_columns(*query.selected_columns[names]))
 
 
-def select_as(row_type: type[N], query: Select[Any]) -> Query[N]:
+def select_as(row_type: type[N], query: "Select[*tuple[Any, ...]]") -> Query[N]:
     """Give a type to a query that joins tables or computes columns."""
     if (selected := tuple(query.selected_columns.keys())) != row_type._fields:
         raise TypeError(f"{row_type.__name__} does not have the columns {selected}")
