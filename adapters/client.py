@@ -1,4 +1,4 @@
-"""Calling an operation by name: through the daemon if it answers, and otherwise in this process.
+"""Call an operation by name: through the daemon if it answers, and otherwise in this process.
 
 Importing the database's libraries takes several times as long as a whole call to the daemon.
 """
@@ -24,32 +24,32 @@ if TYPE_CHECKING:
 
 ACTOR_HEADER = "Bus-Actor"
 READ_PATIENCE = 4.0
-WRITE_PATIENCE = 40.0  # longer than a writer waits for its turn
-WAIT_SLICE = 10.0
+WRITE_PATIENCE = 40.0  # longer than a writer waits for the database's lock
+WAIT_SLICE = 10.0  # a long wait is made of calls of at most this many seconds
 
 
 class Unreachable(BusError):
-    """The daemon did not take the call, so nothing happened."""
+    """The daemon did not accept the call, so nothing happened."""
 
 
-class Silent(BusError):
-    """The daemon took the call, and gave no answer."""
+class NoResponse(BusError):
+    """The daemon accepted the call but did not answer, so it may have taken effect."""
 
 
 class Client:
-    """Arguments and results are JSON. With BUS_URL set, the daemon there is the only way."""
+    """Calls operations with JSON arguments and results. With BUS_URL set, it has no fallback."""
 
     def __init__(self, actor: Actor, home: Home | None = None) -> None:
         self.actor = actor
         self.home = home or Home()
         self.url = None if home else os.environ.get("BUS_URL")
         self._store: Store | None = None
-        self._reached = False
+        self._has_connected = False
 
     def read(self, name: str, /, **args: Any) -> Any:
         try:
             return self.remote(name, args, WRITE_PATIENCE if self.url else READ_PATIENCE)
-        except (Unreachable, Silent):
+        except (Unreachable, NoResponse):
             if self.url:
                 raise
         self.home.require()
@@ -58,75 +58,74 @@ class Client:
     def write(self, name: str, /, **args: Any) -> Any:
         try:
             return self.remote(name, args, WRITE_PATIENCE)
-        except Silent as silence:
-            raise Silent(
-                f"{silence} It may or may not have done that; check before repeating it."
-            ) from None
+        except NoResponse as error:
+            advice = "It may or may not have done that; check before repeating it."
+            raise NoResponse(f"{error} {advice}") from None
         except Unreachable:
             if self.url:
                 raise
         return self.local(name, args)
 
     def send(self, **args: Any) -> Any:
-        """Under a key, a second try is safe whatever became of the first."""
+        """Send a message under an idempotency key, so that it is safe to retry after no response."""
         keyed = args | {"key": args.get("key") or os.urandom(12).hex()}
         try:
             return self.remote("send", keyed, READ_PATIENCE)
         except Unreachable:
             return self.write("send", **args) if self.url else self.local("send", args)
-        except Silent:
+        except NoResponse:
             return self.write("send", **keyed) if self.url else self.local("send", keyed)
 
     def wait(
         self, name: str, done: Callable[[Any], object], timeout: float | None, /, **args: Any
     ) -> Any:
-        """Call a procedure that waits until its result is `done`, across restarts of the daemon."""
+        """Repeat a waiting operation until its result is `done`, across restarts of the daemon."""
         left = countdown(timeout)
         while True:
             try:
-                result = self._wait_a_while(name, args, left)
-            except (Unreachable, Silent, StoreError):
-                # What has answered before is only away for a moment.
-                if not self._reached or left() <= 0:
+                result = self._wait_one_slice(name, args, left)
+            except (Unreachable, NoResponse, StoreError):
+                # If the bus has answered before, assume that it will be back.
+                if not self._has_connected or left() <= 0:
                     raise
                 time.sleep(1)
             else:
                 if done(result) or left() <= 0:
                     return result
 
-    def _wait_a_while(self, name: str, args: dict[str, Any], left: Callable[[], float]) -> Any:
-        stretch = max(0, min(left(), WAIT_SLICE))
+    def _wait_one_slice(self, name: str, args: dict[str, Any], left: Callable[[], float]) -> Any:
+        seconds = max(0, min(left(), WAIT_SLICE))
         try:
-            return self.remote(name, args | {"timeout": stretch}, stretch + READ_PATIENCE)
-        except (Unreachable, Silent):
+            return self.remote(name, args | {"timeout": seconds}, seconds + READ_PATIENCE)
+        except (Unreachable, NoResponse):
             if self.url:
                 raise
         self.home.require()
         return self.local(name, args | {"timeout": max(0, min(left(), WAIT_SLICE))})
 
-    def remote(self, name: str, args: dict[str, Any], patience: float) -> Any:
-        connection, prefix, headers = self._connect(patience)
+    def remote(self, name: str, args: dict[str, Any], timeout: float) -> Any:
+        connection, prefix, headers = self._connect(timeout)
         from http.client import HTTPException
 
         try:
             headers["Content-Type"] = "application/json"
-            with suppress(ConnectionError):  # it may have answered without reading to the end
+            with suppress(ConnectionError):  # the daemon may answer without reading to the end
                 request = json.dumps(args).encode()
                 connection.request("POST", f"{prefix}/api/v1/{name}", request, headers)
             response = connection.getresponse()
             body = response.read()
         except (OSError, HTTPException):
-            raise Silent("The daemon took the call, and did not answer.") from None
+            raise NoResponse("The daemon took the call, and did not answer.") from None
         finally:
             connection.close()
         if response.getheader("Content-Type") != "application/json":
-            raise Silent(f"The daemon answered {response.status} {response.reason}.")
+            raise NoResponse(f"The daemon answered {response.status} {response.reason}.")
         answer = json.loads(body)
         if response.status == 200:
-            self._reached = True
+            self._has_connected = True
             return answer
-        if answer.get("error") == "Busy":  # nothing was done, so it can be done here, or later
-            self._reached = True
+        if answer.get("error") == "Busy":  # nothing was done, so it is safe to fall back or retry
+            self._has_connected = True
             raise Unreachable(answer["message"])
         kind = getattr(errors, answer.get("error", ""), BusError)
         raise kind(
@@ -134,7 +133,7 @@ class Client:
         )
 
     def local(self, name: str, args: dict[str, Any]) -> Any:
-        gc.disable()  # imports make no garbage, and looking for some slows them by a fifth
+        gc.disable()  # imports make no garbage, and the collector slows them by a fifth
         try:
             from bus.app import operation_named
             from bus.core.caller import Caller
@@ -146,7 +145,7 @@ class Client:
         finally:
             gc.enable()
         result = invoke(Caller(self.store(), self.actor), function, args)
-        self._reached = True
+        self._has_connected = True
         return result
 
     def store(self) -> "Store":
@@ -154,19 +153,19 @@ class Client:
             from bus.app import open_store
 
             self._store = open_store(self.home, follow=True)
-            if (self.home.path / "sessions").is_dir():  # with no daemon, we notice those that died
+            if (self.home.path / "sessions").is_dir():  # no daemon is there to reap dead sessions
                 from bus.integrations.sessions import sweep
 
                 with suppress(StoreError):
                     sweep(self._store)
         return self._store
 
-    def _connect(self, patience: float) -> tuple[Any, str, dict[str, str]]:
+    def _connect(self, timeout: float) -> tuple[Any, str, dict[str, str]]:
         if self.url:
-            return self._connect_afar(self.url, patience)
+            return self._connect_to_url(self.url, timeout)
         local = socket.socket(socket.AF_UNIX)
         try:
-            local.settimeout(patience)
+            local.settimeout(timeout)
             local.connect(str(self.home.socket))
         except OSError:
             local.close()
@@ -181,14 +180,14 @@ class Client:
         return connection, "", {ACTOR_HEADER: json.dumps(self.actor._asdict())}
 
     def _suspended_daemon(self) -> int | None:
-        """Its socket still takes calls. Without /proc, asking would slow every command."""
+        """Return the daemon's pid if it is suspended, when its socket still accepts calls."""
         with suppress(OSError, ValueError):
             pid = int(self.home.daemon_lock.read_bytes())
-            if processes.PROC.exists() and processes.is_suspended(pid):
+            if processes.PROC.exists() and processes.is_suspended(pid):  # too slow without /proc
                 return pid
         return None
 
-    def _connect_afar(self, url: str, patience: float) -> tuple[Any, str, dict[str, str]]:
+    def _connect_to_url(self, url: str, timeout: float) -> tuple[Any, str, dict[str, str]]:
         from http.client import HTTPConnection, HTTPSConnection, InvalidURL
         from urllib.parse import urlsplit
 
@@ -201,7 +200,7 @@ class Client:
             raise ConfigError("BUS_URL needs BUS_TOKEN too. `bus token issue BOT` makes one.")
         try:
             kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-            connection = kind(parts.netloc, timeout=patience)
+            connection = kind(parts.netloc, timeout=timeout)
             connection.connect()
         except (OSError, InvalidURL) as error:
             raise Unreachable(f"{url} cannot be reached: {error}.") from None

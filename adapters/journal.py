@@ -1,4 +1,4 @@
-"""Changes to several files that all happen or none does. Every `bus install` goes through one."""
+"""Atomic changes to several files, with an undo journal. Every `bus install` uses one."""
 
 import errno
 import os
@@ -19,19 +19,19 @@ PUBLIC = 0o644
 class _Entry(NamedTuple):
     path: Path
     undo: Callable[[], object] = lambda: None
-    tidy: Callable[[], object] = lambda: None  # once all have been made
+    cleanup: Callable[[], object] = lambda: None  # runs at commit
 
 
 class Journal:
-    """An old file stays beside the new under another name, so undoing needs no room on the disk."""
+    """Records how to undo each change. Old files stay until commit, so undoing needs no space."""
 
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
-        self.stuck: list[Path] = []  # what could not be undone
+        self.stuck: list[Path] = []  # paths that could not be restored
 
     def write(self, file: Path, text: str, mode: int = PRIVATE) -> None:
-        """`mode` is for a new file. A link stays a link, and a read-only file is refused."""
-        with _blaming(file):
+        """Write a file, following a symlink and refusing a read-only file. `mode` is for a new one."""
+        with _reporting_as(file):
             target = file.resolve()
             if not target.exists():
                 self.make_folder(target.parent)
@@ -41,30 +41,30 @@ class Journal:
             elif target.read_bytes() != text.encode():
                 if not target.stat().st_mode & stat.S_IWUSR:
                     raise OSError(errno.EACCES, "it is read-only")
-                old = _beside(target)
+                old = _backup_path(target)
                 try:
                     old.hardlink_to(target)
                 except OSError:  # not every file system has hard links
                     self._copy(target, old)
-                self._entries.append(_Entry(file, partial(_put_back, old, target), old.unlink))
+                self._entries.append(_Entry(file, partial(_restore, old, target), old.unlink))
                 save(target, text)
 
     def remove(self, path: Path) -> None:
-        """A file, a link or a whole folder, if it is there."""
-        with _blaming(path):
+        """Remove a file, a link or a whole folder, if it exists."""
+        with _reporting_as(path):
             if path.is_dir() and not path.is_symlink():
                 for child in list(path.iterdir()):
                     self.remove(child)
                 self.remove_if_empty(path)
             elif os.path.lexists(path):
-                old = path.rename(_beside(path))
+                old = path.rename(_backup_path(path))
                 self._entries.append(_Entry(path, partial(old.rename, path), old.unlink))
 
     def remove_if_empty(self, folder: Path) -> None:
-        self._entries.append(_Entry(folder, tidy=folder.rmdir))
+        self._entries.append(_Entry(folder, cleanup=folder.rmdir))
 
     def move(self, source: Path, target: Path) -> None:
-        with _blaming(source):
+        with _reporting_as(source):
             try:
                 source.rename(target)
             except OSError as error:
@@ -82,11 +82,11 @@ class Journal:
 
     @contextmanager
     def undoing_on_error(self) -> Iterator[None]:
-        kept = len(self._entries)
+        start = len(self._entries)
         try:
             yield
         except BaseException:
-            while len(self._entries) > kept:
+            while len(self._entries) > start:
                 entry = self._entries.pop()
                 try:
                     entry.undo()
@@ -97,7 +97,7 @@ class Journal:
     def commit(self) -> None:
         for entry in self._entries:
             with suppress(OSError):
-                entry.tidy()
+                entry.cleanup()
 
     def _copy(self, source: Path, target: Path) -> None:
         self._entries.append(_Entry(target, partial(_delete, target)))
@@ -109,7 +109,7 @@ class Journal:
 
 @contextmanager
 def all_or_nothing() -> Iterator[Journal]:
-    """If the block raises, even by Ctrl-C, whatever it did through the journal is undone."""
+    """Yield a journal, and undo its changes if the block raises, even on Ctrl-C."""
     journal = Journal()
     try:
         with journal.undoing_on_error():
@@ -123,19 +123,19 @@ def all_or_nothing() -> Iterator[Journal]:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """Name the file that the person knows, and not a temporary one."""
+def _reporting_as(path: Path) -> Iterator[None]:
+    """Make an OSError name `path`, which the user knows, rather than a temporary file."""
     try:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
-def _beside(path: Path) -> Path:
+def _backup_path(path: Path) -> Path:
     return path.with_name(f".bus-{os.urandom(4).hex()}.old")
 
 
-def _put_back(old: Path, file: Path) -> None:
+def _restore(old: Path, file: Path) -> None:
     if not old.samefile(file):
         old.replace(file)
     old.unlink(missing_ok=True)

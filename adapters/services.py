@@ -1,4 +1,4 @@
-"""What `bus serve` runs beside the dispatcher. Each is imported only if it is turned on.
+"""The services that `bus serve` runs beside the dispatcher. Each is imported only if enabled.
 
 A service's module has `run(daemon)`, and may have `diagnose(store)` for `bus doctor`.
 """
@@ -23,7 +23,7 @@ def _task_folders(settings: Settings) -> object:
     return {name: (board.path, board.tasks_folder) for name, board in boards if board.tasks_folder}
 
 
-# For each: its module, and the settings that turn it on.
+# Each service's module, and a function that returns its settings, or a false value if it is off.
 _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "socket": ("adapters.api.local", lambda _: True),
     "web": ("adapters.web.service", lambda s: s.web.enabled and s.web),

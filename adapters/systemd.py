@@ -53,21 +53,21 @@ SECRETS = """\
 
 
 def install(home: Path) -> list[str]:
-    """Write the unit, start nothing, and return what to tell the user."""
+    """Write the unit without starting it, and return the lines to print."""
     if sys.platform != "linux":
         raise BusError("systemd runs only on Linux; have your own supervisor run `bus serve`")
     home = Home(home).path
     secrets = home / "secrets.env"
-    # Workers run in many folders, where a relative entry would find whatever lies there.
+    # Drop relative entries of PATH: workers run in many folders, and could pick up stray programs.
     folders = dict.fromkeys(folder for folder in os.get_exec_path() if folder.startswith("/"))
     text = UNIT.format(
-        home=_pin(home),
+        home=_home_variable(home),
         path=_quoted(f"PATH={':'.join(folders)}"),
-        secrets=_literal(re.sub(r"[\\*?\[{]", r"\\\g<0>", str(secrets))),  # read as a glob
+        secrets=_escape(re.sub(r"[\\*?\[{]", r"\\\g<0>", str(secrets))),  # systemd reads a glob
         command=_command_line(bus_command()),
     )
     unit = _unit_for(home)
-    again = unit.exists()
+    reinstalling = unit.exists()
     with all_or_nothing() as journal:
         journal.write(unit, text, PUBLIC)
         if not os.path.lexists(secrets):
@@ -81,7 +81,7 @@ def install(home: Path) -> list[str]:
         "  systemctl --user daemon-reload",
         "  systemctl --user enable --now crossbus",
     ]
-    if again:
+    if reinstalling:
         lines += ["If it is running already:", "  systemctl --user restart crossbus"]
     user = pwd.getpwuid(os.getuid()).pw_name
     if not (LINGERING_USERS / user).exists():
@@ -93,7 +93,7 @@ def install(home: Path) -> list[str]:
 
 
 def remove(home: Path) -> list[str]:
-    """Delete the unit, keep the home and its secrets, and return what to tell the user."""
+    """Delete the unit, keeping the home and its secrets, and return the lines to print."""
     home = Home(home).path
     unit = _unit_for(home)
     if not unit.exists():
@@ -110,10 +110,10 @@ def remove(home: Path) -> list[str]:
 
 
 def _unit_for(home: Path) -> Path:
-    """Where the unit goes, provided that no other home's unit is there."""
+    """Return the unit's path. Raise if the unit there belongs to another home."""
     unit = user_config_path("systemd") / "user" / "crossbus.service"
-    pin = f"Environment={_pin(home)}".encode()
-    if unit.is_file() and pin not in unit.read_bytes().splitlines():
+    home_line = f"Environment={_home_variable(home)}".encode()
+    if unit.is_file() and home_line not in unit.read_bytes().splitlines():
         raise BusError(
             f"{unit} was not installed for the bus in {home}, so it is left as it is. "
             "Set BUS_HOME to the home that it names, or delete it first."
@@ -121,7 +121,7 @@ def _unit_for(home: Path) -> Path:
     return unit
 
 
-def _pin(home: Path) -> str:
+def _home_variable(home: Path) -> str:
     return _quoted(f"BUS_HOME={home}")
 
 
@@ -133,10 +133,10 @@ def _command_line(command: list[str]) -> str:
 
 
 def _quoted(word: str) -> str:
-    return '"' + _literal(word).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + _escape(word).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _literal(text: str) -> str:
+def _escape(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
         raise BusError(f"a unit cannot hold {text!r}: it has a control character or is not UTF-8")
     return text.replace("%", "%%")

@@ -1,4 +1,4 @@
-"""Posting each answer, signed, to the webhook of the bot that asked."""
+"""The webhook service: posts each answer, signed, to the webhook of the bot that asked."""
 
 import hmac
 import os
@@ -19,23 +19,22 @@ from dispatcher.courier import Courier, DeliveryFailed
 from dispatcher.daemon import Daemon
 
 TIMEOUT = 15
-_WORTH_RETRYING = (408, 425, 429)
+_RETRYABLE_STATUSES = (408, 425, 429)
 
 
 def signature(secret: str, timestamp: str, body: bytes) -> str:
-    return (
-        "sha256=" + hmac.new(secret.encode(), f"{timestamp}.".encode() + body, "sha256").hexdigest()
-    )
+    digest = hmac.digest(secret.encode(), f"{timestamp}.".encode() + body, "sha256")
+    return f"sha256={digest.hex()}"
 
 
 async def run(daemon: Daemon) -> None:
-    own_secret = daemon.store.home.keep("webhook.secret", secrets.token_hex(32))
+    default_secret = daemon.store.home.keep("webhook.secret", secrets.token_hex(32))
 
     async def send(delivery: Delivery) -> None:
         message = await daemon.caller.soon(_message, delivery)
         if not (webhook := daemon.store.settings.bot(message.from_bot).webhook):
             raise DeliveryFailed(f"{message.from_bot} no longer has a webhook.", final=True)
-        secret = os.environ.get(webhook.secret_env) if webhook.secret_env else own_secret
+        secret = os.environ.get(webhook.secret_env) if webhook.secret_env else default_secret
         if not secret:
             raise DeliveryFailed(f"{webhook.secret_env} is not set in the daemon's environment.")
         await _post(client, webhook, secret, delivery.id, to_json(message))
@@ -69,5 +68,5 @@ async def _post(
         raise DeliveryFailed(f"{host}: {type(error).__name__}", maybe_arrived=not unsent) from None
     if status >= 300:
         raise DeliveryFailed(
-            f"{host} answered {status}", final=status < 500 and status not in _WORTH_RETRYING
+            f"{host} answered {status}", final=status < 500 and status not in _RETRYABLE_STATUSES
         )

@@ -1,4 +1,4 @@
-"""A listener's connections. When it is full, one that is stalled on its client makes room."""
+"""Limit a listener's connections. When it is full, evict one that is waiting on its client."""
 
 import asyncio
 import socket
@@ -18,14 +18,14 @@ from uvicorn.server import ServerState
 from adapters.api.routes import problem
 from bus.base import wait_limit
 
-# Seconds for which a client may keep a full listener waiting.
-IDLE_GRACE = 0.1  # until it has made a request that a token admits
-TRANSFER_GRACE = 5.0  # for each piece of such a request, or of its answer
+# How many seconds a client may stall before its connection can be evicted.
+IDLE_GRACE = 0.1  # when it has no authenticated request in progress
+TRANSFER_GRACE = 5.0  # for each chunk of an authenticated request or of its response
 
-_FULL = problem(503, "Busy", "The daemon has too many connections. Try again in a moment.").body
-_TURNED_AWAY = (
+_BUSY = problem(503, "Busy", "The daemon has too many connections. Try again in a moment.").body
+_BUSY_RESPONSE = (
     b"HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\n"
-    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_FULL), bytes(_FULL))
+    b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_BUSY), bytes(_BUSY))
 )
 
 
@@ -35,28 +35,28 @@ class Connection(HttpToolsProtocol):
         self.evictable_at = time.monotonic() + IDLE_GRACE
         self.request: Scope | None = None
 
-    def standing(self) -> tuple[bool, float]:
-        """The least goes first. A call that a token admitted is never closed for one without."""
+    def eviction_order(self) -> tuple[bool, float]:
+        """Sort key: unauthenticated connections are evicted first, then the longest stalled."""
         return bool(self.request and "actor" in self.request["state"]), self.evictable_at
 
     def evict(self) -> None:
-        if not self.cycle:  # so it is true that nothing was done
-            self.transport.write(_TURNED_AWAY)
+        if not self.cycle:  # no request has begun, so the client can safely retry
+            self.transport.write(_BUSY_RESPONSE)
         self.transport.abort()
 
 
 class Connections:
-    """Serves `app` to at most `most` clients. A third of the room is kept from calls that wait."""
+    """Serves `app` to at most `limit` clients. Calls that wait may take two thirds of those."""
 
-    def __init__(self, app: ASGIApp, most: int, **options: Any) -> None:
+    def __init__(self, app: ASGIApp, limit: int, **options: Any) -> None:
         self._app = app
-        self._most = most
-        self._places = Semaphore(most * 2 // 3)
+        self._limit = limit
+        self._wait_slots = Semaphore(limit * 2 // 3)
         self._config = Config(self._serve, interface="asgi3", **options)
         self._state = ServerState()
 
     async def accept(self, listening: socket.socket) -> None:
-        """Until cancelled. Clients beyond the limit stay in the kernel's backlog meanwhile."""
+        """Accept clients until cancelled. Those over the limit wait in the kernel's backlog."""
         loop = asyncio.get_running_loop()
         listening.setblocking(False)
         while True:
@@ -65,7 +65,7 @@ class Connections:
             except BlockingIOError:
                 await anyio.wait_readable(listening)
                 continue
-            except OSError:  # the client has left, or something else has used up the descriptors
+            except OSError:  # the client has gone, or the process is out of file descriptors
                 await anyio.sleep(0.05)
                 continue
             try:
@@ -80,13 +80,13 @@ class Connections:
                 raise
 
     async def close(self) -> None:
-        await self._let_calls_end(0.2)  # time for a short call to be answered
+        await self._drain(0.2)  # time for a short call to be answered
         for connection in self._open():
             connection.transport.abort()
-        await self._let_calls_end(2)
+        await self._drain(2)
 
-    async def _let_calls_end(self, patience: float) -> None:
-        with anyio.move_on_after(patience, shield=True):
+    async def _drain(self, timeout: float) -> None:
+        with anyio.move_on_after(timeout, shield=True):
             while self._state.tasks:
                 await anyio.sleep(0.01)
 
@@ -94,10 +94,10 @@ class Connections:
         return [one for one in self._state.connections if isinstance(one, Connection)]
 
     async def _make_room(self) -> None:
-        while len(self._state.connections) >= self._most:
-            stalest = min(self._open(), key=Connection.standing)
-            if stalest.evictable_at <= time.monotonic():
-                stalest.evict()
+        while len(self._state.connections) >= self._limit:
+            victim = min(self._open(), key=Connection.eviction_order)
+            if victim.evictable_at <= time.monotonic():
+                victim.evict()
                 await anyio.lowlevel.checkpoint()
             else:
                 await anyio.sleep(0.005)
@@ -105,41 +105,41 @@ class Connections:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Run one request. It can be evicted only while it waits on the client, or streams."""
         connection: Connection = scope["state"].pop("connection")
-        before = min(connection.evictable_at, time.monotonic() + IDLE_GRACE)
+        anonymous_deadline = min(connection.evictable_at, time.monotonic() + IDLE_GRACE)
         connection.evictable_at = inf
         connection.request, body_is_read = scope, False
 
         def deadline(grace: float) -> float:
-            return time.monotonic() + grace if "actor" in scope["state"] else before
+            return time.monotonic() + grace if "actor" in scope["state"] else anonymous_deadline
 
         @contextmanager
-        def clients_move() -> Iterator[None]:
+        def waiting_on_client() -> Iterator[None]:
             connection.evictable_at = deadline(TRANSFER_GRACE)
             yield
             connection.evictable_at = inf
 
-        async def receiving() -> Message:
+        async def tracked_receive() -> Message:
             nonlocal body_is_read
-            if body_is_read:  # it only listens for the client to leave
+            if body_is_read:  # the app is only listening for a disconnect
                 return await receive()
-            with clients_move():
+            with waiting_on_client():
                 message = await receive()
             body_is_read = not message.get("more_body")
             return message
 
-        async def sending(message: Message) -> None:
-            if message.get("status") == 503:  # one who is turned away leaves the room at once
+        async def tracked_send(message: Message) -> None:
+            if message.get("status") == 503:  # free a refused client's connection at once
                 message["headers"] = [*message["headers"], (b"connection", b"close")]
-            with clients_move():
+            with waiting_on_client():
                 await send(message)
             if message.get("more_body"):  # a stream may never end, and its client can open another
                 connection.evictable_at = deadline(TRANSFER_GRACE)
 
-        wait_limit.places.set(self._places)
+        wait_limit.places.set(self._wait_slots)
         try:
-            await self._app(scope, receiving, sending)
+            await self._app(scope, tracked_receive, tracked_send)
         finally:
-            if connection.request is scope:  # or the client's next has begun
+            if connection.request is scope:  # otherwise the client's next request has begun
                 unsent = connection.transport.get_write_buffer_size()
                 connection.evictable_at = deadline(TRANSFER_GRACE if unsent else IDLE_GRACE)
                 connection.request = scope if unsent else None

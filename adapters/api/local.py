@@ -1,4 +1,4 @@
-"""The API on the home's Unix socket. Only this user reaches it, so callers say who they are."""
+"""The API on the home's Unix socket. Only its owner can connect, so callers name themselves."""
 
 import json
 import socket
@@ -16,7 +16,7 @@ from dispatcher.daemon import Daemon
 
 @lru_cache(maxsize=1)
 def api(daemon: Daemon) -> ASGIApp:
-    """The operations, and the daemon's own controls. The socket and the TCP port share it."""
+    """Build the app that the socket and the TCP port share: the operations and daemon controls."""
     app = routes.Api(daemon.store)
 
     @app.post(f"{routes.PREFIX}/reload", include_in_schema=False)
@@ -53,7 +53,7 @@ async def run(daemon: Daemon) -> None:
         await operations(scope, receive, send)
 
     path = daemon.store.home.socket
-    path.unlink(missing_ok=True)  # we hold the daemon's lock, so it is a dead one's
+    path.unlink(missing_ok=True)  # we hold the daemon's lock, so any socket here is stale
     with socket.socket(socket.AF_UNIX) as listening:
         listening.bind(str(path))
         listening.listen(1024)
@@ -65,5 +65,5 @@ async def run(daemon: Daemon) -> None:
 
 
 def _actor(header: bytes) -> Actor:
-    """After an upgrade, clients may tell more of themselves than a running daemon knows of."""
-    return Actor(**{key: told for key, told in json.loads(header).items() if key in Actor._fields})
+    """Parse the actor header, ignoring any fields that a newer client has added."""
+    return Actor(**{k: v for k, v in json.loads(header).items() if k in Actor._fields})

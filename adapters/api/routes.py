@@ -1,4 +1,4 @@
-"""Routes made from the operations' own signatures. Whoever mounts them sets `request.state.actor`."""
+"""Routes generated from the operations' signatures. The server must set `request.state.actor`."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ from bus.core.caller import Caller
 from bus.store.engine import Store
 
 PREFIX = "/api/v1"
-LARGEST_BODY = 64 * 2**20
+MIN_BODY_LIMIT = 64 * 2**20
 
 _STATUSES = {
     errors.NotFound: 404,
@@ -38,7 +38,7 @@ class Problem(BaseModel):
 
 
 class Api(FastAPI):
-    """Makes each route when it is first needed: all together would slow the daemon's start."""
+    """Adds each route on first use, as adding them all would slow the daemon's start."""
 
     def __init__(self, store: Store) -> None:
         # The documentation pages would load their scripts from other sites.
@@ -55,19 +55,19 @@ class Api(FastAPI):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (name := scope["path"].removeprefix(f"{PREFIX}/")) in self._unrouted:
-            self._route(name)
+            self._add_route(name)
         await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         for name in list(self._unrouted):
-            self._route(name)
+            self._add_route(name)
         description = super().openapi()
         description["components"]["securitySchemes"] = {
             "token": {"type": "http", "scheme": "bearer"}
         }
         return description | {"security": [{"token": []}]}
 
-    def _route(self, name: str) -> None:
+    def _add_route(self, name: str) -> None:
         function = self._unrouted.pop(name)
         returns = inspect.signature(function).return_annotation
         self.add_api_route(
@@ -84,9 +84,9 @@ class Api(FastAPI):
 
 
 def protect(app: FastAPI, store: Store) -> None:
-    """Bound what a request may weigh, and answer every refusal with a `Problem`."""
+    """Limit the size of requests, and answer every error with a `Problem`."""
     for kind in (errors.BusError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_response)
     app.add_middleware(SizeLimit, store=store)
 
 
@@ -100,7 +100,7 @@ def problem(status: int, error: str, message: str) -> Response:
 def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Awaitable[Response]]:
     model = invoke.arguments_model(function)
 
-    async def answer(request: Request, arguments: Any = None) -> Response:
+    async def endpoint(request: Request, arguments: Any = None) -> Response:
         caller, given = Caller(store, request.state.actor), dict(arguments or ())
         if SPECS[function].procedure:
             result = await _while_connected(request, lambda: caller.ablock(function, **given))
@@ -109,13 +109,13 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
         return Response(to_json(result), media_type="application/json")
 
     optional = not any(field.is_required() for field in model.model_fields.values())
-    answer.__annotations__["arguments"] = model | None if optional else model
-    answer.__defaults__ = (None,) if optional else None
-    return answer
+    endpoint.__annotations__["arguments"] = model | None if optional else model
+    endpoint.__defaults__ = (None,) if optional else None
+    return endpoint
 
 
 async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]]) -> Any:
-    """A wait ends with its waiter."""
+    """Run `work`, and cancel it if the client disconnects."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -128,45 +128,45 @@ async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]])
         try:
             result = await work()
         except errors.BusError as error:
-            failure = error
+            failure = error  # raised below, or the task group would wrap it in an ExceptionGroup
         group.cancel_scope.cancel()
     if failure:
         raise failure
     return result
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return problem(400, "Invalid", invoke.explain(first["loc"][1:], first["msg"]))
     if isinstance(error, HTTPException):
         kind = "NotFound" if error.status_code == 404 else "Invalid"
-        asked = f"{request.method} {request.scope['path'][:200]}"
-        return problem(error.status_code, kind, f"{asked}: {error.detail}.")
+        target = f"{request.method} {request.scope['path'][:200]}"
+        return problem(error.status_code, kind, f"{target}: {error.detail}.")
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return problem(status, type(error).__name__, str(error))
 
 
 class SizeLimit:
-    """Refuses a body before reading it. JSON can take six bytes for one of a message's."""
+    """Refuses oversized bodies unread. The limit allows for JSON's six-byte escapes."""
 
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app = app
         self._store = store
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit = max(LARGEST_BODY, 6 * self._store.settings.limits.max_message_bytes + 2**20)
+        limit = max(MIN_BODY_LIMIT, 6 * self._store.settings.limits.max_message_bytes + 2**20)
         declared = dict(scope.get("headers", ())).get(b"content-length", b"0")
         if int(declared) > limit:
             refusal = problem(413, "Invalid", f"A request takes at most {limit:,} bytes.")
             await refusal(scope, receive, send)
             return
-        taken = 0
+        received = 0
 
-        async def counting() -> Message:
-            nonlocal taken
+        async def counting_receive() -> Message:
+            nonlocal received
             message = await receive()
-            taken += len(message.get("body", b""))
-            return message if taken <= limit else {"type": "http.disconnect"}
+            received += len(message.get("body", b""))
+            return message if received <= limit else {"type": "http.disconnect"}
 
-        await self._app(scope, counting, send)
+        await self._app(scope, counting_receive, send)

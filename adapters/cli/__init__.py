@@ -10,7 +10,7 @@ from bus import __version__
 from bus.base.text import printable
 from bus.errors import BusError, WaitTimeout, suggest
 
-# The help's sections; in each, the modules and their commands.
+# For each section of `bus --help`: the modules, and the commands that each defines.
 SECTIONS = {
     "Start here": {
         "demo": "demo",
@@ -43,7 +43,7 @@ MODULES = {
 }
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -65,12 +65,12 @@ class Commands(click.Group):
                 )
 
 
-@click.group("bus", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("bus", cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="Crossbus", message="%(prog)s %(version)s")
 def cli() -> None:
     """Crossbus, a message bus for AI agents.
 
-    A message's id is a number (7) and a task's is like t12; either does for the other.
+    A message's id is a number (7) and a task's is like t12. Commands accept either.
     """
 
 
@@ -81,4 +81,4 @@ def main() -> None:
         click.echo(printable(f"bus: {error}"), err=True)
         sys.exit(3 if isinstance(error, WaitTimeout) else 1)
     finally:
-        gc.freeze()  # taking the libraries' objects apart would cost more than the command did
+        gc.freeze()  # collecting the libraries' objects at exit takes longer than the command

@@ -1,4 +1,4 @@
-"""Dead letters, backups, cleaning and tokens."""
+"""Commands for dead letters, backups, maintenance, tokens and shell completion."""
 
 import time
 from pathlib import Path
@@ -16,36 +16,35 @@ from bus.base.times import ago
 @click.argument("id", type=int, required=False)
 @click.option("--replay", is_flag=True, help="Try dead letter ID again, or all of them.")
 @click.option("--drop", is_flag=True, help="Give up on dead letter ID, or on all of them.")
-@click.option("--all", "everything", is_flag=True, help="List those that arrived too.")
+@click.option("--all", "everything", is_flag=True, help="Include those that were delivered.")
 @click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
 @json_option
 def deliveries(
     id: int | None, replay: bool, drop: bool, everything: bool, limit: int, as_json: bool
 ) -> None:
-    """List dead letters and what is owed, or replay them."""
+    """List dead letters and pending deliveries, or replay them."""
     if replay == drop and (replay or id):
         raise click.UsageError("Give either --replay or --drop.")
     if replay or drop:
         found = common.client().write("replay", id=id, drop=drop)
     else:
         found = common.client().read("deliveries", all=everything, limit=limit)
-    common.show(
-        found, as_json, lambda: table([*map(_delivery, found)], right=[0]), "Nothing is owed."
-    )
+    common.show(found, as_json, table([*map(_delivery_row, found)], right=[0]), "Nothing is owed.")
     if not as_json and any(one["status"] == "dead" for one in found):
         common.say(
             "`bus deliveries --replay` tries the dead ones again, and `--drop` gives them up."
         )
 
 
-def _delivery(one: Json) -> list[str]:
+def _delivery_row(one: Json) -> list[str]:
+    attempts = pluralize(one["attempts"], "attempt")
     return [
         str(one["id"]),
         one["status"],
         f"{one['channel']} {one_line(one['lane'], 40)}",
         f"{one['kind']} {one['task'] or ''}",
         ago(time.time() - one["created_at"]),
-        pluralize(one["attempts"], "attempt") + ", possibly doubled" * one["maybe_doubled"],
+        f"{attempts}, possibly doubled" if one["maybe_doubled"] else attempts,
         one_line(one["error"] or "", 200),
     ]
 
@@ -53,7 +52,7 @@ def _delivery(one: Json) -> list[str]:
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Copy the database to FILE, while the bus works on."""
+    """Copy the database to FILE, without stopping the bus."""
     from bus.admin import maintenance
 
     bus = common.client()
@@ -68,12 +67,12 @@ def clean(as_json: bool) -> None:
     """Run maintenance now."""
     bus = common.client()
     bus.home.require()
-    done = bus.local("clean", {})  # it can outlast a call to the daemon
+    done = bus.local("clean", {})  # it may take longer than a call to the daemon is allowed
     text = (
         f"Deleted {pluralize(done['deleted'], 'finished request')} and {pluralize(done['logs'], 'log')}. "
         f"Abandoned {pluralize(done['abandoned'], 'message')}."
     )
-    common.show(done, as_json, lambda: [text])
+    common.show(done, as_json, [text])
 
 
 @click.group()
@@ -87,16 +86,16 @@ def token() -> None:
 def issue(bot: str, as_json: bool) -> None:
     """Print a new token for a bot. It is shown only this once."""
     issued = common.client().write("issue_token", bot=bot)
-    common.show(issued, as_json, lambda: [issued["token"]])
+    common.show(issued, as_json, [issued["token"]])
 
 
 @token.command("list")
 @json_option
 def list_tokens(as_json: bool) -> None:
-    """List the tokens in force."""
+    """List the active tokens."""
     found = common.client().read("tokens")
     rows = [[str(one["id"]), one["bot"], ago(time.time() - one["created_at"])] for one in found]
-    common.show(found, as_json, lambda: table(rows, right=[0]), "There are no tokens.")
+    common.show(found, as_json, table(rows, right=[0]), "There are no tokens.")
 
 
 @token.command()

@@ -1,4 +1,4 @@
-"""Opening a task's agent session for a person."""
+"""`bus chat`: open a task's agent session interactively."""
 
 import signal
 import subprocess
@@ -16,7 +16,7 @@ from bus.errors import Refused, StoreError
 @click.command()
 @click.argument("id")
 def chat(id: str) -> None:
-    """Open a task's agent session, holding workers off."""
+    """Open a task's agent session, keeping workers out of it."""
     from bus.core import agent_sessions
     from bus.core.caller import Caller
     from bus.work import assignments
@@ -35,7 +35,7 @@ def chat(id: str) -> None:
     try:
         job = caller(assignments.for_token, session.run)
         cwd = workspaces.folder(home, job)
-        # Its run is over, and its token still tells tools and hooks which card this is.
+        # The run has ended, but its token still tells tools and hooks which card this is.
         inherited = environment.inherited(home, caller.store.settings)
         env = environment.for_run(home, job, inherited)
         with TemporaryDirectory(dir=home.path, prefix="chat-") as folder:
@@ -45,9 +45,9 @@ def chat(id: str) -> None:
             except ValueError as error:
                 raise Refused(str(error)) from None
             with subprocess.Popen(argv, cwd=cwd, env=env) as agent:
-                signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the agent's
-                for ending in (signal.SIGTERM, signal.SIGHUP):  # it must not outlive the hold
-                    signal.signal(ending, lambda number, _: agent.send_signal(number))
+                signal.signal(signal.SIGINT, signal.SIG_IGN)  # the agent handles Ctrl-C
+                for signum in (signal.SIGTERM, signal.SIGHUP):  # it must not outlive the hold
+                    signal.signal(signum, lambda number, _: agent.send_signal(number))
                 while agent.returncode is None:
                     with suppress(subprocess.TimeoutExpired):
                         agent.wait(agent_sessions.CHAT_LEASE / 3)

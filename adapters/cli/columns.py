@@ -1,4 +1,4 @@
-"""A board's columns, in a terminal."""
+"""`bus columns`: list and change a board's columns."""
 
 from typing import Any
 
@@ -20,15 +20,15 @@ def columns(ctx: click.Context, board: str | None, as_json: bool) -> None:
 
 
 def _change_columns(operation: str, board: str | None, as_json: bool, **args: Any) -> None:
-    outer = click.get_current_context().parent
-    given = outer.params if outer else {}
+    group = click.get_current_context().parent
+    given = group.params if group else {}  # --board and --json may come before the subcommand
     found = common.client().write(operation, board=board or given.get("board"), **args)
     _show_columns(found, as_json or bool(given.get("as_json")))
 
 
 def _show_columns(found: Json, as_json: bool) -> None:
     rows = [[str(column["id"] or ""), column["name"], column["role"] or ""] for column in found]
-    common.show(found, as_json, lambda: table(rows, right=[0]))
+    common.show(found, as_json, table(rows, right=[0]))
 
 
 @columns.command("add")
@@ -37,7 +37,7 @@ def _show_columns(found: Json, as_json: bool) -> None:
 @click.option(
     "--role",
     type=click.Choice(("todo", "doing", "review", "done"), case_sensitive=False),
-    help="Give back a role that went with a deleted column.",
+    help="Take over the role of a deleted column.",
 )
 @board_option
 @json_option
@@ -52,7 +52,7 @@ def add_column(**args: Any) -> None:
 @board_option
 @json_option
 def rename_column(**args: Any) -> None:
-    """Rename a column. It keeps its role."""
+    """Rename a column, keeping its role."""
     _change_columns("rename_column", **args)
 
 

@@ -1,9 +1,9 @@
-"""What the commands share: the client, common options, input and output."""
+"""Helpers for the commands: the client, common options, input and output."""
 
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
@@ -16,7 +16,7 @@ from bus.base.times import parse_duration
 from bus.errors import BusError, Invalid
 
 Json = Any
-USUAL_LIMIT = 8 * 2**20
+DEFAULT_MAX_BYTES = 8 * 2**20
 _STYLES: dict[str, dict[str, Any]] = {
     "good": {"fg": "green"},
     "bad": {"fg": "red", "bold": True},
@@ -24,14 +24,11 @@ _STYLES: dict[str, dict[str, Any]] = {
     "dim": {"dim": True},
     "bold": {"bold": True},
 }
-_MOODS = {
-    "done": "good",
-    "answered": "good",
-    "running": "good",
-    "waiting": "warn",
-    "pending": "warn",
+_STATE_STYLES = {
+    **dict.fromkeys(("done", "answered", "running"), "good"),
+    **dict.fromkeys(("waiting", "pending"), "warn"),
+    **dict.fromkeys(("failed", "abandoned", "timeout", "dead", "alert", "refused"), "bad"),
 }
-_MOODS |= dict.fromkeys(("failed", "abandoned", "timeout", "dead", "alert", "refused"), "bad")
 
 
 class Duration(click.ParamType[float]):
@@ -54,7 +51,7 @@ def complete_bots(_: click.Context, __: click.Parameter, typed: str) -> list[str
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 board_option = click.option(
-    "--board", help="A board's name. Default: the project that you stand in."
+    "--board", help="A board's name. Default: the current directory's project."
 )
 bot_option = click.option("--bot", help="Act as this bot.", shell_complete=complete_bots)
 timeout_option = click.option(
@@ -66,31 +63,40 @@ def client(name: str | None = None) -> Client:
     return Client(identify(name))
 
 
+def has_ended(message_or_decision: Json) -> bool:
+    return bool(message_or_decision["status"] != "pending")
+
+
 def paint(text: str, style: str) -> str:
     return click.style(text, **_STYLES[style]) if sys.stdout.isatty() else text
 
 
-def mood(word: str, text: str | None = None) -> str:
-    """A state or an outcome, in its colour."""
-    return paint(text or word, _MOODS.get(word, "dim"))
+def paint_state(state: str, text: str | None = None) -> str:
+    """Colour `text` by a state or an outcome. The text defaults to the state itself."""
+    return paint(text or state, _STATE_STYLES.get(state, "dim"))
+
+
+def indented(heading: str, text: str, indent: str = "    ") -> str:
+    return "\n".join([heading, *(indent + line for line in printable(text).splitlines())])
 
 
 def say(text: str) -> None:
-    """Everything but results goes to stderr."""
+    """Print to stderr, which keeps stdout for results."""
     click.echo(printable(text), err=True)
 
 
-def show(data: Json, as_json: bool, lines: Callable[[], Sequence[str]], empty: str = "") -> None:
+def show(data: Json, as_json: bool, lines: Iterable[str] = (), empty: str = "") -> None:
+    """Print a result as JSON or as `lines`. If there are no lines, say `empty`."""
     if as_json:
         click.echo(json.dumps(data, indent=2))
-    elif text := "\n".join(lines()):
+    elif text := "\n".join(lines):
         click.echo(text)
     elif empty:
         say(empty)
 
 
-def print_whole(text: str, end: str = "\n") -> None:
-    """Byte for byte into a pipe, and defused on a terminal."""
+def print_raw(text: str, end: str = "\n") -> None:
+    """Print text byte for byte, except that control characters are escaped on a terminal."""
     target = sys.stdout
     left = memoryview(((printable(text) if target.isatty() else text) + end).encode())
     while left:  # under PYTHONUNBUFFERED, one write may take only a part
@@ -107,13 +113,13 @@ def text_or_stdin(given: str | None) -> str:
 
 
 def read_text(source: IO[bytes], what: str) -> str:
-    data = source.read(USUAL_LIMIT + 1)
-    if len(data) > USUAL_LIMIT:
-        from bus import settings  # slow to import, so only asked when it could matter
+    data = source.read(DEFAULT_MAX_BYTES + 1)
+    if len(data) > DEFAULT_MAX_BYTES:
+        from bus import settings  # slow to import, so only for large input
         from bus.base.home import Home
 
         limit = settings.load(Home()).limits.max_message_bytes
-        data += source.read(max(limit - USUAL_LIMIT, 0))
+        data += source.read(max(limit - DEFAULT_MAX_BYTES, 0))
         if len(data) > limit:
             raise Invalid(f"{what} is over {limit:,} bytes (limits.max_message_bytes).")
     try:
@@ -122,35 +128,35 @@ def read_text(source: IO[bytes], what: str) -> str:
         raise Invalid(f"{what} is not UTF-8 text (at byte {error.start}).") from None
 
 
-def standing(card: Json) -> str:
-    """A card's id, with what holds it up and what to do about that."""
+def progress_line(card: Json) -> str:
+    """Describe a card by its id and state, or by what delays it and how to fix that."""
     remedy = f" → {card['remedy']}" if card["remedy"] else ""
     why = f": {card['reason']}{remedy}" if card["reason"] else f", which is {card['state']}"
     return f"{card['id']}{why}"
 
 
 @contextmanager
-def waiting(bus: Client, task: str, default: str) -> Iterator[None]:
-    """On a terminal, a wait that lasts shows what it is waiting for."""
-    over = threading.Event()
+def spinner(bus: Client, task: str, label: str) -> Iterator[None]:
+    """Show a spinner with the task's progress if the block is slow and stderr is a terminal."""
+    finished = threading.Event()
 
     def spin() -> None:
-        if over.wait(0.4):
+        if finished.wait(0.4):
             return
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status(Text(default)) as status:
+        with Console(stderr=True).status(Text(label)) as status:
             while True:
                 with suppress(BusError):
                     card = bus.read("show", id=task)
-                    status.update(Text(printable(f"{default} on {standing(card)}")))
-                if over.wait(1):
+                    status.update(Text(printable(f"{label} on {progress_line(card)}")))
+                if finished.wait(1):
                     return
 
     with ExitStack() as stack:
         if sys.stderr.isatty():
-            (spinner := threading.Thread(target=spin, daemon=True)).start()
-            stack.callback(spinner.join)
-            stack.callback(over.set)
+            (thread := threading.Thread(target=spin, daemon=True)).start()
+            stack.callback(thread.join)
+            stack.callback(finished.set)
         yield

@@ -1,4 +1,4 @@
-"""What an agent wants to know."""
+"""Commands that tell an agent what is going on and whom it can message."""
 
 import click
 
@@ -15,13 +15,13 @@ from bus.base.text import one_line
 def context(bot: str | None, board: str | None, as_json: bool) -> None:
     """Print the context block: activity, messages and answers."""
     block = common.client().read("context", bot=bot, board=board)
-    common.show({"context": block}, as_json, lambda: [block])
+    common.show({"context": block}, as_json, [block])
 
 
 @click.command()
 @json_option
 def peers(as_json: bool) -> None:
-    """List who can be written to, and what each does."""
+    """List the bots that can be messaged, and what each does."""
     found = common.client().read("peers")
     rows = [[peer["name"], peer["kind"], one_line(peer["description"], 200)] for peer in found]
-    common.show(found, as_json, lambda: table(rows), "There are no bots yet.")
+    common.show(found, as_json, table(rows), "There are no bots yet.")

@@ -1,4 +1,4 @@
-"""Cancel, retry, pause and resume."""
+"""Commands that cancel and retry work, and pause and resume bots."""
 
 import click
 
@@ -12,9 +12,7 @@ from adapters.cli.common import json_option
 def cancel(id: str, as_json: bool) -> None:
     """Cancel a message or a task, and what it caused."""
     cancelled = common.client().write("cancel", id=id)
-    common.show(
-        cancelled, as_json, lambda: [f"Cancelled message {one['id']}." for one in cancelled]
-    )
+    common.show(cancelled, as_json, [f"Cancelled message {one['id']}." for one in cancelled])
 
 
 @click.command()
@@ -30,18 +28,16 @@ def retry(id: str | None, bot: str | None, force: bool, as_json: bool) -> None:
         raise click.UsageError("Give either an ID or --bot.")
     if id:
         message = common.client().write("retry", id=id, force=force)
-        common.show(message, as_json, lambda: [str(message["id"])])
+        common.show(message, as_json, [str(message["id"])])
     else:
         sent = common.client().write("retry_failures", bot=bot)
-        common.show(
-            sent, as_json, lambda: [str(one["id"]) for one in sent], f"{bot} has no failures."
-        )
+        common.show(sent, as_json, [str(one["id"]) for one in sent], f"{bot} has no failures.")
 
 
 @click.command()
 @click.argument("bot", shell_complete=common.complete_bots)
 def pause(bot: str) -> None:
-    """Start no more of a bot's work."""
+    """Stop starting new work for a bot."""
     name = common.client().write("pause", bot=bot)
     common.say(f"{name} is paused. What is running goes on, and its messages queue up.")
 

@@ -1,4 +1,4 @@
-"""Moving a bus to PostgreSQL, and restoring a backup."""
+"""Commands that copy a bus to PostgreSQL and restore a backup."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from bus.errors import Forbidden
 
 @click.command()
 @click.argument("database_url")
-@click.option("--rehearse", is_flag=True, help="Copy and check, but stay where the bus is now.")
+@click.option("--rehearse", is_flag=True, help="Copy and check, but do not switch to the copy.")
 @click.option(
     "--from",
     "backup",
@@ -33,7 +33,7 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
     home = Home()
     rows = copying.move(home, database_url, backup=backup, rehearse=rehearse)
     text = f"Copied and checked {pluralize(sum(rows.values()), 'row')}: {_contents(rows)}."
-    common.show({"rows": rows, "moved": not rehearse}, as_json, lambda: [text])
+    common.show({"rows": rows, "moved": not rehearse}, as_json, [text])
     common.say(
         "The bus has not moved. To move it, copy into a new database without --rehearse."
         if rehearse
@@ -45,10 +45,10 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @common.json_option
 def restore(file: Path, as_json: bool) -> None:
-    """Put a file from `bus backup` in the database's place.
+    """Replace the database with a file from `bus backup`.
 
     Stop the daemon first. Workers that still run are killed, and what was pending in the backup
-    runs again. No id is given twice, revoked tokens stay revoked, and the replaced database is kept.
+    runs again. No id is reused, revoked tokens stay revoked, and the replaced database is kept.
     """
     from bus.admin import restoring
     from bus.app import open_store
@@ -57,7 +57,7 @@ def restore(file: Path, as_json: bool) -> None:
     _require_person("restore")
     done = restoring.restore(Home(), file, open_store, kill_all)
     lines = [f"Restored {_contents(done.rows)}.", f"The replaced database is {done.replaced}."]
-    common.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lambda: lines)
+    common.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lines)
     common.say("Start the daemon again, and what was pending runs.")
 
 

@@ -1,4 +1,4 @@
-"""Running the daemon."""
+"""Commands that start, reload and stop the daemon."""
 
 import gc
 import os
@@ -35,12 +35,12 @@ def serve() -> None:
         _create_database(home)
     with sole_daemon(home), open_store(home) as store:
         systemd.configure_logging()
-        gc.freeze()  # what is imported stays, so collections need not walk it
+        gc.freeze()  # imported objects are never freed, so the collector can skip them
         anyio.run(run)
 
 
 def _create_database(home: Home) -> None:
-    """In a child, as Alembic would otherwise take 15 MB for the rest of the daemon's life."""
+    """Create the database in a child process, so that the daemon is spared Alembic's 15 MB."""
     from bus.store.engine import Store
 
     if child := os.fork():
@@ -49,7 +49,7 @@ def _create_database(home: Home) -> None:
     try:
         Store(home).close()
     finally:
-        os._exit(0)  # whatever went wrong, the daemon meets it too, and says so
+        os._exit(0)  # on failure, the daemon hits the same error and reports it
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""A few bots that delegate to each other, in a home that is thrown away afterwards."""
+"""`bus demo`: a few bots that delegate to each other, in a temporary home."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from adapters.cli import demo_board
-from adapters.cli.common import paint
+from adapters.cli.common import has_ended, paint
 from adapters.cli.monitoring import event_line
 from adapters.cli.web import sign_in_link
 from adapters.client import Client
@@ -50,10 +50,10 @@ TEXT = "agents hand each other work, and nothing gets lost"
 @click.option("--serve", is_flag=True, help="Stay up, with the web board.")
 def demo(serve: bool) -> None:
     """Watch a few bots delegate, in a temporary home."""
-    settings = SETTINGS + demo_board.SETTINGS * serve
+    settings = SETTINGS + demo_board.SETTINGS if serve else SETTINGS
     with (
         TemporaryDirectory(prefix="crossbus-") as folder,
-        _daemon(Home(folder), settings) as daemon,
+        _running_daemon(Home(folder), settings) as daemon,
     ):
         bus = Client(PERSON, Home(folder))
         _ask(bus, "count", "Count the words")
@@ -74,7 +74,7 @@ def _ask(bus: Client, bot: str, subject: str) -> None:
     click.echo(paint(f'$ bus ask {bot} "{TEXT}"', "bold"))
     cursor, began = bus.read("events", limit=0)["cursor"], time.perf_counter()
     sent = bus.send(to=bot, body=TEXT, subject=subject)
-    message = bus.wait("wait", lambda found: found["status"] != "pending", 60, id=sent["id"])
+    message = bus.wait("wait", has_ended, 60, id=sent["id"])
     took = time.perf_counter() - began
     for event in bus.read("events", after=cursor)["events"]:
         click.echo(f"  {event_line(event)}")
@@ -84,9 +84,9 @@ def _ask(bus: Client, bot: str, subject: str) -> None:
 
 
 @contextmanager
-def _daemon(home: Home, settings: str) -> Iterator[subprocess.Popen[bytes]]:
+def _running_daemon(home: Home, settings: str) -> Iterator[subprocess.Popen[bytes]]:
     home.config.write_text(settings)
-    # None of the user's own bus may leak in, least of all its database.
+    # Drop the user's own settings, or the demo could run on their database.
     env = {
         name: value
         for name, value in os.environ.items()

@@ -1,4 +1,4 @@
-"""The work on the board of `bus demo --serve`. Its bots are shell scripts, and its threads are samples."""
+"""Sample cards and threads for `bus demo --serve`, with shell scripts as bots."""
 
 from adapters.client import Client
 
@@ -84,10 +84,10 @@ _THREADS = (
 
 
 def fill(bus: Client) -> None:
-    for host, board, title, branch, message, last in _THREADS:
-        facts = {"title": title, "board": board, "branch": branch, "message": message}
-        for event in ("started", last):
-            bus.write("thread", event=event, id=branch, source=host, **facts)
+    for host, board, title, branch, message, last_event in _THREADS:
+        fields = {"title": title, "board": board, "branch": branch, "message": message}
+        for event in ("started", last_event):
+            bus.write("thread", event=event, id=branch, source=host, **fields)
     bus.write("note", id="cart-race", text="Fixed. Please look at the new lock.")
     for board, title, bot in _CARDS:
         bus.write("add", title=title, board=board, bot=bot)

@@ -1,4 +1,4 @@
-"""Bringing in what the kanban-context plugin left."""
+"""`bus import`: import the outbox of the kanban-context plugin."""
 
 import sys
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from bus.base.text import one_line, pluralize
 if TYPE_CHECKING:
     from bus.compat.import_outbox import Imported
 
-SHOWN = 10
+MAX_LISTED = 10
 
 
 @click.command("import")
@@ -24,25 +24,25 @@ SHOWN = 10
 @click.option("--start", is_flag=True, help="Also queue the messages that were pending.")
 @json_option
 def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
-    """Bring in a kanban-context outbox.
+    """Import a kanban-context outbox.
 
     FILE is only read. Default: $MULTI_AGENT_TG_DB_PATH, or else where the plugin kept it.
     """
     from bus.compat.import_outbox import take_outbox
     from bus.core.caller import Caller
 
-    source = file or _usual_file()
+    source = file or _default_file()
     bus = common.client()
     report = take_outbox(Caller(bus.store(), bus.actor), source, start=start)
-    common.show(asdict(report), as_json, lambda: [*_describe(report, source)])
-    for fault in report.faults[:SHOWN]:
+    common.show(asdict(report), as_json, _describe(report, source))
+    for fault in report.faults[:MAX_LISTED]:
         common.say(fault)
-    if len(report.faults) > SHOWN:
-        common.say(f"And {len(report.faults) - SHOWN:,} more, which --json lists.")
+    if len(report.faults) > MAX_LISTED:
+        common.say(f"And {len(report.faults) - MAX_LISTED:,} more, which --json lists.")
     sys.exit(bool(report.faults))
 
 
-def _usual_file() -> Path:
+def _default_file() -> Path:
     from adapters.hermes import profiles
 
     return profiles.Profile("", HERMES.folder()).old_outbox()
@@ -58,11 +58,11 @@ def _describe(report: "Imported", source: Path) -> Iterator[str]:
     if report.already:
         yield f"{report.already:,} had been taken before."
     if report.started:
-        yield f"Started: {_listed(report.started)}."
+        yield f"Started: {_format_ids(report.started)}."
     if report.held:
-        yield f"Not started: {_listed(report.held)}. `bus retry ID` starts one, and --start all."
+        yield f"Not started: {_format_ids(report.held)}. `bus retry ID` starts one, and --start all."
     if report.unknown_bots:
-        yield f"Not in bus.toml: {', '.join(report.unknown_bots[:SHOWN])}."
+        yield f"Not in bus.toml: {', '.join(report.unknown_bots[:MAX_LISTED])}."
     if report.expiring:
         yield (
             f"The next maintenance will delete {report.expiring:,} of them as too old. "
@@ -70,5 +70,5 @@ def _describe(report: "Imported", source: Path) -> Iterator[str]:
         )
 
 
-def _listed(ids: list[int]) -> str:
-    return ", ".join(map(str, ids[:SHOWN])) + " and more" * (len(ids) > SHOWN)
+def _format_ids(ids: list[int]) -> str:
+    return ", ".join(map(str, ids[:MAX_LISTED])) + (" and more" if len(ids) > MAX_LISTED else "")

@@ -1,13 +1,14 @@
-"""For a bot that reads its own inbox."""
+"""Commands for a bot that reads its own inbox, and the message history."""
 
 import time
+from collections.abc import Iterator
 
 import click
 
 from adapters.cli import common
-from adapters.cli.common import Duration, Json, bot_option, json_option, mood, paint
+from adapters.cli.common import Duration, Json, bot_option, json_option, paint, paint_state
 from bus.base.status_text import table
-from bus.base.text import one_line, printable
+from bus.base.text import one_line
 from bus.base.times import ago
 from bus.errors import WaitTimeout
 
@@ -19,7 +20,7 @@ from bus.errors import WaitTimeout
 def inbox(bot: str | None, limit: int, as_json: bool) -> None:
     """List a bot's pending messages, the oldest first."""
     messages = common.client(bot).read("inbox", limit=limit)
-    common.show(messages, as_json, lambda: [*map(_letter, messages)], "The inbox is empty.")
+    common.show(messages, as_json, map(_format_message, messages), "The inbox is empty.")
 
 
 @click.command()
@@ -40,16 +41,16 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
     if not job:
         raise WaitTimeout("There is nothing to claim.")
     if as_json:
-        common.show(job, True, list)
+        common.show(job, as_json)
     else:
-        common.print_whole(f"{job['id']} {job['run']}\n{job['body']}")
+        common.print_raw(f"{job['id']} {job['run']}\n{job['body']}")
 
 
 @click.command()
 @click.argument("id")
 @click.argument("text", required=False)
 @bot_option
-@click.option("--run", help="The token from `bus claim`, so that a lapsed claim is refused.")
+@click.option("--run", help="The token from `bus claim`, so that an expired claim is refused.")
 @json_option
 def reply(id: str, text: str | None, bot: str | None, run: str | None, as_json: bool) -> None:
     """Answer a message.
@@ -57,7 +58,7 @@ def reply(id: str, text: str | None, bot: str | None, run: str | None, as_json: 
     With no TEXT, or "-", it is read from stdin.
     """
     answer = text if text not in (None, "-") else common.text_or_stdin(None).removesuffix("\n")
-    common.show(common.client(bot).write("reply", id=id, text=answer, run=run), as_json, list)
+    common.show(common.client(bot).write("reply", id=id, text=answer, run=run), as_json)
 
 
 @click.command()
@@ -76,27 +77,24 @@ def fail(run: str, error: str, final: bool) -> None:
 def history(bot: str | None, limit: int, as_json: bool) -> None:
     """List messages, the newest first."""
     messages = common.client().read("history", bot=bot, limit=limit, excerpts=not as_json)
-
-    def lines() -> list[str]:
-        rows = table([_summary(message) for message in messages], right=[0])
-        return [
-            row.replace(f" {message['status']} ", f" {mood(message['status'])} ", 1)
-            for row, message in zip(rows, messages, strict=True)
-        ]
-
-    common.show(messages, as_json, lines, "There are no messages yet.")
+    common.show(messages, as_json, _history_lines(messages), "There are no messages yet.")
 
 
-def _letter(message: Json) -> str:
-    about = f" · {one_line(message['subject'])}" if message["subject"] else ""
+def _history_lines(messages: list[Json]) -> Iterator[str]:
+    rows = table([*map(_history_row, messages)], right=[0])
+    for row, message in zip(rows, messages, strict=True):
+        # Colour is added afterwards, as its escape codes would count towards the column's width.
+        yield row.replace(f" {message['status']} ", f" {paint_state(message['status'])} ", 1)
+
+
+def _format_message(message: Json) -> str:
+    subject = f" · {one_line(message['subject'])}" if message["subject"] else ""
     age = ago(time.time() - message["created_at"])
-    heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{about}"
-    return "\n".join(
-        [heading, *(f"    {line}" for line in printable(message["body"]).splitlines())]
-    )
+    heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{subject}"
+    return common.indented(heading, message["body"])
 
 
-def _summary(message: Json) -> list[str]:
+def _history_row(message: Json) -> list[str]:
     outcome = message["response"] or message["error"]
     return [
         str(message["id"]),

@@ -1,4 +1,4 @@
-"""Serving the bus's tools to an agent."""
+"""`bus mcp`: serve the bus's tools to an agent over stdio."""
 
 import click
 

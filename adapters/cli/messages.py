@@ -1,4 +1,4 @@
-"""Sending, and waiting for the answer."""
+"""Commands that send messages and wait for their answers."""
 
 import json
 import sys
@@ -20,7 +20,7 @@ _SEND_PARAMETERS = (
     click.argument("body", required=False),
     click.option("--from", "sender", help="Send as this bot."),
     click.option("--subject", default="", help="The card's title. Default: the body's first line."),
-    click.option("--key", help="Sending again under the same key gives the first message."),
+    click.option("--key", help="Sending again with the same key returns the first message."),
     click.option("--task", help="Follow up on this task."),
     board_option,
     click.option("--priority", type=int, default=0, help="Higher runs sooner."),
@@ -39,7 +39,7 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _send(bus: Client, body: str | None, at: str | None, **fields: Any) -> Json:
-    # A time of day is the sender's, who may be in another zone than the daemon.
+    # Parsed here, as the sender may be in a different time zone from the daemon.
     due = None if at is None else max(parse_time(at, now := time.time()), now)
     return bus.send(body=common.text_or_stdin(body), at=due, **fields)
 
@@ -52,7 +52,7 @@ def send(sender: str | None, as_json: bool, **fields: Any) -> None:
     With no BODY, or "-", it is read from stdin.
     """
     message = _send(common.client(sender), **fields)
-    common.show(message, as_json, lambda: [str(message["id"])])
+    common.show(message, as_json, [str(message["id"])])
 
 
 @click.command()
@@ -62,7 +62,7 @@ def ask(sender: str | None, as_json: bool, timeout: float | None, **fields: Any)
     """Send a message, wait, and print the answer."""
     bus = common.client(sender)
     message = _send(bus, awaited=timeout != 0, **fields)
-    _await(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
+    _await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
 
 
 @click.command()
@@ -72,7 +72,7 @@ def ask(sender: str | None, as_json: bool, timeout: float | None, **fields: Any)
 @json_option
 def wait(id: str, bot: str | None, timeout: float | None, as_json: bool) -> None:
     """Wait for a message's answer, and print it."""
-    _await(common.client(bot), id, timeout, as_json, "Waiting")
+    _await_answer(common.client(bot), id, timeout, as_json, "Waiting")
 
 
 @click.command("send-many")
@@ -86,17 +86,20 @@ def send_many(sender: str | None, as_json: bool) -> None:
     drafts = []
     for number, line in enumerate(common.text_or_stdin(None).split("\n"), 1):
         try:
-            drafts += [{**json.loads(line)}] if line.strip() else []
+            if line.strip():
+                drafts.append({**json.loads(line)})  # a TypeError unless it is an object
         except (ValueError, TypeError, RecursionError):
             raise Invalid(f"Line {number} is not a JSON object, so nothing was sent.") from None
     sent = common.client(sender).write("send_many", messages=drafts)
-    common.show(sent, as_json, lambda: [str(message["id"]) for message in sent])
+    common.show(sent, as_json, [str(message["id"]) for message in sent])
 
 
-def _await(bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str) -> None:
+def _await_answer(
+    bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str
+) -> None:
     try:
-        with common.waiting(bus, str(id), label):
-            message = bus.wait("wait", lambda found: found["status"] != "pending", timeout, id=id)
+        with common.spinner(bus, str(id), label):
+            message = bus.wait("wait", common.has_ended, timeout, id=id)
     except KeyboardInterrupt:
         common.say(
             f"\nThe work goes on. `bus wait {id}` picks it up, and `bus cancel {id}` stops it."
@@ -104,12 +107,12 @@ def _await(bus: Client, id: int | str, timeout: float | None, as_json: bool, lab
         sys.exit(130)
     id, status = message["id"], message["status"]
     if as_json:
-        common.show(message, True, list)
+        common.show(message, as_json)
     elif status == "done":
-        common.print_whole(message["response"])
+        common.print_raw(message["response"])
     if status == "pending":
         with suppress(BusError):
-            common.say(f"{label} on {common.standing(bus.read('show', id=id))}")
+            common.say(f"{label} on {common.progress_line(bus.read('show', id=id))}")
         raise WaitTimeout(f"No answer yet, and the work goes on. `bus wait {id}` picks it up.")
     if status != "done":
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")

@@ -1,4 +1,4 @@
-"""Seeing what goes on."""
+"""Commands that show status, events, tasks and logs."""
 
 import json
 import shutil
@@ -6,22 +6,25 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
+from itertools import chain
+from operator import itemgetter
 
 import click
 
 from adapters.cli import common
-from adapters.cli.common import Json, json_option, mood, paint
+from adapters.cli.common import Json, json_option, paint, paint_state
 from adapters.client import Client
 from bus.base import status_text
 from bus.base.text import one_line, printable
 from bus.base.times import ago, format_duration
 
-FOLLOW_EVERY = 0.2  # seconds; a worker writes straight to a file, which pokes nobody
+POLL_INTERVAL = 0.2  # seconds; a worker writes straight to its log, so there is no event
 
 
 @click.command()
 @click.argument("bot", required=False, shell_complete=common.complete_bots)
-@click.option("--watch", is_flag=True, help="Keep it live.")
+@click.option("--watch", is_flag=True, help="Keep refreshing it.")
 @json_option
 def status(bot: str | None, watch: bool, as_json: bool) -> None:
     """Show health, bots, queues and what is stuck.
@@ -34,11 +37,11 @@ def status(bot: str | None, watch: bool, as_json: bool) -> None:
             _watch(bus, bot, as_json)
         return
     found = bus.read("status", bot=bot)
-    common.show(found, as_json, lambda: [_page(found)])
+    click.echo(json.dumps(found, indent=2) if as_json else _render_status(found))
     sys.exit(not found["healthy"])
 
 
-def _page(found: Json) -> str:
+def _render_status(found: Json) -> str:
     return status_text.render(found, paint, shutil.get_terminal_size((100, 24)).columns)
 
 
@@ -50,22 +53,22 @@ def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
         while True:
             cursor = bus.read("events", limit=0)["cursor"]
             yield bus.read("status", bot=bot)
-            time.sleep(0.2)  # a burst of events is one redraw
-            bus.wait("events", lambda feed: feed["events"], 1, after=cursor, limit=1)
+            time.sleep(0.2)  # redraw once for a burst of events
+            bus.wait("events", itemgetter("events"), 1, after=cursor, limit=1)
 
     if as_json or not sys.stdout.isatty():
         for found in reports():
-            click.echo(json.dumps(found) if as_json else f"{_page(found)}\n")
+            click.echo(json.dumps(found) if as_json else f"{_render_status(found)}\n")
     with Live(auto_refresh=False, screen=True, redirect_stdout=False) as live:
         for found in reports():
-            live.update(Text.from_ansi(_page(found)), refresh=True)
+            live.update(Text.from_ansi(_render_status(found)), refresh=True)
 
 
 @click.command()
 @click.option(
     "-n", "--lines", default=10, show_default=True, help="Start with this many past events."
 )
-@click.option("--follow/--no-follow", default=True, help="Go on printing new ones.")
+@click.option("--follow/--no-follow", default=True, help="Keep printing new ones.")
 @json_option
 def tail(lines: int, follow: bool, as_json: bool) -> None:
     """Print events as they happen."""
@@ -77,24 +80,19 @@ def tail(lines: int, follow: bool, as_json: bool) -> None:
                 click.echo(json.dumps(event) if as_json else event_line(event))
             if not follow:
                 return
-            feed = bus.wait(
-                "events", lambda feed: feed["events"], None, after=feed["cursor"], limit=1000
-            )
+            feed = bus.wait("events", itemgetter("events"), None, after=feed["cursor"], limit=1000)
 
 
 def event_line(event: Json) -> str:
-    clock = (
-        time.strftime("%H:%M:%S", time.localtime(event["at"]))
-        + f".{event['at'] % 1 * 1000:03.0f}"[:4]
-    )
-    towards = "→ " if event["kind"] in ("created", "sent", "moved") else "· "
+    clock = datetime.fromtimestamp(event["at"]).time().isoformat("milliseconds")
+    separator = "→ " if event["kind"] in ("created", "sent", "moved") else "· "
     parts = [
         paint(clock, "dim"),
         f"{event['task'] or '':<5}",
-        mood(event["kind"], f"{event['kind']:<9}"),
+        paint_state(event["kind"], f"{event['kind']:<9}"),
         f"{event['actor']:<9}",
         event["title"] and paint(one_line(event["title"], 50), "dim"),
-        event["detail"] and f"{towards}{event['detail']}",
+        event["detail"] and f"{separator}{event['detail']}",
     ]
     return " ".join(filter(None, parts)).rstrip()
 
@@ -103,24 +101,25 @@ def event_line(event: Json) -> str:
 @click.argument("id", required=False)
 @json_option
 def show(id: str | None, as_json: bool) -> None:
-    """Show one task whole."""
+    """Show a task in full."""
     bus = common.client()
     task = bus.read("show", id=id)
-    common.show(task, as_json, lambda: [*_task_lines(task), *_clashes(bus, task["id"])])
+    common.show(task, as_json, chain(_task_lines(task), _clashes(bus, task["id"])))
 
 
 def _clashes(bus: Client, id: str) -> Iterator[str]:
     for one in bus.read("versions", id=id, clashed=True) if bus.actor.person else ():
         heading = f"{one['field'].capitalize()} by {one['author']}, which lost a clash"
-        yield from _block(f"{heading} → bus recover {id} --version {one['id']}", one["text"])
+        yield _block(f"{heading} → bus recover {id} --version {one['id']}", one["text"])
 
 
 def _task_lines(task: Json) -> Iterator[str]:
     yield paint(f"{task['id']}  {task['title']}", "bold")
-    place = f"{task['board']} / {task['column']}" + " (off the board)" * task["removed"]
-    yield " · ".join(filter(None, (mood(task["state"]), place, task["assignee"], task["branch"])))
+    place = f"{task['board']} / {task['column']}" + (" (off the board)" if task["removed"] else "")
+    summary = paint_state(task["state"]), place, task["assignee"], task["branch"]
+    yield " · ".join(filter(None, summary))
     remedy = f"  → {task['remedy']}" if task["remedy"] else ""
-    facts = {
+    fields = {
         "Why": task["reason"] and task["reason"] + remedy,
         "Note": task["note"],
         "Trouble": task["trouble"],
@@ -129,90 +128,86 @@ def _task_lines(task: Json) -> Iterator[str]:
         "Parent": task["parent"],
         "Children": ", ".join(f"{child['id']} ({child['state']})" for child in task["children"]),
     }
-    yield from (
-        f"{paint(f'{name:<9}', 'dim')}{printable(text)}" for name, text in facts.items() if text
-    )
+    for name, text in fields.items():
+        if text:
+            yield paint(f"{name:<9}", "dim") + printable(text)
     for section in ("request", "refined", "scope"):
         if task[section]:
-            yield from _block(section.capitalize(), task[section])
-    if task["thread"] and (words := task["thread_message"] or task["last_message"]):
-        yield from _block("Last message", words)
+            yield _block(section.capitalize(), task[section])
+    if task["thread"] and (last_message := task["thread_message"] or task["last_message"]):
+        yield _block("Last message", last_message)
     for message in task["messages"]:
         route = f"{message['from_bot']} → {message['to_bot']}, {ago(time.time() - message['created_at'])}"
-        yield from _block(f"Message {message['id']}: {route}", message["body"])
-        if message["status"] != "pending":
-            answered = message["status"] == "done"
-            heading = (
-                f"{message['to_bot']} answered" if answered else message["status"].capitalize()
-            )
-            yield from _block(heading, message["response"] if answered else message["error"])
-    for asked in task["decisions"]:
-        if asked["status"] != "cancelled":
-            said = (
-                f"{asked['decided_by']}: {asked['answer']}"
-                if asked["answer"]
-                else "Not yet decided"
-            )
-            plan = asked["document"] if asked["status"] == "pending" else None
-            text = "\n".join(filter(None, (asked["text"], plan, said, asked["feedback"])))
-            yield from _block(f"Decision {asked['id']}", text)
+        yield _block(f"Message {message['id']}: {route}", message["body"])
+        if message["status"] == "done":
+            yield _block(f"{message['to_bot']} answered", message["response"])
+        elif message["status"] != "pending":
+            yield _block(message["status"].capitalize(), message["error"])
+    for decision in task["decisions"]:
+        if decision["status"] != "cancelled":
+            answer = decision["answer"] and f"{decision['decided_by']}: {decision['answer']}"
+            plan = decision["document"] if decision["status"] == "pending" else None
+            parts = decision["text"], plan, answer or "Not yet decided", decision["feedback"]
+            yield _block(f"Decision {decision['id']}", "\n".join(filter(None, parts)))
     if task["runs"]:
-        yield from _block("Runs", "\n".join(status_text.table([*map(_run_row, task["runs"])])))
+        yield _block("Runs", "\n".join(status_text.table([*map(_run_row, task["runs"])])))
     yield from _findings(task)
 
 
 def _findings(task: Json) -> Iterator[str]:
-    """The findings and errors that the table of runs cuts short, unless they are shown above."""
-    shown = [asked["text"] for asked in task["decisions"] if asked["status"] != "cancelled"]
+    """Yield the findings and errors that the table of runs truncates, unless already shown."""
+    shown = [one["text"] for one in task["decisions"] if one["status"] != "cancelled"]
     shown += [message["error"] or "" for message in task["messages"]]
     for run in task["runs"]:
         for part in ("findings", "error"):
             text = (run[part] or "").strip()
             if not any(text in other for other in (_run_row(run)[-1], *shown)):
-                yield from _block(f"{part.capitalize()} of run {run['id']}", text)
+                yield _block(f"{part.capitalize()} of run {run['id']}", text)
 
 
-def _block(heading: str, text: str) -> list[str]:
-    return ["", paint(heading, "bold"), *(f"  {line}" for line in printable(text).splitlines())]
+def _block(heading: str, text: str) -> str:
+    return common.indented("\n" + paint(heading, "bold"), text, "  ")
 
 
 def _run_row(run: Json) -> list[str]:
     tokens = run["input_tokens"] + run["output_tokens"]
+    cost = f" ${run['cost_usd']:.2f}" if run["cost_usd"] else ""
     return [
         str(run["id"]),
         " ".join(filter(None, (run["bot"], run["stage"]))),
         f"attempt {run['attempt']}",
         " ".join(filter(None, (run["outcome"] or "running", run["verdict"]))),
         format_duration((run["ended_at"] or time.time()) - run["started_at"]),
-        f"{tokens:,} tokens" * bool(tokens) + f" ${run['cost_usd']:.2f}" * bool(run["cost_usd"]),
+        f"{tokens:,} tokens{cost}" if tokens else cost,
         one_line(run["receipt"] or run["error"] or "", 70),
     ]
 
 
 @click.command()
 @click.argument("id")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing until the task has ended.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the task has ended.")
 @click.option("--run", type=int, help="An earlier run, by its number in `bus show`.")
 @json_option
 def logs(id: str, follow: bool, run: int | None, as_json: bool) -> None:
     """Print what a task's worker wrote to stdout and stderr."""
     bus = common.client()
     with suppress(KeyboardInterrupt):
-        for number in _runs(bus, id) if follow and not run else [run]:
-            pieces = _pieces(bus, id, number, follow)
+        for number in _follow_runs(bus, id) if follow and not run else [run]:
+            chunks = _log_chunks(bus, id, number, follow)
             if as_json:
-                read = list(pieces)
+                read = list(chunks)
                 whole = {
                     name: "".join(log[name]["text"] for log in read)
                     for name in ("stdout", "stderr")
                 }
-                common.show({"run": read[0]["run"], **whole}, True, list)
-            for log in pieces:
-                common.print_whole(log["stdout"]["text"] + log["stderr"]["text"], end="")
+                common.show({"run": read[0]["run"], **whole}, as_json)
+            else:
+                for log in chunks:
+                    common.print_raw(log["stdout"]["text"] + log["stderr"]["text"], end="")
 
 
-def _runs(bus: Client, id: str) -> Iterator[int]:
-    """The task's last run, and then each new one for as long as it has work pending."""
+def _follow_runs(bus: Client, id: str) -> Iterator[int]:
+    """Yield the id of the task's last run, then of each new one while it has work pending."""
     last = None
     while True:
         task = bus.read("show", id=id)
@@ -221,10 +216,10 @@ def _runs(bus: Client, id: str) -> Iterator[int]:
         last = max(spawned, default=0)
         if all(message["status"] != "pending" for message in task["messages"]):
             return
-        time.sleep(FOLLOW_EVERY)
+        time.sleep(POLL_INTERVAL)
 
 
-def _pieces(bus: Client, id: str, run: int | None, follow: bool) -> Iterator[Json]:
+def _log_chunks(bus: Client, id: str, run: int | None, follow: bool) -> Iterator[Json]:
     stdout_at = stderr_at = 0
     while True:
         yield (log := bus.read("logs", id=id, run=run, stdout_at=stdout_at, stderr_at=stderr_at))
@@ -232,4 +227,4 @@ def _pieces(bus: Client, id: str, run: int | None, follow: bool) -> Iterator[Jso
         if not log["stdout"]["text"] and not log["stderr"]["text"]:
             if not (follow and log["live"]):
                 return
-            time.sleep(FOLLOW_EVERY)
+            time.sleep(POLL_INTERVAL)

@@ -1,4 +1,4 @@
-"""Asking a person, and answering as one."""
+"""Commands that ask a person for a decision, and that list and answer decisions."""
 
 import sys
 import time
@@ -25,11 +25,11 @@ def question(
 ) -> None:
     """Ask a person, wait, and print their answer.
 
-    Asked again before the answer was heard, it is the same question.
+    Repeating a question before its answer has been received does not ask it twice.
     """
     bus = common.client(bot)
     asked = bus.write("question", text=common.text_or_stdin(text), choices=choices)
-    _await(bus, asked, timeout, as_json)
+    _await_decision(bus, asked, timeout, as_json)
 
 
 @click.command()
@@ -46,12 +46,12 @@ def review(
     The first line is Approve, Request changes or Cancel, and any feedback follows it.
     """
     bus, plan = common.client(bot), common.read_text(file, "The plan").replace("\r\n", "\n")
-    _await(bus, bus.write("review", plan=plan, title=title), timeout, as_json)
+    _await_decision(bus, bus.write("review", plan=plan, title=title), timeout, as_json)
 
 
 @click.command()
 @click.argument("id", required=False)
-@click.option("--all", "everything", is_flag=True, help="Those already decided too.")
+@click.option("--all", "everything", is_flag=True, help="Include those already decided.")
 @click.option("--wait", is_flag=True, help="Wait for ID to be decided, and print the answer.")
 @click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
 @bot_option
@@ -66,19 +66,19 @@ def decisions(
     timeout: float | None,
     as_json: bool,
 ) -> None:
-    """List what waits for a person, or show one whole."""
+    """List the decisions that wait for a person, or show one."""
     if (wait and not id) or (timeout is not None and not wait):
         raise click.UsageError("--wait needs an ID, and --timeout needs --wait.")
     bus = common.client(bot)
     if not id:
         found = bus.read("decisions", all=everything, limit=limit)
-        common.show(found, as_json, lambda: [*map(_describe, found)], "Nothing waits for you.")
+        common.show(found, as_json, map(_describe, found), "Nothing waits for you.")
     elif wait:
-        _await(bus, bus.read("decision", id=id), timeout, as_json)
+        _await_decision(bus, bus.read("decision", id=id), timeout, as_json)
     else:
         one = bus.read("decision", id=id)
         plan = [f"\n{printable(one['document'])}"] if one["document"] else []
-        common.show(one, as_json, lambda: [_describe(one), *plan])
+        common.show(one, as_json, [_describe(one), *plan])
 
 
 @click.command()
@@ -95,29 +95,25 @@ def decide(id: str, answer: str, feedback: str, as_json: bool) -> None:
     decided = common.client().write(
         "decide", id=id, answer=common.text_or_stdin(answer), feedback=feedback
     )
-    common.show(
-        decided, as_json, lambda: [f"Decision {decided['id']}: {one_line(decided['answer'])}"]
-    )
+    common.show(decided, as_json, [f"Decision {decided['id']}: {one_line(decided['answer'])}"])
 
 
-def _await(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
+def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
     id = asked["id"]
-    pick_up = f"`bus decisions {id} --wait` picks it up."
+    hint = f"`bus decisions {id} --wait` picks it up."
     if asked["status"] == "pending":
         common.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
     try:
-        asked = bus.wait(
-            "await_decision", lambda found: found["status"] != "pending", timeout, id=id
-        )
+        asked = bus.wait("await_decision", common.has_ended, timeout, id=id)
     except KeyboardInterrupt:
-        common.say(f"\nIt stays open. {pick_up}")
+        common.say(f"\nIt stays open. {hint}")
         sys.exit(130)
     if as_json:
-        common.show(asked, True, list)
+        common.show(asked, as_json)
     elif asked["answer"]:
-        common.print_whole("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
+        common.print_raw("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
     if asked["status"] == "pending":
-        raise WaitTimeout(f"Not yet decided. {pick_up}")
+        raise WaitTimeout(f"Not yet decided. {hint}")
     if not asked["answer"]:
         raise Unanswered(f"Decision {id} was withdrawn, as its work has ended.")
 
@@ -126,10 +122,7 @@ def _describe(asked: Json) -> str:
     number, age = paint(str(asked["id"]), "bold"), ago(time.time() - asked["created_at"])
     lines = [asked["text"], " | ".join(asked["choices"])]
     if asked["status"] != "pending":
-        lines[1:] = [
-            f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}",
-            asked["feedback"],
-        ]
+        answer = f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}"
+        lines = [asked["text"], answer, asked["feedback"]]
     heading = f"{number} {asked['kind']} on {asked['task']} · {asked['asker']} · {age}"
-    body = printable("\n".join(filter(None, lines)))
-    return "\n".join([heading, *(f"    {line}" for line in body.splitlines())])
+    return common.indented(heading, "\n".join(filter(None, lines)))

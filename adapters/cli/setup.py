@@ -1,4 +1,4 @@
-"""Setting a bus up, and checking it."""
+"""Commands that set up, configure and check a bus."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ from bus.base.locks import is_held
 from bus.base.text import one_line, printable
 from bus.errors import BusError, ConfigError
 
-# Each module has `install` and `remove`, which give the lines to tell the user.
+# Each module has `install` and `remove`, which return the lines to print.
 TARGETS = {
     "systemd": "adapters.systemd",
     **{name: f"adapters.{name}.installing" for name, one in PROGRAMS.items() if one.has_plugin},
@@ -39,7 +39,7 @@ def init() -> None:
 @click.command(context_settings={"ignore_unknown_options": True})  # a chat's id starts with "-"
 @click.argument("key", required=False)
 @click.argument("value", required=False)
-@click.option("--unset", is_flag=True, help="Remove KEY, so that its default holds.")
+@click.option("--unset", is_flag=True, help="Remove KEY, so that its default applies.")
 @json_option
 def config(key: str | None, value: str | None, unset: bool, as_json: bool) -> None:
     """Get or set one key, keeping the file's comments.
@@ -85,15 +85,14 @@ def doctor(as_json: bool) -> None:
             found.append(caller(checks.writable))
             found += services.diagnose(store)
     except BusError as error:
-        found.append(
-            Check("settings" if isinstance(error, ConfigError) else "database", False, str(error))
-        )
+        name = "settings" if isinstance(error, ConfigError) else "database"
+        found.append(Check(name, False, str(error)))
     width, healthy = max(len(check.name) for check in found), all(check.ok for check in found)
     marks = {True: paint("✓", "good"), False: paint("✗", "bad")}
     lines = [
         f"{marks[check.ok]} {check.name:<{width}}  {one_line(check.detail, 600)}" for check in found
     ]
-    common.show({"healthy": healthy, "checks": [*map(asdict, found)]}, as_json, lambda: lines)
+    common.show({"healthy": healthy, "checks": [*map(asdict, found)]}, as_json, lines)
     sys.exit(not healthy)
 
 

@@ -1,4 +1,4 @@
-"""Staged work: a person's gates, and what its agents report."""
+"""Commands for staged work: a person passes its gates, and its agents report on it."""
 
 from typing import Any
 
@@ -41,9 +41,9 @@ def split(id: str, guidance: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("id")
-@click.option("--request", help='The new text. "-" reads stdin.')
-@click.option("--refined", help="Likewise.")
-@click.option("--scope", help="Likewise. It has to be approved again.")
+@click.option("--request", help='The new request. "-" reads stdin.')
+@click.option("--refined", help="The new refinement.")
+@click.option("--scope", help="The new scope. It has to be approved again.")
 @click.option("--base", help="The text that you began from. If it has changed, both are kept.")
 @json_option
 def edit(id: str, base: str | None, as_json: bool, **given: Any) -> None:
@@ -59,12 +59,12 @@ def edit(id: str, base: str | None, as_json: bool, **given: Any) -> None:
 
 @click.command()
 @click.argument("title")
-@click.option("--body", default="", help='What is wanted. "-" reads stdin.')
+@click.option("--body", default="", help='The request. "-" reads stdin.')
 @json_option
 def propose(title: str, body: str, as_json: bool) -> None:
     """From a develop or validate run: propose further work."""
     card = common.client().write("propose", title=title, body=common.text_or_stdin(body))
-    common.show(card, as_json, lambda: [card["id"]])
+    common.show(card, as_json, [card["id"]])
 
 
 @click.command()
@@ -74,14 +74,14 @@ def propose(title: str, body: str, as_json: bool) -> None:
 def verdict(result: str, findings: str, as_json: bool) -> None:
     """From a validate run: say whether the work is right."""
     card = common.client().write("verdict", result=result, findings=common.text_or_stdin(findings))
-    common.show(card, as_json, list)
+    common.show(card, as_json)
 
 
 def _show(card: Json, as_json: bool) -> None:
-    """Where the card is now, and what happens next."""
+    """Print the card's column and what happens next."""
     line = f"{card['id']} is in {card['column']}."
     if card["stage"]:
         line += f" {card['assignee']} will {card['stage']} it."
     elif card["gate"]:
         line += f" Next: {card['gate']['choices'][0]}."
-    common.show(card, as_json, lambda: [line])
+    common.show(card, as_json, [line])

@@ -1,4 +1,4 @@
-"""A card's earlier texts."""
+"""Commands that list and recover earlier versions of a card's texts."""
 
 import time
 
@@ -6,7 +6,7 @@ import click
 
 from adapters.cli import common
 from adapters.cli.common import Json, json_option
-from bus.base import status_text
+from bus.base.status_text import table
 from bus.base.text import one_line
 from bus.base.times import ago
 from bus.errors import NotFound
@@ -18,19 +18,19 @@ from bus.errors import NotFound
 @click.option("--dismiss", is_flag=True, help="Stop showing VERSION as a clash.")
 @json_option
 def versions(id: str, version: int | None, dismiss: bool, as_json: bool) -> None:
-    """List a card's earlier texts, or print one whole."""
+    """List a card's earlier texts, or print one in full."""
     bus = common.client()
     if dismiss:
         if version is None:
             raise click.UsageError("--dismiss needs a VERSION.")
-        return common.show(bus.write("dismiss", id=id, version=version), as_json, list)
+        return common.show(bus.write("dismiss", id=id, version=version), as_json)
     found = bus.read("versions", id=id)
     if version is None:
-        table = status_text.table([*map(_row, found)]) if found else []
-        return common.show(found, as_json, lambda: [*table], "Its texts have never changed.")
+        lines = table([*map(_row, found)])
+        return common.show(found, as_json, lines, "Its texts have never changed.")
     if not (chosen := next((one for one in found if one["id"] == version), None)):
         raise NotFound(f"{id} has no version {version}. `bus versions {id}` lists them.")
-    return common.show(chosen, True, list) if as_json else common.print_whole(chosen["text"])
+    return common.show(chosen, as_json) if as_json else common.print_raw(chosen["text"])
 
 
 def _row(version: Json) -> list[str]:
@@ -58,4 +58,4 @@ def recover(ids: tuple[str, ...], version: int | None, as_json: bool) -> None:
     bus = common.client()
     cards = [bus.write("recover", id=id, version=version) for id in ids]
     lines = [card["notice"] or f"{card['id']} is recovered, in {card['column']}." for card in cards]
-    common.show(cards, as_json, lambda: lines)
+    common.show(cards, as_json, lines)

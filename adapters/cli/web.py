@@ -1,4 +1,4 @@
-"""Opening the web board."""
+"""`bus open`: open the web board, signed in."""
 
 import webbrowser
 

@@ -1,1 +1,1 @@
-"""The bus as MCP tools: `tools` has them, and `stdio` and `http` serve them."""
+"""The MCP server: `tools` defines the tools, and `stdio` and `http` are the transports."""

@@ -1,4 +1,4 @@
-"""The tools over streamable HTTP. Whoever mounts them checks the token and the Host."""
+"""MCP over streamable HTTP. The server that mounts it must check the token and the Host."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,23 +17,23 @@ from bus.core.caller import Caller
 from bus.errors import Busy, Forbidden, StoreError
 from bus.store.engine import Store
 
-PATIENCE = 50.0  # clients and proxies commonly give up after a minute
-CHECK_EVERY = 0.5  # seconds
+MAX_WAIT = 50.0  # clients and proxies commonly give up after a minute
+TOKEN_CHECK_INTERVAL = 0.5  # seconds
 
 _actor: ContextVar[Actor] = ContextVar("actor")
 
 
 def app(store: Store) -> ASGIApp:
-    """Acts as `scope["state"]["actor"]`, at whatever path. It keeps nothing between requests."""
-    server = build(lambda _: _InProcess(_actor.get(), store), PATIENCE)
+    """Build a stateless app that answers at any path, acting as `scope["state"]["actor"]`."""
+    server = build(lambda _: _InProcessClient(_actor.get(), store), MAX_WAIT)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         _actor.set(scope["state"]["actor"]._replace(person=False))
-        # One manager for each request, so that no lifespan has to run it.
+        # A manager for each request avoids the need for an ASGI lifespan.
         manager = StreamableHTTPSessionManager(
             server,
             stateless=True,
-            # JSON can take six bytes for one of a message's.
+            # JSON may escape one byte as six.
             max_request_body_size=6 * store.settings.limits.max_message_bytes + 2**20,
         )
         async with manager.run(), anyio.create_task_group() as group:
@@ -45,30 +45,30 @@ def app(store: Store) -> ASGIApp:
 
 
 async def _end_if_revoked(caller: Caller, request: anyio.CancelScope) -> None:
-    """A tool's own wait is refused at once. This ends a stream on which no tool is running."""
+    """Cancel the request once its token is revoked, even if no tool is running to notice."""
     with suppress(Forbidden):
         while True:
-            await anyio.sleep(CHECK_EVERY)
+            await anyio.sleep(TOKEN_CHECK_INTERVAL)
             with suppress(StoreError):
                 await caller.soon(tokens.require_in_force)
-    await anyio.sleep(CHECK_EVERY)  # for a tool's refusal to be sent first
+    await anyio.sleep(TOKEN_CHECK_INTERVAL)  # let a waiting tool send its own refusal first
     request.cancel()
 
 
-class _InProcess(Client):
+class _InProcessClient(Client):
     def __init__(self, actor: Actor, store: Store) -> None:
         super().__init__(actor, store.home)
         self._store = store
-        self._turned_away = False
+        self._was_busy = False
 
     def wait(
         self, name: str, done: Callable[[Any], object], timeout: float | None, /, **args: Any
     ) -> Any:
-        return super().wait(name, lambda found: done(found) or self._turned_away, timeout, **args)
+        return super().wait(name, lambda found: done(found) or self._was_busy, timeout, **args)
 
-    def remote(self, name: str, args: dict[str, Any], patience: float) -> Any:
+    def remote(self, name: str, args: dict[str, Any], timeout: float) -> Any:
         try:
             return self.local(name, args)
-        except Busy:  # no room to wait, so the model is told how things stand
-            self._turned_away = True
+        except Busy:  # too many calls are waiting, so return the current state at once
+            self._was_busy = True
             return self.local(name, args | {"timeout": 0})

@@ -1,4 +1,4 @@
-"""The tools for the program that started this process."""
+"""MCP over stdin and stdout, for the agent program that started this process."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,20 +15,20 @@ from bus.base.actor import Actor, identify
 if TYPE_CHECKING:
     from bus.store.engine import Store
 
-NAMELESS = "mcp"
+DEFAULT_NAME = "mcp"
 
 
 def server(bot: str | None, patience: float) -> Server[Any]:
-    """Each call is identified afresh, since one server may outlive a session or serve several."""
-    first = Client(_agent(bot, {}))
-    return build(lambda meta: _Sharing(_agent(bot, meta), first), patience)
+    """Build the server. It identifies each call's caller, as it may serve several sessions."""
+    first = Client(_identify_agent(bot, {}))
+    return build(lambda meta: _SharedStoreClient(_identify_agent(bot, meta), first), patience)
 
 
 async def serve(tools: Server[Any]) -> None:
-    """Until stdin ends.
+    """Serve until stdin ends.
 
-    A client that tires of waiting for the answer to its probe for the newer protocol falls back on
-    the older one. The SDK would refuse that, so probes get a connection of their own.
+    A client whose probe for the newer protocol times out falls back to the older one. The SDK
+    refuses that on the same connection, so probes get a connection of their own.
     """
     to_probes, probes = anyio.create_memory_object_stream[SessionMessage | Exception]()
     to_others, others = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -42,15 +42,15 @@ async def serve(tools: Server[Any]) -> None:
                 await (to_probes if method == "server/discover" else to_others).send(item)
 
 
-def _agent(bot: str | None, meta: Mapping[str, Any]) -> Actor:
-    # Codex names its session here, and in no variable.
+def _identify_agent(bot: str | None, meta: Mapping[str, Any]) -> Actor:
+    # Codex passes its session id here, and not in the environment.
     thread = meta.get("x-codex-turn-metadata", {}).get("session_id") or meta.get("threadId")
     actor = identify(bot, thread=thread)
-    return actor._replace(name=NAMELESS, person=False, guessed=True) if actor.person else actor
+    return actor._replace(name=DEFAULT_NAME, person=False, guessed=True) if actor.person else actor
 
 
-class _Sharing(Client):
-    """With no daemon, all calls use one store."""
+class _SharedStoreClient(Client):
+    """A client that uses another's store, so that without a daemon only one is opened."""
 
     def __init__(self, actor: Actor, owner: Client) -> None:
         super().__init__(actor)

@@ -1,6 +1,6 @@
-"""The tools. A model reads their docstrings, and pays for every word of them and of the results.
+"""The MCP tools. Their docstrings and results cost a model tokens, so keep both short.
 
-Only the standard library is imported, so that a plugin in an agent's own Python can offer them.
+This needs only the standard library, so that a plugin can load it in an agent's own Python.
 """
 
 import re
@@ -20,14 +20,14 @@ READING = ("peers", "wait", "inbox", "history", "board", "status")
 WRITING = ("send", "ask", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
-LONGEST_LIST = 100
-OR_END_TURN = (
+MAX_LIMIT = 100
+END_TURN_HINT = (
     " If the bus started this turn, you may end it instead: you are woken with the answer."
 )
 
 
 class Tools:
-    """`patience` bounds a wait, in seconds. `checkpoint` is called during one, and may raise."""
+    """One method per tool. `patience` caps a wait; `checkpoint` runs during it and may raise."""
 
     def __init__(
         self, bus: Client, patience: float, checkpoint: Callable[[], None] = lambda: None
@@ -42,60 +42,60 @@ class Tools:
 
     def send(self, to: str, body: str, subject: str = "", task: Task = "") -> Json:
         """Send a bot a message, without waiting. `wait` fetches the answer later."""
-        return _outcome(self._post(to, body, subject, task, awaited=False))
+        return _message_result(self._send(to, body, subject, task, awaited=False))
 
     def ask(
         self, to: str, body: str, subject: str = "", task: Task = "", timeout: Timeout = 0
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        sent = self._post(to, body, subject, task, awaited=True)
-        return _outcome(self._wait("wait", sent["id"], timeout))
+        sent = self._send(to, body, subject, task, awaited=True)
+        return _message_result(self._wait("wait", sent["id"], timeout))
 
     def wait(self, id: str, timeout: Timeout = 0) -> Json:
         """Wait for the answer to a message (such as 7), or to a question or review (such as d3)."""
         if re.fullmatch(r"[dD][0-9]+", id.strip()):
             asked = self._bus.read("decision", id=id)
-            self._card(asked["task"])  # refuses another project's
-            return self._decided(asked, timeout)
+            self._check_card(asked["task"])  # refuses another project's decision
+            return self._wait_for_decision(asked, timeout)
         message = self._bus.read("own_message", id=id)
-        return _outcome(self._wait("wait", message["id"], timeout))
+        return _message_result(self._wait("wait", message["id"], timeout))
 
     def inbox(self, limit: int = 20) -> Json:
         """List the messages that wait for your reply, the oldest first."""
-        found = self._bus.read("inbox", limit=min(limit, LONGEST_LIST))
-        return {"messages": [_only(one, "id task from_bot subject body") for one in found]}
+        found = self._bus.read("inbox", limit=min(limit, MAX_LIMIT))
+        return {"messages": [_pick(one, "id task from_bot subject body") for one in found]}
 
     def reply(self, id: str, text: str) -> Json:
         """Answer a message in your inbox. The one that started your turn needs no reply."""
-        return _only(self._bus.write("reply", id=id, text=text), "id task to_bot")
+        return _pick(self._bus.write("reply", id=id, text=text), "id task to_bot")
 
     def history(self, limit: int = 20, id: str = "") -> Json:
         """List excerpts of what you sent and received, the newest first; or with `id`, one whole."""
         if id:
             found = [self._bus.read("own_message", id=id)]
         else:
-            listed = self._bus.read("history", limit=min(limit, LONGEST_LIST), excerpts=True)
+            listed = self._bus.read("history", limit=min(limit, MAX_LIMIT), excerpts=True)
             found = [*map(_excerpts, listed)]
         fields = "id task from_bot to_bot subject body status response error"
-        return {"messages": [_only(one, fields) for one in found]}
+        return {"messages": [_pick(one, fields) for one in found]}
 
     def board(self, limit: int = 20) -> Json:
         """Show your project's board, with up to `limit` cards of each column."""
-        return dict(self._bus.read("own_board", limit=min(limit, LONGEST_LIST)))
+        return dict(self._bus.read("own_board", limit=min(limit, MAX_LIMIT)))
 
     def move_card(self, column: str, note: str = "", id: Card = "") -> Json:
         """Move a card to a column's name, or to todo, doing or review. A person marks it done."""
-        card = self._card(id)
-        return _face(self._bus.write("move", column=column, id=card, note=note or None))
+        card = self._check_card(id)
+        return _card_summary(self._bus.write("move", column=column, id=card, note=note or None))
 
     def note(self, text: str, id: Card = "") -> Json:
         """Put one line on a card, such as what blocks it. An empty one clears it."""
-        return _face(self._bus.write("note", text=text, id=self._card(id)))
+        return _card_summary(self._bus.write("note", text=text, id=self._check_card(id)))
 
     def question(self, text: str, choices: Sequence[str] = (), timeout: Timeout = 0) -> Json:
         """Ask a person, and wait for the answer. They may pick a choice, or write their own."""
         asked = self._bus.write("question", text=text, choices=choices)
-        return self._decided(asked, timeout)
+        return self._wait_for_decision(asked, timeout)
 
     def review_plan(self, plan: str, title: str = "", timeout: Timeout = 0) -> Json:
         """Have a person review a plan in Markdown, and wait for their answer.
@@ -103,7 +103,7 @@ class Tools:
         It is Approve, Request changes (with feedback), or Cancel, which neither allows nor forbids.
         """
         asked = self._bus.write("review", plan=plan, title=title)
-        return self._decided(asked, timeout)
+        return self._wait_for_decision(asked, timeout)
 
     def status(self) -> Json:
         """Say who you are, whether the bus is working, how busy each bot is, and what is stuck."""
@@ -111,18 +111,18 @@ class Tools:
 
     def propose(self, title: str, body: str = "") -> Json:
         """In a develop or validate run: put follow-up work in Backlog, for a person to weigh."""
-        return _face(self._bus.write("propose", title=title, body=body))
+        return _card_summary(self._bus.write("propose", title=title, body=body))
 
     def verdict(self, result: Literal["pass", "fail"], findings: str = "") -> Json:
         """In a validate run: say whether the work meets its criteria."""
         card = self._bus.write("verdict", result=result, findings=findings)
         return {"id": card["id"], "verdict": result}
 
-    def _post(self, to: str, body: str, subject: str, task: str, *, awaited: bool) -> Any:
-        card = self._card(task)
+    def _send(self, to: str, body: str, subject: str, task: str, *, awaited: bool) -> Any:
+        card = self._check_card(task)
         return self._bus.send(to=to, body=body, subject=subject, task=card, awaited=awaited)
 
-    def _card(self, id: str) -> Any:
+    def _check_card(self, id: str) -> Any:
         return self._bus.read("own_card", id=id) if id else None
 
     def _wait(self, name: str, id: int, timeout: float) -> Any:
@@ -133,28 +133,28 @@ class Tools:
         longest = timeout if 0 < timeout < self._patience else self._patience
         return self._bus.wait(name, ended, longest, id=id)
 
-    def _decided(self, asked: Json, timeout: float) -> Json:
+    def _wait_for_decision(self, asked: Json, timeout: float) -> Json:
         found = self._wait("await_decision", asked["id"], timeout)
         if found["status"] == "cancelled":
             raise Unanswered(f"Decision {found['id']} was withdrawn, as its work has ended.")
-        result = {"id": f"d{found['id']}"} | _only(found, "task status answer feedback")
-        return _going_on(result, OR_END_TURN if self._bus.actor.run else "")
+        result = {"id": f"d{found['id']}"} | _pick(found, "task status answer feedback")
+        return _with_wait_hint(result, END_TURN_HINT if self._bus.actor.run else "")
 
 
-def _outcome(message: Json) -> Json:
+def _message_result(message: Json) -> Json:
     id, status = message["id"], message["status"]
     if status not in ("pending", "done"):
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
-    return _going_on(_only(message, "id task to_bot status response"))
+    return _with_wait_hint(_pick(message, "id task to_bot status response"))
 
 
-def _going_on(result: Json, otherwise: str = "") -> Json:
-    hint = f'No answer yet. To go on waiting, call wait with id "{result["id"]}".{otherwise}'
+def _with_wait_hint(result: Json, extra: str = "") -> Json:
+    hint = f'No answer yet. To go on waiting, call wait with id "{result["id"]}".{extra}'
     return result | {"next": hint} if result["status"] == "pending" else result
 
 
-def _face(card: Json) -> Json:
-    return _only(card, "id title column note notice")
+def _card_summary(card: Json) -> Json:
+    return _pick(card, "id title column note notice")
 
 
 def _excerpts(message: Json) -> Json:
@@ -162,5 +162,5 @@ def _excerpts(message: Json) -> Json:
     return message | {name: f"{message[name][:EXCERPT]} […]" for name in long}
 
 
-def _only(record: Json, fields: str) -> Json:
+def _pick(record: Json, fields: str) -> Json:
     return {name: record[name] for name in fields.split() if record[name] is not None}

@@ -1,4 +1,4 @@
-"""A card's messages, answers and settled questions, as one conversation in order of time."""
+"""Merge a card's messages, answers and answered questions into one conversation, by time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bus.base.states import Status
 from bus.board.card_views import TaskView
 
-SHOWN = 60  # the latest turns; rendering each takes milliseconds, and a page is fetched often
+SHOWN = 60  # turns shown by default; each takes milliseconds to render, on every refresh
 
 
 class Turn(NamedTuple):

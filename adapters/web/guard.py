@@ -1,4 +1,4 @@
-"""Who may come in by the TCP port: a known Host, no other site's page, and always a token."""
+"""Access control for the TCP port: checks the Host, the origin and the token or session."""
 
 import ipaddress
 import re
@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api.routes import problem
 from adapters.web.sessions import Sessions
-from adapters.web.token import operator_token, same, signs_in
+from adapters.web.token import is_valid_ticket, operator_token, same
 from bus.base.actor import PERSON, Actor
 from bus.core import tokens
 from bus.core.caller import Caller
@@ -20,13 +20,13 @@ from bus.errors import StoreError
 from bus.store.engine import Store
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
-RELAY = "/relay/"  # for Plannotator's sandboxed page, which has a key of its own
-LONGEST_TICKET = 256
+RELAY = "/relay/"  # for Plannotator's sandboxed page; the relay checks its own key
+MAX_TICKET_BYTES = 256
 _FRAME = re.compile(r"/plannotator/[0-9]+")
 
 
 class Guard:
-    """Sets `scope["state"]["actor"]`, and takes the path of `public_url` off the request's."""
+    """Middleware that sets `scope["state"]["actor"]` and strips the path prefix of `public_url`."""
 
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app = app
@@ -38,7 +38,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         prefix = self._public.path.rstrip("/")
-        if scope["path"].startswith(f"{prefix}/"):  # the proxy left it on
+        if scope["path"].startswith(f"{prefix}/"):  # the proxy did not strip it
             scope["path"] = scope["path"].removeprefix(prefix)
         try:
             answer = await self._admit(Request(scope, receive))
@@ -47,7 +47,7 @@ class Guard:
         await (answer or self._app)(scope, receive, send)
 
     async def _admit(self, request: Request) -> Response | None:
-        """Gives the answer, unless the request is to go on to the application."""
+        """Return a response that ends the request, or None to pass it on to the app."""
         path = request.scope["path"]
         if not self._is_our_host(request.headers.get("host", "")):
             return problem(403, "Forbidden", "That Host is not this bus's. Set web.public_url.")
@@ -62,10 +62,10 @@ class Guard:
         if (request.method, path) == ("POST", "/sign-in"):
             return await self._sign_in(request)
         if not (actor := await self._identify(request)):
-            if shell := _shell(request):
+            if shell := _shell_path(request):
                 request.scope["path"] = shell
                 return None
-            return _challenge()
+            return _unauthorized()
         if not actor.person and not path.startswith("/api/") and path.rstrip("/") != "/mcp":
             return problem(403, "Forbidden", "A bot's token opens no page.")
         if (request.method, path) == ("POST", "/pass"):
@@ -75,8 +75,8 @@ class Guard:
 
     async def _identify(self, request: HTTPConnection) -> Actor | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":  # a proxy may have a sign-in of its own
-            if _FRAME.fullmatch(request.scope["path"]) and self._sessions.spend_pass(request):
+        if scheme.lower() != "bearer":  # other schemes may be a proxy's own authentication
+            if _FRAME.fullmatch(request.scope["path"]) and self._sessions.redeem_pass(request):
                 return PERSON
             return PERSON if self._sessions.is_signed_in(request) else None
         if same(secret.strip(), self._token):
@@ -88,25 +88,25 @@ class Guard:
         """Trade the ticket in the request's body for a session."""
         given = b""
         with suppress(ClientDisconnect):
-            async for piece in request.stream():
-                if len(given := given + piece) > LONGEST_TICKET:
+            async for chunk in request.stream():
+                if len(given := given + chunk) > MAX_TICKET_BYTES:
                     break
-        if not signs_in(given.decode("latin-1"), self._token):
-            return _challenge()
+        if not is_valid_ticket(given.decode("latin-1"), self._token):
+            return _unauthorized()
         secure = self._public.scheme == "https" and (
-            _name(request.headers["host"]) == self._public.hostname
+            _hostname(request.headers["host"]) == self._public.hostname
             or request.headers.get("x-forwarded-proto") == "https"
         )
         return self._sessions.begin(request, secure=secure)
 
     def _is_our_host(self, host: str) -> bool:
-        """Another site can point a name of its own at us, but cannot be an address."""
-        if not (name := _name(host)):
+        """Guard against DNS rebinding, which needs a name and so cannot use an IP address."""
+        if not (name := _hostname(host)):
             return False
         if name in LOOPBACK or name in (self._web.host.lower(), self._public.hostname):
             return True
-        listens_afar = self._web.host not in LOOPBACK
-        return listens_afar and (_is_address(name) or name == socket.gethostname().lower())
+        is_exposed = self._web.host not in LOOPBACK
+        return is_exposed and (_is_address(name) or name == socket.gethostname().lower())
 
     def _is_from_another_site(self, request: HTTPConnection) -> bool:
         headers = request.headers
@@ -121,8 +121,8 @@ class Guard:
         return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed
 
 
-def _shell(request: Request) -> str | None:
-    """Where to find the empty page for a browser that has followed a link. Its script does the rest."""
+def _shell_path(request: Request) -> str | None:
+    """Return the path of the empty page whose script signs a browser in and loads the real one."""
     path = request.scope["path"]
     if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
         return None
@@ -131,14 +131,14 @@ def _shell(request: Request) -> str | None:
     return "/shell" if path in ("/", "/status") else None
 
 
-def _challenge() -> Response:
+def _unauthorized() -> Response:
     why = "This needs a valid token. See `bus token`, or `bus open` for the board."
-    challenge = problem(401, "Forbidden", why)
-    challenge.headers["WWW-Authenticate"] = "Bearer"
-    return challenge
+    response = problem(401, "Forbidden", why)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
-def _name(host: str) -> str | None:
+def _hostname(host: str) -> str | None:
     try:
         parts = urlsplit(f"//{host}")
         return parts.hostname if parts.netloc == host and "@" not in host else None

@@ -8,16 +8,16 @@ from bus.core import feed
 from bus.core.caller import Caller
 from bus.errors import Busy
 
-AT_MOST_EVERY = 0.1
-AT_LEAST_EVERY = 20  # ages go on, some changes make no event, and proxies close a silent stream
+MIN_INTERVAL = 0.1
+MAX_INTERVAL = 20  # ages need updating, some changes have no event, and proxies close idle streams
 
 
 async def changes(caller: Caller) -> AsyncIterator[str]:
     while True:
         cursor = (await caller.soon(feed.page, None, 0)).cursor
         yield f"data: {cursor}\n\n"
-        await anyio.sleep(AT_MOST_EVERY)
+        await anyio.sleep(MIN_INTERVAL)
         try:
-            await caller.ablock(feed.events, cursor, 1, AT_LEAST_EVERY)
+            await caller.ablock(feed.events, cursor, 1, MAX_INTERVAL)
         except Busy:
             return  # the page connects again in a moment

@@ -1,4 +1,4 @@
-"""Users' Markdown as HTML that runs nothing and loads nothing."""
+"""Render users' Markdown as HTML that runs no script and loads no resource."""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 from bus.base.text import has_vast_tables
 
-LONGEST = 50_000  # characters; a longer text is shown whole, as it was written
-_TICKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+MAX_LENGTH = 50_000  # characters; a longer text is shown in full, as plain text
+_CHECKBOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _MARKS = re.compile(r"(?<!\S)#{2,6} |`|(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)")
 
 
@@ -23,7 +23,7 @@ class _Renderer(RendererHTML):
         return self.renderToken(tokens, idx, options, env)
 
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
-        """A link to it: merely loading an image would tell its host what the address holds."""
+        """Render an image as a link, as loading it would leak whatever its URL holds to its host."""
         link = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">Image: {}</a>')
         address = tokens[idx].attrs["src"]
         return str(link.format(address, tokens[idx].content or address))
@@ -36,9 +36,9 @@ class _Renderer(RendererHTML):
     td_open = th_open
 
     def list_item_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
-        words = tokens[idx + 2].children if tokens[idx + 1].type == "paragraph_open" else None
-        if words and (tick := _TICKS.get(words[0].content[:4])):
-            words[0].content = tick + words[0].content[4:]
+        inline = tokens[idx + 2].children if tokens[idx + 1].type == "paragraph_open" else None
+        if inline and (checkbox := _CHECKBOXES.get(inline[0].content[:4])):
+            inline[0].content = checkbox + inline[0].content[4:]
             tokens[idx].attrs["class"] = "tick"
         return self.renderToken(tokens, idx, options, env)
 
@@ -48,11 +48,11 @@ _cached = lru_cache(maxsize=128)(_PARSER.render)
 
 
 def render(text: str) -> Markup:
-    if len(text) > LONGEST or has_vast_tables(text):
+    if len(text) > MAX_LENGTH or has_vast_tables(text):
         return Markup('<pre class="plain">\n{}</pre>').format(text)
     return Markup(_cached(text))
 
 
-def unmarked(line: str) -> str:
-    """For a glimpse of a message, where the commonest marks would only be clutter."""
+def strip_marks(line: str) -> str:
+    """Remove heading, code and bold marks from a one-line preview."""
     return _MARKS.sub("", line)

@@ -1,4 +1,4 @@
-"""The pages' routes. Every address in them is relative, so a proxy may put them under any path."""
+"""The pages' routes. All their URLs are relative, so a proxy can serve them under any path."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ HEADERS = {
 
 
 def create_app(daemon: Daemon) -> ASGIApp:
-    """Anyone gets the shells and the static files, and only the operator the rest."""
+    """Build the app. `Guard` lets anyone get shells and static files, and the operator the rest."""
     caller = Caller(daemon.store, PERSON)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     routes.protect(app, daemon.store)
@@ -70,8 +70,8 @@ def create_app(daemon: Daemon) -> ASGIApp:
         base: Annotated[str | None, Body()] = None,
     ) -> None:
         await daemon.reload()  # bus.toml may have been edited by hand
-        now = daemon.store.settings.board_named(board).stage(stage).persona or ""
-        if base is not None and not card_texts.same(base, now):
+        current = daemon.store.settings.board_named(board).stage(stage).persona or ""
+        if base is not None and not card_texts.same(base, current):
             raise Refused("The persona has changed since you began. Save again to replace it.")
         key = "boards", board, "stages", stage.value, "persona"
         await to_thread.run_sync(
@@ -87,13 +87,13 @@ def create_app(daemon: Daemon) -> ASGIApp:
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        async def sending(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
-        await app(scope, receive, sending)
+        await app(scope, receive, send_with_headers)
 
     return wrapped

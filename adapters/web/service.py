@@ -1,4 +1,4 @@
-"""The daemon's TCP port. The pages and MCP are imported when they are first asked for."""
+"""The service on the daemon's TCP port. The pages and MCP are imported on first request."""
 
 import logging
 import socket
@@ -51,15 +51,16 @@ def create_app(daemon: Daemon) -> ASGIApp:
     return Guard(route, daemon.store)
 
 
-def _lazy(make: Callable[[], ASGIApp]) -> ASGIApp:
-    made: list[ASGIApp] = []
-    making = anyio.Lock()
+def _lazy(build: Callable[[], ASGIApp]) -> ASGIApp:
+    built: ASGIApp | None = None
+    lock = anyio.Lock()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if not made:
-            async with making:
-                made[:] = made or [await to_thread.run_sync(make)]
-        await made[0](scope, receive, send)
+        nonlocal built
+        if built is None:
+            async with lock:
+                built = built or await to_thread.run_sync(build)
+        await built(scope, receive, send)
 
     return app
 

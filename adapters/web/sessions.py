@@ -1,7 +1,7 @@
-"""A browser's sign-in. It has two halves, and neither is of use alone.
+"""Browser sessions. A request needs both a cookie and a header, as either alone can leak.
 
-One is a cookie, which browsers also send to every other port of the host. The other is kept in
-the page's own storage and sent as a header, which some proxies log.
+Browsers send the cookie to every other port of the host. The header's value is kept in the page's
+local storage, and some proxies log it.
 """
 
 import re
@@ -14,8 +14,8 @@ from starlette.responses import JSONResponse, Response
 from adapters.web.token import derive, same
 
 HEADER = "bus-session"
-SIGNED_IN_FOR = 365 * 86400
-PASS_LIFE = 10
+COOKIE_LIFETIME = 365 * 86400
+PASS_LIFETIME = 10
 
 
 class Sessions:
@@ -25,28 +25,28 @@ class Sessions:
         self._passes: dict[tuple[str, str], float] = {}
 
     def begin(self, request: HTTPConnection, *, secure: bool) -> Response:
-        """A cookie that is there already stays, as the board may be signed in on another port too."""
-        browser = self._browser(request) or secrets.token_hex(16)
+        """Start a session, keeping any existing cookie, which a board on another port may use."""
+        browser = self._browser_id(request) or secrets.token_hex(16)
         response = JSONResponse({"session": self._session(browser)})
-        response.set_cookie(self._cookie, browser, SIGNED_IN_FOR, secure=secure, httponly=True)
+        response.set_cookie(self._cookie, browser, COOKIE_LIFETIME, secure=secure, httponly=True)
         return response
 
     def is_signed_in(self, request: HTTPConnection) -> bool:
-        browser = self._browser(request)
+        browser = self._browser_id(request)
         return bool(browser) and same(request.headers.get(HEADER, ""), self._session(browser))
 
     def issue_pass(self, request: HTTPConnection) -> Response:
-        """A frame cannot send a header, so its address takes a pass, for this browser and one use."""
+        """Issue a one-time pass for this browser's frame, which cannot send the header."""
         now, secret = time.monotonic(), secrets.token_hex(16)
-        self._passes = {key: until for key, until in self._passes.items() if until > now}
-        self._passes[self._browser(request), secret] = now + PASS_LIFE
+        self._passes = {key: expiry for key, expiry in self._passes.items() if expiry > now}
+        self._passes[self._browser_id(request), secret] = now + PASS_LIFETIME
         return JSONResponse({"pass": secret})
 
-    def spend_pass(self, request: HTTPConnection) -> bool:
-        key = self._browser(request), request.query_params.get("pass", "")
+    def redeem_pass(self, request: HTTPConnection) -> bool:
+        key = self._browser_id(request), request.query_params.get("pass", "")
         return self._passes.pop(key, 0) > time.monotonic()
 
-    def _browser(self, request: HTTPConnection) -> str:
+    def _browser_id(self, request: HTTPConnection) -> str:
         given = request.cookies.get(self._cookie, "")
         return given if re.fullmatch("[0-9a-f]{32}", given) else ""
 

@@ -1,4 +1,4 @@
-"""The templates, and the words and colours that they give to things."""
+"""The Jinja environment, with its filters and tests."""
 
 import time
 import zlib
@@ -13,7 +13,7 @@ from bus.base.times import format_duration
 from bus.board.card_views import Card
 
 HUES = 8
-_HOLDS = {
+_HOLD_LABELS = {
     Hold.PERSON: "Waiting on you",
     Hold.GATE: "Held at its gate",
     Hold.TIME: "Scheduled",
@@ -23,9 +23,11 @@ _HOLDS = {
 
 
 def condition(card: Card) -> tuple[str, str]:
-    """How a card is doing: the class that colours it, and the words for it."""
+    """Return the CSS class and the label for a card's state."""
     if card.waits_for:
-        return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLDS[card.waits_for]
+        return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLD_LABELS[
+            card.waits_for
+        ]
     if card.state is State.IDLE and card.kind is not Kind.THREAD:
         return "idle", ""
     return card.state, card.state.capitalize()
@@ -59,12 +61,12 @@ _templates = Environment(
 _templates.filters |= {
     "age": age,
     "condition": condition,
-    "counted": pluralize,
+    "duration": format_duration,
     "hue": hue,
     "markdown": markdown.render,
     "number": "{:,}".format,
-    "span": format_duration,
-    "unmarked": markdown.unmarked,
+    "pluralize": pluralize,
+    "strip_marks": markdown.strip_marks,
 }
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}
 

@@ -1,4 +1,4 @@
-"""The operator's token, and what is made from it. Cheap to import, as `bus open` needs it."""
+"""The operator's token, and the sign-in tickets derived from it. Kept light for `bus open`."""
 
 import hmac
 import secrets
@@ -10,19 +10,19 @@ from bus.errors import ConfigError
 
 FILE = "web.token"
 PREFIX = "operator_"
-SHORTEST = 16
-TICKET_LIFE = 60
+MIN_LENGTH = 16
+TICKET_PERIOD = 60
 
 
 def operator_token(home: Home) -> str:
     token = home.keep(FILE, _new_token())
-    if len(token.removeprefix(PREFIX)) < SHORTEST:
+    if len(token.removeprefix(PREFIX)) < MIN_LENGTH:
         raise ConfigError(f"{home.path / FILE} is too short to be safe. Delete it for a new one.")
     return token
 
 
 def replace_exposed_token(home: Home) -> bool:
-    """A token without the prefix dates from when links held it, so an access log may have it."""
+    """Replace a token without the prefix. Links used to hold those, so access logs may too."""
     if operator_token(home).startswith(PREFIX):
         return False
     save(home.path / FILE, _new_token(), private=True)
@@ -38,21 +38,21 @@ def derive(token: str, purpose: str) -> str:
 
 
 def lasting_ticket(token: str) -> str:
-    """Signs a browser in for as long as the token lasts."""
+    """Return a ticket that is valid until the token changes."""
     return derive(token, "link")
 
 
 def ticket(token: str, periods_ago: int = 0) -> str:
-    """Signs in for a minute or two. Other users can read a browser's command line."""
-    return derive(token, f"ticket {time.time() // TICKET_LIFE - periods_ago}")
+    """Return a ticket that lasts a minute or two, as other users can read a command line."""
+    return derive(token, f"ticket {time.time() // TICKET_PERIOD - periods_ago}")
 
 
-def signs_in(given: str, token: str) -> bool:
+def is_valid_ticket(given: str, token: str) -> bool:
     return any(same(given, one) for one in (lasting_ticket(token), ticket(token), ticket(token, 1)))
 
 
 def link(address: str, ticket: str) -> str:
-    """Browsers send a fragment to no server, so no log records it."""
+    """Build a sign-in link. The ticket is in the fragment, which no server receives or logs."""
     return f"{address}#token={ticket}"
 
 

@@ -1,7 +1,8 @@
-"""What each page shows, read in one transaction."""
+"""The values for each page's template, read in one transaction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 from adapters.web import conversation
@@ -16,20 +17,20 @@ from bus.errors import NotFound
 from bus.store.transaction import Tx
 from bus.work import messages
 
-PAGE = 50
+PAGE_SIZE = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
-    """The part of a column that is on show."""
+class ColumnPage:
+    """One page of a column's cards."""
 
     column: ColumnView
     number: int = 1
-    above: str | None = None  # the last card of the page before, which a drop at the top goes under
+    above: str | None = None  # the previous page's last card; a drop at the top goes below it
 
     @property
     def first(self) -> int:
-        return (self.number - 1) * PAGE + 1
+        return (self.number - 1) * PAGE_SIZE + 1
 
     @property
     def last(self) -> int:
@@ -49,15 +50,15 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
     except NotFound as error:
         missing.append(str(error))
     search, bot = query.get("q", ""), query.get("bot", "")
-    where = (project.name if project else listing.EVERY_BOARD), search, bot
+    filters = (project.name if project else listing.EVERY_BOARD), search, bot
     pages = [
-        _page(tx, where, column, query.get(f"page.{column.key}", ""))
-        for column in listing.board(tx, *where, limit=PAGE).columns
+        _paginate(tx, filters, column, query.get(f"page.{column.key}", ""))
+        for column in listing.board(tx, *filters, limit=PAGE_SIZE).columns
     ]
-    faces = [face for page in pages for face in page.column.tasks]
+    shown = [task for page in pages for task in page.column.tasks]
     turns = conversation.turns(card) if card else []
-    whole = card and query.get("whole") == card.id
-    earlier = 0 if whole else max(0, len(turns) - conversation.SHOWN)
+    show_all = card and query.get("whole") == card.id
+    earlier = 0 if show_all else max(0, len(turns) - conversation.SHOWN)
     peers = [peer.name for peer in messages.peers(tx)]
     return {
         "report": status(tx),
@@ -69,13 +70,12 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "search": search,
         "bot": bot,
         "bots": sorted(
-            {*peers, *filter(None, [bot, *(face.assignee or face.source for face in faces)])}
+            {*peers, *filter(None, [bot, *(one.assignee or one.source for one in shown)])}
         ),
         "peers": peers,
         "pages": pages,
         "layouts": {
-            name: columns.columns(tx, name)
-            for name in {face.board for face in (*faces, card) if face}
+            name: columns.columns(tx, name) for name in {one.board for one in (*shown, card) if one}
         },
         "card": card,
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
@@ -100,15 +100,15 @@ def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:
     }
 
 
-def _page(tx: Tx, where: tuple[str, str, str], column: ColumnView, asked: str) -> Page:
+def _paginate(tx: Tx, filters: tuple[str, str, str], column: ColumnView, asked: str) -> ColumnPage:
     number = int(asked) if asked.isdecimal() and len(asked) < 8 else 1
     if column.count_is_exact:
-        number = min(number, -(-column.count // PAGE))
+        number = min(number, ceil(column.count / PAGE_SIZE))
     if number < 2:
-        return Page(column)
-    offset = (number - 1) * PAGE - 1
-    found = listing.board(tx, *where, column.key, PAGE + 1, offset).columns
+        return ColumnPage(column)
+    offset = (number - 1) * PAGE_SIZE - 1
+    found = listing.board(tx, *filters, column.key, PAGE_SIZE + 1, offset).columns
     later = next(one for one in found if one.key == column.key)
     if len(later.tasks) < 2:
-        return Page(column)
-    return Page(replace(later, tasks=later.tasks[1:]), number, later.tasks[0].id)
+        return ColumnPage(column)
+    return ColumnPage(replace(later, tasks=later.tasks[1:]), number, later.tasks[0].id)

@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.web.markdown import LONGEST, render, unmarked
+from adapters.web.markdown import MAX_LENGTH, render, strip_marks
 
 HARMLESS = "a|blockquote|br|code|em|h[1-6r]|li|[ou]l|p|pre|s|strong|table|tbody|thead|t[dhr]"
 PIECES = [
@@ -37,8 +37,8 @@ def test_a_checklist_shows_its_ticks():
 
 
 def test_a_very_long_text_is_whole_and_still_text():
-    assert render("<b>" * LONGEST).count("&lt;b&gt;") == LONGEST
+    assert render("<b>" * MAX_LENGTH).count("&lt;b&gt;") == MAX_LENGTH
 
 
 def test_a_glimpse_drops_marks_and_keeps_arithmetic():
-    assert unmarked("**Done**: `2**8` in C# ## Next #4") == "Done: 2**8 in C# Next #4"
+    assert strip_marks("**Done**: `2**8` in C# ## Next #4") == "Done: 2**8 in C# Next #4"
