@@ -56,10 +56,10 @@ def _board_lines(view: Json) -> Iterator[str]:
 
 def _card_line(card: Json, *, with_board: bool) -> str:
     facts = (
-        with_board and card["board"],
+        card["board"] if with_board else "",
         card["assignee"],
         card["branch"],
-        card["child_count"] and f"{card['child_count']} under it",
+        f"{card['child_count']} under it" if card["child_count"] else "",
         format_duration(max(time.time() - card["moved_at"], 1)),
     )
     state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
