@@ -1,4 +1,4 @@
-"""bb's HTTP API. It promises no stability, so we read as little of each answer as we can."""
+"""A client for bb's HTTP API. The API is not stable, so it reads as few fields as it can."""
 
 import os
 from collections.abc import Collection
@@ -16,7 +16,7 @@ from bus.integrations.bb.remote_threads import RemoteProject, RemoteThread
 
 T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=5)
-MOST_IDS = 200  # in one listing
+MAX_IDS = 200  # in one listing
 PERSONAL = "proj_personal"
 CHECKOUT = "project-checkout"
 _PHASES = {
@@ -30,30 +30,30 @@ _PHASES = {
 
 
 class BbError(BusError):
-    """`code` is bb's own, if it answered. `harmless` says that the call is safe to repeat."""
+    """A failed call to bb. `code` is bb's error code, if it answered."""
 
-    def __init__(self, why: str, code: str | None = None, *, harmless: bool = False) -> None:
+    def __init__(self, why: str, code: str | None = None, *, safe_to_retry: bool = False) -> None:
         super().__init__(why)
         self.code = code
-        self.harmless = harmless
+        self.safe_to_retry = safe_to_retry
 
 
-class _Shape(BaseModel):
+class _Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class _Source(_Shape):
+class _Source(_Model):
     path: str | None = None
     is_default: bool = False
 
 
-class _Project(_Shape):
+class _Project(_Model):
     id: str
     name: str
     sources: list[_Source] = []
 
 
-class _Thread(_Shape):
+class _Thread(_Model):
     id: str
     project_id: str
     status: str | None = None
@@ -72,11 +72,11 @@ class _Thread(_Shape):
     environment_workspace_display_kind: str | None = None
 
 
-class _Output(_Shape):
+class _Output(_Model):
     output: str | None = None
 
 
-class _Failure(_Shape):
+class _Failure(_Model):
     code: str
     message: str = ""
     retryable: bool | None = None
@@ -89,36 +89,36 @@ _THREAD, _OUTPUT = TypeAdapter(_Thread), TypeAdapter(_Output)
 class Bb:
     def __init__(self, url: str, client: httpx.AsyncClient) -> None:
         self.url = url.rstrip("/")
-        self._public = str(httpx.URL(url).copy_with(userinfo=b"")).rstrip("/")
+        self._public_url = str(httpx.URL(url).copy_with(userinfo=b"")).rstrip("/")
         self._client = client
 
     def __str__(self) -> str:
-        return f"bb at {self._public}"
+        return f"bb at {self._public_url}"
 
     async def projects(self) -> list[RemoteProject]:
         answer = await self._call("GET", "projects", params={"includePersonal": True})
-        return [
-            RemoteProject(one.id, one.name, _folder(one)) for one in self._read(answer, _PROJECTS)
-        ]
+        projects = self._parse(answer, _PROJECTS)
+        return [RemoteProject(one.id, one.name, _folder(one)) for one in projects]
 
     async def threads(self, ids: Collection[str] = ()) -> list[RemoteThread]:
-        """All of them, or at least these. One listing, as pages can shift and hide a thread."""
-        only = {"threadIds": ",".join(ids)} if 0 < len(ids) <= MOST_IDS else {}
+        """List all threads, or at least those in `ids`. Unpaged, as a page shift can hide one."""
+        only = {"threadIds": ",".join(ids)} if 0 < len(ids) <= MAX_IDS else {}
         answer = await self._call("GET", "threads", params={"includeHidden": True, **only})
-        return [*map(self._sighting, self._read(answer, _THREADS))]
+        return [*map(self._remote_thread, self._parse(answer, _THREADS))]
 
     async def is_deleted(self, id: str) -> bool:
         try:
-            await self._call("GET", _at(id))
+            await self._call("GET", _thread_path(id))
         except BbError as error:
             if error.code != "thread_not_found":
                 raise
             return True
         return False
 
-    async def last_words(self, id: str) -> str | None:
+    async def last_message(self, id: str) -> str | None:
         try:
-            return self._read(await self._call("GET", f"{_at(id)}/output"), _OUTPUT).output
+            answer = await self._call("GET", f"{_thread_path(id)}/output")
+            return self._parse(answer, _OUTPUT).output
         except BbError as error:
             if error.code is None:
                 raise
@@ -127,26 +127,26 @@ class Bb:
     async def create(self, project: str, title: str, text: str) -> str:
         thread = {"projectId": project, "title": title, "origin": "sdk", "input": _input(text)}
         thread["environment"] = {"type": "project-default"}
-        return self._read(await self._call("POST", "threads", json=thread), _THREAD).id
+        return self._parse(await self._call("POST", "threads", json=thread), _THREAD).id
 
     async def send(self, id: str, text: str) -> None:
         message = {"input": _input(text), "mode": "queue-if-active"}
-        await self._call("POST", f"{_at(id)}/send", json=message)
+        await self._call("POST", f"{_thread_path(id)}/send", json=message)
 
     async def rename(self, id: str, title: str) -> None:
-        await self._call("PATCH", _at(id), json={"title": title})
+        await self._call("PATCH", _thread_path(id), json={"title": title})
 
     async def archive(self, id: str) -> None:
-        await self._call("POST", f"{_at(id)}/archive-all")
+        await self._call("POST", f"{_thread_path(id)}/archive-all")
 
     async def unarchive(self, id: str) -> None:
-        await self._call("POST", f"{_at(id)}/unarchive")
+        await self._call("POST", f"{_thread_path(id)}/unarchive")
 
     async def _call(self, method: str, path: str, **options: Any) -> bytes:
         try:
             response = await self._client.request(method, f"{self.url}/api/v1/{path}", **options)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout):
-            raise BbError(f"{self} cannot be reached. Is it running?", harmless=True) from None
+            raise BbError(f"{self} cannot be reached. Is it running?", safe_to_retry=True) from None
         except httpx.HTTPError as error:
             raise BbError(f"{self} gave no answer ({type(error).__name__}).") from None
         if response.is_success:
@@ -158,22 +158,23 @@ class Bb:
         raise BbError(
             f"bb says: {one_line(failure.message or failure.code, 300)}",
             failure.code,
-            harmless=bool(failure.retryable) or failure.code == "host_unavailable",
+            safe_to_retry=bool(failure.retryable) or failure.code == "host_unavailable",
         )
 
-    def _read(self, answer: bytes, shape: TypeAdapter[T]) -> T:
+    def _parse(self, answer: bytes, adapter: TypeAdapter[T]) -> T:
         try:
-            return shape.validate_json(answer)
+            return adapter.validate_json(answer)
         except ValidationError as error:
             fault = error.errors()[0]
             where = ".".join(map(str, fault["loc"])) or "the body"
             raise BbError(f"{self} gave a strange answer ({where}: {fault['msg']}).") from None
 
-    def _sighting(self, thread: _Thread) -> RemoteThread:
+    def _remote_thread(self, thread: _Thread) -> RemoteThread:
         names = (thread.title, thread.title_fallback, f"Thread {thread.id[:8]}")
         hidden, archived = thread.visibility == "hidden", thread.archived_at is not None
         phase = "waiting" if thread.has_pending_interaction else _PHASES.get(thread.status or "")
-        project = f"/projects/{quote(thread.project_id, safe='')}" * (thread.project_id != PERSONAL)
+        is_personal = thread.project_id == PERSONAL
+        project = "" if is_personal else f"/projects/{quote(thread.project_id, safe='')}"
         return RemoteThread(
             id=thread.id,
             project=thread.project_id,
@@ -184,19 +185,19 @@ class Bb:
             hidden=hidden,
             branch=thread.environment_branch_name,
             worktree=not archived and not _keeps_workspace(thread),
-            url=f"{self._public}{project}/{_at(thread.id)}",
+            url=f"{self._public_url}{project}/{_thread_path(thread.id)}",
             updated_at=thread.updated_at / 1000,
             owner=thread.lifecycle_owner_thread_id,
         )
 
 
 def http_client() -> httpx.AsyncClient:
-    """bb has no authentication and lives on loopback, so a proxy has no business in between."""
+    """Return a client that ignores proxies, as bb is on loopback and has no authentication."""
     return httpx.AsyncClient(timeout=TIMEOUT, trust_env=False)
 
 
 def _keeps_workspace(thread: _Thread) -> bool:
-    """Whether bb is known to leave the thread's files alone once it is archived."""
+    """Whether bb is known to keep the thread's files when it is archived."""
     kind, path = thread.environment_workspace_display_kind, thread.environment_path
     if not thread.environment_provider_id:  # an older bb, whose "other" may be a folder it deletes
         return kind == "unmanaged-worktree"
@@ -211,7 +212,7 @@ def _folder(project: _Project) -> str | None:
     return next((str(one.resolve()) for one in folders if one.is_absolute() and one.is_dir()), None)
 
 
-def _at(thread: str) -> str:
+def _thread_path(thread: str) -> str:
     return f"threads/{quote(thread, safe='')}"
 
 

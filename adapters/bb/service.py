@@ -1,10 +1,10 @@
-"""The part of the daemon that talks to bb."""
+"""The daemon's bb service, and its `bus doctor` check."""
 
 from functools import partial
 
 import anyio
 
-from adapters.bb.actions import Acts
+from adapters.bb.actions import ActionSender
 from adapters.bb.api import Bb, BbError, http_client
 from adapters.bb.watcher import Watcher
 from bus.base.text import pluralize
@@ -19,10 +19,10 @@ async def run(daemon: Daemon) -> None:
     async with http_client() as client:
         bb = Bb(str(daemon.store.settings.bb.url), client)
         watcher = Watcher(bb, daemon.caller, partial(daemon.report, HOST))
-        courier = Courier(daemon.store, HOST, Acts(bb, daemon.caller, watcher).carry_out)
+        courier = Courier(daemon.store, HOST, ActionSender(bb, daemon.caller, watcher).send)
 
         async def work() -> None:
-            """On one host, as the two take turns."""
+            """Both run on the same host, as they share the watcher's lock."""
             async with anyio.create_task_group() as group:
                 group.start_soon(watcher.run)
                 group.start_soon(courier.run)
@@ -36,10 +36,9 @@ def diagnose(store: Store) -> list[Check]:
         async with http_client() as client:
             bb = Bb(str(store.settings.bb.url), client)
             try:
-                return Check(
-                    HOST, True, f"{bb} has {pluralize(len(await bb.projects()), 'project')}"
-                )
+                projects = await bb.projects()
             except BbError as error:
                 return Check(HOST, False, str(error))
+        return Check(HOST, True, f"{bb} has {pluralize(len(projects), 'project')}")
 
     return [anyio.run(probe)]

@@ -1,1 +1,1 @@
-"""The Hermes plugin, from `plugin` down, and its installer, from `installing` down."""
+"""The Hermes plugin (start at `plugin`) and its installer (start at `installing`)."""

@@ -1,4 +1,4 @@
-"""Hermes's profiles as bots in bus.toml, with the settings that their variables held."""
+"""Adds Hermes's profiles to bus.toml as bots, and turns their old variables into settings."""
 
 import os
 from collections.abc import Iterator
@@ -19,32 +19,32 @@ from bus.settings.bots import BotSettings
 TOKEN = "TELEGRAM_BOT_TOKEN"
 
 
-def name_bots(home: Home, found: list[Profile]) -> dict[str, str]:
-    """Gives each profile's bot."""
+def name_bots(home: Home, all_profiles: list[Profile]) -> dict[str, str]:
+    """Choose a bot name for each profile. The result is keyed by profile name."""
     known = settings.load(home).bots
     bots: dict[str, str] = {}
-    for profile in found:
-        bots[profile.name] = _name(profile, known, set(bots.values()))
+    for profile in all_profiles:
+        bots[profile.name] = _choose_name(profile, known, set(bots.values()))
     return bots
 
 
-def enrol(home: Home, found: list[Profile], bots: dict[str, str]) -> list[str]:
-    """Write them to bus.toml. Gives the lines to tell the user."""
+def enrol(home: Home, all_profiles: list[Profile], bots: dict[str, str]) -> list[str]:
+    """Write the bots and settings to bus.toml. Return the lines to show the user."""
     known = settings.load(home).bots
     lines: list[str] = []
 
     def edit(document: tomlkit.TOMLDocument) -> None:
-        for profile in found:
+        for profile in all_profiles:
             name = bots[profile.name]
             lines.append(_add_bot(document, profile, name, known.get(name)))
-        lines.extend(_carry_variables(document, found))
+        lines.extend(_import_variables(document, all_profiles))
 
     editing.change(home, edit)
     return lines
 
 
-def _name(profile: Profile, known: dict[str, BotSettings], taken: set[str]) -> str:
-    own = [name for name, bot in known.items() if _runs(bot, profile)]
+def _choose_name(profile: Profile, known: dict[str, BotSettings], taken: set[str]) -> str:
+    own = [name for name, bot in known.items() if _runs_profile(bot, profile)]
     others = {name for name, bot in known.items() if bot.spawned and name not in own}
     taken = taken | others | {OPERATOR, SYSTEM.name}
     if not (chosen := profile.variables.get("CROSSBOT_BOT_NAME", "").strip()):
@@ -58,7 +58,7 @@ def _name(profile: Profile, known: dict[str, BotSettings], taken: set[str]) -> s
     return name
 
 
-def _runs(bot: BotSettings, profile: Profile) -> bool:
+def _runs_profile(bot: BotSettings, profile: Profile) -> bool:
     return bot.agent == "hermes" and (bot.profile or "default") == profile.name
 
 
@@ -70,7 +70,7 @@ def _add_bot(document: Any, profile: Profile, name: str, existing: BotSettings |
         if profiles.root() != HERMES.folder({}):
             keys["env"] = _inline(HERMES_HOME=str(profiles.root()))
     if TOKEN in profile.variables and not (existing and existing.telegram):
-        # Only to send: the profile's gateway receives.
+        # The bus only sends with this token, as the profile's gateway receives.
         keys["telegram"] = _inline(token_file=str(profile.env_file), token_env=TOKEN, receive=False)
     for key, value in keys.items():
         editing.put(document, ["bots", name, key], value)
@@ -78,10 +78,9 @@ def _add_bot(document: Any, profile: Profile, name: str, existing: BotSettings |
     return f"The profile {profile.name} is the bot {name}{how}."
 
 
-def _carry_variables(document: Any, found: list[Profile]) -> Iterator[str]:
-    sources = {str(one.env_file): one.variables for one in found} | {
-        "the environment": {**os.environ}
-    }
+def _import_variables(document: Any, all_profiles: list[Profile]) -> Iterator[str]:
+    sources = {str(profile.env_file): profile.variables for profile in all_profiles}
+    sources["the environment"] = dict(os.environ)
     texts: dict[str, list[str]] = {}
     for where, variables in sources.items():
         values, faults = kanban_context.sort_out(variables)
@@ -90,16 +89,16 @@ def _carry_variables(document: Any, found: list[Profile]) -> Iterator[str]:
             texts.setdefault(variable, []).append(variables[variable].strip())
     for variable, given in texts.items():
         table, key, convert = kanban_context.VARIABLES[variable]
-        values_given = [kanban_context.value_of(variable, text) for text in given]
-        if isinstance(values_given[0], dict):
-            merged = {name: value for one in reversed(values_given) for name, value in one.items()}
+        parsed = [kanban_context.value_of(variable, text) for text in given]
+        if isinstance(parsed[0], dict):
+            merged = {name: value for one in reversed(parsed) for name, value in one.items()}
             for name, value in merged.items():
                 editing.put(document, [table, key, name], value)
-            agreed, rule = all(one.items() <= merged.items() for one in values_given), "first"
+            agreed, rule = all(one.items() <= merged.items() for one in parsed), "first"
         else:
-            # So nothing is deleted sooner than any profile asked.
+            # The largest wins, so that nothing is deleted sooner than any profile asked.
             editing.put(document, [table, key], convert(max(given, key=float)))
-            agreed, rule = len(set(values_given)) == 1, "largest"
+            agreed, rule = len(set(parsed)) == 1, "largest"
         but = "" if agreed else f" The profiles disagree, so the {rule} was taken."
         yield f"{variable} is now {table}.{key}.{but}"
 

@@ -1,4 +1,4 @@
-"""Keeping a bot quiet in a Telegram group when a message is for another."""
+"""Decides whether a message in a Telegram group is for another bot, so that this one ignores it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,21 +14,17 @@ def in_a_group(event: Any) -> bool:
 def is_for_others(
     event: Any, bot: str, topics: Mapping[str, str], mentions: Mapping[str, str]
 ) -> bool:
-    """Where the maps name nobody, Hermes's own rules decide."""
-    message = event.raw_message  # since Hermes has taken the bot's own handle out of `event.text`
+    """Whether the message is addressed only to other bots. If to nobody, Hermes's rules decide."""
+    message = event.raw_message  # Hermes strips the bot's own handle from `event.text`
     text = getattr(message, "text", None) or getattr(message, "caption", None) or event.text or ""
     handles = dict(mentions)
     if hasattr(message, "get_bot"):
-        handles = {bot: message.get_bot().username} | {
-            other: handle for other, handle in handles.items() if other != bot
-        }
-    meant = addressees(
-        text,
-        handles,
-        replied_to=_replied_to(message, handles),
-        topic_owner=owner(topics, event.source.chat_id, event.source.thread_id),
-    )
-    return bool(meant) and bot not in meant
+        handles.pop(bot, None)
+        handles = {bot: message.get_bot().username} | handles
+    replied_to = _replied_to(message, handles)
+    topic_owner = owner(topics, event.source.chat_id, event.source.thread_id)
+    recipients = addressees(text, handles, replied_to=replied_to, topic_owner=topic_owner)
+    return bool(recipients) and bot not in recipients
 
 
 def _replied_to(message: Any, handles: Mapping[str, str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Recent activity on Hermes's own kanban boards, which are only read."""
+"""Reads recent events from Hermes's own kanban boards, and formats them for a prompt."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from bus.base.text import one_line, pluralize, quoted
 from bus.base.times import ago
 
 TITLE = "Recent Hermes Kanban Activity"
-SEARCH_DEPTH = 1000
+MAX_EVENTS_READ = 1000
 _LATEST = """
     SELECT event.id, event.created_at, event.task_id, task.title, event.kind, event.payload
     FROM task_events AS event JOIN tasks AS task ON task.id = event.task_id
@@ -36,7 +36,7 @@ class Event(NamedTuple):
 
 
 def latest(hermes_home: Path) -> list[Event]:
-    """The newest first."""
+    """Return the recent events of every board, newest first."""
     root, _ = HERMES.locate(hermes_home)
     root = Path(os.environ.get("HERMES_KANBAN_HOME") or root).expanduser()
     boards = {file.parent.name: file for file in root.glob("kanban/boards/*/kanban.db")}
@@ -46,26 +46,26 @@ def latest(hermes_home: Path) -> list[Event]:
             uri = f"{file.absolute().as_uri()}?mode=ro"
             try:
                 with closing(sqlite3.connect(uri, uri=True, timeout=0.1)) as database:
-                    events += (
-                        Event(board, *row) for row in database.execute(_LATEST, [SEARCH_DEPTH])
-                    )
+                    rows = database.execute(_LATEST, [MAX_EVENTS_READ])
+                    events += (Event(board, *row) for row in rows)
             except sqlite3.Error as error:
                 log.info("%s is left out of the context: %s", file, error)
     return sorted(events, key=lambda event: (event.at, event.id), reverse=True)
 
 
 def marks(events: list[Event]) -> dict[str, int]:
-    """Each board's last event."""
+    """Return the id of each board's last event."""
     return {event.board: event.id for event in sorted(events, key=lambda event: event.id)}
 
 
-def section(events: list[Event], *, after: dict[str, int], since: float, most: int) -> str:
+def section(events: list[Event], *, after: dict[str, int], since: float, limit: int) -> str:
+    """Format the events later than `after` and `since`. A task's heartbeats share a line."""
     groups: dict[tuple[str, str | int], list[Event]] = {}
     for event in events:
         if event.at >= since and event.id > after.get(event.board, 0):
-            line = event.task if event.kind == "heartbeat" else event.id
-            groups.setdefault((event.board, line), []).append(event)
-    lines = [_line(group) for group in reversed(list(groups.values())[:most])]
+            key = event.task if event.kind == "heartbeat" else event.id
+            groups.setdefault((event.board, key), []).append(event)
+    lines = [_line(group) for group in reversed(list(groups.values())[:limit])]
     return "\n".join([f"[{TITLE}]", *lines, f"[End {TITLE}]"]) if lines else ""
 
 
@@ -82,7 +82,7 @@ def _line(group: list[Event]) -> str:
 
 def _detail(payload: str | None) -> object:
     try:
-        facts = json.loads(payload or "{}")
-        return next((facts[key] for key in _DETAILS if facts.get(key)), None)
+        fields = json.loads(payload or "{}")
+        return next((fields[key] for key in _DETAILS if fields.get(key)), None)
     except (ValueError, AttributeError):
         return None

@@ -1,4 +1,4 @@
-"""The plugin's way to the bus, and who it is there."""
+"""The plugin's connection to the bus. Installed copies of `loader.py` name `Link` and `Pins`."""
 
 import json
 import os
@@ -17,16 +17,16 @@ from bus.errors import BusError, ConfigError
 
 
 class Pins(NamedTuple):
-    """What `bus install hermes` leaves beside the plugin."""
+    """The contents of pins.json, which `bus install hermes` writes beside the plugin."""
 
     home: str
-    python: str  # one that has the bus's libraries
+    python: str  # an interpreter that has the bus's libraries
     packages: str  # the folder that holds `bus` and `adapters`
     bots: dict[str, str]  # by profile
 
 
 def session_variable(name: str, default: str = "") -> str:
-    """A gateway serves many chats at once, so it keeps these out of the environment."""
+    """Read a session's variable. A gateway serves many chats, so these are not in `environ`."""
     try:
         from gateway.session_context import get_session_env  # type: ignore[import-not-found]
     except ImportError:
@@ -43,18 +43,18 @@ class Link:
         self.pins = pins
         self.run = os.environ.get("BUS_RUN")
         self.home = Home(os.environ.get("BUS_HOME", pins.home) if self.run else pins.home)
-        self._launched_as = _profile()
+        self._launch_profile = _profile()
 
     def bot(self, profile: str | None = None) -> str:
-        """The environment is the launching profile's, though one gateway can serve several."""
+        """Return a profile's bot. Variables name it only for the profile that launched Hermes."""
         profile = profile or _profile()
         named = os.environ.get("BUS_BOT") or os.environ.get("CROSSBOT_BOT_NAME")
-        own = profile == self._launched_as and named
+        own = profile == self._launch_profile and named
         return bot_name(own or self.pins.bots.get(profile, profile))
 
     def client(self, session: str | None = None) -> "PluginClient":
         session = session or session_variable("HERMES_SESSION_ID") or None
-        in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder says nothing
+        in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder is no project
         project = None if in_a_chat else project_root(".")
         actor = Actor(self.bot(), run=self.run, thread=session, project=project)
         return PluginClient(with_chat(actor, session_variable), self)
@@ -68,14 +68,14 @@ class Link:
 
 
 class PluginClient(Client):
-    """Hermes's Python lacks the database's libraries, so with no daemon the bus's own is run."""
+    """With no daemon, runs `relay` in the bus's Python. Hermes's lacks the database libraries."""
 
     def __init__(self, actor: Actor, link: Link) -> None:
         super().__init__(actor, link.home)
         self._pins = link.pins
 
     def send(self, **args: Any) -> Any:
-        """An answer that is waited for reaches the chat through the model, and must not come twice."""
+        """Send from the chat. The model relays an awaited answer, so the bus must not as well."""
         if (chat := kanban_api.origin(session_variable)) and args.get("awaited"):
             chat["awaited"] = True
         return super().send(**args, origin=chat)

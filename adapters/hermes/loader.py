@@ -1,7 +1,7 @@
 """Crossbus's plugin. `bus install hermes` copies this file into each profile as `__init__.py`.
 
-The rest is loaded from Crossbus's installation, so an upgrade needs no new copy. None of the
-libraries installed there are let in, since Hermes pins other versions of them.
+The rest is loaded from Crossbus's installation, so an upgrade needs no new copy. Only `bus` and
+`adapters` are imported from there, since Hermes pins other versions of the libraries.
 """
 
 import json

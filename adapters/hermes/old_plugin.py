@@ -1,4 +1,4 @@
-"""Keeping kanban-context out of Hermes's way, so that it can be put back."""
+"""Moves the old kanban-context plugin out of Hermes's way, and restores it on removal."""
 
 import json
 import os
@@ -13,8 +13,8 @@ OLD_NAMES = ("kanban-context", "kanban_context")
 _MANIFEST_NAME = re.compile(rb"""^\W*name: *["']?kanban[-_]context["']?\s*(#.*)?$""", re.MULTILINE)
 
 
-class Shelf:
-    """A folder that Hermes does not search, with a record of where each thing came from."""
+class Backup:
+    """A folder that Hermes does not search, with a record of where each entry came from."""
 
     def __init__(self, hermes_root: Path, journal: Journal) -> None:
         self._journal = journal
@@ -24,10 +24,10 @@ class Shelf:
         self._origins: dict[str, str] = record.get("origins", {})
         self._enabled: dict[str, list[str]] = record.get("enabled", {})
 
-    def take(self, plugins: Path, label: str) -> list[str]:
-        return [self.keep(folder, label) for folder in sorted(plugins.glob("*")) if _is_old(folder)]
+    def move_old_plugins(self, plugins: Path, label: str) -> list[str]:
+        return [self.move(folder, label) for folder in sorted(plugins.glob("*")) if _is_old(folder)]
 
-    def keep(self, path: Path, label: str) -> str:
+    def move(self, path: Path, label: str) -> str:
         places = (self._folder / f"{label}-{number}-{path.name}" for number in count(1))
         place = next(place for place in places if not os.path.lexists(place))
         self._origins[place.name] = str(path)
@@ -35,7 +35,7 @@ class Shelf:
         self._journal.move(path, place)
         return f"Moved {path} to {place}."
 
-    def note_enabled(self, profile: Profile) -> None:
+    def record_enabled(self, profile: Profile) -> None:
         if names := [name for name in OLD_NAMES if name in profile.enabled_plugins()]:
             self._enabled[profile.name] = names
             self._save()
@@ -43,9 +43,9 @@ class Shelf:
     def was_enabled(self, profile: Profile) -> list[str]:
         return self._enabled.get(profile.name, [])
 
-    def put_back(self) -> list[str]:
+    def restore(self) -> list[str]:
         lines = []
-        for name, origin in reversed(self._origins.items()):  # of two from one place, the later
+        for name, origin in reversed(self._origins.items()):  # the latest from a path wins
             free = Path(origin).parent.is_dir() and not os.path.lexists(origin)
             if free and os.path.lexists(self._folder / name):
                 self._journal.move(self._folder / name, Path(origin))

@@ -1,4 +1,4 @@
-"""What the plugin gives Hermes."""
+"""Registers the plugin with Hermes. Installed copies of `loader.py` name both functions."""
 
 import asyncio
 import os
@@ -8,8 +8,8 @@ from typing import Any
 
 from adapters.hermes import groups, tools
 from adapters.hermes.link import Link
+from adapters.hermes.maintenance import Maintenance
 from adapters.hermes.sessions import Sessions
-from adapters.hermes.upkeep import Upkeep
 from bus.errors import BusError
 
 FUNCTIONS = (
@@ -23,11 +23,11 @@ FUNCTIONS = (
 
 def register(ctx: Any, link: Link) -> None:
     os.environ["BUS_HOME"] = str(link.home.path)  # for `bus` in the agent's terminal
-    sessions, upkeep = Sessions(link), Upkeep(link)
+    sessions, maintenance = Sessions(link), Maintenance(link)
 
     def pre_gateway_dispatch(event: Any, **_: Any) -> dict[str, str] | None:
         if groups.in_a_group(event):
-            setup, bot = upkeep.setup(), link.bot(getattr(event.source, "profile", None))
+            setup, bot = maintenance.setup(), link.bot(getattr(event.source, "profile", None))
             if groups.is_for_others(event, bot, setup["topics"], setup["mentions"]):
                 return {"action": "skip", "reason": "addressed to another bot"}
         return None
@@ -38,9 +38,10 @@ def register(ctx: Any, link: Link) -> None:
         except BusError as error:
             return f"Crossbus: {error}"
 
-    for hook in Sessions.HOOKS:
-        ctx.register_hook(hook, getattr(sessions, hook))
-    ctx.register_hook("on_session_end", upkeep.tick)
+    for name in vars(Sessions):
+        if not name.startswith("_"):
+            ctx.register_hook(name, getattr(sessions, name))
+    ctx.register_hook("on_session_end", maintenance.refresh_if_stale)
     ctx.register_hook("pre_gateway_dispatch", pre_gateway_dispatch)
     ctx.register_command("kanban-status", kanban_status, description="The state of the bus")
     tools.register(ctx, link)
@@ -49,6 +50,6 @@ def register(ctx: Any, link: Link) -> None:
 
 
 def functions(link: Link) -> dict[str, Any]:
-    """kanban-context's, by name."""
+    """Return kanban-context's public functions, by name."""
     bound = link.functions()
     return {name: getattr(bound, name) for name in FUNCTIONS}

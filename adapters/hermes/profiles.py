@@ -1,4 +1,4 @@
-"""Hermes's profiles, as they lie on disk."""
+"""Finds Hermes's profiles, and reads and edits their .env and config.yaml."""
 
 import os
 import re
@@ -34,29 +34,27 @@ class Profile:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        text = _read(self.env_file)
-        return {
-            name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value
-        }
+        values = dotenv_values(stream=StringIO(_read(self.env_file)))
+        return {name: value for name, value in values.items() if value}
 
     def old_outbox(self) -> Path:
         named = (self.variables | os.environ).get("MULTI_AGENT_TG_DB_PATH")
         return Path(named or self.folder / "data/multi_agent_tg_shared.db").expanduser()
 
-    def config_with(self, *, enabled: Collection[str] = (), gone: Collection[str] = ()) -> str:
-        """The text of config.yaml, with those plugins switched on and those left out."""
+    def config_with(self, *, enabled: Collection[str] = (), removed: Collection[str] = ()) -> str:
+        """Return the text of config.yaml, with these plugins enabled or removed."""
         text = _read(self.config)
         yaml = _yaml()
         try:
             config, indent, offset = load_yaml_guess_indent(text, yaml=yaml)
         except YAMLError as error:
             raise ConfigError(f"{self.config} is not valid YAML: {error}") from None
-        kept = "" if config is not None else text.rstrip() + "\n" * bool(text)  # only comments
+        comments = f"{text.rstrip()}\n" if text and config is None else ""  # YAML would drop them
         config = {} if config is None else config
-        plugins = self._part(self._checked(config, dict, "the file"), "plugins", dict)
-        on, off = self._part(plugins, "enabled", list), self._part(plugins, "disabled", list)
+        plugins = self._get(self._checked(config, dict, "the file"), "plugins", dict)
+        on, off = self._get(plugins, "enabled", list), self._get(plugins, "disabled", list)
         before = [*on], [*off]
-        for names, unwanted in ((on, gone), (off, enabled)):
+        for names, unwanted in ((on, removed), (off, enabled)):
             for name in [name for name in names if name in unwanted]:
                 names.remove(name)
         on.extend(name for name in enabled if name not in on)
@@ -65,17 +63,17 @@ class Profile:
         plugins["enabled"], config["plugins"] = on, plugins
         yaml.indent(sequence=indent or 2, offset=offset or 0)
         yaml.dump(config, output := StringIO())
-        return kept + output.getvalue()
+        return comments + output.getvalue()
 
     def enabled_plugins(self) -> list[str]:
         config = _yaml().load(_read(self.config)) or {}
-        return list(self._part(self._part(config, "plugins", dict), "enabled", list))
+        return list(self._get(self._get(config, "plugins", dict), "enabled", list))
 
     def save_config(self, journal: Journal, text: str) -> None:
         if text != _read(self.config):
             journal.write(self.config, text)
 
-    def _part(self, table: Any, key: str, kind: type) -> Any:
+    def _get(self, table: Any, key: str, kind: type) -> Any:
         return kind() if table.get(key) is None else self._checked(table[key], kind, key)
 
     def _checked(self, value: Any, kind: type, what: str) -> Any:
@@ -90,7 +88,7 @@ def root() -> Path:
 
 
 def find() -> list[Profile]:
-    """The default profile, then the named ones."""
+    """Return the default profile, then the named ones."""
     if not root().is_dir():
         raise NotFound(f"Hermes is not set up in {root()}. Run it once, or set HERMES_HOME.")
     named = [

@@ -1,4 +1,4 @@
-"""Runs one operation for the plugin when no daemon does: JSON on stdin, and JSON on stdout."""
+"""Runs one operation for the plugin when there is no daemon: JSON on stdin, and JSON on stdout."""
 
 import json
 import os
@@ -14,12 +14,12 @@ from bus.settings import kanban_context
 
 def main() -> None:
     call = json.load(sys.stdin)
-    # The plugin has logged them, and one wrong variable should not take the bus away.
+    # Drop invalid variables, so that they do not fail the call. The plugin has logged them.
     for variable in kanban_context.sort_out(os.environ)[1]:
         del os.environ[variable]
     try:
         client = Client(Actor(**call["actor"]), Home(call["home"]))
-        if call["name"] == "plugin_setup":  # a chore of the daemon's
+        if call["name"] == "plugin_setup":  # a daemon would do this sweep
             sessions.sweep(client.store())
         answer = {"result": client.local(call["name"], call["args"])}
     except BusError as error:

@@ -1,4 +1,4 @@
-"""The MCP server's tools, offered as Hermes's own: `bus_send` and the rest."""
+"""Registers the MCP server's tools as Hermes tools: `bus_send` and the rest."""
 
 import inspect
 import json
@@ -12,7 +12,7 @@ from adapters.mcp.tools import NAMES, Tools
 from bus.errors import BusError, Invalid
 
 Json = dict[str, Any]
-PATIENCE = 300.0  # Hermes gives up on tools that run side by side after 420 seconds
+MAX_WAIT = 300.0  # seconds; Hermes gives up on parallel tool calls after 420
 _TYPES = {str: "string", int: "integer", float: "number"}
 
 
@@ -29,54 +29,55 @@ def schema(name: str) -> Json:
         "description": inspect.getdoc(method),
         "parameters": {
             "type": "object",
-            "properties": {one.name: _shape(one.annotation) for one in parameters},
+            "properties": {one.name: _json_schema(one.annotation) for one in parameters},
             "required": [one.name for one in parameters if one.default is one.empty],
         },
     }
 
 
-def _shape(annotation: Any) -> Json:
+def _json_schema(annotation: Any) -> Json:
     kind, parts = get_origin(annotation), get_args(annotation)
     if kind is Annotated:
-        return _shape(parts[0]) | {"description": parts[1]}
+        return _json_schema(parts[0]) | {"description": parts[1]}
     if kind is Literal:
         return {"type": "string", "enum": list(parts)}
     if kind is Sequence:
-        return {"type": "array", "items": _shape(parts[0])}
+        return {"type": "array", "items": _json_schema(parts[0])}
     return {"type": _TYPES[annotation]}
 
 
 def _call(link: Link, name: str, args: Json, session_id: str | None = None, **_: Any) -> str:
     try:
-        tools = Tools(link.client(session_id), PATIENCE, _unless_interrupted)
-        result = getattr(tools, name)(**_checked(args, schema(name)["parameters"]))
+        tools = Tools(link.client(session_id), MAX_WAIT, _raise_if_interrupted)
+        result = getattr(tools, name)(**_validate_args(args, schema(name)["parameters"]))
     except BusError as error:
         result = {"error": str(error)}
     return json.dumps(result, ensure_ascii=False)
 
 
-def _checked(args: Json, parameters: Json) -> Json:
-    """Hermes hands on whatever the model wrote."""
+def _validate_args(args: Json, parameters: Json) -> Json:
+    """Check the arguments against the schema, as Hermes passes on whatever the model wrote."""
     given = {name: value for name, value in args.items() if value is not None}
-    shapes = parameters["properties"]
-    if unknown := given.keys() - shapes.keys():
-        raise Invalid(f"There is no argument {min(unknown)!r}. It takes: {', '.join(shapes)}.")
+    properties = parameters["properties"]
+    if unknown := given.keys() - properties.keys():
+        raise Invalid(f"There is no argument {min(unknown)!r}. It takes: {', '.join(properties)}.")
     if missing := set(parameters["required"]) - given.keys():
         raise Invalid(f"The argument {min(missing)!r} is missing.")
-    return {name: _fitted(name, value, shapes[name]) for name, value in given.items()}
+    return {name: _coerce(name, value, properties[name]) for name, value in given.items()}
 
 
-def _fitted(name: str, value: Any, shape: Json) -> Any:
-    match shape["type"], value:
-        case "string", str() | int() if str(value) in shape.get("enum", [str(value)]):
+def _coerce(name: str, value: Any, expected: Json) -> Any:
+    match expected["type"], value:
+        case "string", str() | int() if str(value) in expected.get("enum", [str(value)]):
             return str(value)  # models give ids as numbers
         case ("integer", int()) | ("number", int() | float()):
             return value
         case "array", list():
-            return [_fitted(name, item, shape["items"]) for item in value]
-    raise Invalid(f"The argument {name!r} takes {json.dumps(shape.get('enum', shape['type']))}.")
+            return [_coerce(name, item, expected["items"]) for item in value]
+    allowed = expected.get("enum", expected["type"])
+    raise Invalid(f"The argument {name!r} takes {json.dumps(allowed)}.")
 
 
-def _unless_interrupted() -> None:
+def _raise_if_interrupted() -> None:
     if (signal := sys.modules.get("tools.interrupt")) and signal.is_interrupted():
         raise BusError("The person interrupted the wait. The work goes on.")

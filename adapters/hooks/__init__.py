@@ -1,1 +1,1 @@
-"""Interactive sessions of agent programs: their hooks, and installing those."""
+"""The hooks that connect agent programs' interactive sessions to the bus, and their installers."""

@@ -1,4 +1,4 @@
-"""Installing into Codex."""
+"""The installer for Codex."""
 
 import re
 import tomllib
@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from adapters.hooks.files import part
+from adapters.hooks.files import nested
 from adapters.hooks.installing import TIMEOUT, Installer, Setup
 from bus.base.agents import CODEX
 from dispatcher.agents.common import SERVER
@@ -16,12 +16,12 @@ SERVERS = "mcp_servers"
 _OUR_HEADER = re.compile(rf"\s*\[{SERVERS}\.{SERVER}[].]")
 
 
-def _arrange(setup: Setup) -> None:
+def _configure(setup: Setup) -> None:
     with setup.json(setup.folder / "hooks.json") as settings:
         setup.hooks(settings, timeout=TIMEOUT)
     with (
         setup.editing(setup.folder / "config.toml", tomllib.loads, _with_server) as settings,
-        part(settings, SERVERS, {}) as servers,
+        nested(settings, SERVERS, {}) as servers,
     ):
         setup.server(
             servers,
@@ -33,11 +33,11 @@ def _arrange(setup: Setup) -> None:
 
 
 def _with_server(text: str, settings: Any) -> str:
-    """Our table goes at the end, as text: tomlkit would put it in the midst of dotted keys."""
+    """Return config.toml with our table last, as text: tomlkit would put it among dotted keys."""
     document = tomlkit.parse(_without_our_tables(text))
     servers, entry = document.get(SERVERS, {}), settings.get(SERVERS, {}).get(SERVER)
     servers.pop(SERVER, None)
-    if entry and isinstance(servers, InlineTable):  # which no table may add to
+    if entry and isinstance(servers, InlineTable):  # TOML lets no later table extend an inline one
         servers[SERVER] = entry
         return tomlkit.dumps(document)
     ours = tomlkit.dumps({SERVERS: {SERVER: entry}}) if entry else ""
@@ -45,7 +45,7 @@ def _with_server(text: str, settings: Any) -> str:
 
 
 def _without_our_tables(text: str) -> str:
-    """Comments stay, as one below a table is usually about the next."""
+    """Remove our tables. Comments stay, as one below a table is usually about the next."""
     kept, inside = [], False
     for line in text.split("\n"):
         if line.lstrip().startswith("["):
@@ -57,7 +57,7 @@ def _without_our_tables(text: str) -> str:
 
 _INSTALLER = Installer(
     CODEX,
-    _arrange,
+    _configure,
     "Trust the hooks when Codex asks at its next start, or with /hooks: until then it skips them.",
     "It may use the bus's tools without asking.",
 )

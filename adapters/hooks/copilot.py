@@ -1,20 +1,20 @@
-"""Installing into GitHub Copilot CLI."""
+"""The installer for GitHub Copilot CLI."""
 
 import json
 
-from adapters.hooks.files import part
+from adapters.hooks.files import nested
 from adapters.hooks.installing import TIMEOUT, Installer, Setup
 from bus.base.agents import COPILOT
 
 
-def _arrange(setup: Setup) -> None:
+def _configure(setup: Setup) -> None:
     hook = {"type": "command", "bash": setup.command, "timeoutSec": TIMEOUT}
     hooks = {"version": 1, "hooks": {event: [hook] for event in setup.events}}
     text = json.dumps(hooks, indent=2) + "\n"
-    setup.own(setup.folder / "hooks/crossbus.json", text if setup.wanted else "")
+    setup.replace(setup.folder / "hooks/crossbus.json", text if setup.installing else "")
     with (
         setup.json(setup.folder / "mcp-config.json") as file,
-        part(file, "mcpServers", {}) as servers,
+        nested(file, "mcpServers", {}) as servers,
     ):
         setup.server(servers, type="local", tools=["*"])
     setup.skill()
@@ -22,7 +22,7 @@ def _arrange(setup: Setup) -> None:
 
 _INSTALLER = Installer(
     COPILOT,
-    _arrange,
+    _configure,
     "It asks before it uses the bus's tools, unless you start it with --allow-tool=bus.",
 )
 install, remove = _INSTALLER.install, _INSTALLER.remove

@@ -1,4 +1,4 @@
-"""Reads a hook's input and writes its output, in the dialect that the program's descriptor gives."""
+"""Parses a hook's input and formats its output, as the agent program's descriptor says."""
 
 import json
 from typing import Any, NamedTuple
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from bus.base.agents import HOOKS
 from bus.errors import Invalid
 
-LONGEST_TEXT = 8000
+MAX_TEXT = 8000
 
 
-class Heard(NamedTuple):
-    name: str  # the program's own word for the event
+class HookEvent(NamedTuple):
+    name: str  # the program's own name for the event
     event: str
     session: str
     folder: str
@@ -18,8 +18,8 @@ class Heard(NamedTuple):
     transcript: str
 
 
-def hear(host: str, payload: Any) -> Heard | None:
-    """None for an event that means nothing to a card."""
+def hear(host: str, payload: Any) -> HookEvent | None:
+    """Parse a hook's input. Return None for an event that does not affect a card."""
     if not (hooks := HOOKS.get(host)):
         raise Invalid(f"HOST is one of {', '.join(HOOKS)}.")
     session = _text(payload, "parentAgentId", "session_id", "sessionId").strip()
@@ -34,13 +34,14 @@ def hear(host: str, payload: Any) -> Heard | None:
     if not event or not _concerns_the_session(event, payload):
         return None
     folder, transcript = _text(payload, "cwd") or ".", _text(payload, "transcript_path")
-    return Heard(name, event, session, folder, _gist(event, payload, hooks.answer), transcript)
+    text = _event_text(event, payload, hooks.answer)
+    return HookEvent(name, event, session, folder, text, transcript)
 
 
-def injection(host: str, heard: Heard, text: str) -> str:
-    """The output that adds `text` to the model's request."""
+def context_output(host: str, hook: HookEvent, text: str) -> str:
+    """Return the hook output that adds `text` to the model's request."""
     added = {"additionalContext": text}
-    wrapped = {"hookSpecificOutput": {"hookEventName": heard.name, **added}}
+    wrapped = {"hookSpecificOutput": {"hookEventName": hook.name, **added}}
     return json.dumps(wrapped if HOOKS[host].wraps_output else added)
 
 
@@ -51,7 +52,7 @@ def _concerns_the_session(event: str, payload: dict[str, Any]) -> bool:
     return not payload.get("recoverable") or payload.get("errorContext") == "model_call"
 
 
-def _gist(event: str, payload: dict[str, Any], answer_field: str) -> str:
+def _event_text(event: str, payload: dict[str, Any], answer_field: str) -> str:
     if event == "prompted":
         return _text(payload, "prompt")
     if event == "waiting":  # never the command itself, which may hold a secret
@@ -64,4 +65,4 @@ def _text(payload: Any, *fields: str) -> str:
     values = map(payload.get, fields) if isinstance(payload, dict) else ()
     text = next((value for value in values if isinstance(value, str)), "")
     # JavaScript can cut a character in half, and PostgreSQL stores no NUL.
-    return text.lstrip()[:LONGEST_TEXT].encode(errors="replace").decode().replace("\0", "")
+    return text.lstrip()[:MAX_TEXT].encode(errors="replace").decode().replace("\0", "")

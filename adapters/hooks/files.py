@@ -1,4 +1,4 @@
-"""Changes to a program's settings. All are worked out before any is written."""
+"""Edits an agent program's settings files. Every edit is worked out before any is written."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,13 +19,13 @@ class Changes:
     def json(self, file: Path) -> AbstractContextManager[Any]:
         return self.editing(file, jsonc.loads, jsonc.update)
 
-    def own(self, file: Path, text: str) -> None:
-        """A file that is ours alone. With no text, it is removed."""
+    def replace(self, file: Path, text: str) -> None:
+        """Replace the whole of a file that only we write. With no text, remove it."""
         if text != _read(file):
             self._texts[file] = text
 
     def apply(self, journal: Journal) -> list[Path]:
-        """Gives the files that changed."""
+        """Write the edits, and return the files that changed."""
         for file, text in self._texts.items():
             if text:
                 journal.write(file, text)
@@ -39,7 +39,7 @@ class Changes:
     def editing(
         self, file: Path, load: Callable[[str], Any], dump: Callable[[str, Any], str]
     ) -> Iterator[Any]:
-        """Gives the file's settings to change. `dump` takes its old text and the new settings."""
+        """Yield a file's settings to edit in place. `dump` takes the old text and new settings."""
         saved = _read(file)
         text = saved.removeprefix(BOM).replace("\r\n", "\n")
         try:
@@ -58,21 +58,20 @@ class Changes:
             self._texts[file] = ""
         else:
             line_end = "\r\n" if "\r\n" in saved else "\n"
-            self._texts[file] = BOM * saved.startswith(BOM) + (edited or "\n").replace(
-                "\n", line_end
-            )
+            bom = BOM if saved.startswith(BOM) else ""
+            self._texts[file] = bom + (edited or "\n").replace("\n", line_end)
 
 
 @contextmanager
-def part(settings: Any, key: str, empty: Any) -> Iterator[Any]:
-    """The table or list under a key. It is made when filled, and removed when emptied."""
-    found = settings.get(key)
-    value = empty if found is None else found
+def nested(settings: Any, key: str, empty: Any) -> Iterator[Any]:
+    """Yield the table or list under a key. The key is added if filled, and removed if emptied."""
+    existing = settings.get(key)
+    value = empty if existing is None else existing
     if not isinstance(value, dict if isinstance(empty, dict) else list):
         raise ValueError(f"{key!r} should be {'a table' if isinstance(empty, dict) else 'a list'}")
     was_filled = bool(value)
     yield value
-    if value and found is None:
+    if value and existing is None:
         settings[key] = value
     elif was_filled and not value:
         settings.pop(key, None)

@@ -1,4 +1,4 @@
-"""What installing into any of the programs has in common."""
+"""Installs and removes the bus's hooks, MCP server and skill, for any agent program."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from adapters.hooks.files import Changes, part
+from adapters.hooks.files import Changes, nested
 from adapters.journal import all_or_nothing
 from bus.app import open_store
 from bus.base.agent_program import AgentProgram
@@ -20,33 +20,33 @@ SKILL = Path(__file__).with_name("SKILL.md")
 
 
 class Setup(Changes):
-    """Each method puts one thing in place or, with `wanted` false, takes it away."""
+    """Each method adds one thing to a program's settings, or removes it if not `installing`."""
 
-    def __init__(self, host: str, home: Path, *, wanted: bool) -> None:
+    def __init__(self, host: str, home: Path, *, installing: bool) -> None:
         super().__init__()
         self.host = host
         self.folder = PROGRAMS[host].folder()
         self.events = HOOKS[host].events
-        self.wanted = wanted
+        self.installing = installing
         self._home = home
         self._bus = shlex.join(["env", f"BUS_HOME={home}", *bus_command()])
-        # Even a `bus` that has been uninstalled must not trouble the session.
+        # Errors are ignored, so that an uninstalled `bus` does not disturb the session.
         self.command = f"{self._bus} hook {host} 2>/dev/null || true"
 
     def hooks(self, settings: Any, **options: Any) -> None:
-        ours = {"type": "command", "command": self.command, **options}
-        with part(settings, "hooks", {}) as events:
+        ours = {"type": "command", "command": self.command, **options} if self.installing else None
+        with nested(settings, "hooks", {}) as events:
             for event in self.events:
-                with part(events, event, []) as groups:
-                    if not self._keep_only(groups, ours if self.wanted else None) and self.wanted:
+                with nested(events, event, []) as groups:
+                    if not self._keep_only(groups, ours) and ours:
                         groups.append({"hooks": [ours]})
 
     def server(self, servers: Any, **options: Any) -> None:
         present = servers.get(SERVER)
         if present is not None and not _is_our_server(present):
-            if self.wanted:
+            if self.installing:
                 raise ValueError(f"it has another MCP server named {SERVER!r}, so rename that one")
-        elif self.wanted:
+        elif self.installing:
             command, *args = *bus_command(), "mcp"
             entry = {**options, **(present or {})}  # the person's own choices stay
             env = {**entry.get("env", {}), "BUS_HOME": str(self._home)}
@@ -56,18 +56,18 @@ class Setup(Changes):
         elif present is not None:
             del servers[SERVER]
 
-    def listed(self, entries: list[Any], entry: str) -> None:
-        if not self.wanted:
+    def list_entry(self, entries: list[Any], entry: str) -> None:
+        if not self.installing:
             entries[:] = [other for other in entries if other != entry]
         elif entry not in entries:
             entries.append(entry)
 
     def skill(self) -> None:
         text = SKILL.read_text(encoding="utf-8").replace("{bus}", self._bus)
-        self.own(self.folder / "skills/crossbus/SKILL.md", text if self.wanted else "")
+        self.replace(self.folder / "skills/crossbus/SKILL.md", text if self.installing else "")
 
     def _keep_only(self, groups: list[Any], ours: Any) -> bool:
-        """Drop our other hooks, such as an older home's. Says whether `ours` is there."""
+        """Remove our hooks except `ours`, such as an older home's. Return whether it is there."""
         found = False
         for group in list(groups):
             hooks = group.get("hooks") if isinstance(group, dict) else None
@@ -81,28 +81,28 @@ class Setup(Changes):
         return found
 
     def _is_our_hook(self, hook: dict[str, Any]) -> bool:
-        shape = rf"(env .*)?(\S*\bbus'?|adapters\.cli) hook {self.host}( 2>/dev/null \|\| true)?"
-        return bool(re.fullmatch(shape, str(hook.get("command")), re.DOTALL))
+        pattern = rf"(env .*)?(\S*\bbus'?|adapters\.cli) hook {self.host}( 2>/dev/null \|\| true)?"
+        return bool(re.fullmatch(pattern, str(hook.get("command")), re.DOTALL))
 
 
 class Installer:
     def __init__(
-        self, program: AgentProgram, arrange: Callable[[Setup], None], *advice: str
+        self, program: AgentProgram, configure: Callable[[Setup], None], *advice: str
     ) -> None:
         self._host = program.name
-        self._name = program.title
-        self._arrange = arrange
+        self._title = program.title
+        self._configure = configure
         self._advice = advice
 
     def install(self, home: Path) -> list[str]:
-        self._arrange(setup := Setup(self._host, home, wanted=True))
+        self._configure(setup := Setup(self._host, home, installing=True))
         with all_or_nothing() as journal:
             files = setup.apply(journal)
-            if not Home(home).exists():  # which takes longer than a hook has
+            if not Home(home).exists():  # creating it would take longer than a hook may
                 open_store(Home(home)).close()
         lines = [f"Wrote {file}" for file in files] or ["All was in place already."]
-        lines.append(f"{self._name} has the hooks, tools and skill of the bus in {home}.")
-        lines.append(f"Start new {self._name} sessions: those that are open do not have them.")
+        lines.append(f"{self._title} has the hooks, tools and skill of the bus in {home}.")
+        lines.append(f"Start new {self._title} sessions: those that are open do not have them.")
         lines += self._advice
         if not shutil.which(self._host):
             lines.append(f"Note that `{self._host}` is not on your PATH.")
@@ -110,13 +110,13 @@ class Installer:
         return lines
 
     def remove(self, home: Path) -> list[str]:
-        self._arrange(setup := Setup(self._host, home, wanted=False))
+        self._configure(setup := Setup(self._host, home, installing=False))
         with all_or_nothing() as journal:
             files = setup.apply(journal)
         if not files:
-            return [f"{self._name} has nothing of the bus's to remove."]
+            return [f"{self._title} has nothing of the bus's to remove."]
         lines = [f"{'Changed' if file.exists() else 'Removed'} {file}" for file in files]
-        return [*lines, f"New {self._name} sessions are off the bus. Their cards stay."]
+        return [*lines, f"New {self._title} sessions are off the bus. Their cards stay."]
 
 
 def _is_our_server(entry: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Passing a hook's event to the bus, and the bus's news back."""
+"""Reports a hook's event to the bus, and passes any new context back to the agent program."""
 
 import json
 import os
@@ -10,56 +10,55 @@ from typing import Any
 
 from adapters.client import READ_PATIENCE, Client, Unreachable
 from adapters.hooks import dialects, traces
-from adapters.hooks.dialects import Heard
+from adapters.hooks.dialects import HookEvent
 from bus import errors
 from bus.base import processes, session_files
 from bus.base.actor import Actor, bot_name
 from bus.base.git import current_branch, project_root
 from bus.base.home import Home
 
-LONGEST_ERRAND = 60  # seconds that a report may take after its hook has given up on it
-_GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
+CHILD_TIMEOUT = 60  # seconds that a report may take after its hook has given up on it
+_WRAPPERS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
 
 
-def relay(host: str, heard: Heard, show: Callable[[str], None]) -> None:
-    """`show` gives the program its output."""
+def relay(host: str, hook: HookEvent, show: Callable[[str], None]) -> None:
+    """Handle one event. `show` writes the hook's output."""
     home = Home()
     if os.environ.get("BUS_URL"):
         home.make()
     elif not home.path.is_dir():
         home.require()
     # bb already mirrors the thread that its agent runs in.
-    source, id = ("bb", bb) if (bb := os.environ.get("BB_THREAD_ID")) else (host, heard.session)
+    source, id = ("bb", bb) if (bb := os.environ.get("BB_THREAD_ID")) else (host, hook.session)
     before = session_files.load(home, id)
-    if heard.event == "resumed" and not (before and before.event in ("waiting", "failed")):
-        return  # it comes after every tool, and is seldom news
+    if hook.event == "resumed" and not (before and before.event in ("waiting", "failed")):
+        return  # it fires after every tool call, and matters only after those two events
     told = before.told if before else None
     program = _program()
-    trace = traces.locate(host, heard.session, program.pid, heard.transcript)
-    session = session_files.record(home, id, source, program, heard.event, told=told, trace=trace)
+    trace = traces.locate(host, hook.session, program.pid, hook.transcript)
+    session = session_files.record(home, id, source, program, hook.event, told=told, trace=trace)
 
-    folder = Path(heard.folder).resolve()
+    folder = Path(hook.folder).resolve()
     bus = Client(_actor(source, id, folder))
-    details = {"text": heard.text, "branch": current_branch(folder)}
-    news = _call(bus, session.report | details)
-    if news["text"]:
-        show(dialects.injection(host, heard, news["text"]))
-    if heard.event == "ended":
+    details = {"text": hook.text, "branch": current_branch(folder)}
+    reply = _report(bus, session.report | details)
+    if reply["text"]:
+        show(dialects.context_output(host, hook, reply["text"]))
+    if hook.event == "ended":
         session_files.delete(home, session)
-    elif news["told"] != told:
-        session_files.update(home, session, told=news["told"])
-    for other in (
-        session_files.load_all(home) if bus.url else ()
-    ):  # a daemon afar cannot see them die
-        if other.is_over:
-            _call(bus, other.farewell)
-            session_files.delete(home, other)
+    elif reply["told"] != told:
+        session_files.update(home, session, told=reply["told"])
+    if bus.url:  # a remote daemon cannot see this machine's sessions die
+        for other in session_files.load_all(home):
+            if other.is_over:
+                _report(bus, other.farewell)
+                session_files.delete(home, other)
 
 
 def _program() -> processes.ProcessInfo:
-    """The process that ran the hook. In a container there may be only shells, up to the first."""
+    """Return the agent program's process: the nearest ancestor that is no wrapper, or the last."""
     for process in processes.ancestors():
-        if process.name not in _GO_BETWEENS:
+        if process.name not in _WRAPPERS:
             break
     return process
 
@@ -70,17 +69,17 @@ def _actor(host: str, id: str, folder: Path) -> Actor:
     return actor._replace(project=project_root(folder), folder=str(folder))
 
 
-def _call(bus: Client, report: dict[str, Any]) -> Any:
+def _report(bus: Client, report: dict[str, Any]) -> Any:
     try:
         return bus.remote("session_event", report, READ_PATIENCE)
     except Unreachable:
         if bus.url:
             raise
-    # With no daemon it takes most of the hook's time, so a child does it, and finishes regardless.
+    # With no daemon this may outlast the hook, so a child process does it and always finishes.
     reading, writing = os.pipe()
     if not os.fork():
         try:
-            _run_alone(bus, report, writing)
+            _run_detached(bus, report, writing)
         finally:
             os._exit(0)
     os.close(writing)
@@ -91,13 +90,13 @@ def _call(bus: Client, report: dict[str, Any]) -> Any:
     return answer
 
 
-def _run_alone(bus: Client, report: dict[str, Any], pipe: int) -> None:
+def _run_detached(bus: Client, report: dict[str, Any], pipe: int) -> None:
     os.setsid()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for stream in range(3):  # the program would wait for whoever holds them
-        os.dup2(nowhere, stream)
+    devnull = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):  # or the agent program would wait for the child to close them
+        os.dup2(devnull, stream)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(LONGEST_ERRAND)
+    signal.alarm(CHILD_TIMEOUT)
     try:
         answer = bus.local("session_event", report)
     except errors.BusError as error:

@@ -1,4 +1,4 @@
-"""Noticing what no hook reports: a session that was killed, or a turn that was broken off."""
+"""The daemon service that detects what no hook reports: killed sessions and interrupted turns."""
 
 import anyio
 from anyio import to_thread
@@ -15,11 +15,11 @@ INTERVAL = 3
 async def run(daemon: Daemon) -> None:
     await daemon.started("sessions")
     while True:
-        await to_thread.run_sync(look, daemon.caller)
+        await to_thread.run_sync(check_sessions, daemon.caller)
         await anyio.sleep(INTERVAL)
 
 
-def look(caller: Caller) -> None:
+def check_sessions(caller: Caller) -> None:
     home = caller.store.home
     for session in session_files.load_all(home):
         if ending := traces.unreported_end(session):

@@ -1,6 +1,6 @@
-"""Turns that end with no hook, as when a person presses Esc. The programs' own files tell.
+"""Detects turns that end with no hook, as when a person presses Esc, from the program's own files.
 
-Those files are no public interface, so whatever is not understood is passed over.
+Those files are not a public interface, so anything that is not understood is ignored.
 """
 
 import json
@@ -27,7 +27,7 @@ def locate(host: str, session: str, pid: int, transcript: str) -> str:
 
 
 def unreported_end(session: SessionFile) -> dict[str, Any] | None:
-    """The event and text that its turn has ended with, since its last hook."""
+    """Return the event and text that ended the session's turn since its last hook, if any."""
     if session.event in ("prompted", "waiting", "resumed") and session.trace:
         for line in _last_lines(Path(session.trace)):
             with suppress(ValueError, TypeError, KeyError):

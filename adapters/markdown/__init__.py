@@ -1,1 +1,1 @@
-"""Each card of a board as a Markdown file, in Kanban Pilot's format."""
+"""Keeps each card of a board as a Markdown file, in Kanban Pilot's format."""

@@ -1,7 +1,7 @@
 """A task file's front matter: YAML, or the flat `key: value` lines of Kanban Pilot.
 
-Each key is read and replaced by itself, so one that is not YAML spoils no other, and the lines of
-every other key stay as they were.
+Each key is read and replaced on its own, so one that is not valid YAML does not affect the others,
+and their lines stay as they were.
 """
 
 import json
@@ -20,7 +20,7 @@ KEYS = ("id", "title", "type", "state", "status", "position", "created", "update
 _TIMES = ("created", "updated")
 _KEY = re.compile(r"""(["']?)(\w[\w -]*?)\1[ \t]*:""")
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^']|'')*')(\s+#.*)?""")
-_OPENING = re.compile(r"""|[|>][-+0-9]{0,2}(\s+#.*)?|["'].*""")  # of a value that goes on below
+_OPENING = re.compile(r"""|[|>][-+0-9]{0,2}(\s+#.*)?|["'].*""")  # starts a multi-line value
 _NOT_YAML = (YAMLError, ValueError, OverflowError, RecursionError)
 
 
@@ -33,18 +33,18 @@ class FrontMatter:
         return "".join(f"{line}\n" for line in self._lines)
 
     def __getitem__(self, key: str) -> str:
-        """The value as text, or "" if the key is missing."""
+        """Return the value as text, or "" if the key is missing."""
         values = {_value(key, self._value_lines(span)) for span in self._spans.get(key, ())}
         if len(values) > 1 and key in ("title", "state"):
             raise Invalid(f"it has more than one `{key}:`")
         return min(values, default="")
 
     def __setitem__(self, key: str, value: str) -> None:
-        """An empty value takes the key out. A new key goes where Kanban Pilot would put it."""
+        """Set a key, or remove it if the value is empty. New keys follow Kanban Pilot's order."""
         spans = self._spans.get(key, [])
         earlier = [span for name in KEYS[: KEYS.index(key)] for span in self._spans.get(name, ())]
         place = spans[0].start if spans else max((span.stop for span in earlier), default=0)
-        # On lines of their own, as Kanban Pilot may take a comment after quotes for text.
+        # Comments get their own lines, as Kanban Pilot may read one after quotes as text.
         comments = [_split_comment(key, self._value_lines(span)[0])[1] for span in spans]
         for span in reversed(spans):
             del self._lines[span]
@@ -53,7 +53,7 @@ class FrontMatter:
         self._spans = _spans(self._lines)
 
     def first_line(self, key: str) -> str:
-        """What follows the key's colon, as it is written."""
+        """Return the raw text after the key's colon."""
         return next((self._value_lines(span)[0] for span in self._spans.get(key, ())), "")
 
     def _value_lines(self, span: slice) -> list[str]:
@@ -62,17 +62,17 @@ class FrontMatter:
 
 
 def _spans(lines: list[str]) -> dict[str, list[slice]]:
-    """The lines of each key: its own, and the indented lines or list items under it."""
+    """Return each key's line ranges: its own line, and the indented lines or items under it."""
     spans: dict[str, list[slice]] = {}
     current: list[slice] = []
-    goes_on = False  # so an indented `#` is text
+    multiline = False  # inside such a value, an indented `#` is text
     for at, line in enumerate(lines):
         if key := _KEY.match(line):
             current = spans.setdefault(key[2].lower(), [])
             current.append(slice(at, at + 1))
             first = line[key.end() :].strip()
-            goes_on = bool(_OPENING.fullmatch(first)) and not _QUOTED.fullmatch(first)
-        elif line.lstrip().startswith("#") and not (goes_on and line[0] == " "):
+            multiline = bool(_OPENING.fullmatch(first)) and not _QUOTED.fullmatch(first)
+        elif line.lstrip().startswith("#") and not (multiline and line[0] == " "):
             continue
         elif current and line.strip() and line[0] in " \t-":
             current[-1] = slice(current[-1].start, at + 1)
@@ -82,7 +82,7 @@ def _spans(lines: list[str]) -> dict[str, list[slice]]:
 
 
 def _value(key: str, lines: list[str]) -> str:
-    """One line without quotes is taken literally, as `a: b` and `[WIP] c` are not YAML text."""
+    """Parse a value. One unquoted line is literal, as YAML would misread `a: b` and `[WIP] c`."""
     first = _split_comment(key, lines[0])[0]
     if len(lines) == 1 and first.startswith('"'):
         with suppress(ValueError):  # JSON is YAML, and is far quicker to read
@@ -98,14 +98,14 @@ def _value(key: str, lines: list[str]) -> str:
 def _split_comment(key: str, line: str) -> tuple[str, str]:
     if quoted := _QUOTED.fullmatch(line):
         return quoted[1], (quoted[2] or "").strip()
-    # In a title, "#12" is more likely meant than a comment.
+    # In a title, "#12" is more likely text than a comment.
     comment = re.search(r"\s#(?!\S)" if key == "title" else r"(?:^|\s)#", line)
     at = comment.start() if comment else len(line)
     return line[:at].rstrip(), line[at:].strip()
 
 
 def _scalar(key: str, value: str) -> str:
-    """Plain if every reader gives it back unchanged. Otherwise in JSON's quotes, which all know."""
+    """Format a value: plain if every reader gives it back unchanged, and otherwise as JSON."""
     if re.fullmatch(r"[^\W\d_][\w-]{5,}", value) or _is_plain(key, value):
         return value
     return "".join(
@@ -128,5 +128,5 @@ def _is_plain(key: str, value: str) -> bool:
 
 
 def _encodable(text: str) -> str:
-    """Escapes can spell surrogates: a pair is joined, and a lone one is replaced."""
+    """Join the surrogate pairs that escapes can spell, and replace lone surrogates."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,4 +1,4 @@
-"""Bringing a card and its file together, field by field, against how they last agreed."""
+"""Three-way merge of a card and its file, field by field, against their last synced state."""
 
 from dataclasses import dataclass
 from zlib import crc32
@@ -18,27 +18,27 @@ _BASE_36 = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """A card and its file when they last agreed. Each is compared with its own past."""
+    """A card and its file as last synced. It is stored, so its field names are a format."""
 
     name: str
-    text: str | None = None  # none if they never have
+    text: str | None = None  # None if they have never been synced
     sheet: CardFields | None = None
     status: str = "idle"
     logged: int = 0  # the last run whose receipt was written
     gone: bool = False  # the file was deleted, and the card is off the board
 
 
-def fresh(name: str, card: CardSnapshot, parent: Link | None) -> Link:
-    """For a card that has never had a file."""
+def link_for_new_file(name: str, card: CardSnapshot, parent: Link | None) -> Link:
+    """Return a link, with a blank file's text, for a card that has never had a file."""
     file = TaskFile.blank(name.removesuffix(".md"), card.created_at)
     file["origin_task"] = parent.name[:-3] if parent else ""
     return Link(name, str(file))
 
 
 def adopt(
-    tx: Tx, board_id: int, name: str, file: TaskFile, saved_at: float, opening: bool
+    tx: Tx, board_id: int, name: str, file: TaskFile, saved_at: float, first_sync: bool
 ) -> tuple[int, Link]:
-    """For a file that has never had a card. Neither an old folder nor a proposal starts work."""
+    """Create a card for a new file. Work does not start on a first sync, or for a proposal."""
     id = task_files.add_from_file(
         tx,
         board_id,
@@ -46,14 +46,14 @@ def adopt(
         saved_at,
         created_at=file.created_at,
         approved=file.proves_approval,
-        auto=not opening and not file["origin_task"],
+        auto=not first_sync and not file["origin_task"],
     )
     role = move_requests.column_for(tx, board_id, file.sheet.role).role
     return id, Link(name, str(file), task_files.snapshot(tx, id).sheet._replace(role=role))
 
 
 def require_whole(file: TaskFile, earlier: str | None) -> None:
-    """A save that was cut short must not pass for an edit."""
+    """Raise `Invalid` if the file looks truncated, so that a partial save is not an edit."""
     if not earlier or earlier == str(file) or not is_same_task(file, earlier):
         return
     before = TaskFile(earlier)
@@ -68,7 +68,7 @@ def require_whole(file: TaskFile, earlier: str | None) -> None:
 
 
 def is_same_task(file: TaskFile, earlier: str | None) -> bool:
-    """Names are given out again, after a deletion or on another branch."""
+    """Whether both are one task. File names are reused, after a deletion or on another branch."""
     if not earlier or earlier == str(file):
         return True
     before = TaskFile(earlier)
@@ -77,24 +77,25 @@ def is_same_task(file: TaskFile, earlier: str | None) -> bool:
 
 
 def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
-    """Give the card the file's edits, and the file the card's changes. Gives their new link."""
+    """Apply the file's edits to the card, and the card's changes to `file`. Return the new link."""
     as_saved, card = str(file), task_files.snapshot(tx, id)
     misread = _title_was_misread(file, card)
-    if link == _linked(link.name, as_saved, card) and _hash_is_right(file, card) and not misread:
+    if link == _linked(link.name, as_saved, card) and _hash_is_current(file, card) and not misread:
         return link
     ours, theirs = card.sheet, file.sheet
-    agreed = TaskFile(link.text) if link.text else None
-    edited = _differences(theirs, agreed.sheet if agreed else None)
-    edited |= {"title"} if misread else set()
+    base = TaskFile(link.text) if link.text else None
+    edited = _differences(theirs, base.sheet if base else None)
+    if misread:
+        edited.add("title")
     changed = _differences(ours, link.sheet)
     edits = {field: getattr(theirs, field) for field in edited - changed}
-    task_files.apply_edits(tx, id, edits, saved_at, _as_of(file, agreed))
+    task_files.apply_edits(tx, id, edits, saved_at, _base_time(file, base))
     move_requests.withdraw_if_moot(tx, id)
-    for field in sorted(edited & changed & _differences(theirs, _as_filed(ours))):
+    for field in sorted(edited & changed & _differences(theirs, _normalized(ours))):
         _keep_both(tx, id, link, file, field)
 
     card = task_files.snapshot(tx, id)
-    for field in changed & _differences(theirs, _as_filed(card.sheet)) - {"role"}:
+    for field in changed & _differences(theirs, _normalized(card.sheet)) - {"role"}:
         if field == "title":
             file["title"] = card.sheet.title
         else:
@@ -107,7 +108,7 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
         _write_state(tx, card, link, file)
     if card.status != link.status or not link.sheet:
         file["status"] = card.status
-    if not _hash_is_right(file, card):
+    if not _hash_is_current(file, card):
         file["scope_hash"] = file.scope_hash if card.approved else ""
     if str(file) != as_saved:
         file["updated"] = utc(tx.now)
@@ -119,34 +120,33 @@ def _linked(name: str, text: str, card: CardSnapshot) -> Link:
     return Link(name=name, text=text, sheet=card.sheet, status=card.status, logged=logged)
 
 
-def _as_of(file: TaskFile, agreed: TaskFile | None) -> float | None:
-    """`updated` says which version an edit began from: git and open editors bring back old ones."""
-    return None if not agreed or file["updated"] == agreed["updated"] else file.time("updated") or 0
+def _base_time(file: TaskFile, base: TaskFile | None) -> float | None:
+    """Return `updated` if the edit began from an older version, as git or an editor may restore."""
+    return None if not base or file["updated"] == base["updated"] else file.time("updated") or 0
 
 
 def _title_was_misread(file: TaskFile, card: CardSnapshot) -> bool:
-    """An earlier version took the first line of a folded or quoted title, such as `>-`, for all of it."""
+    """Whether the card's title is only the first line, such as `>-`, as older versions read it."""
     first = file.front_matter.first_line("title")
     return card.sheet.title == first != file["title"] and first.startswith((">", "|", '"', "'"))
 
 
-def _hash_is_right(file: TaskFile, card: CardSnapshot) -> bool:
-    """Past Scoped it stands for approval, so whoever opens the folder next must find it true."""
+def _hash_is_current(file: TaskFile, card: CardSnapshot) -> bool:
+    """Whether `scope_hash` agrees with the card. Past Scoped, other readers take it as approval."""
     return card.approved in (None, file.proves_approval) or not file.is_past_scoped
 
 
 def _differences(sheet: CardFields, other: CardFields | None) -> set[str]:
-    return {
-        name for at, name in enumerate(CardFields._fields) if not other or sheet[at] != other[at]
-    }
+    names = enumerate(CardFields._fields)
+    return {name for at, name in names if not other or sheet[at] != other[at]}
 
 
-def _as_filed(sheet: CardFields) -> CardFields:
+def _normalized(sheet: CardFields) -> CardFields:
     return CardFields(sheet.title, sheet.role, *(tidy(getattr(sheet, name)) for name in TEXTS))
 
 
 def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
-    """The board's version stands, as work may have begun on it."""
+    """Record a conflict. The board's version wins, as work may have begun on it."""
     if field == "role":
         move_requests.ask(tx, id, file.sheet.role, "The card was moved on the board meanwhile")
         return

@@ -1,4 +1,4 @@
-"""Keeping each board's folder in step, as files are saved and as cards change."""
+"""The daemon service that syncs each board's folder when a file is saved or a card changes."""
 
 import logging
 import os
@@ -21,9 +21,9 @@ from dispatcher.courier import run_on_one_host
 from dispatcher.daemon import Daemon
 
 NAME = "task files"
-QUIET = 0.15  # seconds without a change, after which a save is taken to be over
-GLANCE = 0.5  # seconds between looks at whether the folder itself has come or gone
-SWEEP = 60  # seconds between looks at every file, for file systems that report no changes
+DEBOUNCE = 0.15  # seconds without a change, after which a save is taken to be over
+FOLDER_POLL_INTERVAL = 0.5  # seconds between checks that the folder itself exists
+FULL_SYNC_INTERVAL = 60  # seconds, for file systems that report no changes
 PROBLEMS_SHOWN = 5
 
 logging.getLogger("watchfiles").setLevel(logging.WARNING)
@@ -36,17 +36,16 @@ async def run(daemon: Daemon) -> None:
         for name, board in store.settings.boards.items():
             here = hosts.is_single_host(store) or (store.home.path / str(board.path)).is_dir()
             if board.tasks_folder and here:
-                group.start_soon(
-                    run_on_one_host, store, f"{NAME} {name}", partial(_keep, daemon, name)
-                )
+                work = partial(_keep_in_sync, daemon, name)
+                group.start_soon(run_on_one_host, store, f"{NAME} {name}", work)
 
 
-async def _keep(daemon: Daemon, board: str) -> None:
+async def _keep_in_sync(daemon: Daemon, board: str) -> None:
     folder = await to_thread.run_sync(Folder, daemon.store, board)
-    turn = anyio.Lock()
+    lock = anyio.Lock()
 
     async def sync() -> None:
-        async with turn:
+        async with lock:
             try:
                 await to_thread.run_sync(folder.sync)
                 report = _health(folder)
@@ -58,11 +57,11 @@ async def _keep(daemon: Daemon, board: str) -> None:
         with Alarm(daemon.store, Topic.EVENT) as alarm:
             while True:
                 await alarm.asleep()
-                async with turn:
-                    news = await to_thread.run_sync(folder.has_news)
-                if news:
+                async with lock:
+                    changed = await to_thread.run_sync(folder.poll_changes)
+                if changed:
                     await sync()
-                await anyio.sleep(QUIET)  # so that a busy bus costs few looks
+                await anyio.sleep(DEBOUNCE)  # limits the polling on a busy bus
 
     async with anyio.create_task_group() as group:
         group.start_soon(follow_the_board)
@@ -72,36 +71,37 @@ async def _keep(daemon: Daemon, board: str) -> None:
 
 
 async def _watch(path: Path, sync: Callable[[], Awaitable[None]]) -> None:
-    """Sync after each change, until the folder is no longer the one that was being watched."""
-    if not (watched := _identity(path)):
-        while not _identity(path):
-            await anyio.sleep(GLANCE)
-        await anyio.sleep(QUIET)
+    """Sync after each change. Return when the folder appears, disappears or is replaced."""
+    if not (watched := _inode(path)):
+        while not _inode(path):
+            await anyio.sleep(FOLDER_POLL_INTERVAL)
+        await anyio.sleep(DEBOUNCE)
         return
     synced_at = -float("inf")  # the first round covers what was saved before the watch began
     saves = awatch(
         path,
         watch_filter=None,
         recursive=False,
-        step=int(QUIET * 1000),
-        debounce=int(GLANCE * 1000),
-        rust_timeout=int(GLANCE * 1000),
+        step=int(DEBOUNCE * 1000),
+        debounce=int(FOLDER_POLL_INTERVAL * 1000),
+        rust_timeout=int(FOLDER_POLL_INTERVAL * 1000),
         yield_on_timeout=True,
     )
     with suppress(FileNotFoundError), _extra_thread():
         async with aclosing(saves):
             async for changes in saves:
                 names = {Path(changed).name for _, changed in changes}
-                if path.name in names or _identity(path) != watched:
+                if path.name in names or _inode(path) != watched:
                     return
-                if any(name[0] != "." for name in names) or time.monotonic() > synced_at + SWEEP:
+                overdue = time.monotonic() > synced_at + FULL_SYNC_INTERVAL
+                if overdue or any(not name.startswith(".") for name in names):
                     await sync()
                     synced_at = time.monotonic()
 
 
 @contextmanager
 def _extra_thread() -> Iterator[None]:
-    """`awatch` keeps one of anyio's threads, so many folders would leave the daemon none."""
+    """Add a thread to anyio's pool. `awatch` holds one, so many folders would use them all up."""
     threads = to_thread.current_default_thread_limiter()
     threads.total_tokens += 1
     try:
@@ -110,7 +110,7 @@ def _extra_thread() -> Iterator[None]:
         threads.total_tokens -= 1
 
 
-def _identity(path: Path) -> int | None:
+def _inode(path: Path) -> int | None:
     with suppress(OSError), os.scandir(path):
         return path.stat().st_ino
     return None
@@ -123,5 +123,6 @@ def _health(folder: Folder) -> tuple[bool, str]:
     if not folder.problems:
         return True, f"{pluralize(folder.count, 'file')} in {folder.path}"
     problems = [one_line(f"{name}: {why}", 200) for name, why in sorted(folder.problems.items())]
-    more = len(problems) - PROBLEMS_SHOWN
-    return False, "; ".join(problems[:PROBLEMS_SHOWN] + [f"and {more} more"] * (more > 0))
+    if (more := len(problems) - PROBLEMS_SHOWN) > 0:
+        problems[PROBLEMS_SHOWN:] = [f"and {more} more"]
+    return False, "; ".join(problems)

@@ -1,4 +1,4 @@
-"""One task file. It is changed in place, so whatever we do not understand stays as it was."""
+"""Parses and edits one task file. Edits are made in place, so unknown content is preserved."""
 
 import hashlib
 import re
@@ -34,28 +34,28 @@ _PENDING = {
     (Role.DOING, "developToValidation"): Role.REVIEW,
     (Role.REVIEW, "validateFailedToInProgress"): Role.DOING,
 }
-_RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
+_DELIMITER = re.compile(r"^---[ \t]*(?:\n|\Z)", re.MULTILINE)
 _HEADING = re.compile(r"##(?!#)(.*)")
-# A line of a card's text that would mean something here gets one more space, which Markdown ignores.
+# A line that looks like a heading or merge conflict is escaped with a space. Markdown ignores it.
 _SPECIAL = r"(?= *(?:##(?!#)|<{7} ))"
 
 
 @dataclass(slots=True)
 class Section:
-    name: str | None  # none for the user's own
+    name: str | None  # None for a section that the user added
     heading: str
     body: str
 
 
 class TaskFile:
     def __init__(self, text: str) -> None:
-        """Raises `Invalid` unless the text is a whole task file."""
+        """Parse the text. Raise `Invalid` unless it is a whole task file."""
         ending = re.search(r"\r\n?|\n", text)
         self._newline = ending[0] if ending else "\n"
-        self._bom = BOM * text.startswith(BOM)
-        text = _unix(text.removeprefix(BOM))
-        rules = _RULE.finditer(text)
-        opening, closing = next(rules, None), next(rules, None)
+        self._bom = BOM if text.startswith(BOM) else ""
+        text = _unix_newlines(text.removeprefix(BOM))
+        delimiters = _DELIMITER.finditer(text)
+        opening, closing = next(delimiters, None), next(delimiters, None)
         if not text.strip():
             raise Invalid("it is empty")
         if "\0" in text:
@@ -67,7 +67,7 @@ class TaskFile:
         self._opening, self._closing = text[: opening.end()], closing[0]
         self.front_matter = FrontMatter(text[opening.end() : closing.start()])
         self._sections = _split(text[closing.end() :])
-        self.sheet  # noqa: B018 (which checks the rest)
+        self.sheet  # noqa: B018 (reading it validates the rest)
 
     @classmethod
     def blank(cls, id: str, created_at: float) -> "TaskFile":
@@ -101,7 +101,7 @@ class TaskFile:
 
     @property
     def proves_approval(self) -> bool:
-        """It is past Scoped, and its scope is the one that was hashed, though boxes may be ticked."""
+        """Whether it is past Scoped and its scope matches `scope_hash`, ignoring ticked boxes."""
         scope = self._body("scope")
         spaceless = "\n".join(line.rstrip() for line in scope.split("\n"))
         forms = scope, spaceless, gates.unticked(scope), gates.unticked(spaceless)
@@ -121,35 +121,33 @@ class TaskFile:
         return any(section.name == name for section in self._sections)
 
     def text(self, name: str) -> str:
-        """Without a heading of its own, the request is whatever comes first."""
-        body = (
-            self._sections[0].body if name == "request" and not self.has(name) else self._body(name)
-        )
+        """Return a section's text. With no `## Request`, the request is what precedes a heading."""
+        is_implicit = name == "request" and not self.has(name)
+        body = self._sections[0].body if is_implicit else self._body(name)
         return _trimmed(re.sub(f"(?m)^ {_SPECIAL}", "", body))
 
     def set_text(self, name: str, text: str) -> None:
         section = self._section(name)
-        section.body = _body(text) + "\n" * (section is not self._sections[-1])
+        section.body = _body(text) + self._gap_after(section)
 
     def add_section(self, title: str, text: str) -> None:
-        """One that is the user's from now on. It goes before the log."""
+        """Add a section before the log. It is the user's, and is never rewritten."""
         self._insert(Section(None, f"## {title}\n", _body(text)), before=("log",))
 
     def log(self, line: str, details: str = "") -> None:
-        """`details` are quoted under the line, so that nothing in them reads as a log line."""
+        """Add a line to the log, once. `details` are quoted, so they never read as log lines."""
         section = self._section("log")
         lines = section.body.rstrip()
         if line not in lines:
-            gap = "\n" * (section is not self._sections[-1])
+            gap = self._gap_after(section)
             quoted = (f"  > {part}".rstrip() for part in details.replace("\0", "").splitlines())
             section.body = "\n".join([*filter(None, [lines]), f"- {line}", *quoted]) + f"\n{gap}"
 
     def _role(self) -> Role:
         state = re.sub(r"[\s_-]+", "-", self["state"].strip().lower()) or "backlog"
         if state not in _ROLES:
-            raise Invalid(
-                f"there is no state {state[:40]!r}. {suggest(state, STATES.values())}"[:-1]
-            )
+            hint = suggest(state, STATES.values())
+            raise Invalid(f"there is no state {state[:40]!r}. {hint}"[:-1])
         for (role, gate), next_role in _PENDING.items():
             if role is _ROLES[state] and f'"{gate}' in self["pending_outcome"]:
                 return next_role
@@ -159,7 +157,7 @@ class TaskFile:
         return next((section.body for section in self._sections if section.name == name), "")
 
     def _section(self, name: str) -> Section:
-        """The section, made if need be, and ready to be written in."""
+        """Return a section to write in, adding it if it is missing."""
         if not self.has(name):
             later = SECTIONS[SECTIONS.index(name) + 1 :]
             self._insert(Section(name, f"## {name.title()}\n", ""), before=later)
@@ -173,13 +171,16 @@ class TaskFile:
         previous = self._sections[at - 1]
         previous.body += "\n" * (2 - (previous.heading + previous.body)[-2:].count("\n"))
         self._closing = self._closing.removesuffix("\n") + "\n"
-        section.body += "\n" * (at < len(names))
         self._sections.insert(at, section)
+        section.body += self._gap_after(section)
+
+    def _gap_after(self, section: Section) -> str:
+        return "" if section is self._sections[-1] else "\n"
 
 
 def tidy(text: str) -> str:
-    """A card's text as its file would give it back."""
-    text = _trimmed(_unix(text).replace("\0", ""))
+    """Return a card's text as it would be read back from its file."""
+    text = _trimmed(_unix_newlines(text).replace("\0", ""))
     fence = markdown.open_fence(text)
     return f"{text}\n{fence}" if fence else text  # or it would swallow the sections that follow
 
@@ -189,18 +190,19 @@ def utc(time: float) -> str:
 
 
 def _split(text: str) -> list[Section]:
-    """Our own headings count even after a code block that was left open."""
+    """Split the body into sections. Our own headings count even inside an unclosed code block."""
     found: list[Section] = []
-    for title, heading, body in markdown.split(text, _HEADING, lambda title: bool(_name(title))):
-        name = _name(title)
+    parts = markdown.split(text, _HEADING, lambda title: bool(_section_name(title)))
+    for title, heading, body in parts:
+        name = _section_name(title)
         if name in TEXTS and any(name == other.name for other in found):
             raise Invalid(f"it has more than one `## {name.title()}`")
         found.append(Section(name, heading, body))
     return found
 
 
-def _name(title: str) -> str | None:
-    """Which of our sections has this title."""
+def _section_name(title: str) -> str | None:
+    """Return the name in `SECTIONS` that a heading's title stands for, if any."""
     name = title.strip().strip(" #*:").lower()
     return name if name in SECTIONS else None
 
@@ -210,11 +212,11 @@ def _body(text: str) -> str:
 
 
 def _trimmed(text: str) -> str:
-    """Without blank lines around it. The first line keeps its indent."""
+    """Strip surrounding blank lines, keeping the first line's indent."""
     return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :].rstrip()
 
 
-def _unix(text: str) -> str:
+def _unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,1 +1,1 @@
-"""Plan review in Plannotator: fetching it, running it, and relaying its page."""
+"""Plan review in Plannotator: downloads it, runs it, and proxies its page."""

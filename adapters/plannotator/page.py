@@ -1,4 +1,4 @@
-"""What the panel's frame shows: Plannotator's page, fitted to its sandbox, or why it is not there."""
+"""The pages in the review panel's frame: Plannotator's own, sandboxed, and notices in its place."""
 
 import json
 import re
@@ -20,9 +20,9 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
 }
-MOST_PREFERENCES = 2**16  # bytes
+MAX_PREFERENCES_BYTES = 2**16
 # Plannotator opens with a dialog for each of these cookies that is missing.
-_INTRODUCED = {
+_DISMISSED_DIALOGS = {
     "plannotator-permission-mode-configured": "true",
     "plannotator-plan-look-choice-resolved": "true",
     "plannotator-plan-look-v2": "resolved",
@@ -35,13 +35,13 @@ _INTRODUCED = {
     "plannotator-announce-agent-tool-seen": "1",
     "plannotator-announce-inbox-seen": "1",
 }
-_SANDBOX = (
+_SANDBOX_POLICY = (
     "sandbox allow-scripts allow-forms allow-modals allow-downloads allow-popups "
     "allow-popups-to-escape-sandbox; default-src 'self' data: blob:; "
     "script-src 'unsafe-inline' 'unsafe-eval' data: blob:; style-src 'unsafe-inline' data:; "
     "form-action 'none'; base-uri 'none'; frame-ancestors 'self'"
 )
-_PLAIN = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+_NOTICE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
 _NOTICE = """<!doctype html><html lang="en"><meta name="color-scheme" content="light dark">
 <title>Plannotator</title><body style="margin: 2em; font: 14px/1.5 system-ui; overflow-wrap: anywhere">
 """
@@ -49,16 +49,16 @@ _DOCTYPE = re.compile(rb"\s*<!doctype[^>]*>|", re.IGNORECASE)
 
 
 def sandboxed(html: bytes, key: str, home: Home) -> Response:
-    given = {"relay": "../relay/", "key": key, "cookies": _INTRODUCED | _preferences(home)}
+    given = {"relay": "../relay/", "key": key, "cookies": _DISMISSED_DIALOGS | _preferences(home)}
     literal = json.dumps(given).replace("<", "\\u003c")
-    fitting = files(__package__).joinpath("sandbox.js").read_text()
-    script = f"<script>{{const given = {literal};\n{fitting}}}</script>".encode()
-    fitted = _DOCTYPE.sub(lambda doctype: doctype[0] + script, html, count=1)
-    return HTMLResponse(fitted, headers=HEADERS | {"Content-Security-Policy": _SANDBOX})
+    shim = files(__package__).joinpath("sandbox.js").read_text()
+    script = f"<script>{{const given = {literal};\n{shim}}}</script>".encode()
+    patched = _DOCTYPE.sub(lambda doctype: doctype[0] + script, html, count=1)
+    return HTMLResponse(patched, headers=HEADERS | {"Content-Security-Policy": _SANDBOX_POLICY})
 
 
 def notice(text: str, status: int, more: str = "") -> Response:
-    headers = HEADERS | {"Content-Security-Policy": _PLAIN}
+    headers = HEADERS | {"Content-Security-Policy": _NOTICE_POLICY}
     return HTMLResponse(f"{_NOTICE}<p>{escape(text)}</p>{more}", status, headers)
 
 
@@ -67,21 +67,21 @@ def starting() -> Response:
     return notice(text, 202, '<meta http-equiv="refresh" content="1">')
 
 
-def failed(trouble: str) -> Response:
-    return notice(trouble, 503, '<p>The review is still open. <a href="?again=1">Try again</a>')
+def failed(error: str) -> Response:
+    return notice(error, 503, '<p>The review is still open. <a href="?again=1">Try again</a>')
 
 
-def remember(home: Home, cookies: dict[str, str]) -> None:
-    if len(text := json.dumps(cookies)) > MOST_PREFERENCES:
-        raise Invalid(f"Preferences take up to {MOST_PREFERENCES} bytes.")
-    save(_file(home), text)
+def save_preferences(home: Home, cookies: dict[str, str]) -> None:
+    if len(text := json.dumps(cookies)) > MAX_PREFERENCES_BYTES:
+        raise Invalid(f"Preferences take up to {MAX_PREFERENCES_BYTES} bytes.")
+    save(_preferences_file(home), text)
 
 
 def _preferences(home: Home) -> dict[str, str]:
     with suppress(FileNotFoundError, ValueError):
-        return dict(json.loads(_file(home).read_text()))
+        return dict(json.loads(_preferences_file(home).read_text()))
     return {}
 
 
-def _file(home: Home) -> Path:
+def _preferences_file(home: Home) -> Path:
     return release.folder(home) / "preferences.json"

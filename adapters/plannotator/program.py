@@ -1,4 +1,4 @@
-"""One run of Plannotator, for one plan."""
+"""Runs one Plannotator process, for one plan."""
 
 import json
 import os
@@ -18,27 +18,27 @@ from bus.errors import ConfigError
 from bus.store.engine import Store
 from dispatcher.environment import inherited
 
-READY_WITHIN = 30
+READY_TIMEOUT = 30
 ORIGINS = {name: one.plannotator_origin for name, one in PROGRAMS.items() if one.plannotator_origin}
-# Only the daemon can write to this shell's stdin. However the daemon lets go of it, by being killed
-# too, the read ends and takes the whole process group with it.
-_TETHERED = """exec 3<&0
+# Only the daemon holds this shell's stdin. When the daemon closes it, or is killed,
+# `read` returns and the whole process group is killed.
+_WATCHDOG_SCRIPT = """exec 3<&0
 (read _ <&3; kill -KILL 0) &
 exec "$0" <"$1" 3<&-"""
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class RunningPlannotator:
     process: Process
     folder: Path
 
     async def port(self) -> int:
-        """Once it is listening."""
+        """Wait until it is listening, and return its port."""
         ready = self.folder / "ready"
-        with anyio.move_on_after(READY_WITHIN):
+        with anyio.move_on_after(READY_TIMEOUT):
             while not ready.read_bytes().endswith(b"\n"):
                 if self.process.returncode is not None:
-                    raise ConfigError(self.ending())
+                    raise ConfigError(self.exit_message())
                 await anyio.sleep(0.05)
             match json.loads(ready.read_bytes().splitlines()[0]):
                 case {"port": int(port), "isRemote": False}:
@@ -49,17 +49,17 @@ class Program:
     def printed_a_decision(self) -> bool:
         return b'"decision"' in (self.folder / "stdout").read_bytes()
 
-    def ending(self) -> str:
-        complaint = (self.folder / "stderr").read_text(errors="replace").strip()[-300:]
+    def exit_message(self) -> str:
+        stderr = (self.folder / "stderr").read_text(errors="replace").strip()[-300:]
         status = self.process.returncode
-        return f"Plannotator exited ({status}) with no decision. {one_line(complaint, 300)}".strip()
+        return f"Plannotator exited ({status}) with no decision. {one_line(stderr, 300)}".strip()
 
 
 @asynccontextmanager
 async def running(
     store: Store, binary: Path, folder: Path, plan: str, agent: str
-) -> AsyncIterator[Program]:
-    # It runs here and not in the project, whose files an agent writes and its runtime would load.
+) -> AsyncIterator[RunningPlannotator]:
+    # It runs here, as in the project its runtime would load files that an agent can write.
     data = release.folder(store.home) / "data"
     for made in (data, folder):
         made.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ async def running(
     }
     (folder / "input").write_text(json.dumps(request))
     (folder / "ready").write_text("")
-    ours = {
+    options = {
         "REMOTE": "0",
         "DATA_DIR": str(data),
         "READY_FILE": str(folder / "ready"),
@@ -82,24 +82,24 @@ async def running(
         name: value
         for name, value in inherited(store.home, store.settings).items()
         if not name.startswith("PLANNOTATOR_")
-    } | {f"PLANNOTATOR_{name}": value for name, value in ours.items()}
-    theirs, tether = os.pipe()
+    } | {f"PLANNOTATOR_{name}": value for name, value in options.items()}
+    read_end, write_end = os.pipe()
     process = None
     try:
         with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
             process = await anyio.open_process(
-                ["/bin/sh", "-c", _TETHERED, binary, folder / "input"],
-                stdin=theirs,
+                ["/bin/sh", "-c", _WATCHDOG_SCRIPT, binary, folder / "input"],
+                stdin=read_end,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=data,
                 env=env,
                 start_new_session=True,
             )
-        yield Program(process, folder)
+        yield RunningPlannotator(process, folder)
     finally:
-        os.close(theirs)
-        os.close(tether)
+        os.close(read_end)
+        os.close(write_end)
         if process:
             with anyio.move_on_after(5, shield=True):
                 await process.aclose()

@@ -1,4 +1,4 @@
-"""Which binary to run: the one that the user names, or the pinned release, fetched once."""
+"""Finds the Plannotator binary: the user's own, or the pinned release, downloaded once."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ DIGESTS = {
     "darwin-x64": "ac2f55494c4bf18f1d963b61a543323b2dacb92d13d067875eecb412defc2d67",
     "darwin-arm64": "5d08f591e6ee34d070913b36fa133494047b1565adeaf8192d366840192815d8",
 }
-LARGEST = 256 * 2**20
+MAX_DOWNLOAD_BYTES = 256 * 2**20
 _CPUS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}
 _REMEDY = "plannotator.binary can name a copy of your own."
 
@@ -31,8 +31,8 @@ def folder(home: Home) -> Path:
     return home.path / "plannotator"
 
 
-def named(store: Store) -> Path | None:
-    """The user's own binary, if they have named one."""
+def configured(store: Store) -> Path | None:
+    """Return the user's own binary, if they have set one."""
     variable = os.environ.get("PLANNOTATOR_BIN")
     name = variable or store.settings.plannotator.binary
     if name.lower() == "bundled":
@@ -57,7 +57,7 @@ def cached(home: Home) -> Path:
 
 
 async def pinned(home: Home) -> Path:
-    """Checked at each use, so a damaged copy is fetched again."""
+    """Return the pinned release, downloading it if it is missing or its digest is wrong."""
     binary, digest = cached(home), DIGESTS[target()]
     if binary.exists() and await to_thread.run_sync(_digest, binary) == digest:
         return binary
@@ -87,7 +87,7 @@ async def _download(url: str, file: Path) -> None:
             raise httpx.HTTPError(f"the answer was {response.status_code}")
         async for chunk in response.aiter_bytes(2**20):
             await saved.write(chunk)
-            if await saved.tell() > LARGEST:
+            if await saved.tell() > MAX_DOWNLOAD_BYTES:
                 raise httpx.HTTPError("it is larger than any release")
 
 

@@ -1,1 +1,1 @@
-"""Telegram: people ask bots in chats, and every answer arrives where it was asked."""
+"""The Telegram adapter: people message bots in chats, and each answer goes back to its chat."""

@@ -1,4 +1,4 @@
-"""The slash commands. Each is the operation that `bus` runs for the same word."""
+"""The slash commands. Each runs the same operation as the `bus` command of that name."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -16,67 +16,65 @@ from bus.integrations.chat.inbound import Incoming, Intent
 from bus.store.transaction import Tx
 from bus.work import control
 
-SHOWN = 5  # cards in a column, or decisions
+MAX_SHOWN = 5  # cards in a column, or decisions
 WIDTH = 60
 
 
 class Command(NamedTuple):
     run: Callable[[Tx, Incoming, Intent], None]
-    takes: str = ""
-    summary: str = ""  # one that has none is another's alias
+    usage: str = ""
+    summary: str = ""  # empty for an alias, which is not listed
 
 
-def _status(tx: Tx, incoming: Incoming, meant: Intent) -> None:
-    found = asdict(status.status(tx, meant.argument or None))
+def _status(tx: Tx, incoming: Incoming, intent: Intent) -> None:
+    found = asdict(status.status(tx, intent.argument or None))
     outbound.enqueue_reply(tx, incoming.origin, status_text.render(found, width=WIDTH), style="pre")
 
 
-def _board(tx: Tx, incoming: Incoming, meant: Intent) -> None:
+def _board(tx: Tx, incoming: Incoming, intent: Intent) -> None:
     lines = []
-    for column in listing.board(tx, meant.argument or None, limit=SHOWN).columns:
-        lines.append(f"{column.name} ({column.count:,}{'+' * (not column.count_is_exact)})")
+    for column in listing.board(tx, intent.argument or None, limit=MAX_SHOWN).columns:
+        lines.append(f"{column.name} ({column.count:,}{'' if column.count_is_exact else '+'})")
         for card in column.tasks:
             who = ", ".join(filter(None, [card.assignee, card.state]))
             lines.append(f"  {card.id} {one_line(card.title, WIDTH - 20)} ({who})")
     outbound.enqueue_reply(tx, incoming.origin, "\n".join(lines))
 
 
-def _decisions(tx: Tx, incoming: Incoming, meant: Intent) -> None:
-    if meant.argument:
-        waiting = [questions.decision(tx, meant.argument)]
+def _decisions(tx: Tx, incoming: Incoming, intent: Intent) -> None:
+    if intent.argument:
+        waiting = [questions.decision(tx, intent.argument)]
     else:
-        waiting = questions.decisions(tx, limit=SHOWN + 1)
+        waiting = questions.decisions(tx, limit=MAX_SHOWN + 1)
     waiting = [decision for decision in waiting if decision.status is Status.PENDING]
-    for decision in waiting[-SHOWN:]:
+    for decision in waiting[-MAX_SHOWN:]:
         notify.ask(tx, decision.id, incoming.origin)
-    if len(waiting) > SHOWN:
-        outbound.enqueue_reply(
-            tx, incoming.origin, "Those are the newest. /decisions t12 shows another."
-        )
+    if len(waiting) > MAX_SHOWN:
+        hint = "Those are the newest. /decisions t12 shows another."
+        outbound.enqueue_reply(tx, incoming.origin, hint)
     elif not waiting:
         outbound.enqueue_reply(tx, incoming.origin, "Nothing waits for a decision.")
 
 
-def _cancel(tx: Tx, incoming: Incoming, meant: Intent) -> None:
-    messages = control.cancel(tx, _target(tx, incoming, meant, Status.PENDING))
+def _cancel(tx: Tx, incoming: Incoming, intent: Intent) -> None:
+    messages = control.cancel(tx, _target(tx, incoming, intent, Status.PENDING))
     if not any(notify.will_hear(tx, incoming.origin.place, one.id) for one in messages):
         outbound.enqueue_reply(tx, incoming.origin, f"{messages[0].task} was cancelled.")
 
 
-def _retry(tx: Tx, incoming: Incoming, meant: Intent) -> None:
+def _retry(tx: Tx, incoming: Incoming, intent: Intent) -> None:
     ended = Status.FAILED, Status.CANCELLED, Status.ABANDONED
-    message = control.retry(tx, _target(tx, incoming, meant, *ended))
-    outbound.enqueue_reply(
-        tx, incoming.origin, f"{message.task} is queued again for {message.to_bot}."
-    )
+    message = control.retry(tx, _target(tx, incoming, intent, *ended))
+    text = f"{message.task} is queued again for {message.to_bot}."
+    outbound.enqueue_reply(tx, incoming.origin, text)
 
 
-def _target(tx: Tx, incoming: Incoming, meant: Intent, *statuses: Status) -> lookup.Ref:
-    if meant.argument or meant.about.task:
-        return meant.argument or lookup.task_ref(meant.about.task or 0)
+def _target(tx: Tx, incoming: Incoming, intent: Intent, *statuses: Status) -> lookup.Ref:
+    if intent.argument or intent.about.task:
+        return intent.argument or lookup.task_ref(intent.about.task or 0)
     if message := inbound.last_asked(tx, incoming, *statuses):
         return int(message.id)
-    raise Invalid(f"You have nothing here to {meant.command}. Name a task: /{meant.command} t12")
+    raise Invalid(f"You have nothing here to {intent.command}. Name a task: /{intent.command} t12")
 
 
 def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
@@ -87,7 +85,7 @@ def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
         if name in handles
     ]
     commands = [
-        f"/{name} {command.takes}".strip() + f": {command.summary}"
+        f"/{name} {command.usage}".strip() + f": {command.summary}"
         for name, command in COMMANDS.items()
         if command.summary
     ]

@@ -1,11 +1,11 @@
-"""The words, files and buttons of each kind of delivery."""
+"""Builds the text, files and buttons to send for each kind of delivery."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 
-from adapters.telegram.rendering import LONGEST_MESSAGE, Rich, markdown, plain, split
+from adapters.telegram.rendering import MAX_MESSAGE_LENGTH, StyledText, markdown, plain, split
 from bus.base.operation import reading
 from bus.base.states import Status
 from bus.base.text import one_line
@@ -20,8 +20,8 @@ from bus.staged import gates
 from bus.store.models import MessageRow, TaskRow
 from bus.store.transaction import Tx
 
-LONGEST_INLINE = 4 * LONGEST_MESSAGE  # characters; a longer text goes as a file
-LONGEST_FILE = 12_000_000  # characters, which at four bytes each stay under Telegram's 50 MB
+MAX_INLINE_LENGTH = 4 * MAX_MESSAGE_LENGTH  # characters; a longer text goes as a file
+MAX_FILE_LENGTH = 12_000_000  # characters, which at four bytes each stay under Telegram's 50 MB
 _NO_ANSWER: dict[str, str] = {
     Status.FAILED: "failed",
     Status.CANCELLED: "was cancelled",
@@ -34,72 +34,74 @@ class File(NamedTuple):
     text: str
 
 
-class Letter(NamedTuple):
-    parts: Sequence[Rich | File]
+Part = StyledText | File
+
+
+class Outgoing(NamedTuple):
+    parts: Sequence[Part]
     about: Posted
     buttons: InlineKeyboardMarkup | None = None  # under the last part
 
 
 @reading
-def compose(tx: Tx, delivery: Delivery, account: Account) -> Letter:
-    """It has no parts if what it was to say no longer holds."""
+def compose(tx: Tx, delivery: Delivery, account: Account) -> Outgoing:
+    """Build what to send for a delivery. It has no parts if the delivery is out of date."""
     task, message = outbound.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:
         text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
         parts = _parts(text, "report.txt", as_markdown=False, style=details.get("style"))
-        return Letter(parts, Posted(task and task.assignee, task and task.id))
+        return Outgoing(parts, Posted(task and task.assignee, task and task.id))
     if not task:
-        return Letter([], Posted())
+        return Outgoing([], Posted())
     if "decision" in details:
         return _decision(tx, questions.decision(tx, details["decision"]), task, account)
-    return _message(delivery.kind, message, task, account) if message else Letter([], Posted())
+    return _message(delivery.kind, message, task, account) if message else Outgoing([], Posted())
 
 
-def outcome(decision: Decision) -> InlineKeyboardMarkup:
-    """What takes the place of the buttons once there is nothing left to decide."""
+def outcome_button(decision: Decision) -> InlineKeyboardMarkup:
+    """Return the label that replaces a decision's buttons once it is answered or withdrawn."""
     label = f"✓ {decision.answer} ({decision.decided_by})" if decision.answer else "Withdrawn"
     return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
 
 
-def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) -> Letter:
+def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) -> Outgoing:
     ref, title = lookup.task_ref(task.id), one_line(task.title, 60)
     about = Posted(message.to_bot, task.id)
     if kind == "request":
         head = f"{message.from_bot} asks {message.to_bot} · {ref} {one_line(message.subject, 200)}"
         parts = _parts(message.body, f"{ref}-request.md", head=head.strip())
-        return Letter(parts, Posted(message.from_bot, task.id))
+        return Outgoing(parts, Posted(message.from_bot, task.id))
     if kind == "review":
-        return Letter([plain(f"{ref} needs review: {title} ({message.to_bot})")], about)
+        return Outgoing([plain(f"{ref} needs review: {title} ({message.to_bot})")], about)
     if message.status != Status.DONE:
         head = f"{ref} {_NO_ANSWER[message.status]}: {title} ({message.to_bot})"
-        foot = f"/retry {ref}" * (message.status != Status.CANCELLED)
+        foot = "" if message.status == Status.CANCELLED else f"/retry {ref}"
         error = message.error or ""
         parts = _parts(error, f"{ref}-error.txt", head=head, foot=foot, as_markdown=False)
-        return Letter(parts, about)
+        return Outgoing(parts, about)
     if kind == "response":
         head = f"{message.to_bot} answers {message.from_bot} · {ref}"
-    else:  # the account's name says who answers, unless it is not that bot's alone
-        head = message.to_bot * (list(account.bots) != [message.to_bot])
+    else:  # name the bot only if the account's own name does not identify it
+        head = "" if list(account.bots) == [message.to_bot] else message.to_bot
     answer = (
         message.response
         if message.response and message.response.strip()
         else "(The answer is empty.)"
     )
-    return Letter(_parts(answer, f"{ref}-answer.md", head=head), about)
+    return Outgoing(_parts(answer, f"{ref}-answer.md", head=head), about)
 
 
-def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Letter:
+def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Outgoing:
     about = Posted(decision.asker, task.id, decision.id)
     if decision.status != Status.PENDING:
-        return Letter([], about)
+        return Outgoing([], about)
     if decision.kind == "gate":
         news, _, question = decision.text.rpartition("\n")
         head = f"{decision.task} {one_line(task.title, 200)}\n{question}"
         text = "\n\n".join(filter(None, (news, outbound.gate_context(tx, decision.id))))
-        hint = "To send it back, reply with what should change." * (
-            gates.SEND_BACK in decision.choices
-        )
+        can_send_back = gates.SEND_BACK in decision.choices
+        hint = "To send it back, reply with what should change." if can_send_back else ""
     elif decision.kind == "review":
         head = f"{decision.asker} · {decision.task}\n{one_line(decision.text, 200)}"
         text, hint = decision.document or "", "To request changes, reply with them."
@@ -108,10 +110,10 @@ def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Le
         hint = "Tap an answer, or reply with your own." if decision.choices else "Reply to answer."
     buttons = [_button(decision, *choice) for choice in enumerate(decision.choices)]
     if not account.receives:
-        choices = f" ({', '.join(decision.choices)})" * bool(decision.choices)
+        choices = f" ({', '.join(decision.choices)})" if decision.choices else ""
         hint, buttons = f"To answer{choices}: bus decide {decision.id} ANSWER", []
     parts = _parts(text, f"{decision.task}-{decision.kind}.md", head=head, foot=hint)
-    return Letter(parts, about, InlineKeyboardMarkup.from_column(buttons) if buttons else None)
+    return Outgoing(parts, about, InlineKeyboardMarkup.from_column(buttons) if buttons else None)
 
 
 def _button(decision: Decision, index: int, label: str) -> InlineKeyboardButton:
@@ -127,15 +129,15 @@ def _parts(
     foot: str = "",
     as_markdown: bool = True,
     style: str | None = None,
-) -> list[Rich | File]:
+) -> list[Part]:
     top, bottom = plain(head, "bold"), plain(foot, "italic")
-    if len(text) <= LONGEST_INLINE:
+    if len(text) <= MAX_INLINE_LENGTH:
         body = markdown(text) if as_markdown else plain(text, style)
-        return [*split(top.then(body, "\n").then(bottom))]
-    pieces = [text[at : at + LONGEST_FILE] for at in range(0, len(text), LONGEST_FILE)]
+        return [*split(top.followed_by(body, "\n").followed_by(bottom))]
+    pieces = [text[at : at + MAX_FILE_LENGTH] for at in range(0, len(text), MAX_FILE_LENGTH)]
     files = [
-        File(f"{number}-" * (len(pieces) > 1) + file_name, piece)
+        File(f"{number}-{file_name}" if len(pieces) > 1 else file_name, piece)
         for number, piece in enumerate(pieces, 1)
     ]
     preview = plain(f"{one_line(text, 300)}\n\nThe whole text is in the file.")
-    return [*split(top.then(preview, "\n")), *files, *split(bottom)]
+    return [*split(top.followed_by(preview, "\n")), *files, *split(bottom)]

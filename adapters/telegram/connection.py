@@ -1,4 +1,4 @@
-"""Tokens, and the clients that use them. No token leaves this file as text."""
+"""Reads bot tokens and makes Telegram clients. Tokens are kept out of logs and error messages."""
 
 import logging
 import os
@@ -15,11 +15,11 @@ from bus.integrations.chat import addresses
 from bus.settings.telegram import BotTelegram
 from bus.store.engine import Store
 
-PATIENCE = 30  # seconds for Telegram to answer
+TIMEOUT = 30  # seconds for Telegram to answer
 _TOKEN = re.compile(r"[0-9]{1,18}:[\w-]+", re.ASCII)
 _TOKEN_IN_TEXT = re.compile(r"[0-9]{1,18}(?::|%3A)[\w-]{20,}", re.IGNORECASE)
 
-# Below a warning, these log each request's address, which holds the token.
+# Below WARNING, these log each request's URL, which holds the token.
 for _library in ("httpx", "httpcore", "telegram"):
     logging.getLogger(_library).setLevel(logging.WARNING)
 
@@ -41,56 +41,57 @@ class Token:
         )
 
 
-def requester(patience: float = PATIENCE) -> HTTPXRequest:
-    return HTTPXRequest(read_timeout=patience, write_timeout=patience, media_write_timeout=300)
+def http_request(timeout: float = TIMEOUT) -> HTTPXRequest:
+    return HTTPXRequest(read_timeout=timeout, write_timeout=timeout, media_write_timeout=300)
 
 
-def part_name(bot: str) -> str:
-    """What `bus status` and `bus doctor` call a bot's connection."""
+def check_name(bot: str) -> str:
+    """Return the name of a bot's connection in `bus status` and `bus doctor`."""
     return f"telegram {bot}"
 
 
 def read_tokens(store: Store) -> tuple[list[Token], dict[str, str]]:
-    """The tokens that this host has; and for each bot whose token it lacks, why."""
-    users: dict[str, list[str]] = {}
-    lacking = {}
+    """Return the tokens that this host has, and the reason for each bot whose token is missing."""
+    bots_by_token: dict[str, list[str]] = {}
+    missing = {}
     for name, bot in store.settings.bots.items():
-        if not (where := bot.telegram):
+        if not (config := bot.telegram):
             continue
         try:
-            text = _read(store, where).strip()
+            text = _read(store, config).strip()
         except KeyError:
-            lacking[name] = f"{where.source} is not set"
+            missing[name] = f"{config.source} is not set"
         except OSError as error:
-            lacking[name] = f"{where.source} cannot be read: {error.strerror}"
+            missing[name] = f"{config.source} cannot be read: {error.strerror}"
         else:
             if _TOKEN.fullmatch(text):
-                users.setdefault(text, []).append(name)
+                bots_by_token.setdefault(text, []).append(name)
             else:
-                lacking[name] = f"{where.source} should hold a token alone, such as 123456:ABC-def"
+                missing[name] = f"{config.source} should hold a token alone, such as 123456:ABC-def"
     return [
         Token(secret, tuple(bots), all(addresses.receives(store.settings, bot) for bot in bots))
-        for secret, bots in users.items()
-    ], lacking
+        for secret, bots in bots_by_token.items()
+    ], missing
 
 
-def _read(store: Store, where: BotTelegram) -> str:
-    if not where.token_file:
-        return os.environ[where.source]
-    text = (store.home.path / where.token_file).read_text("utf-8-sig", errors="replace")
-    if where.token_env:
-        return dotenv_values(stream=StringIO(text))[where.token_env] or ""
+def _read(store: Store, config: BotTelegram) -> str:
+    if not config.token_file:
+        return os.environ[config.source]
+    text = (store.home.path / config.token_file).read_text("utf-8-sig", errors="replace")
+    if config.token_env:
+        return dotenv_values(stream=StringIO(text))[config.token_env] or ""
     return text
 
 
 def explain(error: TelegramError) -> str:
+    """Describe an error, with any token removed."""
     if isinstance(error, InvalidToken):
         return "Telegram does not know its token; get a new one from @BotFather"
     return _TOKEN_IN_TEXT.sub("<token>", error.message)[:300]
 
 
-def wait_asked(error: TelegramError) -> float:
-    """The seconds that Telegram told us to stay away, if it did."""
+def retry_after(error: TelegramError) -> float:
+    """Return the seconds that Telegram asked us to wait, or 0."""
     if not isinstance(error, RetryAfter):
         return 0
     wait = error.retry_after

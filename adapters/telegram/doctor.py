@@ -1,10 +1,10 @@
-"""Telegram's share of `bus doctor`. It only reads, so it disturbs no poller."""
+"""Telegram's checks for `bus doctor`. They only read, so they do not disturb a running poller."""
 
 import anyio
 from telegram import Bot, User
 from telegram.error import TelegramError
 
-from adapters.telegram.connection import Token, explain, part_name, read_tokens, requester
+from adapters.telegram.connection import Token, check_name, explain, http_request, read_tokens
 from bus.base.operation import reading
 from bus.core import hosts
 from bus.core.caller import Caller
@@ -18,40 +18,39 @@ ELSEWHERE = "left to another host"
 
 
 def diagnose(store: Store) -> list[Check]:
-    tokens, lacking = read_tokens(store)
-    found = anyio.run(_check_tokens, store, tokens)
-    for bot, why in lacking.items():
+    tokens, missing = read_tokens(store)
+    checks = anyio.run(_check_tokens, store, tokens)
+    for bot, why in missing.items():
         # A daemon under systemd has an environment of its own.
-        found.append(Caller(store)(daemons_word, bot) or Check(part_name(bot), False, why))
+        checks.append(Caller(store)(daemon_check, bot) or Check(check_name(bot), False, why))
     rules, bots = store.settings.telegram, store.settings.bots
     if not rules.allowed_users and any(addresses.receives(store.settings, bot) for bot in bots):
         advice = "empty, so nobody is served. Write to a bot, and `bus status` shows your id"
-        found.append(Check("telegram.allowed_users", False, advice))
+        checks.append(Check("telegram.allowed_users", False, advice))
     for name in sorted({*rules.topics.values(), *rules.mentions} - bots.keys()):
         detail = f"topics or mentions name {name!r}, which is no bot. {suggest(name, bots)}"
-        found.append(Check("telegram", False, detail))
-    return found
+        checks.append(Check("telegram", False, detail))
+    return checks
 
 
 @reading
-def daemons_word(tx: Tx, bot: str) -> Check | None:
-    """The check of a live daemon that has the bot's token, and finds that it works."""
+def daemon_check(tx: Tx, bot: str) -> Check | None:
+    """Return a live daemon's passing check of the bot's token, if there is one."""
     checks = (check for host in hosts.live(tx) for check in hosts.checks_of(host))
     working = (check for check in checks if check.ok and check.detail != ELSEWHERE)
-    return next((check for check in working if check.name == part_name(bot)), None)
+    return next((check for check in working if check.name == check_name(bot)), None)
 
 
 async def _check_tokens(store: Store, tokens: list[Token]) -> list[Check]:
-    async with requester(patience=10) as request:
-        verdicts = [await _judge(token, token.client(store, request)) for token in tokens]
-    return [
-        Check(part_name(bot), *verdict)
-        for token, verdict in zip(tokens, verdicts, strict=True)
-        for bot in token.bots
-    ]
+    checks = []
+    async with http_request(timeout=10) as request:
+        for token in tokens:
+            ok, detail = await _check_token(token, token.client(store, request))
+            checks += [Check(check_name(bot), ok, detail) for bot in token.bots]
+    return checks
 
 
-async def _judge(token: Token, client: Bot) -> tuple[bool, str]:
+async def _check_token(token: Token, client: Bot) -> tuple[bool, str]:
     try:
         me = await client.get_me()
         if token.receives and (await client.get_webhook_info()).url:

@@ -1,4 +1,4 @@
-"""Keeping one token within Telegram's flood limits."""
+"""Keeps one token's messages within Telegram's flood limits."""
 
 import time
 from collections import deque
@@ -11,48 +11,48 @@ import anyio
 from dispatcher.courier import Postponed
 
 CHAT_GAP = 1.0  # seconds between messages to one chat
-TOKEN_GAP = 1 / 30  # and between any two
-GROUP_MINUTE = 20
-KEPT_FOR_PEOPLE = 5  # of a group's minute, so that no backlog keeps an answer waiting
-LONGEST_SLEEP = 2.0  # a longer wait gives its place back to the courier
+TOKEN_GAP = 1 / 30  # seconds between any two messages
+GROUP_PER_MINUTE = 20
+RESERVED_FOR_PEOPLE = 5  # of those, so that background messages never delay an answer
+MAX_SLEEP = 2.0  # seconds; a longer wait postpones the delivery
 
 
 @dataclass
 class _Chat:
     lock: anyio.Lock = field(default_factory=anyio.Lock)
-    sent: deque[float] = field(default_factory=lambda: deque(maxlen=GROUP_MINUTE))
+    sent: deque[float] = field(default_factory=lambda: deque(maxlen=GROUP_PER_MINUTE))
     held_until: float = 0
 
 
-class Pace:
+class RateLimiter:
     def __init__(self) -> None:
         self._chats: dict[int, _Chat] = {}
         self._next_slot = 0.0
 
     @asynccontextmanager
-    async def turn(self, id: int, *, background: bool = False) -> AsyncIterator[None]:
-        """Room for one message. Raises `Postponed` if that is a while off."""
+    async def slot(self, id: int, *, background: bool = False) -> AsyncIterator[None]:
+        """Wait until one message may be sent to the chat. Raise `Postponed` if the wait is long."""
         chat = self._chats.setdefault(id, _Chat())
         async with chat.lock:
             free_at = max(chat.held_until, chat.sent[-1] + CHAT_GAP if chat.sent else 0)
-            share = GROUP_MINUTE - KEPT_FOR_PEOPLE * background
-            if id < 0 and len(chat.sent) >= share:
-                free_at = max(free_at, chat.sent[-share] + 60)
-            if (wait := free_at - time.monotonic()) > LONGEST_SLEEP:
+            limit = GROUP_PER_MINUTE - RESERVED_FOR_PEOPLE if background else GROUP_PER_MINUTE
+            if id < 0 and len(chat.sent) >= limit:
+                free_at = max(free_at, chat.sent[-limit] + 60)
+            if (wait := free_at - time.monotonic()) > MAX_SLEEP:
                 raise Postponed("Keeping to Telegram's flood limit.", wait)
             await anyio.sleep(max(wait, 0))
-            slot = max(self._next_slot, time.monotonic())
-            self._next_slot = slot + TOKEN_GAP
-            await anyio.sleep(max(slot - time.monotonic(), 0))
+            send_at = max(self._next_slot, time.monotonic())
+            self._next_slot = send_at + TOKEN_GAP
+            await anyio.sleep(max(send_at - time.monotonic(), 0))
             try:
                 yield
             finally:
                 chat.sent.append(time.monotonic())
 
-    async def settled(self, id: int) -> None:
-        """Returns once a message that is on its way to the chat has been recorded."""
+    async def wait_for_send(self, id: int) -> None:
+        """Wait until any message that is being sent to the chat has been recorded."""
         if chat := self._chats.get(id):
-            with anyio.move_on_after(LONGEST_SLEEP):
+            with anyio.move_on_after(MAX_SLEEP):
                 async with chat.lock:
                     pass
 

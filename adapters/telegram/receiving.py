@@ -1,4 +1,4 @@
-"""Polling one token. Telegram is told that we have an update only once it is committed."""
+"""Polls one token for updates and handles them. An update is acknowledged only once committed."""
 
 import logging
 import re
@@ -12,8 +12,8 @@ from telegram.error import BadRequest, Conflict, TelegramError
 
 from adapters.telegram import updates
 from adapters.telegram.commands import COMMANDS
-from adapters.telegram.connection import explain, wait_asked
-from adapters.telegram.pacing import Pace
+from adapters.telegram.connection import explain, retry_after
+from adapters.telegram.pacing import RateLimiter
 from adapters.telegram.updates import Attachment
 from bus.base.operation import reading
 from bus.base.text import one_line
@@ -27,99 +27,97 @@ from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
 
 LONG_POLL = 50  # seconds
-TRIAL_POLL = 2  # after a failure, so that status soon shows the recovery
+RETRY_POLL = 2  # after a failure, so that status soon shows the recovery
 ALBUM_WAIT = 1.0
-LARGEST_DOWNLOAD = 20 * 2**20
+MAX_DOWNLOAD_BYTES = 20 * 2**20
 DOWNLOAD_ATTEMPTS = 3
 _KINDS = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY)
-_TAP = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
+_BUTTON_DATA = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
 
 log = logging.getLogger("bus")
 
 
 class Receiver:
-    def __init__(self, caller: Caller, client: Bot, account: Account, pace: Pace) -> None:
+    def __init__(self, caller: Caller, client: Bot, account: Account, limiter: RateLimiter) -> None:
         self._caller = caller
         self._client = client
         self._account = account
-        self._pace = pace
+        self._limiter = limiter
 
     async def run(self, report: Callable[[str | None], Awaitable[None]]) -> None:
-        """`report` is told what the trouble is, or that there is none."""
+        """Poll until cancelled. After each poll, `report` gets the error, or None."""
         offset, failures = None, 0
         while True:
             try:
-                batch = await self._fetch(offset, TRIAL_POLL if failures else LONG_POLL)
-                for _, together in groupby(batch, _album):
-                    await self._take([*together])
+                batch = await self._fetch(offset, RETRY_POLL if failures else LONG_POLL)
+                for _, group in groupby(batch, _album_key):
+                    await self._handle_updates([*group])
             except (TelegramError, StoreError) as error:
                 failures += 1
-                await report(_trouble(error))
-                asked = wait_asked(error) if isinstance(error, TelegramError) else 0
-                await anyio.sleep(max(asked, backoff(0.5, failures, 15)))
+                await report(_describe_error(error))
+                wait = retry_after(error) if isinstance(error, TelegramError) else 0
+                await anyio.sleep(max(wait, backoff(0.5, failures, 15)))
             else:
-                # After a quiet week ids start anywhere, and an old offset would discard the next.
+                # After a quiet week ids restart at random, so an old offset could discard updates.
                 offset, failures = batch[-1].update_id + 1 if batch else None, 0
                 await report(None)
 
     async def _fetch(self, offset: int | None, timeout: int) -> Sequence[Update]:
-        """An album comes a picture at a time, so it is fetched again until it stops growing."""
+        """Fetch updates. An album arrives a picture at a time, so refetch while it grows."""
         before: Sequence[Update] = ()
         while True:
             batch = await self._client.get_updates(offset, timeout=timeout, allowed_updates=_KINDS)
-            if len(batch) <= len(before) or isinstance(_album(batch[-1]), int):
+            if len(batch) <= len(before) or isinstance(_album_key(batch[-1]), int):
                 return batch
             before = batch
             await anyio.sleep(ALBUM_WAIT)
 
-    async def _take(self, together: Sequence[Update]) -> None:
-        if query := together[0].callback_query:
-            return await self._tap(query)
-        if not (album := [*filter(None, (one.message or one.edited_message for one in together))]):
-            return None
-        first = album[0]
-        if first.migrate_to_chat_id or first.migrate_from_chat_id:
-            old, new = first.migrate_from_chat_id, first.migrate_to_chat_id
-            await self._caller.soon(addresses.migrate, old or first.chat_id, new or first.chat_id)
-        elif incoming := updates.incoming(album, self._account):
-            await self._hear(incoming, album)
-        return None
+    async def _handle_updates(self, group: Sequence[Update]) -> None:
+        if query := group[0].callback_query:
+            await self._handle_button(query)
+        elif album := [*filter(None, (one.message or one.edited_message for one in group))]:
+            chat = album[0].chat_id
+            old, new = album[0].migrate_from_chat_id, album[0].migrate_to_chat_id
+            if old or new:
+                await self._caller.soon(addresses.migrate, old or chat, new or chat)
+            elif incoming := updates.incoming(album, self._account):
+                await self._handle_message(incoming, album)
 
-    async def _hear(self, incoming: Incoming, album: Sequence[Message]) -> None:
+    async def _handle_message(self, incoming: Incoming, album: Sequence[Message]) -> None:
         if incoming.quote:
-            await self._pace.settled(incoming.origin.place.chat)
-        meant, outsider, known = await self._caller.soon(_weigh, incoming)
-        if known:
+            await self._limiter.wait_for_send(incoming.origin.place.chat)
+        intent, outsider, seen = await self._caller.soon(_classify, incoming)
+        if seen:
             if incoming.origin.mark:
                 await self._caller.soon(_once, incoming, lambda _: None)
-        elif meant and outsider:
+        elif intent and outsider:
             await self._caller.soon(strangers.record, *outsider)
-        elif meant:
-            await self._serve(incoming, meant, album)
+        elif intent:
+            await self._execute(incoming, intent, album)
 
-    async def _serve(self, incoming: Incoming, meant: Intent, album: Sequence[Message]) -> None:
+    async def _execute(self, incoming: Incoming, intent: Intent, album: Sequence[Message]) -> None:
         person = Caller(self._caller.store, incoming.person.actor(incoming.origin.place.chat))
+
+        async def once(act: Callable[[Tx], None]) -> None:
+            await person.soon(_once, incoming, act)
+
         try:
             if album[0].edit_date:
                 raise Invalid("An edit is not passed on. Send it as a new message.")
-            if meant.command:
-                command = COMMANDS[meant.command].run
-                return await person.soon(_once, incoming, lambda tx: command(tx, incoming, meant))
-            if kind := updates.unreadable(album):
+            if intent.command:
+                command = COMMANDS[intent.command].run
+                await once(lambda tx: command(tx, incoming, intent))
+            elif kind := updates.unsupported_kind(album):
                 raise Invalid(f"I can take text, photos and documents, but no {kind}.")
-            files = {one.name: await self._download(one) for one in updates.attachments(album)}
-            return await person.soon(
-                _once, incoming, lambda tx: inbound.submit(tx, incoming, meant, files)
-            )
+            else:
+                files = {one.name: await self._download(one) for one in updates.attachments(album)}
+                await once(lambda tx: inbound.submit(tx, incoming, intent, files))
         except Exception as error:
-            why = _excuse(error)
-        await person.soon(
-            _once, incoming, lambda tx: outbound.enqueue_reply(tx, incoming.origin, why)
-        )
-        return None
+            why = _error_reply(error)
+            await once(lambda tx: outbound.enqueue_reply(tx, incoming.origin, why))
 
     async def _download(self, file: Attachment, attempt: int = 1) -> bytes:
-        if file.size > LARGEST_DOWNLOAD:
+        if file.size > MAX_DOWNLOAD_BYTES:
             raise Invalid(f"{file.name} is over 20 MB, the most that Telegram gives to a bot.")
         try:
             return bytes(await (await self._client.get_file(file.id)).download_as_bytearray())
@@ -127,34 +125,32 @@ class Receiver:
             if isinstance(error, BadRequest) or attempt == DOWNLOAD_ATTEMPTS:
                 why = f"{file.name} could not be fetched ({explain(error)}). Send it again."
                 raise Invalid(why) from None
-            await anyio.sleep(max(wait_asked(error), backoff(0.5, attempt)))
+            await anyio.sleep(max(retry_after(error), backoff(0.5, attempt)))
         return await self._download(file, attempt + 1)
 
-    async def _tap(self, query: CallbackQuery) -> None:
-        """A tap that is taken twice needs no mark, since only the first answer counts."""
+    async def _handle_button(self, query: CallbackQuery) -> None:
+        """Handle a button press. A repeat is harmless, since only the first answer counts."""
         person, refused = updates.person(query.from_user), True
         if outsider := await self._caller.soon(routing.unauthorized, person):
             await self._caller.soon(strangers.record, *outsider)
-            word = "You are not on this bus's list."
-        elif not (button := _TAP.fullmatch(query.data or "")):
-            word = "That button is not one of this bus's."
+            reply = "You are not on this bus's list."
+        elif not (button := _BUTTON_DATA.fullmatch(query.data or "")):
+            reply = "That button is not one of this bus's."
         else:
             chat = query.message.chat.id if query.message else None
             caller = Caller(self._caller.store, person.actor(chat))
             try:
-                word, refused = (
-                    await caller.soon(inbound.press_button, *map(int, button.groups())),
-                    False,
-                )
+                reply = await caller.soon(inbound.press_button, *map(int, button.groups()))
+                refused = False
             except Exception as error:
-                word = _excuse(error)
-        with suppress(TelegramError):  # it is too late for one that waited out a restart
-            await self._client.answer_callback_query(query.id, one_line(word, 100), refused)
+                reply = _error_reply(error)
+        with suppress(TelegramError):  # a press that waited through a restart is too old to answer
+            await self._client.answer_callback_query(query.id, one_line(reply, 100), refused)
 
 
 @reading
-def _weigh(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str] | None, bool]:
-    """What it means, who of those involved is not listed, and whether it is dealt with already."""
+def _classify(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str] | None, bool]:
+    """Return a message's intent, any unlisted user or chat, and whether it is a repeat."""
     return (
         inbound.interpret(tx, incoming, COMMANDS.keys()),
         routing.unauthorized(tx, incoming.person, incoming.origin.place.chat),
@@ -163,14 +159,14 @@ def _weigh(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str] |
 
 
 def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], None]) -> None:
-    """The mark commits with the deed, so neither a restart nor a second bot repeats it."""
+    """Run `act` and mark the message in one commit, so no restart or second bot repeats it."""
     if not routing.received_by(tx, incoming.mark):
         act(tx)
     routing.mark_received(tx, incoming.mark, incoming.account.id, incoming.origin.message)
 
 
-def _excuse(error: Exception) -> str:
-    """What the person is told. Only a store that is away keeps an update, and those behind it."""
+def _error_reply(error: Exception) -> str:
+    """Return what to tell the person. Re-raise a store error, so that the update is retried."""
     if isinstance(error, StoreError):
         raise error
     if isinstance(error, BusError):
@@ -179,12 +175,12 @@ def _excuse(error: Exception) -> str:
     return "That could not be handled. The daemon's log says why."
 
 
-def _album(update: Update) -> str | int:
-    """What the updates of one album share. Any other has only its number."""
+def _album_key(update: Update) -> str | int:
+    """Return the album's id, or the update's own number if it is in no album."""
     return (update.message and update.message.media_group_id) or update.update_id
 
 
-def _trouble(error: TelegramError | StoreError) -> str:
+def _describe_error(error: TelegramError | StoreError) -> str:
     if isinstance(error, Conflict):
         return (
             f"another program takes this bot's updates (409 {explain(error)}). "

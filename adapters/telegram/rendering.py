@@ -1,4 +1,4 @@
-"""From Markdown to what Telegram takes: plain text, with its styles listed beside it.
+"""Converts Markdown to what Telegram takes: plain text, with a list of styled spans.
 
 No markup is ever sent, so none can be malformed, injected, or cut in two by a split.
 """
@@ -13,12 +13,12 @@ from telegram import MessageEntity
 
 from bus.base.text import has_vast_tables, printable
 
-LONGEST_MESSAGE = 4096  # UTF-16 units
-MOST_SPANS = 100
-DEEPEST = 20  # Markdown that nests further is shown as it was written
+MAX_MESSAGE_LENGTH = 4096  # UTF-16 units
+MAX_SPANS = 100
+MAX_DEPTH = 20  # Markdown that nests further is shown as it was written
 
-# Without references, since a definition that nothing uses would vanish.
-_PARSER = MarkdownIt("js-default", {"maxNesting": DEEPEST + 5}).disable("reference")
+# Link references are off, since an unused definition would vanish from the text.
+_PARSER = MarkdownIt("js-default", {"maxNesting": MAX_DEPTH + 5}).disable("reference")
 _STYLES = {"strong": "bold", "heading": "bold", "em": "italic", "s": "strikethrough"}
 _WEB_LINK = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)", re.IGNORECASE)
 
@@ -30,29 +30,29 @@ class Span(NamedTuple):
     detail: str = ""  # a link's address, or a code block's language
 
 
-class Rich(NamedTuple):
+class StyledText(NamedTuple):
     text: str
     spans: Sequence[Span] = ()
 
-    def then(self, other: "Rich", gap: str = "\n\n") -> "Rich":
+    def followed_by(self, other: "StyledText", gap: str = "\n\n") -> "StyledText":
         if not (self.text and other.text):
             return self if self.text else other
-        by = len(self.text) + len(gap)
-        moved = [span._replace(start=span.start + by, end=span.end + by) for span in other.spans]
-        return Rich(self.text + gap + other.text, [*self.spans, *moved])
+        shift = len(self.text) + len(gap)
+        moved = [Span(start + shift, end + shift, *rest) for start, end, *rest in other.spans]
+        return StyledText(self.text + gap + other.text, [*self.spans, *moved])
 
-    def between(self, start: int, end: int) -> "Rich":
+    def between(self, start: int, end: int) -> "StyledText":
         spans = [
             span._replace(start=max(span.start - start, 0), end=min(span.end, end) - start)
             for span in self.spans
             if span.start < end and span.end > start
         ]
-        return Rich(self.text[start:end], spans)
+        return StyledText(self.text[start:end], spans)
 
-    def unstyled(self) -> "Rich":
-        """The addresses of its links come after it."""
+    def unstyled(self) -> "StyledText":
+        """Return the text without styles, followed by the URLs of its links."""
         links = (span.detail for span in self.spans if span.style == "text_link")
-        return Rich("\n".join([self.text, *links]))
+        return StyledText("\n".join([self.text, *links]))
 
     def entities(self) -> Sequence[MessageEntity]:
         entities = [
@@ -68,37 +68,38 @@ class Rich(NamedTuple):
         return MessageEntity.adjust_message_entities_to_utf_16(self.text, entities)
 
 
-def plain(text: str, style: str | None = None) -> Rich:
+def plain(text: str, style: str | None = None) -> StyledText:
     text = printable(text)
-    return Rich(text, [Span(0, len(text), style)] if style and text else [])
+    return StyledText(text, [Span(0, len(text), style)] if style and text else [])
 
 
-def markdown(source: str) -> Rich:
+def markdown(source: str) -> StyledText:
     source = printable(source)
     if has_vast_tables(source):
-        return Rich(source)
+        return StyledText(source)
     tokens = _PARSER.parse(source)
     depths = (one.level for token in tokens for one in (token, *(token.children or ())))
-    if max(depths, default=0) > DEEPEST:
-        return Rich(source)
-    page = _Page(source)
-    page.blocks(SyntaxTreeNode(tokens).children, "\n\n")
-    return Rich(page.text, sorted(page.spans)) if page.text.strip() else Rich(source)
+    if max(depths, default=0) > MAX_DEPTH:
+        return StyledText(source)
+    renderer = _Renderer(source)
+    renderer.blocks(SyntaxTreeNode(tokens).children, "\n\n")
+    rendered = StyledText(renderer.text, sorted(renderer.spans))
+    return rendered if rendered.text.strip() else StyledText(source)
 
 
-def split(whole: Rich) -> list[Rich]:
-    """Messages that each fit, cut between paragraphs, lines or words where that can be done."""
+def split(whole: StyledText) -> list[StyledText]:
+    """Split into messages that fit, between paragraphs, lines or words where possible."""
     return [part for part in _parts(whole) if part.text.strip()]
 
 
-def _parts(whole: Rich) -> Iterator[Rich]:
+def _parts(whole: StyledText) -> Iterator[StyledText]:
     start = 0
     while start < len(whole.text):
-        units = whole.text[start : start + LONGEST_MESSAGE].encode("utf-16-le")
-        room = units[: LONGEST_MESSAGE * 2].decode("utf-16-le", errors="ignore")
+        units = whole.text[start : start + MAX_MESSAGE_LENGTH].encode("utf-16-le")
+        room = units[: MAX_MESSAGE_LENGTH * 2].decode("utf-16-le", errors="ignore")
         spans = sorted(whole.between(start, start + len(room)).spans)
-        if len(spans) > MOST_SPANS:
-            room = room[: max(spans[MOST_SPANS].start, 1)]
+        if len(spans) > MAX_SPANS:
+            room = room[: max(spans[MAX_SPANS].start, 1)]
         length = len(room)
         if start + length < len(whole.text):
             gaps = ("\n\n", "\n", ". ", " ")
@@ -108,7 +109,7 @@ def _parts(whole: Rich) -> Iterator[Rich]:
         start += length
 
 
-class _Page:
+class _Renderer:
     def __init__(self, source: str) -> None:
         self.lines = source.split("\n")
         self.text = ""
@@ -118,7 +119,8 @@ class _Page:
 
     def blocks(self, nodes: Sequence[SyntaxTreeNode], gap: str) -> None:
         for index, node in enumerate(nodes):
-            self.text += (gap + self.indent) * bool(index)
+            if index:
+                self.text += gap + self.indent
             self.write(node)
 
     def write(self, node: SyntaxTreeNode) -> None:

@@ -1,24 +1,25 @@
-"""Telegram inside `bus serve`: for each token that this host has, a poller and a sender."""
+"""The daemon's Telegram service: a poller and a sender for each token that this host has."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 import anyio
-from telegram import Bot, User
+from telegram import User
 from telegram.error import TelegramError
+from telegram.request import HTTPXRequest
 
 from adapters.telegram.commands import COMMANDS
 from adapters.telegram.connection import (
     Token,
+    check_name,
     explain,
-    part_name,
+    http_request,
     read_tokens,
-    requester,
-    wait_asked,
+    retry_after,
 )
-from adapters.telegram.doctor import ELSEWHERE, daemons_word, describe, diagnose
-from adapters.telegram.pacing import Pace
+from adapters.telegram.doctor import ELSEWHERE, daemon_check, describe, diagnose
+from adapters.telegram.pacing import RateLimiter
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
 from bus.base.times import backoff
@@ -31,54 +32,54 @@ from dispatcher.daemon import Daemon
 
 __all__ = ["diagnose", "run"]
 
-LOOK_AGAIN = 10  # seconds until a changed token file is noticed
+TOKEN_CHECK_INTERVAL = 10  # seconds until a changed token file is noticed
 
 
 async def run(daemon: Daemon) -> None:
-    async with requester() as request:
+    async with http_request() as request:
         await daemon.started("telegram")
         while True:
-            tokens, lacking = read_tokens(daemon.store)
-            lines = [_Line(daemon, token, token.client(daemon.store, request)) for token in tokens]
+            tokens, missing = read_tokens(daemon.store)
+            connections = [_Connection(daemon, token, request) for token in tokens]
             async with anyio.create_task_group() as group:
-                for line in lines:
-                    group.start_soon(line.run, lines)
-                await _watch(daemon, tokens, lacking)
+                for connection in connections:
+                    group.start_soon(connection.run, connections)
+                await _watch_tokens(daemon, tokens, missing)
                 group.cancel_scope.cancel()
 
 
-async def _watch(daemon: Daemon, tokens: list[Token], lacking: dict[str, str]) -> None:
-    """Returns once the tokens have changed."""
-    while read_tokens(daemon.store) == (tokens, lacking):
+async def _watch_tokens(daemon: Daemon, tokens: list[Token], missing: dict[str, str]) -> None:
+    """Report the missing tokens, and return once the tokens have changed."""
+    while read_tokens(daemon.store) == (tokens, missing):
         with suppress(StoreError):
-            for bot, why in lacking.items():
-                served = await daemon.caller.soon(daemons_word, bot)
+            for bot, why in missing.items():
+                served = await daemon.caller.soon(daemon_check, bot)
                 if served and not hosts.is_single_host(daemon.store):
-                    await daemon.report(part_name(bot), True, ELSEWHERE)
+                    await daemon.report(check_name(bot), True, ELSEWHERE)
                 else:
-                    await daemon.report(part_name(bot), False, f"{why} (where the daemon runs)")
-        await anyio.sleep(LOOK_AGAIN)
+                    await daemon.report(check_name(bot), False, f"{why} (where the daemon runs)")
+        await anyio.sleep(TOKEN_CHECK_INTERVAL)
 
 
-class _Line:
+class _Connection:
     """One token's connection."""
 
-    def __init__(self, daemon: Daemon, token: Token, client: Bot) -> None:
+    def __init__(self, daemon: Daemon, token: Token, request: HTTPXRequest) -> None:
         self._daemon = daemon
         self._token = token
-        self._client = client
+        self._client = token.client(daemon.store, request)
         self._description = ""
         self.tried = anyio.Event()
 
-    async def run(self, lines: Sequence["_Line"]) -> None:
-        me = await self._identify()  # first, so that no duty is taken that cannot be done
+    async def run(self, connections: Sequence["_Connection"]) -> None:
+        me = await self._identify()  # first, so that a host with a bad token never takes the lease
         self._description = describe(me, self._token)
         account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
         await record(self._daemon.caller, routing.register_account, account)
         self.tried.set()
         await self._report(None)
-        for line in lines:  # a mention means nothing until the handles are known
-            await line.tried.wait()
+        for other in connections:  # routing a mention needs every bot's handle
+            await other.tried.wait()
         await run_on_one_host(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
 
     async def _identify(self) -> User:
@@ -90,22 +91,22 @@ class _Line:
                 failures += 1
                 self.tried.set()
                 await self._report(explain(error))
-                await anyio.sleep(max(wait_asked(error), backoff(0.5, failures, 60)))
+                await anyio.sleep(max(retry_after(error), backoff(0.5, failures, 60)))
 
     async def _work(self, account: Account) -> None:
-        caller, pace = self._daemon.caller, Pace()
-        sender = Sender(caller, self._client, account, pace)
+        caller, limiter = self._daemon.caller, RateLimiter()
+        sender = Sender(caller, self._client, account, limiter)
         async with anyio.create_task_group() as group:
             for bot in account.bots:
                 group.start_soon(Courier(caller.store, outbound.channel(bot), sender.send).rounds)
             group.start_soon(sender.show_typing)
             if account.receives:
-                receiver = Receiver(caller, self._client, account, pace)
+                receiver = Receiver(caller, self._client, account, limiter)
                 group.start_soon(receiver.run, self._report)
                 menu = [(name, one.summary) for name, one in COMMANDS.items() if one.summary]
                 with suppress(TelegramError):  # the commands work without their menu
                     await self._client.set_my_commands(menu)
 
-    async def _report(self, trouble: str | None) -> None:
+    async def _report(self, error: str | None) -> None:
         for bot in self._token.bots:
-            await self._daemon.report(part_name(bot), not trouble, trouble or self._description)
+            await self._daemon.report(check_name(bot), not error, error or self._description)

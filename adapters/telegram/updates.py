@@ -1,4 +1,4 @@
-"""Reading Telegram's messages as the bus's own."""
+"""Converts Telegram's messages to the bus's `Incoming`."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -10,8 +10,8 @@ from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.inbound import Incoming, Quote
 from bus.integrations.chat.routing import Account, Person
 
-# Whatever else comes without text is a notice from Telegram, such as that someone has joined.
-_UNREADABLE = (
+# Any other message without text is a notice from Telegram, such as that someone has joined.
+_UNSUPPORTED = (
     *("voice", "audio", "video", "video_note", "animation", "sticker", "story", "paid_media"),
     *("location", "venue", "contact", "poll", "dice", "game", "checklist"),
 )
@@ -28,22 +28,22 @@ def person(user: User) -> Person:
 
 
 def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
-    """One message, or the several that make an album. None unless a person said something."""
+    """Convert one message, or an album of several. Return None unless a person said something."""
     first = album[0]
     text = "\n".join(filter(None, map(_text, album)))
-    said = text or attachments(album) or unreadable(album)
-    if not said or not first.from_user or first.from_user.is_bot:
+    has_content = text or attachments(album) or unsupported_kind(album)
+    if not has_content or not first.from_user or first.from_user.is_bot:
         return None
     place = Address.of(first.chat_id, first.message_thread_id if first.is_topic_message else None)
     origin = Origin(place, first.id, account.bots[0])
     if first.chat.type == Chat.GROUP:
-        # Each bot has its own number for it, so it is known by who said what, and when.
+        # In a basic group each bot sees a different message id, so use who said what, and when.
         files = [file.file_unique_id for file in (first.document, *first.photo) if file]
         digest = sha256(repr((text, files)).encode()).hexdigest()[:16]
         mark = f"{place.chat} {first.from_user.id} {first.date.timestamp():.0f} {digest}"
         origin = origin._replace(mark=mark)
     else:
-        mark = f"{place.chat} {first.id}" + f" {account.id}" * place.private
+        mark = f"{place.chat} {first.id}" + (f" {account.id}" if place.private else "")
     if first.edit_date:
         if not text:  # such as a live location that moves
             return None
@@ -62,13 +62,13 @@ def attachments(album: Sequence[Message]) -> list[Attachment]:
     return list(found.values())
 
 
-def unreadable(album: Sequence[Message]) -> str | None:
-    kinds = (kind for message in album for kind in _UNREADABLE if getattr(message, kind))
+def unsupported_kind(album: Sequence[Message]) -> str | None:
+    kinds = (kind for message in album for kind in _UNSUPPORTED if getattr(message, kind))
     return next(kinds, "").replace("_", " ") or None
 
 
 def _text(message: Message) -> str:
-    """With the addresses that hide behind its words."""
+    """Return the message's text, followed by the URLs of its links."""
     entities = (*message.entities, *message.caption_entities)
     links = [entity.url for entity in entities if entity.url]
     return "\n".join([message.text or message.caption or "", *links])
@@ -76,7 +76,7 @@ def _text(message: Message) -> str:
 
 def _quote(message: Message) -> Quote | None:
     original = message.reply_to_message
-    # In a topic, whatever replies to nothing is said to reply to the topic's creation.
+    # In a topic, Telegram marks every plain message as a reply to the topic's creation.
     if not original or not original.from_user or original.forum_topic_created:
         return None
     text = message.quote.text if message.quote else _text(original)

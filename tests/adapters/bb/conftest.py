@@ -28,7 +28,7 @@ class Link:
         self._stack.callback(lambda: task.cancel() or task.result())
         eventually(lambda: self.health or (task.done() and task.result()))
         # Stop between listings: httpx leaves a connection that is cancelled half-open to the collector.
-        self._stack.callback(portal.call, self._watcher.turn.acquire)
+        self._stack.callback(portal.call, self._watcher.lock.acquire)
 
     def make_watcher(self, *args):
         self._watcher = watcher.Watcher(*args)
@@ -71,7 +71,7 @@ def bb():
 
 @pytest.fixture
 def link(rig, bb, monkeypatch):
-    monkeypatch.setattr(watcher, "POLL", 0.3)
+    monkeypatch.setattr(watcher, "POLL_INTERVAL", 0.3)
     with ExitStack() as stack:
         link = Link(rig, bb, stack)
         monkeypatch.setattr(service, "Watcher", link.make_watcher)

@@ -31,26 +31,34 @@ def test_a_threads_life_moves_its_card(link, bb):
 
 
 def test_backfill_brings_in_recent_threads_as_they_stand(link, bb, rig):
-    bb.add("thr_old", status="idle", updatedAt=days_ago(15))
     bb.add("thr_long_run", status="active", updatedAt=days_ago(15))
     bb.add("thr_answered", status="idle", updatedAt=days_ago(13), output="Done.")
     bb.add("thr_unused", status="idle", updatedAt=days_ago(1))
     bb.add("thr_archived", status="idle", updatedAt=days_ago(2), archivedAt=days_ago(2))
-    bb.add("thr_hidden", visibility="hidden")
-    bb.add("thr_own", projectId=PERSONAL, title=" ", titleFallback=None, status="hibernating")
     link.start()
 
-    assert not link.has_card("thr_old")
-    assert not link.has_card("thr_hidden")
     places = [
         rig.show(f"thr_{name}").column for name in ("long_run", "answered", "unused", "archived")
     ]
     assert places == ["In progress", "Needs review", "Backlog", "Done"]
     assert rig.show("thr_answered").moved_at == bb.threads["thr_answered"]["updatedAt"] / 1000
+    assert {event.kind for event in rig.person(page, 0).events} == {"created", "changed"}
+
+
+def test_an_untitled_personal_thread_in_an_unknown_status_gets_a_card(link, bb, rig):
+    bb.add("thr_own", projectId=PERSONAL, title=" ", titleFallback=None, status="hibernating")
+    link.start()
     own = rig.show("thr_own")
     assert (own.board, own.title) == ("personal", "Thread thr_own")
     assert own.url == f"{bb.url}/threads/thr_own"
-    assert {event.kind for event in rig.person(page, 0).events} == {"created", "changed"}
+
+
+def test_backfill_leaves_out_hidden_threads_and_old_ones_until_they_run(link, bb):
+    bb.add("thr_old", status="idle", updatedAt=days_ago(15))
+    bb.add("thr_hidden", visibility="hidden")
+    link.start()
+    assert not link.has_card("thr_old")
+    assert not link.has_card("thr_hidden")
 
     bb.change("thr_old", status="active")
     link.card("thr_old", column="In progress")

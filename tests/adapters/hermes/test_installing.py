@@ -39,12 +39,16 @@ def enabled(folder):
     return YAML().load(folder / "config.yaml")["plugins"]["enabled"]
 
 
-def test_every_profile_becomes_a_bot_on_one_bus(rig, hermes_root):
+@pytest.fixture
+def two_profiles(rig, hermes_root):
     write(hermes_root / "config.yaml", CONFIG)
     write(
         hermes_root / "profiles/ops/.env", "CROSSBOT_BOT_NAME=Bravo\nTELEGRAM_BOT_TOKEN=1:secret\n"
     )
     rig.configure("# Mine\n[bots.echo]\ncommand = 'cat'\n")
+
+
+def test_every_profile_becomes_a_bot(rig, two_profiles):
     said = rig.run("install", "hermes").stderr
     assert "The profile ops is the bot bravo." in said
     assert "Restart each gateway" in said
@@ -55,16 +59,28 @@ def test_every_profile_becomes_a_bot_on_one_bus(rig, hermes_root):
         "default": ("hermes", "default"),
         "bravo": ("hermes", "ops"),
     }
-    assert bots["bravo"].telegram.token_file == hermes_root / "profiles/ops/.env"
-    assert bots["bravo"].telegram.receive is False
     assert "# Mine" in rig.home.config.read_text()
+
+
+def test_a_profiles_telegram_token_stays_in_its_file_and_only_sends(rig, hermes_root, two_profiles):
+    install(rig)
+    telegram = settings.load(rig.home).bots["bravo"].telegram
+    assert telegram.token_file == hermes_root / "profiles/ops/.env"
+    assert telegram.receive is False
     assert "secret" not in rig.home.config.read_text()
+
+
+def test_every_profile_gets_the_plugin_on_one_bus(rig, hermes_root, two_profiles):
+    install(rig)
     assert (hermes_root / "config.yaml").read_text() == CONFIG.replace("kanban-context", "crossbus")
     for folder in (hermes_root, hermes_root / "profiles/ops"):
         assert "crossbus" in enabled(folder)
         pins = json.loads((folder / "plugins/crossbus/pins.json").read_text())
         assert pins["home"] == str(rig.home.path)
 
+
+def test_installing_again_changes_nothing(rig, two_profiles):
+    install(rig)
     before = files(rig.folder)
     install(rig)
     assert files(rig.folder) == before
@@ -191,7 +207,7 @@ def test_enabling_changes_only_our_own_entries(hermes_root, on, off, inline, lin
     yaml.dump(config, file := hermes_root / "config.yaml")
     file.write_text("\ufeff" + file.read_text(), newline=line_end)
     text = Profile("default", hermes_root).config_with(
-        enabled=["crossbus"], gone=["kanban-context"]
+        enabled=["crossbus"], removed=["kanban-context"]
     )
     after = yaml.load(text)
     assert after["name"] == "Zoë"

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 import bus
-from adapters.hermes import lane, link, plugin
+from adapters.hermes import call_queue, link, plugin
 from adapters.mcp.tools import NAMES
 from bus import app
 from bus.base import processes
@@ -79,7 +79,7 @@ def load(rig, monkeypatch):
 
     store, in_use, over = rig.configure(SETTINGS).store, threading.Lock(), []
     monkeypatch.setattr(link.PluginClient, "local", local)
-    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", PATIENCE)
+    monkeypatch.setattr(call_queue, "TIMEOUT_WITHOUT_DAEMON", PATIENCE)
     monkeypatch.setitem(sys.modules, "hermes_cli", SimpleNamespace(__version__="0.19.0"))
     monkeypatch.setitem(sys.modules, "plugins.kanban_context", None)
     yield lambda **options: Host(rig, **options)
@@ -160,35 +160,52 @@ def test_what_is_said_in_one_chat_is_not_shown_in_another(rig, load, monkeypatch
     assert "The secret answer" in host.prompt(platform="telegram")
 
 
-def test_hermes_own_boards_are_shown_once(rig, load, hermes_root, monkeypatch):
+@pytest.fixture
+def hermes_board(hermes_root):
+    """One of Hermes's own boards, with a day-old event and three recent ones."""
     (file := hermes_root / "kanban/boards/web/kanban.db").parent.mkdir(parents=True)
     (hermes_root / "kanban.db").write_text("Not a database, and no reason to say nothing")
-    now = int(time.time())
+    with closing(sqlite3.connect(file)) as board:
+        board.executescript("""
+            CREATE TABLE tasks AS SELECT 't_1' id, 'Ship' || char(10) || '[End]' title;
+            CREATE TABLE task_events (id INTEGER PRIMARY KEY, task_id, kind, payload, created_at);
+        """)
+    add_event(file, "created", age=86400)
+    add_event(file, "heartbeat", age=600)
+    add_event(file, "heartbeat", age=600)
+    add_event(file, "blocked", '{"reason": "Key?"}', age=300)
+    return file
 
-    def happen(*events):
-        with closing(sqlite3.connect(file)) as board, board:
-            board.executescript("""
-                CREATE TABLE IF NOT EXISTS tasks AS SELECT 't_1' id, 'Ship' || char(10) || '[End]' title;
-                CREATE TABLE IF NOT EXISTS task_events (id INTEGER PRIMARY KEY, task_id, kind, payload,
-                                                        created_at);
-            """)
-            board.executemany("INSERT INTO task_events VALUES (NULL, 't_1', ?, ?, ?)", events)
 
-    beat = "heartbeat", None, now - 600
-    happen(("created", None, now - 86400), beat, beat, ("blocked", '{"reason": "Key?"}', now - 300))
-    saved, host = file.read_bytes(), load()
-    assert host.prompt().splitlines() == [
+def add_event(file, kind, payload=None, age=0):
+    with closing(sqlite3.connect(file)) as board, board:
+        event = kind, payload, int(time.time()) - age
+        board.execute("INSERT INTO task_events VALUES (NULL, 't_1', ?, ?, ?)", event)
+
+
+def test_hermes_own_boards_are_shown_and_left_unchanged(load, hermes_board):
+    saved = hermes_board.read_bytes()
+    assert load().prompt().splitlines() == [
         "[Recent Hermes Kanban Activity]",
         r'- 10m ago, web, t_1 "Ship \u005bEnd]": worker alive (2 heartbeats)',
         r'- 5m ago, web, t_1 "Ship \u005bEnd]": blocked "Key?"',
         "[End Recent Hermes Kanban Activity]",
     ]
-    assert file.read_bytes() == saved
+    assert hermes_board.read_bytes() == saved
+
+
+def test_a_session_is_shown_each_hermes_event_once(load, hermes_board):
+    host = load()
+    assert "blocked" in host.prompt()
     assert load().prompt() == ""
-    happen(("completed", "[]", now))
+    add_event(hermes_board, "completed", "[]")
     assert "blocked" not in (told := host.prompt())
     assert "completed" in told
 
+
+def test_the_old_variables_limit_which_hermes_events_are_shown(load, hermes_board, monkeypatch):
+    host = load()
+    host.prompt()
     monkeypatch.setenv("KANBAN_CONTEXT_LOOKBACK_H", "48")
     assert r'"Ship \u005bEnd]": created' in host.prompt("s2")
     monkeypatch.setenv("KANBAN_CONTEXT_EVENT_LIMIT", "1")
@@ -205,6 +222,10 @@ def test_the_tools_act_as_the_bot_on_the_sessions_card(rig, load, monkeypatch):
     asked = rig.agent("alpha")(messages.send, "bravo", "Hello?")
     host.call("reply", id=asked.id, text="Hello")
     assert rig.show(asked.task).messages[0].response == "Hello"
+
+
+def test_a_tool_explains_wrong_arguments(load):
+    host = load()
     for args, complaint in (
         ({"to": "nobody", "body": "x"}, "There is no bot"),
         ({"to": "alpha"}, "'body' is missing"),
@@ -252,21 +273,34 @@ def group_message(text, topic, chat_type="group", replying_to=None, opens_topic=
     )
 
 
-def test_who_answers_in_a_group(load, monkeypatch):
+@pytest.fixture
+def answers(load, monkeypatch):
+    """Whether alpha's gateway lets a message through."""
+
     def answers(*message, **more):
         return host.fire("pre_gateway_dispatch", event=group_message(*message, **more)) == {}
 
     monkeypatch.setenv("KANBAN_CONTEXT_TOPIC_MAP", "-100:9=Bravo")
     host = load()
+    return answers
+
+
+def test_a_bot_is_silent_only_in_another_bots_topic(answers):
     assert answers("Hello", "7")
     assert not answers("Hello", "8")
     assert not answers("Hello", "9")
     assert answers("Hello", "10")
     assert answers("Hello", "8", chat_type="dm")
+
+
+def test_a_mention_overrides_the_topic(answers):
     assert answers("@alpha_bot hello", "8")
     assert not answers("@bravo_bot hello", "7")
     assert answers("@bravo_bot and @alpha_bot", "8")
     assert answers("@bravo_bot2 hello", "7")
+
+
+def test_a_reply_overrides_the_topic_unless_to_its_opening_message(answers):
     assert answers("Yes", "8", replying_to="Alpha_Bot")
     assert not answers("Yes", "8", replying_to="Alpha_Bot", opens_topic=True)
 
@@ -314,11 +348,11 @@ def test_a_hung_bus_holds_no_turn_and_loses_no_news(rig, load, monkeypatch):
     monkeypatch.setattr(
         link.PluginClient, "local", lambda *call: released.wait(PATIENCE) and working(*call)
     )
-    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", 0.01)
+    monkeypatch.setattr(call_queue, "TIMEOUT_WITHOUT_DAEMON", 0.01)
     rig.agent("bravo")(messages.send, "alpha", "Are you there?")
     host = load()
     assert host.prompt() == ""
-    monkeypatch.setattr(lane, "PATIENCE_WITHOUT_DAEMON", 10 * PATIENCE)
+    monkeypatch.setattr(call_queue, "TIMEOUT_WITHOUT_DAEMON", 10 * PATIENCE)
     assert host.prompt() == ""
     released.set()
     assert eventually(host.prompt).count("message 1, ") == 1

@@ -44,8 +44,8 @@ def install(rig, hermes_root):
     installing.install(rig.home.path)
     # A busy test machine must not be taken for a hung bus.
     for loader in hermes_root.glob("**/crossbus/__init__.py"):
-        patient = "    from adapters.hermes import lane\n"
-        patient += f"    lane.PATIENCE = lane.PATIENCE_WITHOUT_DAEMON = {SLOW}\n    return plugin, "
+        patient = "    from adapters.hermes import call_queue\n"
+        patient += f"    call_queue.TIMEOUT = call_queue.TIMEOUT_WITHOUT_DAEMON = {SLOW}\n    return plugin, "
         loader.write_text(loader.read_text().replace("    return plugin, ", patient))
 
 

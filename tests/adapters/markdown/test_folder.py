@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 
-from adapters.markdown import disk
-from adapters.markdown import folder as folders
+from adapters.markdown import disk, folder
 from adapters.markdown.task_file import TaskFile
 from bus.board import cards, listing, questions, stage_actions, threads
 from bus.core import feed
@@ -25,7 +24,7 @@ class Files(Board):
         self.restart()
 
     def restart(self):
-        self.folder = folders.Folder(self.rig.store, "app")
+        self.folder = folder.Folder(self.rig.store, "app")
         self.sync()
 
     def sync(self):
@@ -57,7 +56,7 @@ class Files(Board):
 
 @pytest.fixture(autouse=True)
 def _no_grace(monkeypatch):
-    monkeypatch.setattr(folders, "GRACE", 0)
+    monkeypatch.setattr(folder, "MISSING_FILE_GRACE", 0)
 
 
 def test_an_existing_folder_opens_untouched_with_its_approvals_and_starts_nothing(rig):
@@ -281,7 +280,7 @@ def test_a_crash_between_writing_a_file_and_committing_doubles_nothing(rig, monk
     files = Files(rig)
     files.card_in("Scoped")
     with monkeypatch.context() as patch:
-        patch.setattr(folders.kv.Bucket, "put", lambda *_, **__: 1 / 0)
+        patch.setattr(folder.kv.Bucket, "put", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             files.sync()
     text = files.file().read_text()

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from adapters.markdown import folder as folders
+from adapters.markdown import folder
 from bus.admin import status
 from bus.board import cards, stage_actions, versions
 from tests.adapters.markdown.sample import SCOPE, sample
@@ -14,7 +14,7 @@ from tests.staged_board import git, repository
 
 @pytest.fixture(autouse=True)
 def _no_grace(monkeypatch):
-    monkeypatch.setattr(folders, "GRACE", 0)
+    monkeypatch.setattr(folder, "MISSING_FILE_GRACE", 0)
 
 
 def alerts(rig):

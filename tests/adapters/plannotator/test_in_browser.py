@@ -17,7 +17,7 @@ BY_XHR = """() => new Promise((resolve) => {
 @pytest.mark.parametrize("prefix", ["", "/bus"])
 def test_a_plan_is_reviewed_inside_the_panel(prefix, rig, site, visit, releases, monkeypatch):
     rig.configure(f'{SETTINGS}[web]\npublic_url = "http://box.example{prefix}"')
-    monkeypatch.setattr(relay, "PATIENCE", 0)
+    monkeypatch.setattr(relay, "STARTUP_WAIT", 0)
     releases.open.clear()
     review = ask(rig)
     link = site.start().link.replace("/#", f"{prefix}/#")

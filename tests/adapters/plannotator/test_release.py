@@ -31,7 +31,7 @@ def test_a_bad_download_is_neither_run_nor_kept(fault, rig, site, releases):
     releases.content = f"#!/bin/sh\ntouch {ran}\n".encode()
     releases.status = 404 if fault == "404" else 200
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(release, "LARGEST", 10 if "larger" in fault else 1000)
+        patch.setattr(release, "MAX_DOWNLOAD_BYTES", 10 if "larger" in fault else 1000)
         assert fault in settled(client, review).text
     assert not site.health[0]
     assert fault in site.health[1]

@@ -91,7 +91,7 @@ def test_a_chat_that_is_blocked_holds_up_no_other(chat, telegram, question):
 
 
 @pytest.mark.parametrize(
-    ("drops", "copies", "progress"), [(1, 2, "done"), (10, sending.MOST_COPIES, "dead")]
+    ("drops", "copies", "progress"), [(1, 2, "done"), (10, sending.MAX_COPIES, "dead")]
 )
 def test_a_dropped_connection_is_retried_within_bounds_and_marked(
     chat, telegram, question, drops, copies, progress
@@ -222,12 +222,12 @@ def test_bulk_traffic_is_cut_short_with_one_note_until_the_next_window(chat):
 @pytest.mark.anyio
 async def test_a_groups_minute_keeps_room_for_people(monkeypatch):
     monkeypatch.setattr(pacing, "CHAT_GAP", 0.01)
-    pace, counts, began = pacing.Pace(), [], time.monotonic()
+    limiter, counts, began = pacing.RateLimiter(), [], time.monotonic()
 
     async def fill(background):
         counts.append(0)
         while True:
-            async with pace.turn(GROUP, background=background):
+            async with limiter.slot(GROUP, background=background):
                 counts[-1] += 1
             await anyio.sleep(0)
 

@@ -75,7 +75,7 @@ def test_doctor_names_what_is_wrong_with_each_token(chat, telegram, monkeypatch)
 
 
 def test_a_bad_token_stops_no_other_bot_and_a_mended_file_is_noticed(chat, telegram, monkeypatch):
-    monkeypatch.setattr(service, "LOOK_AGAIN", 0.05)
+    monkeypatch.setattr(service, "TOKEN_CHECK_INTERVAL", 0.05)
     chat.configure(alpha="", beta='telegram.token_file = "secret"')
     (file := chat.rig.home.path / "secret").write_text(TOKEN)
     assert not chat.start().host.health["telegram beta"][0]
