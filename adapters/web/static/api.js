@@ -1,4 +1,4 @@
-import { ask, toast } from "./dom.js";
+import { askToConfirm, toast } from "./dom.js";
 import { request } from "./session.js";
 
 export async function post(url, values) {
@@ -7,14 +7,14 @@ export async function post(url, values) {
   return { ok: response.ok, answer: await response.json() };
 }
 
-/** Calls an operation for the person. Gives its result, or nothing once it has said why not. */
-export async function act(operation, values, url = `api/v1/${operation}`) {
+/** Calls an operation and returns its result. On failure, shows the error and returns undefined. */
+export async function callOperation(operation, values, url = `api/v1/${operation}`) {
   try {
     const { ok, answer } = await post(url, values);
     if (answer?.notice) toast(answer.notice, "notice");
     if (ok) return answer ?? {};
     if (answer.error !== "NeedsConfirmation") toast(answer.message);
-    else if (await ask(answer.message)) return act(operation, { ...values, confirm: true }, url);
+    else if (await askToConfirm(answer.message)) return callOperation(operation, { ...values, confirm: true }, url);
   } catch {
     toast("The bus did not answer. Check whether that was done before trying again.");
   }

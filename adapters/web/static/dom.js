@@ -1,7 +1,7 @@
 export const one = (selector, root = document) => root.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-/** Handles an event on whatever matches, now or after any update. */
+/** Handles an event by delegation, so it also covers elements that are added later. */
 export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
@@ -14,12 +14,12 @@ export function toast(text, kind = "failed") {
   const note = Object.assign(document.createElement("p"), { textContent: text, className: kind });
   note.onclick = () => note.remove();
   tray.append(note);
-  tray.hidePopover(); // shown anew, it lies above any dialog
+  tray.hidePopover(); // showing it again puts it above any dialog
   tray.showPopover();
   setTimeout(note.onclick, kind === "failed" ? 10000 : 4000);
 }
 
-export function ask(text) {
+export function askToConfirm(text) {
   const dialog = one("#confirm");
   one("#confirm-text").textContent = text;
   dialog.returnValue = "";

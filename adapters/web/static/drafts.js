@@ -1,10 +1,10 @@
-// Text that is typed and not yet sent outlasts a change of card, and a reload.
-// A field with `data-edits` changes a saved text, and remembers which text it began from.
+// Keeps unsent text across a change of card or a reload.
+// A field with `data-edits` edits a saved text, and also keeps its base: the text it started from.
 
 import { all, on } from "./dom.js";
-import { whenShown } from "./page.js";
+import { afterRender } from "./page.js";
 
-export function keep(name, text) {
+export function saveDraft(name, text) {
   try {
     if (text === null) sessionStorage.removeItem(name);
     else sessionStorage.setItem(name, text);
@@ -17,28 +17,28 @@ const baseKey = (field) => `${field.dataset.draft}-base`;
 
 export const baseOf = (field) => field.base ?? field.defaultValue;
 
-/** Notes that what the field holds began from `base`. */
-export function remember(field, base) {
+/** Saves the field's draft, with `base` as the text that it started from. */
+export function trackDraft(field, base) {
   const edited = field.value !== field.defaultValue;
-  keep(field.dataset.draft, edited ? field.value : null);
+  saveDraft(field.dataset.draft, edited ? field.value : null);
   if (!field.matches("[data-edits]")) return;
   field.base = edited ? base : field.defaultValue;
-  keep(baseKey(field), edited ? base : null);
+  saveDraft(baseKey(field), edited ? base : null);
 }
 
-on("input", "[data-draft]", (_, field) => remember(field, baseOf(field)));
+on("input", "[data-draft]", (_, field) => trackDraft(field, baseOf(field)));
 
 on("reset", "form", (_, form) => {
   for (const field of all("[data-draft]", form)) {
-    keep(field.dataset.draft, null);
-    keep(baseKey(field), null);
+    saveDraft(field.dataset.draft, null);
+    saveDraft(baseKey(field), null);
     delete field.base;
   }
 });
 
 const restored = new WeakSet();
 
-whenShown(() => {
+afterRender(() => {
   for (const field of all("[data-draft]").filter((field) => !restored.has(field))) {
     restored.add(field);
     const draft = sessionStorage.getItem(field.dataset.draft);

@@ -1,9 +1,9 @@
 // A form with `data-op` calls that operation, with its fields as the arguments.
 
-import { act } from "./api.js";
-import { all, ask, on, one, toast } from "./dom.js";
-import { baseOf, remember } from "./drafts.js";
-import { go, refresh } from "./page.js";
+import { callOperation } from "./api.js";
+import { all, askToConfirm, on, one, toast } from "./dom.js";
+import { baseOf, trackDraft } from "./drafts.js";
+import { navigate, refresh } from "./page.js";
 
 const DOUBLE_CLICK = 600;
 const sending = new WeakSet();
@@ -27,26 +27,26 @@ async function submit(form, button) {
   const sent = typed();
   const edit = one("[data-edits]", form);
   if (edit) values.base = baseOf(edit);
-  if (confirm && !(await ask(confirm))) return;
-  // A gate passes the saved text, which is then not the one on the screen.
+  if (confirm && !(await askToConfirm(confirm))) return;
+  // Passing a gate approves the saved text, which an unsaved edit would hide.
   if (form.matches(".panel .gate") && all(".editor[open] textarea").some(isEdited)) {
     return toast("Save or discard your edit first.");
   }
-  if (op === "decide") restDecisions();
-  const result = await act(op, values, url);
-  // What was refused stays to be mended, and what was typed meanwhile is not thrown away.
+  if (op === "decide") blockDoubleClick();
+  const result = await callOperation(op, values, url);
+  // Keep the text if it was refused, or if the user typed more during the call.
   if (result ? typed() === sent : one("[data-submit]", form)) form.reset();
-  else if (result && edit && !result.notice) remember(edit, values[edit.name]);
-  if (result && op === "start_work") await go({ card: result.id });
-  else if (result && op === "remove") await go({ card: "", full: "" });
+  else if (result && edit && !result.notice) trackDraft(edit, values[edit.name]);
+  if (result && op === "start_work") await navigate({ card: result.id });
+  else if (result && op === "remove") await navigate({ card: "", full: "" });
   else await refresh();
-  // Such a text has no versions. The refusal has shown the newer one, so saving again replaces it.
-  if (!result && edit?.dataset.edits === "refusing") remember(edit, edit.defaultValue);
+  // This text keeps no versions. The user has now seen the newer one, so let the next save replace it.
+  if (!result && edit?.dataset.edits === "refusing") trackDraft(edit, edit.defaultValue);
   if (edit && result?.notice) one("#clashes")?.scrollIntoView({ block: "nearest" });
 }
 
-// The next gate's button appears where the last one was, in time for a double click's second half.
-function restDecisions() {
+// The next gate's button appears where the last one was, so a double click would pass both.
+function blockDoubleClick() {
   document.body.classList.add("deciding");
   setTimeout(() => document.body.classList.remove("deciding"), DOUBLE_CLICK);
 }
@@ -66,15 +66,15 @@ on("click", "[data-new]", (_, button) => {
   const column = button.closest(".column");
   one("#new-heading").textContent = `New in “${column.getAttribute("aria-label")}”`;
   one("#new [name=column]").value = column.dataset.column;
-  offerBots();
+  clearBotIfStaged();
   one("#new").showModal();
 });
 
-on("change", "#new [name=board]", offerBots);
+on("change", "#new [name=board]", clearBotIfStaged);
 
-function offerBots() {
+function clearBotIfStaged() {
   const staged = one("#new [name=board]").selectedOptions[0].dataset.workflow === "staged";
-  if (staged) one("#new [name=bot]").value = ""; // each stage has its own
+  if (staged) one("#new [name=bot]").value = ""; // each stage has its own bot
 }
 
 on("click", "[data-close]", (_, button) => button.closest("dialog").close());

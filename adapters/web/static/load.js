@@ -1,5 +1,5 @@
-// A browser sends no header when it follows a link, so it gets an empty shell. This fills that in.
-// Modules that import this one run only once the page is there.
+// A browser sends no header when it follows a link, so it gets an empty shell, which this fills.
+// Modules that import this one run only after the page has loaded.
 
 import { one } from "./dom.js";
 import { request, signIn } from "./session.js";

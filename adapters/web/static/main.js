@@ -6,6 +6,6 @@ import "./navigation.js";
 import "./panel.js";
 import "./pointer.js";
 import "./review.js";
-import { follow } from "./page.js";
+import { subscribe } from "./page.js";
 
-follow();
+subscribe();

@@ -1,15 +1,15 @@
-// Makes an element look like a fresh copy of itself. Whatever is still there keeps its node, and
-// with it the typed text, focus, selection and scroll. `data-keep` marks what scripts own.
+// Updates an element in place to match a fresh copy. Nodes are reused, which keeps typed text,
+// focus, selection and scroll. Elements with `data-keep` belong to scripts, and are left alone.
 
-const OURS = new Set(["open", "data-folded"]);
+const CLIENT_ATTRIBUTES = new Set(["open", "data-folded"]);
 
 export function morph(old, fresh) {
   if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
-  // What is open is the reader's choice, until the server changes its mind.
+  // Keep what the user opened or closed, unless the server's `data-open` has changed.
   if (old.hasAttribute("data-open") !== fresh.hasAttribute("data-open")) old.open = fresh.open;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (OURS.has(name) || value === old.getAttribute(name)) continue;
+    if (CLIENT_ATTRIBUTES.has(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -17,13 +17,13 @@ export function morph(old, fresh) {
 }
 
 function morphChildren(old, fresh) {
-  const spare = new Map();
+  const reusable = new Map();
   for (const child of old.children) {
-    if (!spare.has(key(child))) spare.set(key(child), []);
-    spare.get(key(child)).push(child);
+    if (!reusable.has(key(child))) reusable.set(key(child), []);
+    reusable.get(key(child)).push(child);
   }
   const wanted = [...fresh.childNodes].map((node) => {
-    const match = node.nodeType === Node.ELEMENT_NODE && spare.get(key(node))?.shift();
+    const match = node.nodeType === Node.ELEMENT_NODE && reusable.get(key(node))?.shift();
     if (match) morph(match, node);
     return match || node;
   });

@@ -8,27 +8,27 @@ import { request } from "./session.js";
 const RECONNECT = 2000;
 let stale = false;
 let fetching = null;
-let held = false;
+let paused = false;
 
 /** Runs now, and after every update. */
-export function whenShown(arrange) {
-  arrange();
-  document.addEventListener("shown", arrange);
+export function afterRender(callback) {
+  callback();
+  document.addEventListener("shown", callback);
 }
 
-/** Keeps the page still, so that nothing moves from under a card that is being carried. */
-export function hold(wanted) {
-  held = wanted;
-  if (!held) refresh();
+/** Pauses or resumes updates, so that nothing moves during a drag. */
+export function pauseUpdates(wanted) {
+  paused = wanted;
+  if (!paused) refresh();
 }
 
 export function refresh() {
   stale = true;
-  return (fetching ??= catchUp().finally(() => (fetching = null)));
+  return (fetching ??= fetchWhileStale().finally(() => (fetching = null)));
 }
 
-async function catchUp() {
-  while (stale && !held) {
+async function fetchWhileStale() {
+  while (stale && !paused) {
     stale = false;
     const address = location.href;
     try {
@@ -36,7 +36,7 @@ async function catchUp() {
       const text = await response.text();
       if (response.status === 401) return warn("You are signed out. Run `bus open` to sign in.");
       if (!response.ok) return warn(`This page is out of date: the bus answered ${response.status}.`);
-      if (address === location.href && !held) show(text);
+      if (address === location.href && !paused) show(text);
     } catch {
       return warn("Cannot reach the bus. Trying again…");
     }
@@ -58,7 +58,7 @@ function warn(text) {
 }
 
 /** Changes the address's parameters, where an empty value removes one, and shows the result. */
-export function go(changes, { replace = false } = {}) {
+export function navigate(changes, { replace = false } = {}) {
   const address = new URL(location);
   for (const [name, value] of Object.entries(changes)) {
     if (value) address.searchParams.set(name, value);
@@ -68,25 +68,25 @@ export function go(changes, { replace = false } = {}) {
   return refresh();
 }
 
-export function follow() {
+export function subscribe() {
   let stream;
-  let resting = false;
+  let throttled = false;
   let missed = false;
 
-  // However busy the bus is, an open board takes at most a third of its time.
+  // Throttle refreshes, so that an open board takes at most a third of the daemon's time.
   async function changed() {
-    missed = resting;
-    if (resting) return;
-    resting = true;
+    missed = throttled;
+    if (throttled) return;
+    throttled = true;
     const began = performance.now();
     await refresh();
     setTimeout(() => {
-      resting = false;
+      throttled = false;
       if (missed) changed();
     }, Math.min(2 * (performance.now() - began), 3000));
   }
 
-  // EventSource cannot send the session's header. Whatever arrives means the same: look again.
+  // EventSource cannot send the session's header. Every event means "refresh", so none is parsed.
   async function connect() {
     stream?.abort();
     if (document.hidden) return; // a browser has only six connections for all of a site's tabs

@@ -2,44 +2,44 @@
 
 import { post } from "./api.js";
 import { all, on, one } from "./dom.js";
-import { whenShown } from "./page.js";
+import { afterRender } from "./page.js";
 
-const LOG_EVERY = 1000;
+const LOG_INTERVAL = 1000;
 const LOG_TAIL = 100_000;
 let panel = null;
 let lastTurn = null;
 
-whenShown(() => {
-  const [was, before] = [panel, lastTurn];
+afterRender(() => {
+  const [oldPanel, oldTurn] = [panel, lastTurn];
   panel = one(".panel");
   lastTurn = all("#conversation > [id]").at(-1);
-  if (panel !== was) (panel ?? document.getElementById(`title-${was.dataset.id}`))?.focus();
-  const following = panel === was ? inSight(before) : !one(".decision, .brief");
-  if (lastTurn !== before && following) lastTurn?.scrollIntoView({ block: "nearest" });
-  all("[open] > .log").forEach(follow);
+  if (panel !== oldPanel) (panel ?? document.getElementById(`title-${oldPanel.dataset.id}`))?.focus();
+  const following = panel === oldPanel ? isScrolledTo(oldTurn) : !one(".decision, .brief");
+  if (lastTurn !== oldTurn && following) lastTurn?.scrollIntoView({ block: "nearest" });
+  all("[open] > .log").forEach(followLog);
 });
 
-function inSight(turn) {
+function isScrolledTo(turn) {
   if (!turn?.isConnected) return false;
   return turn.getBoundingClientRect().bottom <= one("#story").getBoundingClientRect().bottom + 1;
 }
 
-on("toggle", "details:has(> .log)", (_, details) => follow(one(".log", details)));
+on("toggle", "details:has(> .log)", (_, details) => followLog(one(".log", details)));
 
-async function follow(log) {
+async function followLog(log) {
   if (log.following) return;
   log.following = true;
   const where = (log.where ??= { stdout_at: -LOG_TAIL, stderr_at: -LOG_TAIL });
   const run = { id: log.closest(".panel").dataset.id, run: log.dataset.run };
   while (log.isConnected && log.parentNode.open) {
-    if (!document.hidden && !(await readOn(log, run, where))) return;
-    await new Promise((resolve) => setTimeout(resolve, LOG_EVERY));
+    if (!document.hidden && !(await appendLog(log, run, where))) return;
+    await new Promise((resolve) => setTimeout(resolve, LOG_INTERVAL));
   }
   log.following = false;
 }
 
-/** Adds what is new to the log, and tells whether more may come. */
-async function readOn(log, run, where) {
+/** Appends new output to the log, and returns whether more may come. */
+async function appendLog(log, run, where) {
   const { ok, answer } = await post("api/v1/logs", { ...run, ...where }).catch(() => ({}));
   if (!answer) return true;
   if (!ok) return log.append(answer.message);

@@ -1,17 +1,17 @@
-// Dragging. A mouse picks a card up by moving; a finger by resting, since moving is how it scrolls.
+// Dragging by pointer. A mouse starts by moving, and a finger by a long press, as moving scrolls.
 
-import { aim, carrying, drop, others, pickUp, putBack } from "./carry.js";
+import { cancelDrag, draggedCard, drop, markDropTarget, otherCards, startDrag } from "./drag.js";
 import { on, one } from "./dom.js";
 
-const SLOP = 8;
+const DRAG_THRESHOLD = 8;
 const LONG_PRESS = 250;
-const EDGE = 48;
+const SCROLL_MARGIN = 48;
 let press = null;
 
 on("pointerdown", ".card", (event, card) => {
-  if (event.button || press || carrying() || event.target.closest("form, summary")) return;
+  if (event.button || press || draggedCard() || event.target.closest("form, summary")) return;
   const { clientX: x, clientY: y, pointerId: id } = event;
-  const timer = event.pointerType === "mouse" ? null : setTimeout(lift, LONG_PRESS);
+  const timer = event.pointerType === "mouse" ? null : setTimeout(beginPointerDrag, LONG_PRESS);
   press = { card, id, from: { x, y }, x, y, timer };
 });
 
@@ -19,19 +19,19 @@ addEventListener("pointermove", (event) => {
   if (event.pointerId !== press?.id) return;
   Object.assign(press, { x: event.clientX, y: event.clientY });
   if (press.ghost) track();
-  else if (Math.hypot(press.x - press.from.x, press.y - press.from.y) < SLOP) return;
+  else if (Math.hypot(press.x - press.from.x, press.y - press.from.y) < DRAG_THRESHOLD) return;
   else if (press.timer) end();
-  else lift();
+  else beginPointerDrag();
 });
 
 addEventListener("pointerup", (event) => event.pointerId === press?.id && end(drop));
-addEventListener("pointercancel", (event) => event.pointerId === press?.id && end(putBack));
-addEventListener("keydown", (event) => event.key === "Escape" && press?.ghost && end(putBack));
+addEventListener("pointercancel", (event) => event.pointerId === press?.id && end(cancelDrag));
+addEventListener("keydown", (event) => event.key === "Escape" && press?.ghost && end(cancelDrag));
 addEventListener("touchmove", (event) => press?.ghost && event.preventDefault(), { passive: false });
 addEventListener("contextmenu", (event) => press?.timer && event.preventDefault());
 on("dragstart", ".card", (event) => event.preventDefault());
 
-function lift() {
+function beginPointerDrag() {
   if (!press.card.isConnected) return end();
   const { left, top, width } = press.card.getBoundingClientRect();
   const ghost = (press.ghost = press.card.cloneNode(true));
@@ -39,7 +39,7 @@ function lift() {
   ghost.removeAttribute("id");
   Object.assign(ghost.style, { left: `${left}px`, top: `${top}px`, width: `${width}px` });
   document.body.append(ghost);
-  pickUp(press.card);
+  startDrag(press.card);
   track();
   press.scroller = setInterval(scroll, 16);
 }
@@ -53,11 +53,11 @@ function track() {
     const { top, height } = card.getBoundingClientRect();
     return height && top + height / 2 < press.y;
   };
-  aim(column, column && others(column).filter(above).length);
+  markDropTarget(column, column && otherCards(column).filter(above).length);
 }
 
 function scroll() {
-  const push = (at, low, high) => 12 * (at > high - EDGE) - 12 * (at < low + EDGE);
+  const push = (at, low, high) => 12 * (at > high - SCROLL_MARGIN) - 12 * (at < low + SCROLL_MARGIN);
   const board = one("#board");
   const list = under(".cards");
   const { left, right } = board.getBoundingClientRect();
@@ -76,7 +76,7 @@ function end(finish) {
   clearInterval(scroller);
   if (!ghost) return;
   ghost.remove();
-  // Letting go is also a click, which would open the card.
+  // Releasing also fires a click, which would open the card.
   const swallow = (event) => (event.stopPropagation(), event.preventDefault());
   addEventListener("click", swallow, { capture: true });
   setTimeout(() => removeEventListener("click", swallow, { capture: true }));

@@ -1,22 +1,22 @@
 // Comments on passages of a plan. They reach the agent as quotations in the feedback.
 
 import { all, on, one } from "./dom.js";
-import { keep } from "./drafts.js";
-import { whenShown } from "./page.js";
+import { saveDraft } from "./drafts.js";
+import { afterRender } from "./page.js";
 
 const PASSAGE = "p, li, h1, h2, h3, h4, h5, h6, pre, table";
 const prepared = new WeakSet();
 
-const draftOf = (review) => `comments-${review.dataset.review}`;
+const draftKey = (review) => `comments-${review.dataset.review}`;
 const passagesOf = (review) => all(`.plan :is(${PASSAGE})`, review);
 const commentsOn = (review) =>
   all(".comment", review).map((row) => ({ ...row.dataset, text: one("textarea", row).value }));
 
-whenShown(() => {
+afterRender(() => {
   for (const review of all(".review").filter((review) => !prepared.has(review))) {
     prepared.add(review);
     for (const passage of passagesOf(review)) passage.tabIndex = 0;
-    for (const comment of JSON.parse(sessionStorage.getItem(draftOf(review))) ?? []) add(review, comment);
+    for (const comment of JSON.parse(sessionStorage.getItem(draftKey(review))) ?? []) add(review, comment);
   }
 });
 
@@ -36,7 +36,7 @@ function comment(event, plan) {
   if (event.target.closest("a, .comment") || !plan.contains(passage)) return;
   event.preventDefault();
   const review = plan.closest(".review");
-  // A passage that was picked and left without a word was a slip, or half of a double click.
+  // Drop empty comments, which come from a stray click or a double click.
   for (const row of all(".comment", review)) if (!one("textarea", row).value) row.remove();
   const index = passagesOf(review).indexOf(passage);
   one("textarea", add(review, { index, quotation: selected || passage.innerText.trim() })).focus();
@@ -45,7 +45,7 @@ function comment(event, plan) {
 on("click", ".review .plan", comment);
 on("keydown", ".review .plan", (event, plan) => event.key === "Enter" && comment(event, plan));
 
-const save = (review) => keep(draftOf(review), JSON.stringify(commentsOn(review)));
+const save = (review) => saveDraft(draftKey(review), JSON.stringify(commentsOn(review)));
 
 on("input", ".comment", (_, row) => save(row.closest(".review")));
 
@@ -55,7 +55,7 @@ on("click", ".comment button", (_, button) => {
   save(review);
 });
 
-on("reset", ".review", (_, review) => keep(draftOf(review), null));
+on("reset", ".review", (_, review) => saveDraft(draftKey(review), null));
 
 on("formdata", ".review", ({ formData }, review) => {
   const quoted = commentsOn(review)

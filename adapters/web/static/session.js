@@ -1,9 +1,9 @@
-// The sign-in. Cookies go to every port of a host, so half of it is kept where only this origin reads.
+// The browser's session. Cookies go to every port of a host, so a second secret is in localStorage.
 
 const ROOT = new URL("..", import.meta.url);
 const KEY = `crossbus-session ${ROOT.pathname}`;
 
-/** `fetch`, as the person. */
+/** `fetch`, with the session's header. */
 export function request(address, { headers, ...options } = {}) {
   const session = { "Bus-Session": localStorage.getItem(KEY) ?? "" };
   return fetch(address, { cache: "no-store", ...options, headers: { ...headers, ...session } });
@@ -14,7 +14,7 @@ export async function signIn() {
   const given = new URLSearchParams(location.hash.slice(1));
   if (!given.has("token")) return;
   const response = await fetch(new URL("sign-in", ROOT), { method: "POST", body: given.get("token") });
-  if (response.status >= 500) throw new Error("The bus is away."); // the link is kept for another try
+  if (response.status >= 500) throw new Error("The bus is unavailable."); // the link is kept for another try
   if (response.ok) localStorage.setItem(KEY, (await response.json()).session);
   const address = new URL(location.pathname + location.search, location);
   for (const [name, value] of given) address.searchParams.set(name, value);
