@@ -1,4 +1,6 @@
-"""Generated clients take their names from the routes and tags, so released ones must not change."""
+"""Generated clients take their names from the OpenAPI document, so released ones must stay."""
+
+import pytest
 
 from adapters.api.routes import Api
 
@@ -26,11 +28,25 @@ RELEASED = {
     "tokens": "issue_token revoke_token tokens",
     "waiting": "wait",
 }
+SCHEMAS = """
+    Alert BoardView BotStatus Card Check Chunk Claim Cleaned Column ColumnGlimpse ColumnView
+    Decision Delivery Dispatcher Draft Event Feed Glimpse Hold Holdup Kind Load Log Message News
+    Outcome OwnBoard OwnStatus Peer PluginNews PluginSetup Problem Progress Project Report Role
+    Run Session Shown Stage State Status Stuck TaskView Token Work
+"""
 
 
-def test_released_operations_keep_their_route_id_and_tag():
-    paths = Api(store=None).openapi()["paths"]
+@pytest.fixture(scope="module")
+def document():
+    return Api(store=None).openapi()
+
+
+def test_released_schemas_keep_their_names(document):
+    assert set(SCHEMAS.split()) <= set(document["components"]["schemas"])
+
+
+def test_released_operations_keep_their_route_id_and_tag(document):
     for tag, names in RELEASED.items():
         for name in names.split():
-            operation = paths[f"/api/v1/{name}"]["post"]
+            operation = document["paths"][f"/api/v1/{name}"]["post"]
             assert (operation["operationId"], operation["tags"]) == (name, [tag])

@@ -39,15 +39,23 @@ def test_a_bot_claims_and_answers_by_its_token(operator, ada):
     assert call(operator, "wait", id=sent["id"], timeout=30).json()["response"] == "Hi"
 
 
-def test_a_token_reaches_only_what_is_its_bots(rig, ada):
-    other = rig.person(messages.send, "bob", "Private")
+def test_the_actor_header_does_not_override_a_token(rig, ada):
     asked = rig.agent("ada")(questions.question, "May I?")
     ada.headers["Bus-Actor"] = json.dumps({"name": "operator", "person": True})
     assert call(ada, "send", to="bob", body="Hello").json()["from_bot"] == "ada"
-    assert call(ada, "show", id=other.task).status_code == 404
     assert call(ada, "decide", id=asked.id, answer="Yes").status_code == 403
+
+
+def test_a_token_reaches_only_its_bots_work(rig, ada):
+    other = rig.person(messages.send, "bob", "Private")
+    ada.headers["Bus-Actor"] = json.dumps({"name": "operator", "person": True})
+    assert call(ada, "show", id=other.task).status_code == 404
     for name in "board", "status", "tokens", "reload", "stop":
         assert call(ada, name).status_code == 403, name
+
+
+def test_a_revoked_token_is_refused(rig, ada):
+    assert call(ada, "peers").status_code == 200
     rig.person(tokens.revoke_token, "ada")
     assert call(ada, "peers").status_code == 401
 
@@ -85,6 +93,6 @@ def test_mcp_takes_a_bots_token(rig, operator, ada):
     assert [one.from_bot for one in rig.person(messages.inbox, "bob")] == ["ada"]
 
 
-def test_a_newer_client_may_tell_more_of_itself():
+def test_unknown_fields_in_the_actor_header_are_ignored():
     header = json.dumps({"name": "ada", "run": "1-x", "mood": "good"}).encode()
     assert local._actor(header) == Actor("ada", run="1-x")

@@ -38,7 +38,7 @@ def test_a_card_from_add_to_done(bus):
     assert "Fix the" not in bus("board").stdout
 
 
-def test_columns(bus):
+def test_columns_are_added_renamed_moved_and_deleted(bus):
     bus("columns add Later")
     bus("columns rename todo Inbox")
     bus("columns move later 1")
@@ -46,26 +46,37 @@ def test_columns(bus):
     found = json.loads(bus("columns --json add Check --role REVIEW").stdout)
     assert [one["name"] for one in found] == ["Later", "Inbox", "In progress", "Check", "Done"]
     assert bus("columns").stdout.splitlines()[1].split() == ["1", "Inbox", "todo"]
+
+
+def test_a_board_named_before_the_subcommand_is_used(bus):
+    bus("columns add Later")
     with pytest.raises(NotFound, match="no board 'nowhere'"):
         bus("columns --board nowhere delete later")
 
 
-def test_thread_events(bus):
+def test_thread_events_make_a_card_with_children(bus):
     assert bus("thread Started abc --title Parent").stdout == "t1\n"
     bus("thread started def --title Child --parent abc --message Hello")
     view = json.loads(bus("board --json").stdout)
     (card,) = next(column["tasks"] for column in view["columns"] if column["role"] == "doing")
     assert (card["title"], card["children"][0]["last_message"]) == ("Parent", "Hello")
     assert "└ t2" in bus("board").stdout
+
+
+def test_an_agent_cannot_archive_a_thread(bus):
+    bus("thread started abc")
     assert "Only a person" in bus("thread archived abc", env={"CLAUDECODE": "1"}).stderr
 
 
-def test_a_long_column_says_what_it_leaves_out_and_text_stays_text(bus):
-    for title in ("One", "Two", "'\x1b[2JThree'"):
+def test_a_long_column_says_what_it_leaves_out(bus):
+    for title in ("One", "Two", "Three"):
         bus(f"add {title}")
-    shown = bus("board --limit 1").stdout
-    assert "\\x1b[2JThree" in shown
-    assert "and 2 more" in shown
+    assert "and 2 more" in bus("board --limit 1").stdout
+
+
+def test_control_characters_in_a_title_are_escaped(bus):
+    bus("add '\x1b[2JThree'")
+    assert "\\x1b[2JThree" in bus("board").stdout
 
 
 def test_a_worker_that_notes_and_moves_its_own_card_causes_no_new_run(rig):

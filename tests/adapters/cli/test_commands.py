@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from adapters.cli.monitoring import event_line
 from bus.work import messages
 from tests.dispatcher.scripts import HOLD, bot, release
 from tests.rig import Rig, eventually
@@ -94,7 +95,7 @@ def test_a_bot_reads_its_own_inbox(rig):
     rig.run("claim", "--bot", "bob", status=3)
 
 
-def test_steering(rig):
+def test_a_paused_message_is_cancelled_and_retried(rig):
     rig.run("pause", "echo")
     id = rig.run("send", "echo", "later").stdout.strip()
     assert "bus resume echo" in rig.run("status", "echo").stdout
@@ -118,6 +119,11 @@ def test_tail_and_logs_follow_a_task(rig):
         "started",
         "answered",
     ]
+
+
+def test_an_events_time_does_not_round_up_past_its_second():
+    event = {"at": 59.9997, "task": "t1", "kind": "sent", "actor": "a", "title": "", "detail": ""}
+    assert event_line(event).split()[0].endswith(":59.999")
 
 
 def test_on_a_terminal_a_wait_says_why_and_an_answer_cannot_take_over_the_screen(rig):
@@ -160,6 +166,9 @@ def test_with_a_daemon_nothing_heavy_is_imported(rig):
 def test_bot_names_complete(rig):
     env = {"_BUS_COMPLETE": "bash_complete", "COMP_WORDS": "bus ask co", "COMP_CWORD": "2"}
     assert rig.run(env=env).stdout.split() == ["plain,count"]
+
+
+def test_completion_prints_a_shell_script(rig):
     assert "_BUS_COMPLETE" in rig.run("completion", "zsh").stdout
 
 

@@ -120,8 +120,8 @@ async def test_from_another_host_by_either_transport(rig):
     rig.serve()
     url = re.search(r"http://[^/]+", rig.run("open", "--print").stdout)[0]
     token = rig.person(tokens.issue_token, "alice").token
-    afar = {"BUS_URL": url, "BUS_TOKEN": token, "BUS_HOME": str(rig.folder / "none")}
-    async with over_stdio(afar) as alice:
+    remote_env = {"BUS_URL": url, "BUS_TOKEN": token, "BUS_HOME": str(rig.folder / "none")}
+    async with over_stdio(remote_env) as alice:
         assert (await alice.ask(to="echo", body="One"))["response"] == "One"
     async with (
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE) as web,
@@ -170,17 +170,26 @@ async def test_over_http_a_token_reaches_only_its_own(rig, mode):
 
 async def test_a_call_that_would_last_too_long_gives_an_id_to_wait_with(rig, agent):
     async with agent(patience=0.01) as alice, agent("bob") as bob:
-        assert {"name": "bob", "description": "Knows the answer", "kind": "inbox"} in (
-            await alice.peers()
-        )["peers"]
         asked = await alice.ask(to="bob", body="What is it?", timeout=3600)
         assert asked["status"] == "pending"
         assert f'wait with id "{asked["id"]}"' in asked["next"]
-        (letter,) = (await bob.inbox())["messages"]
-        assert (letter["from_bot"], letter["body"]) == ("alice", "What is it?")
-        await bob.reply(id=letter["id"], text="42")
+        (message,) = (await bob.inbox())["messages"]
+        assert (message["from_bot"], message["body"]) == ("alice", "What is it?")
+        await bob.reply(id=message["id"], text="42")
         assert (await alice.wait(id=asked["id"]))["response"] == "42"
-        assert (await alice.send(to="bob", body="Why?", task=asked["task"]))["task"] == asked[
+
+
+async def test_peers_lists_what_each_bot_does(agent):
+    async with agent() as alice:
+        peers = (await alice.peers())["peers"]
+    assert {"name": "bob", "description": "Knows the answer", "kind": "inbox"} in peers
+
+
+async def test_a_follow_up_joins_its_task(rig, agent):
+    async with agent() as alice:
+        first = await alice.send(to="bob", body="What is it?")
+        rig.agent("bob")(messages.reply, first["id"], "42")
+        assert (await alice.send(to="bob", body="Why?", task=first["task"]))["task"] == first[
             "task"
         ]
 
@@ -219,21 +228,43 @@ async def test_errors_reach_the_agent_with_their_reason(rig, agent):
         assert "develop or validate run" in await alice.refused("propose", title="More")
 
 
-async def test_an_agent_is_shown_its_project_and_its_own_messages(rig, agent, monkeypatch):
-    here, there = project(rig, "here"), project(rig, "there")
-    stranger = rig.agent("bob", project=there)
-    secret = stranger(messages.send, "echo", "Their secret")
-    asked = stranger(questions.question, "Their question")
-    nearby = rig.agent("bob", project=here)(messages.send, "echo", "Our job\nIts details")
-    monkeypatch.chdir(here)
+@pytest.fixture
+def neighbour(rig, monkeypatch):
+    """Bob, in the project that the tools run in."""
+    monkeypatch.chdir(here := project(rig, "here"))
+    return rig.agent("bob", project=here)
+
+
+@pytest.fixture
+def stranger(rig, neighbour):
+    """Bob, in another project."""
+    return rig.agent("bob", project=project(rig, "there"))
+
+
+async def test_the_board_and_status_show_only_the_agents_project(agent, neighbour, stranger):
+    stranger(messages.send, "echo", "Their secret")
+    stranger(questions.question, "Their question")
+    nearby = neighbour(messages.send, "echo", "Our job\nIts details")
     async with agent() as alice:
         board, status = await alice.board(), await alice.status()
-        assert titles(board) == {"Our job"}
-        assert "details" not in str(board)
-        assert [item["task"] for item in status["stuck"]] == [nearby.task]
+    assert titles(board) == {"Our job"}
+    assert "details" not in str(board)
+    assert [item["task"] for item in status["stuck"]] == [nearby.task]
+
+
+async def test_an_agent_cannot_read_other_bots_messages(agent, neighbour, stranger):
+    stranger(messages.send, "echo", "Their secret")
+    nearby = neighbour(messages.send, "echo", "Our job")
+    async with agent() as alice:
         assert (await alice.history())["messages"] == []
         for tool in ("wait", "history"):
             assert "neither from nor to alice" in await alice.refused(tool, id=nearby.id)
+
+
+async def test_an_agent_cannot_act_on_another_project(agent, stranger):
+    secret = stranger(messages.send, "echo", "Their secret")
+    asked = stranger(questions.question, "Their question")
+    async with agent() as alice:
         for tool, arguments in {
             "note": {"text": "Mine", "id": secret.task},
             "move_card": {"column": "doing", "id": secret.task},
@@ -250,7 +281,7 @@ async def test_history_gives_excerpts_and_one_message_whole(agent):
         assert (await alice.history(id=sent["id"]))["messages"][0]["body"] == body
 
 
-async def test_tools_act_on_the_callers_own_card(rig, agent, monkeypatch):
+async def test_tools_default_to_the_card_that_the_caller_claimed(rig, agent):
     rig.person(messages.send, "alice", "Paint the shed")
     job = rig.agent("alice").block(leases.claim)
     async with agent() as alice:
@@ -258,7 +289,9 @@ async def test_tools_act_on_the_callers_own_card(rig, agent, monkeypatch):
         moved = await alice.move_card(column="review")
         assert (moved["column"], moved["note"]) == ("Needs review", "Half done")
 
-    async with agent(None) as session:  # which gets its card after its tools have started
+
+async def test_a_session_may_get_its_card_after_its_tools_have_started(rig, agent, monkeypatch):
+    async with agent(None) as session:
         card = rig.person(threads.thread, "started", "abc", source="claude", addressable=True)
         monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "abc")
         status = await session.status()

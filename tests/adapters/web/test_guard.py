@@ -38,11 +38,17 @@ def test_nothing_is_served_without_a_token(site):
     for client in site.client(), site.client("wrong"):
         for method, path in EVERYWHERE:
             assert client.request(method, path).status_code == 401, path
+    assert "bus open" in site.client().get("/").text
+
+
+def test_sign_in_takes_only_a_ticket(site):
     for wrong in "wröng", "x" * 10**5, site.token:
         assert site.client().post("/sign-in", content=wrong).status_code == 401
+
+
+def test_a_token_in_the_query_is_ignored(site):
     assert site.client().get(f"/?token={site.token}").status_code == 401
     assert site.client().post(f"/api/v1/board?token={site.token}").status_code == 401
-    assert "bus open" in site.client().get("/").text
 
 
 def test_a_browser_with_no_sign_in_gets_only_a_shell(rig, site):
@@ -55,12 +61,16 @@ def test_a_browser_with_no_sign_in_gets_only_a_shell(rig, site):
     assert browser.get("/static/%2e%2e/status").status_code == 404
 
 
-def test_the_link_trades_its_ticket_for_a_session(rig, site):
+def test_the_link_trades_its_ticket_for_a_session(site):
     client = site.client()
     answer = sign_in(client, site.link)
     assert "HttpOnly" in answer.headers["set-cookie"]
     assert site.token not in answer.headers["set-cookie"]
     assert client.get("/").status_code == 200
+
+
+def test_the_token_file_is_private(rig):
+    operator_token(rig.configure().home)
     assert stat.S_IMODE((rig.home.path / "web.token").stat().st_mode) == 0o600
 
 
@@ -146,6 +156,10 @@ def test_odd_addresses_still_give_a_page(rig, site, signed_in):
     ):
         assert signed_in.get(f"/?{query}").status_code == 200, query
     assert "There is no task" in signed_in.get("/?card=t9").text
+
+
+def test_pages_have_a_strict_content_security_policy(rig, signed_in):
+    rig.person(cards.add, "One")
     policy = signed_in.get("/?card=t1&run=x").headers["content-security-policy"]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
