@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from adapters.markdown.task_file import STATES, TEXTS, TaskFile, tidy, utc
-from bus.base.states import Outcome, Stage
+from bus.base.states import Outcome, Role, Stage
 from bus.board import move_requests
 from bus.core import card_texts, events
 from bus.errors import Invalid
@@ -49,7 +49,8 @@ def adopt(
         auto=not first_sync and not file["origin_task"],
     )
     role = move_requests.column_for(tx, board_id, file.sheet.role).role
-    return id, Link(name, str(file), task_files.snapshot(tx, id).sheet._replace(role=role))
+    sheet = task_files.snapshot(tx, id).sheet._replace(role=Role(role) if role else None)
+    return id, Link(name, str(file), sheet)
 
 
 def require_whole(file: TaskFile, earlier: str | None) -> None:

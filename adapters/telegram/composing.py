@@ -51,7 +51,7 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Outgoing:
     if "text" in details:
         text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
         parts = _parts(text, "report.txt", as_markdown=False, style=details.get("style"))
-        return Outgoing(parts, Posted(task and task.assignee, task and task.id))
+        return Outgoing(parts, Posted(task.assignee, task.id) if task else Posted())
     if not task:
         return Outgoing([], Posted())
     if "decision" in details:
