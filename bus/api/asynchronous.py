@@ -1,4 +1,4 @@
-"""The bus under anyio. Each method does what its namesake in `Bus` does."""
+"""`AsyncBus` and `AsyncJob`: the methods of `Bus` and `Job`, for anyio."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ from anyio import CancelScope, to_thread
 
 from bus.api import common, interrupts
 from bus.api.batches import Batches
-from bus.api.common import BaseBus, BaseJob, Options, handling
+from bus.api.common import BaseBus, BaseJob, Options, current_claim
 from bus.base.states import Topic
 from bus.core.caller import Alarm
 from bus.core.lookup import Ref
@@ -38,7 +38,7 @@ class AsyncJob(BaseJob):
 class AsyncBus(BaseBus):
     @classmethod
     def open(cls, name: str | None = None, home: str | os.PathLike[str] | None = None) -> Self:
-        """Use it with `async with`."""
+        """Open the bus as the bot `name`. Use it with `async with`."""
         return cls(*common.connect(name, home))
 
     async def aclose(self) -> None:
@@ -63,10 +63,10 @@ class AsyncBus(BaseBus):
     ) -> str:
         draft = common.draft({"to": to, "body": body, **options})
         sent = await self._caller.soon(messages.post, draft, awaited=timeout != 0)
-        return common.answer(await self.wait(sent.id, timeout))
+        return common.require_answer(await self.wait(sent.id, timeout))
 
     async def wait(self, id: Ref, timeout: float | None = None) -> Message:
-        return common.ended(await self._caller.ablock(waiting.wait, id, timeout))
+        return common.require_ended(await self._caller.ablock(waiting.wait, id, timeout))
 
     async def inbox(self, limit: int = 100) -> list[Message]:
         return await self._caller.soon(messages.inbox, limit=limit)
@@ -75,17 +75,17 @@ class AsyncBus(BaseBus):
         return await self._caller.soon(messages.history, bot, limit)
 
     async def reply(self, id: Ref, text: str) -> Message:
-        return common.let_go(await self._caller.soon(messages.reply, id, text))
+        return common.clear_cause(await self._caller.soon(messages.reply, id, text))
 
     async def cancel(self, id: Ref) -> list[Message]:
         return await self._caller.soon(control.cancel, id)
 
     async def claim(self, timeout: float | None = 0, lease: float | None = None) -> AsyncJob | None:
-        handling.set(claim := await self._plain.ablock(leases.claim, timeout, lease))
-        return AsyncJob(self._plain, claim) if claim else None
+        current_claim.set(claim := await self._base_caller.ablock(leases.claim, timeout, lease))
+        return AsyncJob(self._base_caller, claim) if claim else None
 
     async def work(self, handler: Callable[[AsyncJob], Awaitable[str | None] | str | None]) -> None:
-        """Runs until it is cancelled."""
+        """Answer each message with what `handler` returns, until cancelled."""
         timed_out = threading.Semaphore(0)
         interruptible = interrupts.enable()
 
@@ -96,9 +96,9 @@ class AsyncBus(BaseBus):
                 later.daemon = True
                 later.start()
 
-        batches = Batches(self._plain, on_timeout).__enter__()
+        batches = Batches(self._base_caller, on_timeout).__enter__()
         try:
-            # A handler may be slow to heed its cancellation, so a new task takes the next message.
+            # A handler may be slow to stop when cancelled, so a new task takes the next message.
             async with anyio.create_task_group() as group:
                 while True:
                     group.start_soon(self._serve, handler, batches, scope := CancelScope())
@@ -120,7 +120,7 @@ class AsyncBus(BaseBus):
         own_thread = anyio.CapacityLimiter(1)  # stuck handlers may hold all the shared ones
         with scope, Alarm(self._store, Topic.WORK) as alarm:
             while True:
-                if batches.must_read():
+                if batches.next_needs_database():
                     claim = await to_thread.run_sync(batches.next, limiter=own_thread)
                 else:
                     claim = batches.next()
@@ -133,18 +133,20 @@ class AsyncBus(BaseBus):
     async def _handle(
         self, handler: Callable[[AsyncJob], Any], batches: Batches, claim: leases.Claim
     ) -> bool:
-        job, answer = AsyncJob(self._plain, claim), None
+        job, answer = AsyncJob(self._base_caller, claim), None
         error: BaseException | None = None
         try:
-            outer = handling.set(claim)
+            outer = current_claim.set(claim)
             try:
                 answer = handler(job)
                 answer = await answer if isawaitable(answer) else answer
             finally:
-                handling.reset(outer)
+                current_claim.reset(outer)
         except (Exception, interrupts.TimedOut) as raised:
             error = raised
         except anyio.get_cancelled_exc_class() as raised:
             await anyio.lowlevel.checkpoint_if_cancelled()
-            error = raised  # nobody cancelled us: the handler awaited something that was
+            error = (
+                raised  # this task was not cancelled, but something that the handler awaited was
+            )
         return batches.finish(claim, answer, error, job.settled)

@@ -1,4 +1,4 @@
-"""The engine of `work`: claims and answers in batches while the handler is quick."""
+"""Claim messages and store their answers for `work`, in batches while the handler is quick."""
 
 import logging
 import threading
@@ -16,16 +16,16 @@ from bus.queue.runs import Result
 from bus.work import leases
 from bus.work.leases import Claim
 
-LARGEST_BATCH = 256
-BATCH_TIME = 0.05  # seconds for which an answer, or a claim that is not yet begun, is held back
-RECHECK = 0.5  # the least time between looks at a job that is near its timeout
-_UNBEGUN = Result(Outcome.RELEASED, "it was claimed, and handed back unanswered")
+MAX_BATCH_SIZE = 256
+BATCH_TIME = 0.05  # seconds that an answer, or a claim not yet started, may be held back
+RECHECK = 0.5  # the minimum seconds between checks of a job that is near its timeout
+_NOT_STARTED = Result(Outcome.RELEASED, "it was claimed, and handed back unanswered")
 
 log = logging.getLogger("bus")
 
 
 class Batches:
-    """A thread renews the lease, enforces the timeout, and breaks up a batch that turns out slow."""
+    """The batch in hand. A thread renews the lease, enforces the timeout and ends a slow batch."""
 
     def __init__(self, caller: Caller, on_timeout: Callable[[Claim], None]) -> None:
         self._caller = caller
@@ -35,8 +35,8 @@ class Batches:
         self._results: list[tuple[str, Result]] = []
         self._current: Claim | None = None
         self._size = 1
-        self._fetched_at = self._renewed_at = self._timeout = self._due = 0.0
-        self._trouble = ""
+        self._fetched_at = self._renewed_at = self._timeout = self._deadline = 0.0
+        self._last_error = ""
         self._busy = threading.Event()
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -53,16 +53,15 @@ class Batches:
             if self._current:
                 self._claims.append(self._current)
                 self._current = None
-            self._hand_back()
+            self._flush()
 
-    def must_read(self) -> bool:
-        """Whether `next` would use the database."""
+    def next_needs_database(self) -> bool:
         with suppress(IndexError):
             return isinstance(self._claims[0], leases.Unread)
         return False
 
     def next(self) -> Claim | None:
-        """From the batch in hand."""
+        """Start and return the next claim of the batch, or None if it is used up."""
         while True:
             with self._lock:
                 claim = self._claims.popleft() if self._claims else None
@@ -73,24 +72,24 @@ class Batches:
                 self._results.append((claim.run, read))
 
     def fetch(self) -> float:
-        """Commit the answers so far and claim more. Gives the seconds to sleep, if there are none."""
+        """Store the answers so far and claim more. Return the seconds to sleep if none came."""
         with self._lock:
             if self._closed.is_set():
                 return 0
             quick = time.monotonic() - self._fetched_at < BATCH_TIME / 2
-            self._size = min(self._size * 4, LARGEST_BATCH) if quick and self._results else 1
+            self._size = min(self._size * 4, MAX_BATCH_SIZE) if quick and self._results else 1
             try:
                 claims, idle_for = self._exchange(self._size)
             except StoreError as error:
-                return self._wait_out(error)
-            except (NotFound, Refused) as error:  # bus.toml no longer has it as a bot that pulls
+                return self._log_and_back_off(error)
+            except (NotFound, Refused) as error:  # bus.toml no longer lists it as a pulling bot
                 if not self._fetched_at:
                     raise
                 with suppress(StoreError):
-                    self._hand_back()
-                return self._wait_out(error)
+                    self._flush()
+                return self._log_and_back_off(error)
             self._claims.extend(claims)
-            self._trouble = ""
+            self._last_error = ""
             self._timeout = self._caller.store.settings.bot(self._caller.actor.name).timeout
             self._fetched_at = self._renewed_at = time.monotonic()
             (self._busy.set if claims else self._busy.clear)()
@@ -99,7 +98,7 @@ class Batches:
     def finish(
         self, claim: Claim, answer: object, error: BaseException | None, settled: bool
     ) -> bool:
-        """False if the attempt has timed out, and so this comes too late."""
+        """Record a handler's result. Return False if the attempt has already timed out."""
         if error is None:
             result = leases.checked_answer(self._caller.store.settings, answer)
         else:
@@ -108,14 +107,14 @@ class Batches:
         return self._end(claim, None if settled else result)
 
     def release(self, claim: Claim) -> bool:
-        """Put it back in the queue at no charge, with the rest of its batch."""
-        in_time = self._end(claim, _UNBEGUN)
+        """Put a claim and the rest of its batch back in the queue, without using an attempt."""
+        in_time = self._end(claim, _NOT_STARTED)
         with self._lock, suppress(StoreError):
-            self._hand_back()
+            self._flush()
         return in_time
 
     def _begin(self, claim: Claim | None) -> Claim | None:
-        self._current, self._due = claim, time.monotonic() + self._timeout
+        self._current, self._deadline = claim, time.monotonic() + self._timeout
         return claim
 
     def _end(self, claim: Claim, result: Result | None) -> bool:
@@ -132,26 +131,27 @@ class Batches:
             try:
                 with self._lock:
                     if self._current and time.monotonic() - self._fetched_at >= BATCH_TIME:
-                        self._attend(self._current)
+                        self._check_slow_claim(self._current)
             except Exception as error:
-                self._closed.wait(self._wait_out(error))
+                self._closed.wait(self._log_and_back_off(error))
 
-    def _attend(self, claim: Claim) -> None:
-        self._hand_back()
-        if (now := time.monotonic()) >= self._due:
+    def _check_slow_claim(self, claim: Claim) -> None:
+        self._flush()
+        if (now := time.monotonic()) >= self._deadline:
             if not (left := self._caller(leases.time_out, claim.run, self._timeout)):
                 log.error("The handler timed out on message %d.", claim.id)
                 self._current = None
                 self._on_timeout(claim)
                 return
-            self._due = now + max(left, RECHECK)
+            self._deadline = now + max(left, RECHECK)
         if now - self._renewed_at > claim.lease / 3:
             with suppress(Stale):
                 self._caller(leases.renew, claim.run, claim.lease)
             self._renewed_at = now
 
-    def _hand_back(self) -> None:
-        self._results += [(claim.run, _UNBEGUN) for claim in self._claims]
+    def _flush(self) -> None:
+        """Store the results so far, and release the claims that were not started."""
+        self._results += [(claim.run, _NOT_STARTED) for claim in self._claims]
         self._claims.clear()
         if self._results:
             self._exchange(0)
@@ -161,14 +161,14 @@ class Batches:
         self._results = []
         return taken
 
-    def _wait_out(self, error: Exception) -> float:
-        """Report trouble, once for as long as it lasts. Gives the seconds until the next try."""
-        if (trouble := describe(error)) != self._trouble:
-            self._trouble = trouble
-            log.warning("%s Trying again.", trouble)
+    def _log_and_back_off(self, error: Exception) -> float:
+        """Log an error, unless it repeats the last. Return the seconds until the next try."""
+        if (text := describe(error)) != self._last_error:
+            self._last_error = text
+            log.warning("%s Trying again.", text)
         return 1
 
 
 def describe(error: BaseException) -> str:
-    """Even an error whose `__str__` raises."""
+    """Return an error's type and message, even if its `__str__` raises."""
     return f"{type(error).__name__}: {TracebackException(type(error), error, None)}"

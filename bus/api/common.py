@@ -1,4 +1,4 @@
-"""What the synchronous and asynchronous interfaces share."""
+"""Base classes and helpers for the synchronous and asynchronous interfaces."""
 
 import os
 import time
@@ -24,8 +24,8 @@ from bus.queue.outbox import Draft, Message
 from bus.store.engine import Store
 from bus.work.leases import Claim
 
-# The job that this thread or task is handling, which is then the cause of what it sends.
-handling: ContextVar[Claim | None] = ContextVar("handling", default=None)
+# The claim that this thread or task is handling. It is recorded as the cause of what is sent.
+current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)
 _open_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
 
 
@@ -45,33 +45,33 @@ class BaseBus:
     def __init__(self, store: Store, actor: Actor) -> None:
         self.name = actor.name
         self._store = store
-        self._plain = Caller(store, actor)
+        self._base_caller = Caller(store, actor)
 
     def _disconnect(self) -> None:
-        """Another bot that shares the store connects again when it needs to."""
+        """Close the store's connections. Another bot that shares it reconnects when it needs to."""
         _open_stores.pop(self._store.home.path, None)
         self._store.close()
 
     @property
     def _caller(self) -> Caller:
-        job = handling.get()
+        job = current_claim.get()
         if job and job.to_bot == self.name:
-            return Caller(self._store, self._plain.actor._replace(run=job.run))
-        return self._plain
+            return Caller(self._store, self._base_caller.actor._replace(run=job.run))
+        return self._base_caller
 
 
 def connect(name: str | None, home: str | os.PathLike[str] | None) -> tuple[Store, Actor]:
-    """Bots in one process share connections: SQLite drops its cache when another one writes."""
+    """Open the process's shared store. SQLite drops its cache when another connection writes."""
     if home is None and os.environ.get("BUS_URL"):
         raise ConfigError(
             "BUS_URL is set, but Bus opens a database and cannot call another host. "
             "Use the `bus` command or the HTTP API, or pass home= for a bus on this one."
         )
     actor, store = identify(name), open_store(Home(home), follow=True)
-    twin = _open_stores.get(store.home.path)
-    if twin and twin.settings == store.settings:
+    shared = _open_stores.get(store.home.path)
+    if shared and shared.settings == store.settings:
         store.close()
-        return twin, actor
+        return shared, actor
     _open_stores[store.home.path] = store
     return store, actor
 
@@ -89,20 +89,20 @@ def draft(fields: Mapping[str, Any]) -> Draft:
         raise Invalid(f"{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}.") from None
 
 
-def let_go(answered: Message) -> Message:
-    """What is sent from here on is no longer caused by that message."""
-    if (job := handling.get()) and job.id == answered.id:
-        handling.set(None)
+def clear_cause(answered: Message) -> Message:
+    """Stop recording an answered message as the cause of what this thread or task sends."""
+    if (job := current_claim.get()) and job.id == answered.id:
+        current_claim.set(None)
     return answered
 
 
-def ended(message: Message) -> Message:
+def require_ended(message: Message) -> Message:
     if message.status is Status.PENDING:
         raise WaitTimeout(f"Message {message.id} has no answer yet. The work goes on.", message.id)
     return message
 
 
-def answer(message: Message) -> str:
+def require_answer(message: Message) -> str:
     if message.response is None:
         raise Unanswered(
             f"Message {message.id} to {message.to_bot}: {message.status}. {message.error}"
@@ -141,7 +141,7 @@ class BaseJob:
 
     @contextmanager
     def _settling(self) -> Iterator[None]:
-        """After any other error, such as an answer that is too large, the job is still ours."""
+        """Settle the job, unless an error (such as too large an answer) leaves it claimed."""
         try:
             yield
         except Stale:
@@ -151,5 +151,5 @@ class BaseJob:
 
     def _settle(self) -> None:
         self.settled = True
-        if handling.get() is self._claim:
-            handling.set(None)
+        if current_claim.get() is self._claim:
+            current_claim.set(None)

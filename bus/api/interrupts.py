@@ -1,15 +1,15 @@
-"""Stopping a handler that has timed out. Python can do that only on the main thread."""
+"""Interrupt a handler that has timed out. Python can do that only on the main thread."""
 
 import signal
 import threading
 from collections import deque
 from contextlib import suppress
 
-from bus.api.common import handling
+from bus.api.common import current_claim
 from bus.work.leases import Claim
 
 SIGNAL = signal.SIGURG  # ignored by default and seldom used, so nothing else is disturbed
-GRACE = 1.0  # seconds that one way of stopping a handler is given, before the next is tried
+GRACE = 1.0  # seconds to wait for one way of stopping a handler, before trying the next
 
 _overdue: deque[str] = deque(maxlen=100)
 
@@ -19,7 +19,7 @@ class TimedOut(BaseException):
 
 
 def enable() -> bool:
-    """Whether a handler on this thread can be interrupted."""
+    """Install the signal handler, and return whether this thread can be interrupted."""
     if threading.current_thread() is not threading.main_thread():
         return False
     if signal.getsignal(SIGNAL) == signal.SIG_DFL:
@@ -28,13 +28,13 @@ def enable() -> bool:
 
 
 def interrupt(claim: Claim) -> None:
-    """Has no effect unless the main thread is running this claim's handler."""
+    """Raise `TimedOut` in the main thread, if it is running this claim's handler."""
     _overdue.append(claim.run)
     with suppress(ProcessLookupError):
         signal.pthread_kill(threading.main_thread().ident or 0, SIGNAL)
 
 
 def _raise_in_handler(*_: object) -> None:
-    if (claim := handling.get()) and claim.run in _overdue:
+    if (claim := current_claim.get()) and claim.run in _overdue:
         _overdue.remove(claim.run)
         raise TimedOut

@@ -1,4 +1,4 @@
-"""The bus, for ordinary Python."""
+"""`Bus` and `Job`: the synchronous Python interface."""
 
 import os
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, Unpack
 
 from bus.api import common
-from bus.api.common import BaseBus, BaseJob, Options, handling
+from bus.api.common import BaseBus, BaseJob, Options, current_claim
 from bus.api.worker import HandlerLoop
 from bus.core.lookup import Ref
 from bus.queue import waiting
@@ -30,11 +30,11 @@ class Job(BaseJob):
 
 
 class Bus(BaseBus):
-    """Safe to share between threads. It needs no daemon, except to run spawned bots."""
+    """A connection to the bus. It is thread-safe, and needs a daemon only to run spawned bots."""
 
     @classmethod
     def open(cls, name: str | None = None, home: str | os.PathLike[str] | None = None) -> Self:
-        """Act as the bot `name`, or else as whoever this process is."""
+        """Open the bus as the bot `name`, or else as whoever this process is."""
         return cls(*common.connect(name, home))
 
     def close(self) -> None:
@@ -50,20 +50,20 @@ class Bus(BaseBus):
         return self._caller(messages.post, common.draft({"to": to, "body": body, **options}))
 
     def send_many(self, drafts: Iterable[Mapping[str, Any]]) -> list[Message]:
-        """Each has `to`, `body` and any of `send`'s options. All are sent, or none."""
+        """Send all of the drafts or none. Each has `to`, `body` and any of `send`'s options."""
         return self._caller(messages.send_many, [*map(common.draft, drafts)])
 
     def ask(
         self, to: str, body: str, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> str:
-        """The answer, or an exception that says why there is none."""
+        """Send a message and return its answer. Raise `Unanswered` or `WaitTimeout` otherwise."""
         draft = common.draft({"to": to, "body": body, **options})
         sent = self._caller(messages.post, draft, awaited=timeout != 0)
-        return common.answer(self.wait(sent.id, timeout))
+        return common.require_answer(self.wait(sent.id, timeout))
 
     def wait(self, id: Ref, timeout: float | None = None) -> Message:
-        """The message, however it ended."""
-        return common.ended(self._caller.block(waiting.wait, id, timeout))
+        """Wait for a message to end in any way, and return it. May raise `WaitTimeout`."""
+        return common.require_ended(self._caller.block(waiting.wait, id, timeout))
 
     def inbox(self, limit: int = 100) -> list[Message]:
         return self._caller(messages.inbox, limit=limit)
@@ -72,18 +72,18 @@ class Bus(BaseBus):
         return self._caller(messages.history, bot, limit)
 
     def reply(self, id: Ref, text: str) -> Message:
-        return common.let_go(self._caller(messages.reply, id, text))
+        return common.clear_cause(self._caller(messages.reply, id, text))
 
     def cancel(self, id: Ref) -> list[Message]:
         return self._caller(control.cancel, id)
 
     def claim(self, timeout: float | None = 0, lease: float | None = None) -> Job | None:
-        """This bot's next message, under a lease."""
-        handling.set(claim := self._plain.block(leases.claim, timeout, lease))
-        return Job(self._plain, claim) if claim else None
+        """Claim this bot's next message under a lease. Return None if none comes in time."""
+        current_claim.set(claim := self._base_caller.block(leases.claim, timeout, lease))
+        return Job(self._base_caller, claim) if claim else None
 
     def work(
         self, handler: Callable[[Job], str | None], stop: threading.Event | None = None
     ) -> None:
         """Answer each message with what `handler` returns. If it raises, that attempt fails."""
-        HandlerLoop(self._plain, Job, handler, stop or threading.Event()).run()
+        HandlerLoop(self._base_caller, Job, handler, stop or threading.Event()).run()

@@ -1,4 +1,4 @@
-"""The loop of `Bus.work`. Handlers run on the caller's thread, unless that is stuck in one."""
+"""The loop of `Bus.work`. Handlers run on the caller's thread, or a spare while that is stuck."""
 
 import logging
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bus.api import interrupts
 from bus.api.batches import Batches, describe
-from bus.api.common import BaseJob, handling
+from bus.api.common import BaseJob, current_claim
 from bus.base.states import Topic
 from bus.core.caller import Alarm, Caller
 from bus.work.leases import Claim
@@ -19,7 +19,7 @@ log = logging.getLogger("bus")
 
 
 class HandlerLoop:
-    """Whichever thread holds `_turn` takes the messages. A timeout takes it from that thread."""
+    """The thread that holds `_serving` takes the messages. A timeout releases that lock."""
 
     def __init__(
         self,
@@ -33,24 +33,24 @@ class HandlerLoop:
         self._handler = handler
         self._stop = stop
         self._batches = Batches(caller, self._on_timeout)
-        self._turn = threading.Lock()
-        self._wanted_back = threading.Event()
+        self._serving = threading.Lock()
+        self._spare_must_stop = threading.Event()
         self._interruptible = interrupts.enable()
 
     def run(self) -> None:
         with self._batches:
             try:
-                self._turn.acquire()
+                self._serving.acquire()
                 while not self._serve(until=self._stop):
-                    self._wanted_back.set()
-                    self._turn.acquire()
-                    self._wanted_back.clear()
+                    self._spare_must_stop.set()
+                    self._serving.acquire()
+                    self._spare_must_stop.clear()
             finally:
-                self._wanted_back.set()
+                self._spare_must_stop.set()
 
     def _serve(self, until: threading.Event) -> bool:
-        """Handle messages. False if one timed out, which has cost this thread its turn."""
-        batches, spare = self._batches, until is self._wanted_back
+        """Handle messages. Return False if this thread lost `_serving` to a timeout."""
+        batches, spare = self._batches, until is self._spare_must_stop
         with Alarm(self._caller.store, Topic.WORK) as alarm:
             while not (until.is_set() or self._stop.is_set()):
                 if not (claim := batches.next()):
@@ -59,11 +59,11 @@ class HandlerLoop:
                     continue
                 job, answer, error = self._job(self._caller, claim), None, None
                 try:
-                    outer = handling.set(claim)
+                    outer = current_claim.set(claim)
                     try:
                         answer = self._handler(job)
                     finally:
-                        handling.reset(outer)
+                        current_claim.reset(outer)
                 except BaseException as raised:
                     if not (spare or isinstance(raised, Exception | interrupts.TimedOut)):
                         raise
@@ -76,19 +76,21 @@ class HandlerLoop:
         return True
 
     def _on_timeout(self, claim: Claim) -> None:
-        self._turn.release()
+        self._serving.release()
         if self._interruptible:
             interrupts.interrupt(claim)
-        spare = threading.Timer(interrupts.GRACE if self._interruptible else 0, self._stand_in)
+        spare = threading.Timer(
+            interrupts.GRACE if self._interruptible else 0, self._serve_as_spare
+        )
         spare.daemon = True
         spare.start()
 
-    def _stand_in(self) -> None:
-        if self._wanted_back.is_set() or not self._turn.acquire(blocking=False):
+    def _serve_as_spare(self) -> None:
+        if self._spare_must_stop.is_set() or not self._serving.acquire(blocking=False):
             return
         try:
-            if not self._serve(until=self._wanted_back):
+            if not self._serve(until=self._spare_must_stop):
                 return
         except Exception:
             log.exception("The thread that stood in for a stuck handler has failed")
-        self._turn.release()
+        self._serving.release()

@@ -1,4 +1,4 @@
-"""A task as people see it: the face of its card, and the whole of it."""
+"""Views of a task: `Card` for a listing, and `TaskView` for all of its detail."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 CHILDREN_SHOWN = 20
-WORDS_KEPT = 5000
+CACHED_EXCERPTS = 5000
 RECENT_MESSAGES = 100
 RECENT_TEXT = 2**20  # characters
 
@@ -42,13 +42,13 @@ class Card:
     last_message: str | None
     staged: bool
     stage: Stage | None
-    gate: Decision | None  # the one that it waits at
-    question: str | None  # the first that it waits on a person for
+    gate: Decision | None  # the gate that it waits at
+    question: str | None  # its first open question
     thread: str | None
     source: str | None  # the program that the thread lives in
     handle: str | None  # the name that messages to the thread go to
     url: str | None
-    moving_to: str | None  # a column, once the thread's host has agreed
+    moving_to: str | None  # the column that it moves to once the thread's program agrees
     trouble: str | None
     removed: bool
     created_at: float
@@ -84,7 +84,7 @@ class TaskView(Card):
     refined: str
     scope: str
     worktree: str | None
-    thread_message: str | None  # the last that its thread said, at more length than on the card
+    thread_message: str | None  # a longer `last_message`, for a thread
     messages: list[Message]
     runs: list[Run]
     decisions: list[Decision]
@@ -94,12 +94,12 @@ class TaskView(Card):
     notice: str | None = None  # how the operation differed from what was asked
 
 
-_OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # says less than what is under it
+_OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # the text under it says more
 _NEWEST = only(lookup.NEWEST_MESSAGE, "id", "created_at", "finished_at")
-_WORDS = select(
+_EXCERPT = select(
     func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 ).where(OUTBOX.c.id == arg("id"))
-_known_words: dict[tuple[int, float, float | None], str] = {}
+_excerpts: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
@@ -109,20 +109,20 @@ _THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
 
 
 def cards(tx: Tx, rows: list[TaskRow]) -> list[Card]:
-    """A card for each task. On a server, their threads are fetched in one trip."""
+    """Return a card for each task. On PostgreSQL, their threads are read in one round trip."""
     ids = [task.id for task in rows if task.kind == Kind.THREAD]
     fetched = {row.id: row for row in tx.read_ahead(_THREAD, "id", ids) if row} if ids else {}
     pairs = ((task, fetched.get(task.id) or tasks.thread_of(tx, task)) for task in rows)
-    return [Card(**_face(tx, *access.redacted(tx, *pair))) for pair in pairs]
+    return [Card(**_card_fields(tx, *access.redacted(tx, *pair))) for pair in pairs]
 
 
 def full_view(tx: Tx, task_id: int) -> TaskView:
-    """The task with all of its messages."""
-    return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0)
+    """Return a task with all of its messages."""
+    return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0, None)
 
 
-def recent_view(tx: Tx, task_id: int) -> TaskView:
-    """The task with as many of its newest messages as are cheap to give. For a change's result."""
+def recent_view(tx: Tx, task_id: int, notice: str | None = None) -> TaskView:
+    """Return a task with only its newest messages, so that replying to a change stays cheap."""
     ids = tx.values(_MESSAGE_IDS, task_id=task_id)
     messages: list[MessageRow] = []
     size = 0
@@ -131,19 +131,21 @@ def recent_view(tx: Tx, task_id: int) -> TaskView:
         if (size := size + len(row.body) + len(row.response or "")) > RECENT_TEXT:
             break
         messages.insert(0, row)
-    return _view(tx, task_id, messages, len(ids) - len(messages))
+    return _view(tx, task_id, messages, len(ids) - len(messages), notice)
 
 
-def _view(tx: Tx, task_id: int, messages: list[MessageRow], left_out: int) -> TaskView:
+def _view(
+    tx: Tx, task_id: int, messages: list[MessageRow], left_out: int, notice: str | None
+) -> TaskView:
     task, brief = tx.require(TASK, task_id), tx.get(BRIEF, task_id)
     task, thread = access.redacted(tx, task, tasks.thread_of(tx, task))
     if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
-        brief = None  # a thread's first prompt
+        brief = None  # it holds a thread's first prompt
     reason = diagnosis.of_task(tx, task)
     readable = {row.id: row for row in messages if access.may_read(tx, row)}
     asked = tx.all(decisions.OF_TASK, task_id=task_id)
     return TaskView(
-        **_face(tx, task, thread),
+        **_card_fields(tx, task, thread),
         request=brief.request if brief else "",
         refined=brief.refined if brief else "",
         scope=brief.scope if brief else "",
@@ -151,29 +153,30 @@ def _view(tx: Tx, task_id: int, messages: list[MessageRow], left_out: int) -> Ta
         thread_message=thread.last_message if thread else None,
         messages=[*map(outbox.view, readable.values())],
         runs=[
-            _run(row) for row in tx.all(lookup.RUNS, task_id=task_id) if row.message_id in readable
+            _run_view(row)
+            for row in tx.all(lookup.RUNS, task_id=task_id)
+            if row.message_id in readable
         ],
         decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
         reason=reason.text if reason else None,
         remedy=reason.remedy if reason else None,
         messages_left_out=left_out,
+        notice=notice,
     )
 
 
-def _face(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
+def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
-    reads_all = access.reads_all_of(tx, task)  # the children and last words may be other bots'
-    words = (thread and thread.last_message) or (_last_words(tx, task) if reads_all else None)
-    family, children = {"root_id": task.id, "scope": access.scope(tx)}, []
+    reads_all = access.reads_all_of(tx, task)  # the children and last message may be other bots'
+    last = (thread and thread.last_message) or (_last_message(tx, task) if reads_all else None)
+    of_root, children = {"root_id": task.id, "scope": access.scope(tx)}, []
     if reads_all and not task.root_id:
-        children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **family)
-    crowded = len(children) == CHILDREN_SHOWN
-    may_have_gate = task.staged or task.kind == Kind.CARD
-    asked = (
-        tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if task.questions or may_have_gate else []
-    )
-    asked = [row for row in asked if access.may_read_decision(tx, row)]
+        children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **of_root)
+    has_more = len(children) == CHILDREN_SHOWN
+    may_have_decisions = task.questions or task.staged or task.kind == Kind.CARD
+    pending = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if may_have_decisions else []
+    asked = [row for row in pending if access.may_read_decision(tx, row)]
     questions = [row.text for row in asked if row.kind != "gate"]
     return {
         "id": lookup.task_ref(task.id),
@@ -189,7 +192,7 @@ def _face(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
         "kind": Kind(task.kind),
         "parent": task.parent_id and lookup.task_ref(task.parent_id),
         "branch": task.branch,
-        "last_message": words and one_line(_OPENING_HEADING.sub("", words), 200),
+        "last_message": last and one_line(_OPENING_HEADING.sub("", last), 200),
         "staged": bool(task.staged),
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
@@ -204,23 +207,26 @@ def _face(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
         "created_at": task.created_at,
         "moved_at": task.moved_at,
         "children": cards(tx, children) if children else [],
-        "child_count": tx.value(_CHILD_COUNT, **family) if crowded else len(children),
+        "child_count": tx.value(_CHILD_COUNT, **of_root) if has_more else len(children),
     }
 
 
-def _last_words(tx: Tx, task: TaskRow) -> str | None:
-    """Kept, as the database reads megabytes to give their start. They change only as it ends."""
+def _last_message(tx: Tx, task: TaskRow) -> str | None:
+    """Return the start of a task's newest message, or of its answer or error.
+
+    It is cached until the message ends, as the database may read megabytes to return it.
+    """
     if not (message := tx.one(_NEWEST, task_id=task.id)):
         return None
     key = message.id, message.created_at, message.finished_at
-    if (words := _known_words.get(key)) is None:
-        if len(_known_words) >= WORDS_KEPT:
-            _known_words.clear()
-        words = _known_words[key] = tx.value(_WORDS, id=message.id)
-    return words
+    if (excerpt := _excerpts.get(key)) is None:
+        if len(_excerpts) >= CACHED_EXCERPTS:
+            _excerpts.clear()
+        excerpt = _excerpts[key] = tx.value(_EXCERPT, id=message.id)
+    return excerpt
 
 
-def _run(row: RunRow) -> Run:
+def _run_view(row: RunRow) -> Run:
     return Run(
         id=row.id,
         message=row.message_id,

@@ -1,6 +1,5 @@
-"""What people and agents do to a card."""
+"""Operations on a card: show, add, move, note, rename and remove."""
 
-from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import func, select
@@ -24,22 +23,22 @@ STEP = 1e-4  # between the positions of cards that were put next to each other
 
 SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
 
-# A column's kin are those that it merges with when all projects are shown. They share one order.
-_KEY = func.coalesce(COLUMN.c.role, func.lower(COLUMN.c.name))
-_KEY_OF = select(_KEY).where(COLUMN.c.id == arg("column"))
-_KIN = select(COLUMN.c.id).where(arg("key") == _KEY)
-_SHOWN_IN_KIN = TASK.c.column_id.in_(_KIN) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+# When all projects are shown, columns with the same key are merged, so their cards share one order.
+_MERGE_KEY = func.coalesce(COLUMN.c.role, func.lower(COLUMN.c.name))
+_KEY_OF = select(_MERGE_KEY).where(COLUMN.c.id == arg("column"))
+_MERGED = select(COLUMN.c.id).where(arg("key") == _MERGE_KEY)
+_IN_MERGED = TASK.c.column_id.in_(_MERGED) & TASK.c.root_id.is_(None) & ~TASK.c.removed
 _ABOVE = (TASK.c.position < arg("at")) | (
     (TASK.c.position == arg("at")) & (TASK.c.id >= arg("card"))
 )
-_MAKE_ROOM = TASK.update().where(_SHOWN_IN_KIN, _ABOVE).values(position=TASK.c.position - 2 * STEP)
-_TOP = select(func.min(TASK.c.position)).where(_SHOWN_IN_KIN)
+_MAKE_ROOM = TASK.update().where(_IN_MERGED, _ABOVE).values(position=TASK.c.position - 2 * STEP)
+_TOP = select(func.min(TASK.c.position)).where(_IN_MERGED)
 _BELOW = _TOP.where(~_ABOVE)
 
 
 @operation()
 def show(tx: Tx, id: Ref | None = None) -> TaskView:
-    """One task whole."""
+    """Show a task with its messages, runs and decisions. Without `id`, show the caller's own."""
     return card_views.full_view(tx, lookup.task(tx, id).id)
 
 
@@ -52,27 +51,25 @@ def add(
     column: int | str | None = None,
     bot: str | None = None,
 ) -> TaskView:
-    """Put a card on a board. With `bot`, that bot starts on it."""
+    """Add a card to a board. With `bot`, send it to that bot to work on."""
     check_texts(tx, title, body)
     own = None if board else lookup.own_task(tx)
     row = tx.require(BOARD, own.board_id) if own else boards.ensure(tx, board)
-    place = None if column is None else boards.layout(tx, row.id).find(column)
+    target = None if column is None else boards.layout(tx, row.id).find(column)
     staged = row.workflow == "staged"
-    if (
-        tx.actor.is_agent
-        and place
-        and (place.role == Role.DONE or (staged and place.role != Role.TODO))
-    ):
-        raise Forbidden(f"Only a person may put a card in {place.name}.")
+    needs_person = target and (target.role != Role.TODO if staged else target.role == Role.DONE)
+    if tx.actor.is_agent and target and needs_person:
+        raise Forbidden(f"Only a person may put a card in {target.name}.")
     if bot and staged:
         raise Invalid("On a staged board, each stage's own bot does the work.")
-    id = transitions.add_card(tx, row, title, body, column=place, auto=not tx.actor.is_agent)
+    id = transitions.add_card(tx, row, title, body, column=target, auto=not tx.actor.is_agent)
     if bot:
-        outbox.post(
-            tx, outbox.Draft(bot, body if body.strip() else title, task=lookup.task_ref(id))
-        )
+        text = body if body.strip() else title
+        outbox.post(tx, outbox.Draft(bot, text, task=lookup.task_ref(id)))
     task = tx.require(TASK, id)
-    return with_notice(tx, task, _fitted(tx, task, "title", title, tasks.LONGEST_TITLE)[1])
+    return card_views.recent_view(
+        tx, task.id, _shorten(tx, task, "title", title, tasks.LONGEST_TITLE)[1]
+    )
 
 
 @operation(writes=True)
@@ -85,8 +82,8 @@ def move(
     confirm: bool = False,
 ) -> TaskView:
     """Move a card to the top of a column, or to just under the card `below`."""
-    task = _card(tx, id)
-    target, notice = _allowed(tx, task, boards.layout(tx, task.board_id).find(column))
+    task = _find_card(tx, id)
+    target, notice = _allowed_column(tx, task, boards.layout(tx, task.board_id).find(column))
     if note is not None:
         outbox.check_size(tx, note, "note")
         cut = annotate(tx, task, note)
@@ -99,29 +96,29 @@ def move(
         notice = f"It moves to {target.name} once {tx.require(THREAD, task.id).source} has agreed."
     else:
         place(tx, task, target, anchor)
-    return with_notice(tx, task, notice)
+    return card_views.recent_view(tx, task.id, notice)
 
 
 @operation(writes=True)
 def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> TaskView:
-    """Leave one line on a card. An empty one clears it. `base` is as for `edit`."""
-    task = _card(tx, id)
+    """Set a card's one-line note, or clear it. `base` detects a conflict, as in `edit`."""
+    task = _find_card(tx, id)
     outbox.check_size(tx, text, "note")
     clash = card_texts.keep_if_stale(tx, task, "note", text, base)
-    return with_notice(tx, task, clash or annotate(tx, task, text))
+    return card_views.recent_view(tx, task.id, clash or annotate(tx, task, text))
 
 
 @operation(writes=True)
 def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -> TaskView:
-    """Retitle a card, and the thread that it mirrors if that can be. `base` is as for `edit`."""
-    task = _card(tx, id)
+    """Rename a card and, if possible, its thread. `base` detects a conflict, as in `edit`."""
+    task = _find_card(tx, id)
     if tx.actor.is_agent and task.staged and transitions.is_approved(tx.require(BRIEF, task.id)):
         raise Forbidden(
             "An approved card is judged by its title too, so only a person may rename it."
         )
     check_texts(tx, title)
     clash = card_texts.keep_if_stale(tx, task, "title", title, base)
-    return with_notice(tx, task, clash or retitle(tx, task, title))
+    return card_views.recent_view(tx, task.id, clash or retitle(tx, task, title))
 
 
 def check_texts(tx: Tx, title: str, body: str = "") -> None:
@@ -133,8 +130,8 @@ def check_texts(tx: Tx, title: str, body: str = "") -> None:
 
 
 def retitle(tx: Tx, task: TaskRow, text: str) -> str | None:
-    """Rename a card, giving any notice for the caller, who has checked permission."""
-    title, notice = _fitted(tx, task, "title", text, tasks.LONGEST_TITLE)
+    """Rename a card, and return any notice to show. The caller has checked permission."""
+    title, notice = _shorten(tx, task, "title", text, tasks.LONGEST_TITLE)
     if (thread := tasks.thread_of(tx, task)) and thread_requests.can_act(tx, thread):
         if title != task.title:
             card_texts.keep(tx, task, "title", title)
@@ -147,20 +144,16 @@ def retitle(tx: Tx, task: TaskRow, text: str) -> str | None:
 
 
 def annotate(tx: Tx, task: TaskRow, text: str) -> str | None:
-    """Set a card's note, giving any notice for the caller."""
-    line, notice = _fitted(tx, task, "note", text, LONGEST_NOTE)
+    """Set a card's note, and return any notice to show. The caller has checked permission."""
+    line, notice = _shorten(tx, task, "note", text, LONGEST_NOTE)
     card_texts.write(tx, task, "note", line)
     events.emit(tx, EventKind.NOTED if line else EventKind.CHANGED, task, line)
     return notice
 
 
-def with_notice(tx: Tx, task: TaskRow, notice: str | None) -> TaskView:
-    return replace(card_views.recent_view(tx, task.id), notice=notice)
-
-
 @operation(writes=True, who=Who.PERSON)
 def remove(tx: Tx, id: Ref) -> TaskView:
-    """Take a card off the board. Its thread is left alone, and only a move brings it back."""
+    """Take a card off the board, leaving its thread alone. Moving the card brings it back."""
     task = lookup.task(tx, id)
     task = workflows.of(task).halt(tx, task, "Its card was removed")
     thread_requests.withdraw_moves(tx, task)
@@ -170,22 +163,22 @@ def remove(tx: Tx, id: Ref) -> TaskView:
 
 
 def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) -> None:
-    """Put a card where someone has asked for it, and may."""
+    """Move a card to a column, putting it back if removed. The caller has checked permission."""
     moved = column.id != task.column_id
     changes: dict[str, Any] = {"removed": False}
     if task.kind == Kind.THREAD:
         tx.update(THREAD, task.id, trouble=None)
     if moved or task.removed:
         changes |= moves.to_column(tx, column)
-    if column.role != Role.DONE:  # which stays in order of finishing
+    if column.role != Role.DONE:  # Done is ordered by when cards finished
         changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
         changes["idle_state"] = State.DONE
     workflows.of(task).move(tx, task, column, changes)
 
 
-def _card(tx: Tx, id: Ref | None) -> TaskRow:
-    """The card named, or the caller's own. A thread that we have not heard of yet gets one."""
+def _find_card(tx: Tx, id: Ref | None) -> TaskRow:
+    """Return the card named, or the caller's own, which is created if its thread is new."""
     actor = tx.actor
     if id is None and actor.thread and not lookup.own_task(tx):
         source = actor.name if actor.guessed else None
@@ -193,24 +186,27 @@ def _card(tx: Tx, id: Ref | None) -> TaskRow:
     return lookup.task(tx, id)
 
 
-def _allowed(tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
-    """Where the card really goes when this caller asks for `column`, and why if that differs."""
+def _allowed_column(tx: Tx, task: TaskRow, column: ColumnRow) -> tuple[ColumnRow, str | None]:
+    """Return the column that the caller may move the card to, and a notice if it is another."""
     if not tx.actor.is_agent or column.id == task.column_id:
         return column, None
     return workflows.of(task).agent_move(tx, task, column)
 
 
 def _anchor(tx: Tx, column: ColumnRow, id: int | None) -> TaskRow | None:
-    """The card to go under, if it is to be seen in that column."""
+    """Return the card to go below, if it is shown in that column or one merged with it."""
     card = tx.get(TASK, id)
     if not card or card.removed or card.root_id:
         return None
-    kin = tx.value(_KEY_OF, column=card.column_id) == tx.value(_KEY_OF, column=column.id)
-    return card if kin else None
+    merged = tx.value(_KEY_OF, column=card.column_id) == tx.value(_KEY_OF, column=column.id)
+    return card if merged else None
 
 
 def _position(tx: Tx, column: ColumnRow, anchor: TaskRow | None) -> float:
-    """Positions are times, negated, so that they also order the columns of several boards."""
+    """Return a position below `anchor`, or at the top.
+
+    Positions are negated times, so they also order the cards of several boards.
+    """
     key = tx.value(_KEY_OF, column=column.id)
     if not anchor:
         return float(min(-tx.now, (tx.value(_TOP, key=key) or 0) - STEP))
@@ -222,8 +218,8 @@ def _position(tx: Tx, column: ColumnRow, anchor: TaskRow | None) -> float:
     return anchor.position - STEP
 
 
-def _fitted(tx: Tx, task: TaskRow, field: str, text: str, width: int) -> tuple[str, str | None]:
-    """The text as a line. If that cuts it, the whole is kept as a version, and a notice says so."""
+def _shorten(tx: Tx, task: TaskRow, field: str, text: str, width: int) -> tuple[str, str | None]:
+    """Fit a text on one line. If that cuts it, save it whole as a version and return a notice."""
     line = one_line(text, width)
     if line == printable(" ".join(text.split())) or text == card_texts.current(tx, task.id, field):
         return line, None

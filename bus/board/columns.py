@@ -1,4 +1,4 @@
-"""A board's columns, which are people's to arrange."""
+"""Operations on a board's columns: list, add, rename, move and delete."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,10 @@ from bus.store.models import COLUMN, TASK, ColumnRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-MOST_COLUMNS = 30
-LONGEST_NAME = 40
+MAX_COLUMNS = 30
+MAX_NAME_LENGTH = 40
 
-_REHOUSE = (
+_MOVE_CARDS = (
     TASK.update()
     .where(TASK.c.column_id == arg("old"))
     .values(column_id=arg("new"), finished_itself=False)
@@ -33,7 +33,7 @@ class Column:
 
 @operation(who=Who.LOCAL)
 def columns(tx: Tx, board: str | None = None) -> list[Column]:
-    """A board's columns, in order."""
+    """List a board's columns, in order."""
     if row := listing.resolve_board(tx, board):
         return [*map(_view, boards.layout(tx, row.id).columns)]
     return [Column(None, name, role) for role, name in boards.LAYOUTS["simple"].items()]
@@ -47,44 +47,44 @@ def add_column(
     position: int | None = None,
     role: Role | None = None,
 ) -> list[Column]:
-    """Add a column, just before Done unless `position` says where. The first is 1.
+    """Add a column at `position`, counting from 1, or else just before Done.
 
-    `role` gives back one that the board lost when a column was deleted.
+    `role` restores a role that the board lost when a column was deleted.
     """
     board_id = boards.ensure(tx, board).id
     layout = boards.layout(tx, board_id)
-    if len(layout.columns) >= MOST_COLUMNS:
-        raise Refused(f"A board has at most {MOST_COLUMNS} columns.")
+    if len(layout.columns) >= MAX_COLUMNS:
+        raise Refused(f"A board has at most {MAX_COLUMNS} columns.")
     if role in layout.by_role:
         raise Refused(f"{layout.by_role[role].name} has the role {role} already.")
     if role and role not in boards.LAYOUTS[layout.settings.workflow]:
         raise Invalid(f"The role {role} is for staged boards.")
-    name = _free_name(layout, name)
+    name = _checked_name(layout, name)
     id = tx.insert(COLUMN, board_id=board_id, name=name, role=role and str(role), position=0)
     order = [column.id for column in layout.columns]
     before_done = len(order) + (layout.columns[-1].role != Role.DONE)
-    return _arrange(tx, board_id, order, id, before_done if position is None else position)
+    return _insert_at(tx, board_id, order, id, before_done if position is None else position)
 
 
 @operation(writes=True, who=Who.PERSON)
 def rename_column(tx: Tx, column: int | str, name: str, board: str | None = None) -> list[Column]:
-    """It keeps its role."""
+    """Rename a column, keeping its role."""
     layout, row = _find(tx, board, column)
-    tx.update(COLUMN, row.id, name=_free_name(layout, name, row))
-    return _changed(tx, row.board_id)
+    tx.update(COLUMN, row.id, name=_checked_name(layout, name, row))
+    return _reload(tx, row.board_id)
 
 
 @operation(writes=True, who=Who.PERSON)
 def move_column(tx: Tx, column: int | str, position: int, board: str | None = None) -> list[Column]:
-    """The first position is 1."""
+    """Move a column to a position, counting from 1."""
     layout, row = _find(tx, board, column)
     others = [other.id for other in layout.columns if other.id != row.id]
-    return _arrange(tx, row.board_id, others, row.id, position)
+    return _insert_at(tx, row.board_id, others, row.id, position)
 
 
 @operation(writes=True, who=Who.PERSON)
 def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[Column]:
-    """Its cards go to the first column."""
+    """Delete a column, moving its cards to the first column."""
     layout, row = _find(tx, board, column)
     others = [other for other in layout.columns if other.id != row.id]
     if not others:
@@ -94,9 +94,9 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     staged = tx.all(_STAGED_IN, column=row.id)
     if others[0].role == Role.DONE and listing.count(tx, row):
         raise Refused(f"Its cards would go to {others[0].name}. Put another column first.")
-    tx.run(_REHOUSE, old=row.id, new=others[0].id)
+    tx.run(_MOVE_CARDS, old=row.id, new=others[0].id)
     tx.delete(COLUMN, row.id)
-    remaining = _changed(tx, row.board_id)
+    remaining = _reload(tx, row.board_id)
     for task in staged:
         transitions.stop_at_gate(tx, tx.require(TASK, task.id), auto=False)
     return remaining
@@ -107,28 +107,28 @@ def _find(tx: Tx, board: str | None, column: int | str) -> tuple[boards.Layout, 
     return layout, layout.find(column)
 
 
-def _free_name(layout: boards.Layout, text: str, owner: ColumnRow | None = None) -> str:
-    name = one_line(text, LONGEST_NAME + 1)
-    if len(name) > LONGEST_NAME:
-        raise Invalid(f"A column's name takes at most {LONGEST_NAME} characters.")
+def _checked_name(layout: boards.Layout, text: str, renamed: ColumnRow | None = None) -> str:
+    name = one_line(text, MAX_NAME_LENGTH + 1)
+    if len(name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A column's name takes at most {MAX_NAME_LENGTH} characters.")
     if not name or name.isdigit():
         raise Invalid("A column needs a name, and one that cannot be taken for an id.")
     for column in layout.columns:
-        if column != owner and name.casefold() in (column.name.casefold(), column.role):
+        if column != renamed and name.casefold() in (column.name.casefold(), column.role):
             raise Refused(f"{name!r} already means the column {column.name}.")
     return name
 
 
-def _arrange(tx: Tx, board_id: int, others: list[int], id: int, position: int) -> list[Column]:
+def _insert_at(tx: Tx, board_id: int, others: list[int], id: int, position: int) -> list[Column]:
     if not 1 <= position <= len(others) + 1:
         raise Invalid(f"The position is from 1 to {len(others) + 1}.")
     others.insert(position - 1, id)
     for index, column_id in enumerate(others):
         tx.update(COLUMN, column_id, position=index)
-    return _changed(tx, board_id)
+    return _reload(tx, board_id)
 
 
-def _changed(tx: Tx, board_id: int) -> list[Column]:
+def _reload(tx: Tx, board_id: int) -> list[Column]:
     del tx.cache["layout", board_id]
     layout = boards.layout(tx, board_id)
     events.emit(tx, EventKind.COLUMNS, detail=layout.name)

@@ -1,7 +1,6 @@
-"""What a person types on the board: a reply on any card, and new work in any column."""
+"""Operations behind the board's text boxes: reply on a card, and start new work."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from bus.base.actor import OPERATOR
 from bus.base.operation import Who, operation
@@ -20,7 +19,7 @@ from bus.work import messages
 
 @operation(writes=True, who=Who.PERSON)
 def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
-    """Write to whoever works on a card: its bb thread, its session or its bot. Or else to `bot`."""
+    """Send a message to `bot`, or else to whoever works on a card: its thread, session or bot."""
     task = lookup.task(tx, id)
     ref, pending = lookup.task_ref(task.id), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
     thread = tasks.thread_of(tx, task)
@@ -31,10 +30,8 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
     elif not bot and thread and thread_requests.is_hosted(tx, thread):
         outbox.check_size(tx, text, "message")
         thread_requests.request(tx, task, Action.REPLY, text=text)
-        return replace(
-            card_views.recent_view(tx, task.id), notice=f"It is on its way to {thread.source}."
-        )
-    elif to := bot or _worker(tx, task, thread):
+        return card_views.recent_view(tx, task.id, f"It is on its way to {thread.source}.")
+    elif to := bot or _recipient(tx, task, thread):
         outbox.post(tx, outbox.Draft(to, text, task=ref))
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
@@ -50,30 +47,30 @@ def start_work(
     column: int | str | None = None,
     bot: str | None = None,
 ) -> TaskView:
-    """New work in a column, or in the first one of a board that lacks it.
+    """Start new work in a column, or in the first column if the board lacks that one.
 
-    With `bot`, that bot starts on it. Without, it is a thread in a bb project, and else a card.
+    With `bot`, send it to that bot. Otherwise start a thread in a bb project, or add a card.
     """
     row = boards.ensure(tx, board)
     layout = boards.layout(tx, row.id)
-    place = layout.columns[0]
+    target = layout.columns[0]
     with suppress(NotFound):
-        place = layout.find(Role.TODO if column is None else column)
-    may_be_thread = not bot and row.workflow == "simple" and place.role != Role.DONE
+        target = layout.find(Role.TODO if column is None else column)
+    may_be_thread = not bot and row.workflow == "simple" and target.role != Role.DONE
     if not (found := thread_requests.project_of(tx, row) if may_be_thread else None):
-        return cards.add(tx, title, body, row.name, place.name, bot)
+        return cards.add(tx, title, body, row.name, target.name, bot)
     source, project = found
     cards.check_texts(tx, title, body)
-    task = threads.create(tx, title, row, source=source, column=place)
+    task = threads.create(tx, title, row, source=source, column=target)
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
     thread_requests.request(tx, task, Action.CREATE, project=project, text=text)
-    return cards.with_notice(tx, task, f"{source} is being asked to start a thread.")
+    return card_views.recent_view(tx, task.id, f"{source} is being asked to start a thread.")
 
 
-def _worker(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> str | None:
+def _recipient(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> str | None:
     if task.staged and task.assignee not in tx.settings.bots:
         return boards.layout(tx, task.board_id).settings.stage("refine").bot
-    if task.assignee == OPERATOR:  # it was the person who was asked, so this is for the asker
+    if task.assignee == OPERATOR:  # a bot asked the operator, so write back to that bot
         first = tx.one(lookup.MESSAGES, task_id=task.id)
         return first.from_bot if first else None
     return thread.handle if thread and thread.handle else task.assignee

@@ -1,4 +1,4 @@
-"""Why a task is not moving, and what would mend it."""
+"""Explain why a task is not moving, and which command would help."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -14,10 +14,10 @@ from bus.store.transaction import Tx
 
 
 class Delay(Enum):
-    PASSING = auto()  # work is going on that will end it
-    PERSON = auto()  # it is a person's turn
+    PASSING = auto()  # it will end by itself
+    PERSON = auto()  # it waits for a person
     UNCLAIMED = auto()  # nothing is wrong yet, but nothing is working toward it
-    BLOCKED = auto()  # it will not move until something is mended
+    BLOCKED = auto()  # it will not move until something is fixed
     NO_DISPATCHER = auto()
 
 
@@ -48,10 +48,8 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
-            remedy = (
-                f"bus reopen {ref}" if task.idle_state == State.DONE else f"bus move todo {ref}"
-            )
-            return Reason(Delay.PERSON, "its column runs no stage", remedy)
+            command = "reopen" if task.idle_state == State.DONE else "move todo"
+            return Reason(Delay.PERSON, "its column runs no stage", f"bus {command} {ref}")
         case Hold.PERSON:
             return Reason(Delay.PERSON, "its thread waits for a person")
     return None
@@ -70,13 +68,11 @@ def of_run(tx: Tx, run: RunRow) -> Reason | None:
     if run.host and run.host not in {row.host for row in hosts.live(tx)}:
         if not hosts.is_single_host(tx):
             return Reason(Delay.BLOCKED, f"its host {run.host} is not answering", force)
-        return Reason(
-            Delay.NO_DISPATCHER, "no dispatcher is there to collect its worker", "bus serve"
-        )
+        text = "no dispatcher is there to collect its worker"
+        return Reason(Delay.NO_DISPATCHER, text, "bus serve")
     if run.lease_until and run.lease_until < tx.now:
-        return Reason(
-            Delay.UNCLAIMED, f"{run.bot} let its lease lapse", f"bus claim --bot {run.bot}"
-        )
+        text = f"{run.bot} let its lease lapse"
+        return Reason(Delay.UNCLAIMED, text, f"bus claim --bot {run.bot}")
     for wait in tx.all(waiting.OF_RUN, run_id=run.id) if run.waiting_since else ():
         if awaited := tx.get(OUTBOX, wait.message_id):
             return Reason(Delay.PASSING, f"it waits for {awaited.to_bot} (message {awaited.id})")
@@ -84,16 +80,12 @@ def of_run(tx: Tx, run: RunRow) -> Reason | None:
 
 
 def of_bot(tx: Tx, name: str) -> Reason:
-    """Why what is queued for a bot has not started."""
+    """Explain why the work queued for a bot has not started."""
     settings = tx.settings.bot(name)
-    if (
-        name not in tx.settings.bots
-        and name != OPERATOR
-        and not tx.one(lookup.BY_HANDLE, handle=name)
-    ):
-        return Reason(
-            Delay.BLOCKED, f"there is no bot {name} in bus.toml any more", "bus cancel ID"
-        )
+    known = name in tx.settings.bots or name == OPERATOR
+    if not known and not tx.one(lookup.BY_HANDLE, handle=name):
+        text = f"there is no bot {name} in bus.toml any more"
+        return Reason(Delay.BLOCKED, text, "bus cancel ID")
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return Reason(Delay.BLOCKED, pause.reason, pause.remedy)
     running = [run for run in tx.all(current.LIVE_RUNS) if run.bot == name]
@@ -115,8 +107,8 @@ def of_bot(tx: Tx, name: str) -> Reason:
 
 
 def _of_host(tx: Tx, task: TaskRow, bot: str) -> Reason | None:
-    tied = hosts.bound_to(tx, task) and tx.settings.bot(bot).spawned
-    if tied and task.host and (fault := hosts.cannot_run(tx, task.host, bot)):
+    bound = hosts.bound_to(tx, task) and tx.settings.bot(bot).spawned
+    if bound and task.host and (fault := hosts.cannot_run(tx, task.host, bot)):
         text = f"its session or worktree is on {task.host}, which {fault}"
         return Reason(Delay.BLOCKED, text, f"bus retry --force {lookup.task_ref(task.id)}")
     return None

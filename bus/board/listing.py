@@ -1,24 +1,24 @@
-"""Reading the board: one project's, or all of them with their columns merged by role."""
+"""List the cards of one board, or of all boards with their columns merged by role."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, case, exists, func, or_, select
 
+import bus.core.boards
 from bus.base.operation import Who, operation
 from bus.base.states import Kind, Role, Stage
 from bus.board import card_views
 from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup
-from bus.core import boards as registry
 from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 EVERY_BOARD = "*"
-LARGEST_PAGE = 10_000
-DONE_COUNTED = 1000  # Done can hold millions, so its count stops this far past the page
+MAX_PAGE_SIZE = 10_000
+DONE_COUNT_LIMIT = 1000  # Done can hold millions, so its count stops this far past the page
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +27,8 @@ class ColumnView:
     key: str  # its role, or else its name: what `move` and `column` take on any board
     name: str
     role: Role | None
-    stage: Stage | None  # the one that runs here
-    persona: str | None  # that stage's
+    stage: Stage | None  # the stage that runs in this column
+    persona: str | None  # the persona of that stage
     count: int
     count_is_exact: bool
     tasks: list[Card]
@@ -53,43 +53,35 @@ _STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: 
 _child = TASK.alias("child")
 
 
-def _it_or_a_child(condition: Any) -> ColumnElement[bool]:
+def _task_or_child(condition: Any) -> ColumnElement[bool]:
     is_child = (_child.c.root_id == TASK.c.id) & access.in_scope(_child)
     return or_(condition(TASK), exists().where(is_child, condition(_child)))
 
 
-def _of_thread(task: Any, field: str) -> ColumnElement[Any]:
-    """A field of the task's thread. Only a task that has one pays for the look-up."""
+def _thread_field(task: Any, field: str) -> ColumnElement[Any]:
+    """Select a field of the task's thread. Tasks of other kinds skip the look-up."""
     value = select(THREAD.c[field]).where(THREAD.c.id == task.c.id).correlate_except(THREAD)
     return case((task.c.kind == Kind.THREAD, value.scalar_subquery()))
 
 
-def _mentions(task: Any) -> ColumnElement[bool]:
-    fields = (*task.c["title", "note", "branch", "assignee"], _of_thread(task, "last_message"))
+def _matches_search(task: Any) -> ColumnElement[bool]:
+    fields = (*task.c["title", "note", "branch", "assignee"], _thread_field(task, "last_message"))
     found = (func.lower(field).like(func.lower(arg("pattern")), escape="!") for field in fields)
     return or_(task.c.id == arg("number"), *found)
 
 
-def _is_the_bots(task: Any) -> ColumnElement[bool]:
-    """A thread counts as its program's."""
-    names = task.c.assignee, _of_thread(task, "source")
+def _matches_bot(task: Any) -> ColumnElement[bool]:
+    """Match the assignee or, for a thread, the program that it lives in."""
+    names = task.c.assignee, _thread_field(task, "source")
     return or_(*(func.coalesce(name, "").like(arg("bot"), escape="!") for name in names))
 
 
 _VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
-_FILTERED = (
-    *_VISIBLE,
-    access.on_board(),
-    _it_or_a_child(_mentions),
-    _it_or_a_child(_is_the_bots),
-)
-# Unfiltered, a count reads only the index.
+_ALLOWED = (*_VISIBLE, access.on_board())
+_MATCHING = (*_ALLOWED, _task_or_child(_matches_search), _task_or_child(_matches_bot))
+# Three variants of each query, as an unfiltered count needs to read only the index.
 _PAGE, _COUNT = {}, {}
-for _kind, _where in (
-    ("all", _VISIBLE),
-    ("allowed", (*_VISIBLE, access.on_board())),
-    ("matching", _FILTERED),
-):
+for _kind, _where in {"all": _VISIBLE, "allowed": _ALLOWED, "matching": _MATCHING}.items():
     _PAGE[_kind] = limited(TASK.select().where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
     _COUNT[_kind] = select(func.count()).select_from(
         limited(select(TASK.c.id).where(*_where)).subquery()
@@ -98,8 +90,8 @@ for _kind, _where in (
 
 @operation(who=Who.LOCAL)
 def boards(tx: Tx) -> list[Project]:
-    """Every project that has a board."""
-    return [Project(row.name, row.path, row.workflow) for row in tx.all(registry.ALL)]
+    """List the projects that have a board."""
+    return [Project(row.name, row.path, row.workflow) for row in tx.all(bus.core.boards.ALL)]
 
 
 @operation(who=Who.LOCAL)
@@ -112,14 +104,14 @@ def board(
     limit: int = 50,
     offset: int = 0,
 ) -> BoardView:
-    """A page of each column, or of one. The board "*" is all projects together."""
-    limit, offset = max(0, min(limit, LARGEST_PAGE)), max(0, min(offset, 10**9))
+    """Show a page of cards for each column, or only for `column`. The board "*" merges all."""
+    limit, offset = max(0, min(limit, MAX_PAGE_SIZE)), max(0, min(offset, 10**9))
     everywhere = board == EVERY_BOARD or (
-        not board and tx.actor.person and not registry.current_project(tx)
+        not board and tx.actor.person and not bus.core.boards.current_project(tx)
     )
-    rows = tx.all(registry.ALL) if everywhere else [*filter(None, [resolve_board(tx, board)])]
-    if not rows:
-        names = registry.LAYOUTS["simple"].items()
+    found = tx.all(bus.core.boards.ALL) if everywhere else [resolve_board(tx, board)]
+    if not (rows := [row for row in found if row]):
+        names = bus.core.boards.LAYOUTS["simple"].items()
         empty = [
             ColumnView(
                 id=None,
@@ -137,8 +129,8 @@ def board(
         return BoardView(None, tx.actor.project, "simple", empty)
     filters = _filters(search, bot)
     columns = [
-        _column(tx, members, filters, limit, offset)
-        for key, members in _merged(tx, rows).items()
+        _column_view(tx, members, filters, limit, offset)
+        for key, members in _merge_columns(tx, rows).items()
         if column is None or column.casefold() in (key.casefold(), members[0].name.casefold())
     ]
     if everywhere and (len(rows) > 1 or board):
@@ -147,22 +139,22 @@ def board(
 
 
 def resolve_board(tx: Tx, name: str | None) -> BoardRow | None:
-    """The board named, or else that of the caller's card, or else of its project."""
+    """Return the board named, or else that of the caller's card, or else of its project."""
     own = None if name else lookup.own_task(tx)
-    return tx.get(BOARD, own.board_id) if own else registry.find(tx, name)
+    return tx.get(BOARD, own.board_id) if own else bus.core.boards.find(tx, name)
 
 
 def count(tx: Tx, column: ColumnRow) -> int:
     return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 
-def _merged(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
-    """Columns by role or name. Each that is new goes after the one that it follows on its board."""
+def _merge_columns(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
+    """Group columns by role or name. A new group goes after the one it follows on its board."""
     order: list[str] = []
     groups: dict[str, list[ColumnRow]] = {}
     for row in sorted(rows, key=lambda row: row.workflow != "staged"):
         place = 0
-        for column in registry.layout(tx, row.id).columns:
+        for column in bus.core.boards.layout(tx, row.id).columns:
             key = column.role or column.name.casefold()
             if key not in groups:
                 order.insert(place, key)
@@ -172,7 +164,7 @@ def _merged(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
 
 
 def _filters(search: str, bot: str | None) -> dict[str, Any]:
-    def literally(text: str) -> str:
+    def escape(text: str) -> str:
         return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
     search = search.strip()[:200]
@@ -180,41 +172,41 @@ def _filters(search: str, bot: str | None) -> dict[str, Any]:
         return {}
     digits = search.lower().removeprefix("t")
     return {
-        "pattern": f"%{literally(search)}%",
+        "pattern": f"%{escape(search)}%",
         "number": lookup.number(digits) if lookup.is_message_id(digits) else 0,
-        "bot": literally(bot.lower().removeprefix("@")[:64]) if bot else "%",
+        "bot": escape(bot.lower().removeprefix("@")[:64]) if bot else "%",
     }
 
 
-def _column(
+def _column_view(
     tx: Tx, members: list[ColumnRow], filters: dict[str, Any], limit: int, offset: int
 ) -> ColumnView:
     first = members[0]
     role = Role(first.role) if first.role else None
-    most = offset + limit + DONE_COUNTED if role is Role.DONE else 2**31 - 1
+    count_limit = offset + limit + DONE_COUNT_LIMIT if role is Role.DONE else 2**31 - 1
     rows, counts = [], []
     kind = "matching" if filters else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
     for column in members:
-        days = registry.layout(tx, column.board_id).settings.done_visible_days
+        days = bus.core.boards.layout(tx, column.board_id).settings.done_visible_days
         before = -(tx.now - days * 86400) if role is Role.DONE and days else 0
         where = filters | access.board_arguments(tx) | {"column": column.id, "before": before}
-        counts.append(tx.value(_COUNT[kind], limit=most, **where))
+        counts.append(tx.value(_COUNT[kind], limit=count_limit, **where))
         rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
     rows.sort(key=lambda row: (row.position, -row.id))
-    alone = len(members) == 1
-    settings = registry.layout(tx, first.board_id).settings
-    stage = _STAGE_IN.get(role) if role and alone and settings.workflow == "staged" else None
+    unmerged = len(members) == 1
+    settings = bus.core.boards.layout(tx, first.board_id).settings
+    stage = _STAGE_IN.get(role) if role and unmerged and settings.workflow == "staged" else None
     name = first.name
     if role and any(column.name != name for column in members):
-        name = registry.LAYOUTS["simple"].get(role, name)
+        name = bus.core.boards.LAYOUTS["simple"].get(role, name)
     return ColumnView(
-        id=first.id if alone else None,
+        id=first.id if unmerged else None,
         key=role or first.name,
         name=name,
         role=role,
         stage=stage,
         persona=settings.stage(stage).persona if stage else None,
         count=sum(counts),
-        count_is_exact=max(counts) < most,
+        count_is_exact=max(counts) < count_limit,
         tasks=card_views.cards(tx, rows[offset : offset + limit]),
     )

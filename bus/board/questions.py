@@ -1,16 +1,16 @@
-"""Asking a person, and their answer. There is no deadline, and a question outlives its asker."""
+"""Operations to ask a person and to answer. A question has no deadline, and outlives its run."""
 
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import bus.core.decisions
 from bus.base.operation import Steps, Who, operation, procedure
 from bus.base.states import Kind, Role, State, Status, Topic
 from bus.base.text import one_line
 from bus.board import move_requests
 from bus.core import access, boards, current, lookup, moves, tasks
-from bus.core import decisions as records
 from bus.core.caller import Caller
 from bus.core.decisions import Decision, DecisionKind
 from bus.core.lookup import Ref
@@ -24,23 +24,23 @@ from bus.store.transaction import Tx
 from bus.work import leases
 
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
-MOST_CHOICES = 20
+MAX_CHOICES = 20
 MOST_OPEN = 20  # on one task
-_ASSENT = ("yes", "approved")  # these mean the first choice
-_ALSO_CALLED = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
+_YES_WORDS = ("yes", "approved")  # these mean the first choice
+_SYNONYMS = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
 
 _NEWEST_FIRST = DECISION.select().order_by(DECISION.c.id.desc())
 _IN_SCOPE = _NEWEST_FIRST.where(access.task_in_scope(DECISION.c.task_id))
 _LATEST = limited(_IN_SCOPE)
-_OPEN = limited(_IN_SCOPE.where(records.IS_OPEN))
-_UNHEARD = _NEWEST_FIRST.where(
+_OPEN = limited(_IN_SCOPE.where(bus.core.decisions.IS_OPEN))
+_UNSEEN = _NEWEST_FIRST.where(
     DECISION.c.asker == arg("asker"),
     DECISION.c.text == arg("text"),
     DECISION.c.status != Status.CANCELLED,
     ~DECISION.c.seen,
 )
-_UNHEARD_ON_TASK = _UNHEARD.where(DECISION.c.task_id == arg("task_id"))
-_UNHEARD_ON_BOARD = _UNHEARD.join(TASK, TASK.c.id == DECISION.c.task_id).where(
+_UNSEEN_ON_TASK = _UNSEEN.where(DECISION.c.task_id == arg("task_id"))
+_UNSEEN_ON_BOARD = _UNSEEN.join(TASK, TASK.c.id == DECISION.c.task_id).where(
     TASK.c.board_id == arg("board_id")
 )
 _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
@@ -48,10 +48,10 @@ _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 @operation(writes=True)
 def question(tx: Tx, text: str, choices: Sequence[str] = ()) -> Decision:
-    """Ask a person. Asking again, before the answer has been heard, gives the same question."""
+    """Ask a person a question. Until its answer is read, asking again returns the same one."""
     choices = list(dict.fromkeys(choice.strip() for choice in choices))
-    if len(choices) > MOST_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
-        raise Invalid(f"A question takes up to {MOST_CHOICES} choices, of up to 200 characters.")
+    if len(choices) > MAX_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
+        raise Invalid(f"A question takes up to {MAX_CHOICES} choices, of up to 200 characters.")
     return _ask(tx, "question", text.strip(), choices, None)
 
 
@@ -68,7 +68,7 @@ def review(tx: Tx, plan: str, title: str = "") -> Decision:
 
 @procedure(Topic.ANSWER)
 def await_decision(caller: Caller, id: int, timeout: float | None = None) -> Steps[Decision]:
-    """The decision once it is made, or still pending when `timeout` runs out."""
+    """Wait for a decision and return it. It is still pending if `timeout` runs out first."""
     return waiting.until_ended(
         caller,
         timeout,
@@ -80,15 +80,15 @@ def await_decision(caller: Caller, id: int, timeout: float | None = None) -> Ste
 
 @operation()
 def decision(tx: Tx, id: Ref) -> Decision:
-    """One decision, by its number or by the task that waits for it."""
-    return records.view(_find(tx, id))
+    """Show one decision, given its number or the task that waits for it."""
+    return bus.core.decisions.view(_find(tx, id))
 
 
 @operation(who=Who.LOCAL)
 def decisions(tx: Tx, all: bool = False, limit: int = 100) -> list[Decision]:
-    """What waits for a person or, with `all`, the latest of every kind. The oldest come first."""
+    """List the open decisions, oldest first. With `all`, include those that have ended."""
     rows = tx.all(_LATEST if all else _OPEN, limit=max(limit, 0), scope=access.scope(tx))
-    return [*map(records.view, reversed(rows))]
+    return [*map(bus.core.decisions.view, reversed(rows))]
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -101,31 +101,31 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     if not answer.strip():
         raise Invalid("The answer is empty.")
     outbox.check_size(tx, answer + feedback, "answer")
-    answer, feedback = _understood(row, answer.strip(), feedback.strip())
+    answer, feedback = _parse_answer(row, answer.strip(), feedback.strip())
     task = tx.require(TASK, row.task_id)
     if row.column_id:
         move_requests.decide(tx, task, row, answer, feedback)
     elif row.kind == "gate":
         transitions.decide(tx, task, row, answer, feedback)
     else:
-        records.close(tx, task, row.id, answer, feedback or None)
-        tasks.settle(tx, task, questions=task.questions - 1, **_retired(tx, task))
-    return records.view(tx.require(DECISION, row.id))
+        bus.core.decisions.close(tx, task, row.id, answer, feedback or None)
+        tasks.settle(tx, task, questions=task.questions - 1, **_finish_card(tx, task))
+    return bus.core.decisions.view(tx.require(DECISION, row.id))
 
 
 def is_feedback(answer: str, choices: list[str]) -> bool:
     """Whether an answer to a review or at a gate is a sentence, rather than one of the choices.
 
-    A lone word is more likely a typo, and no answer can be taken back.
+    A single word is more likely a typo, and an answer cannot be taken back.
     """
     is_sentence = len(answer.split()) > 1 or not answer.isascii()
-    return is_sentence and not _choice(answer.strip(), choices, "gate")
+    return is_sentence and not _match_choice(answer.strip(), choices, "gate")
 
 
-def _understood(row: DecisionRow, answer: str, feedback: str) -> tuple[str, str]:
-    """The answer as its choice spells it, and the feedback. A question takes any answer."""
+def _parse_answer(row: DecisionRow, answer: str, feedback: str) -> tuple[str, str]:
+    """Return the answer, spelt as its choice is, and the feedback. A question takes any answer."""
     choices = json.loads(row.choices)
-    chosen = _choice(answer, choices, row.kind)
+    chosen = _match_choice(answer, choices, row.kind)
     if row.kind == "question":
         return chosen or answer, feedback
     if row.kind == "review" and is_feedback(answer, choices):
@@ -147,36 +147,38 @@ def _ask(
     message_id = leases.require_live(run).message_id if run else None
     where = {"asker": tx.actor.name, "text": text}
     if task:
-        asked = tx.all(_UNHEARD_ON_TASK, task_id=task.id, **where)
-    else:  # a name may be shared, and one project's "yes" is not another's
-        asked = tx.all(_UNHEARD_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
+        asked = tx.all(_UNSEEN_ON_TASK, task_id=task.id, **where)
+    else:  # askers in different projects may share a name, but must not share an answer
+        asked = tx.all(_UNSEEN_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
     same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False))
     for row in asked:
-        if (row.message_id, row.document, row.choices) == same and _is_for_us(tx, row):
-            return records.view(row)
-    task = task or _carrier(tx, text)
+        if (row.message_id, row.document, row.choices) == same and _in_own_conversation(tx, row):
+            return bus.core.decisions.view(row)
+    task = task or _create_card(tx, text)
     if task.questions >= MOST_OPEN:
         raise Refused(f"{MOST_OPEN} questions on this card are waiting for an answer already.")
     task = tasks.settle(tx, task, questions=task.questions + 1)
-    id = records.open(tx, task, kind, text, choices, message_id=message_id, document=plan)
-    return records.view(tx.require(DECISION, id))
+    id = bus.core.decisions.open(
+        tx, task, kind, text, choices, message_id=message_id, document=plan
+    )
+    return bus.core.decisions.view(tx.require(DECISION, id))
 
 
-def _is_for_us(tx: Tx, decision: DecisionRow) -> bool:
-    """The same words in another conversation are another question."""
+def _in_own_conversation(tx: Tx, decision: DecisionRow) -> bool:
+    """Whether it was asked in the caller's conversation. If not, it is a different question."""
     return tx.require(TASK, decision.task_id).private_to == access.conversation(tx)
 
 
-def _carrier(tx: Tx, text: str) -> TaskRow:
-    """A card for a question from someone who has none."""
+def _create_card(tx: Tx, text: str) -> TaskRow:
+    """Create a card to hold the question of an asker that has no card."""
     board = boards.ensure(tx, None)
-    role = Role.TODO if board.workflow == "staged" else Role.REVIEW  # which there is Validation
+    role = Role.TODO if board.workflow == "staged" else Role.REVIEW  # staged review runs a bot
     column = boards.layout(tx, board.id).by_role.get(role)
     return tx.require(TASK, tasks.create(tx, Kind.REQUEST, text[:1000], board, column=column))
 
 
-def _retired(tx: Tx, task: TaskRow) -> dict[str, Any]:
-    """The changes that finish a card that only carried a question."""
+def _finish_card(tx: Tx, task: TaskRow) -> dict[str, Any]:
+    """Return the changes that finish a card, if it was created only to hold a question."""
     if task.kind != Kind.REQUEST or task.assignee:
         return {}
     done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
@@ -191,23 +193,22 @@ def _find(tx: Tx, id: Ref) -> DecisionRow:
         if not row or not access.may_read_decision(tx, row):
             raise NotFound(f"There is no decision {id}.")
         return row
-    rows = tx.all(records.OPEN_ON_TASK, task_id=lookup.task(tx, id).id)
+    rows = tx.all(bus.core.decisions.OPEN_ON_TASK, task_id=lookup.task(tx, id).id)
     if len(rows) > 1:
-        raise Invalid(
-            f"{id} waits for decisions {', '.join(str(row.id) for row in rows)}. Name one."
-        )
+        numbers = ", ".join(str(row.id) for row in rows)
+        raise Invalid(f"{id} waits for decisions {numbers}. Name one.")
     if not rows:
         raise NotFound(f"{id} waits for no decision.")
     return _find(tx, rows[0].id)
 
 
-def _choice(answer: str, choices: list[str], kind: str) -> str | None:
+def _match_choice(answer: str, choices: list[str], kind: str) -> str | None:
     if answer in choices:
         return answer
     word = answer.casefold()
     if kind != "question":
         word = word.replace("-", " ").replace("_", " ").rstrip(".!")
-        word = (choices[0] if word in _ASSENT else _ALSO_CALLED.get(word, word)).casefold()
+        word = (choices[0] if word in _YES_WORDS else _SYNONYMS.get(word, word)).casefold()
     return next((choice for choice in choices if choice.casefold() == word), None)
 
 

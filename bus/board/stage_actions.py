@@ -1,4 +1,4 @@
-"""What people and agents do to a staged card."""
+"""Operations on a staged card: advance, reopen, split, edit, verdict and propose."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import leases
 
-MOST_PROPOSALS = 5
+MAX_PROPOSALS = 5
 
 _PROPOSED = select(func.count()).where(BRIEF.c.proposed_by == arg("run_id"))
 _OPEN_CARDS = TASK.select().where(
@@ -33,19 +33,19 @@ _OPEN_CARDS = TASK.select().where(
 @operation(writes=True, who=Who.PERSON)
 def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView:
     """Pass the gate that a card waits at or, with `back`, return it with feedback."""
-    task = _staged(tx, id)
+    task = _staged_card(tx, id)
     decision, gate = transitions.open_gate(tx, task), transitions.gate_of(tx, task)
     if not decision or not gate:
         ref = lookup.task_ref(task.id)
-        raise Refused(f"{ref} waits at no gate: {_whereabouts(tx, task, ref)}.")
+        raise Refused(f"{ref} waits at no gate: {_why_no_gate(tx, task, ref)}.")
     transitions.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
     return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
 def reopen(tx: Tx, id: Ref) -> TaskView:
-    """Bring a finished card back to Approved."""
-    task = _staged(tx, id)
+    """Move a finished staged card back to Approved."""
+    task = _staged_card(tx, id)
     if boards.role_of(tx, task) != Role.DONE:
         raise Refused(f"{lookup.task_ref(task.id)} is not done, so it cannot be reopened.")
     return cards.move(tx, Role.APPROVED, lookup.task_ref(task.id))
@@ -54,7 +54,7 @@ def reopen(tx: Tx, id: Ref) -> TaskView:
 @operation(writes=True, who=Who.PERSON)
 def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     """Have the refine bot turn a large card into smaller ones."""
-    task = _staged(tx, id)
+    task = _staged_card(tx, id)
     if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
         raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
     transitions.pass_gate(tx, task, gates.SPLIT, guidance)
@@ -70,10 +70,10 @@ def edit(
     scope: str | None = None,
     base: str | None = None,
 ) -> TaskView:
-    """Change a card's texts. A changed scope has to be approved again.
+    """Edit a card's request, refinement or scope. A changed scope needs approval again.
 
-    `base` is the text that an edit of one of them began from. If the card's has changed since, it
-    stays, the edit is kept among the card's versions, and `notice` says so.
+    When editing one text, pass the text that you began from as `base`. If the card has changed
+    since, it keeps its text, the edit is saved as a version, and `notice` says so.
     """
     task = lookup.task(tx, id)
     if not (brief := tx.get(BRIEF, task.id)):
@@ -87,15 +87,15 @@ def edit(
     for name, text in edits.items():
         outbox.check_size(tx, text, name)
         if clash := card_texts.keep_if_stale(tx, task, name, text, base):
-            return cards.with_notice(tx, task, clash)
+            return card_views.recent_view(tx, task.id, clash)
     transitions.revise(tx, task, **edits)
     return card_views.recent_view(tx, task.id)
 
 
 @operation(writes=True)
 def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> TaskView:
-    """Say whether the work meets its criteria. It counts once this validate run has ended well."""
-    run = _run_in(tx, "give a verdict", Stage.VALIDATE)
+    """Report whether the work meets its criteria. It takes effect if this validate run succeeds."""
+    run = _require_stage_run(tx, "give a verdict", Stage.VALIDATE)
     outbox.check_size(tx, findings, "findings")
     tx.update(RUN, run.id, verdict=result, findings=findings or None)
     return card_views.recent_view(tx, run.task_id)
@@ -103,28 +103,27 @@ def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> Task
 
 @operation(writes=True)
 def propose(tx: Tx, title: str, body: str = "") -> TaskView:
-    """Put follow-up work in Backlog, where it waits for a person. A repeat gives the same card."""
-    run = _run_in(tx, "propose work", Stage.DEVELOP, Stage.VALIDATE)
+    """Propose follow-up work as a card in Backlog. A duplicate title returns the existing card."""
+    run = _require_stage_run(tx, "propose work", Stage.DEVELOP, Stage.VALIDATE)
     task = tx.require(TASK, run.task_id)
     layout = boards.layout(tx, task.board_id)
     if not layout.settings.proposals:
         raise Refused(f"Proposals are off (boards.{layout.name}.proposals).")
-    if not (title := one_line(title, tasks.LONGEST_TITLE)):
-        raise Invalid("A card needs a title.")
-    outbox.check_size(tx, body, "body")
+    title = one_line(title, tasks.LONGEST_TITLE)
+    cards.check_texts(tx, title, body)
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
             if card.title.casefold() == title.casefold() and access.reaches(tx, card):
                 return card_views.recent_view(tx, card.id)
-    if tx.value(_PROPOSED, run_id=run.id) >= MOST_PROPOSALS:
-        raise Refused(f"One run may propose {MOST_PROPOSALS} cards. Put the rest in your answer.")
+    if tx.value(_PROPOSED, run_id=run.id) >= MAX_PROPOSALS:
+        raise Refused(f"One run may propose {MAX_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.require(BOARD, task.board_id)
     brief = {"proposed_by": run.id}
     id = transitions.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
     return card_views.recent_view(tx, id)
 
 
-def _whereabouts(tx: Tx, task: TaskRow, ref: str) -> str:
+def _why_no_gate(tx: Tx, task: TaskRow, ref: str) -> str:
     if task.stage:
         return f"its {task.stage} stage has not ended. `bus wait {ref}` waits for that"
     if boards.role_of(tx, task) == Role.DONE:
@@ -133,14 +132,14 @@ def _whereabouts(tx: Tx, task: TaskRow, ref: str) -> str:
     return "it is off the board" if task.removed else f"the column {column} has none"
 
 
-def _staged(tx: Tx, id: Ref) -> TaskRow:
+def _staged_card(tx: Tx, id: Ref) -> TaskRow:
     task = lookup.task(tx, id)
     if not task.staged:
         raise Refused(f"{lookup.task_ref(task.id)} is not a card of a staged board.")
     return task
 
 
-def _run_in(tx: Tx, action: str, *stages: Stage) -> RunRow:
+def _require_stage_run(tx: Tx, action: str, *stages: Stage) -> RunRow:
     run = current.own_run(tx)
     if not run or run.stage not in stages:
         raise Forbidden(f"Only a card's live {' or '.join(stages)} run may {action}.")

@@ -1,6 +1,5 @@
-"""Outside threads, whose lifecycle events make and move cards."""
+"""Create and move the cards of outside threads, as their lifecycle events are reported."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 from bus.base.actor import bot_name
@@ -18,9 +17,9 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 Lifecycle = Literal["created", "started", "waiting", "idle", "failed", "archived", "deleted"]
-LONGEST_ID = 200
+MAX_ID_LENGTH = 200
 
-_RESTS = {
+_IDLE_STATES = {
     "started": State.RUNNING,
     "waiting": State.WAITING,
     "idle": State.IDLE,
@@ -28,6 +27,7 @@ _RESTS = {
     "archived": State.DONE,
     "deleted": State.CANCELLED,
 }
+# Parents that a child has named, but that have not been reported themselves.
 _PLACEHOLDERS = kv.Bucket("thread known from a child", bool)
 _REROOT = TASK.update().where(TASK.c.root_id == arg("old")).values(root_id=arg("new"))
 
@@ -45,37 +45,41 @@ def thread(
     source: str | None = None,
     addressable: bool = False,
 ) -> TaskView:
-    """Report what a thread did. `addressable` gives its card a name that messages can be sent to."""
+    """Report an outside thread's event, which creates or updates its card.
+
+    `addressable` gives the card a name that messages can be sent to.
+    """
     task = ensure(tx, id, title=title, board=board, source=source and bot_name(source))
     known = tx.require(THREAD, task.id)
     if task.title == known.external_id and _PLACEHOLDERS.get(tx, task.title):
         _PLACEHOLDERS.delete(tx, task.title)
         if board or tx.actor.project:  # a placeholder was put on its child's board, as a guess
             task = move_to_board(tx, task, boards.ensure(tx, board))
-    facts = card_fields(title=title, message=message, branch=branch)
-    if facts:
+    fields = card_fields(title=title, message=message, branch=branch)
+    if fields:
         access.require_writable(tx, task)
     if addressable and not known.handle:
-        facts["handle"] = facts["assignee"] = _free_handle(tx, known)
+        fields["handle"] = fields["assignee"] = _free_handle(tx, known)
     if parent:
-        task = set_parent(tx, task, _parent(tx, task, parent, known.source))
+        task = set_parent(tx, task, _find_parent(tx, task, parent, known.source))
     notice = None
     if event == "archived" and tx.actor.is_agent:
         event, notice = "idle", "Only a person marks work done."
         if moves.for_event(tx, task, "archived"):
             review, notice = moves.instead_of_done(tx, task)
-            facts |= {} if review.id == task.column_id else moves.to_column(tx, review)
-    report(tx, task, event, **facts)
-    return replace(card_views.recent_view(tx, task.id), notice=notice)
+            if review.id != task.column_id:
+                fields |= moves.to_column(tx, review)
+    report(tx, task, event, **fields)
+    return card_views.recent_view(tx, task.id, notice)
 
 
 def ensure(
     tx: Tx, id: str, *, title: str | None, board: BoardRow | str | None, source: str | None
 ) -> TaskRow:
-    """The thread's task, made if it is new. `board` is a row, a name or a path."""
+    """Return a thread's task, creating it if it is new. `board` is a row, a name or a path."""
     id = id.strip()
-    if not id or len(id) > LONGEST_ID or not id.isprintable():
-        raise Invalid(f"A thread's id is up to {LONGEST_ID} printable characters.")
+    if not id or len(id) > MAX_ID_LENGTH or not id.isprintable():
+        raise Invalid(f"A thread's id is up to {MAX_ID_LENGTH} printable characters.")
     if task := tx.one(current.BY_THREAD, thread=id):
         access.require_own_thread(tx, task, id)
         return task
@@ -94,7 +98,7 @@ def create(
     external_id: str | None = None,
     column: ColumnRow | None = None,
 ) -> TaskRow:
-    """Make a thread's card, and give its task."""
+    """Create a thread's card, and return its task."""
     task = tx.require(TASK, tasks.create(tx, Kind.THREAD, title, board, column=column))
     tx.append(THREAD, id=task.id, external_id=external_id, source=source)
     events.emit(tx, EventKind.CREATED, task)
@@ -102,31 +106,28 @@ def create(
 
 
 def card_fields(*, title: str | None, message: str | None, branch: str | None) -> dict[str, Any]:
-    """What a report says about a thread, fit for its card. What it leaves blank stays as it was."""
-    facts = {
+    """Shorten a report's texts for its card. Blank ones are left out, so the card keeps its own."""
+    fields = {
         "title": one_line(title or "", tasks.LONGEST_TITLE),
         "last_message": one_line(message or "", 2000),
         "branch": one_line(branch or "", 200),
     }
-    return {name: value for name, value in facts.items() if value}
+    return {name: value for name, value in fields.items() if value}
 
 
-def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **facts: Any) -> None:
-    """Apply an event and what is known of the thread. What changes nothing leaves no trace."""
+def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **fields: Any) -> None:
+    """Apply an event, and set task or thread columns. If nothing changes, emit no event."""
     if event == "deleted":
-        task = _let_go(tx, task)
-        facts["removed"] = True
+        task = _clean_up_deleted(tx, task)
+        fields["removed"] = True
     elif event == "archived":
-        facts["trouble"] = None
-    if event in _RESTS:
-        facts = (
-            {"idle_state": idle_state_after(tx, task, event)}
-            | moves.for_event(tx, task, event)
-            | facts
-        )
-    renamed = card_texts.follow_thread(tx, task, facts.pop("title", None))
+        fields["trouble"] = None
+    if event in _IDLE_STATES:
+        idle_state = idle_state_after(tx, task, event)
+        fields = {"idle_state": idle_state} | moves.for_event(tx, task, event) | fields
+    renamed = card_texts.follow_thread(tx, task, fields.pop("title", None))
     stored = task._asdict() | tx.require(THREAD, task.id)._asdict()
-    changes = {name: value for name, value in facts.items() if stored[name] != value}
+    changes = {name: value for name, value in fields.items() if stored[name] != value}
     if changes or renamed:
         if of_thread := {name: changes.pop(name) for name in [*changes] if name in THREAD.c}:
             tx.update(THREAD, task.id, **of_thread)
@@ -137,14 +138,14 @@ def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **facts:
 
 
 def idle_state_after(tx: Tx, task: TaskRow, event: str) -> State:
-    """Work that a person marked done is still done when its thread falls quiet."""
+    """Return the idle state after an event. A card in Done stays done when its thread stops."""
     if event in ("idle", "failed") and boards.role_of(tx, task) == Role.DONE:
         return State.DONE
-    return _RESTS[event]
+    return _IDLE_STATES[event]
 
 
 def set_parent(tx: Tx, task: TaskRow, parent: TaskRow | None) -> TaskRow:
-    """Roll a task, and all that is under it, up under its parent's card. With none, stand it alone."""
+    """Nest a task and its descendants under a parent's card or, with None, make it top-level."""
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
         return task
@@ -160,7 +161,7 @@ def set_parent(tx: Tx, task: TaskRow, parent: TaskRow | None) -> TaskRow:
 
 
 def descendants(tx: Tx, task: TaskRow) -> list[TaskRow]:
-    """Each comes after its parent."""
+    """Return a task's descendants, each after its parent."""
     children: dict[int | None, list[TaskRow]] = {}
     for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
         children.setdefault(row.parent_id, []).append(row)
@@ -171,18 +172,18 @@ def descendants(tx: Tx, task: TaskRow) -> list[TaskRow]:
 
 
 def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> TaskRow:
-    """Put a card on the board that it turns out to belong to."""
+    """Move a card to another board, into the column with the same role."""
     if task.board_id == board.id:
         return task
     layout = boards.layout(tx, board.id)
-    column = layout.by_role.get(boards.role_of(tx, task)) or layout.columns[0]
+    column = layout.by_role.get(boards.role_of(tx, task) or "") or layout.columns[0]
     tx.update(TASK, task.id, board_id=board.id, column_id=column.id)
-    events.emit(tx, EventKind.CHANGED, task)
+    events.emit(tx, EventKind.CHANGED, task)  # one event for each board
     events.emit(tx, EventKind.CHANGED, task := tx.require(TASK, task.id))
     return task
 
 
-def _parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> TaskRow | None:
+def _find_parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> TaskRow | None:
     ref = ref.strip()
     if not tx.one(current.BY_THREAD, thread=ref):
         is_task_ref = ref.startswith("t") and lookup.is_message_id(ref[1:])
@@ -190,15 +191,15 @@ def _parent(tx: Tx, task: TaskRow, ref: str, source: str | None) -> TaskRow | No
             return lookup.task(tx, ref)
         _PLACEHOLDERS.put(tx, ref, True)
     parent = ensure(tx, ref, title=None, board=tx.require(BOARD, task.board_id), source=source)
-    return None if _is_gone(parent) else parent
+    return None if _is_deleted(parent) else parent
 
 
-def _is_gone(task: TaskRow) -> bool:
+def _is_deleted(task: TaskRow) -> bool:
     return bool(task.kind == Kind.THREAD and task.removed and task.idle_state == State.CANCELLED)
 
 
-def _let_go(tx: Tx, task: TaskRow) -> TaskRow:
-    """The thread is gone: nothing more is owed to it, and its children stand by themselves."""
+def _clean_up_deleted(tx: Tx, task: TaskRow) -> TaskRow:
+    """Cancel a deleted thread's messages and questions, and make its children top-level."""
     why = "Its thread was deleted"
     completion.cancel_all(tx, task, why)
     for message in tx.all(lookup.PENDING_FOR, bot=tx.require(THREAD, task.id).handle):
@@ -208,7 +209,7 @@ def _let_go(tx: Tx, task: TaskRow) -> TaskRow:
     roots: dict[int | None, int | None] = {task.id: None}  # the new root of each task's children
     for member in [] if task.root_id else descendants(tx, task):
         root_id = roots[member.parent_id]
-        roots[member.id] = root_id or (None if _is_gone(member) else member.id)
+        roots[member.id] = root_id or (None if _is_deleted(member) else member.id)
         tx.update(TASK, member.id, root_id=root_id, parent_id=root_id and member.parent_id)
     tx.update(TASK, task.id, questions=0)
     return tx.require(TASK, task.id)

@@ -1,4 +1,4 @@
-"""Listing a card's earlier texts, and getting them back."""
+"""Operations on the saved versions of a card's texts: list, recover and dismiss."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,8 @@ from bus.staged import transitions
 from bus.store.models import REVISION, TASK, RevisionRow, TaskRow
 from bus.store.transaction import Tx
 
-_UNDONE = card_texts.CLASHES.where(REVISION.c.applied)  # only a file takes such a text off a card
+# A version that was on the card and then lost a clash can only have been replaced by a task file.
+_REPLACED_BY_FILE = card_texts.CLASHES.where(REVISION.c.applied)
 _COUNT = card_texts.OF_TASK.with_only_columns(func.count()).order_by(None)
 
 
@@ -32,10 +33,10 @@ class Version:
 
 @operation(who=Who.PERSON)
 def versions(tx: Tx, id: Ref, clashed: bool = False) -> list[Version]:
-    """List the versions of a card's texts, oldest first. With `clashed`, those that lost a clash."""
+    """List the versions of a card's texts, oldest first. With `clashed`, only edits that lost."""
     task = lookup.task(tx, id)
     rows = tx.all(card_texts.CLASHES if clashed else card_texts.OF_TASK, task_id=task.id)
-    now = {field: card_texts.current(tx, task.id, field) for field in {row.field for row in rows}}
+    texts = {field: card_texts.current(tx, task.id, field) for field in {row.field for row in rows}}
     return [
         Version(
             id=row.id,
@@ -43,7 +44,7 @@ def versions(tx: Tx, id: Ref, clashed: bool = False) -> list[Version]:
             text=row.text,
             author=row.author,
             at=row.at,
-            current=row.text == now[row.field],
+            current=row.text == texts[row.field],
             clashed=bool(row.clashed),
         )
         for row in rows
@@ -52,13 +53,13 @@ def versions(tx: Tx, id: Ref, clashed: bool = False) -> list[Version]:
 
 @operation(writes=True, who=Who.PERSON)
 def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
-    """Put a version back on its card.
+    """Restore a saved version of one of a card's texts.
 
-    Without `version`, undo what its file did: put back the card, and the texts that it replaced.
+    Without `version`, undo what its task file did: restore the card and the texts it replaced.
     """
     task = lookup.task(tx, id)
     if version is None:
-        rows = [*{row.field: row for row in tx.all(_UNDONE, task_id=task.id)}.values()]
+        rows = [*{row.field: row for row in tx.all(_REPLACED_BY_FILE, task_id=task.id)}.values()]
         if task.removed:
             cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
     else:
@@ -69,12 +70,12 @@ def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
     for row in rows:
         tx.update(REVISION, row.id, clashed=False)
         notice = _apply(tx, tx.require(TASK, task.id), row) or notice
-    return cards.with_notice(tx, task, notice)
+    return card_views.recent_view(tx, task.id, notice)
 
 
 @operation(writes=True, who=Who.PERSON)
 def dismiss(tx: Tx, id: Ref, version: int) -> TaskView:
-    """Settle a clash in favour of the card's text. The other stays among its versions."""
+    """Dismiss an edit that lost a clash, keeping the card's text. It stays as a version."""
     task = lookup.task(tx, id)
     tx.update(REVISION, _version(tx, task, version).id, clashed=False)
     events.emit(tx, EventKind.CHANGED, task)

@@ -1,1 +1,1 @@
-"""What programs that used the kanban-context plugin rely on."""
+"""Compatibility with the kanban-context plugin for Hermes: its functions and its outbox."""

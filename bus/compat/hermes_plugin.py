@@ -1,4 +1,4 @@
-"""What the Hermes plugin and kanban-context's functions need beyond the usual operations."""
+"""Operations that only the Hermes plugin and kanban-context's functions use."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,9 +50,12 @@ def crossbot_send(
     kanban_task_id: str = "",
     origin: dict[str, Any] | None = None,
 ) -> Message:
-    """Send, as a follow-up if the task is one of ours. Another system's id is noted on the card."""
+    """Send a message for kanban-context's `crossbot_send`.
+
+    It follows up `kanban_task_id` if that is a task here. Any other id is noted on the card.
+    """
     ref = kanban_task_id.strip()
-    ours = ref if _is_our_task(tx, ref) else None
+    ours = ref if _is_bus_task(tx, ref) else None
     text = body if body.strip() else subject
     message = messages.send(tx, to, text, subject, task=ours, origin=origin)
     if ref and not ours:
@@ -60,8 +63,8 @@ def crossbot_send(
     return message
 
 
-def _is_our_task(tx: Tx, ref: str) -> bool:
-    """A bare number is some other board's, however like a message's id it looks."""
+def _is_bus_task(tx: Tx, ref: str) -> bool:
+    """Whether an id names a task here. A bare number is taken to be another system's id."""
     try:
         return bool(ref) and not lookup.is_message_id(ref) and bool(lookup.task(tx, ref))
     except NotFound:
@@ -70,7 +73,7 @@ def _is_our_task(tx: Tx, ref: str) -> bool:
 
 @operation(writes=True, who=Who.LOCAL)
 def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
-    """Check a profile's set-up, given its KANBAN_CONTEXT_ variables."""
+    """Check a Hermes profile's set-up, given its KANBAN_CONTEXT_ variables."""
     checks.writable(tx)
     values, faults = kanban_context.sort_out(variables)
     problems = [f"{fault} It is ignored." for fault in faults.values()]
@@ -86,7 +89,7 @@ def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
                 f"{variable} differs from maintenance.{key}, which the daemon follows. "
                 "`bus install hermes` carries it over."
             )
-    settings = _overlaid(tx.settings, values)
+    settings = _with_variables(tx.settings, values)
     due = uptime.is_due(tx, settings.maintenance.interval)
     chats = settings.telegram
     return PluginSetup(__version__, problems, chats.topics, chats.mentions, due)
@@ -100,30 +103,30 @@ def plugin_turn(
     marks: dict[str, int],
     card: dict[str, str] | None = None,
 ) -> PluginNews:
-    """Begin a turn: start the session's card, if it has one, and give what is new to it.
+    """Begin a Hermes turn: start the session's card, if it has one, and return its news.
 
     `marks` says how far the plugin has read Hermes's own boards, and is kept for the next turn.
     """
-    tx.settings = _overlaid(tx.settings, kanban_context.sort_out(variables)[0])
+    tx.settings = _with_variables(tx.settings, kanban_context.sort_out(variables)[0])
     if known := tx.one(current.BY_THREAD, thread=session):
-        _catch_up_privacy(tx, known)
+        _make_private_if_needed(tx, known)
     if card:
-        # Only its first prompt names a card, so that a person's renaming lasts.
+        # Only the first prompt sets the title, so that a person's rename is kept.
         task = threads.ensure(tx, session, title=card.get("title"), board=None, source=HERMES.name)
         sessions.follow(tx, task, "prompted", "", card.get("branch"), assignee=tx.actor.name)
     key = f"{tx.actor.name} {session}"
     before = context.MARKS.get(tx, key, {})
     if marks != before:
-        "".join(marks).encode()  # refuse now a name that could never be handed back
+        "".join(marks).encode()  # raises on invalid Unicode, which no reply could carry
         context.MARKS.put(tx, key, before | marks)
-    # A worker has the bus's block in its prompt already.
+    # A worker's prompt has the news already.
     text = "" if tx.actor.run else context.news(tx, session)
     rules = tx.settings.context
     return PluginNews(text, before, rules.events, tx.now - rules.lookback)
 
 
-def _catch_up_privacy(tx: Tx, task: TaskRow) -> None:
-    """An older plugin did not say that a chat was private, so its session's card is shared."""
+def _make_private_if_needed(tx: Tx, task: TaskRow) -> None:
+    """Make a private chat's card private. Older plugins did not report that a chat was private."""
     private_to = access.conversation(tx)
     if private_to and not task.private_to and task.creator == tx.actor.name:
         for member in (task, *threads.descendants(tx, task)):
@@ -131,8 +134,8 @@ def _catch_up_privacy(tx: Tx, task: TaskRow) -> None:
             tx.run(_MAKE_PRIVATE, task=member.id, conversation=private_to)
 
 
-def _overlaid(settings: Settings, values: dict[str, Any]) -> Settings:
-    """A profile's variables hold for its own sessions, though the daemon never saw them."""
+def _with_variables(settings: Settings, values: dict[str, Any]) -> Settings:
+    """Apply a profile's variables to the settings, for its own sessions. The daemon lacks them."""
     for variable, value in values.items():
         table, key, _ = kanban_context.VARIABLES[variable]
         section = getattr(settings, table)

@@ -1,4 +1,4 @@
-"""Bringing in the outbox of the kanban-context plugin."""
+"""Import the outbox of the kanban-context plugin."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from bus.store.transaction import Tx
 BATCH = 200
 HELD = "It was pending in kanban-context. `bus retry` starts it."
 _IMPORTED = kv.Bucket("imported", int)  # the message that each old row became
-_RESTS = {
+_IDLE_STATES = {
     Status.DONE: State.DONE,
     Status.ABANDONED: State.FAILED,
     Status.CANCELLED: State.CANCELLED,
@@ -40,12 +40,12 @@ class Imported:
     held: list[int] = field(default_factory=list)  # the new ids of those that were pending
     started: list[int] = field(default_factory=list)
     already: int = 0
-    expiring: int = 0  # taken, but old enough for the next maintenance to delete
+    expiring: int = 0  # imported, but old enough for the next maintenance to delete
     unknown_bots: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
 
-class _Old(NamedTuple):
+class _OldMessage(NamedTuple):
     key: str  # the same in any copy of the file
     sender: str
     to: str
@@ -59,17 +59,17 @@ class _Old(NamedTuple):
 
 
 def take_outbox(caller: Caller, file: Path, *, start: bool = False) -> Imported:
-    """Copy the rows that have not been taken before. With `start`, queue the pending ones."""
+    """Import the rows that were not imported before. With `start`, queue the pending ones."""
     if not file.is_file():
         raise NotFound(f"There is no file {file}.")
     report = Imported()
     for rows in _read(file):
-        caller(_take_batch, rows, report, start)
+        caller(_import_batch, rows, report, start)
     return report
 
 
 def _read(file: Path) -> Iterator[list[dict[str, Any]]]:
-    """With the store's own SQLite: two libraries on one file would break each other's locks."""
+    """Read with the store's driver: two SQLite libraries on one file break each other's locks."""
     try:
         with closing(driver.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as source:
             source.text_factory = lambda data: data.decode(errors="replace")
@@ -85,25 +85,25 @@ def _read(file: Path) -> Iterator[list[dict[str, Any]]]:
 
 
 @unpublished(writes=True, who=Who.LOCAL)
-def _take_batch(tx: Tx, rows: list[dict[str, Any]], report: Imported, start: bool) -> None:
+def _import_batch(tx: Tx, rows: list[dict[str, Any]], report: Imported, start: bool) -> None:
     for row in rows:
         try:
-            _take(tx, _understood(row), report, start)
+            _import_message(tx, _parse_row(row), report, start)
         except (Invalid, NotFound) as error:
             report.faults.append(f"Row {row['id']}: {error}")
 
 
-def _take(tx: Tx, old: _Old, report: Imported, start: bool) -> None:
-    # The memo outlasts the message, so that work which was done here is never brought in again.
+def _import_message(tx: Tx, old: _OldMessage, report: Imported, start: bool) -> None:
+    # This record outlasts the message, so that work finished here is never imported again.
     if not (id := _IMPORTED.get(tx, old.key)):
-        id = _store(tx, old)
+        id = _insert(tx, old)
         _IMPORTED.put(tx, old.key, id)
     elif not (held := tx.get(OUTBOX, id)) or not _is_held(tx, held):
         report.already += 1
         return
     elif old.status is not Status.CANCELLED:  # the old plugin has ended it since
         bots.count_deleted(tx, held.to_bot, Status.CANCELLED)
-        _end(tx, id, held.task_id, old)
+        _set_outcome(tx, id, held.task_id, old)
     elif not start:
         report.already += 1
         return
@@ -135,8 +135,8 @@ def _start(tx: Tx, held: MessageRow, report: Imported) -> None:
         report.faults.append(f"Message {held.id} was not started. {error}")
 
 
-def _store(tx: Tx, old: _Old) -> int:
-    """No event is made: nobody is to be told, today, of what happened long ago."""
+def _insert(tx: Tx, old: _OldMessage) -> int:
+    """Insert a message and its task. No event is emitted, so nobody is notified of old news."""
     title = old.subject.strip() or old.body.lstrip()[:1000].partition("\n")[0] or "Imported"
     note = f"For {one_line(old.foreign_task, 200)}" if old.foreign_task else None
     board = boards.ensure(tx, boards.DEFAULT)
@@ -152,11 +152,11 @@ def _store(tx: Tx, old: _Old) -> int:
         due_at=old.sent_at,
         seen=True,
     )
-    _end(tx, id, task_id, old)
+    _set_outcome(tx, id, task_id, old)
     return id
 
 
-def _end(tx: Tx, id: int, task_id: int, old: _Old) -> None:
+def _set_outcome(tx: Tx, id: int, task_id: int, old: _OldMessage) -> None:
     held, answered = old.status is Status.CANCELLED, old.status is Status.DONE
     at = tx.now if held else old.ended_at
     error = None if answered else HELD if held else "It was abandoned in kanban-context."
@@ -168,7 +168,7 @@ def _end(tx: Tx, id: int, task_id: int, old: _Old) -> None:
     tasks.settle(
         tx,
         task,
-        idle_state=_RESTS[old.status],
+        idle_state=_IDLE_STATES[old.status],
         column_id=column.id if column else task.column_id,
         position=-at,
         moved_at=at,
@@ -176,7 +176,7 @@ def _end(tx: Tx, id: int, task_id: int, old: _Old) -> None:
     )
 
 
-def _understood(row: dict[str, Any]) -> _Old:
+def _parse_row(row: dict[str, Any]) -> _OldMessage:
     text = {name: _text(value) for name, value in row.items()}
     sent_at = _time(row["ts"])
     status = {"pending": Status.CANCELLED, "done": Status.DONE}.get(text["status"].strip().lower())
@@ -185,7 +185,7 @@ def _understood(row: dict[str, Any]) -> _Old:
     if text["response_text"] == ABANDONED:
         status = Status.ABANDONED
     sender, to = (bot_name(_slug(text[side]) or "unknown") for side in ("from_bot", "to_bot"))
-    return _Old(
+    return _OldMessage(
         f"{row['id']} {sent_at!r} {sender} {to}",
         sender,
         to,
@@ -200,7 +200,7 @@ def _understood(row: dict[str, Any]) -> _Old:
 
 
 def _slug(name: str) -> str:
-    """The old plugin took any text for a name."""
+    """Make a valid bot name. The old plugin allowed any text."""
     return re.sub(r"[^\w.-]+", "-", name).strip("-.")
 
 

@@ -1,4 +1,4 @@
-"""The five functions of the kanban-context plugin. Standard library only until one is called."""
+"""The five functions of the kanban-context plugin. Slow imports wait until one is called."""
 
 import logging
 import os
@@ -9,21 +9,21 @@ from bus.base.status_text import render
 from bus.errors import NotFound, Refused
 
 Json = dict[str, Any]
-Variables = Callable[[str, str], str]  # a name and its default, to its value
+Variables = Callable[[str, str], str]  # like os.getenv(name, default)
 ABANDONED = "[stale - abandoned]"
 
 log = logging.getLogger("crossbus")
 
 
 class KanbanContext:
-    """`call(name, **arguments)` runs an operation, and `session` reads Hermes's session variables."""
+    """The functions, given `call` to run an operation and `session` to read Hermes's variables."""
 
     def __init__(self, call: Callable[..., Any], session: Variables = os.getenv) -> None:
         self._call = call
         self._session = session
 
     def crossbot_send(self, to_bot: str, subject: str, body: str, kanban_task_id: str = "") -> int:
-        """Queue a message, and give its id."""
+        """Queue a message, and return its id."""
         message = self._call(
             "crossbot_send",
             to=to_bot,
@@ -41,30 +41,30 @@ class KanbanContext:
         except NotFound:
             return False
         except Refused as refusal:
-            # A message ends once, but saying the same again does no harm.
+            # Repeating the answer that the message already has counts as success.
             if self._call("wait", id=outbox_id, timeout=0)["response"] != response_text:
                 log.warning("The answer was not taken. %s", refusal)
                 return False
         return True
 
     def crossbot_get_history(self, for_bot: str | None = None, limit: int = 20) -> list[Json]:
-        """What a bot sent and received, the newest first."""
+        """List the messages that a bot sent and received, newest first."""
         try:
             return [*map(_old_row, self._call("history", bot=for_bot or None, limit=limit))]
         except NotFound:
             return []
 
     def run_maintenance(self, force: bool = False) -> None:
-        """Clean up, if that is due or forced."""
+        """Run the bus's maintenance, if it is due or `force` is set."""
         self._call("clean", if_due=not force)
 
     def kanban_status(self) -> str:
-        """The status report."""
+        """Return the bus's status report as text."""
         return render(self._call("status"))
 
 
 def origin(session: Variables) -> Json | None:
-    """The Telegram chat and topic that a Hermes session is in."""
+    """Return the Telegram chat and topic that a Hermes session is in."""
     chat, topic = session("HERMES_SESSION_CHAT_ID", ""), session("HERMES_SESSION_THREAD_ID", "")
     if session("HERMES_SESSION_PLATFORM", "") != "telegram" or not chat.lstrip("-").isdecimal():
         return None
@@ -73,7 +73,7 @@ def origin(session: Variables) -> Json | None:
 
 
 def _old_row(message: Json) -> Json:
-    """The old plugin knew no failures, so one reads as an answer in square brackets."""
+    """Convert a message to the old plugin's row. A failure becomes an answer in square brackets."""
     status = message["status"]
     responses = {"pending": None, "done": message["response"], "abandoned": ABANDONED}
     return {key: message[key] for key in ("id", "from_bot", "to_bot", "subject", "body")} | {
@@ -84,7 +84,7 @@ def _old_row(message: Json) -> Json:
     }
 
 
-def _in_this_process(name: str, /, **args: Any) -> Any:
+def _call_locally(name: str, /, **args: Any) -> Any:
     from bus.app import open_store, operation_named
     from bus.base.actor import identify
     from bus.base.home import Home
@@ -98,9 +98,9 @@ def _in_this_process(name: str, /, **args: Any) -> Any:
         return invoke(Caller(store, identify()), operation_named(name), args)
 
 
-_here = KanbanContext(_in_this_process)
-crossbot_send = _here.crossbot_send
-crossbot_respond = _here.crossbot_respond
-crossbot_get_history = _here.crossbot_get_history
-run_maintenance = _here.run_maintenance
-kanban_status = _here.kanban_status
+_local = KanbanContext(_call_locally)
+crossbot_send = _local.crossbot_send
+crossbot_respond = _local.crossbot_respond
+crossbot_get_history = _local.crossbot_get_history
+run_maintenance = _local.run_maintenance
+kanban_status = _local.kanban_status

@@ -1,1 +1,1 @@
-"""The rules behind the adapters: chats, bb, task files, sessions and webhooks."""
+"""The database side of the adapters for chats, bb, task files, sessions and webhooks."""

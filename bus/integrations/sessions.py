@@ -1,4 +1,4 @@
-"""Interactive sessions: what their hooks report makes and moves their cards."""
+"""Create and move the cards of interactive sessions, from the events that their hooks report."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -21,10 +21,10 @@ from bus.work.context import Shown
 Happening = Literal[
     "opened", "compacted", "prompted", "waiting", "resumed", "idle", "failed", "ended", "killed"
 ]
-_LEAVING = ("ended", "killed")
+_END_EVENTS = ("ended", "killed")
 UNTITLED = "New session"
 TITLE_WIDTH = 80
-LATEST_ARRIVAL = 120  # seconds by which a report can be overtaken; more, and a clock was set back
+MAX_REORDERING = 120  # seconds that a report can arrive late. More means a clock was set back.
 
 
 class Report(NamedTuple):
@@ -39,7 +39,7 @@ _LATEST = kv.Bucket("session", Report)  # by the session's id
 @dataclass(frozen=True, slots=True)
 class News:
     text: str = ""
-    told: Shown | None = None  # to hand back once the session has had the text
+    told: Shown | None = None  # pass this back once the session has received the text
 
 
 @operation(writes=True)
@@ -53,77 +53,78 @@ def session_event(
     branch: str | None = None,
     told: Shown | None = None,
 ) -> News:
-    """Report what a session did. A prompt is answered with what is new to the session.
+    """Report an interactive session's event. For a prompt, return the session's unseen news.
 
-    News counts as given only when `told` comes back, so a hook that gave up waiting loses none.
+    News counts as seen only once `told` is passed back, so a hook that timed out loses none.
     """
-    if event in _LEAVING and not tx.one(current.BY_THREAD, thread=id):
+    if event in _END_EVENTS and not tx.one(current.BY_THREAD, thread=id):
         return News()
-    task = _card(tx, id, host)
+    task = _ensure_card(tx, id, host)
     if told:
         context.acknowledge(tx, id, Shown(*told))
     if event == "compacted":
         context.reset(tx, id)
     if event == "prompted" and task.title == UNTITLED and text.strip():
         threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
-    for _, step, words in _in_order(tx, task, id.strip(), Report(at, event, one_line(text, 2000))):
-        if step in _LEAVING:
-            _leave(tx, tx.require(TASK, task.id), killed=step == "killed")
+    for _, step, step_text in _in_order(
+        tx, task, id.strip(), Report(at, event, one_line(text, 2000))
+    ):
+        if step in _END_EVENTS:
+            _end_session(tx, tx.require(TASK, task.id), killed=step == "killed")
         else:
-            follow(tx, tx.require(TASK, task.id), step, words, branch)
+            follow(tx, tx.require(TASK, task.id), step, step_text, branch)
     if event != "prompted":
         return News()
     if tx.actor.guessed:
-        tx.actor = lookup.named_actor(tx)  # which a new card has only just been given
+        tx.actor = lookup.named_actor(tx)  # a new card has only just got its name
     return News(*context.unseen(tx, id))
 
 
 def sweep(store: Store) -> None:
-    """Take the cards of this machine's dead sessions out of progress."""
+    """End the cards of this machine's sessions whose processes have died."""
     for session in session_files.load_all(store.home):
         if session.is_over:
             Caller(store)(session_event, **session.farewell)
             session_files.delete(store.home, session)
 
 
-def _card(tx: Tx, id: str, host: str) -> TaskRow:
+def _ensure_card(tx: Tx, id: str, host: str) -> TaskRow:
     task = tx.one(current.BY_THREAD, thread=id)
-    if not task or (tx.actor.guessed and not tx.require(THREAD, task.id).handle):
+    guessed = tx.actor.guessed
+    if not task or (guessed and not tx.require(THREAD, task.id).handle):
         title = None if task else UNTITLED
         # A session that runs under a bot's name is addressed as that bot.
-        named = tx.actor.guessed
-        threads.thread(tx, "created", id, title, source=bot_name(host), addressable=named)
+        threads.thread(tx, "created", id, title, source=bot_name(host), addressable=guessed)
     return threads.ensure(tx, id, title=None, board=None, source=None)
 
 
 def _in_order(tx: Tx, task: TaskRow, id: str, report: Report) -> list[Report]:
-    """What to apply. A hook that gave up waiting leaves its report to arrive late."""
+    """Return the reports to apply. One can arrive late, if its hook timed out."""
     latest = _LATEST.get(tx, id, report)
-    if 0 < latest.at - report.at < LATEST_ARRIVAL:
+    if 0 < latest.at - report.at < MAX_REORDERING:
         return [report, latest] if report.event == "prompted" else []
     _LATEST.put(tx, id, report, task.id)
     return [report]
 
 
-def follow(tx: Tx, task: TaskRow, event: str, text: str, branch: str | None, **facts: Any) -> None:
-    """Update a session's card for an event. `facts` are other columns to set with it."""
+def follow(tx: Tx, task: TaskRow, event: str, text: str, branch: str | None, **fields: Any) -> None:
+    """Update a session's card for an event. `fields` are other columns to set with it."""
     if branch:
-        facts["branch"] = one_line(branch, 200)
+        fields["branch"] = one_line(branch, 200)
     if task.title == UNTITLED:
-        facts["removed"] = False
+        fields["removed"] = False
     if text and event in ("waiting", "idle", "failed"):
-        facts["last_message"] = text
+        fields["last_message"] = text
     elif event == "resumed":
-        facts["last_message"] = None  # what held it up is over
-    if event == "prompted" or (
-        event == "resumed" and task.idle_state in (State.WAITING, State.FAILED)
-    ):
-        threads.report(tx, task, "started", **facts)
+        fields["last_message"] = None  # it said what the session was waiting for
+    was_stopped = task.idle_state in (State.WAITING, State.FAILED)
+    if event == "prompted" or (event == "resumed" and was_stopped):
+        threads.report(tx, task, "started", **fields)
     elif event != "resumed":
-        threads.report(tx, task, event, **facts)
+        threads.report(tx, task, event, **fields)
 
 
-def _leave(tx: Tx, task: TaskRow, *, killed: bool) -> None:
+def _end_session(tx: Tx, task: TaskRow, *, killed: bool) -> None:
     busy = task.idle_state in (State.RUNNING, State.WAITING)
     if killed and busy:
         threads.report(tx, task, "failed", last_message="Its process ended in mid-turn.")
@@ -134,7 +135,7 @@ def _leave(tx: Tx, task: TaskRow, *, killed: bool) -> None:
 
 
 def _is_unused(tx: Tx, task: TaskRow) -> bool:
-    """Nobody typed in the session, wrote to it or touched its card."""
+    """Whether nobody has typed in the session, written to it or touched its card."""
     untouched = task.title == UNTITLED and task.moved_at == task.created_at and not task.note
     return untouched and not (
         tx.one(lookup.PENDING_FOR, bot=tx.require(THREAD, task.id).handle)

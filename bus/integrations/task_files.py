@@ -1,7 +1,7 @@
-"""What an edit to a card's file may do.
+"""Apply the edits in a card's task file to the card.
 
 A file does not say who saved it. While a run is live in the project it may have been an agent, so
-a move that an agent may not make is put to a person. No edit approves a scope.
+a person must confirm any move that an agent may not make. No edit approves a scope.
 """
 
 from dataclasses import dataclass
@@ -41,12 +41,12 @@ class _RunSpan(NamedTuple):
     ended_at: float | None
 
 
-_JUDGED_BY = ("refined", "request", "title")  # and the scope, any edit to which is asked about
+_CRITERIA = ("refined", "request", "title")  # besides the scope, whose edits always need approval
 _CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
-_TOUCHED = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
+_CHANGED_CARDS = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
     EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
 )
-_RUNS_AROUND = select_as(
+_RUNS_SINCE = select_as(
     _RunSpan,
     select(RUN.c.bot, TASK.c.board_id, RUN.c.started_at, RUN.c.ended_at)
     .join(TASK, TASK.c.id == RUN.c.task_id)
@@ -61,7 +61,7 @@ _BUSY_THREAD = select(TASK.c.id).where(
 
 
 class CardFields(NamedTuple):
-    """What both a card and its file have, and either may change."""
+    """The fields that a card and its file share. Either side may change them."""
 
     title: str
     role: Role | None  # none in a column that a person added
@@ -104,7 +104,7 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
 
 
 def findings(tx: Tx, run: RunRow) -> str:
-    """All that a run found, or why it failed. A `fail` verdict without findings has its answer."""
+    """Return a run's findings or error. For a `fail` verdict with neither, return its answer."""
     if run.verdict == "fail" and not (run.findings or run.error):
         return tx.require(OUTBOX, run.message_id).response or ""
     return run.findings or run.error or ""
@@ -112,9 +112,9 @@ def findings(tx: Tx, run: RunRow) -> str:
 
 @reading
 def changed(tx: Tx, board_id: int, after: int | None) -> tuple[set[int], int]:
-    """The cards with an event since a cursor, or with None all of them, and the next cursor."""
+    """Return the cards with an event after a cursor (all of them for None), and the next cursor."""
     cursor = tx.value(events.LAST_ID)
-    ids = tx.values(_CARDS if after is None else _TOUCHED, board_id=board_id, after=after)
+    ids = tx.values(_CARDS if after is None else _CHANGED_CARDS, board_id=board_id, after=after)
     return set(ids), cursor
 
 
@@ -128,10 +128,10 @@ def add_from_file(
     approved: bool,
     auto: bool,
 ) -> int:
-    """A card for a new file. `approved` says that the file proves its scope to be unchanged."""
+    """Add a card for a new file. `approved` means that the file proves its scope is unchanged."""
     board, wanted = tx.require(BOARD, board_id), move_requests.column_for(tx, board_id, sheet.role)
-    trusted = not _agents_at_work(tx, board, saved_at)
-    allowed = trusted or _any_agent_may(board, Role.TODO, wanted.role)
+    trusted = not _agent_was_running(tx, board, saved_at)
+    allowed = trusted or _agent_may_move(board, Role.TODO, wanted.role)
     id = transitions.add_card(
         tx,
         board,
@@ -145,7 +145,7 @@ def add_from_file(
             "approved_scope": sheet.scope if approved and trusted else None,
         },
     )
-    if created_at and 0 < created_at < tx.now:  # any other date is a slip
+    if created_at and 0 < created_at < tx.now:  # any other date is a mistake
         tx.update(TASK, id, created_at=created_at)
     if not allowed:
         move_requests.ask(tx, id, sheet.role, "It was added while an agent was at work")
@@ -155,9 +155,9 @@ def add_from_file(
 def apply_edits(
     tx: Tx, id: int, edits: dict[str, Any], saved_at: float, as_of: float | None
 ) -> None:
-    """Apply a file's edits to fields of a sheet. A move is like a drag, so it passes no manual gate.
+    """Apply a file's edits to `CardFields`. A move works like a drag, so passes no manual gate.
 
-    `as_of` is when the file was last in step, if it does not stem from the last one written.
+    `as_of` is when the file last matched the card, if it is not based on the last one written.
     """
     if not edits:
         return
@@ -165,36 +165,31 @@ def apply_edits(
     for name in edits.keys() - {"role"}:
         if undone := card_texts.undone_by_file(tx, task, name, edits[name], as_of):
             tx.update(REVISION, undone.id, clashed=True)
-            _note_loss(tx, "went back to older texts", id)
+            _record_loss(tx, "went back to older texts", id)
     if "title" in edits:
         cards.retitle(tx, tx.require(TASK, id), edits["title"])
-    transitions.revise(
-        tx, tx.require(TASK, id), **{key: edits[key] for key in card_texts.LONG if key in edits}
-    )
-    _doubt_criteria(tx, tx.require(TASK, id), before, saved_at)
+    texts = {name: edits[name] for name in card_texts.LONG if name in edits}
+    transitions.revise(tx, tx.require(TASK, id), **texts)
+    _revoke_if_agent_edited(tx, tx.require(TASK, id), before, saved_at)
     if "role" not in edits:
         return
     task = tx.require(TASK, id)
     board = tx.require(BOARD, task.board_id)
     column = move_requests.column_for(tx, board.id, edits["role"])
-    harmless = _any_agent_may(board, boards.role_of(tx, task), column.role)
-    if not harmless and _agents_at_work(tx, board, saved_at):
+    harmless = _agent_may_move(board, boards.role_of(tx, task), column.role)
+    if not harmless and _agent_was_running(tx, board, saved_at):
         move_requests.ask(tx, id, edits["role"], "It was edited while an agent was at work")
     elif column.id != task.column_id:
         cards.place(tx, task, column)
 
 
-def _doubt_criteria(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) -> None:
-    """Or a develop run could rewrite what its work will be judged by, and so reach Done."""
+def _revoke_if_agent_edited(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) -> None:
+    """Revoke approval, so that a run cannot reach Done by rewriting its own criteria."""
     now = snapshot(tx, task.id).sheet
-    edited = [
-        name
-        for name in _JUDGED_BY
-        if not gates.same_scope(getattr(before, name), getattr(now, name))
-    ]
-    if not (
-        task.staged and edited and _agents_at_work(tx, tx.require(BOARD, task.board_id), saved_at)
-    ):
+    old, new = before._asdict(), now._asdict()
+    edited = [name for name in _CRITERIA if not gates.same_scope(old[name], new[name])]
+    board = tx.require(BOARD, task.board_id)
+    if not (task.staged and edited and _agent_was_running(tx, board, saved_at)):
         return
     tx.update(BRIEF, task.id, approved_scope=None)  # wherever the card is, as it may come back
     if now.role in gates.NEEDS_APPROVAL:
@@ -203,19 +198,19 @@ def _doubt_criteria(tx: Tx, task: TaskRow, before: CardFields, saved_at: float) 
 
 
 def remove_card(tx: Tx, id: int) -> None:
-    """Its file is gone. The card keeps its history, and comes back if the file does."""
+    """Remove the card of a deleted file. It keeps its history, and returns if the file does."""
     if not tx.require(TASK, id).removed:
         cards.remove(tx, lookup.task_ref(id))
-        _note_loss(tx, "are gone, so their cards are off the board", id)
+        _record_loss(tx, "are gone, so their cards are off the board", id)
     move_requests.withdraw_if_moot(tx, id)
 
 
-def _note_loss(tx: Tx, what: str, id: int) -> None:
+def _record_loss(tx: Tx, what: str, id: int) -> None:
     tx.cache.setdefault("losses", {}).setdefault(what, set()).add(id)
 
 
 def report_losses(tx: Tx) -> None:
-    """Tell the operator what files took from the board: once for a batch, as git changes many."""
+    """Alert the operator to what files removed or replaced. Once a batch, as git changes many."""
     for what, ids in tx.cache.pop("losses", {}).items():
         refs = " ".join(map(lookup.task_ref, sorted(ids)))
         text = f"Task files {what}. To undo that: `bus recover {refs}`."
@@ -227,29 +222,28 @@ def restore(tx: Tx, id: int) -> None:
     cards.place(tx, task, boards.layout(tx, task.board_id).by_id[task.column_id])
 
 
-def _any_agent_may(board: BoardRow, source: str | None, target: str | None) -> bool:
+def _agent_may_move(board: BoardRow, source: str | None, target: str | None) -> bool:
     return source == target or (board.workflow != "staged" and Role.DONE not in (source, target))
 
 
-def _agents_at_work(tx: Tx, board: BoardRow, saved_at: float) -> bool:
+def _agent_was_running(tx: Tx, board: BoardRow, saved_at: float) -> bool:
     """Whether a run was live in the project when the file was saved. It may have ended since."""
     skew = 0 if hosts.is_single_host(tx) else CLOCK_SKEW
-    # One look serves a whole batch of files, as it reads every run.
-    since, runs, talking = tx.cache.get("agents") or (float("inf"), [], False)
+    # Cached for the whole batch of files, as the query reads every run.
+    since, runs, thread_running = tx.cache.get("agents") or (float("inf"), [], False)
     if saved_at - skew < since:
         since = saved_at - skew - 60
         project = (tx.home.path / str(tx.settings.board_named(board.name).path)).resolve()
-        at_home = {
+        local_bots = {
             name
             for name, bot in tx.settings.bots.items()
             if bot.cwd and (tx.home.path / bot.cwd).resolve().is_relative_to(project)
         }
-        rows = tx.all(_RUNS_AROUND, since=since)
-        runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in at_home]
-        talking = bool(tx.value(_BUSY_THREAD, board_id=board.id))
-        tx.cache["agents"] = since, runs, talking
+        rows = tx.all(_RUNS_SINCE, since=since)
+        runs = [span for bot, board_id, *span in rows if board_id == board.id or bot in local_bots]
+        thread_running = bool(tx.value(_BUSY_THREAD, board_id=board.id))
+        tx.cache["agents"] = since, runs, thread_running
     # A file's clock ticks coarsely, so it can seem to be saved just before its run began.
     began_by = saved_at + max(skew, 0.02)
-    return any(
-        start <= began_by and saved_at - skew <= (end or saved_at) for start, end in runs
-    ) or (talking and tx.now - saved_at < 60)
+    in_run = any(start <= began_by and saved_at - skew <= (end or saved_at) for start, end in runs)
+    return in_run or (thread_running and tx.now - saved_at < 60)

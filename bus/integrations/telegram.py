@@ -1,4 +1,4 @@
-"""Which conversations a Telegram chat may be told of."""
+"""Map Telegram chats to conversations, so that private tasks stay in their own chat."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from bus.errors import Invalid
 
 
 def chat_of(origin: Mapping[str, Any], sender: str) -> Chat:
-    """The chat that a message's origin names. Telegram gives private chats positive ids."""
+    """Return the chat that a message's origin names. Private chats have positive ids."""
     id = origin.get("chat")
     if type(id) is not int or type(origin.get("topic") or 0) is not int:
         raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
@@ -18,5 +18,5 @@ def chat_of(origin: Mapping[str, Any], sender: str) -> Chat:
 
 
 def may_post(private_to: str | None, chat: int) -> bool:
-    """Whether a chat may be told of a task."""
+    """Whether a task that is private to `private_to`, or shared, may be posted in a chat."""
     return Chat(conversation_name("telegram", chat)).may_hear(private_to)

@@ -19,7 +19,7 @@ def notify(tx: Tx, event: Emitted) -> None:
         deliveries.enqueue(
             tx,
             channel="webhook",
-            lane=f"{message.from_bot}/{message.id}",  # so one that is refused holds up no other
+            lane=f"{message.from_bot}/{message.id}",  # its own, so that a failure blocks no other
             kind=event.kind,
             task_id=message.task_id,
             message_id=message.id,

@@ -1,4 +1,4 @@
-"""Keeping cards in step with a host that says how its threads stand, and not what they did."""
+"""Keep cards in step with bb, which reports its threads' states but not their events."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class ThreadChange(NamedTuple):
 
 
 def connect(tx: Tx, projects: Iterable[RemoteProject]) -> None:
-    """Threads from before the first meeting are history, which only backfill brings in."""
+    """Link bb's projects, and record the first connection. Older threads count as backfill."""
     if not _TIMES.get(tx, "met"):
         _TIMES.put(tx, "met", tx.now)
     remote_threads.link(tx, projects)
@@ -35,12 +35,12 @@ def knows_projects(tx: Tx, listed: Iterable[RemoteThread]) -> bool:
 
 @reading
 def changes(tx: Tx, listed: Iterable[RemoteThread]) -> list[ThreadChange]:
-    """The threads of a listing that there is something to record about, parents first."""
+    """Return the listed threads that have a change to record, parents first."""
     fresh = {thread.id: thread for thread in listed}
     found: dict[str, ThreadChange] = {}
     for thread in fresh.values():
         before, task = THREADS.get(tx, thread.id), tx.one(current.BY_THREAD, thread=thread.id)
-        if not (task or _deserves_card(tx, thread, before)):
+        if not (task or _needs_card(tx, thread, before)):
             if thread != before:
                 found.setdefault(thread.id, ThreadChange(thread, shown=False))
         elif thread != before or not _is_mirrored(tx, task):
@@ -53,15 +53,15 @@ def changes(tx: Tx, listed: Iterable[RemoteThread]) -> list[ThreadChange]:
     return sorted(found.values(), key=lambda one: one.shown)  # a hidden one may link two cards
 
 
-def record(tx: Tx, batch: Iterable[ThreadChange], last_words: Mapping[str, str | None]) -> None:
+def record(tx: Tx, batch: Iterable[ThreadChange], last_messages: Mapping[str, str | None]) -> None:
     for thread, shown in batch:
         if shown:
-            _update_card(tx, thread, last_words.get(thread.id))
+            _update_card(tx, thread, last_messages.get(thread.id))
         THREADS.put(tx, thread.id, thread)
 
 
 def mark_deleted(tx: Tx, ids: Iterable[str]) -> None:
-    """The host has said of each of these that it is deleted."""
+    """Record that bb has deleted these threads."""
     for id in ids:
         if task := tx.one(current.BY_THREAD, thread=id):
             threads.report(tx, task, "deleted")
@@ -69,11 +69,11 @@ def mark_deleted(tx: Tx, ids: Iterable[str]) -> None:
 
 
 def _is_mirrored(tx: Tx, task: TaskRow | None) -> bool:
-    """An agent's note or a person's "New" can make the card before we have seen its thread."""
+    """Whether bb's listing has filled in the card. A note or "New" can create it before that."""
     return bool(task and tx.require(THREAD, task.id).url)
 
 
-def _deserves_card(tx: Tx, thread: RemoteThread, before: RemoteThread | None) -> bool:
+def _needs_card(tx: Tx, thread: RemoteThread, before: RemoteThread | None) -> bool:
     if thread.hidden:
         return False
     board = remote_threads.board_of(tx, thread.project) or boards.DEFAULT
@@ -88,36 +88,38 @@ def _deserves_card(tx: Tx, thread: RemoteThread, before: RemoteThread | None) ->
 def _ancestors(
     tx: Tx, thread: RemoteThread, fresh: Mapping[str, RemoteThread]
 ) -> list[RemoteThread]:
-    """The visible ones, nearest first."""
-    line = {thread.id: thread}
-    while thread.parent and thread.parent not in line:
+    """Return a thread's visible ancestors, nearest first."""
+    chain = {thread.id: thread}
+    while thread.parent and thread.parent not in chain:
         if not (parent := fresh.get(thread.parent) or THREADS.get(tx, thread.parent)):
             break
-        line[parent.id] = thread = parent
-    return [member for member in list(line.values())[1:] if not member.hidden]
+        chain[parent.id] = thread = parent
+    return [member for member in list(chain.values())[1:] if not member.hidden]
 
 
-def _update_card(tx: Tx, thread: RemoteThread, words: str | None) -> None:
+def _update_card(tx: Tx, thread: RemoteThread, message: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
     task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
     stored = tx.require(THREAD, task.id)
     before = THREADS.get(tx, thread.id) if stored.url else None
-    history = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
+    backfilled = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
     if not stored.url:
         task = threads.move_to_board(tx, task, boards.ensure(tx, board))
     task = _follow_parent(tx, task, thread)
 
-    facts: dict[str, Any] = {"source": HOST, "url": thread.url}
-    facts |= threads.card_fields(title=thread.title, branch=thread.branch, message=words)
-    spoke = facts.get("last_message", stored.last_message) != stored.last_message
-    happened = _events(before.phase if before else None, thread.phase, spoke=spoke)
+    fields: dict[str, Any] = {"source": HOST, "url": thread.url}
+    fields |= threads.card_fields(title=thread.title, branch=thread.branch, message=message)
+    has_new_message = fields.get("last_message", stored.last_message) != stored.last_message
+    happened = _infer_events(
+        before.phase if before else None, thread.phase, has_new_message=has_new_message
+    )
     for event in happened:
-        threads.report(tx, tx.require(TASK, task.id), event, quietly=history, **facts)
+        threads.report(tx, tx.require(TASK, task.id), event, quietly=backfilled, **fields)
     if not happened:
         if thread.phase in ("idle", "failed"):
-            facts["idle_state"] = threads.idle_state_after(tx, task, thread.phase)
-        threads.report(tx, task, "changed", **facts)
-    if history:
+            fields["idle_state"] = threads.idle_state_after(tx, task, thread.phase)
+        threads.report(tx, task, "changed", **fields)
+    if backfilled:
         tx.update(TASK, task.id, moved_at=thread.updated_at, position=-thread.updated_at)
 
 
@@ -125,7 +127,7 @@ def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> TaskRow:
     cards = (tx.one(current.BY_THREAD, thread=one.id) for one in _ancestors(tx, thread, {}))
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:
-        # Two threads may have changed places, and the other's news be yet to come.
+        # Parent and child may have swapped, with the other's change not yet recorded.
         if parent.id in {row.id for row in threads.descendants(tx, task)}:
             parent = threads.set_parent(tx, parent, None)
     elif parent or not task.parent_id:
@@ -133,10 +135,10 @@ def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> TaskRow:
     return threads.set_parent(tx, task, parent)
 
 
-def _events(was: str | None, now: str | None, *, spoke: bool) -> list[str]:
-    """What must have happened between two looks. A whole turn can fit in there."""
+def _infer_events(was: str | None, now: str | None, *, has_new_message: bool) -> list[str]:
+    """Infer the events between two polls. A whole turn can fit between them."""
     if now in ("idle", "failed") and was not in _BUSY:
-        took_a_turn = spoke or (now == "failed" and was not in ("failed", "archived"))
+        took_a_turn = has_new_message or (now == "failed" and was not in ("failed", "archived"))
         return ["started", now] if took_a_turn else []
     if now is None or now == was:
         return []

@@ -1,4 +1,4 @@
-"""What becomes of a card when its thread's host has answered an act."""
+"""Update a card when bb has carried out an action on its thread, or failed to."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from bus.core.deliveries import Delivery
 from bus.store.models import DELIVERY, TASK, THREAD, TaskRow
 from bus.store.transaction import Tx
 
-_SETBACKS = {
+_FAILURE_TEXTS = {
     Action.CREATE: "Starting its thread failed",
     Action.REPLY: "Sending the reply failed",
     Action.RENAME: "It was not renamed",
@@ -24,12 +24,12 @@ _SETBACKS = {
 class Subject(NamedTuple):
     thread: str | None
     title: str
-    cut_off: bool  # the last try was, so it may have arrived
+    cut_off: bool  # the last attempt was interrupted, so bb may have received it
 
 
 @reading
 def subject(tx: Tx, delivery: Delivery) -> Subject | None:
-    """What to act on, as things now stand. None if the act is no longer wanted."""
+    """Return the thread to act on, or None if the action is no longer wanted."""
     task, row = _task(tx, delivery), tx.get(DELIVERY, delivery.id)
     if not task or not row or row.status != Progress.PENDING:
         return None
@@ -42,29 +42,30 @@ def subject(tx: Tx, delivery: Delivery) -> Subject | None:
 
 
 def succeeded(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None:
-    task, asked = _task(tx, delivery), delivery.payload
+    task, payload = _task(tx, delivery), delivery.payload
     deliveries.mark_delivered(tx, delivery.id)  # first, so that the card no longer shows as moving
     if not task:
         return None
-    if column := boards.layout(tx, task.board_id).by_id.get(asked.get("column", 0)):
-        return cards.place(tx, task, column, asked["below"])
-    card_texts.write(tx, task, "title", asked.get("title", task.title), author=card_texts.THREAD)
+    if column := boards.layout(tx, task.board_id).by_id.get(payload.get("column", 0)):
+        return cards.place(tx, task, column, payload["below"])
+    card_texts.write(tx, task, "title", payload.get("title", task.title), author=card_texts.THREAD)
     changes: dict[str, str | None] = {"trouble": None}
     if new_thread:
-        if twin := tx.one(current.BY_THREAD, thread=new_thread):  # its first act outran this answer
-            threads.report(tx, twin, "deleted", external_id=None)
-            card_texts.write(tx, task, "note", twin.note or task.note or "")
+        # The new thread may have reported an event, and so got a card, before this answer came.
+        if duplicate := tx.one(current.BY_THREAD, thread=new_thread):
+            threads.report(tx, duplicate, "deleted", external_id=None)
+            card_texts.write(tx, task, "note", duplicate.note or task.note or "")
         changes["external_id"] = new_thread
     tx.update(THREAD, task.id, **changes)
     return events.emit(tx, EventKind.CHANGED, task, delivery.kind)
 
 
 def failed(tx: Tx, delivery: Delivery, why: str) -> None:
-    """The card stays as it is, and says why."""
-    task, trouble = _task(tx, delivery), f"{_SETBACKS[Action(delivery.kind)]}: {one_line(why, 400)}"
+    """Show on the card why an action failed, leaving the rest of it unchanged."""
+    trouble = f"{_FAILURE_TEXTS[Action(delivery.kind)]}: {one_line(why, 400)}"
     if delivery.kind not in PATIENT:
         deliveries.mark_delivered(tx, delivery.id, why)
-    if task:
+    if task := _task(tx, delivery):
         tx.update(THREAD, task.id, trouble=trouble)
         events.emit(tx, EventKind.CHANGED, task, trouble)
 

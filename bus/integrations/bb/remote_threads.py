@@ -1,4 +1,4 @@
-"""What was last seen of bb's threads and projects, whether or not they have cards."""
+"""The last known state of bb's threads and projects, including those without cards."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -27,13 +27,13 @@ class RemoteThread(NamedTuple):
     title: str
     phase: str | None  # the lifecycle event that leads to its status, if we know that status
     parent: str | None
-    forked_from: str | None  # of a hidden fork, which is archived with its source
+    forked_from: str | None  # set for a hidden fork, which is archived with its source
     hidden: bool
     branch: str | None
     worktree: bool  # its workspace is not known to outlast archiving
     url: str
     updated_at: float
-    owner: str | None = None  # a thread that it is archived with, though it is no child of it
+    owner: str | None = None  # a thread, other than its parent, that it is archived with
 
 
 THREADS = kv.Bucket("bb thread", RemoteThread)
@@ -50,19 +50,19 @@ def load_all(tx: Tx) -> list[RemoteThread]:
 
 
 def board_of(tx: Tx, project_id: str) -> str | None:
-    """The name of a project's board."""
+    """Return the name of a project's board."""
     board = tx.get(BOARD, _BOARD_IDS.get(tx, project_id))
     return board.name if board else None
 
 
 def project_of(tx: Tx, board: BoardRow) -> str | None:
-    """The id of the project that a board shows."""
+    """Return the id of the project that a board shows."""
     links = _BOARD_IDS.all(tx)
     return next((id for id in reversed(links) if links[id] == board.id), None)
 
 
 def link(tx: Tx, projects: Iterable[RemoteProject]) -> None:
-    """Give each project a board: that of its folder, if there is one already."""
+    """Link each project to its folder's board, creating one if there is none."""
     for project in projects:
         if not board_of(tx, project.id):
             known = project.path and boards.find(tx, project.path)
@@ -71,13 +71,13 @@ def link(tx: Tx, projects: Iterable[RemoteProject]) -> None:
 
 
 def archiving_risks(tx: Tx, id: str) -> tuple[list[str], str]:
-    """The ids of the threads that archiving this one would harm, and a warning that names them."""
+    """Return the ids of the threads that archiving this one would harm, and a warning."""
     harmed = at_risk(id, load_all(tx))
     return [thread.id for thread in harmed], warning(id, harmed)
 
 
 def at_risk(id: str, threads: Iterable[RemoteThread]) -> list[RemoteThread]:
-    """The threads that a person should hear of before this one is archived."""
+    """Return the threads that a person should be warned about before this one is archived."""
     by_id = {thread.id: thread for thread in threads}
     dependents = defaultdict(list)
     for thread in by_id.values():

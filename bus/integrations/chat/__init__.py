@@ -1,1 +1,1 @@
-"""The rules for chats: who is heard, what is owed, and which bot says it."""
+"""Chat rules: who may write to the bus, what is posted where, and through which bot."""

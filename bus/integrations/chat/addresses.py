@@ -1,4 +1,4 @@
-"""Places in chats, and the bots that can speak there."""
+"""Chat addresses, message origins, and which bots have a token to post with."""
 
 import json
 from typing import NamedTuple, Self
@@ -10,7 +10,7 @@ from bus.store import kv
 from bus.store.models import MessageRow
 from bus.store.transaction import Tx
 
-GENERAL = 1  # the topic that a forum starts with, which Telegram wants left unnamed
+GENERAL = 1  # a forum's first topic, whose id Telegram refuses in a request
 
 # A group gets a new id when it becomes a supergroup.
 _NEW_IDS = kv.Bucket("chat became", int)
@@ -38,12 +38,12 @@ class Address(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where something was asked."""
+    """The chat message that a request came from."""
 
     place: Address
     message: int | None = None
-    heard_by: str | None = None  # none when another program, such as a gateway, heard it
-    mark: str | None = None  # in a basic group, where each bot numbers messages its own way
+    heard_by: str | None = None  # the bot that received it; none if a gateway did
+    mark: str | None = None  # identifies it in a basic group, where each bot has its own numbers
     awaited: bool = False  # the sender waits for the answer and passes it on, so we do not post it
 
     def stored(self) -> dict[str, object]:
@@ -65,7 +65,7 @@ def origin_of(message: MessageRow | None) -> Origin | None:
             bool(found.get("awaited")),
         )
     except (LookupError, TypeError, ValueError, OverflowError):
-        return None  # a sender's slip must not keep the answer from being stored
+        return None  # a malformed origin must not keep the answer from being stored
 
 
 def answer_goes_to(message: MessageRow | None) -> Origin | None:
@@ -74,7 +74,7 @@ def answer_goes_to(message: MessageRow | None) -> Origin | None:
 
 
 def private_origin(conversation: str | None) -> Origin | None:
-    """The Telegram chat of a private conversation."""
+    """Return the Telegram chat of a private conversation."""
     match (conversation or "").split("/"):
         case ["telegram", chat, bot, ""]:
             return Origin(Address(int(chat)), heard_by=bot)
@@ -87,23 +87,26 @@ def operator_address(settings: Settings) -> Address | None:
 
 
 def bots_with_tokens(settings: Settings, *wanted: str | None) -> list[str]:
-    """The bots that have a token: first those wanted, in that order, and then the rest."""
+    """Return the bots that have a token: first those wanted, in that order, then the rest."""
     names = dict.fromkeys(filter(None, [*wanted, *settings.bots]))
     return [name for name in names if settings.bot(name).telegram]
 
 
 def bots_sharing_token(settings: Settings, name: str) -> list[str]:
-    """The bots whose token comes from where this one's does, itself included."""
+    """Return the bots that use the same token as this one, itself included."""
     own = settings.bot(name).telegram
     bots = settings.bots.items()
     return [one for one, bot in bots if own and bot.telegram and bot.telegram.source == own.source]
 
 
 def receives(settings: Settings, name: str) -> bool:
-    """Whether we poll its token. We do not if another program polls it for any bot."""
+    """Whether the bus polls a bot's token. It does not if another program polls that token."""
     bots = [settings.bot(one) for one in bots_sharing_token(settings, name)]
-    wishes = [(bot.telegram.receive, bot.agent) for bot in bots if bot.telegram]
-    return bool(wishes) and all(a not in GATEWAYS if wish is None else wish for wish, a in wishes)
+    return bool(bots) and all(
+        bot.agent not in GATEWAYS if bot.telegram.receive is None else bot.telegram.receive
+        for bot in bots
+        if bot.telegram
+    )
 
 
 def is_allowed(tx: Tx, chat: int) -> bool:
@@ -113,7 +116,7 @@ def is_allowed(tx: Tx, chat: int) -> bool:
 
 
 def migrate(tx: Tx, old: int, new: int) -> None:
-    """A group has become a supergroup. Settings and messages that name the old id still hold."""
+    """Record a group's new id as a supergroup, so that its old id keeps working."""
     _NEW_IDS.put(tx, old, new)
     _OLD_IDS.put(tx, new, old)
 

@@ -1,4 +1,4 @@
-"""What a person's message in a chat becomes: a task, a follow-up, or the answer to a decision."""
+"""Turn a person's chat message into a task, a follow-up, or the answer to a decision."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from bus.store.transaction import Tx
 
 _COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
 _NEED_FEEDBACK = (gates.SEND_BACK, questions.REQUEST_CHANGES)
-_LATELY_ASKED = (
+_RECENTLY_SENT = (
     only(OUTBOX.select(), "id", "status", "origin")
     .where(OUTBOX.c.from_bot == arg("sender"))
     .order_by(OUTBOX.c.id.desc())
@@ -55,22 +55,22 @@ class Intent(NamedTuple):
 
 
 def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent | None:
-    """None if the message is not for us, or is for another of our accounts to deal with."""
+    """Work out what a message asks for. Return None if this account should ignore it."""
     account, place, quote = incoming.account, incoming.origin.place, incoming.quote
     known = routing.accounts(tx).values()
     quoted = next((one for one in known if quote and one.id == quote.author.id), None)
-    typed = _COMMAND.fullmatch(incoming.text.strip())
+    command = _COMMAND.fullmatch(incoming.text.strip())
     # Whatever its privacy mode, a bot sees the commands that name it and the replies to it.
-    if typed and typed[2]:
-        if typed[2].lower() != account.username.lower():
+    if command and command[2]:
+        if command[2].lower() != account.username.lower():
             return None
     elif quoted and quoted.receives and quoted.id != account.id:
         return None
     about = Posted()
     if quote and quoted and (quoted.id == account.id or not incoming.origin.mark):
         about = outbound.posted(tx, quoted.id, place.chat, quote.message)
-    if typed and (name := typed[1].lower().replace("-", "_")) in commands:
-        return Intent([], about, name, (typed[3] or "").strip())
+    if command and (name := command[1].lower().replace("-", "_")) in commands:
+        return Intent([], about, name, (command[3] or "").strip())
     if about.decision and quoted and quoted.receives:
         return Intent([], about)
     replied_to = (about.bot or quoted.bots[0]) if quoted else None
@@ -80,20 +80,20 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
     return Intent(bots, about) if bots else None
 
 
-def submit(tx: Tx, incoming: Incoming, meant: Intent, files: Mapping[str, bytes]) -> None:
-    if meant.about.decision and not meant.bots:
+def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes]) -> None:
+    if intent.about.decision and not intent.bots:
         if files:
             raise Invalid("An answer to a question can only be text.")
-        answer = _decide_by_reply(tx, meant.about.decision, incoming.text)
+        answer = _decide_by_reply(tx, intent.about.decision, incoming.text)
         return outbound.enqueue_reply(tx, incoming.origin, answer)
-    task = tx.get(TASK, meant.about.task)
-    for bot in meant.bots:
+    task = tx.get(TASK, intent.about.task)
+    for bot in intent.bots:
         if files and not tx.settings.bot(bot).spawned:
             refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
             outbound.enqueue_reply(tx, incoming.origin, refusal)
             continue
         follows = None
-        if task and not task.removed and bot == meant.about.bot == task.assignee:
+        if task and not task.removed and bot == intent.about.bot == task.assignee:
             follows = lookup.task_ref(task.id) if access.reaches(tx, task) else None
         body = incoming.text or f"See {', '.join(files)}."
         if incoming.quote and incoming.quote.text and not follows:
@@ -104,7 +104,7 @@ def submit(tx: Tx, incoming: Incoming, meant: Intent, files: Mapping[str, bytes]
 
 
 def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
-    """A button was pressed. Gives what to tell the person."""
+    """Answer a decision with the choice on a button, and return the text to show the person."""
     row = tx.get(DECISION, decision_id)
     choices = json.loads(row.choices) if row else []
     # The stamp tells this decision from one that had its number in another database.
@@ -116,10 +116,10 @@ def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
 
 
 def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | None:
-    """The person's latest message in this place that stands so, or the one that they reply to."""
+    """Return the person's latest message here with one of the statuses, or the one quoted."""
     asked = [
         (row, origin)
-        for row in tx.all(_LATELY_ASKED, sender=tx.actor.name)
+        for row in tx.all(_RECENTLY_SENT, sender=tx.actor.name)
         if (origin := origin_of(row)) and origin.place == incoming.origin.place
         if not origin.place.private or origin.heard_by == incoming.origin.heard_by
     ]
@@ -129,7 +129,7 @@ def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | No
 
 
 def _decide_by_reply(tx: Tx, decision_id: int, text: str) -> str:
-    """Feedback at a gate sends the card back, as a reply cannot also press a button."""
+    """Answer a decision with a reply. At a gate, a sentence of feedback sends the card back."""
     decision = questions.decision(tx, decision_id)
     can_go_back = decision.kind == "gate" and gates.SEND_BACK in decision.choices
     if can_go_back and questions.is_feedback(text, decision.choices):

@@ -1,4 +1,4 @@
-"""What each event owes to a chat."""
+"""Queue the chat notifications for an event."""
 
 from typing import Any, NamedTuple
 
@@ -10,13 +10,7 @@ from bus.core import boards, lookup
 from bus.core.events import Emitted
 from bus.integrations import telegram
 from bus.integrations.chat import addresses, outbound
-from bus.integrations.chat.addresses import (
-    Address,
-    Origin,
-    answer_goes_to,
-    bots_with_tokens,
-    origin_of,
-)
+from bus.integrations.chat.addresses import Address, Origin, bots_with_tokens, origin_of
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
 from bus.store.rows import only
@@ -25,11 +19,11 @@ from bus.store.transaction import Tx
 
 
 class Quota(NamedTuple):
-    """How many of a kind a chat gets in one window, and what it is told in place of the rest."""
+    """A limit on one kind of post to a chat, per `WINDOW` seconds."""
 
     name: str
     most: int
-    excuse: str
+    notice: str  # posted once, when the limit is reached
 
 
 class QuotaUse(NamedTuple):
@@ -37,7 +31,7 @@ class QuotaUse(NamedTuple):
     used: int
 
 
-_RATION_USE = kv.Bucket("chat ration", QuotaUse)
+_QUOTA_USE = kv.Bucket("chat ration", QuotaUse)
 
 WINDOW = 600
 NEW_CARDS = Quota("cards", 3, "More new cards wait at a gate. /decisions shows them.")
@@ -61,107 +55,111 @@ _BEING_ANSWERED = (
 
 
 def announce(tx: Tx, event: Emitted) -> None:
+    by_bot = tx.actor.name in tx.settings.bots
     match event.kind:
-        case EventKind.CREATED | EventKind.SENT if (
-            event.message_id and tx.actor.name in tx.settings.bots
-        ):
+        case EventKind.CREATED | EventKind.SENT if event.message_id and by_bot:
             message = tx.require(OUTBOX, event.message_id)
-            if place := _mirror(tx, message):
-                _tell(tx, "request", place, TRAFFIC, message.from_bot, **_about(message))
+            if place := _mirror_address(tx, message):
+                _enqueue(tx, "request", place, TRAFFIC, message.from_bot, **_ids(message))
         case EventKind.ANSWERED | EventKind.FAILED | EventKind.CANCELLED | EventKind.ABANDONED if (
             event.message_id
         ):
-            _ended(tx, event.kind, tx.require(OUTBOX, event.message_id))
+            _notify_ended(tx, event.kind, tx.require(OUTBOX, event.message_id))
         case EventKind.BLOCKED | EventKind.GATED if event.decision_id:
-            _asked(tx, tx.require(DECISION, event.decision_id))
+            _notify_decision(tx, tx.require(DECISION, event.decision_id))
         case EventKind.DECIDED | EventKind.WITHDRAWN if event.decision_id:
             outbound.remove_buttons(tx, event.decision_id, event.task_id)
         case EventKind.ALERT if place := addresses.operator_address(tx.settings):
-            if _may_hear(tx, place, event.task_id):
-                _tell(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
+            if _may_post(tx, place, event.task_id):
+                _enqueue(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
             else:
-                _tell_unnamed(tx, place, event.task_id, "raised an alert")
+                _alert_without_text(tx, place, event.task_id, "raised an alert")
 
 
 def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
-    """Put a decision to a chat, if possible through a bot that can hear the answer."""
+    """Post a decision in a chat, if possible through a bot that can receive the answer."""
     decision = tx.require(DECISION, decision_id)
     asker = None if to.place.private and to.heard_by else decision.asker
-    able = bots_with_tokens(tx.settings, asker, to.heard_by)
-    speaker = next((bot for bot in able if addresses.receives(tx.settings, bot)), able[0])
+    candidates = bots_with_tokens(tx.settings, asker, to.heard_by)
+    speaker = next(
+        (bot for bot in candidates if addresses.receives(tx.settings, bot)), candidates[0]
+    )
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
     details: dict[str, Any] = {"decision": decision.id, "stand_in": stand_in}
     outbound.enqueue(tx, "decision", to, speaker, task_id=decision.task_id, **details)
 
 
 def will_hear(tx: Tx, place: Address, message_id: int) -> bool:
-    """Whether a message was asked in this place, which is therefore told how it ends."""
-    origin = answer_goes_to(tx.get(OUTBOX, message_id))
+    """Whether a message came from this chat and topic, so that its outcome is posted there."""
+    origin = addresses.answer_goes_to(tx.get(OUTBOX, message_id))
     return bool(origin and origin.place == place)
 
 
 @reading
 def typing_bots(tx: Tx) -> set[tuple[str, Address]]:
-    """The bots that are at work on an answer, each with the place that waits for it."""
+    """Return the bots that are working on an answer, each with the chat that waits for it."""
     return {
-        (_answerer(tx, message, origin), Address(addresses.current_id(tx, chat), topic))
+        (_answering_bot(tx, message, origin), Address(addresses.current_id(tx, chat), topic))
         for message in tx.all(_BEING_ANSWERED)
-        if (origin := answer_goes_to(message))
+        if (origin := addresses.answer_goes_to(message))
         for chat, topic in [origin.place]
     }
 
 
-def _ended(tx: Tx, how: str, message: MessageRow) -> None:
-    """Each place hears of it once, however many reasons it has to."""
-    told = set()
-    if (origin := answer_goes_to(message)) and _may_hear(tx, origin.place, message.task_id):
-        speaker = _answerer(tx, message, origin)
+def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
+    """Post a message's outcome to its origin, the operator and the mirror, at most once in each."""
+    notified = set()
+    if (origin := addresses.answer_goes_to(message)) and _may_post(
+        tx, origin.place, message.task_id
+    ):
+        speaker = _answering_bot(tx, message, origin)
         stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
-        outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_about(message))
-        told.add(origin.place)
+        outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_ids(message))
+        notified.add(origin.place)
     operator = addresses.operator_address(tx.settings)
-    if operator and operator not in told and (news := _news(tx, how, message.task_id)):
-        if _may_hear(tx, operator, message.task_id):
-            _tell(tx, news, operator, NEWS, message.to_bot, **_about(message))
-        told.add(operator)
-    if (mirror := _mirror(tx, message)) and mirror not in told:
-        _tell(tx, "response", mirror, TRAFFIC, message.to_bot, **_about(message))
+    if operator and operator not in notified and (news := _operator_news(tx, how, message.task_id)):
+        if _may_post(tx, operator, message.task_id):
+            _enqueue(tx, news, operator, NEWS, message.to_bot, **_ids(message))
+        notified.add(operator)
+    if (mirror := _mirror_address(tx, message)) and mirror not in notified:
+        _enqueue(tx, "response", mirror, TRAFFIC, message.to_bot, **_ids(message))
 
 
-def _asked(tx: Tx, decision: DecisionRow) -> None:
-    """It goes to the chat that began the conversation, or else to the operator."""
+def _notify_decision(tx: Tx, decision: DecisionRow) -> None:
+    """Post a decision in the chat that began the conversation, or else to the operator."""
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
     origin, operator = origin_of(asking), addresses.operator_address(tx.settings)
-    if not (origin and _may_hear(tx, origin.place, decision.task_id)):
+    if not (origin and _may_post(tx, origin.place, decision.task_id)):
         origin = addresses.private_origin(tx.require(TASK, decision.task_id).private_to)
     if origin and addresses.is_allowed(tx, origin.place.chat):
         ask(tx, decision.id, origin, gateway=asking.from_bot if asking else None)
-    elif operator and not _may_hear(tx, operator, decision.task_id):
-        _tell_unnamed(tx, operator, decision.task_id, "waits for a person")
+    elif operator and not _may_post(tx, operator, decision.task_id):
+        _alert_without_text(tx, operator, decision.task_id, "waits for a person")
     elif operator:
         untouched = decision.kind == "gate" and not any(
             tx.value(work, task_id=decision.task_id) for work in (_ANY_RUN, _ANSWERS)
         )
-        if not untouched or _within(tx, NEW_CARDS, operator):
+        if not untouched or _use_quota(tx, NEW_CARDS, operator):
             ask(tx, decision.id, Origin(operator))
 
 
-def _answerer(tx: Tx, message: MessageRow, origin: Origin) -> str:
-    """A private chat is with one bot. In a group, each speaks for itself."""
+def _answering_bot(tx: Tx, message: MessageRow, origin: Origin) -> str:
+    """Choose the bot that posts an answer: a private chat's own, or in a group the one asked."""
     wanted = [origin.heard_by, message.from_bot]
     wanted.insert(len(wanted) if origin.place.private else 0, message.to_bot)
     return bots_with_tokens(tx.settings, *wanted)[0]
 
 
 def _stand_in(tx: Tx, speaker: str, *wanted: str | None) -> str | None:
+    """Choose a bot with another token, to post if `speaker` is not allowed in the chat."""
     same = addresses.bots_sharing_token(tx.settings, speaker)
     return next((bot for bot in bots_with_tokens(tx.settings, *wanted) if bot not in same), None)
 
 
-def _mirror(tx: Tx, message: MessageRow) -> Address | None:
-    """Where people follow this message, if it is between two bots."""
+def _mirror_address(tx: Tx, message: MessageRow) -> Address | None:
+    """Return the chat that mirrors this message, if it is between two bots."""
     rules, bots = tx.settings.telegram, tx.settings.bots
     if not rules.mirror or message.from_bot not in bots or message.to_bot not in bots:
         return None
@@ -171,54 +169,54 @@ def _mirror(tx: Tx, message: MessageRow) -> Address | None:
     return place if place and telegram.may_post(message.private_to, place.chat) else None
 
 
-def _may_hear(tx: Tx, place: Address, task_id: int | None) -> bool:
+def _may_post(tx: Tx, place: Address, task_id: int | None) -> bool:
     task = tx.get(TASK, task_id)
     return not task or telegram.may_post(task.private_to, place.chat)
 
 
-def _tell_unnamed(tx: Tx, place: Address, task_id: int | None, what: str) -> None:
-    """Say that a private task needs the operator, with none of its text."""
+def _alert_without_text(tx: Tx, place: Address, task_id: int | None, what: str) -> None:
+    """Tell the operator that a private task needs attention, without any of its text."""
     ref = lookup.task_ref(task_id or 0)
-    _tell(tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status")
+    _enqueue(
+        tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status"
+    )
 
 
-def _news(tx: Tx, how: str, task_id: int) -> str | None:
-    """What the operator should hear of an ending."""
+def _operator_news(tx: Tx, how: str, task_id: int) -> str | None:
+    """Return the kind of post that the operator gets for a message's outcome, if any."""
     task = tx.require(TASK, task_id)
     if task.staged and not task.stage:
         return None  # the gate that it now waits at says what happened
     if how in (EventKind.FAILED, EventKind.ABANDONED):
         return "failure"
-    # A session comes to rest in Needs review at every turn.
+    # A session reaches Needs review after every turn, which is not news.
     dispatched = how == EventKind.ANSWERED and not task.staged and task.kind != Kind.THREAD
     return "review" if dispatched and boards.role_of(tx, task) == Role.REVIEW else None
 
 
-def _tell(
-    tx: Tx, kind: str, place: Address, ration: Quota, author: str | None, **details: Any
+def _enqueue(
+    tx: Tx, kind: str, place: Address, quota: Quota, author: str | None, **details: Any
 ) -> None:
-    if _within(tx, ration, place):
+    if _use_quota(tx, quota, place):
         speaker = bots_with_tokens(tx.settings, author)[0]
-        outbound.enqueue(
-            tx, kind, Origin(place), speaker, stand_in=_stand_in(tx, speaker), **details
-        )
+        stand_in = _stand_in(tx, speaker)
+        outbound.enqueue(tx, kind, Origin(place), speaker, stand_in=stand_in, **details)
 
 
-def _within(tx: Tx, ration: Quota, place: Address) -> bool:
-    key = f"{ration.name} {place}"
-    since, used = _RATION_USE.get(tx, key, QuotaUse(0, 0))
+def _use_quota(tx: Tx, quota: Quota, place: Address) -> bool:
+    """Count a post and return whether it is allowed. Post a notice at the first that is not."""
+    key = f"{quota.name} {place}"
+    since, used = _QUOTA_USE.get(tx, key, QuotaUse(0, 0))
     if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
         since, used = tx.now, 0
-    if used <= ration.most:
-        _RATION_USE.put(tx, key, QuotaUse(since, used + 1))
-    if used == ration.most:
+    if used <= quota.most:
+        _QUOTA_USE.put(tx, key, QuotaUse(since, used + 1))
+    if used == quota.most:
         speaker = bots_with_tokens(tx.settings)[0]
         stand_in = _stand_in(tx, speaker)
-        outbound.enqueue(
-            tx, "notice", Origin(place), speaker, text=ration.excuse, stand_in=stand_in
-        )
-    return used < ration.most
+        outbound.enqueue(tx, "notice", Origin(place), speaker, text=quota.notice, stand_in=stand_in)
+    return used < quota.most
 
 
-def _about(message: MessageRow) -> dict[str, Any]:
+def _ids(message: MessageRow) -> dict[str, Any]:
     return {"task_id": message.task_id, "message_id": message.id}

@@ -1,4 +1,4 @@
-"""Owing a chat something, and remembering what each posted message was about."""
+"""Queue posts to chats, and record what each posted message was about."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from bus.store.transaction import Tx
 
 # These have a lane of their own, so that no backlog of them keeps a person waiting.
 BACKGROUND = frozenset({"request", "response", "review", "failure", "alert", "notice"})
-LONGEST_COURTESY = 60  # seconds that a mirrored response lets its request go first
+MAX_ORDERING_DELAY = 60  # seconds that a mirrored response waits for its request to be posted
 
 _UNSENT_REQUEST = select(DELIVERY.c.id).where(
     DELIVERY.c.task_id == arg("task_id"),
@@ -30,7 +30,7 @@ _UNSENT_REQUEST = select(DELIVERY.c.id).where(
 
 
 class Posted(NamedTuple):
-    """What a message of ours in a chat stands for."""
+    """What a message that the bus posted is about."""
 
     bot: str | None = None  # whom a reply to it addresses
     task: int | None = None
@@ -64,12 +64,12 @@ def enqueue(
     message_id: int | None = None,
     **details: Any,
 ) -> None:
-    """Queue a delivery to a chat. `stand_in`, in `details`, speaks if `speaker` is not let in."""
+    """Queue a delivery to a chat. A `stand_in` in `details` posts it if `speaker` cannot."""
     details |= to.place._asdict() | {"reply_to": to.message, "mark": to.mark}
     deliveries.enqueue(
         tx,
         channel=channel(speaker),
-        lane=f"{to.place}{' background' * (kind in BACKGROUND)}",
+        lane=f"{to.place} background" if kind in BACKGROUND else str(to.place),
         kind=kind,
         payload={key: value for key, value in details.items() if value is not None},
         task_id=task_id,
@@ -78,33 +78,27 @@ def enqueue(
 
 
 def enqueue_reply(tx: Tx, to: Origin, text: str, *, style: str | None = None) -> None:
-    """A word from the bus itself, through the bot that heard the question."""
-    enqueue(
-        tx,
-        "reply",
-        to,
-        addresses.bots_with_tokens(tx.settings, to.heard_by)[0],
-        text=text,
-        style=style,
-    )
+    """Queue a reply from the bus itself, through the bot that received the message."""
+    speaker = addresses.bots_with_tokens(tx.settings, to.heard_by)[0]
+    enqueue(tx, "reply", to, speaker, text=text, style=style)
 
 
 @reading
 def is_early(tx: Tx, message_id: int | None, task_id: int | None) -> bool:
     """Whether a mirrored response would overtake its request, which another bot posts."""
-    since = tx.now - LONGEST_COURTESY
+    since = tx.now - MAX_ORDERING_DELAY
     about = {"task_id": task_id, "message_id": message_id, "kind": "request"}
     return bool(tx.value(_UNSENT_REQUEST, since=since, **about))
 
 
 def subject(tx: Tx, delivery: Delivery) -> tuple[TaskRow | None, MessageRow | None]:
-    """The task and the message that it is about, each if it has one that is still kept."""
+    """Return a delivery's task and message. Each is None if it has none, or that was deleted."""
     task_id = int(delivery.task.removeprefix("t")) if delivery.task else None
     return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
 
 
 def gate_context(tx: Tx, decision_id: int) -> str:
-    """What a person needs to read before passing a gate."""
+    """Return the card's text that a person should read before passing a gate."""
     decision = tx.get(DECISION, decision_id)
     if not decision or not (brief := tx.get(BRIEF, decision.task_id)):
         return ""
@@ -116,7 +110,7 @@ def gate_context(tx: Tx, decision_id: int) -> str:
 def record(
     tx: Tx, delivery_id: int, parts_sent: int, account: int, sent: Origin, about: Posted
 ) -> None:
-    """One more part has arrived, as the message `sent`."""
+    """Record that one more part of a delivery was posted, as the message `sent`."""
     deliveries.record_progress(tx, delivery_id, parts_sent)
     if tx.get(TASK, about.task):
         _POSTED.put(tx, f"{account} {sent.place.chat} {sent.message}", about, about.task)
@@ -131,7 +125,7 @@ def record_buttons(tx: Tx, decision_id: int, speaker: str, sent: Origin) -> None
         shown = _BUTTONS.get(tx, decision_id, [])
         shown.append(Buttons(speaker, sent.place.chat, sent.place.topic, sent.message))
         _BUTTONS.put(tx, decision_id, shown, decision.task_id)
-        if decision.status != Status.PENDING:  # it was decided while they were on their way
+        if decision.status != Status.PENDING:  # it was decided while they were being posted
             remove_buttons(tx, decision_id, decision.task_id)
 
 

@@ -1,4 +1,4 @@
-"""Who is listened to in a chat, and which of our bots they address."""
+"""Decide who may write to the bus from a chat, and which bots a message addresses."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from bus.integrations.chat.addresses import Address
 from bus.store import kv
 from bus.store.transaction import Tx
 
-REMEMBERED_FOR = 2 * 86400  # Telegram offers an update for one day
+RECEIVED_TTL = 2 * 86400  # Telegram offers an update for one day
 
 
 class Person(NamedTuple):
@@ -23,14 +23,14 @@ class Person(NamedTuple):
     username: str | None = None
 
     def actor(self, chat: int | None) -> Actor:
-        """Prefixed, so that nobody takes a bot's name by choosing it as a username."""
+        """Return the person as an actor. The prefix stops a username from posing as a bot."""
         name = f"tg-{self.username or self.id}".lower()
         private_to = conversation_name("telegram", chat) if chat and chat > 0 else None
         return Actor(name, person=True, in_chat=True, private_to=private_to)
 
 
 class Account(NamedTuple):
-    """What a token is to Telegram, and the bots of ours that use it."""
+    """A token's Telegram account, and the bots that use it."""
 
     id: int
     username: str
@@ -39,11 +39,11 @@ class Account(NamedTuple):
 
 
 _ACCOUNTS = kv.Bucket("chat account", Account)  # by bot
-_HEARD = kv.Bucket("chat heard", dict[str, int | None], lifetime=lambda _: REMEMBERED_FOR)
+_RECEIVED = kv.Bucket("chat heard", dict[str, int | None], lifetime=lambda _: RECEIVED_TTL)
 
 
 def register_account(tx: Tx, account: Account) -> None:
-    """Kept, so that every host knows every handle, whichever tokens it has."""
+    """Store an account, so that every host knows its handle, even without its token."""
     for bot in account.bots:
         _ACCOUNTS.put(tx, bot, account)
     for id in strangers.NAMES.all(tx):
@@ -58,20 +58,20 @@ def accounts(tx: Tx) -> dict[str, Account]:
 
 @reading
 def received_by(tx: Tx, mark: str) -> dict[str, int | None]:
-    """The accounts that have had an update, each with its number for the message.
+    """Return the accounts that have received an update, each with its number for the message.
 
-    If there are any, it has been dealt with: before a restart, or through another of our bots.
+    If there are any, it was already handled: before a restart, or through another bot.
     """
-    return _HEARD.get(tx, mark, {})
+    return _RECEIVED.get(tx, mark, {})
 
 
 def mark_received(tx: Tx, mark: str, account: int, message: int | None = None) -> None:
-    _HEARD.put(tx, mark, received_by(tx, mark) | {str(account): message})
+    _RECEIVED.put(tx, mark, received_by(tx, mark) | {str(account): message})
 
 
 @reading
 def unauthorized(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str] | None:
-    """The id and name of the person or the chat, if either is not on its list."""
+    """Return the id and name of the person or the chat, if either is not on its allow list."""
     if person.id not in tx.settings.telegram.allowed_users:
         return person.id, person.name
     if chat and not addresses.is_allowed(tx, chat):
@@ -82,12 +82,12 @@ def unauthorized(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, 
 def addressees(
     tx: Tx, account: Account, place: Address, text: str, replied_to: str | None
 ) -> list[str]:
-    """The bots that we should hand a message to. One that another program serves is left to it."""
+    """Return the bots that a message addresses, except those that another program serves."""
     rules, known = tx.settings.telegram, accounts(tx)
     ids = (place.chat, addresses.former_id(tx, place.chat))
     owner = next(filter(None, (mentions.owner(rules.topics, id, place.topic) for id in ids)), None)
     named = mentions.mentioned(text, _nicknames(tx, known))
-    # Of the bots behind one handle, the one that is meant otherwise too comes first.
+    # Among bots that share a handle, prefer one that is named, replied to, or owns the topic.
     order = [bot for bot in (*named, replied_to, owner, *known) if bot in known]
     found = mentions.addressees(
         text,
@@ -97,19 +97,19 @@ def addressees(
     )
     bots = [bot for bot in dict.fromkeys([*named, *found]) if bot in tx.settings.bots]
     if place.private:
-        own = [bot for bot in (*bots, replied_to) if bot and _speaks_through(tx, bot, account)]
+        own = [bot for bot in (*bots, replied_to) if bot and _uses_account(tx, bot, account)]
         return [bot for bot in bots if bot in own] or own or [account.bots[0]]
     return [bot for bot in bots if not _served_elsewhere(tx, bot, known.get(bot))]
 
 
 def handles(tx: Tx) -> dict[str, str]:
-    """The handle that means each bot and no other."""
+    """Return the handle that addresses each bot and no other."""
     known = accounts(tx)
     return {bot: account.username for bot, account in known.items()} | _nicknames(tx, known)
 
 
 def _nicknames(tx: Tx, known: dict[str, Account]) -> dict[str, str]:
-    """Those in the settings and, for a bot that shares its account, its own name."""
+    """Return the handles set in bus.toml, and the bot's name for each that shares an account."""
     sharers = {bot: re.sub(r"[.-]", "_", bot) for bot in known if len(known[bot].bots) > 1}
     given = tx.settings.telegram.mentions.items()
     taken = {known[bot].username.lower() for bot in sharers}
@@ -117,7 +117,7 @@ def _nicknames(tx: Tx, known: dict[str, Account]) -> dict[str, str]:
     return sharers | {bot: handle for bot, handle in handles if handle not in taken}
 
 
-def _speaks_through(tx: Tx, bot: str, account: Account) -> bool:
+def _uses_account(tx: Tx, bot: str, account: Account) -> bool:
     return bot in account.bots or (bot in tx.settings.bots and not tx.settings.bot(bot).telegram)
 
 
