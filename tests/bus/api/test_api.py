@@ -52,11 +52,14 @@ def test_a_timeout_says_which_message_goes_on(alice):
     assert isinstance(timeout.value, TimeoutError)
 
 
-def test_options_are_checked(alice):
+def test_unknown_options_and_wrong_types_are_refused(alice):
     with pytest.raises(Invalid, match="subjet"):
         alice.send_many([{"to": "bob", "body": "x", "subjet": "y"}])
     with pytest.raises(Invalid, match="body"):
         alice.send("bob", 42)
+
+
+def test_send_takes_a_timedelta_and_a_single_task_to_come_after(alice):
     sent = alice.send("bob", "x", at=timedelta(hours=1), after=alice.send("bob", "y").task)
     assert sent.due_at - sent.created_at == pytest.approx(3600, abs=30)
 

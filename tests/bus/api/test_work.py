@@ -14,7 +14,7 @@ from bus.api import interrupts
 from bus.base.operation import SPECS
 from bus.errors import NotFound, Stale, Unanswered
 from bus.queue import runs
-from bus.work import leases, prompts
+from bus.work import leases, messages, prompts
 from tests.rig import PATIENCE, eventually
 
 SETTINGS = "[bots.alice]\n[bots.carol]\n[bots.bob]\nattempts = 1\n"
@@ -197,18 +197,29 @@ def test_claim_passes_over_a_message_that_cannot_be_claimed(alice, monkeypatch):
     assert alice.wait(bad.id, 0).status == "failed"
 
 
-def test_earlier_answers_are_read_after_the_claim_and_too_many_fail_it_alone(rig, alice):
+@pytest.fixture
+def earlier(rig, alice):
+    """Two answered tasks. A message has room for either answer, but not for both."""
     rig.configure(f"{SETTINGS}[limits]\nmax_input_bytes = 1500\n")
-    earlier = [one.task for one in send(alice, "a" * 1000, "b" * 1000)]
+    sent = send(alice, "a" * 1000, "b" * 1000)
+    return [rig.agent("bob")(messages.reply, one.id, one.body).task for one in sent]
+
+
+def test_work_passes_on_earlier_answers_and_fails_a_message_with_too_many(alice, earlier):
     with working(lambda job: job.body):
         assert alice.ask("bob", "Sum", after=earlier[0]).endswith("a" * 1000)
         with pytest.raises(Unanswered, match="max_input_bytes"):
             alice.ask("bob", "Sum", after=earlier)
+
+
+def test_claim_passes_over_a_message_with_too_many_earlier_answers(alice, earlier):
     too_much, _ = (alice.send("bob", "Sum", after=after) for after in (earlier, earlier[1]))
     with Bus.open("bob") as bob:
         assert bob.claim().body.endswith("b" * 1000)
     assert "max_input_bytes" in alice.wait(too_much.id, 0).error
 
+
+def test_earlier_answers_are_read_after_the_claim(rig, alice, earlier):
     alice.send("bob", "Sum", after=earlier[0])
     assert "a" * 1000 not in repr(rig.agent("bob")(leases.take, 1))
 

@@ -57,6 +57,9 @@ def test_an_agent_moves_and_notes_its_own_card(rig):
     card = working(rig)(cards.move, "review", note="Two\nlines")
     assert (card.id, card.column, card.note) == (id, "Needs review", "Two lines")
     assert rig.agent("coder")(cards.note, " ").note is None
+
+
+def test_an_agent_without_a_card_has_to_name_one(rig):
     with pytest.raises(Invalid, match="Say which card"):
         rig.agent("other")(cards.note, "Whose?")
 
@@ -78,7 +81,7 @@ def test_with_no_review_column_an_agents_done_is_refused_whole(rig):
     assert (rig.show(id).column, rig.show(id).note) == ("Backlog", None)
 
 
-def test_what_is_a_persons_to_do(rig):
+def test_an_agent_may_not_reopen_remove_or_add_a_done_card(rig):
     id, coder = rig.person(cards.add, "Fix it", column="done").id, rig.agent("coder")
     with pytest.raises(Forbidden):
         coder(cards.move, "todo", id)
@@ -140,8 +143,11 @@ def test_a_reply_reaches_whoever_works_on_the_card(rig):
     with pytest.raises(Refused, match="Choose a bot"):
         recipient(free)
     assert recipient(free, bot="other") == "other"
+
+
+def test_an_empty_reply_is_refused(rig):
     with pytest.raises(Invalid, match="empty"):
-        rig.person(respond, free, " \n")
+        rig.person(respond, rig.person(cards.add, "Free").id, " \n")
 
 
 def test_a_reply_answers_a_message_to_the_person_and_then_writes_to_the_asker(rig):

@@ -37,8 +37,12 @@ def test_a_deleted_columns_cards_go_to_the_first(rig):
     rig.person(thread, "started", "b", parent="a")
     rig.person(delete_column, "doing")
     assert [rig.show(id).column for id in "ab"] == ["Ideas", "Ideas"]
-    assert rig.person(thread, "started", "c").column == "Backlog"
 
+
+def test_a_role_moves_no_cards_until_a_new_column_takes_it(rig):
+    rig.person(add_column, "Ideas", position=1)
+    rig.person(delete_column, "doing")
+    assert rig.person(thread, "started", "c").column == "Backlog"
     rig.person(add_column, "Under way", role="doing")
     assert rig.person(thread, "started", "c").column == "Under way"
 

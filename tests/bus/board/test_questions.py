@@ -124,10 +124,14 @@ def test_a_worker_that_approves_its_own_plan_is_refused_and_logged(rig, worker):
 def test_an_asker_without_a_card_gets_one_that_the_answer_finishes(rig):
     asked = rig.agent("alice")(questions.question, "Lunch?")
     assert (rig.show(asked.task).column, rig.show(asked.task).state) == ("Needs review", "waiting")
-    with pytest.raises(NotFound):
-        rig.agent("coder", confined=True)(questions.decision, asked.id)
     rig.person(questions.decide, asked.task, "Yes")
     assert (rig.show(asked.task).column, rig.show(asked.task).state) == ("Done", "done")
+
+
+def test_a_token_cannot_read_another_bots_question(rig):
+    asked = rig.agent("alice")(questions.question, "Lunch?")
+    with pytest.raises(NotFound):
+        rig.agent("coder", confined=True)(questions.decision, asked.id)
 
 
 def test_one_projects_answer_is_not_anothers(rig):
@@ -170,10 +174,13 @@ def test_each_version_of_a_plan_is_kept(rig, job, worker):
     assert [one.document for one in rig.show(job.task).decisions] == plans
 
 
-def test_bad_questions_and_floods_are_refused(worker):
+def test_a_blank_question_or_bad_choices_are_refused(worker):
     for text, choices in ((" \n", []), ("Which?", [""]), ("Which?", map(str, range(21)))):
         with pytest.raises(Invalid):
             worker(questions.question, text, list(choices))
+
+
+def test_a_card_takes_only_so_many_open_questions(worker):
     for number in range(questions.MOST_OPEN):
         worker(questions.question, f"{number}?")
     with pytest.raises(Refused, match="waiting for an answer already"):

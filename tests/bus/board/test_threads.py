@@ -81,16 +81,22 @@ def test_work_marked_done_is_done_again_when_its_thread_falls_quiet(rig):
 
 
 def test_an_agent_that_reports_archived_is_asking_for_done(rig):
-    agent = rig.agent("coder")
-    card = agent(thread, "archived", "a")
+    card = rig.agent("coder")(thread, "archived", "a")
     assert (card.column, card.state) == ("Needs review", "idle")
     assert card.notice == "Only a person marks work done, so it is in Needs review."
+
+
+def test_an_agents_archived_leaves_a_card_in_a_persons_column(rig):
+    rig.person(thread, "created", "a")
     rig.person(columns.add_column, "Later")
     rig.person(cards.move, "later", "a")
-    assert agent(thread, "archived", "a").column == "Later"
+    assert rig.agent("coder")(thread, "archived", "a").column == "Later"
+
+
+def test_an_agents_archived_is_refused_on_a_board_without_review(rig):
     rig.person(columns.delete_column, "review")
     with pytest.raises(Refused, match="no review column"):
-        agent(thread, "archived", "b")
+        rig.agent("coder")(thread, "archived", "b")
 
 
 def test_deleting_a_thread_cancels_what_was_sent_to_it(rig):

@@ -56,20 +56,33 @@ def test_a_stale_edit_that_changes_nothing_is_no_clash(rig):
     assert rig.person(stage_actions.edit, id, request="Old", base="Old").request == "New"
     assert rig.person(stage_actions.edit, id, request="New", base="Old").notice is None
     assert kept(rig, id, "request", clashed=True) == []
+
+
+def test_an_edit_with_a_base_takes_only_one_text(rig):
+    id = Board(rig).add(body="New")
     with pytest.raises(Invalid, match="one text"):
         rig.person(stage_actions.edit, id, request="A", scope="B", base="New")
 
 
-def test_a_dismissed_edit_is_still_kept_and_is_its_own_cards(rig):
-    app = Board(rig)
-    id, other = app.add(), app.add()
+def lose_a_rename(rig, id):
     rig.person(cards.rename, "Late", id, base="Something else")
     (clash,) = rig.person(versions.versions, id, clashed=True)
+    return clash.id
+
+
+def test_a_version_cannot_be_recovered_onto_another_card(rig):
+    app = Board(rig)
+    version = lose_a_rename(rig, app.add())
     with pytest.raises(NotFound):
-        rig.person(versions.recover, other, clash.id)
+        rig.person(versions.recover, app.add(), version)
+
+
+def test_only_a_person_dismisses_an_edit_and_it_is_still_kept(rig):
+    app = Board(rig)
+    version = lose_a_rename(rig, id := app.add())
     with pytest.raises(Forbidden):
-        app.coder(versions.dismiss, id, clash.id)
-    rig.person(versions.dismiss, id, clash.id)
+        app.coder(versions.dismiss, id, version)
+    rig.person(versions.dismiss, id, version)
     assert (kept(rig, id, "title", clashed=True), kept(rig, id, "title")) == ([], ["Late"])
 
 

@@ -52,7 +52,7 @@ def history(rig):
     return rig.person(messages.history)[::-1]
 
 
-def test_an_outbox_is_taken_once_and_starts_nothing(rig, file):
+def test_the_command_imports_an_outbox_once_and_leaves_the_file_alone(rig, file):
     save(file, ANSWERED | {"kanban_task_id": "t_abc123"}, STALE, {})
     saved = file.read_bytes()
     said = rig.run("import", env={"MULTI_AGENT_TG_DB_PATH": str(file)}).stdout
@@ -62,12 +62,21 @@ def test_an_outbox_is_taken_once_and_starts_nothing(rig, file):
     assert take(rig, file) == import_outbox.Imported(already=3)
     assert file.read_bytes() == saved
 
+
+def test_imported_messages_keep_their_outcomes_and_times(rig, file):
+    save(file, ANSWERED | {"kanban_task_id": "t_abc123"}, STALE, {})
+    take(rig, file)
     done, stale, held = history(rig)
     assert (done.from_bot, done.response) == ("alpha", "All clear")
     assert (done.created_at, done.finished_at) == (NOW - 100, NOW - 50)
     assert (stale.status, held.status) == ("abandoned", "cancelled")
     assert [rig.show(id).column for id in (1, 2, 3)] == ["Done", "Done", "Needs review"]
     assert rig.show(1).note == "For t_abc123"
+
+
+def test_an_import_starts_no_work_and_raises_no_alarm(rig, file):
+    save(file, ANSWERED, STALE, {})
+    take(rig, file)
     assert rig.person(messages.inbox, "bravo") == rig.person(feed.page, None).events == []
     assert rig.person(status.status).healthy
 

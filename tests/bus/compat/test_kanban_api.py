@@ -22,8 +22,8 @@ def become(rig, monkeypatch):
     return lambda name: monkeypatch.setenv("CROSSBOT_BOT_NAME", name)
 
 
-def test_a_message_is_answered_whole_and_its_task_completed(rig, become):
-    id = crossbot_send("Bravo", "Logs", "Read them", kanban_task_id="t_abc123")
+def test_history_gives_a_message_in_the_old_plugins_shape():
+    id = crossbot_send("Bravo", "Logs", "Read them")
     (row,) = crossbot_get_history()
     assert type(row.pop("ts")) is float
     assert row == {
@@ -36,6 +36,10 @@ def test_a_message_is_answered_whole_and_its_task_completed(rig, become):
         "response_text": None,
         "completed_at": None,
     }
+
+
+def test_a_message_is_answered_whole_and_its_task_completed(rig, become):
+    id = crossbot_send("Bravo", "Logs", "Read them", kanban_task_id="t_abc123")
     become("bravo")
     answer = "All clear.\n" * 2000
     assert crossbot_respond(id, answer) is True
@@ -92,9 +96,12 @@ def test_the_status_is_text():
         assert part in kanban_status()
 
 
-def test_mistakes_are_named(monkeypatch):
+def test_a_misspelt_bot_gets_a_suggestion():
     with pytest.raises(NotFound, match="Did you mean 'bravo'"):
         crossbot_send("bravi", "", "Hello")
+
+
+def test_a_variable_out_of_range_is_named(monkeypatch):
     monkeypatch.setenv("KANBAN_CONTEXT_EVENT_LIMIT", "9999")
     with pytest.raises(ConfigError, match="KANBAN_CONTEXT_EVENT_LIMIT is '9999', but"):
         kanban_status()
