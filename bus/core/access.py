@@ -1,7 +1,7 @@
-"""Who may call, read and change what. Every door, listing, prompt and chat post asks here.
+"""Who may call, read and change what. Every interface, listing and prompt checks here.
 
-A task is shared, or private to one conversation, and its messages, decisions, runs and events go
-with it. A conversation's name is a path, `telegram/1234/ops/`, and a caller's scope is a prefix.
+A task is shared, or private to one conversation, and so are its messages, decisions, runs and events.
+A conversation's name is a path, such as `telegram/1234/ops/`. A caller's scope is a prefix of one.
 
 | Caller | Reads |
 |---|---|
@@ -43,18 +43,12 @@ HIDDEN_TITLE = "(private)"
 
 MESSAGE_COLUMNS = OUTBOX.c["from_bot", "to_bot", "cause_id", "private_to"]  # for `may_read`
 
-_HOLDER = cast(arg("holder"), String)
-_PARTIES = only(OUTBOX.select(), "from_bot", "to_bot", "cause_id").where(
-    OUTBOX.c.task_id == arg("task_id")
-)
+_TOKEN_HOLDER = cast(arg("holder"), String)
+_ON_TASK = only(OUTBOX.select(), *MESSAGE_COLUMNS.keys()).where(OUTBOX.c.task_id == arg("task_id"))
 _IS_PARTY = or_(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.to_bot == arg("bot"))
-_OWN_MESSAGES = (
-    only(OUTBOX.select(), *MESSAGE_COLUMNS.keys())
-    .where(OUTBOX.c.task_id == arg("task_id"), _IS_PARTY)
-    .distinct()
-)
-_OTHERS_ADDRESSEES = _PARTIES.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
-_SENT_BY_TOKEN = _PARTIES.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
+_OWN_MESSAGES = _ON_TASK.where(_IS_PARTY).distinct()
+_OTHERS_ADDRESSEES = _ON_TASK.with_only_columns(OUTBOX.c.to_bot).where(~_IS_PARTY).distinct()
+_SENT_BY_TOKEN = _ON_TASK.where(OUTBOX.c.from_bot == arg("bot"), OUTBOX.c.by_token).limit(1)
 
 
 class Envelope(Protocol):
@@ -74,7 +68,7 @@ E = TypeVar("E", bound=Envelope)
 
 
 class Chat(NamedTuple):
-    """Where a message came from, and so where its answer goes."""
+    """The chat that a message came from, which is where its answer goes."""
 
     scope: str  # the prefix of the conversations that belong to it
     private_to: str | None = None  # if it is private, the conversation that the message is in
@@ -83,14 +77,14 @@ class Chat(NamedTuple):
         return not private_to or private_to.startswith(self.scope)
 
 
-chat_of: Callable[[Mapping[str, Any], str], Chat]  # of an origin and a sender. `bus.app` sets it.
+chat_of: Callable[[Mapping[str, Any], str], Chat]  # takes (origin, sender); `bus.app` sets it
 
 
 # Calling
 
 
 def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
-    """Refuse an agent any function that is not declared open to it."""
+    """Raise Forbidden if an agent calls a function that is not declared open to it."""
     if spec.who is Who.BOTS or not actor.is_agent:
         return
     action = getattr(work, "__name__", "do that").strip("_").replace("_", " ")
@@ -101,7 +95,7 @@ def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
 
 
 def check_credentials(tx: Tx, *, writes: bool) -> None:
-    """Run at the start of every transaction, so that a long wait cannot outlive its token."""
+    """Refuse a revoked token or unknown run. Every transaction checks, so long waits do too."""
     actor = tx.actor
     if actor.token and not tx.get(TOKEN, actor.token):
         raise Forbidden("This token has been revoked.")
@@ -116,7 +110,7 @@ def check_credentials(tx: Tx, *, writes: bool) -> None:
 
 
 def conversation(tx: Tx) -> str | None:
-    """The private conversation that an agent works in. All that it makes is private to that."""
+    """Return the private conversation that an agent works in. What it creates is private to it."""
     if not tx.actor.is_agent:
         return None
     if tx.actor.in_chat:
@@ -128,14 +122,14 @@ def conversation(tx: Tx) -> str | None:
 
 
 def scope(tx: Tx) -> str:
-    """The prefix of the conversations that the caller may read: the argument of `in_scope`."""
+    """Return the prefix of the conversations that the caller may read, for `in_scope`."""
     if tx.actor.is_agent:
         return conversation(tx) or _SHARED_ONLY
     return (tx.actor.private_to or _SHARED_ONLY) if tx.actor.in_chat else EVERYTHING
 
 
 def in_scope(task: Any = TASK) -> ColumnElement[bool]:
-    """The condition for a listing of tasks."""
+    """SQL condition: the task is shared, or within the `scope` argument."""
     prefix = cast(arg("scope"), String)
     return or_(
         task.c.private_to.is_(None),
@@ -144,8 +138,8 @@ def in_scope(task: Any = TASK) -> ColumnElement[bool]:
 
 
 def on_board() -> ColumnElement[bool]:
-    """The condition for a board's cards. A token is shown only those assigned to it."""
-    return or_(_HOLDER.is_(None) & in_scope(), TASK.c.assignee == _HOLDER)
+    """SQL condition: the caller sees the card. A token sees only the cards assigned to it."""
+    return or_(_TOKEN_HOLDER.is_(None) & in_scope(), TASK.c.assignee == _TOKEN_HOLDER)
 
 
 def board_arguments(tx: Tx) -> dict[str, str | None]:
@@ -153,14 +147,14 @@ def board_arguments(tx: Tx) -> dict[str, str | None]:
 
 
 def task_in_scope(task_id: ColumnElement[Any]) -> ColumnElement[bool]:
-    """The condition for a listing of what belongs to tasks. A deleted one may have been private."""
+    """SQL condition: the row's task is in scope. A deleted task counts as private."""
     owner = TASK.alias("owner")
     found = select(owner.c.id).where(owner.c.id == task_id, in_scope(owner)).exists()
     return or_(cast(arg("scope"), String) == EVERYTHING, task_id.is_(None), found)
 
 
 def is_unconfined(tx: Tx) -> bool:
-    """Whether the caller is shown boards, sessions and other bots' work at all."""
+    """Whether the caller has no bot's token, and so sees boards, sessions and other bots' work."""
     return not tx.actor.confined
 
 
@@ -169,7 +163,7 @@ def may_read(tx: Tx, message: Envelope) -> bool:
 
 
 def reaches(tx: Tx, task: TaskRow) -> bool:
-    """Whether the caller may know of a task. `redacted` gives what it may read of the row."""
+    """Whether the caller may know that a task exists. `redacted` hides what it may not read."""
     name = tx.actor.name
     if _is_open_to(tx, task.private_to):
         return True
@@ -191,29 +185,29 @@ def reads_all_of(tx: Tx, task: TaskRow) -> bool:
 
 
 def redacted(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> tuple[TaskRow, ThreadRow | None]:
-    """A task and its thread, without the texts that come from other people."""
+    """Return a task and its thread, without the texts that the caller may not read."""
     if reads_all_of(tx, task):
         return task, thread
     if not reaches(tx, task):
         raise NotFound("There is no such task or thread.")
-    made_it = task.creator == tx.actor.name
+    is_creator = task.creator == tx.actor.name
     if thread:
-        if made_it:
+        if is_creator:
             return task, thread
         thread = thread._replace(last_message=None, trouble=None, url=None)
     elif not tx.value(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name):
         return task, None
-    title = task.title if made_it or task.kind == Kind.CARD else HIDDEN_TITLE
+    title = task.title if is_creator or task.kind == Kind.CARD else HIDDEN_TITLE
     return task._replace(title=title, note=None), thread
 
 
 def title_of(tx: Tx, task: TaskRow) -> str:
-    """For a report that accounts for every task, and may be posted in a chat."""
+    """Return the task's title, or a placeholder if the caller may not read it."""
     return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
 
 
 def readable(tx: Tx, query: Query[E], limit: int, **arguments: Any) -> list[E]:
-    """The first rows that the caller may read, of a `limited` query with `MESSAGE_COLUMNS`."""
+    """Return the first rows of a `limited` query of messages that the caller may read."""
     wanted = limit = max(limit, 0)
     while True:
         rows = tx.all(query, limit=limit, **arguments)
@@ -228,7 +222,7 @@ def _is_open_to(tx: Tx, private_to: str | None) -> bool:
 
 
 def _is_party(tx: Tx, message: Envelope) -> bool:
-    """A bot reads its own messages, but one of its sessions does not read another's."""
+    """Whether the caller sent or received it. One session of a bot does not read another's."""
     actor = tx.actor
     if not actor.is_agent or actor.name not in (message.from_bot, message.to_bot):
         return False
@@ -246,17 +240,21 @@ def _same_person(one: str | None, other: str | None) -> bool:
     return bool(one and other and one.split("/")[:2] == other.split("/")[:2])
 
 
-# Prompts. A worker can repeat its prompt, so that has only what the message's sender may read.
+# Prompts. A worker can repeat its prompt, so a prompt holds only what the sender may read.
 
 
 def holder_of(message: MessageRow) -> str | None:
-    """The sender, if it came in by a token. The argument of `own_if_token`."""
+    """Return the sender if it used a token, as the `holder` argument of `own_if_token`."""
     return message.from_bot if message.by_token else None
 
 
 def own_if_token() -> ColumnElement[bool]:
-    """The condition for earlier messages in a prompt. Privacy was checked as it was sent."""
-    return or_(_HOLDER.is_(None), OUTBOX.c.from_bot == _HOLDER, OUTBOX.c.to_bot == _HOLDER)
+    """SQL condition: an earlier message may go in a prompt. Privacy was checked when it was sent."""
+    return or_(
+        _TOKEN_HOLDER.is_(None),
+        OUTBOX.c.from_bot == _TOKEN_HOLDER,
+        OUTBOX.c.to_bot == _TOKEN_HOLDER,
+    )
 
 
 # Writing
@@ -280,13 +278,13 @@ def require_claimable(tx: Tx, message: MessageRow) -> None:
 
 
 def require_own_thread(tx: Tx, task: TaskRow, thread_id: str) -> None:
-    """Refuse a report about a thread that is not the caller's to speak for."""
+    """Refuse a report about a thread that the caller may not see, or that its token did not make."""
     if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
         raise Forbidden(f"Thread {thread_id} is not {tx.actor.name}'s.")
 
 
 def privacy_of_task(tx: Tx, kind: Kind, board: BoardRow, inherited: str | None) -> str | None:
-    """The conversation that a new task is private to."""
+    """Return the conversation that a new task is private to, if any."""
     private_to = inherited or conversation(tx)
     if not private_to or kind != Kind.CARD:
         return private_to
@@ -306,15 +304,15 @@ def privacy_of_message(
     after: Iterable[TaskRow],
     origin: Mapping[str, Any] | None,
 ) -> str | None:
-    """The conversation that a new message is private to. Refuses one that would carry text out."""
+    """Return the conversation that a new message is private to. Refuse one that would leak text."""
     chat = chat_of(origin, sender) if origin else None  # noqa: F821 (set at start-up)
     source = conversation(tx) or (chat.private_to if chat else None)
-    if task and tx.actor.is_agent:  # a person who answers a shared task's post means to share it
+    if task and tx.actor.is_agent:  # a person who writes on a shared task means to share the text
         require_writable(tx, task, source)
-        _require_clean_session(tx, task, to)
-    earlier = {row.private_to: row.id for row in after if row.private_to}
-    private_to = task.private_to if task else source or next(iter(earlier), None)
-    for name, id in earlier.items():
+        _refuse_shared_session(tx, task, to)
+    private_inputs = {row.private_to: row.id for row in after if row.private_to}
+    private_to = task.private_to if task else source or next(iter(private_inputs), None)
+    for name, id in private_inputs.items():
         if name != private_to:
             raise Refused(f"t{id} is private, so its answer cannot go to a task that others read.")
     if chat and not chat.may_hear(private_to):
@@ -323,18 +321,18 @@ def privacy_of_message(
 
 
 def is_by_token(tx: Tx, sender: str, task: TaskRow | None) -> bool:
-    """Whether a new message is a token's: one that it sends, or one of its own sent again."""
+    """Whether a new message counts as a token's: the token sends it, or it is resent for one."""
     if sender == tx.actor.name or not task:
         return tx.actor.confined
     return bool(tx.one(_SENT_BY_TOKEN, task_id=task.id, bot=sender))
 
 
-def _require_clean_session(tx: Tx, task: TaskRow, to: str) -> None:
-    """A follow-up resumes an agent's session, which can repeat all that it has been told."""
+def _refuse_shared_session(tx: Tx, task: TaskRow, to: str) -> None:
+    """Refuse a follow-up that resumes an agent session holding text that the caller may not read."""
     if reads_all_of(tx, task):
         return
-    told = tx.values(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)
-    if told and (task.staged or (to in told and tx.settings.bot(to).agent)):
+    addressees = tx.values(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)
+    if addressees and (task.staged or (to in addressees and tx.settings.bot(to).agent)):
         raise Refused(
             f"t{task.id} has messages that {tx.actor.name} may not read, and a follow-up would "
             "share their session. Send a new message instead."

@@ -1,4 +1,4 @@
-"""Agent sessions. Each is private to one task and one bot."""
+"""Record and resume agent sessions, each of one task and one bot, and hold one for `bus chat`."""
 
 import json
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Session:
 
 
 def latest(tx: Tx, task_id: int, bot: str, agent: str | None) -> RunRow | None:
-    """The last run whose session the bot can resume."""
+    """Return the last run whose session the bot can resume."""
     runs = tx.all(_WITH_SESSION, task_id=task_id)
     return next((run for run in runs if (run.bot, run.agent) == (bot, agent)), None)
 
@@ -48,31 +48,29 @@ def forget(tx: Tx, task_id: int) -> None:
     tx.run(_FORGET, task=task_id)
 
 
-def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> TaskRow:
-    """Keep the session, and charge the bot for what this run alone used. Gives the task."""
+def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> None:
+    """Store the session, and charge the bot for what this run alone used."""
     if lost:
         tx.run(_FORGET_ONE, task=task.id, whose=run.bot)
-        return task
+        return
     earlier = latest(tx, task.id, run.bot, run.agent)
-    resumed = earlier and earlier.session == usage.session
-    totals = json.loads(earlier.session_totals or "{}") if earlier and resumed else {}
+    stored = earlier.session_totals if earlier and earlier.session == usage.session else None
+    totals = json.loads(stored or "{}")
     own = dict(usage.figures)
     for name in usage.running_totals:
         before, now = totals.get(name, 0), own[name]
-        own[name] = now - before if now >= before else now  # some restart their count
+        own[name] = now - before if now >= before else now  # some agents restart their count
         totals[name] = now or before
     tx.update(RUN, run.id, session=usage.session, session_totals=json.dumps(totals), **own)
-    bots.record_spending(
-        tx, run.bot, int(own["input_tokens"] + own["output_tokens"]), own["cost_usd"]
-    )
+    tokens = int(own["input_tokens"] + own["output_tokens"])
+    bots.record_spending(tx, run.bot, tokens, own["cost_usd"])
     if usage.session:
         tx.update(TASK, task.id, host=run.host)
-    return task
 
 
 @operation(writes=True, who=Who.PERSON)
 def hold_session(tx: Tx, id: Ref) -> Session:
-    """Keep workers off a task for a minute, so that a person can chat in its session."""
+    """Keep workers off a task for a minute, so that a person can chat in its agent's session."""
     task = lookup.task(tx, id)
     ref = lookup.task_ref(task.id)
     if task.run_id:

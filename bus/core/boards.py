@@ -1,4 +1,4 @@
-"""Which board is meant, and what columns it has."""
+"""Find and create boards, keep them in step with bus.toml, and look up their columns."""
 
 import re
 from itertools import count
@@ -59,8 +59,8 @@ if TYPE_CHECKING:
 class Layout:
     """One board's columns, in order, and its settings.
 
-    The board's row alone says whether it is staged. bus.toml changes that only through
-    `apply_settings`, which converts the cards too, so a board that is taken out of it stays staged.
+    The board's row decides whether it is staged. Only `apply_settings` changes that, converting the
+    cards too, so a staged board that is removed from bus.toml stays staged.
     """
 
     def __init__(self, tx: Tx, board_id: int) -> None:
@@ -74,7 +74,7 @@ class Layout:
         self.by_role = {column.role: column for column in self.columns if column.role}
 
     def find(self, ref: int | str) -> ColumnRow:
-        """A column by its name, its role or its id."""
+        """Return the column with that name, role or id."""
         text = " ".join(str(ref).split()).casefold()
         for key in ("name", "role", "id"):
             for column in self.columns:
@@ -96,40 +96,38 @@ def role_of(tx: Tx, task: TaskRow) -> Role | None:
 
 
 def stage_column(tx: Tx, board_id: int, role: Role) -> ColumnRow:
-    """A staged board's column for a role. One that an earlier version let be deleted is put back."""
+    """Return a staged board's column for a role, restoring it if an earlier version deleted it."""
     if role not in layout(tx, board_id).by_role:
-        _lay_out(tx, board_id, "staged", was="staged")
+        _arrange_columns(tx, board_id, "staged", was="staged")
     return layout(tx, board_id).by_role[role]
 
 
 def find(tx: Tx, name: str | None) -> BoardRow | None:
-    """The board with that name or path, or else the caller's project's. None if yet to be made."""
-    if path := _project(tx, name):
+    """Return the board with that name or path, or the caller's project's. None if not yet made."""
+    if path := _project_path(tx, name):
         return tx.one(_BY_PATH, path=path)
-    plain = (name or DEFAULT).strip().lower()
-    found = tx.one(_BY_NAME, name=plain)
-    if not found and plain != DEFAULT and plain not in tx.settings.boards:
+    board_name = (name or DEFAULT).strip().lower()
+    found = tx.one(_BY_NAME, name=board_name)
+    if not found and board_name != DEFAULT and board_name not in tx.settings.boards:
         known = {DEFAULT, *(board.name for board in tx.all(ALL) if access.is_unconfined(tx))}
-        raise NotFound(f"There is no board {plain[:80]!r}. {suggest(plain, known)}")
+        raise NotFound(f"There is no board {board_name[:80]!r}. {suggest(board_name, known)}")
     return found
 
 
 def ensure(tx: Tx, name: str | None) -> BoardRow:
-    """The same, making a project's board when it is first used."""
+    """Like `find`, but create the board on first use."""
     if not (board := tx.cache.get(("board", name))):
         if tx.settings.boards and not match_settings(tx):
             apply_settings(tx)
-        if not (board := find(tx, name)):
-            path = _project(tx, name)
-            board = (
-                create(tx, Path(path).name, path) if path else _insert(tx, DEFAULT, None, "simple")
-            )
-        tx.cache["board", name] = board
+        board = find(tx, name)
+        if not board and (path := _project_path(tx, name)):
+            board = create(tx, Path(path).name, path)
+        board = tx.cache["board", name] = board or _insert(tx, DEFAULT, None, "simple")
     return board
 
 
 def create(tx: Tx, title: str, path: str | None = None) -> BoardRow:
-    """A board for a project that we have come across, under a name that is free."""
+    """Create a simple board, with a free name based on `title`."""
     stem = re.sub(r"[^\w.-]+", "-", title.lower()).strip("-.")[:56] or "project"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     taken = {DEFAULT, *tx.settings.boards, *(board.name for board in tx.all(ALL))}
@@ -147,7 +145,7 @@ def match_settings(tx: Tx) -> bool:
 
 
 def apply_settings(tx: Tx) -> None:
-    """Give each board in bus.toml its row. A project that was already known keeps its cards."""
+    """Create or update each board in bus.toml. A project that already had a board keeps its cards."""
     for name, wanted in tx.settings.boards.items():
         named = tx.one(_BY_NAME, name=name)
         path = _path_of(tx, wanted, named)
@@ -161,7 +159,7 @@ def apply_settings(tx: Tx) -> None:
         tx.update(BOARD, row.id, name=name, path=path, workflow=wanted.workflow)
         tx.cache.pop(("layout", row.id), None)
         if row.workflow != wanted.workflow:
-            _lay_out(tx, row.id, wanted.workflow, was=row.workflow)
+            _arrange_columns(tx, row.id, wanted.workflow, was=row.workflow)
             for task in tx.all(_CARDS, board_id=row.id):
                 task = workflows.of(task).halt(tx, task, "Its board changed its workflow")
                 workflows.BY_NAME[wanted.workflow].take_over(tx, task)
@@ -169,17 +167,17 @@ def apply_settings(tx: Tx) -> None:
 
 
 def current_project(tx: Tx) -> str | None:
-    """The caller's project. A board in bus.toml can be for part of one, or for a plain folder."""
+    """Return the caller's project folder: the innermost board path in bus.toml, or its git root."""
     folder, project = tx.actor.folder, tx.actor.project
     if not folder or not tx.settings.boards:
         return project
     paths = [Path(row.path) for row in tx.all(ALL) if row.path and row.name in tx.settings.boards]
-    around = [path for path in paths if Path(folder).is_relative_to(path)]
-    inside = [path for path in around if path.is_relative_to(project or "/")]
-    return str(max(inside)) if inside else project
+    enclosing = [path for path in paths if Path(folder).is_relative_to(path)]
+    in_project = [path for path in enclosing if path.is_relative_to(project or "/")]
+    return str(max(in_project)) if in_project else project
 
 
-def _project(tx: Tx, name: str | None) -> str | None:
+def _project_path(tx: Tx, name: str | None) -> str | None:
     if not name:
         return current_project(tx)
     if not name.startswith("/"):
@@ -197,12 +195,12 @@ def _path_of(tx: Tx, wanted: BoardSettings, row: BoardRow | None) -> str | None:
 
 def _insert(tx: Tx, name: str, path: str | None, workflow: str) -> BoardRow:
     board_id = tx.insert(BOARD, name=name, path=path, workflow=workflow)
-    _lay_out(tx, board_id, workflow, was=workflow)
+    _arrange_columns(tx, board_id, workflow, was=workflow)
     return tx.require(BOARD, board_id)
 
 
-def _lay_out(tx: Tx, board_id: int, workflow: str, was: str) -> None:
-    """Add the workflow's columns. Any others follow them, as if a person had added them."""
+def _arrange_columns(tx: Tx, board_id: int, workflow: str, was: str) -> None:
+    """Add or reorder the workflow's columns. Other columns lose their roles and go last."""
     names = LAYOUTS[workflow]
     present = tx.all(_LAYOUT, board_id=board_id)
     others = [column for column in present if column.role not in names]

@@ -1,4 +1,4 @@
-"""What changes about a bot as it works: tallies, pauses, cooldowns and spending."""
+"""A bot's running state: message counts, pauses, cooldowns and spending."""
 
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
@@ -13,14 +13,14 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 ALL = BOT.select()
-_TALLY: dict[Status, Update] = {
+_ADD_TO_COUNT: dict[Status, Update] = {
     status: BOT.update()
     .where(BOT.c.name == arg("bot"))
     .values({status.value: BOT.c[status.value] + arg("change")})
     for status in Status
     if status is not Status.PENDING
 }
-_ENDED = {status: tally.values(active_at=arg("now")) for status, tally in _TALLY.items()}
+_ENDED = {status: add.values(active_at=arg("now")) for status, add in _ADD_TO_COUNT.items()}
 _ENDED[Status.DONE] = _ENDED[Status.DONE].values(rate_limits=0, handled_id=arg("message_id"))
 _ENDED[Status.FAILED] = _ENDED[Status.FAILED].values(handled_id=arg("message_id"))
 LONGEST_COOLDOWN = 1800
@@ -45,22 +45,22 @@ def update(tx: Tx, name: str, **values: Any) -> None:
 
 
 def count_ended(tx: Tx, name: str, status: Status, message_id: int | None = None) -> None:
-    if ("tallied", name) in tx.cache:
+    if ("bot row exists", name) in tx.cache:
         tx.post(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id)
     elif tx.run(_ENDED[status], bot=name, change=1, now=tx.now, message_id=message_id):
-        tx.cache["tallied", name] = True
+        tx.cache["bot row exists", name] = True
     else:
         ensure(tx, name)
         count_ended(tx, name, status, message_id)
 
 
 def count_deleted(tx: Tx, name: str, status: Status) -> None:
-    tx.run(_TALLY[status], bot=name, change=-1)
+    tx.run(_ADD_TO_COUNT[status], bot=name, change=-1)
 
 
 def cool_down(tx: Tx, name: str) -> None:
     row = ensure(tx, name)
-    if row.cooldown_until <= tx.now:  # its other runs meet the same limit, and add nothing
+    if row.cooldown_until <= tx.now:  # other runs that hit the same rate limit do not extend it
         delay = backoff(tx.settings.bot(name).cooldown, row.rate_limits + 1, LONGEST_COOLDOWN)
         update(tx, name, cooldown_until=tx.now + delay, rate_limits=row.rate_limits + 1)
 
@@ -74,10 +74,10 @@ def pause_for_login(tx: Tx, name: str, why: str, task_id: int) -> None:
 
 def record_spending(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
     row = ensure(tx, name)
-    so_far, spent = spent_today(tx, row)
+    tokens_before, spent = spent_today(tx, row)
     # Whichever host spends first says when the day ends, so hosts in other zones agree.
     day_ends = row.day_ends if tx.now < row.day_ends else next_midnight(tx)
-    update(tx, name, day_ends=day_ends, tokens=so_far + tokens, cost_usd=spent + cost_usd)
+    update(tx, name, day_ends=day_ends, tokens=tokens_before + tokens, cost_usd=spent + cost_usd)
     if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
         text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
         events.alert(tx, f"budget {name} {budget} {day_ends}", text)
@@ -92,16 +92,15 @@ def spent_today(tx: Tx, row: BotRow | None) -> tuple[int, float]:
 
 
 def pause_of(tx: Tx, name: str, row: BotRow | None) -> Pause | None:
-    """What keeps the bot from taking work, if anything does."""
+    """Return why the bot takes no work now, or None if it does."""
     if not row:
         return None
     if row.paused:
         return Pause(f"{name} is paused: {row.paused}", f"bus resume {name}")
     budget = tx.settings.bot(name).daily_budget_usd
     if budget and (spent := spent_today(tx, row)[1]) >= budget:
-        reason = (
-            f"{name} is paused until midnight: it has spent ${spent:.2f} of its ${budget:g} budget"
-        )
+        amounts = f"${spent:.2f} of its ${budget:g} budget"
+        reason = f"{name} is paused until midnight: it has spent {amounts}"
         return Pause(reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", row.day_ends)
     if row.cooldown_until > tx.now:
         reason = f"{name} was rate-limited, and cools down for {format_duration(row.cooldown_until - tx.now)}"

@@ -1,4 +1,4 @@
-"""The one door to the operations. It knows who is acting, and checks that they may."""
+"""`Caller` runs operations as an actor, checking permission. `Alarm` sleeps until a commit."""
 
 import select
 import time
@@ -21,8 +21,8 @@ from bus.store.transaction import Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
-SWEEP = 2.0  # seconds until a sleeper looks again, in case a poke was lost
-GLANCE = 0.1
+LONGEST_SLEEP = 2.0  # seconds, in case a notification was lost
+EVENT_POLL = 0.1
 _UNDECLARED = Spec(who=Who.PERSON)
 
 
@@ -30,7 +30,7 @@ class Caller:
     """`caller(function, ...)` runs a function that takes a `Tx`; `block` runs a procedure."""
 
     def __init__(self, store: Store, actor: Actor = SYSTEM, *, admitted: bool = False) -> None:
-        """`admitted` is for the steps of a procedure, which was checked as a whole."""
+        """`admitted` skips the permission check, for the steps of a procedure that has passed it."""
         self.store = store
         self.actor = actor
         self._admitted = admitted
@@ -48,19 +48,19 @@ class Caller:
             if not self._admitted:
                 access.admit(self.actor, work, spec)
             return self.store.transact(self.actor, run, writes=spec.writes)
-        # The refused transaction is gone, so what should be remembered takes one of its own.
+        # The transaction was rolled back, so the alert or event is recorded in a new one.
         except Brake as brake:
-            self._inner(events.alert, brake.key, str(brake), brake.task_id)
+            self._unchecked(events.alert, brake.key, str(brake), brake.task_id)
             raise
         except Forbidden as refusal:
             if spec.writes and not self.actor.confined:
-                self._inner(events.emit, EventKind.REFUSED, detail=str(refusal))
+                self._unchecked(events.emit, EventKind.REFUSED, detail=str(refusal))
             raise
 
     def soon(
         self, work: Callable[Concatenate[Tx, P], T], /, *a: P.args, **k: P.kwargs
     ) -> Awaitable[T]:
-        """The same call, off the event loop."""
+        """Run the function in a worker thread, for async code."""
         from anyio import to_thread
 
         return to_thread.run_sync(partial(self.__call__, work, *a, **k))
@@ -69,7 +69,7 @@ class Caller:
         self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
     ) -> T:
         access.admit(self.actor, work, SPECS[work])
-        with closing(work(self._inner, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
+        with closing(work(self._unchecked, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
             while not isinstance(step := _advance(steps), StopIteration):
                 alarm.sleep(step)
         return step.value  # type: ignore[no-any-return]
@@ -77,16 +77,15 @@ class Caller:
     async def ablock(
         self, work: Callable[Concatenate["Caller", P], Steps[T]], /, *a: P.args, **k: P.kwargs
     ) -> T:
-        """The same wait, holding no thread while it sleeps."""
+        """Like `block`, for async code. It holds no thread while it sleeps."""
         from anyio import CancelScope, to_thread
 
         access.admit(self.actor, work, SPECS[work])
-        steps = work(self._inner, *a, **k)
+        steps = work(self._unchecked, *a, **k)
+        advance = partial(to_thread.run_sync, _advance, steps)
         try:
             with self._alarm(work, *a, **k) as alarm:
-                while not isinstance(
-                    step := await to_thread.run_sync(_advance, steps), StopIteration
-                ):
+                while not isinstance(step := await advance(), StopIteration):
                     await alarm.asleep(step)
         except BaseException:
             with CancelScope(shield=True):
@@ -99,12 +98,12 @@ class Caller:
         return Alarm(self.store, topic(*a, **k) if callable(topic) else topic)
 
     @property
-    def _inner(self) -> "Caller":
+    def _unchecked(self) -> "Caller":
         return Caller(self.store, self.actor, admitted=True)
 
 
 class Alarm(ExitStack):
-    """Sleeps until a commit on its topic. Look at the database after each sleep."""
+    """Sleeps until a commit on its topic. It may wake early, so check the database after each sleep."""
 
     def __init__(self, store: Store, topic: str | None) -> None:
         super().__init__()
@@ -112,31 +111,31 @@ class Alarm(ExitStack):
         self._topic = topic
         self._listener: Listener | None = None
 
-    def sleep(self, longest: float = SWEEP, unless: Event | None = None) -> None:
+    def sleep(self, longest: float = LONGEST_SLEEP, unless: Event | None = None) -> None:
         if not self._topic:
             time.sleep(longest)
-        elif listener := self._listening(self._topic):
+        elif listener := self._listen(self._topic):
             poller = select.poll()
             poller.register(listener, select.POLLIN)
-            left = countdown(min(longest, SWEEP))
-            # An event has no descriptor to wait on, so it is glanced at.
+            left = countdown(min(longest, LONGEST_SLEEP))
+            # A threading event has no descriptor to wait on, so poll it.
             while left() > 0 and not (unless and unless.is_set()):
-                if poller.poll(max(0, min(left(), GLANCE if unless else SWEEP)) * 1000):
+                if poller.poll(max(0, min(left(), EVENT_POLL if unless else LONGEST_SLEEP)) * 1000):
                     break
             listener.drain()
 
-    async def asleep(self, longest: float = SWEEP) -> None:
+    async def asleep(self, longest: float = LONGEST_SLEEP) -> None:
         import anyio
 
         if not self._topic:
             await anyio.sleep(longest)
-        elif listener := self._listening(self._topic):
-            with anyio.move_on_after(min(longest, SWEEP)):
+        elif listener := self._listen(self._topic):
+            with anyio.move_on_after(min(longest, LONGEST_SLEEP)):
                 await anyio.wait_readable(listener)
             listener.drain()
 
-    def _listening(self, topic: str) -> Listener | None:
-        """None at first: a commit may have come before we listened, so that sleep is skipped."""
+    def _listen(self, topic: str) -> Listener | None:
+        """Return the listener. The first call returns None, as a commit may already have been missed."""
         listener = self._listener
         if not listener:
             self.enter_context(wait_limit.place())

@@ -1,7 +1,7 @@
-"""The one place that changes a card's title, note, request, refinement or scope.
+"""Change a card's title, note, request, refinement or scope, and keep their versions.
 
-Every version is kept. An edit that began from an older text replaces nothing: it is kept as a
-clash, which shows on the card until a person uses or dismisses it.
+An edit that began from an outdated text replaces nothing. It is saved as a clash, which shows on
+the card until a person uses or dismisses it. Nothing else changes these texts.
 """
 
 from os.path import commonprefix
@@ -17,8 +17,8 @@ from bus.store.transaction import Tx
 FILE = Actor("file")  # whoever saved a task file, who may be a person
 THREAD = "its thread"  # the author of a title that came from outside
 LONG = ("request", "refined", "scope")
-MOST_BY_AGENTS = 20  # versions of one text
-TYPING = 600  # seconds within which saves that only add to a text are one version
+MOST_BY_AGENTS = 20  # how many versions by agents are kept, of each text
+AUTOSAVE_WINDOW = 600  # seconds within which saves that only add to a text are one version
 
 OF_TASK = REVISION.select().where(REVISION.c.task_id == arg("task_id")).order_by(REVISION.c.id)
 CLASHES = OF_TASK.where(REVISION.c.clashed)
@@ -26,7 +26,7 @@ _IS_FIELD = (REVISION.c.task_id == arg("task_id")) & (REVISION.c.field == arg("f
 _NEWEST_FIRST = REVISION.select().where(_IS_FIELD).order_by(REVISION.c.id.desc())
 _APPLIED = _NEWEST_FIRST.where(REVISION.c.applied)
 _LATEST = _APPLIED.limit(1)
-_TWIN = _NEWEST_FIRST.where(REVISION.c.text == arg("text"))
+_WITH_TEXT = _NEWEST_FIRST.where(REVISION.c.text == arg("text"))
 _BY_AGENTS = _NEWEST_FIRST.with_only_columns(REVISION.c.id).where(~REVISION.c.by_person)
 
 
@@ -36,14 +36,14 @@ def current(tx: Tx, task_id: int, field: str) -> str:
 
 
 def write(tx: Tx, task: TaskRow, field: str, text: str, *, author: str | None = None) -> str:
-    """Replace a text, keeping both versions. Gives the old one. The caller emits the event."""
+    """Replace a text, keeping both versions, and return the old one. The caller emits the event."""
     if (old := current(tx, task.id, field)) == text:
         return old
     latest = tx.one(_LATEST, task_id=task.id, field=field)
     if not latest or latest.text != old:
         if old:  # the card was made with it
             _record(tx, task, field, old, at=task.created_at, author=task.creator, by_person=True)
-    elif latest.author == tx.actor.name == FILE.name and _is_typed_on(tx, latest, text):
+    elif latest.author == tx.actor.name == FILE.name and _is_autosave(tx, latest, text):
         tx.delete(REVISION, latest.id)
     _record(tx, task, field, text, author=author or tx.actor.name)
     if field in LONG:
@@ -54,16 +54,16 @@ def write(tx: Tx, task: TaskRow, field: str, text: str, *, author: str | None = 
 
 
 def keep(
-    tx: Tx, task: TaskRow, field: str, text: str, *, clashed: bool = False, **about: Any
+    tx: Tx, task: TaskRow, field: str, text: str, *, clashed: bool = False, **columns: Any
 ) -> int:
-    """Keep a text as a version without putting it on the card. Gives the version's number."""
+    """Save a text as a version without putting it on the card. Return the version's number."""
     if clashed:
         events.emit(tx, EventKind.CHANGED, task, f"two edits to the {field} clashed")
-    return _record(tx, task, field, text, applied=False, clashed=clashed, **about)
+    return _record(tx, task, field, text, applied=False, clashed=clashed, **columns)
 
 
 def keep_if_stale(tx: Tx, task: TaskRow, field: str, text: str, base: str | None) -> str | None:
-    """Keep an edit as a clash if `base` is no longer the card's text. Gives what to tell its author."""
+    """Save an edit as a clash if the text is no longer `base`. Return a notice for its author."""
     now = current(tx, task.id, field)
     if base is None or same(base, now) or same(text, now):
         return None
@@ -75,7 +75,7 @@ def keep_if_stale(tx: Tx, task: TaskRow, field: str, text: str, base: str | None
 
 
 def follow_thread(tx: Tx, task: TaskRow, title: str | None) -> bool:
-    """Take the title that a thread reports, unless a person has named the card. True if taken."""
+    """Use a thread's title, unless a person has named the card. Return whether it was used."""
     if not title or title == task.title:
         return False
     latest = tx.one(_LATEST, task_id=task.id, field="title")
@@ -94,9 +94,9 @@ def edited_during(tx: Tx, run: RunRow, field: str) -> bool:
 def undone_by_file(
     tx: Tx, task: TaskRow, field: str, text: str, as_of: float | None
 ) -> RevisionRow | None:
-    """The version written on the board that a file's text would undo unseen, if there is one.
+    """Return the board edit that a task file's text would silently undo, if any.
 
-    The file either goes back to an earlier text, or was last in step at `as_of`, before that edit.
+    That happens if the file has an earlier text, or was last synced (`as_of`) before the edit.
     """
     if not (versions := tx.all(_APPLIED, task_id=task.id, field=field)):
         return None
@@ -108,25 +108,25 @@ def undone_by_file(
 
 
 def touch(tx: Tx, task: TaskRow) -> None:
-    """Mark a card as a person's, if a person is acting. Maintenance then keeps it."""
+    """Mark a card as touched if a person is acting, so that maintenance keeps it."""
     if _may_be_person(tx) and not task.touched:
         tx.update(TASK, task.id, touched=True)
 
 
 def same(one: str, other: str) -> bool:
-    """Browsers, shells and files each change line ends and the space around a text."""
+    """Compare texts ignoring white space, which browsers, shells and editors all change."""
     return one.split() == other.split()
 
 
-def _record(tx: Tx, task: TaskRow, field: str, text: str, **about: Any) -> int:
-    """Each text is stored once. Of the versions that agents wrote, only the newest stay."""
+def _record(tx: Tx, task: TaskRow, field: str, text: str, **columns: Any) -> int:
+    """Store a version, replacing any with the same text, and prune agents' oldest versions."""
     access.require_writable(tx, task)
     where = {"task_id": task.id, "field": field}
-    about = {"at": tx.now, "author": tx.actor.name, "by_person": _may_be_person(tx)} | about
-    if twin := tx.one(_TWIN, text=text, **where):
-        about["by_person"] = bool(about["by_person"] or twin.by_person)
-        tx.delete(REVISION, twin.id)
-    id = tx.insert(REVISION, text=text, **where, **about)
+    columns = {"at": tx.now, "author": tx.actor.name, "by_person": _may_be_person(tx)} | columns
+    if duplicate := tx.one(_WITH_TEXT, text=text, **where):
+        columns["by_person"] = bool(columns["by_person"] or duplicate.by_person)
+        tx.delete(REVISION, duplicate.id)
+    id = tx.insert(REVISION, text=text, **where, **columns)
     for old_id in tx.values(_BY_AGENTS, **where)[MOST_BY_AGENTS:]:
         tx.delete(REVISION, old_id)
     touch(tx, task)
@@ -137,7 +137,7 @@ def _may_be_person(tx: Tx) -> bool:
     return tx.actor.person or tx.actor.name == FILE.name
 
 
-def _is_typed_on(tx: Tx, version: RevisionRow, text: str) -> bool:
-    """Whether a text is a recent version with something put in, as when an editor saves by itself."""
+def _is_autosave(tx: Tx, version: RevisionRow, text: str) -> bool:
+    """Whether `text` is a recent version plus one insertion, as an editor's autosave gives."""
     shared = len(commonprefix([version.text, text]))  # noqa: RUF071 (these are not paths)
-    return tx.now - version.at < TYPING and text[shared:].endswith(version.text[shared:])
+    return tx.now - version.at < AUTOSAVE_WINDOW and text[shared:].endswith(version.text[shared:])

@@ -17,7 +17,7 @@ def run_token(run: RunRow) -> str:
 
 
 def run_by_token(tx: Tx, token: str) -> RunRow | None:
-    """None for a token that this bus did not give out."""
+    """Return the run with that token, or None if this bus did not issue it."""
     id, _, secret = token.partition("-")
     run = tx.get(RUN, int(id.strip())) if re.fullmatch("[0-9]{1,18}", id.strip()) else None
     if not run or (run.bot != tx.actor.name and tx.actor.confined):
@@ -26,7 +26,7 @@ def run_by_token(tx: Tx, token: str) -> RunRow | None:
 
 
 def own_run(tx: Tx) -> RunRow | None:
-    """The run that the caller works in: its token's, or else the last that it pulled."""
+    """Return the caller's run: the one its run token names, or else the last that it claimed."""
     if "run" not in tx.cache:
         actor = tx.actor
         if actor.run:
@@ -42,7 +42,7 @@ def own_run(tx: Tx) -> RunRow | None:
 
 
 def own_task_unchecked(tx: Tx) -> TaskRow | None:
-    """The task of the caller's run or thread, with no check that the caller may read it."""
+    """Return the task of the caller's run or thread, without checking that it may read it."""
     if run := own_run(tx):
         return tx.get(TASK, run.task_id)
     if "chat" in tx.cache:

@@ -1,4 +1,4 @@
-"""Things asked of a person. An answer names its row, so a stale button decides nothing."""
+"""Questions, reviews and gates for a person. Each has an id, so a stale button decides nothing."""
 
 import json
 from collections.abc import Sequence
@@ -67,14 +67,13 @@ def open(
         choices=json.dumps(list(choices), ensure_ascii=False),
         document=document,
     )
-    events.emit(
-        tx, EventKind.GATED if kind == "gate" else EventKind.BLOCKED, task, text, decision_id=id
-    )
+    event = EventKind.GATED if kind == "gate" else EventKind.BLOCKED
+    events.emit(tx, event, task, text, decision_id=id)
     return id
 
 
 def close(tx: Tx, task: TaskRow, id: int, answer: str | None, feedback: str | None = None) -> None:
-    """With no answer, it is withdrawn."""
+    """Record the answer to a decision or, with no answer, withdraw it."""
     tx.update(
         DECISION,
         id,
@@ -85,19 +84,14 @@ def close(tx: Tx, task: TaskRow, id: int, answer: str | None, feedback: str | No
         decided_by=tx.actor.name,
     )
     if feedback or (answer and answer not in json.loads(tx.require(DECISION, id).choices)):
-        card_texts.touch(tx, task)  # these are a person's own words
+        card_texts.touch(tx, task)  # keep the card, as it now holds a person's own words
     tx.wake.add(Topic.ANSWER)
-    events.emit(
-        tx,
-        EventKind.WITHDRAWN if answer is None else EventKind.DECIDED,
-        task,
-        answer or "",
-        decision_id=id,
-    )
+    event = EventKind.WITHDRAWN if answer is None else EventKind.DECIDED
+    events.emit(tx, event, task, answer or "", decision_id=id)
 
 
 def withdraw_questions(tx: Tx, task: TaskRow, message_id: int) -> int:
-    """Those asked for a message that has ended. Gives their number."""
+    """Withdraw the open questions of a message that has ended, and return how many."""
     asked = tx.all(_OPEN_FOR_MESSAGE, task_id=task.id, message_id=message_id)
     for row in asked:
         close(tx, task, row.id, None)
@@ -105,9 +99,9 @@ def withdraw_questions(tx: Tx, task: TaskRow, message_id: int) -> int:
 
 
 def outstanding(tx: Tx, run: RunRow) -> bool:
-    """Whether a run ends without an answer that it asked for. An earlier one was in its prompt."""
-    where = {"task_id": run.task_id, "message_id": run.message_id}
-    return bool(tx.one(_OUTSTANDING, since=run.started_at, **where))
+    """Whether the run's message has an open question, or an unseen answer given during the run."""
+    since = run.started_at  # an earlier answer was in its prompt
+    return bool(tx.one(_OUTSTANDING, task_id=run.task_id, message_id=run.message_id, since=since))
 
 
 def view(row: DecisionRow) -> Decision:

@@ -1,4 +1,4 @@
-"""What is owed to a chat, a webhook or an outside thread, and how far each has got."""
+"""The queue of notifications to chats, webhooks and outside threads. Each lane is kept in order."""
 
 import json
 from collections.abc import Collection
@@ -40,10 +40,10 @@ class Delivery:
 _earlier = DELIVERY.alias("earlier")
 _IS_PENDING = DELIVERY.c.status == Progress.PENDING
 _IS_DEAD = DELIVERY.c.status == Progress.DEAD
-_IS_OWED = _IS_PENDING & (DELIVERY.c.channel == arg("channel"))
+_IN_QUEUE = _IS_PENDING & (DELIVERY.c.channel == arg("channel"))
 
-# Two ways to the first of each lane. This one hops from lane to lane, however long they are.
-_FIRST_LANE = select(func.min(DELIVERY.c.lane)).where(_IS_OWED)
+# Two queries find the head of each lane. This one skips from lane to lane, so long lanes are cheap.
+_FIRST_LANE = select(func.min(DELIVERY.c.lane)).where(_IN_QUEUE)
 _lanes = select(_FIRST_LANE.scalar_subquery().label("lane"), literal(1).label("number")).cte(
     "lanes", recursive=True
 )
@@ -53,17 +53,17 @@ _lanes = _lanes.union_all(
     ).where(_lanes.c.lane.is_not(None), _lanes.c.number < MANY_LANES)
 )
 _LANE_COUNT = select(func.count(_lanes.c.lane))
-_HEAD = select(func.min(DELIVERY.c.id)).where(_IS_OWED, DELIVERY.c.lane == _lanes.c.lane)
+_HEAD = select(func.min(DELIVERY.c.id)).where(_IN_QUEUE, DELIVERY.c.lane == _lanes.c.lane)
 _HEADS_OF_FEW = limited(
     DELIVERY.select()
     .where(DELIVERY.c.id.in_(select(_HEAD.correlate(_lanes).scalar_subquery()).select_from(_lanes)))
     .order_by(DELIVERY.c.due_at, DELIVERY.c.id)
 )
-# This one goes by time until it has enough, however many lanes there are.
+# This one reads in order of due time until it has enough, so many lanes are cheap.
 _HEADS_OF_MANY = limited(
     DELIVERY.select()
     .where(
-        _IS_OWED,
+        _IN_QUEUE,
         ~exists().where(
             _earlier.c.status == Progress.PENDING,
             _earlier.c.channel == DELIVERY.c.channel,
@@ -110,7 +110,7 @@ def enqueue(
 
 @reading
 def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[Delivery], float]:
-    """The first of each lane that is not busy, if it is due; and the seconds until another is."""
+    """Return the due head of each lane that is not busy, and the seconds until the next is due."""
     few = tx.value(_LANE_COUNT, channel=channel) < MANY_LANES
     query = _HEADS_OF_FEW if few else _HEADS_OF_MANY
     heads = tx.all(query, channel=channel, limit=len(busy) + room + 1)
@@ -120,7 +120,7 @@ def due(tx: Tx, channel: str, busy: Collection[str], room: int) -> tuple[list[De
 
 
 def mark_sending(tx: Tx, id: int) -> None:
-    """Recorded before sending. One found in this state was cut off, and may have arrived."""
+    """Call before sending. If it was already marked, that send was cut off and may have arrived."""
     if row := tx.get(DELIVERY, id):
         tx.update(DELIVERY, id, sending=True, maybe_doubled=bool(row.maybe_doubled or row.sending))
 
@@ -130,19 +130,21 @@ def record_progress(tx: Tx, id: int, parts_sent: int) -> None:
 
 
 def reroute(tx: Tx, id: int, channel: str) -> None:
-    """Another channel is to carry it, from its beginning."""
+    """Move a delivery to another channel, which sends it from the beginning."""
     tx.update(DELIVERY, id, channel=channel, parts_sent=0)
 
 
 def mark_delivered(tx: Tx, id: int, error: str | None = None) -> None:
-    """Nothing more is owed. `error` says why, if it did not arrive."""
+    """Finish a delivery. `error` says why, if it was dropped instead of sent."""
     if row := tx.get(DELIVERY, id):
-        _leave(tx, id, status=Progress.DONE, attempts=row.attempts + 1, due_at=tx.now, error=error)
+        _end_attempt(
+            tx, id, status=Progress.DONE, attempts=row.attempts + 1, due_at=tx.now, error=error
+        )
 
 
 def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
-    """The receiver asked us to come back later, which is no failure."""
-    _leave(tx, id, due_at=tx.now + seconds, error=why)
+    """Try again later, as the receiver asked, without counting an attempt."""
+    _end_attempt(tx, id, due_at=tx.now + seconds, error=why)
 
 
 def mark_failed(
@@ -151,7 +153,7 @@ def mark_failed(
     if not (row := tx.get(DELIVERY, id)):
         return
     attempts, rules = row.attempts + 1, tx.settings.deliveries
-    _leave(
+    _end_attempt(
         tx,
         id,
         status=Progress.DEAD if final or attempts >= rules.attempts else Progress.PENDING,
@@ -162,7 +164,7 @@ def mark_failed(
     )
 
 
-def _leave(tx: Tx, id: int, **values: Any) -> None:
+def _end_attempt(tx: Tx, id: int, **values: Any) -> None:
     tx.update(DELIVERY, id, sending=False, **values)
     tx.wake.add(Topic.DELIVERY)
 
@@ -188,7 +190,7 @@ def view(row: DeliveryRow) -> Delivery:
 
 @operation(who=Who.LOCAL)
 def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
-    """Dead letters and what is still owed or, with `all`, the latest of every kind."""
+    """List dead letters and pending deliveries or, with `all`, the latest of any status."""
     queries = [_LATEST] if all else [_SOME_DEAD, _PENDING]
     rows = [row for query in queries for row in tx.all(query, limit=max(limit, 0))]
     if access.scope(tx) != access.EVERYTHING:  # a payload can hold the text of a private chat
@@ -198,7 +200,7 @@ def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
 
 @operation(writes=True, who=Who.PERSON)
 def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
-    """Try a dead letter again, or all of them. With `drop`, give it up instead."""
+    """Retry a dead letter (a delivery that failed for good), or all. With `drop`, discard instead."""
     rows = tx.all(_DEAD) if id is None else tx.all(_BY_ID, id=id)
     if id is not None and not rows:
         raise NotFound(f"There is no delivery {id}.")
@@ -206,7 +208,7 @@ def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
         if row.status != Progress.DEAD:
             raise Refused(f"Delivery {id} is {row.status}, not a dead letter.")
         if drop:
-            _leave(tx, row.id, status=Progress.DONE)
+            _end_attempt(tx, row.id, status=Progress.DONE)
         else:
-            _leave(tx, row.id, status=Progress.PENDING, attempts=0, due_at=tx.now)
+            _end_attempt(tx, row.id, status=Progress.PENDING, attempts=0, due_at=tx.now)
     return [view(tx.require(DELIVERY, row.id)) for row in rows]

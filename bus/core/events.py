@@ -1,4 +1,4 @@
-"""Recording events, and passing each to its subscribers."""
+"""Record events and alerts, and pass each event to its subscribers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 
-class TaskRef(NamedTuple):
-    """As much of a task as an event needs."""
+class TaskIds(NamedTuple):
+    """A task's id and its board's, for when its row has not been read."""
 
     id: int
     board_id: int
@@ -51,7 +51,7 @@ def subscribe(subscriber: Subscriber, *, when: Callable[[Settings], bool]) -> No
 def emit(
     tx: Tx,
     kind: EventKind,
-    task: TaskRow | TaskRef | None = None,
+    task: TaskRow | TaskIds | None = None,
     detail: str = "",
     *,
     message_id: int | None = None,
@@ -77,7 +77,7 @@ def emit(
 
 
 def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:
-    """Tell the operator, once for each key."""
+    """Raise an alert for the operator, unless one with that key exists."""
     if not tx.value(_ALERT, key=key):
         tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
         emit(tx, EventKind.ALERT, tx.get(TASK, task_id), text)

@@ -1,4 +1,4 @@
-"""Reading events, for the live board and `bus tail`."""
+"""Read events, for the live board and `bus tail`."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Event:
 @dataclass(frozen=True, slots=True)
 class Feed:
     events: list[Event]
-    cursor: int  # the `after` that gives what comes next
+    cursor: int  # pass as `after` to get the next page
 
 
 class _DescribedEvent(NamedTuple):
@@ -70,7 +70,7 @@ def view(row: _DescribedEvent) -> Event:
 
 @reading
 def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
-    """Writers take turns, so ids commit in order and a cursor skips nothing."""
+    """Return a page of events. Writers are serialized, so ids commit in order and none is skipped."""
     wanted = {"limit": max(0, min(limit, LARGEST_PAGE)), "scope": access.scope(tx)}
     if after is None:
         return Feed([*map(view, reversed(tx.all(_LATEST, **wanted)))], tx.value(LAST_ID))
@@ -82,7 +82,7 @@ def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
 def events(
     caller: Caller, after: int | None = None, limit: int = 100, timeout: float | None = 0
 ) -> Steps[Feed]:
-    """The latest events, or those after a cursor, waiting up to `timeout` for the first."""
+    """List the latest events, or those after the cursor `after`, waiting up to `timeout` for one."""
     left = countdown(timeout)
     while not (feed := caller(page, after, limit)).events and after is not None and left() > 0:
         yield left()

@@ -1,4 +1,4 @@
-"""The hosts that use a bus: whether there may be several, which are alive, what each can run."""
+"""The hosts that run dispatchers: their heartbeats, their duties and the bots each can run."""
 
 import json
 import os
@@ -22,7 +22,7 @@ ALL = DISPATCHER.select().order_by(DISPATCHER.c.host)
 RUNNING = ("live", "suspended", "blocked")
 DUTIES = kv.Bucket("duty", str)  # the host that holds each
 _PLACES = kv.Bucket("host", str)  # the machine and home of each host
-_INHERIT = [
+_RENAME_HOST = [
     table.update().where(table.c.host == arg("old")).values(host=arg("new"))
     for table in (RUN, TASK)
 ]
@@ -36,27 +36,27 @@ class Check:
 
 
 def is_single_host(bus: Tx | Store) -> bool:
-    """Whether the store rules out other hosts. If not, one may join at any time."""
+    """Whether the store allows only one host. If not, another may join at any time."""
     return not bus.backend.shared
 
 
 def is_local(tx: Tx, host: str | None) -> bool:
-    """Whether it is this host. An only host may have had another name before a restore or move."""
+    """Whether `host` is this one. A single host may have had another name before a restore or move."""
     return is_single_host(tx) or host == tx.home.host
 
 
 def bound_to(tx: Tx, task: TaskRow) -> str | None:
-    """The host that has the task's session or worktree, if there may be others that do not."""
+    """Return the host that has the task's session or worktree. None on a single-host store."""
     return None if is_single_host(tx) else task.host
 
 
 def register(tx: Tx) -> None:
     host = tx.home.host
     if not is_single_host(tx):
-        _refuse_twin(tx)
+        _refuse_duplicate_name(tx)
     for row in tx.all(ALL):
         if is_local(tx, row.host):
-            for statement in _INHERIT if row.host != host else ():
+            for statement in _RENAME_HOST if row.host != host else ():
                 tx.run(statement, old=row.host, new=host)
             tx.delete(DISPATCHER, row.host)
     tx.append(
@@ -73,8 +73,8 @@ def register(tx: Tx) -> None:
     )
 
 
-def _refuse_twin(tx: Tx) -> None:
-    """A copy of a home has its host's name, and so would start that host's runs a second time."""
+def _refuse_duplicate_name(tx: Tx) -> None:
+    """Refuse to start if a live host has this name: a copied home would start its runs twice."""
     host, place = tx.home.host, f"{os.uname().nodename}:{tx.home.path}"
     row, other = tx.get(DISPATCHER, host), _PLACES.get(tx, host, place)
     if other != place and row and not row.stopped and not _is_silent(tx, row):
@@ -86,7 +86,7 @@ def _refuse_twin(tx: Tx) -> None:
 
 
 def heartbeat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
-    if not tx.get(DISPATCHER, tx.home.host):  # it was given up for lost while it was cut off
+    if not tx.get(DISPATCHER, tx.home.host):  # `forget_gone` deleted it while it was cut off
         register(tx)
     tx.update(
         DISPATCHER,
@@ -104,7 +104,7 @@ def heartbeat_interval(settings: Settings) -> float:
 
 
 def connected_since(tx: Tx) -> float:
-    """Since when this host has reached the database without a break."""
+    """Return the time since which this host has reached the database without a break."""
     row = tx.get(DISPATCHER, tx.home.host)
     longest_gap = 3 * heartbeat_interval(tx.settings)
     return row.in_touch_since if row and abs(tx.now - row.seen_at) < longest_gap else tx.now
@@ -119,7 +119,7 @@ def unregister(tx: Tx) -> None:
 
 
 def acquire_duty(tx: Tx, duty: str) -> bool:
-    """Take or renew a job that one host does at a time. It lapses after `silent_after`."""
+    """Take or renew a duty, a job that one host does at a time. It lapses after `silent_after`."""
     host, term = tx.home.host, tx.settings.dispatcher.silent_after
     renewed_at = DUTIES.written_at(tx, duty)
     if renewed_at and abs(tx.now - renewed_at) < term and DUTIES.get(tx, duty) != host:
@@ -129,7 +129,7 @@ def acquire_duty(tx: Tx, duty: str) -> bool:
 
 
 def forget_gone(tx: Tx, silent_since: float) -> None:
-    """Delete the hosts that have no live run and were last seen before then. An only one stays."""
+    """Delete hosts with no live run that were last seen before then. A single host is kept."""
     busy = {run.host for run in tx.all(current.LIVE_RUNS)}
     for row in () if is_single_host(tx) else tx.all(ALL):
         if row.seen_at < silent_since and condition(tx, row) != "live" and row.host not in busy:
@@ -137,10 +137,10 @@ def forget_gone(tx: Tx, silent_since: float) -> None:
 
 
 def condition(tx: Tx, row: DispatcherRow) -> str:
-    """One of "live", "suspended", "blocked" (by another writer), "silent" and "stopped"."""
+    """Return "live", "suspended", "blocked" (by another writer), "silent" or "stopped"."""
     if row.stopped:
         return "stopped"
-    # On its own machine, the lock tells of a death at once.
+    # For the local host, a free lock shows at once that the daemon has died.
     here = is_local(tx, row.host)
     if here and not is_held(tx.home.daemon_lock):
         return "silent"
@@ -152,26 +152,26 @@ def condition(tx: Tx, row: DispatcherRow) -> str:
 
 
 def stalled_writer(tx: Tx) -> str | None:
-    """Which process keeps everyone from writing, and what to do about it."""
+    """Describe the process that keeps everyone from writing, if any, and what to do about it."""
     if "stalled writer" not in tx.cache:
         tx.cache["stalled writer"] = tx.backend.stalled_writer(tx.connection)
     return tx.cache["stalled writer"]  # type: ignore[no-any-return]
 
 
 def _is_silent(tx: Tx, row: DispatcherRow) -> bool:
-    """A heartbeat from the future was stamped by a wrong clock, and proves nothing."""
+    """Whether the heartbeat is too old, or too far in the future, which means a wrong clock."""
     return abs(tx.now - row.seen_at) > tx.settings.dispatcher.silent_after
 
 
 def live(tx: Tx) -> list[DispatcherRow]:
-    """Those that need no starting. A health check names one that is suspended or blocked."""
+    """Return the hosts whose dispatcher is running, even if suspended or blocked."""
     if "hosts" not in tx.cache:
         tx.cache["hosts"] = [row for row in tx.all(ALL) if condition(tx, row) in RUNNING]
     return tx.cache["hosts"]  # type: ignore[no-any-return]
 
 
 def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
-    """Why work for the bot would wait on that host, in words that follow the host's name."""
+    """Return why the host cannot run the bot, as words to follow the host's name, or None."""
     row = next((row for row in live(tx) if row.host == host), None)
     if not row:
         return "is gone"
@@ -179,13 +179,13 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 
 
 def disown(tx: Tx, run: RunRow) -> None:
-    """Leave word for the run's host, whose next daemon would otherwise never hear of the worker."""
+    """Record that a run was taken from its host, so that the host's next daemon finds the worker."""
     if run.host and not is_single_host(tx):
         _disowned(run.host).put(tx, current.run_token(run), None, run.task_id)
 
 
 def take_disowned(tx: Tx) -> list[str]:
-    """The tokens of this host's runs that were handed on. Their workers may still be alive."""
+    """Return and forget the tokens of runs taken from this host. Their workers may be alive."""
     disowned = _disowned(tx.home.host)
     tokens = list(disowned.all(tx))
     for token in tokens:

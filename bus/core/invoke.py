@@ -1,4 +1,4 @@
-"""Running an operation on JSON arguments, which are checked against its signature."""
+"""Run an operation on JSON arguments, which are validated against its signature."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from bus.errors import Invalid
 
 
 def invoke(caller: Caller, function: Callable[..., Any], args: dict[str, Any]) -> Any:
-    """Validate the arguments as the HTTP API does, and give the result as JSON."""
+    """Validate the arguments as the HTTP API does, run the operation, and return JSON values."""
     try:
         given = dict(arguments_model(function).model_validate(args))
     except ValidationError as error:
@@ -26,7 +26,7 @@ def invoke(caller: Caller, function: Callable[..., Any], args: dict[str, Any]) -
 
 @cache
 def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
-    """A model with a field for each of an operation's parameters but the first."""
+    """Build a model with a field for each of an operation's parameters but the first."""
     fields: Mapping[str, Any] = {
         name: (one.annotation, ... if one.default is one.empty else one.default)
         for name, one in list(inspect.signature(function).parameters.items())[1:]
@@ -36,5 +36,5 @@ def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
 
 
 def explain(location: Sequence[object], rule: str) -> str:
-    """The message for an argument that breaks a rule."""
+    """Format the error message for an invalid argument."""
     return f"{('.'.join(map(str, location)) or 'the request')[:200]}: {rule}."

@@ -1,4 +1,4 @@
-"""From the ids and names that people type to the rows that they mean."""
+"""Find the task, message or bot that an id or name refers to, if the caller may see it."""
 
 import re
 from contextlib import suppress
@@ -32,7 +32,7 @@ _SESSION = select_as(
 _OF_TASK = OUTBOX.select().where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
-# Asked by status, PostgreSQL would go through the index of every pending message instead.
+# A filter on `status` would make PostgreSQL scan the index of all pending messages.
 _PENDING_FROM = select(TASK.c.pending_from).where(TASK.c.id == arg("task_id")).scalar_subquery()
 PENDING_MESSAGES = MESSAGES.where(
     OUTBOX.c.finished_at.is_(None), OUTBOX.c.id >= func.coalesce(_PENDING_FROM, 0)
@@ -56,12 +56,12 @@ def is_message_id(ref: Ref) -> bool:
 
 
 def number(ref: Ref) -> int:
-    """Of a ref that names a message. `int` alone takes fewer kinds of white space."""
+    """Parse a message id. Stripped first, as `int` accepts fewer kinds of white space."""
     return int(str(ref).strip())
 
 
 def task(tx: Tx, ref: Ref | None) -> TaskRow:
-    """The task that `ref` names or, with None, the caller's own."""
+    """Return the task that `ref` names or, with None, the caller's own. Raises if there is none."""
     if ref is None:
         if own := own_task(tx):
             return own
@@ -80,7 +80,7 @@ def task(tx: Tx, ref: Ref | None) -> TaskRow:
 
 
 def message(tx: Tx, ref: Ref, *, pending: bool = False) -> MessageRow:
-    """A task stands for its newest message or, with `pending`, its oldest pending one."""
+    """Return a message. A task id means its newest or, with `pending`, its oldest pending one."""
     if is_message_id(ref):
         return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
     task_id = task(tx, ref).id
@@ -97,7 +97,7 @@ def _visible_message(tx: Tx, found: MessageRow | None, ref: Ref) -> MessageRow:
 
 
 def bot(tx: Tx, text: str) -> str:
-    """The name of a bot in bus.toml, of an interactive session, or of the operator."""
+    """Resolve the name of a bot in bus.toml, an interactive session or the operator, or raise."""
     if text in tx.settings.bots:
         return text
     name = bot_name(text)
@@ -112,7 +112,7 @@ def bot(tx: Tx, text: str) -> str:
 
 
 def bot_or_caller(tx: Tx, name: str | None) -> str:
-    """The bot whose messages are asked for: the one named, or else the caller."""
+    """Return the named bot, or the caller if there is no name. A token may name only itself."""
     if name is None or bot_name(name) == tx.actor.name:
         return tx.actor.name
     if not access.is_unconfined(tx):
@@ -126,7 +126,7 @@ def own_task(tx: Tx) -> TaskRow | None:
 
 
 def named_actor(tx: Tx) -> Actor:
-    """An interactive session acts under the name on its card, and in that card's conversation."""
+    """Return the actor with the name and conversation of its interactive session's card, if any."""
     actor = tx.actor
     if not actor.thread or not (found := tx.one(_SESSION, thread=actor.thread)):
         return actor

@@ -1,4 +1,4 @@
-"""Where lifecycle events take a card on a simple board."""
+"""Automatic moves of a card between the columns of a simple board."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from bus.errors import Refused
 from bus.store.models import ColumnRow, TaskRow
 from bus.store.transaction import Tx
 
-# A card never leaves a column that a person added, nor Done, unless "answered" put it there.
+# By event: the columns that it moves a card from, and to. A card never leaves a column that a
+# person added, and leaves Done only if "answered" put it there.
 MOVES: dict[str, tuple[set[Role], Role]] = {
     "started": ({Role.TODO, Role.REVIEW}, Role.DOING),
     "idle": ({Role.DOING}, Role.REVIEW),
@@ -20,7 +21,7 @@ MOVES: dict[str, tuple[set[Role], Role]] = {
 
 
 def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
-    """The changes to a task that the event calls for."""
+    """Return the changes that move a task's card on this event, if it moves."""
     if task.staged or event not in MOVES:
         return {}
     layout = boards.layout(tx, task.board_id)
@@ -28,7 +29,7 @@ def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
     column, role = layout.by_role.get(target), layout.by_id[task.column_id].role
     if not column and event == "answered":
         return for_event(tx, task, "idle")
-    if task.finished_itself and event == "started":  # a follow-up was already in line
+    if task.finished_itself and event == "started":  # a follow-up was already queued
         role = Role.TODO
     if column and layout.settings.auto_advance and role in sources:
         return to_column(tx, column, by_itself=event == "answered")
@@ -36,14 +37,14 @@ def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
 
 
 def instead_of_done(tx: Tx, task: TaskRow) -> tuple[ColumnRow, str]:
-    """Where an agent's card goes when it asks for Done, and what it is told."""
+    """Return the column for a card that an agent moves to Done, and a notice saying why."""
     if not (review := boards.layout(tx, task.board_id).by_role.get(Role.REVIEW)):
         raise Refused("Only a person marks work done, and this board has no review column.")
     return review, f"Only a person marks work done, so it is in {review.name}."
 
 
 def to_column(tx: Tx, column: ColumnRow, *, by_itself: bool = False) -> dict[str, Any]:
-    """The changes that put a card at the top of a column."""
+    """Return the changes that put a card at the top of a column."""
     return {
         "column_id": column.id,
         "position": -tx.now,

@@ -9,7 +9,7 @@ NAMES = kv.Bucket("strangers", str, lifetime=lambda settings: settings.maintenan
 
 
 def record(tx: Tx, id: int, name: str) -> None:
-    """Add one. Only the latest are kept."""
+    """Remember a refused person or chat. Only the latest are kept."""
     NAMES.put(tx, id, one_line(name, 64))
     for old in list(NAMES.all(tx))[:-MOST]:
         NAMES.delete(tx, old)

@@ -1,4 +1,4 @@
-"""Making tasks, and the one place that sets their state."""
+"""Create tasks and update them. Nothing else sets a task's state."""
 
 from typing import Any
 
@@ -24,10 +24,9 @@ from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
 
-_NEXT = (
-    only(
-        OUTBOX.select(), "id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent"
-    )
+_FOR_SCHEDULING = ("id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent")
+_NEXT_MESSAGE = (
+    only(OUTBOX.select(), *_FOR_SCHEDULING)
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
     .where(OUTBOX.c.id >= arg("start"))
     .order_by(OUTBOX.c.id)
@@ -58,7 +57,7 @@ DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
-_UNTIMED = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
+_UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
 
 
 def create(
@@ -72,7 +71,7 @@ def create(
     ready: bool = False,
     **fields: Any,
 ) -> int:
-    """`ready` says that a message which can run at once follows, which saves settling it."""
+    """Create a task. `ready` queues it without `settle`, for a message that can run at once."""
     if not column:
         layout = boards.layout(tx, board.id)
         column = layout.by_role.get(Role.TODO) or layout.columns[0]
@@ -82,7 +81,7 @@ def create(
     fields["private_to"] = access.privacy_of_task(tx, kind, board, inherited)
     if ready:
         tx.wake.add(Topic.WORK)
-    # A batch that shared one position would have to be sorted whole to show a page of it.
+    # Give each task of a batch its own position, or showing one page would sort the whole batch.
     position = tx.cache["top"] = tx.cache.get("top", -tx.now) - 1e-6
     return tx.insert(
         TASK,
@@ -100,7 +99,7 @@ def create(
 
 
 def thread_of(tx: Tx, task: TaskRow) -> ThreadRow | None:
-    """The outside thread that a task mirrors, or None."""
+    """Return the outside thread that a task mirrors, if any."""
     return tx.get(THREAD, task.id) if task.kind == Kind.THREAD else None
 
 
@@ -109,19 +108,21 @@ def start(tx: Tx, task: TaskRow, run_id: int, **changes: Any) -> None:
 
 
 def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
-    """Apply the changes, work out the state that follows from them, and give the new row."""
+    """Apply `changes`, recompute the task's state, and return its new row."""
     before = task
     task = task._replace(**changes)
-    message = tx.one(_NEXT, task_id=task.id, start=task.pending_from or 0)
+    message = tx.one(_NEXT_MESSAGE, task_id=task.id, start=task.pending_from or 0)
     if message:
         changes["pending_from"] = message.id
-        changes["awaited_id"] = _awaited(tx, task, message) if message.dependent else None
+        changes["awaited_id"] = (
+            _unfinished_dependency(tx, task, message) if message.dependent else None
+        )
         task = task._replace(awaited_id=changes["awaited_id"])
     state, hold, wake_at = _state(tx, task, message)
     changes |= {"state": state, "hold": hold, "wake_at": wake_at}
     if message and not task.run_id:
         due_at = message.due_at
-        if before.hold in _UNTIMED and hold != before.hold and due_at < tx.now:
+        if before.hold in _UNSCHEDULED_HOLDS and hold != before.hold and due_at < tx.now:
             # It could not have run until now, so its age starts here.
             tx.update(OUTBOX, message.id, due_at=(due_at := tx.now))
         changes |= {"assignee": message.to_bot, "rank": -message.priority, "due_at": due_at}
@@ -135,16 +136,15 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
     return task._replace(**changes)
 
 
-def _awaited(tx: Tx, task: TaskRow, message: MessageRow) -> int | None:
-    """A task that the message still comes after.
+def _unfinished_dependency(tx: Tx, task: TaskRow, message: MessageRow) -> int | None:
+    """Return the id of an unfinished task that the message comes after, if there is one.
 
-    The search goes on from where it last stopped, so a join reads each of its tasks about twice.
-    The second time is at the end, in case one has been reopened.
+    The search resumes where it last stopped, and starts over once at the end in case a task was
+    reopened. So a message with many dependencies reads each about twice.
     """
-    found: int | None = tx.value(
-        _FIRST_UNFINISHED, message_id=message.id, start=task.awaited_id or 0
-    )
-    if task.awaited_id and not found:
+    start = task.awaited_id or 0
+    found: int | None = tx.value(_FIRST_UNFINISHED, message_id=message.id, start=start)
+    if start and not found:
         found = tx.value(_FIRST_UNFINISHED, message_id=message.id, start=0)
     return found
 
@@ -164,7 +164,7 @@ def _state(
         return State.WAITING, Hold.AFTER, None
     if (task.chat_until or 0) > tx.now:
         return State.WAITING, Hold.CHAT, task.chat_until
-    # One that was due when it was sent stays due, whatever the clock said then.
+    # A message sent with no delay is always due, even if the clock was ahead when it was sent.
     delayed_until = message.due_at if message.due_at > message.created_at else 0
     if (due_at := max(delayed_until, message.retry_at or 0)) > tx.now:
         return State.WAITING, Hold.TIME, due_at

@@ -32,7 +32,7 @@ class Token:
 
 @operation(writes=True, who=Who.PERSON)
 def issue_token(tx: Tx, bot: str) -> Token:
-    """A token that makes its bearer that bot, and no more."""
+    """Issue a token that lets its bearer act as that bot only. The secret is shown once."""
     name = lookup.bot(tx, bot)
     if name == OPERATOR:
         raise Refused("A token is for a bot, and the operator is a person.")
@@ -43,13 +43,13 @@ def issue_token(tx: Tx, bot: str) -> Token:
 
 @operation(who=Who.PERSON)
 def tokens(tx: Tx) -> list[Token]:
-    """The tokens in force."""
+    """List the tokens that have not been revoked, without their secrets."""
     return [Token(row.id, row.bot, row.created_at) for row in tx.all(_ALL)]
 
 
 @operation(writes=True, who=Who.PERSON)
 def revoke_token(tx: Tx, id: int | str) -> list[Token]:
-    """Revoke a token by its number, or all of a bot's by its name."""
+    """Revoke a token by its number, or all of a bot's tokens by the bot's name."""
     wanted = str(id).lower().removeprefix("@")
     revoked = [token for token in tokens(tx) if wanted in (str(token.id), token.bot)]
     if not revoked:
@@ -57,22 +57,22 @@ def revoke_token(tx: Tx, id: int | str) -> list[Token]:
     for token in revoked:
         tx.delete(TOKEN, token.id)
         REVOKED.put(tx, token.id, None)
-    # Both records keep a restored backup from bringing them back.
+    # The bucket and the ledger both stop a restore from reviving these tokens.
     Ledger(tx.home, tx.backend).record_revoked(token.id for token in revoked)
-    # Every wait looks again, and those of these tokens are refused.
+    # Wake every waiting call, so that those using these tokens are refused.
     tx.wake.update(Topic, map(answer_topic, range(256)))
     return revoked
 
 
 @unpublished(writes=False, who=Who.BOTS)
 def require_in_force(tx: Tx) -> None:
-    """Raises if the caller's token is revoked. For a stream that makes no calls of its own."""
+    """Raise if the caller's token is revoked. For a stream that makes no other calls."""
     access.check_credentials(tx, writes=False)
 
 
 @reading
 def bearer(tx: Tx, secret: str) -> Actor | None:
-    """Who holds this token. Nobody, while its bot is not in bus.toml."""
+    """Return the actor for a token, or None if it is unknown or its bot is not in bus.toml."""
     if row := tx.one(_BY_DIGEST, digest=_digest(secret)):
         with suppress(NotFound):
             return Actor(lookup.bot(tx, row.bot), confined=True, token=row.id)

@@ -1,7 +1,7 @@
-"""Tell the time that the bus was there for from time away, and from a jump of the clock.
+"""Track how long the bus has really been up, allowing for downtime and jumps of the clock.
 
-Maintenance notes the clock at each run. Whatever it cannot account for since the last is a gap:
-the machine was off or asleep, no daemon ran, or the clock is wrong.
+Maintenance records the clock at each run. Time since the last run that it cannot account for is a
+gap: the machine was off or asleep, no daemon ran, or the clock is wrong.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from bus.store import kv
 from bus.store.models import EVENT
 from bus.store.transaction import Tx
 
-PROBATION = 3600  # seconds for which the clock must stand by a jump before it is believed
+JUMP_PROBATION = 3600  # seconds for which a jump of the clock must last before it is trusted
 MOST_GAPS = 500
-LEAP = 30 * 86400  # a step of the clock that is likelier a fault than an absence
+LEAP = 30 * 86400  # a jump so large that a wrong clock is likelier than downtime
 LEAP_PROBATION = 60
 
 _FIRST_EVENT = select(EVENT.c.at).order_by(EVENT.c.id).limit(1)
@@ -36,7 +36,7 @@ class Gap(NamedTuple):
 class ClockCheck(NamedTuple):
     """When the stored times were last found to be right."""
 
-    event: int  # the latest then
+    event: int  # the id of the latest event at that time
     at: float
     leap: float = 0  # when a leap since then was first seen
 
@@ -52,21 +52,21 @@ def last_run(tx: Tx) -> float:
 
 
 def is_due(tx: Tx, interval: float) -> bool:
-    """Whether maintenance is. A last run in the future was by a wrong clock."""
+    """Whether maintenance is due. A last run in the future means that the clock was wrong."""
     return abs(tx.now - last_run(tx)) >= interval
 
 
 def record_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
-    """`awake` is the monotonic clock, which neither jumps nor runs while the machine sleeps."""
+    """Record a maintenance run. `awake` is the monotonic clock, which never jumps and stops in sleep."""
     last = last_run(tx) or tx.value(_FIRST_EVENT) or tx.now
     host, was_awake = _AWAKE.get(tx, "awake", Awake(None, 0))
-    present = awake - was_awake if host == tx.home.host and was_awake <= awake else awake
+    up_for = awake - was_awake if host == tx.home.host and was_awake <= awake else awake
     interval = tx.settings.maintenance.interval
     if scheduled and tx.now - last > 2 * interval:  # so runs were missed
-        present = min(present, interval)
+        up_for = min(up_for, interval)
     gaps = _gaps(tx)
-    if tx.now - last > present + 1:
-        gaps.append(Gap(last + present, tx.now))
+    if tx.now - last > up_for + 1:
+        gaps.append(Gap(last + up_for, tx.now))
     if len(gaps) > MOST_GAPS:
         gaps[:2] = [Gap(gaps[0].start, gaps[1].end)]
     _GAPS.put(tx, "gaps", gaps)
@@ -75,7 +75,7 @@ def record_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
 
 
 def before(tx: Tx, duration: float) -> float:
-    """The moment since which the bus has been there for `duration`."""
+    """Return the time since which the bus has been up for `duration`, not counting gaps."""
     moment = tx.now - duration
     for start, end in reversed(_gaps(tx)):
         if end > moment:
@@ -85,14 +85,14 @@ def before(tx: Tx, duration: float) -> float:
 
 @reading
 def clock_uncertainty(tx: Tx) -> float:
-    """How many seconds ahead the clock may be, because of a jump that is too new to believe."""
+    """Return how many seconds ahead the clock may be, after a jump too recent to trust."""
     expected = (last_run(tx) or tx.now) + 2 * tx.settings.maintenance.interval
-    jumps = [end - start for start, end in _gaps(tx) if end > tx.now - PROBATION]
-    return sum(jump for jump in (*jumps, tx.now - expected) if jump > PROBATION)
+    jumps = [end - start for start, end in _gaps(tx) if end > tx.now - JUMP_PROBATION]
+    return sum(jump for jump in (*jumps, tx.now - expected) if jump > JUMP_PROBATION)
 
 
 def leap_delay(tx: Tx) -> float:
-    """Seconds for which nothing should come due, because the clock has just leapt ahead."""
+    """Return the seconds for which nothing should come due, as the clock has just leapt ahead."""
     checked = CLOCK.get(tx, "checked")
     if not checked or tx.now - checked.at < LEAP:
         return 0
@@ -103,6 +103,6 @@ def leap_delay(tx: Tx) -> float:
 
 
 def _gaps(tx: Tx) -> list[Gap]:
-    """The oldest first. What lies in the future was a clock that has since come back."""
+    """Return the gaps, oldest first, without any part in the future: that clock was since put back."""
     gaps = _GAPS.get(tx, "gaps", [])
     return [Gap(start, min(end, tx.now)) for start, end in gaps if start < tx.now]

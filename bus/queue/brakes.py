@@ -1,8 +1,8 @@
-"""Stop loops and floods, and let wide work through.
+"""Limits that stop loops and floods of messages, while allowing a wide fan-out of work.
 
 A message is part of a loop when its sender has already written to its addressee earlier in the
-chain of causes. Only such messages are counted. Once a loop has reached its limit, nothing more
-in it may go back to a bot that it has passed through.
+chain of causes. Once a loop has reached its limit, no more of its messages may go back to a bot
+that it has passed through.
 """
 
 from dataclasses import dataclass, field
@@ -20,8 +20,8 @@ from bus.store import kv
 from bus.store.models import RunRow
 from bus.store.transaction import Tx
 
-# A run may write this often to the bots above it, with questions or reports. Any more count as
-# part of a loop, which stops a wide one before its second lap.
+# How many questions or reports a run may send to bots earlier in its chain. Any more count as
+# part of a loop, which stops a wide loop before its second lap.
 FREE_RETURNS = 3
 
 
@@ -36,12 +36,12 @@ class Counts:
 
 @dataclass(slots=True)
 class Loop:
-    """The messages that have repeated a route of one trail."""
+    """Counts of the messages in one trail that repeated a route (a sender and an addressee)."""
 
     since: int = 0  # when the window for `turns` began
     turns: int = 0
     looped: int = 0
-    doubtful: int = 0
+    doubtful: int = 0  # see `Trail.doubtful`
     depth: int = 0  # the greatest so far
     deepest: int = 0  # the cause that reached it
     last_causes: dict[str, int] = field(default_factory=dict)  # by sender
@@ -56,7 +56,7 @@ _LOOPS = kv.Bucket("loops", Loop, _lifetime)
 
 
 def admit(tx: Tx, to: str) -> dict[str, Any]:
-    """Count one more message from the caller, or raise. Returns the columns that record its cause."""
+    """Count a new message from the caller, or raise Brake. Return the columns for its cause."""
     if run := current.own_run(tx):
         if Outcome.CANCELLED in (run.stop, run.outcome):
             raise Stale(f"Message {run.message_id} was cancelled, so its worker may send no more.")
@@ -64,7 +64,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
     if not tx.actor.is_agent:
         return {}
     if "trail" not in tx.cache:
-        tx.cache["trail"] = causes.presume(tx)
+        tx.cache["trail"] = causes.presumed_trail(tx)
     if not (trail := tx.cache["trail"]):
         return {}
     if trail.repeats(tx.actor.name, to):
@@ -77,7 +77,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
 def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
     if "chain" not in tx.cache:
         chain = causes.chain_from(tx, run.message_id)
-        tx.cache["chain"] = chain, causes.through(tx, chain)
+        tx.cache["chain"] = chain, causes.trail_of(tx, chain)
     chain, trail = tx.cache["chain"]
     cause, limits = chain[0], tx.settings.limits
     first = cause.conversation_id or cause.id
@@ -118,8 +118,8 @@ def _count_turn(tx: Tx, trail: Trail, to: str) -> None:
     loop.last_causes[tx.actor.name] = trail.cause
     if trail.depth > loop.depth:
         loop.depth, loop.deepest = trail.depth, trail.cause
-    # The turn that leads the way counts once, however much it sends: bulk is no loop. Any other
-    # turn shows that the loop has widened.
+    # The deepest turn counts once however much it sends, as a bulk send is not a loop. Every
+    # message of any other turn counts, as the loop has widened.
     if trail.doubtful or new_turn or trail.cause != loop.deepest:
         _refuse_at_limit(tx, trail, to, loop)
         if trail.doubtful:
@@ -155,7 +155,7 @@ def _refuse_at_limit(tx: Tx, trail: Trail, to: str, loop: Loop) -> None:
 def _loop_of(tx: Tx, trail: Trail) -> Loop:
     loop = _LOOPS.get(tx, _key(trail), Loop())
     if not 0 <= tx.now - loop.since <= tx.settings.limits.exchange_window:
-        loop.since, loop.turns = int(tx.now), 1  # closing the circle was a turn too
+        loop.since, loop.turns = int(tx.now), 1  # the message that closed the loop was a turn too
     return loop
 
 

@@ -1,7 +1,7 @@
-"""Trace the messages that led to a new one, through known causes and presumed ones.
+"""Trace the messages that led to a new one, for the loop limits in `brakes`.
 
-A bot that replies first and writes afterwards is in no run, so what it writes has no known cause.
-Its cause is presumed to be the message that it took in last. That guess serves only the brakes.
+A message sent during a run has a known cause. A bot that replies first and sends afterwards is in
+no run, so the cause is presumed to be the message that it received last.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from bus.store.transaction import Tx
 
 RECENT = 16  # how many of a bot's latest messages are looked at
 
-_HEADER = only(
+_HEADER = only(  # a message without its texts
     OUTBOX.select(),
     *("id", "task_id", "from_bot", "to_bot", "cause_id", "conversation_id", "hops"),
     *("seen", "created_at", "finished_at"),
@@ -38,7 +38,7 @@ _AWAITED = (
 
 
 class Trail(NamedTuple):
-    """What came before a message whose cause is presumed."""
+    """A summary of the messages that led to one whose cause is presumed."""
 
     cause: int
     first: int  # the message that it all began with
@@ -53,53 +53,48 @@ class Trail(NamedTuple):
         return bot in self.routes or any(bot in targets for targets in self.routes.values())
 
 
-def header(tx: Tx, id: int | None) -> MessageRow | None:
-    """A message without its texts."""
-    return tx.one(_ONE, id=id)
-
-
 def chain_from(tx: Tx, id: int | None) -> list[MessageRow]:
     """Return a message and its known causes, newest first, as far back as they are kept."""
     chain = []
-    while id and (message := header(tx, id)):
+    while id and (message := tx.one(_ONE, id=id)):
         chain.append(message)
         id = message.cause_id
     return chain
 
 
-def through(tx: Tx, chain: list[MessageRow]) -> Trail:
-    """The trail of a message that follows from a known chain."""
-    earlier = _stored(tx, chain[-1]) or Trail(0, chain[-1].id, 0, {})
+def trail_of(tx: Tx, chain: list[MessageRow]) -> Trail:
+    """Return the trail of a message caused by the first of a known chain."""
+    earlier = _stored_trail(tx, chain[-1]) or Trail(0, chain[-1].id, 0, {})
     for row in chain:
         if not earlier.repeats(row.from_bot, row.to_bot):
             earlier.routes.setdefault(row.from_bot, []).append(row.to_bot)
     return Trail(chain[0].id, earlier.first, earlier.depth + len(chain), earlier.routes)
 
 
-def presume(tx: Tx) -> Trail | None:
-    """The trail of what the caller sends now, from outside any run."""
+def presumed_trail(tx: Tx) -> Trail | None:
+    """Return the presumed trail of a message that the caller sends from outside any run."""
     bot = tx.actor.name
     previous = tx.one(_SENT, bot=bot, limit=1)
-    trail = _stored(tx, previous) if previous else None
-    cause = header(tx, trail.cause) if trail else None
+    trail = _stored_trail(tx, previous) if previous else None
+    cause = tx.one(_ONE, id=trail.cause) if trail else None
     handled = tx.one(_HANDLED, bot=bot)
     just_replied = handled and not (previous and previous.created_at > _last_active(handled))
     if handled and just_replied and handled != cause and _is_recent(tx, handled):
         return _after_reply(tx, handled)
-    # A bot may write before it replies, or never reply. But what a run has sent to a bot that
-    # has not replied is taken for an unread report.
+    # A pending message can be the cause too, as a bot may send before it replies or never reply.
+    # But if a run sent it and the bot has not just replied, it is taken to be an unread report.
     arrived = [
-        through(tx, [row, *chain_from(tx, row.cause_id)])
+        trail_of(tx, [row, *chain_from(tx, row.cause_id)])
         for row in tx.all(_RECEIVED, bot=bot, after=cause.id if cause else 0, limit=RECENT)
         if not row.finished_at
         and _is_recent(tx, row)
         and (just_replied or (not row.cause_id and not (previous and previous.id >= row.id)))
     ]
-    still = trail if cause and _is_recent(tx, cause) else None
-    return max(arrived, key=lambda one: one.depth, default=still)
+    earlier_trail = trail if cause and _is_recent(tx, cause) else None
+    return max(arrived, key=lambda one: one.depth, default=earlier_trail)
 
 
-def _stored(tx: Tx, message: MessageRow) -> Trail | None:
+def _stored_trail(tx: Tx, message: MessageRow) -> Trail | None:
     text = tx.value(_TRAIL, id=message.id)
     return kv.from_json(Trail, text) if text else None
 
@@ -113,15 +108,15 @@ def _last_active(message: MessageRow) -> float:
 
 
 def _after_reply(tx: Tx, message: MessageRow) -> Trail | None:
-    """A lead that has answered its helper's question may just be handing out its next work."""
+    """Return the trail after a reply. A bot that answered its helper may just be assigning more work."""
     earlier = chain_from(tx, message.cause_id)
-    trail, work = through(tx, [message, *earlier]), earlier[0] if earlier else None
+    trail, work = trail_of(tx, [message, *earlier]), earlier[0] if earlier else None
     if not work or work.from_bot != message.to_bot:
         return trail
     if not message.seen and not tx.value(_AWAITED, task_id=work.task_id, id=message.id):
         return trail
     recent = tx.all(_SENT, bot=work.from_bot, limit=RECENT)
-    handed_out = [work, *(row for row in recent if row.to_bot == work.to_bot)]
-    if any((row.finished_at or 0) >= _last_active(message) for row in handed_out):
-        return None  # what it took in last is a helper's answer
-    return trail._replace(doubtful=any(row.id > work.id for row in handed_out))
+    assigned = [work, *(row for row in recent if row.to_bot == work.to_bot)]
+    if any((row.finished_at or 0) >= _last_active(message) for row in assigned):
+        return None  # what it received last is a helper's answer
+    return trail._replace(doubtful=any(row.id > work.id for row in assigned))

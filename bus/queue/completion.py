@@ -1,4 +1,4 @@
-"""A message's end, which comes once: its answer, its card's move and its deliveries together."""
+"""End or cancel a message. Its answer, card move and event are written in one transaction."""
 
 from typing import Any
 
@@ -12,8 +12,7 @@ from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-# For each ending: the event that it makes, and the state that it leaves the task in.
-_AFTERMATH = {
+_EVENT_AND_STATE = {
     Status.DONE: (EventKind.ANSWERED, State.DONE),
     Status.FAILED: (EventKind.FAILED, State.FAILED),
     Status.CANCELLED: (EventKind.CANCELLED, State.CANCELLED),
@@ -38,17 +37,17 @@ def end(
     review: bool = False,
     **changes: Any,
 ) -> None:
-    """`text` is the answer, or why there is none. `review` keeps the card from finishing itself."""
+    """End a message. `text` is the answer or the error. `review` keeps its card out of Done."""
     answered = status is Status.DONE
-    words = {"response" if answered else "error": text}
-    tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **words)
+    text_column = {"response" if answered else "error": text}
+    tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **text_column)
     bots.count_ended(tx, message.to_bot, status, message.id)
     tx.wake.add(Topic.ANSWER)
     tx.wake.add(answer_topic(message.id))
     if task.questions:
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
 
-    event, state = _AFTERMATH[status]
+    event, state = _EVENT_AND_STATE[status]
     workflows.of(task).message_ended(tx, task, changes, Ending(state, text, run, review))
     actor = run.bot if run else None
     events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
@@ -56,14 +55,14 @@ def end(
 
 def cancel(tx: Tx, message: MessageRow, why: str) -> None:
     """Cancel a message, and the pending ones that it caused, however indirectly."""
-    doomed, causes = [message.id], {message.id}
+    ids, causes = [message.id], {message.id}
     first = message.conversation_id or message.id
     has_run = tx.value(_A_RUN, task_id=message.task_id)  # or else it has caused nothing
     for row in tx.all(_CONVERSATION, conversation_id=first) if has_run else ():
         if row.cause_id in causes:
             causes.add(row.id)
-            doomed.append(row.id)
-    for id in doomed:
+            ids.append(row.id)
+    for id in ids:
         if (row := tx.require(OUTBOX, id)).status == Status.PENDING:
             _cancel_one(tx, row, why if id == message.id else f"{why}, with message {message.id}")
 
@@ -79,7 +78,7 @@ def _cancel_one(tx: Tx, message: MessageRow, why: str) -> None:
     changes: dict[str, Any] = {}
     if run and run.message_id == message.id:
         if run.host:
-            # Only its host can say that the worker is dead. Until then the task starts no other.
+            # The run stays live, and blocks its task, until its host has stopped the worker.
             tx.update(RUN, run.id, stop=Outcome.CANCELLED)
         else:
             tx.update(RUN, run.id, outcome=Outcome.CANCELLED, ended_at=tx.now)

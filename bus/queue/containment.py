@@ -1,4 +1,4 @@
-"""Keeping a fault in one message from stopping the others that share its transaction."""
+"""Keep an error in one message from stopping the others that share its transaction."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from bus.queue import completion, ready_queue, runs
 from bus.store.models import ALERT, OUTBOX, RUN, TASK
 from bus.store.transaction import Tx
 
-# What every DB-API driver calls the errors that the same statement would meet again.
+# The DB-API names of the errors that a retry of the same statement would raise again.
 _REPEATABLE = {"DataError", "IntegrityError", "InterfaceError", "ProgrammingError"}
 
 log = logging.getLogger("bus")
@@ -25,13 +25,13 @@ def contained(tx: Tx, task_id: int) -> Iterator[None]:
         with tx.savepoint():
             yield
     except Exception as error:
-        if _is_store_trouble(tx, error):
+        if _is_outage(tx, error):
             raise
         ref = lookup.task_ref(task_id)
         log.exception("%s could not be handled", ref)
         # Only the first line: the rest may quote a row, and with it another's message.
-        said = one_line(str(error).partition("\n")[0], 200)
-        why = f"The bus could not handle it ({type(error).__name__}: {said})"
+        detail = one_line(str(error).partition("\n")[0], 200)
+        why = f"The bus could not handle it ({type(error).__name__}: {detail})"
         key = f"contained {task_id} {tx.now}"
         text = f"{ref} failed, as the bus could not handle it. `bus show {ref}` has the cause."
         try:
@@ -39,14 +39,14 @@ def contained(tx: Tx, task_id: int) -> Iterator[None]:
                 _fail(tx, task_id, why)
                 events.alert(tx, key, text, task_id)
         except Exception as again:
-            if _is_store_trouble(tx, again):
+            if _is_outage(tx, again):
                 raise
             _fail_silently(tx, task_id, why)
             tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
 
 
-def _is_store_trouble(tx: Tx, error: Exception) -> bool:
-    """Whether the database is full, busy or away, which is no message's fault."""
+def _is_outage(tx: Tx, error: Exception) -> bool:
+    """Whether the database is full, busy or unreachable, which is not the message's fault."""
     repeatable = _REPEATABLE & {kind.__name__ for kind in type(error).__mro__}
     return isinstance(error, (StoreError, *tx.backend.errors)) and not repeatable
 
@@ -60,7 +60,7 @@ def _fail(tx: Tx, task_id: int, why: str) -> None:
 
 
 def _fail_silently(tx: Tx, task_id: int, why: str) -> None:
-    """End the run and the message with no event or move, as one of those is what raises."""
+    """Fail the run and the message with no event or card move, as one of those may be what raises."""
     task = tx.require(TASK, task_id)
     run = tx.get(RUN, task.run_id)
     message = tx.require(OUTBOX, run.message_id) if run else ready_queue.next_message(tx, task)

@@ -1,4 +1,4 @@
-"""Finding waits that could never end, through slots, other waits and `after`."""
+"""Detect deadlocks among waits, `after` dependencies and bots' concurrency limits."""
 
 from sqlalchemy import select
 
@@ -12,7 +12,7 @@ from bus.store.transaction import Tx
 _AWAITED = only(WAIT.select(), "run_id", "message_id").where(
     WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
 )
-# Each message follows the one before it, so the last in a line stands for the whole line.
+# A task's messages run in order, so waiting for its last pending one means waiting for them all.
 _LAST = (
     select(OUTBOX.c.id)
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
@@ -27,14 +27,14 @@ LARGEST_SEARCH = 10_000
 def check(tx: Tx, message: MessageRow) -> None:
     """Refuse a new follow-up whose `after` closes a cycle.
 
-    Only what comes after its task can lead back to it, and the line before it had no cycle.
+    Only a dependent of its task can lead back to it, and the task's earlier messages had no cycle.
     """
     if tx.value(_A_DEPENDENT, task_id=message.task_id):
         _refuse_cycle(tx, message, _Graph(tx, new=message.id))
 
 
 def check_wait(tx: Tx, message: MessageRow) -> None:
-    """Refuse a wait for a message that, as things now stand, can never be answered."""
+    """Refuse a wait for a message that can never be answered as things stand."""
     _refuse_cycle(tx, message, _Graph(tx))
 
 
@@ -50,7 +50,7 @@ def _refuse_cycle(tx: Tx, message: MessageRow, graph: "_Graph") -> None:
 
 
 class _Graph:
-    """A message is blocked by others: all of those that it needs, and any one that holds a slot."""
+    """What blocks each message: any message that it needs, or all those that fill its bot's slots."""
 
     def __init__(self, tx: Tx, new: int | None = None) -> None:
         self.tx = tx
@@ -59,17 +59,17 @@ class _Graph:
         self.waits: dict[int, list[int | None]] = {}
         for wait in tx.all(_AWAITED, now=tx.now):
             self.waits.setdefault(wait.run_id, []).append(wait.message_id)
-        self.needs: dict[int, dict[int, str]] = {}
-        self.slots: dict[int, tuple[int, dict[int, str]]] = {}
+        self.needs: dict[int, dict[int, str]] = {}  # by message: those that it needs, and why
+        self.slots: dict[int, tuple[int, dict[int, str]]] = {}  # how many, and who holds them
 
     def deadlock(self, start: int) -> list[str]:
-        """The steps round the cycle, or nothing."""
+        """Describe each step of the cycle that blocks `start`. Empty if there is none."""
         frontier = [start]
         while frontier and len(self.needs) < LARGEST_SEARCH:
             if (id := frontier.pop()) not in self.needs:
                 self._explore(id)
                 frontier += self.needs[id] | self.slots[id][1]
-        # Take all to be blocked, then clear each that has nothing blocked in its way.
+        # Assume that all are blocked, then clear each one that no blocked message holds up.
         blocked = set(self.needs)
         order = sorted(blocked)
         while True:

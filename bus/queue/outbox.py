@@ -1,4 +1,4 @@
-"""A message's beginning: checked, stored with its task, and queued."""
+"""Send a message: validate it, store it with its task, and queue it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ class Draft:
     to: str
     body: str
     subject: str = ""
-    key: str | None = None  # sending again under the same key gives the first message
+    key: str | None = None  # sending again under the same key returns the first message
     task: Ref | None = None  # to follow up on
     board: str | None = None
     priority: int = 0  # higher runs sooner
@@ -90,23 +90,23 @@ def post(
     origin: Mapping[str, Any] | None = None,
     files: Mapping[str, bytes] | None = None,
 ) -> Message:
-    """`origin` is the chat that the answer goes to, and `files` reach a spawned worker."""
+    """Send a message. `origin` is the chat for its answer. `files` go to a spawned worker."""
     sender, to = sender or tx.actor.name, lookup.bot(tx, draft.to)
-    _check(tx, draft)
+    _validate(tx, draft)
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
-        return _repeat(tx, sent, to, draft)
-    lineage = brakes.admit(tx, to)
+        return _view_duplicate(tx, sent, to, draft)
+    cause = brakes.admit(tx, to)
     due_at = tx.now if draft.at is None else max(tx.now, parse_time(draft.at, tx.now))
     after = _dependencies(tx, draft.after) if draft.after else ()
     task = None if draft.task is None else lookup.task(tx, draft.task)
     private_to = access.privacy_of_message(tx, sender, to, task, after, origin)
     if task:
-        place = events.TaskRef(task.id, task.board_id)
+        ids = events.TaskIds(task.id, task.board_id)
     else:
-        place, ready = _open_task(tx, draft, to, due_at, private_to, held=bool(after))
-        task = None if ready else tx.require(TASK, place.id)
+        ids, ready = _create_task(tx, draft, to, due_at, private_to, held=bool(after))
+        task = None if ready else tx.require(TASK, ids.id)
 
-    extras: dict[str, Any] = dict(lineage)
+    extras: dict[str, Any] = dict(cause)
     if private_to:
         extras["private_to"] = private_to
     if access.is_by_token(tx, sender, task):
@@ -116,7 +116,7 @@ def post(
         extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
     id = tx.insert(
         OUTBOX,
-        task_id=place.id,
+        task_id=ids.id,
         from_bot=sender,
         to_bot=to,
         priority=draft.priority,
@@ -130,15 +130,16 @@ def post(
         tx.append(DEPENDENCY, message_id=id, task_id=earlier.id)
     for name, content in files.items() if files else ():
         tx.append(ATTACHMENT, message_id=id, name=name, content=content)
-    events.emit(
-        tx, EventKind.CREATED if draft.task is None else EventKind.SENT, place, to, message_id=id
-    )
+    new_task = draft.task is None
+    events.emit(tx, EventKind.CREATED if new_task else EventKind.SENT, ids, to, message_id=id)
     if task:
-        _join(tx, task, id, fresh=draft.task is None)
+        reopening = moves.for_event(tx, task, "reopened") if task.finished_itself else {}
+        task = tasks.settle(tx, task, **reopening)
+        workflows.of(task).message_added(tx, task, id, new_task=new_task)
         return view(tx.require(OUTBOX, id))
-    return Message(
+    return Message(  # built by hand to save the hot path a read
         id=id,
-        task=lookup.task_ref(place.id),
+        task=lookup.task_ref(ids.id),
         from_bot=sender,
         to_bot=to,
         subject=draft.subject,
@@ -147,7 +148,7 @@ def post(
         response=None,
         error=None,
         priority=draft.priority,
-        cause=lineage.get("cause_id"),
+        cause=cause.get("cause_id"),
         created_at=tx.now,
         due_at=due_at,
         finished_at=None,
@@ -165,7 +166,7 @@ def check_size(tx: Tx, text: str, what: str) -> None:
         raise Invalid(f"The {what} is {size:,} bytes; limits.max_message_bytes is {limit:,}.")
 
 
-def _check(tx: Tx, draft: Draft) -> None:
+def _validate(tx: Tx, draft: Draft) -> None:
     if not draft.body or draft.body.isspace():
         raise Invalid("The message is empty.")
     check_size(tx, draft.body, "message")
@@ -182,16 +183,16 @@ def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[TaskRow]:
     return list({task.id: task for task in (lookup.task(tx, ref) for ref in refs)}.values())
 
 
-def _repeat(tx: Tx, sent: MessageRow, to: str, draft: Draft) -> Message:
+def _view_duplicate(tx: Tx, sent: MessageRow, to: str, draft: Draft) -> Message:
     if sent.body != draft.body or sent.to_bot != to or not access.may_read(tx, sent):
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
     return view(sent)
 
 
-def _open_task(
+def _create_task(
     tx: Tx, draft: Draft, to: str, due_at: float, private_to: str | None, *, held: bool
-) -> tuple[events.TaskRef, bool]:
-    """Where the new task is, and whether it is queued already."""
+) -> tuple[events.TaskIds, bool]:
+    """Create the task for a new message. Return its ids, and whether it is already queued."""
     parent = lookup.own_task(tx)
     if parent and not draft.board:
         board = tx.require(BOARD, parent.board_id)
@@ -199,13 +200,13 @@ def _open_task(
         board = boards.ensure(tx, draft.board)
     staged = board.workflow == "staged"
     if staged and not draft.board:
-        # A passing request should neither wait at a gate nor run in the project without one.
+        # With no board named, it should neither wait at a gate nor run in the project ungated.
         board, staged = boards.ensure(tx, boards.DEFAULT), False
     title = draft.subject.strip() or draft.body.lstrip()[:1000].partition("\n")[0]
     if staged:
         task_id = tasks.create(tx, Kind.CARD, title, board, staged=True, private_to=private_to)
         tx.append(BRIEF, id=task_id, request=draft.body)
-        return events.TaskRef(task_id, board.id), False
+        return events.TaskIds(task_id, board.id), False
     ready = not held and due_at <= tx.now
     task_id = tasks.create(
         tx,
@@ -219,11 +220,4 @@ def _open_task(
         due_at=due_at,
         private_to=private_to,
     )
-    return events.TaskRef(task_id, board.id), ready
-
-
-def _join(tx: Tx, task: TaskRow, message_id: int, *, fresh: bool) -> None:
-    """Put a new message in its task's line."""
-    reopening = moves.for_event(tx, task, "reopened") if task.finished_itself else {}
-    task = tasks.settle(tx, task, **reopening)
-    workflows.of(task).message_added(tx, task, message_id, new_task=fresh)
+    return events.TaskIds(task_id, board.id), ready

@@ -1,4 +1,4 @@
-"""What runs next."""
+"""The queue of tasks that are ready to run."""
 
 from sqlalchemy import func, or_, select
 
@@ -13,7 +13,7 @@ QUEUED = (
     .where(TASK.c.state == State.QUEUED, TASK.c.assignee == arg("bot"))
     .order_by(TASK.c.rank, TASK.c.due_at, TASK.c.id)
 )
-_PERMITTED = or_(~TASK.c.staged, TASK.c.stage.is_not(None))  # no route leads round a gate
+_PERMITTED = or_(~TASK.c.staged, TASK.c.stage.is_not(None))  # never run a card held at a gate
 _NEXT = limited(QUEUED.where(_PERMITTED))
 _NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
 _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
@@ -22,7 +22,7 @@ _DUE = TASK.select().where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c
 
 
 def enqueue_due(tx: Tx) -> float | None:
-    """Queue the tasks whose time has come. Gives the time of the next."""
+    """Queue the tasks whose time has come, and return when the next is due."""
     next_wake: float | None = tx.value(_NEXT_WAKE)
     if next_wake is None or next_wake > tx.now:
         return next_wake
@@ -34,7 +34,7 @@ def enqueue_due(tx: Tx) -> float | None:
 
 
 def take(tx: Tx, bot: str, count: int, host: str | None = None) -> list[TaskRow]:
-    """The bot's next tasks: the highest priority first, then the longest due."""
+    """Return the bot's next tasks: the highest priority first, then the longest due."""
     return tx.all(_NEXT_HERE if host else _NEXT, bot=bot, host=host, limit=count)
 
 

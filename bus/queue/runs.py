@@ -1,4 +1,4 @@
-"""One attempt at a message: starting it, and what each outcome leads to."""
+"""Start and finish runs. A run is one attempt at a message."""
 
 import os
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from bus.queue import completion
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
-_CHARGED = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
+_USES_AN_ATTEMPT = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
 _INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST)
 LONGEST_ERROR = 8000
 
@@ -28,7 +28,7 @@ class Result:
 
 
 def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
-    """Gives the run's token. The schema refuses a second live run."""
+    """Start a run and return its token. The schema refuses a second live run of a task."""
     secret = os.urandom(12).hex()
     if task.stage:
         fields["stage"] = task.stage
@@ -57,19 +57,17 @@ def finish(
     """End a live run. Its message ends too, or goes back in the queue."""
     task = task or tx.require(TASK, run.task_id)
     message = message or tx.require(OUTBOX, run.message_id)
-    outcome, text = _judge(tx, task, run, message, result)
+    outcome, text = _final_outcome(tx, task, run, message, result)
     record: dict[str, Any] = {}
     if outcome is not Outcome.ANSWERED:
-        text = record["error"] = _shortened(text)
+        text = record["error"] = _shorten(text)
     if run.stage:
         record["receipt"] = one_line(run.findings or text, 300)
     if run.draft is not None:
         record["draft"] = None
     tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
     if result.usage:
-        task = agent_sessions.record(
-            tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST
-        )
+        agent_sessions.record(tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST)
     if run.host and not hosts.is_single_host(tx):
         tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
 
@@ -80,14 +78,14 @@ def finish(
         completion.end(
             tx, task, message, Status.DONE, text, run=run, review=result.review, run_id=None
         )
-    elif verdict := _charge(tx, run, message, outcome, text):
-        completion.end(tx, task, message, Status.FAILED, verdict, run=run, run_id=None)
+    elif error := _count_failure(tx, run, message, outcome, text):
+        completion.end(tx, task, message, Status.FAILED, error, run=run, run_id=None)
     else:
         tasks.settle(tx, task, run_id=None)
         events.emit(tx, EventKind.REQUEUED, task, text, message_id=message.id, actor=run.bot)
 
 
-def _judge(
+def _final_outcome(
     tx: Tx, task: TaskRow, run: RunRow, message: MessageRow, result: Result
 ) -> tuple[Outcome, str]:
     if message.status != Status.PENDING:
@@ -96,7 +94,7 @@ def _judge(
     died = run.host and outcome in (Outcome.FAILED, Outcome.TIMEOUT)
     paused = run.agent and outcome is Outcome.ANSWERED and run.draft is None
     if (died or paused) and decisions.outstanding(tx, run):
-        # Its turn is over, but not its work: it goes on when the person has answered.
+        # The message runs again once the person has answered.
         return Outcome.RELEASED, "it is waiting for a person's answer"
     if outcome is Outcome.UNVERIFIED and run.verdict == "fail":
         outcome = Outcome.ANSWERED  # it claimed no success, and `verify` agrees with it
@@ -111,10 +109,12 @@ def _judge(
     return outcome, answer
 
 
-def _charge(tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str) -> str | None:
-    """Count the setback against the message. Gives the reason, if that is the end of it."""
+def _count_failure(
+    tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str
+) -> str | None:
+    """Count an unsuccessful run against its message or bot. Return an error if the message now fails."""
     bot = tx.settings.bot(run.bot)
-    if outcome in _CHARGED:
+    if outcome in _USES_AN_ATTEMPT:
         attempts = message.attempts + 1
         retry_at = tx.now + backoff(bot.retry_delay, attempts)
         tx.update(OUTBOX, message.id, attempts=attempts, retry_at=retry_at)
@@ -132,6 +132,6 @@ def _charge(tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str
     return None
 
 
-def _shortened(error: str) -> str:
+def _shorten(error: str) -> str:
     error, half = error.encode(errors="replace").decode(), LONGEST_ERROR // 2
     return error if len(error) <= LONGEST_ERROR else f"{error[:half]}\n[…]\n{error[-half:]}"

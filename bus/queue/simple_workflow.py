@@ -1,4 +1,4 @@
-"""The workflow of every task that is not staged: its card follows its messages and its thread."""
+"""The workflow of tasks that are not staged: the card moves as its messages run and end."""
 
 from typing import Any
 
@@ -22,9 +22,8 @@ class SimpleWorkflow:
     def message_ended(self, tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> None:
         only_a_request = task.kind == Kind.REQUEST and not task.worktree and not ending.review
         event = "answered" if ending.state is State.DONE and only_a_request else "idle"
-        tasks.settle(
-            tx, task, idle_state=ending.state, **changes | moves.for_event(tx, task, event)
-        )
+        changes = changes | moves.for_event(tx, task, event)
+        tasks.settle(tx, task, idle_state=ending.state, **changes)
 
     def retried(self, tx: Tx, task: TaskRow) -> None:
         pass

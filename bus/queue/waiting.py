@@ -25,7 +25,7 @@ RENEW_EVERY = 5.0
 LEASE = 3 * RENEW_EVERY  # so that a wait ends with its waiter, even a killed one
 
 OF_RUN = WAIT.select().where(WAIT.c.run_id == arg("run_id"))
-# One that runs for longer than any lease was renewed by a wrong clock.
+# Also those that expire later than any lease could, which a wrong clock renewed.
 _LAPSED = WAIT.select().where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
 
 
@@ -45,11 +45,11 @@ def _topic(id: Ref, timeout: float | None = None) -> str:
 
 @procedure(_topic)
 def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message]:
-    """The message once it has ended, or still pending when `timeout` runs out."""
+    """Wait for a message to end, and return it. It is still pending if `timeout` runs out."""
     return until_ended(
         caller,
         timeout,
-        look=lambda known: caller(_look, known or id),
+        look=lambda known: caller(_read_message, known or id),
         record=lambda tx, known: begin(tx, message_id=known),
         acknowledge=None if caller.actor.person else _mark_seen,
     )
@@ -69,11 +69,11 @@ def until_ended(
     """
     left, renew_in = countdown(timeout), countdown(0)
     found, wait_id = look(None), None
-    # Asked without a turn to write, which the dispatcher wants at this very moment.
+    # Checked in a read transaction, as the dispatcher needs the write lock just now.
     in_a_run = not caller.actor.person and found.status is Status.PENDING and caller(_in_a_run)
     try:
         while found.status is Status.PENDING and left() > 0:
-            # A database that is away for a moment does not end the wait.
+            # A brief database outage does not end the wait.
             with suppress(StoreError):
                 if in_a_run and renew_in() <= 0:
                     wait_id = caller(record, found.id)
@@ -83,7 +83,7 @@ def until_ended(
                 found = look(found.id)
     finally:
         if wait_id:
-            with suppress(StoreError, Forbidden):  # it then lapses by itself
+            with suppress(StoreError, Forbidden):  # it then expires by itself
                 caller(end, wait_id)
     if acknowledge and found.status is not Status.PENDING:
         with suppress(StoreError):
@@ -92,7 +92,7 @@ def until_ended(
 
 
 def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> int | None:
-    """Start or renew the caller's wait. None if it is in no run, and so holds nothing."""
+    """Start or renew the caller's wait, and return its id. None if the caller is in no live run."""
     run = current.own_run(tx)
     if not run or run.outcome:
         return None
@@ -126,7 +126,7 @@ def end(tx: Tx, id: int) -> None:
 
 
 def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
-    """`send` may have begun a wait that the answer outran."""
+    """End the caller's waits for it. `send` may have begun one that the answer came too soon for."""
     run = current.own_run(tx)
     for wait in tx.all(OF_RUN, run_id=run.id) if run else ():
         if (wait.message_id, wait.decision_id) == (message_id, decision_id):
@@ -153,12 +153,12 @@ def _in_a_run(tx: Tx) -> bool:
 
 
 @reading
-def _look(tx: Tx, id: Ref) -> Message:
+def _read_message(tx: Tx, id: Ref) -> Message:
     return outbox.view(lookup.message(tx, id))
 
 
 def _mark_seen(tx: Tx, id: int) -> None:
-    """The sender has its answer, so a context block need not repeat it."""
+    """Record that the sender has its answer, so that a context block need not repeat it."""
     end_all_for(tx, message_id=id)
     message = tx.get(OUTBOX, id)
     if message and message.from_bot == tx.actor.name and not message.seen:

@@ -1,4 +1,4 @@
-"""The staged workflow, as data: its gates, and what a stage's answer must hold."""
+"""The staged workflow's gates, and the parsing of its stages' answers."""
 
 import re
 from typing import NamedTuple
@@ -23,8 +23,8 @@ VALIDATE = Gate(
 )
 SPLIT = ACCEPT._replace(starts=Stage.SPLIT)
 
-# The gate that a card waits at when it rests in a column, in the order of the columns.
-AT = {
+# The gate that a card waits at in each column, in the order of the columns.
+BY_ROLE = {
     Role.TODO: ACCEPT,
     Role.REFINE: ACCEPT._replace(button="Continue", question="Go on refining?"),
     Role.SCOPED: APPROVE,
@@ -42,13 +42,13 @@ _HEADING = re.compile(r" {0,3}##[ \t](.*)")
 
 
 def sections(answer: str) -> list[tuple[str, str]]:
-    """Each `##` heading outside a code block, with the text under it."""
+    """Return each `##` heading outside a code block, with the text under it."""
     _, *found = markdown.split(answer, _HEADING)
     return [(section.title.strip(" \t\r*:"), section.body.strip()) for section in found]
 
 
 def refinement(answer: str) -> tuple[str, str]:
-    """The Refined and Scope of a refine run's answer. Other sections stay with the one before."""
+    """Return a refine answer's Refined and Scope sections. Any other joins the one before it."""
     parts: dict[str, list[str]] = {}
     current = None
     for title, text in sections(answer):
@@ -61,7 +61,7 @@ def refinement(answer: str) -> tuple[str, str]:
 
 
 def objection(stage: str, answer: str) -> str | None:
-    """Why an answer will not do for its stage."""
+    """Return why an answer is not acceptable for its stage, or None if it is."""
     if stage == Stage.REFINE and not refinement(answer)[1]:
         return "The answer has no `## Scope` section with a checklist under it."
     if stage == Stage.SPLIT and len(sections(answer)) > MOST_CHILDREN:
@@ -70,7 +70,7 @@ def objection(stage: str, answer: str) -> str | None:
 
 
 def same_scope(one: str, other: str) -> bool:
-    """Ticking a box or rewrapping a line does not change what was approved."""
+    """Compare two scopes, ignoring ticked boxes and line wrapping."""
     return unticked(one).split() == unticked(other).split()
 
 

@@ -1,42 +1,44 @@
-"""Where a staged card goes when its stage has ended."""
+"""Move a staged card on when its stage has ended."""
 
 from typing import Any
 
 from bus.base.states import Role, Stage, State
 from bus.core import boards, card_texts, lookup, tasks
+from bus.core.workflows import Ending
 from bus.staged import gates, transitions
 from bus.store.models import BOARD, BRIEF, TASK, RunRow, TaskRow
 from bus.store.transaction import Tx
 
 
-def apply(
-    tx: Tx, task: TaskRow, changes: dict[str, Any], run: RunRow | None, text: str, outcome: State
-) -> None:
-    """One of the card's messages has ended. `changes` are yet to be written to the task."""
-    stage = task.stage
+def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> None:
+    """Handle the end of one of the card's messages, and write `changes` to the task."""
+    task = task._replace(**changes)
+    stage, outcome, text, run = task.stage, ending.state, ending.text, ending.run
     answered_by = run if outcome is State.DONE and run and run.stage == stage else None
-    news = _refined(tx, task, answered_by, text) if answered_by and stage == Stage.REFINE else ""
+    news = (
+        _save_refinement(tx, task, answered_by, text)
+        if answered_by and stage == Stage.REFINE
+        else ""
+    )
     if not stage or tx.value(lookup.NEXT_MESSAGE, task_id=task.id):
         tasks.settle(tx, task, **changes)  # it stays at its gate, or in its stage
         return
-    left = State.IDLE if outcome is State.DONE else outcome
-    task = tasks.settle(tx, task, stage=None, idle_state=left, **changes)
+    idle_state = State.IDLE if outcome is State.DONE else outcome
+    task = tasks.settle(tx, task, stage=None, idle_state=idle_state, **changes)
     with tx.acting_as_the_bus():
         if not answered_by:
             transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE:
-            _validated(tx, task, answered_by, text)
+            _apply_verdict(tx, task, answered_by, text)
         else:
             role = Role.SCOPED if stage == Stage.REFINE else Role.REVIEW
-            transitions.stop_at_gate(
-                tx, transitions.move_to_role(tx, task, role), auto=not news, news=news
-            )
+            transitions.move_to_gate(tx, task, role, auto=not news, news=news)
 
 
-def _refined(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
-    """Put a refine run's texts on its card, except over an edit. Gives news of any such edit."""
+def _save_refinement(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
+    """Put a refine run's texts on its card, except over an edit. Return a notice of any such edit."""
     edited = [field for field in card_texts.LONG if card_texts.edited_during(tx, run, field)]
     news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
     with tx.acting_as_the_bus():
@@ -49,7 +51,7 @@ def _refined(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
     return " ".join(news)
 
 
-def _validated(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
+def _apply_verdict(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
     if run.verdict == "pass":
         transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
@@ -57,9 +59,7 @@ def _validated(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
         tx.update(BRIEF, task.id, returns=returns)
         auto = returns <= boards.layout(tx, task.board_id).settings.max_returns
         news = f"Validation failed: {(run.findings or answer).strip()}"
-        transitions.stop_at_gate(
-            tx, transitions.move_to_role(tx, task, Role.DOING), auto=auto, news=news
-        )
+        transitions.move_to_gate(tx, task, Role.DOING, auto=auto, news=news)
     else:
         transitions.stop_at_gate(tx, task, auto=False, news="Validation ended without a verdict.")
 
@@ -71,10 +71,8 @@ def _split(tx: Tx, task: TaskRow, answer: str) -> None:
         transitions.add_card(tx, board, *part, parent_id=task.id, auto=False) for part in parts
     ]
     positions = sorted(tx.require(TASK, id).position for id in children)
-    for id, position in zip(children, positions, strict=True):  # each had gone on top of the last
+    for id, position in zip(children, positions, strict=True):  # restore the answer's order
         tx.update(TASK, id, position=position)
     refs = ", ".join(map(lookup.task_ref, children))
     news = f"Split into {refs}." if children else "The refine bot found nothing to split off."
-    transitions.stop_at_gate(
-        tx, transitions.move_to_role(tx, task, Role.TODO), auto=False, news=news
-    )
+    transitions.move_to_gate(tx, task, Role.TODO, auto=False, news=news)

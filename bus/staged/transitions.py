@@ -1,11 +1,9 @@
-"""Moving a staged card from gate to gate.
+"""Move a staged card from gate to gate.
 
 A staged task runs only while its `stage` is set. Only passing a gate sets it.
 """
 
 from typing import Any
-
-from sqlalchemy import select
 
 from bus.base.states import EventKind, Kind, Role, Stage, State
 from bus.core import agent_sessions, boards, card_texts, decisions, events, lookup, moves, tasks
@@ -14,9 +12,7 @@ from bus.queue import completion, outbox
 from bus.staged import gates
 from bus.staged.gates import Gate
 from bus.store.models import (
-    BOARD,
     BRIEF,
-    COLUMN,
     OUTBOX,
     RUN,
     TASK,
@@ -27,30 +23,17 @@ from bus.store.models import (
     TaskRow,
 )
 from bus.store.rows import only
-from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-_CALLED = {"refined": "refined problem"}
-_COLUMNS = select(COLUMN.c.id).join(BOARD).where(BOARD.c.name == arg("board"))
-_WAITING_TO_RUN = TASK.select().where(
-    TASK.c.column_id.in_(_COLUMNS.where(COLUMN.c.role != Role.DONE)),
-    TASK.c.root_id.is_(None),
-    ~TASK.c.removed,
-    TASK.c.stage.is_not(None),
-    TASK.c.run_id.is_(None),
-)
 _ADDRESSEES = only(lookup.PENDING_MESSAGES, "id", "to_bot")
-_LAST_STAGE = (
-    select(RUN.c.stage).where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc()).limit(1)
-)
 
 
 def gate_of(tx: Tx, task: TaskRow) -> Gate | None:
-    """What lets a resting card go on. However it got past Scoped, its scope needs approving."""
+    """Return the gate that an idle card waits at. Past Scoped, an unapproved scope comes first."""
     role = boards.role_of(tx, task)
     if role in gates.NEEDS_APPROVAL and not is_approved(tx.require(BRIEF, task.id)):
         return gates.APPROVE
-    return gates.AT.get(role) if role else None
+    return gates.BY_ROLE.get(role) if role else None
 
 
 def is_approved(brief: BriefRow) -> bool:
@@ -71,8 +54,8 @@ def stop_at_gate(tx: Tx, task: TaskRow, *, auto: bool = True, news: str = "") ->
     if task.removed or not (gate := gate_of(tx, task)):
         return
     settings = boards.layout(tx, task.board_id).settings
-    staffed = not gate.starts or settings.stage(gate.starts).bot
-    if auto and staffed and getattr(settings.gates, gate.setting) == "auto":
+    has_bot = not gate.starts or settings.stage(gate.starts).bot
+    if auto and has_bot and getattr(settings.gates, gate.setting) == "auto":
         pass_gate(tx, task, gate)
     else:
         choices = [gate.button] if role == Role.TODO else [gate.button, gates.SEND_BACK]
@@ -81,7 +64,7 @@ def stop_at_gate(tx: Tx, task: TaskRow, *, auto: bool = True, news: str = "") ->
 
 
 def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: str) -> None:
-    """A person's answer at a gate."""
+    """Apply a person's answer at a gate."""
     if not (gate := gate_of(tx, task)):
         raise Refused(f"{lookup.task_ref(task.id)} is at no gate.")
     if answer == gates.SEND_BACK:
@@ -90,20 +73,10 @@ def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: 
         if not feedback.strip():
             raise Invalid("Say what should change, as feedback.")
         gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
-    _pass(tx, task, decision, gate, answer, feedback)
+    answer_gate(tx, task, decision, gate, answer, feedback)
 
 
-def resume_stage(tx: Tx, task: TaskRow) -> None:
-    """A person's retry goes on with a stage that stopped here, and passes no further gate."""
-    decision, gate = open_gate(tx, task), gate_of(tx, task)
-    if decision and gate and gate.starts and task.idle_state in (State.FAILED, State.CANCELLED):
-        splitting = tx.value(_LAST_STAGE, task_id=task.id) == Stage.SPLIT
-        again = gates.SPLIT if splitting and gate.starts is Stage.REFINE else gate
-        if gate.leads_to == boards.role_of(tx, task):
-            _pass(tx, task, decision, again, gate.button, "")
-
-
-def _pass(
+def answer_gate(
     tx: Tx, task: TaskRow, decision: DecisionRow, gate: Gate, answer: str, feedback: str
 ) -> None:
     decisions.close(tx, task, decision.id, answer, feedback or None)
@@ -112,18 +85,17 @@ def _pass(
 
 
 def pass_gate(tx: Tx, task: TaskRow, gate: Gate, instruction: str = "") -> None:
-    """Messages that were held at the gate become the instructions of the stage that starts."""
+    """Start the gate's stage, with any held messages as its instructions, or approve the scope."""
     _withdraw_gate(tx, task)
     if stage := gate.starts:
         if gate.leads_to is Role.REFINE:
             tx.update(BRIEF, task.id, approved_scope=None)
         task = move_to_role(tx, task, gate.leads_to)
         held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
-        _instruct(
-            tx, task, stage, instruction.strip() or ("" if held else gates.PLAIN_ORDERS[stage])
-        )
-        tx.update(TASK, task.id, stage=stage)
-        receive_message(tx, tx.require(TASK, task.id), fresh=False)
+        default = "" if held else gates.PLAIN_ORDERS[stage]
+        _instruct(tx, task, stage, instruction.strip() or default)
+        readdress(tx, task := tx.require(TASK, task.id), stage)
+        tasks.settle(tx, task, stage=stage)
         return
     tx.update(BRIEF, task.id, approved_scope=tx.require(BRIEF, task.id).scope)
     if boards.layout(tx, task.board_id).settings.reset_on_approve:
@@ -151,25 +123,7 @@ def _instruct(tx: Tx, task: TaskRow, stage: Stage, text: str) -> None:
             outbox.post(tx, draft, sender=sender)
 
 
-def receive_message(tx: Tx, task: TaskRow, *, fresh: bool) -> None:
-    """A message has come to a staged card. Whichever stage runs it decides which bot gets it."""
-    if task.stage:
-        _readdress(tx, task, task.stage)
-        tasks.settle(tx, task)
-    elif fresh:
-        stop_at_gate(tx, task, auto=not tx.actor.is_agent)
-
-
-def reassign(tx: Tx) -> None:
-    """Give each stage that is waiting to run to the bot that the settings now name for it."""
-    for name, board in tx.settings.boards.items():
-        for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
-            if task.stage and _readdress(tx, task, task.stage):
-                tasks.settle(tx, task)
-                events.emit(tx, EventKind.CHANGED, task, "bot")
-
-
-def _readdress(tx: Tx, task: TaskRow, stage: str) -> bool:
+def readdress(tx: Tx, task: TaskRow, stage: str) -> bool:
     """Address a card's pending messages to its stage's bot. A live run keeps its own message."""
     bot = boards.layout(tx, task.board_id).settings.stage(stage).bot
     run = tx.get(RUN, task.run_id)
@@ -194,7 +148,7 @@ def add_card(
     brief: dict[str, Any] | None = None,
     **fields: Any,
 ) -> int:
-    """A card on any board. `auto` lets it pass automatic gates; `brief` has its other texts."""
+    """Add a card to any board. `auto` lets it pass automatic gates; `brief` has its other texts."""
     staged = board.workflow == "staged"
     if column and column.role == Role.DONE:
         fields["idle_state"] = State.DONE
@@ -208,7 +162,7 @@ def add_card(
 
 
 def halt(tx: Tx, task: TaskRow, why: str) -> TaskRow:
-    """Stop whatever stage is running, and take away the card's gate. Gives the task."""
+    """Stop any running stage, withdraw the card's gate, and return the task's new row."""
     if task.stage:
         tx.update(TASK, task.id, stage=None)
         completion.cancel_all(tx, task, why)
@@ -216,20 +170,8 @@ def halt(tx: Tx, task: TaskRow, why: str) -> TaskRow:
     return tx.require(TASK, task.id)
 
 
-def crosses_manual_gate(tx: Tx, task: TaskRow, column: ColumnRow) -> bool:
-    """Whether a move skips a person's say. A move back counts, as it would redo work."""
-    order = [*gates.AT, Role.DONE]
-    role = boards.role_of(tx, task)
-    if role not in order or column.role not in order:
-        return True
-    start, end = order.index(role), order.index(Role(column.role))
-    modes = boards.layout(tx, task.board_id).settings.gates
-    crossed = (gates.AT[role] for role in order[start:end])
-    return end < start or any(getattr(modes, gate.setting) == "manual" for gate in crossed)
-
-
 def revise(tx: Tx, task: TaskRow, **given: str) -> None:
-    """Change a card's texts. Approval was of the old scope, so a new one goes to a person."""
+    """Change a card's texts. A new scope needs a new approval."""
     before = {name: card_texts.write(tx, task, name, text) for name, text in given.items()}
     if changed := [name for name, text in given.items() if text != before[name]]:
         events.emit(tx, EventKind.CHANGED, task, ", ".join(changed))
@@ -238,17 +180,20 @@ def revise(tx: Tx, task: TaskRow, **given: str) -> None:
 
 
 def handle_edit(tx: Tx, task: TaskRow, name: str, old: str, new: str) -> None:
-    """A person must not approve what they have not read: a new scope, or any text of an agent's."""
+    """Ask for approval again if the scope changed, or if an agent changed any text."""
     unread = (name == "scope" or tx.actor.is_agent) and not gates.same_scope(old, new)
     if task.staged and unread and gate_of(tx, task) is gates.APPROVE:
-        require_new_approval(
-            tx, task, f"The {_CALLED.get(name, name)} was edited by {tx.actor.name}"
-        )
+        label = "refined problem" if name == "refined" else name
+        require_new_approval(tx, task, f"The {label} was edited by {tx.actor.name}")
 
 
 def require_new_approval(tx: Tx, task: TaskRow, why: str) -> None:
-    """Even an open gate is asked anew: a button beside the old texts must not approve these."""
-    stop_at_gate(tx, move_to_role(tx, halt(tx, task, why), Role.SCOPED), auto=False, news=f"{why}.")
+    """Return a card to Scoped. Even an open gate is replaced, so an old button approves nothing."""
+    move_to_gate(tx, halt(tx, task, why), Role.SCOPED, auto=False, news=f"{why}.")
+
+
+def move_to_gate(tx: Tx, task: TaskRow, role: Role, *, auto: bool, news: str) -> None:
+    stop_at_gate(tx, move_to_role(tx, task, role), auto=auto, news=news)
 
 
 def move_to_role(tx: Tx, task: TaskRow, role: Role) -> TaskRow:

@@ -67,7 +67,7 @@ def test_revoking_a_token_ends_its_waits_at_once(rig, remote, monkeypatch, kind)
             asleep.set()
         sleep(alarm, longest)
 
-    monkeypatch.setattr("bus.core.caller.SWEEP", 2 * PATIENCE)
+    monkeypatch.setattr("bus.core.caller.LONGEST_SLEEP", 2 * PATIENCE)
     monkeypatch.setattr(Alarm, "sleep", until_poked)
     with ThreadPoolExecutor() as pool:
         waiter = pool.submit(remote.block, *call, timeout=2 * PATIENCE)
