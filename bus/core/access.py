@@ -1,6 +1,6 @@
 """Who may call, read and change what. Every interface, listing and prompt checks here.
 
-A task is shared, or private to one conversation, and so are its messages, decisions, runs and events.
+A task, with its messages, decisions, runs and events, is shared or private to one conversation.
 A conversation's name is a path, such as `telegram/1234/ops/`. A caller's scope is a prefix of one.
 
 | Caller | Reads |
@@ -249,7 +249,7 @@ def holder_of(message: MessageRow) -> str | None:
 
 
 def own_if_token() -> ColumnElement[bool]:
-    """SQL condition: an earlier message may go in a prompt. Privacy was checked when it was sent."""
+    """SQL condition: an earlier message may go in a prompt. `send` has checked privacy."""
     return or_(
         _TOKEN_HOLDER.is_(None),
         OUTBOX.c.from_bot == _TOKEN_HOLDER,
@@ -278,7 +278,7 @@ def require_claimable(tx: Tx, message: MessageRow) -> None:
 
 
 def require_own_thread(tx: Tx, task: TaskRow, thread_id: str) -> None:
-    """Refuse a report about a thread that the caller may not see, or that its token did not make."""
+    """Refuse a report about a thread that the caller cannot see or, for a token, did not make."""
     if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
         raise Forbidden(f"Thread {thread_id} is not {tx.actor.name}'s.")
 
@@ -328,7 +328,7 @@ def is_by_token(tx: Tx, sender: str, task: TaskRow | None) -> bool:
 
 
 def _refuse_shared_session(tx: Tx, task: TaskRow, to: str) -> None:
-    """Refuse a follow-up that resumes an agent session holding text that the caller may not read."""
+    """Refuse a follow-up that resumes an agent session with text the caller may not read."""
     if reads_all_of(tx, task):
         return
     addressees = tx.values(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)

@@ -145,7 +145,7 @@ def match_settings(tx: Tx) -> bool:
 
 
 def apply_settings(tx: Tx) -> None:
-    """Create or update each board in bus.toml. A project that already had a board keeps its cards."""
+    """Create or update each board in bus.toml. A known project keeps its cards."""
     for name, wanted in tx.settings.boards.items():
         named = tx.one(_BY_NAME, name=name)
         path = _path_of(tx, wanted, named)

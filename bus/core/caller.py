@@ -30,7 +30,7 @@ class Caller:
     """`caller(function, ...)` runs a function that takes a `Tx`; `block` runs a procedure."""
 
     def __init__(self, store: Store, actor: Actor = SYSTEM, *, admitted: bool = False) -> None:
-        """`admitted` skips the permission check, for the steps of a procedure that has passed it."""
+        """`admitted` skips the permission check, for the steps of a checked procedure."""
         self.store = store
         self.actor = actor
         self._admitted = admitted
@@ -103,7 +103,7 @@ class Caller:
 
 
 class Alarm(ExitStack):
-    """Sleeps until a commit on its topic. It may wake early, so check the database after each sleep."""
+    """Sleeps until a commit on its topic. It may wake early, so check the database each time."""
 
     def __init__(self, store: Store, topic: str | None) -> None:
         super().__init__()
@@ -135,7 +135,7 @@ class Alarm(ExitStack):
             listener.drain()
 
     def _listen(self, topic: str) -> Listener | None:
-        """Return the listener. The first call returns None, as a commit may already have been missed."""
+        """Return the listener, or None at first: a commit may already have been missed."""
         listener = self._listener
         if not listener:
             self.enter_context(wait_limit.place())

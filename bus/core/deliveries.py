@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import exists, func, literal, select
 
@@ -13,6 +13,7 @@ from bus.base.times import backoff
 from bus.core import access, lookup
 from bus.errors import NotFound, Refused
 from bus.store.models import DELIVERY, DeliveryRow
+from bus.store.rows import select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
@@ -35,6 +36,11 @@ class Delivery:
     due_at: float
     error: str | None
     payload: dict[str, Any]
+
+
+class Backlog(NamedTuple):
+    pending: int
+    dead: int
 
 
 _earlier = DELIVERY.alias("earlier")
@@ -78,10 +84,9 @@ _DEAD = DELIVERY.select().where(_IS_DEAD).order_by(DELIVERY.c.id)
 _BY_ID = DELIVERY.select().where(DELIVERY.c.id == arg("id"))
 _SOME_DEAD = limited(_DEAD)
 _LATEST = limited(DELIVERY.select().order_by(DELIVERY.c.id.desc()))
-COUNTS = select(
-    select(func.count()).where(_IS_PENDING).scalar_subquery().label("pending"),
-    select(func.count()).where(_IS_DEAD).scalar_subquery().label("dead"),
-)
+_PENDING_COUNT = select(func.count()).where(_IS_PENDING).scalar_subquery().label("pending")
+_DEAD_COUNT = select(func.count()).where(_IS_DEAD).scalar_subquery().label("dead")
+COUNTS = select_as(Backlog, select(_PENDING_COUNT, _DEAD_COUNT))
 
 
 def enqueue(
@@ -200,7 +205,7 @@ def deliveries(tx: Tx, all: bool = False, limit: int = 100) -> list[Delivery]:
 
 @operation(writes=True, who=Who.PERSON)
 def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
-    """Retry a dead letter (a delivery that failed for good), or all. With `drop`, discard instead."""
+    """Retry one dead letter (a failed delivery), or all of them. With `drop`, discard instead."""
     rows = tx.all(_DEAD) if id is None else tx.all(_BY_ID, id=id)
     if id is not None and not rows:
         raise NotFound(f"There is no delivery {id}.")

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from bus.base.states import EventKind, Topic
 from bus.base.text import one_line
 from bus.settings import Settings
-from bus.store.models import ALERT, BOARD, EVENT, TASK, TaskRow
+from bus.store.models import ALERT, EVENT, TASK, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -34,11 +34,6 @@ Subscriber = Callable[[Tx, Emitted], None]
 
 _subscribers: list[tuple[Subscriber, Callable[[Settings], bool]]] = []
 
-DESCRIBED = select(EVENT, BOARD.c.name.label("board"), TASK.c.title).select_from(
-    EVENT.outerjoin(BOARD, BOARD.c.id == EVENT.c.board_id).outerjoin(
-        TASK, TASK.c.id == EVENT.c.task_id
-    )
-)
 LAST_ID = select(func.coalesce(func.max(EVENT.c.id), 0))
 _ALERT = select(ALERT.c.id).where(ALERT.c.key == arg("key"))
 

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sqlalchemy import select
+
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Topic
 from bus.base.times import countdown
 from bus.core import access, lookup
 from bus.core.caller import Caller
-from bus.core.events import DESCRIBED, LAST_ID
-from bus.store.models import EVENT
+from bus.core.events import LAST_ID
+from bus.store.models import BOARD, EVENT, TASK
 from bus.store.rows import select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -49,7 +51,12 @@ class _DescribedEvent(NamedTuple):
     title: str | None
 
 
-_IN_SCOPE = select_as(_DescribedEvent, DESCRIBED).where(access.task_in_scope(EVENT.c.task_id))
+_IN_SCOPE = (
+    select_as(_DescribedEvent, select(EVENT, BOARD.c.name.label("board"), TASK.c.title))
+    .outerjoin_from(EVENT, BOARD, BOARD.c.id == EVENT.c.board_id)
+    .outerjoin(TASK, TASK.c.id == EVENT.c.task_id)
+    .where(access.task_in_scope(EVENT.c.task_id))
+)
 _AFTER = limited(_IN_SCOPE.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
 _LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
 
@@ -70,7 +77,7 @@ def view(row: _DescribedEvent) -> Event:
 
 @reading
 def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
-    """Return a page of events. Writers are serialized, so ids commit in order and none is skipped."""
+    """Return a page of events. Ids commit in order, so a cursor skips none."""
     wanted = {"limit": max(0, min(limit, LARGEST_PAGE)), "scope": access.scope(tx)}
     if after is None:
         return Feed([*map(view, reversed(tx.all(_LATEST, **wanted)))], tx.value(LAST_ID))
@@ -82,7 +89,7 @@ def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
 def events(
     caller: Caller, after: int | None = None, limit: int = 100, timeout: float | None = 0
 ) -> Steps[Feed]:
-    """List the latest events, or those after the cursor `after`, waiting up to `timeout` for one."""
+    """List the latest events, or those after a cursor, waiting up to `timeout` for one."""
     left = countdown(timeout)
     while not (feed := caller(page, after, limit)).events and after is not None and left() > 0:
         yield left()

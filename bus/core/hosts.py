@@ -41,7 +41,7 @@ def is_single_host(bus: Tx | Store) -> bool:
 
 
 def is_local(tx: Tx, host: str | None) -> bool:
-    """Whether `host` is this one. A single host may have had another name before a restore or move."""
+    """Whether `host` is this one. A single host may have been renamed by a restore or move."""
     return is_single_host(tx) or host == tx.home.host
 
 
@@ -179,7 +179,7 @@ def cannot_run(tx: Tx, host: str, bot: str) -> str | None:
 
 
 def disown(tx: Tx, run: RunRow) -> None:
-    """Record that a run was taken from its host, so that the host's next daemon finds the worker."""
+    """Record that a run was taken from its host, so that its next daemon kills the worker."""
     if run.host and not is_single_host(tx):
         _disowned(run.host).put(tx, current.run_token(run), None, run.task_id)
 

@@ -57,7 +57,7 @@ def is_due(tx: Tx, interval: float) -> bool:
 
 
 def record_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
-    """Record a maintenance run. `awake` is the monotonic clock, which never jumps and stops in sleep."""
+    """Record a maintenance run. `awake` is the monotonic clock, which stops during sleep."""
     last = last_run(tx) or tx.value(_FIRST_EVENT) or tx.now
     host, was_awake = _AWAKE.get(tx, "awake", Awake(None, 0))
     up_for = awake - was_awake if host == tx.home.host and was_awake <= awake else awake
@@ -103,6 +103,6 @@ def leap_delay(tx: Tx) -> float:
 
 
 def _gaps(tx: Tx) -> list[Gap]:
-    """Return the gaps, oldest first, without any part in the future: that clock was since put back."""
+    """Return the gaps, oldest first. Any part in the future came from a wrong clock."""
     gaps = _GAPS.get(tx, "gaps", [])
     return [Gap(start, min(end, tx.now)) for start, end in gaps if start < tx.now]

@@ -108,7 +108,7 @@ def _last_active(message: MessageRow) -> float:
 
 
 def _after_reply(tx: Tx, message: MessageRow) -> Trail | None:
-    """Return the trail after a reply. A bot that answered its helper may just be assigning more work."""
+    """Return the trail after a reply. A bot that answered its helper may be assigning work."""
     earlier = chain_from(tx, message.cause_id)
     trail, work = trail_of(tx, [message, *earlier]), earlier[0] if earlier else None
     if not work or work.from_bot != message.to_bot:

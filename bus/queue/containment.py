@@ -60,7 +60,7 @@ def _fail(tx: Tx, task_id: int, why: str) -> None:
 
 
 def _fail_silently(tx: Tx, task_id: int, why: str) -> None:
-    """Fail the run and the message with no event or card move, as one of those may be what raises."""
+    """Fail the run and the message with no event or card move, as either may be what raises."""
     task = tx.require(TASK, task_id)
     run = tx.get(RUN, task.run_id)
     message = tx.require(OUTBOX, run.message_id) if run else ready_queue.next_message(tx, task)

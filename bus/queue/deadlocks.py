@@ -24,22 +24,18 @@ _A_DEPENDENT = tasks.DEPENDENTS.limit(1)
 LARGEST_SEARCH = 10_000
 
 
-def check(tx: Tx, message: MessageRow) -> None:
+def check_follow_up(tx: Tx, message: MessageRow) -> None:
     """Refuse a new follow-up whose `after` closes a cycle.
 
     Only a dependent of its task can lead back to it, and the task's earlier messages had no cycle.
     """
     if tx.value(_A_DEPENDENT, task_id=message.task_id):
-        _refuse_cycle(tx, message, _Graph(tx, new=message.id))
+        refuse_cycle(tx, message, new=message.id)
 
 
-def check_wait(tx: Tx, message: MessageRow) -> None:
-    """Refuse a wait for a message that can never be answered as things stand."""
-    _refuse_cycle(tx, message, _Graph(tx))
-
-
-def _refuse_cycle(tx: Tx, message: MessageRow, graph: "_Graph") -> None:
-    if steps := graph.deadlock(message.id):
+def refuse_cycle(tx: Tx, message: MessageRow, new: int | None = None) -> None:
+    """Raise if a message can never be answered. The search skips what precedes `new`."""
+    if steps := _Graph(tx, new).deadlock(message.id):
         run = current.own_run(tx)
         raise Brake(
             f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
@@ -50,9 +46,9 @@ def _refuse_cycle(tx: Tx, message: MessageRow, graph: "_Graph") -> None:
 
 
 class _Graph:
-    """What blocks each message: any message that it needs, or all those that fill its bot's slots."""
+    """What blocks each message: any that it needs, or all those that fill its bot's slots."""
 
-    def __init__(self, tx: Tx, new: int | None = None) -> None:
+    def __init__(self, tx: Tx, new: int | None) -> None:
         self.tx = tx
         self.new = new
         self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS)}

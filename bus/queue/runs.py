@@ -112,7 +112,7 @@ def _final_outcome(
 def _count_failure(
     tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str
 ) -> str | None:
-    """Count an unsuccessful run against its message or bot. Return an error if the message now fails."""
+    """Count a failed run against its message or bot. Return an error if the message now fails."""
     bot = tx.settings.bot(run.bot)
     if outcome in _USES_AN_ATTEMPT:
         attempts = message.attempts + 1

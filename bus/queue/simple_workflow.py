@@ -14,7 +14,7 @@ from bus.store.transaction import Tx
 class SimpleWorkflow:
     def message_added(self, tx: Tx, task: TaskRow, message_id: int, *, new_task: bool) -> None:
         if not new_task and (message := tx.require(OUTBOX, message_id)).dependent:
-            deadlocks.check(tx, message)
+            deadlocks.check_follow_up(tx, message)
 
     def objection(self, run: RunRow, answer: str) -> str | None:
         return None

@@ -17,7 +17,7 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, StoreError
 from bus.queue import deadlocks, outbox
 from bus.queue.outbox import Message
-from bus.store.models import OUTBOX, RUN, WAIT, WaitRow
+from bus.store.models import OUTBOX, RUN, WAIT, RunRow, WaitRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -84,7 +84,7 @@ def until_ended(
     finally:
         if wait_id:
             with suppress(StoreError, Forbidden):  # it then expires by itself
-                caller(end, wait_id)
+                caller(_end_wait, wait_id)
     if acknowledge and found.status is not Status.PENDING:
         with suppress(StoreError):
             caller(acknowledge, found.id)
@@ -96,21 +96,13 @@ def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = No
     run = current.own_run(tx)
     if not run or run.outcome:
         return None
-    target, expires_at = (message_id, decision_id), tx.now + LEASE
-    for wait in tx.all(OF_RUN, run_id=run.id):
-        if (wait.message_id, wait.decision_id) == target:
-            tx.update(WAIT, id := wait.id, expires_at=expires_at)
-            break
+    if waits := _waits_for(tx, run, message_id, decision_id):
+        tx.update(WAIT, id := waits[0].id, expires_at=tx.now + LEASE)
     else:
-        id = tx.insert(
-            WAIT,
-            run_id=run.id,
-            message_id=message_id,
-            decision_id=decision_id,
-            expires_at=expires_at,
-        )
+        target = {"message_id": message_id, "decision_id": decision_id}
+        id = tx.insert(WAIT, run_id=run.id, expires_at=tx.now + LEASE, **target)
     if message_id:
-        deadlocks.check_wait(tx, tx.require(OUTBOX, message_id))
+        deadlocks.refuse_cycle(tx, tx.require(OUTBOX, message_id))
     if not run.waiting_since:
         tx.update(RUN, run.id, waiting_since=tx.now)
         tx.wake.add(Topic.WORK)
@@ -120,25 +112,26 @@ def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = No
     return id
 
 
-def end(tx: Tx, id: int) -> None:
-    if wait := tx.get(WAIT, id):
-        _end(tx, wait)
-
-
 def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
-    """End the caller's waits for it. `send` may have begun one that the answer came too soon for."""
-    run = current.own_run(tx)
-    for wait in tx.all(OF_RUN, run_id=run.id) if run else ():
-        if (wait.message_id, wait.decision_id) == (message_id, decision_id):
-            _end(tx, wait)
+    """End the caller's waits for a message or a decision, such as one that `send` began."""
+    if run := current.own_run(tx):
+        for wait in _waits_for(tx, run, message_id, decision_id):
+            _end_wait(tx, wait.id)
+
+
+def _waits_for(tx: Tx, run: RunRow, message: int | None, decision: int | None) -> list[WaitRow]:
+    waits = tx.all(OF_RUN, run_id=run.id)
+    return [wait for wait in waits if (wait.message_id, wait.decision_id) == (message, decision)]
 
 
 def expire(tx: Tx) -> None:
     for wait in tx.all(_LAPSED, now=tx.now, latest=tx.now + 2 * LEASE):
-        _end(tx, wait)
+        _end_wait(tx, wait.id)
 
 
-def _end(tx: Tx, wait: WaitRow) -> None:
+def _end_wait(tx: Tx, id: int) -> None:
+    if not (wait := tx.get(WAIT, id)):
+        return
     tx.delete(WAIT, wait.id)
     run = tx.require(RUN, wait.run_id)
     if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):

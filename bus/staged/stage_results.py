@@ -38,7 +38,7 @@ def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> Non
 
 
 def _save_refinement(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
-    """Put a refine run's texts on its card, except over an edit. Return a notice of any such edit."""
+    """Put a refine run's texts on its card, except over an edit. Return news of any such edit."""
     edited = [field for field in card_texts.LONG if card_texts.edited_during(tx, run, field)]
     news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
     with tx.acting_as_the_bus():

@@ -70,7 +70,7 @@ class StagedWorkflow:
         transitions.stop_at_gate(tx, tasks.settle(tx, task, staged=True), auto=False)
 
     def settings_changed(self, tx: Tx) -> None:
-        """Reassign each stage that is waiting to run to the bot that the settings now name for it."""
+        """Give each stage that is waiting to run to the bot that the settings now name."""
         for name, board in tx.settings.boards.items():
             for task in tx.all(_WAITING_TO_RUN, board=name) if board.workflow == "staged" else ():
                 if task.stage and transitions.readdress(tx, task, task.stage):

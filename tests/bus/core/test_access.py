@@ -62,13 +62,13 @@ def test_revoking_a_token_ends_its_waits_at_once(rig, remote, monkeypatch, kind)
     }[kind]
     asleep, sleep = Event(), Alarm.sleep
 
-    def until_poked(alarm, longest):
+    def until_notified(alarm, longest):
         if alarm._listener:
             asleep.set()
         sleep(alarm, longest)
 
     monkeypatch.setattr("bus.core.caller.LONGEST_SLEEP", 2 * PATIENCE)
-    monkeypatch.setattr(Alarm, "sleep", until_poked)
+    monkeypatch.setattr(Alarm, "sleep", until_notified)
     with ThreadPoolExecutor() as pool:
         waiter = pool.submit(remote.block, *call, timeout=2 * PATIENCE)
         assert asleep.wait(PATIENCE)
@@ -135,7 +135,7 @@ def test_a_bot_that_pulls_can_answer_from_its_chat_with_the_same_person(rig, wor
 def test_private_text_cannot_be_put_where_others_read(rig, world):
     rig.configure(world.settings + '[boards.app]\nworkflow = "staged"\nbot = "lead"')
     shared = world.write(GROUP, "helper", "For all")
-    worker = world.start(private := world.write(ANN, "lead", "Secret"))
+    worker = world.start(world.write(ANN, "lead", "Secret"))
     for call, options in (
         ((cards.note, "Secret", shared), {}),
         ((cards.rename, "Secret", shared), {}),
@@ -147,6 +147,10 @@ def test_private_text_cannot_be_put_where_others_read(rig, world):
     ):
         with pytest.raises(Refused, match="private"):
             worker(*call, **options)
+
+
+def test_what_comes_after_a_private_task_is_private_too(rig, world):
+    shared, private = world.write(GROUP, "helper", "For all"), world.write(ANN, "lead", "Secret")
     with pytest.raises(Refused, match="private"):
         rig.person(messages.send, "helper", "Go on", task=shared, after=[private])
     later = rig.person(messages.send, "helper", "Go on", after=[private])

@@ -29,13 +29,21 @@ def rows(rig):
     return rig.system(lambda tx: [set(tx.all(table.select())) for table in metadata.sorted_tables])
 
 
-def test_a_token_is_shown_once_stored_hashed_and_revoked(rig):
-    person = rig.configure(BOTS).person
-    first, second, third = (person(tokens.issue_token, bot) for bot in ("@Alice", "bob", "bob"))
-    assert rig.system(tokens.bearer, first.token) == Actor("alice", confined=True, token=first.id)
-    assert [token.token for token in person(tokens.tokens)] == [None] * 3
-    assert first.token[4:] not in str(rows(rig))
+def test_a_token_makes_its_bearer_that_bot(rig):
+    issued = rig.configure(BOTS).person(tokens.issue_token, "@Alice")
+    assert rig.system(tokens.bearer, issued.token) == Actor("alice", confined=True, token=issued.id)
+
+
+def test_a_token_is_shown_once_and_stored_hashed(rig):
+    secret = rig.configure(BOTS).person(tokens.issue_token, "alice").token
+    assert [token.token for token in rig.person(tokens.tokens)] == [None]
+    assert secret[4:] not in str(rows(rig))
     assert not rig.system(tokens.bearer, rig.system(lambda tx: tx.get(TOKEN, 1).digest))
+
+
+def test_tokens_are_revoked_by_number_or_by_bot(rig):
+    person = rig.configure(BOTS).person
+    first, second, third = (person(tokens.issue_token, bot) for bot in ("alice", "bob", "bob"))
     person(tokens.revoke_token, first.id)
     assert [token.id for token in person(tokens.revoke_token, "Bob")] == [second.id, third.id]
     assert not any(rig.system(tokens.bearer, one.token) for one in (first, second, third))
@@ -60,31 +68,36 @@ def test_what_is_not_a_bots_to_do_is_refused_before_it_starts(remote):
                 (remote.block if SPECS[function].procedure else remote)(function)
 
 
-def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
-    rig.agent("alice")(messages.send, "bob", "private", board="private-board")
-    (claim,), _ = rig.agent("bob")(leases.take, 1)
-    rig.agent("bob")(questions.question, "private?")
-    for id in ("theirs", "t1"):
-        rig.person(threads.thread, "started", id, title="private")
-    rig.person(messages.send, "alice", "private")
-    remote(threads.thread, "started", "mine")
-    refs = [1, "t1", "t2", "theirs"]
-    refused = {
+REFS = [1, "t1", "t2", "theirs"]
+OWN_CALLS = {
+    "peers": {},
+    "own_status": {},
+    "own_board": {},
+    "claim": {},
+    "news": {"session": "s", "board": "private-board"},
+    "question": {"text": "private?"},
+    "review": {"plan": "private?"},
+}
+
+
+def refused_calls(folder, run):
+    """By operation: arguments that reach for another bot's work."""
+    return {
         **{
-            key: [{"id": id} for id in refs]
+            key: [{"id": id} for id in REFS]
             for key in ["show", "cancel", "retry", "decision", "own_card", "own_message"]
         },
         **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
-        **{key: [{"id": id, "text": "x"} for id in refs] for key in ["note", "reply"]},
+        **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply"]},
         **dict.fromkeys(["wait", "await_decision"], ({"id": 1, "timeout": 0},)),
-        "rename": [{"id": id, "title": "x"} for id in refs],
+        "rename": [{"id": id, "title": "x"} for id in REFS],
         "move": [{"id": "t1", "column": "todo"}, {"id": "mine", "column": "todo", "below": "t1"}],
         "send": [
             {"to": "bob", "body": "x"} | more
             for more in (
                 {"task": "t1"},
                 {"after": ["t1"]},
-                {"board": str(rig.folder)},
+                {"board": str(folder)},
                 {"board": "unknown"},
                 {"origin": {"chat": 1}},
             )
@@ -99,38 +112,50 @@ def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote):
             {"event": event, "id": "theirs", "host": "claude", "at": 2e9}
             for event in ("prompted", "compacted", "killed")
         ],
-        "renew": [{"run": claim.run}],
-        "fail": [{"run": claim.run, "error": "x"}],
+        "renew": [{"run": run}],
+        "fail": [{"run": run, "error": "x"}],
         "verdict": [{"result": "pass"}],
         "propose": [{"title": "private"}],
     }
-    own = {
-        "peers": {},
-        "own_status": {},
-        "own_board": {},
-        "claim": {},
-        "news": {"session": "s", "board": "private-board"},
-        "question": {"text": "private?"},
-        "review": {"plan": "private?"},
-    }
-    assert refused.keys() | own.keys() == OPEN_TO_TOKENS, "a new operation needs a case here"
 
+
+@pytest.fixture
+def others_run(rig, remote):
+    """Fill the bus with other bots' work, and return the token of a run of theirs."""
+    rig.agent("alice")(messages.send, "bob", "private", board="private-board")
+    (claim,), _ = rig.agent("bob")(leases.take, 1)
+    rig.agent("bob")(questions.question, "private?")
+    for id in ("theirs", "t1"):
+        rig.person(threads.thread, "started", id, title="private")
+    rig.person(messages.send, "alice", "private")
+    remote(threads.thread, "started", "mine")
+    return claim.run
+
+
+def test_every_operation_open_to_tokens_has_a_case():
+    assert refused_calls("", "").keys() | OWN_CALLS.keys() == OPEN_TO_TOKENS
+
+
+def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote, others_run):
     before, got_through = rows(rig), []
-    for name, cases in refused.items():
+    for name, cases in refused_calls(rig.folder, others_run).items():
         for args in cases:
             try:
                 got_through.append((name, args, invoke(remote, app.operation_named(name), args)))
             except (NotFound, Forbidden, Stale) as refusal:
-                got_through += [(name, args, refusal)] * ("private" in str(refusal))
+                if "private" in str(refusal):
+                    got_through.append((name, args, refusal))
     assert got_through == []
     assert rows(rig) == before
-    for name, args in own.items():
+
+
+def test_operations_on_a_tokens_own_work_show_nothing_of_other_bots(remote, others_run):
+    for name, args in OWN_CALLS.items():
         result = invoke(remote, app.operation_named(name), args)
-        assert (
-            result["asker"] == "remote"
-            if "private?" in args.values()
-            else "private" not in str(result)
-        )
+        if "private?" in args.values():
+            assert result["asker"] == "remote"
+        else:
+            assert "private" not in str(result)
 
 
 def test_a_shared_card_shows_only_the_bots_own_part(rig, remote):

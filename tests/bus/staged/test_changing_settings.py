@@ -4,9 +4,8 @@ import pytest
 
 from bus.admin import status
 from bus.board import columns, compose, listing, stage_actions
-from bus.core import boards
+from bus.core import boards, workflows
 from bus.errors import Refused
-from bus.staged import transitions
 from bus.store.models import COLUMN
 from bus.work import leases, messages
 from tests.staged_board import GATES, REFINEMENT, Board
@@ -118,5 +117,5 @@ def test_a_run_that_is_lost_after_its_bot_was_replaced_goes_to_the_new_bot(rig):
     rig.configure(CHANGES["another bot"]).system(boards.apply_settings)
     rig.skip_ahead(86400)
     rig.system(leases.expire)
-    rig.system(transitions.reassign)
+    rig.system(workflows.settings_changed)
     assert rig.show(id).assignee == "other"

@@ -202,10 +202,13 @@ def test_an_agent_cannot_soften_approved_criteria(board):
         board.coder(stage_actions.edit, board.card_in("Approved"), refined="Anything will do.")
 
 
-def test_only_a_person_renames_an_approved_card(rig, board):
+def test_an_agents_rename_of_a_scoped_card_asks_for_approval_anew(rig, board):
     old = rig.show(unapproved := board.card_in("Scoped")).gate
     assert board.coder(cards.rename, "Wave", unapproved).title == "Wave"
     assert rig.show(unapproved).gate.id != old.id
+
+
+def test_only_a_person_renames_an_approved_card(rig, board):
     id = board.card_in("Approved")
     with pytest.raises(Forbidden, match="only a person"):
         board.coder(cards.rename, "Anything will do", id)
@@ -257,11 +260,15 @@ def test_failed_validations_return_the_card_a_bounded_number_of_times(rig):
     assert rig.show(id).gate.text.startswith("Validation failed: It says goodbye.")
 
 
-def test_splitting_makes_children_that_wait_in_backlog(rig, board):
-    id = board.add()
-    rig.person(stage_actions.split, id)
+def test_a_failed_split_is_retried_as_a_split(rig, board):
+    rig.person(stage_actions.split, id := board.add())
     board.coder(leases.fail, board.claim().run, "Crashed.")
     rig.person(control.retry, id)
+    assert "Split this request" in board.claim().body
+
+
+def test_splitting_makes_children_that_wait_in_backlog(rig, board):
+    rig.person(stage_actions.split, id := board.add())
     assert "Split this request" in board.answer("## In C#\nOne.\n```\n## Code\n```\n## In Go\nTwo.")
     children = [rig.show(child) for child in ("t2", "t3")]
     assert [(card.title, card.parent, card.column) for card in children] == [
@@ -273,20 +280,35 @@ def test_splitting_makes_children_that_wait_in_backlog(rig, board):
     assert [card.id for card in backlog if card.id != id] == ["t2", "t3"]
 
 
-def test_proposals_are_few_distinct_and_never_start(rig):
+@pytest.fixture
+def developing(rig):
+    """A board with automatic gates, and a live develop run."""
     board = Board(rig, auto=GATES)
     board.add()
-    refining = board.claim()
+    board.answer(REFINEMENT)
+    board.claim()
+    return board
+
+
+def test_a_refine_run_cannot_propose(rig):
+    board = Board(rig, auto=GATES)
+    board.add()
+    board.claim()
     with pytest.raises(Forbidden):
         board.coder(stage_actions.propose, "Too early")
-    board.coder(messages.reply, refining.id, REFINEMENT)
-    board.claim()
-    ids = [board.coder(stage_actions.propose, f"Idea {number}").id for number in range(5)]
-    assert board.coder(stage_actions.propose, " idea  0").id == ids[0]
+
+
+def test_a_run_may_propose_five_distinct_cards(developing):
+    ids = [developing.coder(stage_actions.propose, f"Idea {number}").id for number in range(5)]
+    assert developing.coder(stage_actions.propose, " idea  0").id == ids[0]
     with pytest.raises(Refused, match="may propose 5"):
-        board.coder(stage_actions.propose, "One more")
-    sent = board.coder(messages.send, "coder", "By another road", board="app")
-    assert {board.place(id) for id in [*ids, sent.task]} == {("Backlog", "Accept")}
+        developing.coder(stage_actions.propose, "One more")
+
+
+def test_an_agents_new_card_waits_even_at_an_automatic_gate(developing):
+    proposed = developing.coder(stage_actions.propose, "An idea")
+    sent = developing.coder(messages.send, "coder", "By another road", board="app")
+    assert {developing.place(id) for id in (proposed.id, sent.task)} == {("Backlog", "Accept")}
 
 
 def test_proposals_can_be_turned_off(rig):
