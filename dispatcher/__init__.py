@@ -1,1 +1,1 @@
-"""Turns queued tasks into processes."""
+"""The daemon, which runs queued tasks as processes."""

@@ -1,4 +1,4 @@
-"""Carrying deliveries out: in order within a lane, and no lane holding up another."""
+"""Send deliveries in order within each lane, without one lane blocking another."""
 
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
@@ -15,14 +15,14 @@ from bus.core.deliveries import Delivery
 from bus.errors import StoreError
 from bus.store.engine import Store
 
-MOST_AT_ONCE = 32
+MAX_CONCURRENT = 32
 GRACE = 3.0  # seconds
 
 log = logging.getLogger("bus")
 
 
 class DeliveryFailed(Exception):
-    """It did not arrive. Unless that is `final`, it is tried again with backoff."""
+    """A delivery failed. Unless `final` is set, it is retried with backoff."""
 
     def __init__(self, why: str, *, final: bool = False, maybe_arrived: bool = False) -> None:
         super().__init__(why)
@@ -31,7 +31,7 @@ class DeliveryFailed(Exception):
 
 
 class Postponed(Exception):
-    """The receiver asked us to come back later."""
+    """The receiver asked for a delay before the next attempt."""
 
     def __init__(self, why: str, seconds: float) -> None:
         super().__init__(why)
@@ -39,7 +39,7 @@ class Postponed(Exception):
 
 
 class Courier:
-    """`send` returns once the delivery has arrived, and otherwise raises one of the two above."""
+    """Sends one channel's deliveries. `send` returns, or raises `DeliveryFailed` or `Postponed`."""
 
     def __init__(
         self, store: Store, channel: str, send: Callable[[Delivery], Awaitable[None]]
@@ -54,60 +54,60 @@ class Courier:
         await run_on_one_host(self._store, f"deliver {self._channel}", self.rounds)
 
     async def rounds(self) -> None:
-        """Deliver for ever. For a caller that holds a duty of its own."""
+        """Deliver until cancelled. Call this, not `run`, from inside `run_on_one_host`."""
         async with anyio.create_task_group() as group:
             try:
-                await self._hand_out(group)
+                await self._start_due(group)
             finally:
-                # What is on its way may finish, or a restart would send it twice.
+                # Let sends in flight finish, or a restart would repeat them.
                 grace = min(GRACE, self._store.settings.dispatcher.silent_after * 0.15)
                 for scope in self._busy.values():
                     scope.deadline = anyio.current_time() + grace
 
-    async def _hand_out(self, group: TaskGroup) -> None:
+    async def _start_due(self, group: TaskGroup) -> None:
         with Alarm(self._store, Topic.DELIVERY) as alarm:
             while True:
                 busy = frozenset(self._busy)
                 try:
                     ready, idle_for = await self._caller.soon(
-                        deliveries.due, self._channel, busy, MOST_AT_ONCE - len(busy)
+                        deliveries.due, self._channel, busy, MAX_CONCURRENT - len(busy)
                     )
                 except StoreError:
                     ready, idle_for = [], 1
                 for delivery in ready:
                     self._busy[delivery.lane] = anyio.CancelScope(shield=True)
                     group.start_soon(self._occupy_lane, delivery)
-                if self._busy.keys() >= busy:  # else a lane came free while we were looking
+                if self._busy.keys() >= busy:  # otherwise a lane came free during the query
                     await alarm.asleep(idle_for)
 
     async def _occupy_lane(self, delivery: Delivery) -> None:
         try:
             with self._busy[delivery.lane]:
-                await self._carry(delivery)
+                await self._deliver(delivery)
         finally:
             del self._busy[delivery.lane]
             self._store.backend.nudge(Topic.DELIVERY)
 
-    async def _carry(self, delivery: Delivery) -> None:
+    async def _deliver(self, delivery: Delivery) -> None:
         caller, id = self._caller, delivery.id
         await record(caller, deliveries.mark_sending, id)
         try:
             await self._send(delivery)
         except Postponed as later:
             await record(caller, deliveries.postpone, id, later.seconds, str(later))
+        except DeliveryFailed as failure:
+            log.warning("Delivery %d did not arrive: %s", id, failure)
+            how = {"final": failure.final, "maybe_arrived": failure.maybe_arrived}
+            await record(caller, deliveries.mark_failed, id, str(failure), **how)
         except Exception as error:
-            miss = (
-                error if isinstance(error, DeliveryFailed) else DeliveryFailed(type(error).__name__)
-            )
-            log.warning("Delivery %d did not arrive: %s", id, miss, exc_info=miss is not error)
-            how = {"final": miss.final, "maybe_arrived": miss.maybe_arrived}
-            await record(caller, deliveries.mark_failed, id, str(miss), **how)
+            log.warning("Delivery %d did not arrive: %s", id, type(error).__name__, exc_info=True)
+            await record(caller, deliveries.mark_failed, id, type(error).__name__)
         else:
             await record(caller, deliveries.mark_delivered, id)
 
 
 async def record(caller: Caller, step: Callable[..., None], *args: Any, **options: Any) -> None:
-    """Outlasts a database that is away, as what was sent must not be sent again."""
+    """Run a write, retrying until the database is back, so that nothing is sent twice."""
     while True:
         try:
             with anyio.CancelScope(shield=True):
@@ -119,7 +119,7 @@ async def record(caller: Caller, step: Callable[..., None], *args: Any, **option
 async def run_on_one_host(
     store: Store, duty: str, work: Callable[[], Coroutine[Any, Any, None]]
 ) -> None:
-    """Do `work` while this host holds the duty. Among several hosts, one does at a time."""
+    """Run `work` while this host holds the lease named `duty`, which one host has at a time."""
     if hosts.is_single_host(store):
         return await work()
     caller, term = Caller(store), store.settings.dispatcher.silent_after
@@ -131,7 +131,7 @@ async def run_on_one_host(
             return False
 
     while True:
-        left = countdown(term * 0.8)  # we stop before anyone else may start
+        left = countdown(term * 0.8)  # stop before another host can take the lease
         if await holds():
             async with anyio.create_task_group() as group:
                 group.cancel_scope.deadline = anyio.current_time() + left()

@@ -1,4 +1,4 @@
-"""The daemon: the dispatcher, its clock, and whatever services run beside them."""
+"""The daemon: runs the dispatch loop, the scheduler and the services."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ from dispatcher.loop import DispatchLoop
 from dispatcher.process import Process
 from dispatcher.scheduler import Scheduler
 
-DESCRIPTORS = 10_240  # the most that macOS grants
+MAX_OPEN_FILES = 10_240  # the most that macOS grants
 
 log = logging.getLogger("bus")
 
@@ -40,15 +40,15 @@ log = logging.getLogger("bus")
 class Service(NamedTuple):
     name: str
     run: Callable[["Daemon"], Awaitable[None]]
-    # The settings that it depends on. While they are falsy it is off; when they change it restarts.
+    # Returns the settings it uses. It is off while they are falsy, and restarts when they change.
     settings: Callable[[Settings], object]
 
 
 @dataclass
-class _Running:
+class _RunningService:
     settings: object
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    started: anyio.Event = field(default_factory=anyio.Event)  # or failed to
+    started: anyio.Event = field(default_factory=anyio.Event)  # also set if it fails to start
     ended: anyio.Event = field(default_factory=anyio.Event)
 
 
@@ -57,7 +57,7 @@ def sole_daemon(home: Home) -> Iterator[None]:
     home.make()
     with ExitStack() as held:
         try:
-            # A little patience, as `bus status` holds the lock for an instant to test it.
+            # Wait briefly, as `bus status` takes the lock for an instant to test it.
             descriptor = held.enter_context(locked(home.daemon_lock, patience=0.5))
         except StoreError:
             pid = home.daemon_lock.read_text().strip()
@@ -69,9 +69,9 @@ def sole_daemon(home: Home) -> Iterator[None]:
 
 
 def raise_descriptor_limit() -> None:
-    """Each connection and each worker takes some, and macOS starts a process with only 256."""
+    """Raise the limit on open files, which macOS sets to 256. Connections and workers use them."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, DESCRIPTORS)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
     if soft != resource.RLIM_INFINITY and soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
@@ -83,7 +83,7 @@ class Daemon:
         self.health: dict[str, Check] = {}  # by part; `report` and `withdraw` change it
         self.web_address = ""  # where a browser finds the board, while "web" is healthy
         self._services = services
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, _RunningService] = {}
         self._dispatcher = DispatchLoop(store)
         self._scheduler = Scheduler(store)
         self._reloading = anyio.Lock()
@@ -93,31 +93,29 @@ class Daemon:
             await self.caller.soon(self._register)
             await to_thread.run_sync(self._dispatcher.prepare)
             async with anyio.create_task_group() as self._group:
-                self._group.start_soon(self._obey, signals)
+                self._group.start_soon(self._handle_signals, signals)
                 self._scheduler.start()
                 await self._apply_settings()
-                self._group.start_soon(self._announce)
+                self._group.start_soon(self._announce_ready)
                 await to_thread.run_sync(self._dispatcher.run, limiter=anyio.CapacityLimiter(1))
                 self._scheduler.stop()
                 self._group.cancel_scope.cancel()
         with suppress(StoreError):
             self.caller(hosts.unregister)
-        left = len(self._dispatcher.workers)
-        log.info(
-            "Stopped."
-            + f" The next daemon will adopt {pluralize(left, 'running worker')}." * bool(left)
-        )
+        if left := len(self._dispatcher.workers):
+            log.info("Stopped. The next daemon will adopt %s.", pluralize(left, "running worker"))
+        else:
+            log.info("Stopped.")
 
     def stop(self, *, workers_too: bool) -> None:
         systemd.notify("STOPPING=1")
         if workers_too and (running := len(self._dispatcher.workers)):
-            log.info(
-                "Stopping %s, whose work goes back in the queue.", pluralize(running, "worker")
-            )
-        self._dispatcher.leave(stop_workers=workers_too)
+            workers = pluralize(running, "worker")
+            log.info("Stopping %s, whose work goes back in the queue.", workers)
+        self._dispatcher.shut_down(stop_workers=workers_too)
 
     async def reload(self) -> None:
-        """Wrong settings raise, and leave the old in force."""
+        """Reload bus.toml. Invalid settings raise, and the old ones stay in force."""
         async with self._reloading:
             try:
                 await to_thread.run_sync(self.store.reload)
@@ -131,25 +129,27 @@ class Daemon:
         log.info("Reloaded %s.", self.store.home.config)
 
     async def report(self, name: str, ok: bool, detail: str) -> None:
-        """Say how a part is doing, for `bus status`. A service names its parts "SERVICE ..."."""
+        """Set a part's health in `bus status`. A service names its parts "SERVICE ..."."""
         check, before = Check(name, ok, detail), self.health.get(name)
         if check != before:
             self.health[name] = check
             if not ok or (before and not before.ok):
                 log.log(logging.INFO if ok else logging.WARNING, "%s: %s", name, detail)
-            with suppress(StoreError):
-                await self.caller.soon(self._beat)
+            await self._publish_health()
 
     async def withdraw(self, name: str) -> None:
-        """Take a part, and the parts under it, out of `bus status`."""
+        """Remove a part, and the parts under it, from `bus status`."""
         gone = [part for part in self.health if f"{part} ".startswith(f"{name} ")]
         for part in gone:
             del self.health[part]
         if gone:
-            with suppress(StoreError):
-                await self.caller.soon(self._beat)
+            await self._publish_health()
 
-    async def _obey(self, signals: AsyncIterator[signal.Signals]) -> None:
+    async def _publish_health(self) -> None:
+        with suppress(StoreError):  # the next heartbeat carries it
+            await self.caller.soon(self._heartbeat)
+
+    async def _handle_signals(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for number in signals:
             if number == signal.SIGHUP:
                 with suppress(BusError):
@@ -157,21 +157,16 @@ class Daemon:
             else:
                 self.stop(workers_too=number == signal.SIGINT)
 
-    async def _announce(self) -> None:
+    async def _announce_ready(self) -> None:
         for service in list(self._running.values()):
             with anyio.move_on_after(5):
                 await service.started.wait()
         systemd.notify("READY=1", f"STATUS=Serving {self.store.home.path}")
-        log.info(
-            "Crossbus is ready, with %s in %s.",
-            pluralize(len(self.store.settings.bots), "bot"),
-            self.store.home.path,
-        )
+        bots = pluralize(len(self.store.settings.bots), "bot")
+        log.info("Crossbus is ready, with %s in %s.", bots, self.store.home.path)
         with suppress(StoreError):
             # Reading a large database takes a while, so work has started meanwhile.
-            found = await to_thread.run_sync(
-                lambda: self.caller(checks.doctor), abandon_on_cancel=True
-            )
+            found = await to_thread.run_sync(self.caller, checks.doctor, abandon_on_cancel=True)
             for check in found:
                 if check.name == "integrity":
                     await self.report(check.name, check.ok, check.detail)
@@ -181,7 +176,7 @@ class Daemon:
     async def _apply_settings(self) -> None:
         settings = self.store.settings
         await self.caller.soon(schedules.forget_removed)
-        await self.caller.soon(self._beat)
+        await self.caller.soon(self._heartbeat)
         self._scheduler.plan()
         self._scheduler.every(hosts.heartbeat_interval(settings), self._sweep)
         if interval := systemd.watchdog_interval():
@@ -194,16 +189,16 @@ class Daemon:
                 del self._running[service.name]
                 await self.withdraw(service.name)
             if wanted and service.name not in self._running:
-                running = self._running[service.name] = _Running(wanted)
+                running = self._running[service.name] = _RunningService(wanted)
                 self._group.start_soon(self._supervise, service, running)
 
     async def started(self, name: str, detail: str = "running") -> None:
-        """A service says that it is up."""
+        """Report that a service is up."""
         await self.report(name, True, detail)
         self._running[name].started.set()
 
-    async def _supervise(self, service: Service, running: _Running) -> None:
-        """A service that fails is shown in status and started again. Dispatch goes on."""
+    async def _supervise(self, service: Service, running: _RunningService) -> None:
+        """Run a service. If it fails, show that in status and restart it with backoff."""
         failures = 0
         with ExitStack() as leaving, running.scope:
             leaving.callback(running.ended.set)
@@ -223,9 +218,9 @@ class Daemon:
 
     def _register(self, tx: Tx) -> None:
         hosts.register(tx)
-        self._beat(tx)
+        self._heartbeat(tx)
 
-    def _beat(self, tx: Tx) -> None:
+    def _heartbeat(self, tx: Tx) -> None:
         found = [*self._dispatcher.bot_checks, *self.health.values()]
         if trouble := self._dispatcher.trouble:
             found.append(Check("dispatch", False, trouble))
@@ -234,10 +229,10 @@ class Daemon:
         hosts.heartbeat(tx, self._dispatcher.served, found)
 
     def _sweep(self) -> None:
-        """In separate transactions, so that a chore that fails does not silence the heartbeat."""
-        self._dispatcher.wake()  # in case a poke was lost
+        """Run each chore in its own transaction, so that a failure cannot undo the heartbeat."""
+        self._dispatcher.wake()  # in case a wake-up was lost
         self._dispatcher.check_bots()
-        self.caller(self._beat)
+        self.caller(self._heartbeat)
         self.caller(dispatch.sweep)
         self.caller(self._sweep_shared)
 
@@ -249,7 +244,7 @@ class Daemon:
                 Process(tx.home.run_folder(token)).kill()
 
     def _feed_watchdog(self) -> None:
-        """Only while the dispatcher goes round. Waiting its turn to write is no hang."""
+        """Ping systemd unless the dispatch loop is hung. Waiting for the write lock is no hang."""
         self._dispatcher.wake()
         if time.monotonic() - self._dispatcher.looped_at < 3 * PATIENCE:
             systemd.notify("WATCHDOG=1")

@@ -1,4 +1,4 @@
-"""A worker's environment: the daemon's, less every secret that is not that bot's."""
+"""Build a worker's environment: the daemon's own, without other bots' secrets."""
 
 import json
 import os
@@ -20,8 +20,8 @@ _NEVER_INHERITED = {
     *HOST_VARIABLES,
     *("BUS_URL", "BUS_TOKEN", "BUS_DATABASE_URL", "BUS_STAGE", "BUS_FILES"),
 }
-# A worker's own `Bus` has to know that these are set, and has no need of their values.
-_STAND_INS: dict[str, Any] = {
+# A worker's own `Bus` must see that these are set, but must not see their values.
+_PLACEHOLDERS: dict[str, Any] = {
     "command": ["hidden"],
     "args": [],
     "env": {},
@@ -30,7 +30,7 @@ _STAND_INS: dict[str, Any] = {
 
 
 def inherited(home: Home, settings: Settings) -> dict[str, str]:
-    """What every worker starts from, with `bus` on its PATH."""
+    """Return the environment that every worker starts from, with `bus` on its PATH."""
     secrets = _secret_names(home, settings)
     env = {
         name: value
@@ -66,7 +66,7 @@ def identity(home: Home, job: Assignment) -> dict[str, str]:
 
 
 def install_shim(home: Home) -> None:
-    """Make a folder with only `bus` in it. Our own would shadow the user's `python` too."""
+    """Put `bus` alone in a folder for the PATH. Our bin folder would shadow the user's `python`."""
     shim, text = home.path / "bin/bus", f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n'
     if not shim.exists() or shim.read_text() != text:
         shim.parent.mkdir(exist_ok=True)
@@ -75,7 +75,7 @@ def install_shim(home: Home) -> None:
 
 
 def _secret_names(home: Home, settings: Settings) -> set[str]:
-    """Every variable that has held a bot's secret, as it may still be set once its bot is gone."""
+    """Return every variable that ever held a bot's secret, as one may outlive its bot."""
     file = home.path / "secret-names"
     known = set(file.read_text("utf-8-sig").split()) if file.exists() else set()
     if not known >= settings.secret_variables:
@@ -87,5 +87,5 @@ def _secret_names(home: Home, settings: Settings) -> set[str]:
 
 def _redacted(bot: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: _STAND_INS.get(key.lower(), value) if value else value for key, value in bot.items()
+        key: _PLACEHOLDERS.get(key.lower(), value) if value else value for key, value in bot.items()
     }

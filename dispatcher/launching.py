@@ -1,4 +1,4 @@
-"""From an assignment to a command line and an input."""
+"""Turn an assignment into a command line and an input file."""
 
 import os
 import re
@@ -25,7 +25,7 @@ INPUT = "input"  # the file in a run's folder that is its worker's stdin
 
 
 def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> Launch:
-    """The command for a run. Its input is left in the run's folder."""
+    """Return the command for a run, and write its input to the run's folder."""
     home = caller.store.home
     folder = home.run_folder(job.token)
     prompt, files = caller(assignments.input_of, job.token)
@@ -37,10 +37,8 @@ def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> L
         plan = AGENTS[job.agent].launch(turn(home, job, text, folder, cwd, env))
         texts = [plan.stdin]
     elif job.settings.command:
-        plan, texts = (
-            Launch(job.settings.command),
-            chain(prompts.stream(caller, prompt), [attached]),
-        )
+        plan = Launch(job.settings.command)
+        texts = chain(prompts.stream(caller, prompt), [attached])
     else:
         raise Refused(f"{job.bot} no longer has a command in bus.toml.")
     with (folder / INPUT).open("wb") as file:
@@ -54,7 +52,7 @@ def turn(
     bot, stage = job.settings, job.stage_settings
     allowed = (stage and stage.allowed_tools) or bot.allowed_tools
     if job.stage is Stage.DEVELOP and not allowed:
-        # A person approved the scope and pressed Develop, so editing files needs no further leave.
+        # A person approved the scope and pressed Develop, which permits editing files.
         allowed = list(PROGRAMS[str(job.agent)].writing_tools)
     return Turn(
         prompt=prompt,
@@ -76,16 +74,16 @@ def turn(
 
 
 def resolve(plan: Launch, cwd: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The command with its program's full path, and its whole environment."""
+    """Return the command with its program's full path, and its complete environment."""
     env = env | {"PWD": str(cwd)}
     if plan.env:
         env = {name: value for name, value in {**env, **plan.env}.items() if value is not None}
-    return [_program(plan.argv[0], cwd, env["PATH"], int(time.monotonic())), *plan.argv[1:]], env
+    return [_locate(plan.argv[0], cwd, env["PATH"], int(time.monotonic())), *plan.argv[1:]], env
 
 
 @lru_cache(maxsize=32)
-def _program(name: str, cwd: Path, search_path: str, _second: int) -> str:
-    """Remembered for that second, so that a burst of runs does not search the PATH for each."""
+def _locate(name: str, cwd: Path, search_path: str, _second: int) -> str:
+    """Find a program. `_second` caches it for a second, so a burst of runs searches once."""
     if not cwd.is_dir():
         raise Refused(f"The folder to work in, {cwd}, does not exist.")
     if not (program := find_program(name, cwd, search_path)):
@@ -96,7 +94,7 @@ def _program(name: str, cwd: Path, search_path: str, _second: int) -> str:
 
 
 def _unpack_files(files: Mapping[str, bytes], folder: Path) -> str:
-    """Gives the lines that say where they are."""
+    """Write the attachments to a folder. Return the text that tells the worker where they are."""
     lines = []
     for number, (name, content) in enumerate(files.items(), 1):
         folder.mkdir(parents=True, exist_ok=True)
@@ -104,4 +102,4 @@ def _unpack_files(files: Mapping[str, bytes], folder: Path) -> str:
         file = folder / (safe if safe and len(files) == 1 else f"{number}-{safe}")
         file.write_bytes(content)
         lines.append(f"\n[Attached file: {file}]")
-    return "\n" * bool(lines) + "".join(lines)
+    return "\n" + "".join(lines) if lines else ""

@@ -1,4 +1,4 @@
-"""The thread that claims work, hands in results, and keeps workers within their limits."""
+"""The dispatch loop, which claims work, records results and enforces timeouts."""
 
 import logging
 import select
@@ -21,15 +21,15 @@ from bus.store.engine import Store
 from bus.store.models import RunRow
 from bus.store.transaction import Tx
 from bus.work import dispatch, logs
-from bus.work.dispatch import Orders
+from bus.work.dispatch import CycleResult
 from dispatcher import environment
 from dispatcher.keeper.client import OwnKeeper
-from dispatcher.keeper.threads import Threads
+from dispatcher.keeper.threads import ThreadPool
 from dispatcher.process import kill_all
 from dispatcher.worker import Worker
 
-PATROL = 0.1  # seconds between looks at running workers, none of which touches the database
-RETRY = 1.0
+CHECK_INTERVAL = 0.1  # seconds between checks on running workers, which do not touch the database
+RETRY_DELAY = 1.0
 
 log = logging.getLogger("bus")
 
@@ -41,14 +41,14 @@ class DispatchLoop:
         self._trouble: str | None = None
         self.looped_at = time.monotonic()
         self._store = store
-        self._threads = Threads()
+        self._threads = ThreadPool()
         self._caller = Caller(store)
         self._runs: Mapping[str, RunRow] = {}
         self._finished: SimpleQueue[tuple[str, Result]] = SimpleQueue()
         self._results: dict[str, Result] = {}
         self._started_at: dict[str, float] = {}
-        self._turn_at = self._patrol_at = 0.0
-        self._leaving = self._draining = False
+        self._cycle_at = self._check_at = 0.0
+        self._stopping = self._draining = False
         self._wake_reader, self._wake_writer = socket.socketpair()
         for end in (self._wake_reader, self._wake_writer):
             end.setblocking(False)
@@ -57,7 +57,7 @@ class DispatchLoop:
 
     @property
     def trouble(self) -> str | None:
-        """What keeps work from starting or from finishing on this host."""
+        """The problem that keeps work from starting or finishing on this host, if any."""
         if (pid := self.keeper.pid) and processes.is_suspended(pid):
             return f"The keeper, process {pid}, is suspended. Resume it with `kill -CONT {pid}`."
         held_up = (worker.trouble for worker in list(self.workers.values()))
@@ -69,7 +69,7 @@ class DispatchLoop:
         self.wake()
 
     def check_bots(self) -> None:
-        """Among several hosts, each serves what it can run. A lone one tries, and so says why not."""
+        """Serve the bots that can run here. A single host tries all, and so reports why not."""
         store = self._store
         found = checks.bot_checks(store.settings, store.home.path, self._env["PATH"])
         served = {name: one for name, one in found.items() if one.ok or hosts.is_single_host(store)}
@@ -79,13 +79,13 @@ class DispatchLoop:
         with suppress(OSError):
             self._wake_writer.send(b"!")
 
-    def leave(self, *, stop_workers: bool) -> None:
+    def shut_down(self, *, stop_workers: bool) -> None:
         self._draining = self._draining or stop_workers
-        self._leaving = True
+        self._stopping = True
         self.wake()
 
     def prepare(self) -> None:
-        """Start the keeper, and end workers whose runs the database no longer has as live."""
+        """Start the keeper, and kill workers whose runs are no longer live in the database."""
         home = self._store.home
         kill_all(home, keep=[*map(home.run_folder, self._caller(dispatch.live_tokens))])
         self.keeper.ensure_running()
@@ -102,33 +102,33 @@ class DispatchLoop:
             poller.register(self._wake_reader, select.POLLIN)
             while True:
                 self.looped_at = now = time.monotonic()
-                leaving = self._leaving
-                if now >= self._turn_at:
-                    self._take_turn()
-                if now >= self._patrol_at:
-                    self._patrol()
+                stopping = self._stopping
+                if now >= self._cycle_at:
+                    self._run_cycle()
+                if now >= self._check_at:
+                    self._check_workers()
                 busy = any(not worker.stuck for worker in self.workers.values())
-                if leaving and not (self._draining and busy and not self.trouble):
+                if stopping and not (self._draining and busy and not self.trouble):
                     return
-                until = min(self._turn_at, self._patrol_at if self.workers else now + 60)
+                until = min(self._cycle_at, self._check_at if self.workers else now + 60)
                 if poller.poll(max(0, until - time.monotonic()) * 1000):
                     listener.drain()
                     with suppress(BlockingIOError):
                         self._wake_reader.recv(4096)
-                    self._turn_at = 0
+                    self._cycle_at = 0
 
     def _run(self, worker: Worker) -> None:
         self._finished.put((worker.job.token, worker.run()))
         self.wake()
 
-    def _take_turn(self) -> None:
+    def _run_cycle(self) -> None:
         while not self._finished.empty():
             token, self._results[token] = self._finished.get()
         try:
-            orders = self._caller(self._turn)
-            self._runs, self._turn_at = orders.live, time.monotonic() + orders.idle_for
+            cycled = self._caller(self._cycle)
+            self._runs, self._cycle_at = cycled.live, time.monotonic() + cycled.idle_for
             self._forget_results()
-            for job in orders.new:
+            for job in cycled.new:
                 worker = Worker(self._caller, job, self.keeper, self._env)
                 self._threads.run(partial(self._run, worker))
                 self.workers[job.token] = worker
@@ -137,14 +137,17 @@ class DispatchLoop:
             # Results are kept, and a run with no worker is given out again, so nothing is lost.
             if str(error) != self._trouble:
                 log.error("%s Trying again.", error, exc_info=not isinstance(error, StoreError))
-            self._trouble, self._turn_at = str(error) or repr(error), time.monotonic() + RETRY
+            self._trouble, self._cycle_at = (
+                str(error) or repr(error),
+                time.monotonic() + RETRY_DELAY,
+            )
         else:
             self._trouble = None
 
-    def _turn(self, tx: Tx) -> Orders:
+    def _cycle(self, tx: Tx) -> CycleResult:
         for token in self._results:
             logs.share(tx, token)
-        served = () if self._leaving else self.served
+        served = () if self._stopping else self.served
         return dispatch.cycle(tx, self._results, self.workers, served, self._started_at)
 
     def _forget_results(self) -> None:
@@ -154,21 +157,21 @@ class DispatchLoop:
             log.info("%s %s, attempt %d, %s%s", job.task, job.bot, job.attempt, result.outcome, why)
         self._results.clear()
 
-    def _patrol(self) -> None:
-        self._patrol_at = time.monotonic() + PATROL
+    def _check_workers(self) -> None:
+        self._check_at = time.monotonic() + CHECK_INTERVAL
         for token, worker in self.workers.items():
             run, steps = self._runs.get(token), worker.steps
-            if not run:  # it was handed on, so its result would be refused
+            if not run:  # it was reassigned, so its result would be refused
                 steps.stop(Outcome.CANCELLED)
             elif outcome := steps.stopping or run.stop:
                 steps.stop(Outcome(outcome))
             elif self._draining:
-                self._order_stop(token, Outcome.RELEASED)
+                self._request_stop(token, Outcome.RELEASED)
             elif worker.is_overdue(run.waited) and not run.waiting_since:
-                self._order_stop(token, Outcome.TIMEOUT)
+                self._request_stop(token, Outcome.TIMEOUT)
 
-    def _order_stop(self, token: str, outcome: Outcome) -> None:
+    def _request_stop(self, token: str, outcome: Outcome) -> None:
         if not self._trouble:
             with suppress(StoreError):
-                self._caller(dispatch.order_stop, token, outcome)
+                self._caller(dispatch.request_stop, token, outcome)
                 self.workers[token].steps.stop(outcome)

@@ -1,4 +1,4 @@
-"""The settings that a run started with, kept in its folder for the daemon that adopts it."""
+"""Save and load the settings that a run started with, for the daemon that adopts it."""
 
 import json
 from dataclasses import replace
@@ -21,7 +21,7 @@ def dump(job: Assignment) -> str:
 
 
 def load(job: Assignment, folder: Path) -> Assignment | None:
-    """The job under the settings that it started with. None if the folder has no record of them."""
+    """Return the job with the settings that it started with, or None if they were not saved."""
     try:
         saved = json.loads((folder / "settings").read_bytes())
         pinned = {name: getattr(job, name).model_validate(saved[name]) for name in _PINNED}

@@ -1,7 +1,7 @@
-"""A command that outlives the daemon, and can be picked up again from its keeper or its folder.
+"""A process that outlives the daemon, and can be adopted from its keeper or its folder.
 
-Two locks tell what is alive, since a pid can be reused. Whoever waits for the command keeps the
-one on `status`, so free means finished. Every descendant inherits the one on the folder.
+A pid can be reused, so two file locks show what is alive. Whoever waits for the process holds the
+lock on `status` until it ends. Every descendant inherits the lock on the folder.
 """
 
 import os
@@ -22,7 +22,7 @@ from dispatcher.keeper import client
 from dispatcher.keeper.client import KeeperConnection, OwnKeeper
 from dispatcher.keeper.groups import end_group, signal_group
 
-RECENT_RUNS = 5000  # folders searched for strays, so that a week of logs does not slow a start
+RECENT_RUNS = 5000  # folders searched for orphans, so that a week of logs does not slow a start
 
 _STATUS = re.compile(r"started (\d+) (\S+)\n(?:exit (\d+)\n)?")
 
@@ -32,9 +32,8 @@ def boot_id() -> str:
     linux = Path("/proc/sys/kernel/random/boot_id")
     if linux.exists():
         return linux.read_text().strip()
-    return subprocess.check_output(
-        ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True
-    ).strip()
+    macos = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+    return subprocess.check_output(macos, text=True).strip()
 
 
 class Process:
@@ -44,8 +43,8 @@ class Process:
         self.stderr = folder / "stderr"
         self.stalled: str | None = None  # why its keeper cannot save its output just now
         self._status = folder / "status"
-        self._link: KeeperConnection | None = None
-        self._group: int | None = None  # known only while it is certain to be this process's
+        self._connection: KeeperConnection | None = None
+        self._group: int | None = None  # set only while the group id is surely this process's
         self._kill_at: float | None = None
 
     @property
@@ -53,17 +52,17 @@ class Process:
         return self._kill_at is not None
 
     def start(self, keeper: OwnKeeper, **request: Any) -> None:
-        """Ask for it to be spawned, with the keys that `Child` reads. `wait` raises if it is not."""
-        self._link = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
+        """Ask the keeper to spawn it, with the keys that `Child` reads. `wait` raises if not."""
+        self._connection = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
 
     def adopt(self, home: Home) -> bool:
-        """Pick it up, if it was ever started."""
+        """Attach to the process. Return False if it was never started."""
         if found := client.watch(home, self.folder):
-            self._link, self._group = found
+            self._connection, self._group = found
         return bool(found) or self.has_started()
 
     def has_started(self) -> bool:
-        # In this order: whoever holds the lock has, or soon will have, recorded the pid.
+        # Test the lock first: whoever holds it has recorded the pid, or soon will.
         alive, record = is_held(self._status), self._record()
         if alive and record:
             self._group = int(record[1])
@@ -73,11 +72,11 @@ class Process:
         return bool((record := self._record()) and record[3])
 
     def wait(self, grace: float) -> int | None:
-        """The exit status, or None if it was interrupted. Its process group is emptied too."""
-        link, self._link = self._link, None
-        if link:
-            with closing(link):
-                while (event := link.read()) is not None:
+        """Wait for it, and end its group. Return the exit status, or None if it was interrupted."""
+        connection, self._connection = self._connection, None
+        if connection:
+            with closing(connection):
+                while (event := connection.read()) is not None:
                     if "error" in event:
                         raise OSError(*event["error"])
                     self._group = event.get("pid", self._group)
@@ -86,13 +85,13 @@ class Process:
                         self._group = None
                         return event["status"]  # type: ignore[no-any-return]
             self.stalled = None
-        # No keeper saw it end, so the folder is all there is to go by.
+        # No keeper reported the exit, so read it from the folder.
         is_held(self._status, wait=True)
         record = self._record()
         if record and record[2] != boot_id():
             return None  # after a power cut even a finished run's output may be torn
-        if record and not self._group:  # if its keeper has only just died, the pid is still its own
-            self._group = int(record[1]) if link else self._own_group(int(record[1]))
+        if record and not self._group:  # the pid is current if its keeper has just died
+            self._group = int(record[1]) if connection else self._own_group(int(record[1]))
         if self._group:
             end_group(self._group, grace)
         self._group = None
@@ -108,11 +107,11 @@ class Process:
             self.signal(signal.SIGKILL)
 
     def signal(self, number: signal.Signals) -> bool:
-        """Signal the whole group. False if there is not yet, or no longer, one to signal."""
+        """Signal the whole group. Return False if it has not started or has ended."""
         return bool((group := self._group) and signal_group(group, number))
 
     def kill(self) -> None:
-        """End the group of a process that nobody here is waiting for."""
+        """Kill the group of a process that this daemon is not waiting for."""
         if (record := self._record()) and not record[3] and record[2] == boot_id():
             self.has_started()
             if group := self._group or self._own_group(int(record[1])):
@@ -129,21 +128,21 @@ class Process:
             return None
 
     def _own_group(self, recorded: int) -> int | None:
-        # While a group has members its number is not given out again. So it is someone else's
+        # A group's id is not reused while it has members. So the id is another process's
         # only if the run ended unobserved, and a process now has the dead leader's pid.
         return recorded if self.has_survivors() or not _exists(recorded) else None
 
 
 def kill_all(home: Home, keep: Collection[Path] = ()) -> None:
-    """End every process of the home's runs, but for those under the run folders in `keep`."""
+    """Kill the processes of all the home's runs, except those under the run folders in `keep`."""
     spared = set(keep)
     for folder, group in client.running(home).items():
         if not spared & {folder, folder.parent}:
             end_group(group, 0)
-    # Others have no keeper, as it was killed or an earlier release started them.
+    # The rest have no keeper: it was killed, or an earlier release started them.
     for run in nlargest(RECENT_RUNS, home.runs.glob("*-*"), key=lambda run: run.name.zfill(32)):
-        for process in map(Process, () if run in spared else (run, run / "verify")):
-            if process.has_survivors():
+        for process in (Process(run), Process(run / "verify")):
+            if run not in spared and process.has_survivors():
                 process.kill()
 
 

@@ -1,4 +1,4 @@
-"""From what a finished process left behind to the run's result."""
+"""Turn a finished process's exit status and output into the run's result."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,14 +18,14 @@ TAIL = 4000  # bytes of output that go into an error
 
 
 def output_limits(job: Assignment, *, answers: bool) -> dict[str, tuple[str, int]]:
-    """For each stream, the setting that bounds it and its value in bytes."""
+    """Return, for each stream, the name of the setting that limits it and its value in bytes."""
     log = "max_log_bytes", job.limits.max_log_bytes
     answer = "max_message_bytes", job.limits.max_message_bytes
     return {"stdout": answer if answers else log, "stderr": log}
 
 
-def flood(process: Process, limits: dict[str, tuple[str, int]]) -> str | None:
-    """Why the output is too much, if it is. A last newline is not counted."""
+def overflow(process: Process, limits: dict[str, tuple[str, int]]) -> str | None:
+    """Return an error if the output is over a limit. A final newline is not counted."""
     for stream, (setting, limit) in limits.items():
         with suppress(FileNotFoundError):  # it printed nothing there
             if (process.folder / stream).stat().st_size > limit + 1:
@@ -36,25 +36,23 @@ def flood(process: Process, limits: dict[str, tuple[str, int]]) -> str | None:
 def of_command(job: Assignment, process: Process, status: int) -> Result:
     if status:
         outcome = Outcome.RATE_LIMITED if status == RATE_LIMITED else Outcome.FAILED
-        said = tail(process.stderr) or tail(process.stdout)
-        return Result(outcome, f"The worker exited with status {status}" + f": {said}" * bool(said))
+        output = tail(process.stderr) or tail(process.stdout)
+        why = f"The worker exited with status {status}"
+        return Result(outcome, f"{why}: {output}" if output else why)
     try:
         return Result(Outcome.ANSWERED, process.stdout.read_bytes().decode().removesuffix("\n"))
     except UnicodeDecodeError as error:
-        return Result(
-            Outcome.UNUSABLE, f"The worker's output is not valid UTF-8 (at byte {error.start})"
-        )
+        why = f"The worker's output is not valid UTF-8 (at byte {error.start})"
+        return Result(Outcome.UNUSABLE, why)
 
 
 def of_agent(job: Assignment, process: Process, status: int | None) -> Result:
-    """With no `status` the turn was cut short, and only the result's usage counts."""
+    """Read an agent's result. If `status` is None it was interrupted, and only the usage counts."""
     stdout = process.stdout.read_text("utf-8", "replace")
     stderr = process.stderr.read_text("utf-8", "replace") if process.stderr.exists() else ""
     report = AGENTS[str(job.agent)].report(process.folder, status, stdout, stderr)
-    figures = {
-        name: getattr(report, name) for name in ("input_tokens", "output_tokens", "cost_usd")
-    }
-    usage = Usage(report.session, figures, report.running_totals)
+    counts = {name: getattr(report, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
+    usage = Usage(report.session, counts, report.running_totals)
     text = report.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
     if len(text) > job.limits.max_message_bytes:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
@@ -63,8 +61,8 @@ def of_agent(job: Assignment, process: Process, status: int | None) -> Result:
 
 
 def verify_failure(process: Process, status: int) -> str:
-    said = "\n".join(filter(None, (tail(process.stdout), tail(process.stderr))))
-    return f"verify exited with status {status}:\n{said}"
+    output = "\n".join(filter(None, (tail(process.stdout), tail(process.stderr))))
+    return f"verify exited with status {status}:\n{output}"
 
 
 def tail(file: Path) -> str:

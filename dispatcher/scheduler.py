@@ -1,4 +1,4 @@
-"""Everything that happens by the clock."""
+"""The daemon's timed jobs: heartbeats, maintenance, clock repair and schedules."""
 
 import asyncio
 import logging
@@ -20,15 +20,15 @@ from bus.work import dispatch, schedules, worktrees
 from dispatcher import workspaces
 
 HEARTBEAT = 60  # seconds between the events that say a long run is still going
-LONGEST_NAP = 60  # timers stand still while a laptop sleeps, so a far-off one is set again
-CLOCK_CHECK = 2  # seconds between looks for jobs that a jump of the clock has put out of reach
+MAX_SLEEP = 60  # timers stop while a laptop sleeps, so a long one is set in steps
+CLOCK_CHECK = 2  # seconds between checks for jobs that a clock jump has put far in the future
 CLOCK_REPAIR = 30
 
 log = logging.getLogger("bus")
 
 
 class _Every(BaseTrigger):  # type: ignore[misc]
-    """APScheduler's own interval trigger goes through each missed time, millions after a jump."""
+    """An interval trigger. APScheduler's own visits each missed time: millions after a jump."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -71,15 +71,15 @@ class Scheduler:
         )
 
     def _check_clock(self) -> None:
-        """Jobs are set by the wall clock. This runs by the event loop's, which never jumps."""
+        """Run the jobs that a jump of the wall clock delayed. This uses the monotonic clock."""
         for job in self._jobs.get_jobs():
-            period = job.trigger.seconds if isinstance(job.trigger, _Every) else LONGEST_NAP
+            period = job.trigger.seconds if isinstance(job.trigger, _Every) else MAX_SLEEP
             if job.next_run_time > _in(period + CLOCK_CHECK):
                 job.modify(next_run_time=_in(0))
         self._clock_check = asyncio.get_running_loop().call_later(CLOCK_CHECK, self._check_clock)
 
     def _fire_in(self, seconds: float, name: str) -> None:
-        when = _in(min(seconds, LONGEST_NAP))
+        when = _in(min(seconds, MAX_SLEEP))
         self._jobs.add_job(
             self._fire,
             "date",
@@ -98,14 +98,10 @@ class Scheduler:
         except StoreError:
             delay = 1
         except BusError as error:
-            delay = LONGEST_NAP
-            day = int(time.time() // 86400)
-            _logging_errors(
-                self._caller,
-                events.alert,
-                f"schedule {name} {day}",
-                f"Schedule {name} cannot send: {error}",
-            )
+            delay = MAX_SLEEP
+            key = f"schedule {name} {int(time.time() // 86400)}"  # one alert a day
+            text = f"Schedule {name} cannot send: {error}"
+            _logging_errors(self._caller, events.alert, key, text)
         self._fire_in(delay, name)
 
     def _heartbeat(self) -> None:
@@ -123,7 +119,7 @@ class Scheduler:
             return
         for task in self._caller(worktrees.removable):
             path, branch = task.worktree, task.branch
-            if path and branch and workspaces.remove_if_spent(Path(path), branch):
+            if path and branch and workspaces.remove_if_merged(Path(path), branch):
                 self._caller(worktrees.forget, task.id)
 
 

@@ -1,6 +1,6 @@
-"""The processes of one run, one after another: git, the worker itself, and `verify`.
+"""Run the processes of one run in sequence: git, the worker, and `verify`.
 
-All go through the keeper, so the run's timeout and its cancellation reach whichever is current.
+All go through the keeper, so a timeout or a cancellation stops whichever is running.
 """
 
 import os
@@ -24,20 +24,20 @@ from dispatcher.keeper import client
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 
-REPRIEVE = 10  # seconds that a stopped run still has for looking at its repository
+CLEANUP_TIME = 10  # seconds that a stopped run still has to check its repository
 
 _REPOSITORY_LOCKS: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
 
 
-class CutShort(Exception):
-    """The run ends here, with this result."""
+class RunAborted(Exception):
+    """Raised to end a run early, with a result."""
 
     def __init__(self, outcome: Outcome, why: str) -> None:
         self.result = Result(outcome, why)
 
 
 class Steps:
-    """The dispatcher's thread calls `stop` and `is_overdue`, and the run's own thread the rest."""
+    """One run's processes. Only `stop` and `is_overdue` are called from the dispatch thread."""
 
     def __init__(self, home: Home, job: Assignment, keeper: OwnKeeper, grace: float) -> None:
         self.job = job
@@ -48,12 +48,12 @@ class Steps:
         self._home = home
         self._keeper = keeper
         self._grace = grace
-        self._spared_until = 0.0
+        self._deferred_until = 0.0
         # The monotonic clock stands still while a laptop sleeps, and so does the timeout.
         self._elapsed, self._ticked_at = 0.0, time.monotonic()
 
     def is_overdue(self, waited: float, *, paused: bool) -> bool:
-        """Advance the run's clock, unless it is held up by the host's own trouble."""
+        """Advance the run's clock, unless the host is blocking it, and test it for a timeout."""
         now = time.monotonic()
         if not paused and not self.current.stalled:
             self._elapsed += now - self._ticked_at
@@ -64,14 +64,14 @@ class Steps:
         self._elapsed = max(self._elapsed, self.job.age)
 
     def stop(self, outcome: Outcome) -> None:
-        """Call it repeatedly until the run has ended."""
+        """Stop the current process. Call it repeatedly until the run has ended."""
         self.stopping = self.stopping or outcome
-        if time.monotonic() > self._spared_until:
+        if time.monotonic() > self._deferred_until:
             self.current.stop(self._grace)
 
-    def spare(self) -> None:
+    def defer_stop(self) -> None:
         """Let a few more short steps run, even if the run has been told to stop."""
-        self._spared_until = time.monotonic() + REPRIEVE
+        self._deferred_until = time.monotonic() + CLEANUP_TIME
 
     def start(self, process: Process, plan: Launch, cwd: Path, *, is_worker: bool = False) -> None:
         argv, env = launching.resolve(plan, cwd, self.env)
@@ -93,22 +93,22 @@ class Steps:
         )
 
     def finish(self, process: Process) -> int:
-        """Wait for a process, and give its exit status if it was left to end by itself."""
+        """Wait for a process and return its exit status. Raise `RunAborted` if it was stopped."""
         self.current = process
         status = process.wait(self._grace)
-        if why := results.flood(process, self._limits(process)):
-            raise CutShort(Outcome.UNUSABLE, why)
-        # One that succeeded, before any signal of ours, has the last word.
+        if why := results.overflow(process, self._limits(process)):
+            raise RunAborted(Outcome.UNUSABLE, why)
+        # A process that succeeded before we signalled it keeps its result.
         if process.was_stopped or self.job.stop or status != 0:
-            self.check_stop(even_if_spared=process.was_stopped)
+            self.check_stop(even_if_deferred=process.was_stopped)
         if status is None:
-            raise CutShort(Outcome.INTERRUPTED, "The worker was interrupted before it finished")
+            raise RunAborted(Outcome.INTERRUPTED, "The worker was interrupted before it finished")
         return status
 
     def git(self, cwd: Path, *args: str) -> str:
         process = Process(self.folder / f"git-{os.urandom(4).hex()}")
         command = workspaces.git_command(cwd, *args)
-        with self._turn_at(cwd, needed=args[0] in ("branch", "worktree")):
+        with self._repository_lock(cwd, needed=args[0] in ("branch", "worktree")):
             self.start(process, Launch(command), self._home.path)
             status = self.finish(process)
         output = process.stdout.read_bytes(), results.tail(process.stderr)
@@ -116,7 +116,7 @@ class Steps:
         return workspaces.git_output(command, status, *output)
 
     def finish_leftovers(self) -> None:
-        """Wait for what an earlier daemon started around a worker of which there is no record."""
+        """Wait for any git or `verify` process of an earlier daemon, when there is no worker."""
         live = [one for one in client.running(self._home) if one.parent == self.folder]
         for folder in {*live, *self.folder.glob("git-*"), self.folder / "verify"}:
             if (process := Process(folder)).adopt(self._home):
@@ -125,22 +125,22 @@ class Steps:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _limits(self, process: Process) -> dict[str, tuple[str, int]]:
-        answers = process.folder == self.folder and not self.job.agent  # an agent's is a log
+        answers = process.folder == self.folder and not self.job.agent  # an agent's stdout is a log
         return results.output_limits(self.job, answers=answers)
 
-    def check_stop(self, *, even_if_spared: bool = False) -> None:
+    def check_stop(self, *, even_if_deferred: bool = False) -> None:
         """Raise if the run has been told to stop."""
-        if self.stopping and (even_if_spared or time.monotonic() > self._spared_until):
+        if self.stopping and (even_if_deferred or time.monotonic() > self._deferred_until):
             why = {
                 Outcome.TIMEOUT: f"The worker timed out after {format_duration(self.job.timeout)}",
                 Outcome.RELEASED: "The dispatcher was stopped",
                 Outcome.UNUSABLE: "The worker printed too much",
             }
-            raise CutShort(self.stopping, why.get(self.stopping, "It was cancelled"))
+            raise RunAborted(self.stopping, why.get(self.stopping, "It was cancelled"))
 
     @contextmanager
-    def _turn_at(self, cwd: Path, *, needed: bool) -> Iterator[None]:
-        """Git trips over a worktree that is half added, so one repository's runs take turns."""
+    def _repository_lock(self, cwd: Path, *, needed: bool) -> Iterator[None]:
+        """Lock the repository, as git fails if another run is halfway through adding a worktree."""
         lock = _REPOSITORY_LOCKS[project_root(cwd)] if needed else threading.Lock()
         while not lock.acquire(timeout=0.1):
             self.check_stop()

@@ -1,4 +1,4 @@
-"""What a daemon owes systemd: word of its state, a heartbeat, and logs that suit the journal."""
+"""systemd integration: state notifications, the watchdog, and logging for the journal."""
 
 import logging
 import os
@@ -50,14 +50,14 @@ def notify(*lines: str) -> None:
         return
     if address.startswith("@"):
         address = "\0" + address[1:]
-    message = "\n".join(_one_line(line, NOTIFY_LINE_LIMIT) for line in lines)
+    message = "\n".join(_escape(line, NOTIFY_LINE_LIMIT) for line in lines)
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.settimeout(1)
         channel.sendto(message.encode(), address)
 
 
 def watchdog_interval() -> float | None:
-    """Seconds between `WATCHDOG=1` pings, or None when this process is not being watched."""
+    """Return the seconds between `WATCHDOG=1` pings, or None if this process is not watched."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     watched = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
     if watched and microseconds.isdecimal() and int(microseconds):
@@ -66,18 +66,18 @@ def watchdog_interval() -> float | None:
 
 
 def configure_logging() -> None:
-    """Send the process's logs to stderr, in the journal's format when that is where it leads."""
+    """Send the process's logs to stderr, in the journal's format if stderr is the journal."""
     handler = logging.StreamHandler()
     handler.setFormatter(LineFormatter(journal=_stderr_is_journal()))
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for library in CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.WARNING)
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a skipped tick is no news
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # it warns of every skipped tick
 
 
 class LineFormatter(logging.Formatter):
-    """One line for each record. A traceback follows it indented, so it cannot pass for another."""
+    """Formats a record as one line. A traceback is indented, so it cannot pass for a record."""
 
     def __init__(self, *, journal: bool) -> None:
         super().__init__()
@@ -91,7 +91,7 @@ class LineFormatter(logging.Formatter):
             prefix = f"<{PRIORITIES.get(record.levelno, DEBUG_PRIORITY)}>"
         else:
             prefix = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} "
-        return "\n".join(prefix + _one_line(line, LOG_LINE_LIMIT) for line in lines)
+        return "\n".join(prefix + _escape(line, LOG_LINE_LIMIT) for line in lines)
 
 
 def _stderr_is_journal() -> bool:
@@ -103,7 +103,7 @@ def _stderr_is_journal() -> bool:
     return stream == f"{stderr.st_dev}:{stderr.st_ino}"
 
 
-def _one_line(text: str, limit: int) -> str:
-    """`text` with line ends and terminal controls spelt out, cut to `limit` characters."""
+def _escape(text: str, limit: int) -> str:
+    """Escape line ends and terminal controls, and cut the text to `limit` characters."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
     return shown if len(shown) <= limit else shown[: limit - 1] + "…"

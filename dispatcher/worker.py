@@ -1,7 +1,7 @@
-"""Seeing one run through, on a thread of its own.
+"""Take one run from its start to its result, on its own thread.
 
-Each step starts its process only if it never started, so adopting a run, or going on after the
-host's own trouble, is doing the same steps again.
+Each step starts its process only if that never started. So adopting a run, or continuing after the
+host ran out of a resource, just repeats the steps.
 """
 
 import errno
@@ -22,11 +22,11 @@ from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
-from dispatcher.steps import CutShort, Steps
+from dispatcher.steps import RunAborted, Steps
 
-RETRY = 0.5
-LEAST_ROOM = 2**20  # bytes; with less, the disk counts as full
-# The host is short of something, which is no message's fault.
+RETRY_DELAY = 0.5
+MIN_FREE_BYTES = 2**20  # bytes; with less, the disk counts as full
+# The host ran out of a resource, which is not the message's fault.
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN}
 
 log = logging.getLogger("bus")
@@ -42,7 +42,7 @@ class Worker:
         self._base_env = base_env
         self._cwd: Path | None = None
         self._shortage: str | None = None
-        self._adopting = bool(job.age)  # a run that was claimed just now has nothing to pick up
+        self._adopting = bool(job.age)  # a newly claimed run has no process to adopt
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
 
     @property
@@ -51,38 +51,37 @@ class Worker:
 
     @property
     def trouble(self) -> str | None:
-        """What the host lacks, while that holds the run up."""
+        """The host's problem that is blocking this run, if any."""
         return self._shortage or self.steps.current.stalled
 
     def is_overdue(self, waited: float) -> bool:
         return self.steps.is_overdue(waited, paused=bool(self._shortage))
 
     def run(self) -> Result:
-        """See the run through. Never raises, as the run would then hold its slot for ever."""
+        """Run to the end and return the result. Never raises, or the run would keep its slot."""
         result = None
         while True:
             try:
                 result = result or self._attempt()
                 if result.outcome is not Outcome.ANSWERED:
-                    self._outwait_survivors()
+                    self._wait_for_survivors()
                 return result
             except Exception as error:
                 if _is_shortage(error):
                     self._shortage, self._adopting = str(error), True
-                    time.sleep(RETRY)
+                    time.sleep(RETRY_DELAY)
                 elif result:
                     return result
                 else:
                     result = self._failure(error)
 
     def _failure(self, error: Exception) -> Result:
-        if isinstance(error, CutShort):
+        if isinstance(error, RunAborted):
             return error.result
         if isinstance(error, BusError | ValueError):
             return Result(Outcome.UNUSABLE, str(error))
-        lost_file = isinstance(error, FileNotFoundError) and Path(
-            error.filename or "/"
-        ).is_relative_to(self._home.runs)
+        missing = error.filename if isinstance(error, FileNotFoundError) else None
+        lost_file = missing and Path(missing).is_relative_to(self._home.runs)
         if lost_file or isinstance(error, ConnectionError):
             return Result(Outcome.INTERRUPTED, f"Its folder or its keeper was lost: {error}")
         if not isinstance(error, OSError):
@@ -96,8 +95,8 @@ class Worker:
         self._shortage = None
         try:
             status = self.steps.finish(process)
-        except CutShort as cut:
-            result = cut.result
+        except RunAborted as aborted:
+            result = aborted.result
             if self.job.agent and process.stdout.exists():  # it may have a session to resume
                 result.usage = results.of_agent(self.job, process, None).usage
         else:
@@ -105,10 +104,10 @@ class Worker:
             result = of_worker(self.job, process, status)
         try:
             self._check(result.outcome)
-        except CutShort as cut:
-            result = replace(cut.result, usage=result.usage)
+        except RunAborted as aborted:
+            result = replace(aborted.result, usage=result.usage)
         failed = result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED)
-        if failed and shutil.disk_usage(self._home.path).free < LEAST_ROOM:
+        if failed and shutil.disk_usage(self._home.path).free < MIN_FREE_BYTES:
             why = f"It failed while the disk was full. {result.text}"
             return Result(Outcome.INTERRUPTED, why, result.usage)
         return result
@@ -123,7 +122,9 @@ class Worker:
             steps.job = pinned
         elif not self.job.settings.spawned:
             steps.finish(process)
-            raise CutShort(Outcome.RELEASED, "Its bot was removed, so its answer cannot be checked")
+            raise RunAborted(
+                Outcome.RELEASED, "Its bot was removed, so its answer cannot be checked"
+            )
         # A command that finished while no daemon ran is not late, and `verify` is yet to come.
         if not process.has_exited():
             steps.count_time_before_adoption()
@@ -135,21 +136,21 @@ class Worker:
         self._adopting = False
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
-        plan = launching.launch(self._caller, job, self._folder(), steps.env)
+        plan = launching.launch(self._caller, job, self._workdir(), steps.env)
         if job.read_only:
             (process.folder / "repository").write_text(self._fingerprint())
-        steps.start(process, plan, self._folder(), is_worker=True)
+        steps.start(process, plan, self._workdir(), is_worker=True)
 
     def _check(self, outcome: Outcome) -> None:
-        """Raise if the run changed what it may only read, or if `verify` turns its answer down."""
+        """Raise if a read-only run changed the repository, or if `verify` rejects the answer."""
         job, steps = self.job, self.steps
         if job.read_only and outcome not in (Outcome.CANCELLED, Outcome.RELEASED):
-            steps.spare()
+            steps.defer_stop()
             if (steps.folder / "repository").read_text() != self._fingerprint():
-                raise CutShort(
+                raise RunAborted(
                     Outcome.UNUSABLE,
                     f"The repository changed during a {job.stage} run, which may only read it. See "
-                    f"`git status` in {self._folder()}. If something else changed it, Continue; "
+                    f"`git status` in {self._workdir()}. If something else changed it, Continue; "
                     "`worktree = true` keeps runs apart.",
                 )
         stage = job.stage_settings
@@ -157,12 +158,12 @@ class Worker:
         if command and outcome is Outcome.ANSWERED:
             process = Process(steps.folder / "verify")
             if not (self._adopting and process.adopt(self._home)):
-                steps.start(process, Launch(command), self._folder())
+                steps.start(process, Launch(command), self._workdir())
             if status := steps.finish(process):
-                raise CutShort(Outcome.UNVERIFIED, results.verify_failure(process, status))
+                raise RunAborted(Outcome.UNVERIFIED, results.verify_failure(process, status))
 
-    def _folder(self) -> Path:
-        """The folder to work in. The first call makes the task's worktree, if it wants one."""
+    def _workdir(self) -> Path:
+        """Return the folder to work in. The first call creates the task's worktree, if needed."""
         job = self.job
         if not self._cwd and workspaces.wants_worktree(job):
             cwd, branch = workspaces.make_worktree(self._home, job, self.steps.git)
@@ -173,10 +174,10 @@ class Worker:
         return self._cwd
 
     def _fingerprint(self) -> str:
-        return workspaces.snapshot(self._home, self.job, self._folder(), self.steps.git)
+        return workspaces.snapshot(self._home, self.job, self._workdir(), self.steps.git)
 
-    def _outwait_survivors(self) -> None:
-        """Another attempt must not overlap what is left of this one."""
+    def _wait_for_survivors(self) -> None:
+        """Wait for processes that left the group, so that the next attempt cannot overlap them."""
         for process in map(Process, (self.steps.folder, self.steps.folder / "verify")):
             if process.has_survivors():
                 self.stuck = True

@@ -1,4 +1,4 @@
-"""Where a worker runs: a folder that the user chose, a project, or a git worktree of its own."""
+"""Choose the folder that a worker runs in, and create and remove git worktrees."""
 
 import hashlib
 import os
@@ -12,16 +12,16 @@ from bus.base.states import Stage
 from bus.errors import Refused
 from bus.work.assignments import Assignment
 
-UPKEEP_TIMEOUT = 300
+MAINTENANCE_TIMEOUT = 300
 
-Git = Callable[..., str]  # given a folder and arguments, gives the output or raises Refused
+Git = Callable[..., str]  # takes a folder and arguments; returns the output or raises Refused
 
 
 def base_folder(home: Home, job: Assignment) -> Path:
-    """Relative paths in bus.toml start at the home."""
+    """Return the job's folder, worktrees aside. Paths in bus.toml are relative to the home."""
     if chosen := job.settings.cwd or job.board.path:
         return home.path / chosen
-    # A command's arguments may be relative paths, so it never follows its sender around.
+    # A command's arguments may be relative paths, so it does not move to the sender's project.
     if job.project and (job.agent or job.settings.worktree) and Path(job.project).is_dir():
         return Path(job.project)
     if not job.agent:
@@ -32,21 +32,21 @@ def base_folder(home: Home, job: Assignment) -> Path:
 
 
 def folder(home: Home, job: Assignment) -> Path:
-    """Where the job runs, if its worktree has been made."""
+    """Return the task's worktree if it exists, and otherwise the base folder."""
     if job.worktree and Path(job.worktree).is_dir():
         return Path(job.worktree)
     return base_folder(home, job)
 
 
 def wants_worktree(job: Assignment) -> bool:
-    """Once a task has one, its work is there, whichever bot comes next."""
+    """Whether the job uses a worktree. A task that has one keeps it, whichever bot comes next."""
     return job.settings.worktree or job.board.worktree or bool(job.worktree)
 
 
 def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
-    """Where the job runs in the task's worktree, and its branch. Safe to repeat."""
+    """Create the task's worktree if needed. Return the folder to run in, and the branch."""
     project, root = base_folder(home, job), home.path / "worktrees" / job.task
-    # The home's own tag keeps two buses that share a repository off each other's branches.
+    # The suffix keeps apart the branches of two buses that share a repository.
     branch = f"bus/{job.task}-{home.host.rpartition('-')[2]}"
     if not (root / ".git").exists():
         # Forced, as git still counts a worktree that someone deleted by hand.
@@ -54,7 +54,7 @@ def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
         where = ["--force", str(root), branch] if known else ["-b", branch, str(root)]
         git(project, "worktree", "add", *where)
     elif job.stage is Stage.DEVELOP and not git(root, "status", "--porcelain"):
-        with suppress(Refused):  # it has commits of its own; otherwise it catches up since Refine
+        with suppress(Refused):  # catch up with the project, unless the branch has its own commits
             head = git(project, "rev-parse", "HEAD")
             git(root, "merge", "--ff-only", "--no-overwrite-ignore", head)
     path = Path(job.worktree or root / git(project, "rev-parse", "--show-prefix"))
@@ -62,8 +62,8 @@ def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
     return path, branch
 
 
-def remove_if_spent(path: Path, branch: str) -> bool:
-    """Only when that loses nothing: no stray file, not even an ignored one, and all merged."""
+def remove_if_merged(path: Path, branch: str) -> bool:
+    """Remove a worktree that is merged and has no stray or ignored file. True if it is gone."""
     try:
         root = Path(git(path, "rev-parse", "--show-toplevel"))
         if git(root, "status", "--porcelain", "--ignored", "-uall", "--ignore-submodules=none"):
@@ -79,7 +79,7 @@ def remove_if_spent(path: Path, branch: str) -> bool:
 
 
 def snapshot(home: Home, job: Assignment, cwd: Path, git: Git) -> str:
-    """Changes when the repository does, but for what the bus writes there. Empty outside one."""
+    """Hash the repository's state, ignoring the bus's own files. Empty outside a repository."""
     try:
         root = Path(git(cwd, "rev-parse", "--show-toplevel"))
     except Refused:
@@ -102,14 +102,14 @@ def git_command(cwd: Path, *args: str) -> list[str]:
 
 
 def git_output(command: list[str], status: int, stdout: bytes, stderr: str) -> str:
-    """What a finished `git_command` printed. Raises if it failed."""
+    """Return what a finished `git_command` printed, or raise if it failed."""
     if status:
         raise Refused(f"git {command[4]} failed in {command[3]}: {stderr.strip()}")
     return os.fsdecode(stdout).removesuffix("\n")
 
 
 def git(cwd: Path, *args: str) -> str:
-    """Run git outside any run, for upkeep. No hook runs, so none can hang or see our secrets."""
+    """Run git for maintenance, outside any run. Hooks are off, so none can hang or see secrets."""
     command = git_command(cwd, *args)
     plain = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
     try:
@@ -117,7 +117,7 @@ def git(cwd: Path, *args: str) -> str:
             [*plain, *command[1:]],
             capture_output=True,
             stdin=subprocess.DEVNULL,
-            timeout=UPKEEP_TIMEOUT,
+            timeout=MAINTENANCE_TIMEOUT,
             check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -21,13 +21,13 @@ PARROT = AgentProgram(
 """
 TABLE = "PROGRAMS = {one.name: one for one in ("
 DRIVER = """
-from dispatcher.agents.contract import Launch, Report
+from dispatcher.agents.contract import Launch, TurnResult
 
 def launch(turn):
     return Launch(["cat"], f"{turn.persona} {turn.prompt}")
 
 def report(folder, status, stdout, stderr):
-    return Report(outcome="answered", text=stdout)
+    return TurnResult(outcome="answered", text=stdout)
 """
 INSTALLER = """
 from adapters.hooks.installing import Installer

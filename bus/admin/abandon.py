@@ -1,6 +1,6 @@
-"""Give up on messages and deliveries that nothing has worked toward for `abandon_after`.
+"""Abandon messages and deliveries that have made no progress for `abandon_after`.
 
-Time in a line that moves does not count. The cutoff already allows for time away.
+Waiting in a queue that is moving counts as progress. The cutoff already allows for downtime.
 """
 
 from sqlalchemy import select
@@ -28,7 +28,7 @@ _ENDED_SINCE = (
     .where(OUTBOX.c.status != Status.ABANDONED)
     .limit(1)
 )
-_HANDLED = (
+_LAST_HANDLED = (
     only(OUTBOX.select(), "priority", "due_at", "finished_at")
     .join(BOT, BOT.c.handled_id == OUTBOX.c.id)
     .where(BOT.c.name == arg("bot"))
@@ -41,7 +41,7 @@ _TRIED_SINCE = (
     .where(_ON_CHANNEL, DELIVERY.c.attempts > 0, DELIVERY.c.due_at >= arg("cutoff"))
     .limit(1)
 )
-_GIVE_UP = (
+_MARK_DEAD = (
     DELIVERY.update()
     .where(_OVERDUE, _ON_CHANNEL)
     .values(status=Progress.DEAD, error="Nothing was set up to deliver it.")
@@ -50,12 +50,12 @@ _GIVE_UP = (
 
 @reading
 def candidates(tx: Tx, cutoff: float) -> list[int]:
-    """The pending messages that came due before the cutoff."""
+    """Return the ids of the pending messages that came due before the cutoff."""
     return sorted(tx.values(_STALE, cutoff=cutoff))
 
 
 def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
-    patience, count = format_duration(tx.settings.maintenance.abandon_after), 0
+    waited, count = format_duration(tx.settings.maintenance.abandon_after), 0
     for id in ids:
         if not (message := tx.get(OUTBOX, id)):
             continue
@@ -63,7 +63,7 @@ def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
         if _is_neglected(tx, task, message, cutoff):
             reason = diagnosis.of_task(tx, task)
             if not reason or reason.delay not in (Delay.PASSING, Delay.PERSON):
-                why = f"Abandoned after {patience} unanswered: {reason and reason.text}"
+                why = f"Abandoned after {waited} unanswered: {reason and reason.text}"
                 completion.end(tx, task, message, Status.ABANDONED, why)
                 count += 1
     return count
@@ -72,11 +72,11 @@ def abandon_messages(tx: Tx, ids: list[int], cutoff: float) -> int:
 def abandon_deliveries(tx: Tx, cutoff: float) -> None:
     for channel in tx.values(_OVERDUE_CHANNELS, cutoff=cutoff):
         if not tx.value(_TRIED_SINCE, name=channel, cutoff=cutoff):
-            tx.run(_GIVE_UP, name=channel, cutoff=cutoff)
+            tx.run(_MARK_DEAD, name=channel, cutoff=cutoff)
 
 
 def _is_neglected(tx: Tx, task: TaskRow, message: MessageRow, cutoff: float) -> bool:
-    """Whether it could have run ever since the cutoff, and nothing ahead of it has ended."""
+    """Whether the message could have run since the cutoff, and nothing ahead of it has ended."""
     bot, first = tx.get(BOT, message.to_bot), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
     if task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT):
         return False
@@ -85,16 +85,16 @@ def _is_neglected(tx: Tx, task: TaskRow, message: MessageRow, cutoff: float) -> 
     awaited = tasks.unfinished_dependencies(tx, message.id)
     if awaited and not any(other.state in (State.FAILED, State.CANCELLED) for other in awaited):
         return False
-    if task.state == State.QUEUED and _line_has_moved(tx, message, cutoff):
+    if task.state == State.QUEUED and _queue_has_moved(tx, message, cutoff):
         return False
     return message.due_at < cutoff and not any(
         tx.value(_ENDED_SINCE, task_id=other.id, cutoff=cutoff) for other in (task, *awaited)
     )
 
 
-def _line_has_moved(tx: Tx, message: MessageRow, cutoff: float) -> bool:
-    """A bot that answers only later messages is passing this one over."""
-    last = tx.one(_HANDLED, bot=message.to_bot)
+def _queue_has_moved(tx: Tx, message: MessageRow, cutoff: float) -> bool:
+    """Whether the last message that the bot ended was ahead of this one, and after the cutoff."""
+    last = tx.one(_LAST_HANDLED, bot=message.to_bot)
     if not last or not last.finished_at or last.finished_at < cutoff:
         return False
     return (-last.priority, last.due_at) <= (-message.priority, message.due_at)

@@ -1,4 +1,4 @@
-"""What an agent's tools are shown: its project's board and its own messages, and briefly."""
+"""Compact views for an agent's tools, limited to its project's board and its own messages."""
 
 from dataclasses import dataclass
 
@@ -68,11 +68,11 @@ class OwnStatus:
 
 @operation()
 def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
-    """The board of the caller's project. A bot's token sees only the cards assigned to it."""
+    """Show the board of the caller's project. A bot's token sees only the cards assigned to it."""
     has_a_project = access.is_unconfined(tx)
     view = listing.board(tx, None if has_a_project else listing.EVERY_BOARD, limit=limit)
     columns = [
-        ColumnGlimpse(column.name, column.role, column.count, [*map(_glimpse, column.tasks)])
+        ColumnGlimpse(column.name, column.role, column.count, [*map(_summarize, column.tasks)])
         for column in view.columns
         if column.count or column.role or has_a_project
     ]
@@ -81,7 +81,7 @@ def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
 
 @operation()
 def own_status(tx: Tx) -> OwnStatus:
-    """Whether the bus is working, how busy each bot is, and which of the caller's cards are stuck."""
+    """Show whether the bus is healthy, how busy each bot is, and the caller's stuck cards."""
     report = status.status(tx)
     return OwnStatus(
         you=tx.actor.name,
@@ -92,14 +92,14 @@ def own_status(tx: Tx) -> OwnStatus:
         stuck=[
             Holdup(item.task, item.reason, item.remedy)
             for item in report.stuck
-            if _in_sight(tx, tx.require(TASK, int(item.task.removeprefix("t"))))
+            if _is_visible(tx, tx.require(TASK, int(item.task.removeprefix("t"))))
         ],
     )
 
 
 @operation()
 def own_message(tx: Tx, id: Ref) -> Message:
-    """A message that the caller sent or received."""
+    """Show a message that the caller sent or received."""
     message = lookup.message(tx, id)
     if tx.actor.name not in (message.from_bot, message.to_bot):
         raise NotFound(f"Message {message.id} is neither from nor to {tx.actor.name}.")
@@ -108,14 +108,14 @@ def own_message(tx: Tx, id: Ref) -> Message:
 
 @operation()
 def own_card(tx: Tx, id: Ref) -> str:
-    """The id of a card that is on the caller's board, or that the caller has a part in."""
+    """Return a card's id if it is on the caller's board, or the caller has a part in it."""
     task = lookup.task(tx, id)
-    if not _in_sight(tx, task):
+    if not _is_visible(tx, task):
         raise NotFound(f"{lookup.task_ref(task.id)} is on another project's board.")
     return lookup.task_ref(task.id)
 
 
-def _in_sight(tx: Tx, task: TaskRow) -> bool:
+def _is_visible(tx: Tx, task: TaskRow) -> bool:
     if not access.reads_all_of(tx, task):
         return access.reaches(tx, task)
     own = listing.resolve_board(tx, None)
@@ -127,13 +127,12 @@ def _own_ref(tx: Tx) -> str | None:
     return lookup.task_ref(task.id) if task else None
 
 
-def _glimpse(card: Card) -> Glimpse:
-    assignee = card.assignee or card.handle
+def _summarize(card: Card) -> Glimpse:
     return Glimpse(
         id=card.id,
         title=card.title,
         state=card.state,
         waits_for=card.waits_for,
-        assignee=assignee,
+        assignee=card.assignee or card.handle,
         note=card.note,
     )

@@ -18,7 +18,7 @@ from bus.store.transaction import Tx
 
 
 def find_program(name: str, cwd: Path, search_path: str) -> str | None:
-    """Where a worker that starts in `cwd` would find it."""
+    """Return the path at which a worker that starts in `cwd` would find a program."""
     try:
         program = str(cwd / Path(name).expanduser()) if "/" in name else name
     except RuntimeError:  # "~someone" is no user
@@ -27,7 +27,7 @@ def find_program(name: str, cwd: Path, search_path: str) -> str | None:
 
 
 def why_unrunnable(program: str) -> str | None:
-    """For a script with Windows line ends, the system says only "not found"."""
+    """Explain a script with Windows line ends, for which the system says only "not found"."""
     with suppress(OSError), Path(program).open("rb") as file:
         if (line := file.readline(256)).startswith(b"#!") and line.endswith(b"\r\n"):
             return f"{program} has Windows line ends (CRLF), and needs to be saved with LF"
@@ -53,7 +53,7 @@ def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Ch
 
 @reading
 def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
-    """`deep` reads the whole database."""
+    """Check Python, the database, the daemon, the disk and the boards. `deep` reads every row."""
     found = [Check("python", True, platform.python_version())]
     found += [Check(*check) for check in tx.backend.inspect(tx.connection, deep=deep)]
     if writer := hosts.stalled_writer(tx):
@@ -72,7 +72,7 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
 
 @unpublished(writes=False, who=Who.LOCAL)
 def doctor(tx: Tx) -> list[Check]:
-    """Every check. Commands are looked for where the daemon would look, if one runs here."""
+    """Run every check. Commands are looked up on the daemon's PATH, if one is running here."""
     daemon = tx.get(DISPATCHER, tx.home.host)
     search_path, where = os.environ.get("PATH", os.defpath), "not running"
     if daemon and hosts.condition(tx, daemon) in hosts.RUNNING:
@@ -81,7 +81,7 @@ def doctor(tx: Tx) -> list[Check]:
     return [
         *basics(tx, deep=True),
         Check("settings", True, f"{len(tx.settings.bots)} bots, all values in bounds"),
-        _caller(tx),
+        _caller_check(tx),
         Check("dispatcher", True, where),
         *bot_checks(tx.settings, tx.home.path, search_path).values(),
     ]
@@ -89,17 +89,16 @@ def doctor(tx: Tx) -> list[Check]:
 
 @unpublished(writes=True, who=Who.LOCAL)
 def writable(tx: Tx) -> Check:
-    """Passes by having been given a turn to write, and committing something in it."""
+    """Check that the database accepts a write."""
     kv.Bucket("doctor", float).put(tx, "last run", tx.now)
     return Check("database", True, f"{tx.backend.name} is writable")
 
 
-def _caller(tx: Tx) -> Check:
+def _caller_check(tx: Tx) -> Check:
     name = tx.actor.name
     if not tx.actor.is_agent or tx.actor.guessed:
-        return Check(
-            "caller", True, f"you are {name}, {'a person' if tx.actor.person else 'an agent'}"
-        )
+        kind = "a person" if tx.actor.person else "an agent"
+        return Check("caller", True, f"you are {name}, {kind}")
     try:
         return Check("caller", True, f"you are the bot {lookup.bot(tx, name)}")
     except NotFound as error:

@@ -1,4 +1,4 @@
-"""Correct the moments that were stored while the clock was wrong."""
+"""Correct timestamps that were stored while the clock was wrong."""
 
 from sqlalchemy import Table, or_
 
@@ -20,22 +20,22 @@ _MISDATED = (
     .order_by(EVENT.c.id)
     .limit(BATCH)
 )
-_FAR_OFF = (TASK.c.state == State.WAITING) & (TASK.c.wake_at > arg("horizon"))
-_CHATTING = TASK.select().where(_FAR_OFF, TASK.c.hold == Hold.CHAT)
+_WAKES_PAST_HORIZON = (TASK.c.state == State.WAITING) & (TASK.c.wake_at > arg("horizon"))
+_CHATTING = TASK.select().where(_WAKES_PAST_HORIZON, TASK.c.hold == Hold.CHAT)
 _RETRYING = (
     only(OUTBOX.select(), "id", "task_id", "to_bot", "retry_at")
     .join(TASK, TASK.c.id == OUTBOX.c.task_id)
-    .where(_FAR_OFF, OUTBOX.c.finished_at.is_(None), OUTBOX.c.retry_at > arg("horizon"))
+    .where(_WAKES_PAST_HORIZON, OUTBOX.c.finished_at.is_(None), OUTBOX.c.retry_at > arg("horizon"))
 )
-_HURRY_DELIVERIES = (
+_MAKE_DELIVERIES_DUE = (
     DELIVERY.update()
     .where(DELIVERY.c.status == Progress.PENDING, DELIVERY.c.due_at > arg("horizon"))
     .values(due_at=arg("now"))
 )
 
 
-def _redating(table: Table, owner: str, name: str, *deadlines: str) -> Statement:
-    """Sets a column to the present where it holds the wrong moment. Deadlines move with it."""
+def _redate_statement(table: Table, owner: str, name: str, *deadlines: str) -> Statement:
+    """Build an update that sets a wrong timestamp to now, and shifts `deadlines` equally."""
     moved = {other: table.c[other] - arg("wrong") + arg("now") for other in deadlines}
     return (
         table.update()
@@ -45,25 +45,27 @@ def _redating(table: Table, owner: str, name: str, *deadlines: str) -> Statement
 
 
 _OF_TASK = (
-    _redating(RUN, "task_id", "started_at", "lease_until"),
-    _redating(TASK, "id", "created_at"),
-    _redating(TASK, "id", "due_at"),
-    _redating(TASK, "id", "moved_at"),
-    _redating(RUN, "task_id", "ended_at"),
-    _redating(DELIVERY, "task_id", "created_at"),
-    _redating(DELIVERY, "task_id", "due_at"),
-    _redating(DECISION, "task_id", "created_at"),
+    _redate_statement(RUN, "task_id", "started_at", "lease_until"),
+    _redate_statement(TASK, "id", "created_at"),
+    _redate_statement(TASK, "id", "due_at"),
+    _redate_statement(TASK, "id", "moved_at"),
+    _redate_statement(RUN, "task_id", "ended_at"),
+    _redate_statement(DELIVERY, "task_id", "created_at"),
+    _redate_statement(DELIVERY, "task_id", "due_at"),
+    _redate_statement(DECISION, "task_id", "created_at"),
 )
-_OF_MESSAGE = [_redating(OUTBOX, "id", name) for name in ("due_at", "created_at", "finished_at")]
+_OF_MESSAGE = [
+    _redate_statement(OUTBOX, "id", name) for name in ("due_at", "created_at", "finished_at")
+]
 _ALERTS = ALERT.update().where(ALERT.c.at == arg("wrong")).values(at=arg("now"))
 
 
 def repair(tx: Tx) -> bool:
-    """Returns whether there is more to do."""
+    """Repair one batch. Return whether there is more to do."""
     _shorten_delays(tx)
     checked = uptime.CLOCK.get(tx, "checked")
     if checked and tx.now < checked.at - SLACK:
-        return False  # it may be the present that is wrong
+        return False  # the clock may be wrong now, and the stored times right
     if checked:
         # Events are numbered in order, so each since the last check should lie between it and now.
         bounds = {"earliest": checked.at - SLACK, "latest": tx.now + SLACK}
@@ -78,22 +80,19 @@ def repair(tx: Tx) -> bool:
 
 
 def _redate(tx: Tx, event: EventRow, earliest: float) -> None:
-    """All that one transaction stores has the same moment as its events."""
-    moments = {"wrong": event.at, "now": tx.now}
+    """Correct an event and the rows written with it, which all have the same timestamp."""
+    times = {"wrong": event.at, "now": tx.now}
     tx.update(EVENT, event.id, at=tx.now)
-    tx.post(_ALERTS, **moments)
-    message = tx.get(OUTBOX, event.message_id)
-    # A delay counts from now instead. A date that was given to a slow clock is still right.
-    if (
-        message
-        and message.due_at > message.created_at == event.at
-        and (event.at > tx.now or message.due_at < earliest)
-    ):
-        tx.update(OUTBOX, message.id, due_at=tx.now + message.due_at - event.at)
+    tx.post(_ALERTS, **times)
+    if message := tx.get(OUTBOX, event.message_id):
+        delayed = message.due_at > message.created_at == event.at
+        # Restart a relative delay. An absolute date given while the clock was slow is still right.
+        if delayed and (event.at > tx.now or message.due_at < earliest):
+            tx.update(OUTBOX, message.id, due_at=tx.now + message.due_at - event.at)
     for statement in _OF_MESSAGE:
-        tx.post(statement, owner=event.message_id, **moments)
+        tx.post(statement, owner=event.message_id, **times)
     for statement in _OF_TASK:
-        tx.post(statement, owner=event.task_id, **moments)
+        tx.post(statement, owner=event.task_id, **times)
     if task := tx.get(TASK, event.task_id):
         if abs(task.position + event.at) < 1:
             tx.update(TASK, task.id, position=-tx.now)
@@ -118,7 +117,7 @@ def _shorten_delays(tx: Tx) -> None:
         tasks.settle(tx, task, chat_until=tx.now + SLACK)  # a live chat renews it by then
     # A receiver may ask for a long delay itself.
     horizon = _horizon(tx, max(tx.settings.deliveries.retry_delay, DAY))
-    if tx.run(_HURRY_DELIVERIES, horizon=horizon, now=tx.now):
+    if tx.run(_MAKE_DELIVERIES_DUE, horizon=horizon, now=tx.now):
         tx.wake.add(Topic.DELIVERY)
 
 

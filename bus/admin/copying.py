@@ -1,4 +1,4 @@
-"""Moving a whole bus to PostgreSQL."""
+"""Move a whole bus to PostgreSQL."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,15 +16,17 @@ from bus.store.models import metadata
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database, opened, opened_backup
 
+DAEMON_RUNNING = "The daemon is running. Stop it first, with `bus stop` or systemctl."
+
 
 def move(home: Home, url: str, *, backup: Path | None, rehearse: bool) -> dict[str, int]:
-    """Copy the home's SQLite bus, or a backup, and go on in the copy. Gives each table's rows."""
+    """Copy the home's SQLite bus, or a backup, and switch to the copy. Return rows per table."""
     url = url.strip().replace("+psycopg://", "://", 1)
     target, known = engine.postgres(url), settings.load(home).database_url
     if not backup:
         _require_current(home, target)
     if not rehearse and is_held(home.daemon_lock):
-        raise Refused("The daemon is running. Stop it first, with `bus stop` or systemctl.")
+        raise Refused(DAEMON_RUNNING)
     with ExitStack() as stack:
         source = opened_backup(backup) if backup else opened(Sqlite(home), home)
         old, new = stack.enter_context(source), stack.enter_context(opened(target))

@@ -1,4 +1,4 @@
-"""Keep the bus small. Each chore works in short transactions, so that senders get their turns."""
+"""Delete old data, and make backups. Cleaning uses short transactions so senders can write."""
 
 import os
 import shutil
@@ -26,8 +26,6 @@ from bus.store.models import (
     OUTBOX,
     TASK,
     MessageRow,
-    RunRow,
-    TaskRow,
 )
 from bus.store.rows import only
 from bus.store.sql import Statement, among, arg
@@ -35,7 +33,7 @@ from bus.store.transaction import Tx
 from bus.work import leases
 
 BATCH = 100
-BREATHER = 0.001
+PAUSE = 0.001
 
 
 @dataclass(slots=True)
@@ -53,33 +51,33 @@ _OLD = TASK.select().where(
     ~TASK.c.touched,
     TASK.c.moved_at <= arg("cutoff"),
 )
-# The newest first, as a task has to outlast its children and whatever comes after it.
+# Newest first, as a task cannot be deleted before its children and its dependents.
 _OLD_IDS = _OLD.with_only_columns(TASK.c.id).order_by(TASK.c.id.desc())
 _IF_OLD = _OLD.where(TASK.c.id == arg("id"))
-_ENDING = only(OUTBOX.select(), "id", "task_id", "to_bot", "cause_id", "status", "finished_at")
-_ENDINGS = _ENDING.where(OUTBOX.c.task_id == arg("task_id"))
-_CAUSE = _ENDING.where(OUTBOX.c.id == arg("id"), OUTBOX.c.task_id != arg("task_id"))
-_DEPENDENTS = _ENDING.join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id).where(
+_OUTCOME = only(OUTBOX.select(), "id", "task_id", "to_bot", "cause_id", "status", "finished_at")
+_OUTCOMES = _OUTCOME.where(OUTBOX.c.task_id == arg("task_id"))
+_CAUSE = _OUTCOME.where(OUTBOX.c.id == arg("id"), OUTBOX.c.task_id != arg("task_id"))
+_DEPENDENTS = _OUTCOME.join(DEPENDENCY, DEPENDENCY.c.message_id == OUTBOX.c.id).where(
     DEPENDENCY.c.task_id == arg("task_id"), OUTBOX.c.task_id != arg("task_id")
 )
-_OWED = select(DELIVERY.c.id).where(
+_UNDELIVERED = select(DELIVERY.c.id).where(
     DELIVERY.c.task_id == arg("task_id"), DELIVERY.c.status != Progress.DONE
 )
-_A_CHILD = tasks.CHILDREN.limit(1)
+_FIRST_CHILD = tasks.CHILDREN.limit(1)
 
 
-def _oldest_of(table: Table, *conditions: ColumnElement[bool]) -> Statement:
-    """Deletes a batch of the oldest rows."""
+def _delete_oldest(table: Table, *conditions: ColumnElement[bool]) -> Statement:
+    """Build a statement that deletes a batch of the oldest matching rows."""
     some = select(table.c.id).where(*conditions).order_by(table.c.id).limit(BATCH * 10)
     return table.delete().where(table.c.id.in_(some.scalar_subquery()))
 
 
 _EXPIRING = (
-    _oldest_of(EVENT, EVENT.c.at < arg("cutoff")),
-    _oldest_of(ALERT, ALERT.c.at < arg("cutoff")),
-    _oldest_of(DELIVERY, DELIVERY.c.status == Progress.DONE, DELIVERY.c.due_at < arg("cutoff")),
+    _delete_oldest(EVENT, EVENT.c.at < arg("cutoff")),
+    _delete_oldest(ALERT, ALERT.c.at < arg("cutoff")),
+    _delete_oldest(DELIVERY, DELIVERY.c.status == Progress.DONE, DELIVERY.c.due_at < arg("cutoff")),
 )
-_OLD_LOGS = _oldest_of(LOG, LOG.c.saved_at < arg("cutoff"))
+_OLD_LOGS = _delete_oldest(LOG, LOG.c.saved_at < arg("cutoff"))
 
 
 @procedure(who=Who.LOCAL)
@@ -91,18 +89,18 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
     due, now, cutoff = caller(_take_turn, if_due, awake)
     if due:
         while caller(clock_repair.repair):
-            yield BREATHER
+            yield PAUSE
         caller(abandon.abandon_deliveries, cutoff)
         for ids in _batches(caller(abandon.candidates, cutoff)):
             cleaned.abandoned += caller(abandon.abandon_messages, ids, cutoff)
-            yield BREATHER
+            yield PAUSE
         for ids in _batches(caller(_old_requests, now - rules.keep_finished)):
-            cleaned.deleted += caller(_delete_spent, ids, now - rules.keep_finished)
-            yield BREATHER
+            cleaned.deleted += caller(_delete_unneeded, ids, now - rules.keep_finished)
+            yield PAUSE
         lifetimes = [(statement, rules.keep_finished) for statement in _EXPIRING]
         for statement, lifetime in (*lifetimes, (_OLD_LOGS, rules.keep_logs)):
             while caller(_expire, statement, now - lifetime):
-                yield BREATHER
+                yield PAUSE
         caller(kv.expire, now)
     if due or not hosts.is_single_host(caller.store):  # each host has its own folders
         cleaned.logs = _delete_logs(caller, now - rules.keep_logs)
@@ -110,9 +108,9 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
 
 
 def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
-    """Whether to run, the latest time that is certain, and the cutoff for abandoning.
+    """Return whether to run, the latest time that has surely passed, and the abandon cutoff.
 
-    There is one run an interval, however many hosts and plugins ask.
+    Scheduled cleaning runs once an interval, however many hosts and plugins ask.
     """
     rules = tx.settings.maintenance
     if due := not if_due or uptime.is_due(tx, rules.interval * 0.9):
@@ -120,7 +118,7 @@ def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
     now = tx.now - uptime.clock_uncertainty(tx)
     if due:
         leases.expire(tx)
-        # By hand, it also says that a silent host is not coming back.
+        # A manual clean forgets every silent host, however recently it was seen.
         hosts.forget_gone(tx, now - rules.keep_logs if if_due else float("inf"))
     return due, now, uptime.before(tx, rules.abandon_after)
 
@@ -134,14 +132,14 @@ def _old_requests(tx: Tx, cutoff: float) -> list[int]:
     return tx.values(_OLD_IDS, cutoff=cutoff)
 
 
-def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
+def _delete_unneeded(tx: Tx, ids: list[int], cutoff: float) -> int:
     count = 0
     for id in ids:
-        task, messages = tx.one(_IF_OLD, id=id, cutoff=cutoff), tx.all(_ENDINGS, task_id=id)
+        task, messages = tx.one(_IF_OLD, id=id, cutoff=cutoff), tx.all(_OUTCOMES, task_id=id)
         dependents = tx.all(_DEPENDENTS, task_id=id)
         if not task or any(row.status != Status.DONE for row in dependents):
-            continue  # one that ended badly can be retried
-        if _is_needed(tx, task, messages, cutoff):
+            continue  # a dependent that is not answered may still need this task's answer
+        if _is_needed(tx, id, task.root_id, messages, cutoff):
             continue
         for row in dependents:
             outbox.DELETED_INPUTS.put(tx, row.id, id, row.task_id)
@@ -152,15 +150,17 @@ def _delete_spent(tx: Tx, ids: list[int], cutoff: float) -> int:
     return count
 
 
-def _is_needed(tx: Tx, task: TaskRow, messages: list[MessageRow], cutoff: float) -> bool:
+def _is_needed(
+    tx: Tx, id: int, root_id: int | None, messages: list[MessageRow], cutoff: float
+) -> bool:
     if any(not row.finished_at or row.finished_at > cutoff for row in messages):
         return True
-    if tx.value(_OWED, task_id=task.id) or tx.one(_A_CHILD, root_id=task.id):
+    if tx.value(_UNDELIVERED, task_id=id) or tx.one(_FIRST_CHILD, root_id=id):
         return True
     # Whoever asked may not have read the answer yet, or may run again and look for it.
-    if (root := tx.get(TASK, task.root_id)) and root.run_id:
+    if (root := tx.get(TASK, root_id)) and root.run_id:
         return True
-    causes = [tx.one(_CAUSE, id=row.cause_id, task_id=task.id) for row in messages if row.cause_id]
+    causes = [tx.one(_CAUSE, id=row.cause_id, task_id=id) for row in messages if row.cause_id]
     return any(
         cause.status != Status.DONE and (not cause.finished_at or cause.finished_at > cutoff)
         for cause in filter(None, causes)
@@ -172,14 +172,13 @@ def _expire(tx: Tx, statement: Statement, cutoff: float) -> int:
 
 
 def _delete_logs(caller: Caller, cutoff: float) -> int:
-    """Folders are listed before the live runs are, so that one made meanwhile is safe."""
-    store = caller.store
-    old = [folder for folder in store.home.runs.glob("*-*") if _last_written(folder) <= cutoff]
-    live = {store.home.run_folder(current.run_token(run)) for run in caller(_live_runs)}
-    doomed = [folder for folder in old if folder not in live]
-    for folder in doomed:
+    """Delete old run folders. They are listed before the live runs, so a new one is safe."""
+    old = [one for one in caller.store.home.runs.glob("*-*") if _last_written(one) <= cutoff]
+    live = caller(_live_folders)
+    expired = [folder for folder in old if folder not in live]
+    for folder in expired:
         shutil.rmtree(folder, ignore_errors=True)
-    return len(doomed)
+    return len(expired)
 
 
 def _last_written(folder: Path) -> float:
@@ -191,12 +190,12 @@ def _last_written(folder: Path) -> float:
 
 
 @reading
-def _live_runs(tx: Tx) -> list[RunRow]:
-    return tx.all(current.LIVE_RUNS)
+def _live_folders(tx: Tx) -> set[Path]:
+    return {tx.home.run_folder(current.run_token(run)) for run in tx.all(current.LIVE_RUNS)}
 
 
 def backup(store: Store, target: Path) -> None:
-    """A consistent copy, made while the bus works on. An existing file is left alone."""
+    """Write a consistent copy of the database while the bus runs. Never overwrites a file."""
     if target.exists():
         raise Refused(f"{target} exists already. Choose another name, or delete it first.")
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")

@@ -1,4 +1,4 @@
-"""Putting a backup in the database's place."""
+"""Restore the database from a backup."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bus import settings
+from bus.admin.copying import DAEMON_RUNNING
 from bus.base.actor import SYSTEM
 from bus.base.home import Home
 from bus.base.locks import locked
@@ -35,15 +36,13 @@ def restore(
     open_store: Callable[[Home], Store],
     end_workers: Callable[[Home], object],
 ) -> Restored:
-    """Replace every row in one transaction, so programs that have the bus open carry on in it."""
+    """Replace every row in one transaction, so programs that have the bus open keep working."""
     home.make()
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(home.daemon_lock, patience=0.5))
         except StoreError:
-            raise Refused(
-                "The daemon is running. Stop it first, with `bus stop` or systemctl."
-            ) from None
+            raise Refused(DAEMON_RUNNING) from None
         source = stack.enter_context(transfer.opened_backup(backup))
         on_sqlite = not settings.load(home).database_url and not home.store_record.exists()
         damaged = Sqlite(home).set_aside_if_damaged() if on_sqlite else None
@@ -64,7 +63,7 @@ def restore(
 
 
 def _require_other_hosts_stopped(tx: Tx) -> None:
-    """Their workers are out of reach, and would overlap the reruns."""
+    """Refuse while other hosts are active: we cannot stop their workers, which would run twice."""
     active = {row.host for row in hosts.live(tx)} | {run.host for run in tx.all(current.LIVE_RUNS)}
     if others := sorted(host for host in active if host and not hosts.is_local(tx, host)):
         raise Refused(
@@ -74,15 +73,15 @@ def _require_other_hosts_stopped(tx: Tx) -> None:
 
 
 def _replace_rows(tx: Tx, source: Database) -> dict[str, int]:
-    """Tokens do not go back in time: those in force stay, and the revoked stay revoked."""
-    ledger, in_force = Ledger(tx.home, tx.backend), tx.all(TOKEN.select())
+    """Load the backup's rows, but keep current tokens valid and revoked ones revoked."""
+    ledger, valid_tokens = Ledger(tx.home, tx.backend), tx.all(TOKEN.select())
     ledger.record_ids(tx.connection)
     revoked = tokens.REVOKED.all(tx)  # on any host
     ledger.record_revoked(map(int, revoked))
     for table in reversed(metadata.sorted_tables):
         tx.run(table.delete())
     rows = transfer.copy(source, Database(tx.backend, tx.connection), metadata)
-    for token in in_force:
+    for token in valid_tokens:
         tx.run(TOKEN.delete().where((TOKEN.c.id == token.id) | (TOKEN.c.digest == token.digest)))
         tx.append(TOKEN, **token._asdict())
     for id in revoked:
@@ -92,7 +91,7 @@ def _replace_rows(tx: Tx, source: Database) -> dict[str, int]:
 
 
 def _end_runs(tx: Tx) -> None:
-    """Their messages go back in the queue, with no attempt counted."""
+    """End the backup's live runs, and requeue their messages without counting an attempt."""
     tx.cache.clear()
     for row in tx.all(hosts.ALL):
         tx.update(DISPATCHER, row.host, stopped=True)

@@ -1,4 +1,4 @@
-"""The whole bus at a glance."""
+"""Build the report that `bus status` shows."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,6 @@ from bus.store.models import (
     DEPENDENCY,
     OUTBOX,
     TASK,
-    BoardRow,
     BotRow,
     DecisionRow,
     DispatcherRow,
@@ -32,7 +31,7 @@ from bus.store.rows import only, select_as
 from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
 
-LISTED = 20  # of each kind of thing; counts say how many more there are
+MAX_LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
 
 
@@ -41,22 +40,15 @@ class Backlog(NamedTuple):
     pending: int
 
 
-_PENDING = (
-    select_as(Backlog, select(OUTBOX.c.to_bot, func.count().label("pending")))
-    .where(OUTBOX.c.status == Status.PENDING)
-    .group_by(OUTBOX.c.to_bot)
-)
+_BY_BOT = select(OUTBOX.c.to_bot, func.count().label("pending")).group_by(OUTBOX.c.to_bot)
+_PENDING = select_as(Backlog, _BY_BOT.where(OUTBOX.c.status == Status.PENDING))
 _QUEUED = limited(ready_queue.QUEUED)
-_OLDEST = (
-    lookup.PENDING_FOR.with_only_columns(OUTBOX.c.due_at)
-    .where(OUTBOX.c.due_at <= arg("now"))
-    .limit(1)
-)
-_NEXT_IN_LINE = limited(lookup.PENDING_FOR.with_only_columns(OUTBOX.c.task_id))
+_OLDEST = only(lookup.PENDING_FOR, "due_at").where(OUTBOX.c.due_at <= arg("now")).limit(1)
+_NEXT_TASKS = limited(only(lookup.PENDING_FOR, "task_id"))
 _WAITING = TASK.select().where(TASK.c.state == State.WAITING)
 _OVERDUE = limited(_WAITING.where(TASK.c.wake_at <= arg("now")))
 _earlier = TASK.alias("earlier")
-_LET_DOWN = limited(
+_BLOCKED_BY_DEAD_TASK = limited(
     _WAITING.where(
         TASK.c.wake_at.is_(None),
         TASK.c.hold == Hold.AFTER,
@@ -71,14 +63,14 @@ _LET_DOWN = limited(
         .exists(),
     )
 )
-_IS_ASKED = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
-_DECISIONS = limited(DECISION.select().where(_IS_ASKED).order_by(DECISION.c.id.desc()))
-_DECISION_COUNT = select(func.count()).where(_IS_ASKED)
+_IS_OPEN = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
+_DECISIONS = limited(DECISION.select().where(_IS_OPEN).order_by(DECISION.c.id.desc()))
+_DECISION_COUNT = select(func.count()).where(_IS_OPEN)
 _ALERTS = (
     ALERT.select()
     .where(access.task_in_scope(ALERT.c.task_id))
     .order_by(ALERT.c.id.desc())
-    .limit(LISTED)
+    .limit(MAX_LISTED)
 )
 _LAST_RECEIVED = (
     only(OUTBOX.select(), "task_id", "status", "error")
@@ -90,7 +82,7 @@ _LAST_RECEIVED = (
 
 @operation(who=Who.LOCAL)
 def status(tx: Tx, bot: str | None = None) -> Report:
-    """Health, bots, queues and what is stuck. With `bot`, only what concerns it."""
+    """Report the bus's health, bots, queues and stuck tasks. `bot` limits it to one bot."""
     pending = dict(tx.all(_PENDING))
     rows = {row.name: row for row in tx.all(bots.ALL)}
     running = tx.all(current.LIVE_RUNS)
@@ -99,12 +91,12 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     stuck = [item for item in _stuck(tx, names, pending, running) if not bot or item.bot == bot]
     machines = [_dispatcher(tx, row, running) for row in tx.all(hosts.ALL)]
     found = _checks(tx)
-    (owed,) = tx.all(deliveries.COUNTS)
+    (delivery_counts,) = tx.all(deliveries.COUNTS)
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
     limits, scope = tx.settings.limits, access.scope(tx)
     return Report(
         healthy=all(check.ok for check in found)
-        and not owed.dead
+        and not delivery_counts.dead
         and not any(item.unhealthy for item in stuck)
         and not any(machine.condition == "silent" for machine in machines),
         version=__version__,
@@ -119,25 +111,17 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         },
         dispatchers=[machine for machine in machines if machine.condition == "live"],
         hosts=machines,
-        boards={row.name: _open_cards(tx, row) for row in tx.all(boards.ALL)},
+        boards={row.name: _open_cards(tx, row.id) for row in tx.all(boards.ALL)},
         bots=[
-            _bot(tx, name, rows.get(name), pending.get(name, 0), running, alone=bool(bot))
+            _bot_status(tx, name, rows.get(name), pending.get(name, 0), running, alone=bool(bot))
             for name in names
         ],
         messages={"pending": sum(pending.values())}
         | {end.value: sum(getattr(row, end) for row in rows.values()) for end in list(Status)[1:]},
-        deliveries=owed._asdict(),
+        deliveries=delivery_counts._asdict(),
         oldest_wait=max((tx.now - at for at in due if at), default=None),
         stuck=stuck,
-        decisions=[
-            Work(
-                lookup.task_ref(row.task_id),
-                _what_is_asked(tx, row),
-                row.created_at,
-                diagnosis.how_to_decide(row),
-            )
-            for row in tx.all(_DECISIONS, limit=LISTED, scope=scope)
-        ],
+        decisions=[_decision(tx, row) for row in tx.all(_DECISIONS, limit=MAX_LISTED, scope=scope)],
         decisions_open=tx.value(_DECISION_COUNT, scope=scope),
         alerts=[
             Alert(row.at, lookup.task_ref(row.task_id) if row.task_id else None, row.text)
@@ -149,11 +133,11 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     )
 
 
-def _what_is_asked(tx: Tx, decision: DecisionRow) -> str:
-    """A gate's words are the same on every card, so they do not say what would be passed."""
-    if decision.kind != "gate":
-        return one_line(decision.text)
-    return one_line(f"{one_line(tx.require(TASK, decision.task_id).title, 30)} · {decision.text}")
+def _decision(tx: Tx, row: DecisionRow) -> Work:
+    ref, text = lookup.task_ref(row.task_id), row.text
+    if row.kind == "gate":  # its text is the same on every card, so add the card's title
+        text = f"{one_line(tx.require(TASK, row.task_id).title, 30)} · {text}"
+    return Work(ref, one_line(text), row.created_at, diagnosis.how_to_decide(row))
 
 
 def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[RunRow]) -> list[Stuck]:
@@ -162,39 +146,37 @@ def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[RunR
         # On several hosts, each task may have a reason of its own.
         delay = diagnosis.of_bot(tx, name).delay if hosts.is_single_host(tx) else None
         if delay is not Delay.PASSING:
-            queued = tx.all(_QUEUED, bot=name, limit=LISTED)
+            queued = tx.all(_QUEUED, bot=name, limit=MAX_LISTED)
             suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
-    suspects += tx.all(_OVERDUE, now=tx.now, limit=LISTED) + tx.all(_LET_DOWN, limit=LISTED)
-    judged = (_judge(tx, task, diagnosis.of_task(tx, task)) for task in suspects)
-    return [item for item in judged if item]
+    suspects += tx.all(_OVERDUE, now=tx.now, limit=MAX_LISTED)
+    suspects += tx.all(_BLOCKED_BY_DEAD_TASK, limit=MAX_LISTED)
+    return [item for task in suspects if (item := _as_stuck(tx, task))]
 
 
 def _is_late(tx: Tx, task: TaskRow) -> bool:
-    return bool(tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after)
+    return tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after
 
 
-def _judge(tx: Tx, task: TaskRow, reason: Reason | None) -> Stuck | None:
+def _as_stuck(tx: Tx, task: TaskRow) -> Stuck | None:
+    reason = diagnosis.of_task(tx, task)
     if not reason or reason.delay in (Delay.PASSING, Delay.PERSON):
         return None
-    since = task.due_at or task.created_at
     overdue = _is_late(tx, task)
     if reason.delay is Delay.UNCLAIMED and not overdue:
         return None
-    unhealthy = overdue or reason.delay is Delay.NO_DISPATCHER
     ref = lookup.task_ref(task.id)
-    remedy = reason.remedy and reason.remedy.replace(" ID", f" {ref}")
     return Stuck(
         task=ref,
         title=access.title_of(tx, task),
         bot=task.assignee,
         reason=reason.text,
-        remedy=remedy,
-        since=since,
-        unhealthy=unhealthy,
+        remedy=reason.remedy and reason.remedy.replace(" ID", f" {ref}"),
+        since=task.due_at or task.created_at,
+        unhealthy=overdue or reason.delay is Delay.NO_DISPATCHER,
     )
 
 
-def _bot(
+def _bot_status(
     tx: Tx, name: str, row: BotRow | None, pending: int, running: list[RunRow], *, alone: bool
 ) -> BotStatus:
     settings = tx.settings.bot(name)
@@ -207,11 +189,12 @@ def _bot(
     pause, queued = bots.pause_of(tx, name, row), max(pending - len(work), 0)
     reason = pause and Reason(Delay.BLOCKED, pause.reason, pause.remedy)
     if queued and not reason:
-        waiting = tx.values(_NEXT_IN_LINE, bot=name, limit=len(work) + 1)
+        waiting = tx.values(_NEXT_TASKS, bot=name, limit=len(work) + 1)
         tasks = (tx.require(TASK, id) for id in waiting)
         reason = next((diagnosis.of_task(tx, task) for task in tasks if not task.run_id), None)
     elif alone and not reason and diagnosis.of_bot(tx, name).delay is Delay.NO_DISPATCHER:
         reason = diagnosis.of_bot(tx, name)
+    active = [row.active_at if row else None, *(item.since for item in work)]
     tokens, cost = bots.spent_today(tx, row)
     return BotStatus(
         name=name,
@@ -221,9 +204,7 @@ def _bot(
         running=work,
         done=row.done if row else 0,
         failed=row.failed + row.abandoned if row else 0,
-        active_at=max(
-            [row.active_at if row else None, *(item.since for item in work)], key=lambda at: at or 0
-        ),
+        active_at=max(filter(None, active), default=None),
         tokens_today=tokens,
         cost_today_usd=cost,
         reason=reason and reason.text,
@@ -253,18 +234,15 @@ def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher
     )
 
 
-def _open_cards(tx: Tx, row: BoardRow) -> dict[str, int]:
-    columns = boards.layout(tx, row.id).columns
-    return {
-        column.name: listing.count(tx, column) for column in columns if column.role != Role.DONE
-    }
+def _open_cards(tx: Tx, board_id: int) -> dict[str, int]:
+    columns = [one for one in boards.layout(tx, board_id).columns if one.role != Role.DONE]
+    return {column.name: listing.count(tx, column) for column in columns}
 
 
 def _checks(tx: Tx) -> list[Check]:
     found = checks.basics(tx)
     for row in hosts.live(tx):
         prefix = "" if hosts.is_single_host(tx) else f"{row.host}: "
-        found += [
-            Check(prefix + check.name, check.ok, check.detail) for check in hosts.checks_of(row)
-        ]
+        for check in hosts.checks_of(row):
+            found.append(Check(prefix + check.name, check.ok, check.detail))
     return found

@@ -1,4 +1,4 @@
-"""The shape of a status report."""
+"""The dataclasses of a status report."""
 
 from dataclasses import dataclass
 from typing import Any

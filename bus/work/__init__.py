@@ -1,1 +1,1 @@
-"""What bots and dispatchers call to send, claim and answer, and what a worker is given."""
+"""Operations that send, claim and answer messages, and the prompts that workers receive."""

@@ -1,4 +1,4 @@
-"""What has lately happened on a board, in lines for an agent to read."""
+"""Format a board's recent events as lines for an agent's context block."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,10 +15,10 @@ from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 PAGE = 50
-MOST_PAGES = 40  # so that a flood of events which are not shown costs no more than this
-MOST_WORKERS = 3
+MAX_PAGES = 40  # bounds the cost of a flood of events that are not shown
+MAX_NAMED = 3  # cards in the line of heartbeats
 
-_HAPPENED = {
+_VERBS = {
     EventKind.CREATED: "created",
     EventKind.MOVED: "moved to",
     EventKind.STARTED: "started",
@@ -45,23 +45,16 @@ class Activity(NamedTuple):
     task_id: int
     detail: str
     board: str
-    task_kind: str | None
     title: str
-    root_id: int | None
-    removed: bool
-    private_to: str | None
+    hidden: bool
 
 
+# A request under a card is that card's own work, and its title quotes a message.
+_IS_SUBREQUEST = (TASK.c.kind == Kind.REQUEST) & TASK.c.root_id.is_not(None)
+_HIDDEN = (TASK.c.removed | TASK.c.private_to.is_not(None) | _IS_SUBREQUEST).label("hidden")
+_EVENTS = select(*EVENT.c["id", "at", "kind", "task_id", "detail"], BOARD.c.name.label("board"))
 _BETWEEN = limited(
-    select_as(
-        Activity,
-        select(
-            *EVENT.c["id", "at", "kind", "task_id", "detail"],
-            BOARD.c.name.label("board"),
-            TASK.c.kind.label("task_kind"),
-            *TASK.c["title", "root_id", "removed", "private_to"],
-        ),
-    )
+    select_as(Activity, _EVENTS.add_columns(TASK.c.title, _HIDDEN))
     .select_from(EVENT)
     .outerjoin(BOARD, BOARD.c.id == EVENT.c.board_id)
     .outerjoin(TASK, TASK.c.id == EVENT.c.task_id)
@@ -72,32 +65,31 @@ _BETWEEN = limited(
 
 
 def recent(tx: Tx, board_id: int | None, after: int, own_task: int | None) -> list[str]:
-    """The oldest first. Heartbeats make one line between them, in the place of the latest."""
-    most = tx.settings.context.events
+    """Return a line for each event, oldest first. All heartbeats share the latest one's line."""
+    limit = tx.settings.context.events
     groups: list[list[Activity]] = []
-    beats: list[Activity] = []
+    heartbeats: list[Activity] = []
     for row in _newest_first(tx, board_id, after):
-        if len(groups) >= most:
+        if len(groups) >= limit:
             break
-        # A request under a card is that card's own errand, and its title is the message's text.
-        errand = row.task_kind == Kind.REQUEST and row.root_id
-        if not row.title or row.removed or row.private_to or errand or row.task_id == own_task:
+        if not row.title or row.hidden or row.task_id == own_task:
             continue
         if row.kind == EventKind.HEARTBEAT:
-            groups += [] if beats else [beats]
-            beats.append(row)
-        elif row.kind in _HAPPENED:
+            if not heartbeats:
+                groups.append(heartbeats)
+            heartbeats.append(row)
+        elif row.kind in _VERBS:
             groups.append([row])
     return [
         f"- {ago(tx.now - rows[0].at)}, {rows[0].board}, "
-        + (_alive(rows) if rows is beats else _event(rows[0]))
+        + (_heartbeat_line(rows) if rows is heartbeats else _event_line(rows[0]))
         for rows in reversed(groups)
     ]
 
 
 def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Activity]:
     before, since = 2**62, tx.now - tx.settings.context.lookback
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         rows = tx.all(_BETWEEN, board_id=board_id, after=after, before=before, limit=PAGE)
         yield from (row for row in rows if row.at >= since)
         if len(rows) < PAGE or rows[-1].at < since:
@@ -105,18 +97,17 @@ def _newest_first(tx: Tx, board_id: int | None, after: int) -> Iterator[Activity
         before = rows[-1].id
 
 
-def _event(row: Activity) -> str:
+def _event_line(row: Activity) -> str:
     detail = f" {quoted(row.detail, 160)}" if row.kind in _WITH_DETAIL else ""
-    return f"{_card(row)}: {_HAPPENED[row.kind]}{detail}"
+    return f"{_card(row)}: {_VERBS[row.kind]}{detail}"
 
 
-def _alive(beats: list[Activity]) -> str:
-    cards = list({row.task_id: _card(row) for row in beats}.values())
-    others = f" and {len(cards) - MOST_WORKERS} more" if len(cards) > MOST_WORKERS else ""
+def _heartbeat_line(heartbeats: list[Activity]) -> str:
+    cards = list({row.task_id: _card(row) for row in heartbeats}.values())
+    others = f" and {len(cards) - MAX_NAMED} more" if len(cards) > MAX_NAMED else ""
     what = "workers alive" if len(cards) > 1 else "worker alive"
-    return (
-        f"{', '.join(cards[:MOST_WORKERS])}{others}: {what} ({pluralize(len(beats), 'heartbeat')})"
-    )
+    count = pluralize(len(heartbeats), "heartbeat")
+    return f"{', '.join(cards[:MAX_NAMED])}{others}: {what} ({count})"
 
 
 def _card(row: Activity) -> str:

@@ -1,4 +1,4 @@
-"""What a host is given for each run: a small assignment at the claim, and its input afterwards."""
+"""A run's assignment, built when it is claimed, and its input, read after the claim commits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import leases, prompts
 
-# A message without its texts, which must not be read under the write lock.
+# A message's columns without its texts, which are too large to read under the write lock.
 HEADER = ("id", "from_bot", "to_bot", "attempts", "attached")
 _HEADER_OF = only(OUTBOX.select(), *HEADER).where(OUTBOX.c.id == arg("id"))
 
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """All that a host needs to run, or to adopt, one run."""
+    """Everything that a host needs to start or adopt one run."""
 
     token: str
     task: str
@@ -33,7 +33,7 @@ class Assignment:
     sender: str
     attempt: int
     age: float  # seconds since it was claimed
-    stop: Outcome | None  # ordered already, perhaps by an earlier daemon
+    stop: Outcome | None  # a stop that was already requested, perhaps by an earlier daemon
     has_files: bool
     agent: str | None
     session: str | None
@@ -92,13 +92,13 @@ def for_run(
 
 @reading
 def for_token(tx: Tx, token: str) -> Assignment:
-    """The assignment of a run that has ended, for a person who takes over its session."""
+    """Return the assignment of an ended run, so that a person can take over its session."""
     return for_run(tx, leases.require_run(tx, token))
 
 
 @reading
 def input_of(tx: Tx, token: str) -> Input:
-    """The prompt and the files for a run's worker."""
+    """Return the prompt and the attached files for a run's worker."""
     run = leases.require_run(tx, token)
     task = tx.require(TASK, run.task_id)._replace(stage=run.stage)
     message = tx.require(OUTBOX, run.message_id)

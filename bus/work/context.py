@@ -1,4 +1,4 @@
-"""The context block: what an agent should know before its turn."""
+"""Build the context block for an agent's turn: board activity, pending messages and answers."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -14,15 +14,15 @@ from bus.core import access, boards, decisions, events, lookup
 from bus.settings import Settings
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
-from bus.store.rows import select_as
+from bus.store.rows import only, select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import activity
 
-MOST_MESSAGES = 10
-SECTION_SIZE = 3000  # characters; hosts move a long block to a file, where no model reads it
+MAX_MESSAGES = 10
+SECTION_SIZE = 3000  # characters; agent programs move a long block to a file that no model reads
 BODY_WIDTH, ANSWER_WIDTH = 300, 600
-SEARCH_DEPTH = 200  # messages looked through, so that a busy bus costs no more than a quiet one
+SEARCH_DEPTH = 200  # messages scanned, so that a busy bus costs no more than a quiet one
 
 
 class Excerpt(NamedTuple):
@@ -38,30 +38,18 @@ class Excerpt(NamedTuple):
     ending: str  # its answer or error
 
 
-class Header(NamedTuple):
-    """A message without its texts, and the parent of its task."""
-
-    id: int
-    seen: bool
-    finished_at: float | None
-    from_bot: str
-    to_bot: str
-    cause_id: int | None
-    private_to: str | None
-    parent_id: int | None
-
-
-_HEADERS = select_as(
-    Header,
-    select(*OUTBOX.c["id", "seen", "finished_at"], *access.MESSAGE_COLUMNS, TASK.c.parent_id),
-).join_from(OUTBOX, TASK, TASK.c.id == OUTBOX.c.task_id)
+_HEADERS = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys()).join(TASK)
 _PENDING = limited(
     _HEADERS.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .where(OUTBOX.c.due_at <= arg("now"), TASK.c.assignee == OUTBOX.c.to_bot)
     .where((TASK.c.state == State.QUEUED) | (TASK.c.wake_at <= arg("now")))
     .order_by(OUTBOX.c.id)
 )
-_SENT = limited(_HEADERS.where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc()))
+_SENT = select(OUTBOX.c.id).where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc())
+_UNSEEN = _HEADERS.where(
+    OUTBOX.c.id.in_(limited(_SENT)), OUTBOX.c.finished_at.is_not(None), ~OUTBOX.c.seen
+).order_by(OUTBOX.c.id.desc())
+_UNSEEN_BY_SESSION = _UNSEEN.where(TASK.c.parent_id.is_(None) | (TASK.c.parent_id == arg("own")))
 _EXCERPT = select_as(
     Excerpt,
     select(
@@ -78,7 +66,7 @@ _DECIDED = decisions.OF_TASK.where(
 
 
 class Shown(NamedTuple):
-    """What a session has been told: events up to an id, pending messages, and answers."""
+    """What a session has been shown: the last event's id, and the ids of everything else."""
 
     event: int = 0
     messages: tuple[int, ...] = ()
@@ -91,19 +79,19 @@ def _lifetime(settings: Settings) -> float:
 
 
 _SHOWN = kv.Bucket("context", Shown, _lifetime)
-# By session: how far it has read each source of context that is outside the bus.
+# For each session, how far it has read each source of context outside the bus.
 MARKS = kv.Bucket("context marks", dict[str, int], _lifetime)
 
 
 @operation()
 def context(tx: Tx, bot: str | None = None, board: str | None = None) -> str:
-    """Recent activity on the caller's board, its pending messages, and answers it has not seen."""
+    """Show recent activity on the caller's board, its pending messages and its unseen answers."""
     return _block(tx, lookup.bot_or_caller(tx, bot), board, Shown(), own_events=True)[0]
 
 
 @operation(writes=True)
 def news(tx: Tx, session: str, board: str | None = None) -> str:
-    """The same block, less what this session has had. Empty when nothing is new."""
+    """Show a session the activity, messages and answers that are new to it. Empty if none are."""
     key = f"{tx.actor.name} {session}"
     text, shown = unseen(tx, key, board)
     if shown:
@@ -112,7 +100,7 @@ def news(tx: Tx, session: str, board: str | None = None) -> str:
 
 
 def unseen(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | None]:
-    """What is new to a session, and what to acknowledge once it has had that."""
+    """Return the text that is new to a session, and what to `acknowledge` once it is delivered."""
     before = _SHOWN.get(tx, key, Shown())
     text, shown = _block(tx, tx.actor.name, board, before, own_events=False)
     return text, shown if text else None
@@ -120,12 +108,12 @@ def unseen(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | Non
 
 def acknowledge(tx: Tx, key: str, shown: Shown) -> None:
     _SHOWN.put(tx, key, Shown(shown.event, shown.messages[:SEARCH_DEPTH]))
-    anyones, name = access.is_unconfined(tx), tx.actor.name
-    for id in shown.answers[:MOST_MESSAGES]:
-        if (message := tx.get(OUTBOX, id)) and (anyones or message.from_bot == name):
+    unconfined, name = access.is_unconfined(tx), tx.actor.name
+    for id in shown.answers[:MAX_MESSAGES]:
+        if (message := tx.get(OUTBOX, id)) and (unconfined or message.from_bot == name):
             tx.update(OUTBOX, id, seen=True)
-    for id in shown.decisions[:MOST_MESSAGES]:
-        if (decision := tx.get(DECISION, id)) and (anyones or decision.asker == name):
+    for id in shown.decisions[:MAX_MESSAGES]:
+        if (decision := tx.get(DECISION, id)) and (unconfined or decision.asker == name):
             tx.update(DECISION, id, seen=True)
 
 
@@ -134,7 +122,7 @@ def reset(tx: Tx, key: str) -> None:
 
 
 def for_worker(tx: Tx, task: TaskRow) -> str:
-    """Only the board: the bot's other messages belong to other tasks, and so to other sessions."""
+    """Return board activity only, as the bot's other messages belong to other sessions."""
     return _section("Recent Kanban Activity", activity.recent(tx, task.board_id, 0, task.id))
 
 
@@ -143,34 +131,33 @@ def _block(
 ) -> tuple[str, Shown]:
     own = lookup.own_task(tx)
     hidden = own.id if own and not own_events else None
-    happened = activity.recent(tx, _board_id(tx, board, own), before.event, hidden)
+    recent = activity.recent(tx, _board_id(tx, board, own), before.event, hidden)
 
     pending = _pending(tx, bot)
     fresh = [id for id in pending if id not in before.messages]
-    requests = _fitting(_request(tx, row) for row in _excerpts(tx, fresh))
+    requests = _fit_section(_request_line(tx, row) for row in _excerpts(tx, fresh))
     held_back = fresh[len(requests) :]
     if held_back:
         requests.append("- and more: `bus inbox` lists them")
     if requests:
         requests.append("Answer with the reply tool or `bus reply ID TEXT`.")
 
-    unseen = _unseen(tx, bot, own)
+    unseen = _unseen_answers(tx, bot, own)
     decided = tx.all(_DECIDED, task_id=own.id, bot=bot) if own else []
-    answers = _fitting(
-        chain(map(_decision, decided), (_answer(tx, row) for row in _excerpts(tx, unseen)))
-    )
-    heard = tuple(row.id for row in decided[: len(answers)])
-    answered = tuple(unseen[: len(answers) - len(heard)])
+    lines = (_answer_line(tx, row) for row in _excerpts(tx, unseen))
+    answers = _fit_section(chain(map(_decision_line, decided), lines))
+    decision_ids = tuple(row.id for row in decided[: len(answers)])
+    answered = tuple(unseen[: len(answers) - len(decision_ids)])
     if len(answered) < len(unseen):
         answers.append("- and more: `bus history` lists them")
 
     sections = (
-        _section("Recent Kanban Activity", happened),
+        _section("Recent Kanban Activity", recent),
         _section("Pending Messages", requests),
         _section("Answers", answers),
     )
-    told = tuple(id for id in pending if id not in held_back)
-    shown = Shown(tx.value(events.LAST_ID), told, answered, heard)
+    message_ids = tuple(id for id in pending if id not in held_back)
+    shown = Shown(tx.value(events.LAST_ID), message_ids, answered, decision_ids)
     return "\n\n".join(filter(None, sections)), shown
 
 
@@ -184,23 +171,20 @@ def _board_id(tx: Tx, name: str | None, own: TaskRow | None) -> int | None:
 
 
 def _pending(tx: Tx, bot: str) -> list[int]:
-    """None of a spawned bot's: what the dispatcher will run must not be answered elsewhere too."""
+    """Return the ids of a bot's due messages. A spawned bot's are left to the dispatcher."""
     if tx.settings.bot(bot).spawned:
         return []
     return [row.id for row in access.readable(tx, _PENDING, SEARCH_DEPTH, bot=bot, now=tx.now)]
 
 
-def _unseen(tx: Tx, bot: str, own: TaskRow | None) -> list[int]:
-    """The newest first. Where sessions share a bot's name, an answer is for the one that asked."""
+def _unseen_answers(tx: Tx, bot: str, own: TaskRow | None) -> list[int]:
+    """Return the ids of unseen answers, newest first. Sessions that share a name see their own."""
     own_id = own.id if own else None
     named = tx.one(lookup.BY_HANDLE, handle=bot) if own else None
     shares_name = (tx.actor.run or tx.actor.thread) and not (named and named.id == own_id)
-    return [
-        row.id
-        for row in tx.all(_SENT, bot=bot, limit=SEARCH_DEPTH)
-        if row.finished_at and not row.seen and access.may_read(tx, row)
-        if not shares_name or row.parent_id in (None, own_id)
-    ]
+    query = _UNSEEN_BY_SESSION if shares_name else _UNSEEN
+    rows = tx.all(query, bot=bot, own=own_id, limit=SEARCH_DEPTH)
+    return [row.id for row in rows if access.may_read(tx, row)]
 
 
 def _excerpts(tx: Tx, ids: list[int]) -> Iterator[Excerpt]:
@@ -209,35 +193,38 @@ def _excerpts(tx: Tx, ids: list[int]) -> Iterator[Excerpt]:
         yield from tx.all(_EXCERPT, id=id)
 
 
-def _fitting(lines: Iterable[str]) -> list[str]:
+def _fit_section(lines: Iterable[str]) -> list[str]:
     kept: list[str] = []
     for line in lines:
-        if kept and (len(kept) == MOST_MESSAGES or len("".join([*kept, line])) > SECTION_SIZE):
+        if kept and (len(kept) == MAX_MESSAGES or len("".join([*kept, line])) > SECTION_SIZE):
             break
         kept.append(line)
     return kept
 
 
-def _request(tx: Tx, row: Excerpt) -> str:
+def _request_line(tx: Tx, row: Excerpt) -> str:
     subject = f", about {quoted(row.subject, 80)}" if row.subject else ""
     origin = f"{ago(tx.now - row.at)}, from {one_line(row.from_bot)}{subject}"
-    return f"- message {row.id}, {origin}: {_start(row.body, BODY_WIDTH, f'bus show {row.id}')}"
+    return (
+        f"- message {row.id}, {origin}: {_quote_start(row.body, BODY_WIDTH, f'bus show {row.id}')}"
+    )
 
 
-def _answer(tx: Tx, row: Excerpt) -> str:
+def _answer_line(tx: Tx, row: Excerpt) -> str:
     how = "was answered" if row.status == Status.DONE else f"ended as {row.status}"
     ending = f"{one_line(row.to_bot)} {how} {ago(tx.now - row.at)}"
-    text = _start(row.ending, ANSWER_WIDTH, f"bus wait {row.id}")
+    text = _quote_start(row.ending, ANSWER_WIDTH, f"bus wait {row.id}")
     return f"- your message {row.id} to {ending}: {text}"
 
 
-def _decision(row: DecisionRow) -> str:
+def _decision_line(row: DecisionRow) -> str:
     said = ": ".join(filter(None, [row.answer, row.feedback]))
-    answer = _start(said, ANSWER_WIDTH, f"bus decisions {row.id}")
+    answer = _quote_start(said, ANSWER_WIDTH, f"bus decisions {row.id}")
     return f"- your {row.kind} d{row.id} {quoted(row.text, 80)} was answered by a person: {answer}"
 
 
-def _start(text: str, width: int, command: str) -> str:
+def _quote_start(text: str, width: int, command: str) -> str:
+    """Quote the start of a text. If it is cut, name the command that shows all of it."""
     cut = len(text) > width or one_line(text, width).endswith("…")
     return quoted(text, width) + (f" (`{command}` gives it whole)" if cut else "")
 

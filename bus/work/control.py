@@ -1,4 +1,4 @@
-"""Cancel, retry, pause and resume."""
+"""Operations that cancel and retry messages, and pause and resume bots."""
 
 import json
 from dataclasses import fields
@@ -34,7 +34,7 @@ _LAST_ENDED = (
 
 @operation(writes=True)
 def cancel(tx: Tx, id: Ref) -> list[Message]:
-    """Cancel a message, or all that are pending on a task, and the pending ones that they caused."""
+    """Cancel a message, or all of a task's pending messages, and any pending ones they caused."""
     if lookup.is_message_id(id):
         messages = [lookup.message(tx, id)]
     else:
@@ -44,14 +44,16 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
         _require_party(tx, message, "cancel")
         if message.status != Status.PENDING:
             raise Refused(f"Message {message.id} is already {message.status}.")
-    for message in reversed(messages):  # so that none of them is queued on the way
+    for message in reversed(
+        messages
+    ):  # newest first, so that cancelling one does not queue the next
         completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
     return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
 
 
 @operation(writes=True)
 def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
-    """Send an ended message again, or run a pending one now.
+    """Send an ended message again, or run a delayed one now.
 
     `force` gives up on a run that is stuck, or whose host is gone, though it may still be alive.
     """
@@ -60,12 +62,12 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
         message = tx.one(_LAST_ENDED, task_id=message.task_id) or message
     _require_party(tx, message, "retry")
     if force:
-        _let_go(tx, held := tx.require(TASK, message.task_id))
+        _force_release(tx, held := tx.require(TASK, message.task_id))
         if held.run_id and message.status == Status.CANCELLED:
-            return outbox.view(message)  # status gave this remedy for the run; the work is unwanted
+            return outbox.view(message)  # only the stuck run was in the way: do not resend
     message, task = tx.require(OUTBOX, message.id), tx.require(TASK, message.task_id)
     if message.status == Status.PENDING:
-        return _hurry(tx, task, message, forced=force)
+        return _run_now(tx, task, message, forced=force)
     if message.status == Status.DONE and not force:
         raise Refused(f"Message {message.id} was answered. `--force` sends it again anyway.")
     if tx.one(lookup.NEXT_MESSAGE, task_id=task.id) and not force:
@@ -97,7 +99,7 @@ def retry_failures(tx: Tx, bot: str) -> list[Message]:
 
 @operation(writes=True, who=Who.PERSON)
 def pause(tx: Tx, bot: str) -> str:
-    """Start no more of a bot's work. What is running goes on."""
+    """Pause a bot, so that it starts no more messages. Those that are running continue."""
     name = lookup.bot(tx, bot)
     bots.update(tx, name, paused=f"{tx.actor.name} paused it")
     events.emit(tx, EventKind.PAUSED, detail=name)
@@ -106,7 +108,7 @@ def pause(tx: Tx, bot: str) -> str:
 
 @operation(writes=True, who=Who.PERSON)
 def resume(tx: Tx, bot: str) -> str:
-    """End a pause or a cooldown."""
+    """Resume a bot that is paused or cooling down after a rate limit."""
     name = lookup.bot(tx, bot)
     bots.update(tx, name, paused=None, resumed_at=tx.now, cooldown_until=0, rate_limits=0)
     if still := bots.pause_of(tx, name, tx.get(BOT, name)):
@@ -116,7 +118,7 @@ def resume(tx: Tx, bot: str) -> str:
 
 
 def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
-    """Give up on a task's run and its host. Whatever that run reports later is refused."""
+    """End a task's run and unbind the task from its host. The run's later reports are refused."""
     if run := tx.get(RUN, task.run_id):
         runs.finish(tx, run, runs.Result(Outcome.RELEASED, why))
         hosts.disown(tx, run)
@@ -126,10 +128,10 @@ def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
 
 
 def _draft_of(message: MessageRow, after: list[str]) -> Draft:
-    """The draft that sends a message again, now and on the same task.
+    """Build the draft that sends a message again, now and on the same task.
 
-    Every field that is not named here is copied from the column of the same name. So a new field
-    is either kept or, if it has no such column, an error.
+    Fields not named here are copied from the column of the same name, so a new field is never
+    dropped silently: it is either copied or raises.
     """
     given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
@@ -137,7 +139,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 
 
-def _let_go(tx: Tx, task: TaskRow) -> None:
+def _force_release(tx: Tx, task: TaskRow) -> None:
     if not tx.actor.person:
         raise Forbidden("Only a person may force a retry.")
     run = tx.get(RUN, task.run_id)
@@ -146,11 +148,13 @@ def _let_go(tx: Tx, task: TaskRow) -> None:
     if run and run.host and not run.stuck and (alive or hosts.is_single_host(tx)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
-    stays = host and not hosts.cannot_run(tx, host, task.assignee or "")
-    abandon_run(tx, task._replace(host=None) if stays else task, f"{tx.actor.name} forced a retry")
+    keep_host = host and not hosts.cannot_run(tx, host, task.assignee or "")
+    abandon_run(
+        tx, task._replace(host=None) if keep_host else task, f"{tx.actor.name} forced a retry"
+    )
 
 
-def _hurry(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Message:
+def _run_now(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Message:
     if task.hold == Hold.TIME:
         tx.update(OUTBOX, message.id, due_at=min(message.due_at, tx.now), retry_at=None)
         tasks.settle(tx, task)

@@ -1,4 +1,4 @@
-"""Bots that pull their own work. Each claim is a lease, which the next claim expires if it lapsed."""
+"""Claims for bots that pull their own work. A claim is a lease, and expires unless renewed."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -24,25 +24,21 @@ from bus.store.transaction import Tx
 from bus.work import prompts
 
 BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it past this
-_TOGETHER = nullcontext()
+_NO_SAVEPOINT = nullcontext()
 _NEXT = lookup.NEXT_MESSAGE.subquery()
-_NEXT_IF_SMALL = cast(
+_NEXT_IF_SMALL = cast(  # selecting from a subquery loses the row type
     Query[MessageRow], _NEXT.select().where(func.octet_length(_NEXT.c.body) <= 2**15)
 )
 _LAPSED = current.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
 _IN_BATCH = RUN.c.id.between(arg("first"), arg("last")) & RUN.c.outcome.is_(None)
 _BATCH_RUNS = RUN.select().where(_IN_BATCH).order_by(RUN.c.id)
-_BATCH_TASKS = (
-    TASK.select().join(RUN, RUN.c.task_id == TASK.c.id).where(_IN_BATCH).order_by(RUN.c.id)
-)
-_BATCH_MESSAGES = (
-    OUTBOX.select().join(RUN, RUN.c.message_id == OUTBOX.c.id).where(_IN_BATCH).order_by(RUN.c.id)
-)
+_BATCH_TASKS = TASK.select().join(RUN, RUN.c.task_id == TASK.c.id).where(_IN_BATCH)
+_BATCH_MESSAGES = OUTBOX.select().join(RUN, RUN.c.message_id == OUTBOX.c.id).where(_IN_BATCH)
 
 
 @dataclass(slots=True)
 class Claim:
-    """A message, and the right to answer it."""
+    """A claimed message, with the token that is needed to answer it."""
 
     id: int
     task: str
@@ -57,12 +53,12 @@ class Claim:
 
 @dataclass(slots=True)
 class Unread(Claim):
-    """A claim whose body takes in earlier answers, which are not read under the write lock."""
+    """A claim whose body includes earlier answers, to be read once the write lock is released."""
 
     parts: list[prompts.Part]
 
     def read(self, caller: Caller) -> Claim | Result:
-        """The whole claim, or else the result to hand in for it."""
+        """Return the complete claim, or the result to record if its body cannot be read."""
         try:
             body = prompts.gather(caller, self.parts)
         except StoreError as error:
@@ -72,14 +68,14 @@ class Unread(Claim):
         return Claim(**_fields(self, body=body))
 
 
-Taken = tuple[list[Claim], float]  # and the seconds until there might be more without a poke
+Taken = tuple[list[Claim], float]  # the claims, and seconds until delayed work may become due
 
 
 @procedure(Topic.WORK)
 def claim(
     caller: Caller, timeout: float | None = 0, lease: float | None = None
 ) -> Steps[Claim | None]:
-    """The caller's next message, waiting up to `timeout` for one."""
+    """Claim the caller's next message, waiting up to `timeout` seconds for one."""
     left = countdown(timeout)
     while True:
         claims, idle_for = safely(caller, take, 1, lease)
@@ -90,20 +86,22 @@ def claim(
             safely(caller, exchange, [(claims[0].run, found)], 0)
             if found.outcome is Outcome.RELEASED:
                 raise StoreError(found.text)
-        elif idle_for != 0:  # or one has just failed, and the next may be there
+        elif idle_for != 0:  # 0 means that a message just failed, so try the next at once
             if left() <= 0:
                 return None
             yield min(left(), idle_for)
 
 
 def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
-    """Call `take` or `exchange`. If it raises, call it again with each message kept apart."""
+    """Call `take` or `exchange`. If it raises, call it again with a savepoint for each message."""
     try:
         return caller(work, *args)
     except Forbidden:
         raise
     except Exception as error:
-        if isinstance(error, StoreError) and not error.__cause__:  # no statement was at fault
+        if (
+            isinstance(error, StoreError) and not error.__cause__
+        ):  # the store failed, not one message
             raise
     return caller(work, *args, apart=True)
 
@@ -112,30 +110,30 @@ def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
 def take(
     tx: Tx, count: int, lease: float | None = None, *, batched: bool = False, apart: bool = False
 ) -> Taken:
-    """Up to `count` claims. With `apart`, a message that cannot be claimed fails alone."""
+    """Claim up to `count` messages. With `apart`, one that cannot be claimed fails alone."""
     name = lookup.bot(tx, tx.actor.name)
     settings = tx.settings.bot(name)
     if settings.spawned:
         raise Refused(f"The dispatcher runs {name}, so its messages cannot be claimed.")
-    lease = _checked(settings.lease if lease is None else lease)
+    lease = _valid_lease(settings.lease if lease is None else lease)
     expire(tx)
     wake_at = ready_queue.enqueue_due(tx)
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
     taken = ready_queue.take(tx, name, count)
-    # A server is asked for all the small ones in one trip. The rest are read while there is room.
+    # Fetch the small messages in one round trip, and large ones only while the batch has room.
     small = tx.read_ahead(_NEXT_IF_SMALL, "task_id", [task.id for task in taken])
     claims: list[Claim] = []
     room = BATCH_TEXT
-    for task, known in zip(taken, small, strict=True):
-        message = known or ready_queue.next_message(tx, task)
+    for task, prefetched in zip(taken, small, strict=True):
+        message = prefetched or ready_queue.next_message(tx, task)
         access.require_claimable(tx, message)
         if claims and message.interruptions:
             break
-        with contained(tx, task.id) if apart else _TOGETHER:
+        with contained(tx, task.id) if apart else _NO_SAVEPOINT:
             claims.append(_start(tx, task, message, lease, batched=batched))
         room -= len(message.body)
-        # One that was interrupted may kill its handler again, and must take no other with it.
+        # An interrupted message may kill its handler again, so it gets a batch to itself.
         if message.interruptions or room <= 0:
             break
     return claims, 0 if taken else (wake_at or float("inf")) - tx.now
@@ -165,26 +163,25 @@ def _fields(claim: Claim, **changes: Any) -> dict[str, Any]:
 
 def expire(tx: Tx) -> None:
     lapsed = tx.all(_LAPSED, now=tx.now)
-    for run in lapsed if lapsed and not uptime.leap_delay(tx) else ():
+    if not lapsed or uptime.leap_delay(tx):
+        return
+    for run in lapsed:
         with contained(tx, run.task_id):
             runs.finish(tx, run, Result(Outcome.INTERRUPTED, f"{run.bot} let its lease lapse"))
 
 
 @unpublished(writes=True, who=Who.BOTS)
 def time_out(tx: Tx, token: str, timeout: float) -> float:
-    """End the run if it has worked for `timeout` seconds, not counting waits. Gives those left."""
+    """End the run if it has worked for `timeout` seconds, waits aside. Return the seconds left."""
     run = current.run_by_token(tx, token)
     if not run or run.outcome:
         return 0
     worked: float = (run.waiting_since or tx.now) - run.started_at - run.waited
     if worked < timeout:
         return timeout - worked
+    why = f"The handler timed out after {format_duration(timeout)}"
     with contained(tx, run.task_id):
-        runs.finish(
-            tx,
-            run,
-            Result(Outcome.TIMEOUT, f"The handler timed out after {format_duration(timeout)}"),
-        )
+        runs.finish(tx, run, Result(Outcome.TIMEOUT, why))
     return 0
 
 
@@ -192,53 +189,51 @@ def time_out(tx: Tx, token: str, timeout: float) -> float:
 def exchange(
     tx: Tx, results: Sequence[tuple[str, Result]], count: int, *, apart: bool = False
 ) -> Taken:
-    """Hand in a batch and take the next, in one commit. A stale result is dropped."""
+    """Record a batch's results and claim the next batch, in one commit. Drop stale results."""
     if given := dict(results):
-        # A batch's runs were numbered together, so three queries fetch all that it needs.
+        # A batch's runs have neighbouring ids, so three range queries fetch all of it.
         ids = [int(token.partition("-")[0]) for token in given]
         span = {"first": min(ids), "last": max(ids)}
-        for run, task, message in zip(
-            tx.all(_BATCH_RUNS, **span),
-            tx.all(_BATCH_TASKS, **span),
-            tx.all(_BATCH_MESSAGES, **span),
-            strict=True,
-        ):
+        tasks = {row.id: row for row in tx.all(_BATCH_TASKS, **span)}
+        messages = {row.id: row for row in tx.all(_BATCH_MESSAGES, **span)}
+        for run in tx.all(_BATCH_RUNS, **span):
             if result := given.get(current.run_token(run)):
-                with contained(tx, task.id) if apart else _TOGETHER:
-                    runs.finish(tx, run, result, message, task)
+                with contained(tx, run.task_id) if apart else _NO_SAVEPOINT:
+                    runs.finish(tx, run, result, messages[run.message_id], tasks[run.task_id])
     return take(tx, count, batched=True, apart=apart) if count else ([], 0)
 
 
 def checked_answer(settings: Settings, answer: object) -> Result:
-    """One bad answer fails its own message, and not the batch that it is committed with."""
+    """Turn a handler's return value into a result, so that a bad one cannot fail its batch."""
     text = "" if answer is None else answer
     if not isinstance(text, str):
         return Result(Outcome.UNUSABLE, f"The handler returned {type(text).__name__}, not text.")
     try:
-        if len(text.encode()) > (limit := settings.limits.max_message_bytes):
-            return Result(
-                Outcome.UNUSABLE, f"The answer is over limits.max_message_bytes ({limit:,})."
-            )
+        size = len(text.encode())
     except UnicodeEncodeError:
         return Result(Outcome.UNUSABLE, "The answer is not valid Unicode.")
+    if size > (limit := settings.limits.max_message_bytes):
+        return Result(Outcome.UNUSABLE, f"The answer is over limits.max_message_bytes ({limit:,}).")
     return Result(Outcome.ANSWERED, text)
 
 
 @operation(writes=True)
 def renew(tx: Tx, run: str, lease: float | None = None) -> None:
     """Extend a claim's lease, counting from now."""
-    row = held(tx, run)
+    row = _require_leased(tx, run)
     seconds = tx.settings.bot(row.bot).lease if lease is None else lease
-    tx.update(RUN, row.id, lease_until=tx.now + _checked(seconds))
+    tx.update(RUN, row.id, lease_until=tx.now + _valid_lease(seconds))
 
 
 @operation(writes=True)
 def fail(tx: Tx, run: str, error: str, retry: bool = True) -> None:
-    """Give up on this attempt. Without `retry`, the message fails at once."""
-    runs.finish(tx, held(tx, run), Result(Outcome.FAILED if retry else Outcome.UNUSABLE, error))
+    """Fail a claimed message's current attempt. Without `retry`, the message fails for good."""
+    runs.finish(
+        tx, _require_leased(tx, run), Result(Outcome.FAILED if retry else Outcome.UNUSABLE, error)
+    )
 
 
-def held(tx: Tx, token: str) -> RunRow:
+def _require_leased(tx: Tx, token: str) -> RunRow:
     run = require_live(require_run(tx, token))
     if run.host:
         raise Refused("That run is a spawned worker's. It ends when the worker exits.")
@@ -258,7 +253,7 @@ def require_live(run: RunRow) -> RunRow:
     return run
 
 
-def _checked(lease: float) -> float:
+def _valid_lease(lease: float) -> float:
     if not 0 < lease <= LONGEST:
         raise Invalid("A lease is a number of seconds above zero.")
     return lease

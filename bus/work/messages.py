@@ -1,4 +1,4 @@
-"""Sending, reading and answering messages."""
+"""Operations that send, list and answer messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
 
-LARGEST_BATCH = 100_000
+MAX_BATCH = 100_000
 
-INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
+_INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
 _NEWEST_FIRST = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys()).order_by(
     OUTBOX.c.id.desc()
 )
@@ -62,7 +62,10 @@ def send(
     awaited: bool = False,
     origin: dict[str, Any] | None = None,
 ) -> Message:
-    """Queue a message. `awaited` says that a wait follows, so that a deadlock stores nothing."""
+    """Send a message to a bot.
+
+    Set `awaited` if you will wait for the answer, so that a send that would deadlock is refused.
+    """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
     draft = Draft(
@@ -83,37 +86,36 @@ def post(
 
 @operation(writes=True)
 def send_many(tx: Tx, messages: Sequence[Draft]) -> list[Message]:
-    """Queue all the messages, or none."""
-    if len(messages) > LARGEST_BATCH:
-        raise Invalid(f"One batch takes at most {LARGEST_BATCH:,} messages.")
+    """Send several messages at once. If any is refused, none is sent."""
+    if len(messages) > MAX_BATCH:
+        raise Invalid(f"One batch takes at most {MAX_BATCH:,} messages.")
     sent: list[Message] = []
     try:
         for draft in messages:
             sent.append(outbox.post(tx, draft))
     except BusError as error:
-        error.args = (
-            f"Nothing was sent, because of message {len(sent) + 1} of the batch. {error}",
-        )
+        number = len(sent) + 1
+        error.args = (f"Nothing was sent, because of message {number} of the batch. {error}",)
         raise
     return sent
 
 
 @operation()
 def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
-    """A bot's pending messages that are due, the oldest first."""
+    """List a bot's pending messages that are due, oldest first."""
     name = lookup.bot_or_caller(tx, bot)
     if not tx.actor.guessed:
         lookup.bot(tx, name)
-    return [*map(outbox.view, access.readable(tx, INBOX, limit, bot=name, now=tx.now))]
+    return [*map(outbox.view, access.readable(tx, _INBOX, limit, bot=name, now=tx.now))]
 
 
 @operation()
 def history(
     tx: Tx, bot: str | None = None, limit: int = 20, excerpts: bool = False
 ) -> list[Message]:
-    """What a bot sent and received, the newest first. A person who names none sees everyone's.
+    """List the messages that a bot sent and received, newest first.
 
-    With `excerpts`, each text stops at 2,000 characters.
+    A person who names no bot sees everyone's. With `excerpts`, texts stop at 2,000 characters.
     """
     view = _excerpted if excerpts else outbox.view
     limit = max(limit, 0)
@@ -121,10 +123,12 @@ def history(
         return [view(tx.require(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
     name = bot_name(bot) if bot and access.is_unconfined(tx) else lookup.bot_or_caller(tx, bot)
     ids = {
-        row.id for way in (_SENT, _RECEIVED) for row in access.readable(tx, way, limit, bot=name)
+        row.id
+        for query in (_SENT, _RECEIVED)
+        for row in access.readable(tx, query, limit, bot=name)
     }
     if not ids:
-        lookup.bot_or_caller(tx, name)  # a name with no history may be a slip
+        lookup.bot_or_caller(tx, name)  # raises if the name is unknown, as it may be a typo
     return [view(tx.require(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
 
 
@@ -135,7 +139,7 @@ def _excerpted(row: MessageRow) -> Message:
 
 @operation(writes=True)
 def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
-    """Answer a message. A spawned worker's answer is a draft until the worker exits well."""
+    """Answer a message. A spawned worker's answer is a draft until it exits successfully."""
     outbox.check_size(tx, text, "answer")
     message = lookup.message(tx, id, pending=True)
     own = leases.require_run(tx, run) if run else current.own_run(tx)
@@ -170,11 +174,11 @@ def _claim_to_reply(tx: Tx, message: MessageRow) -> RunRow:
 
 @operation()
 def peers(tx: Tx) -> list[Peer]:
-    """Who can be written to, and what each does."""
+    """List the bots and sessions that can receive messages, with their descriptions."""
     found = [
         Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
         for name, bot in tx.settings.bots.items()
     ]
     sessions = tx.values(_SESSIONS, since=tx.now - 86400) if access.is_unconfined(tx) else []
-    # A session's title is its project's business, so only its name is given out.
+    # A session's title may be private to its project, so list only its name.
     return found + [Peer(handle, "An interactive session", "session") for handle in sessions]

@@ -1,4 +1,4 @@
-"""What a worker is handed."""
+"""Build a worker's prompt from its message, its stage and the answers that it depends on."""
 
 from collections.abc import Iterator, Sequence
 from string import Template
@@ -43,7 +43,7 @@ the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"
 }
 
 _RUNS = RUN.select().where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
-_LAST_JUDGED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
+_LAST_COMPLETED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
 _LAST_ANSWER = only(lookup.NEWEST_MESSAGE, "id", "to_bot").where(
     OUTBOX.c.status == Status.DONE, access.own_if_token()
@@ -55,7 +55,7 @@ _ANSWERED = decisions.OF_TASK.where(
 
 
 class Answer(NamedTuple):
-    """An earlier task's answer. It is read only when needed, as there may be many large ones."""
+    """A reference to an earlier task's answer, read lazily as there may be many large ones."""
 
     heading: str
     message_id: int
@@ -65,7 +65,7 @@ Part = str | Answer
 
 
 def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
-    """The message, and after it whatever else it needs. Usually that is nothing."""
+    """Return the message's text, then any answers it depends on and why its last attempt failed."""
     found: list[Part] = [
         _stage_prompt(tx, task, Stage(task.stage), message) if task.stage else message.body
     ]
@@ -74,20 +74,20 @@ def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
-    if rejected := _rejected(tx, task, message):
+    if rejected := _rejected_run(tx, task, message):
         found.append(f"[The last attempt was not accepted]\n{rejected.error}")
     return found
 
 
 def stream(caller: Caller, prompt: Sequence[Part]) -> Iterator[str]:
-    """The text of each part in turn, holding one answer at a time and never the write lock."""
+    """Yield each part's text, with one answer in memory at a time and without the write lock."""
     for index, part in enumerate(prompt):
         text = part if isinstance(part, str) else Caller(caller.store)(_read, part)
         yield f"\n\n{text}" if index else text
 
 
 def gather(caller: Caller, prompt: Sequence[Part]) -> str:
-    """The whole text, for a bot that cannot take it as a stream."""
+    """Return the whole prompt, for a bot that cannot take it as a stream."""
     room = limit = caller.store.settings.limits.max_input_bytes
     texts = []
     for part, text in zip(prompt, stream(caller, prompt), strict=True):
@@ -107,11 +107,11 @@ def _read(tx: Tx, answer: Answer) -> str:
     return f"{answer.heading}\n{response}"
 
 
-def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
-    """The run at this same work that `verify` turned down, even if a person has retried since."""
+def _rejected_run(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
+    """Return the last run at this work if `verify` rejected it, even after a manual retry."""
     if not (message.attempts or task.stage or task.idle_state == State.FAILED):
         return None
-    run = tx.one(_LAST_JUDGED, task_id=task.id)
+    run = tx.one(_LAST_COMPLETED, task_id=task.id)
     if not run or run.outcome != Outcome.UNVERIFIED or run.stage != task.stage:
         return None
     if task.stage:
@@ -121,7 +121,7 @@ def _rejected(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
 
 
 def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
-    """The same parts, with what an agent should know around them."""
+    """Return `parts`, plus an agent's context, instructions and the answers to its questions."""
     bot, ref = message.to_bot, lookup.task_ref(task.id)
     about = f", about {message.subject!r}" if message.subject and not task.stage else ""
     found: list[Part] = [

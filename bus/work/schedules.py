@@ -1,4 +1,4 @@
-"""Recurring messages."""
+"""Send recurring messages, and store when each schedule is next due."""
 
 from typing import NamedTuple
 
@@ -26,10 +26,10 @@ STATES = kv.Bucket("schedule", ScheduleState)
 
 
 def fire(tx: Tx, name: str) -> float:
-    """Send the schedule's message if it is due. Gives the seconds until it next is.
+    """Send the schedule's message if it is due. Return the seconds until it is next due.
 
-    The message and the note of it commit together, so restarts and other hosts repeat nothing.
-    Times that passed while no dispatcher ran, or while its last message waited, come to one.
+    The message and the schedule's state commit together, so restarts and other hosts repeat
+    nothing. Times missed while no dispatcher ran, or its last message was queued, send one message.
     """
     if delay := uptime.leap_delay(tx):
         return delay
@@ -60,7 +60,7 @@ def _is_waiting(tx: Tx, message_id: int | None) -> bool:
 
 
 def forget_removed(tx: Tx) -> None:
-    """So that one which is put back later does not make up for the time between."""
+    """Delete the state of removed schedules, so that one added again does not catch up."""
     for name in STATES.all(tx).keys() - tx.settings.schedules.keys():
-        if hosts.is_single_host(tx):  # or else another host may still have it
+        if hosts.is_single_host(tx):  # with several hosts, another may still have the schedule
             STATES.delete(tx, name)

@@ -23,7 +23,7 @@ def record(tx: Tx, task: str, path: str, branch: str) -> None:
 
 @reading
 def removable(tx: Tx) -> list[TaskRow]:
-    """This host's tasks that a person marked done some time ago, and that still own a worktree."""
+    """Return this host's tasks that have a worktree and have been in Done for `keep_logs`."""
     cutoff = tx.now - tx.settings.maintenance.keep_logs
     rows = tx.all(_DONE_WITH_WORKTREE, host=tx.home.host, cutoff=cutoff)
     return [row for row in rows if boards.role_of(tx, row) == Role.DONE]

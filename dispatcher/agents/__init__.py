@@ -1,4 +1,4 @@
-"""One driver for each agent program: how to start a turn, and how to read what it came to."""
+"""One driver for each agent program, which starts a turn and reads its result."""
 
 from importlib import import_module
 

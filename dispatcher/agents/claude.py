@@ -1,16 +1,16 @@
-"""Claude Code."""
+"""The driver for Claude Code."""
 
 import json
 from pathlib import Path
 
 from bus.base.agents import CLAUDE
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
+from dispatcher.agents.common import SERVER, number, option
+from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 
 def launch(turn: Turn) -> Launch:
-    common.keep_session(turn.folder, turn.session)
+    common.save_session(turn.folder, turn.session)
     headless = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
     message = {
         "type": "user",
@@ -28,11 +28,11 @@ def chat(turn: Turn) -> Launch:
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
     result = common.last(stream, "result")
-    outcome: Outcome = "answered"
+    outcome: TurnOutcome = "answered"
     text = result.get("result", "")
     if status != 0 or result.get("is_error", True):
-        text = text or "\n".join(result.get("errors", [])) or common.complaint(status, stderr)
-        outcome = common.diagnose(f"HTTP {result.get('api_error_status')} {text}", CLAUDE)
+        text = text or "\n".join(result.get("errors", [])) or common.error_text(status, stderr)
+        outcome = common.classify_error(f"HTTP {result.get('api_error_status')} {text}", CLAUDE)
     start = next((event for event in stream if event.get("subtype") == "init"), {})
     # A background task that ends wakes the model again, and each waking has its own result.
     results = common.of_type(stream, "result")
@@ -42,10 +42,10 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnRe
     return TurnResult(
         outcome=outcome,
         text=text,
-        session=start.get("session_id") or common.kept_session(folder),
-        input_tokens=sum(figure(usage.get(kind)) for usage in usages for kind in read),
-        output_tokens=sum(figure(usage.get("output_tokens")) for usage in usages),
-        cost_usd=figure(result.get("total_cost_usd")),
+        session=start.get("session_id") or common.saved_session(folder),
+        input_tokens=sum(number(usage.get(kind)) for usage in usages for kind in read),
+        output_tokens=sum(number(usage.get("output_tokens")) for usage in usages),
+        cost_usd=number(result.get("total_cost_usd")),
         running_totals=frozenset({"cost_usd"} if result.get("total_cost_usd") else ()),
         denied_tools=sorted({denial["tool_name"] for denial in denials}),
     )
@@ -57,9 +57,7 @@ def _options(turn: Turn) -> list[str]:
     options = [
         *option("mcp-config", common.write(turn.folder / "mcp.json", json.dumps(servers))),
         *option("allowedTools", f"mcp__{SERVER}", *turn.allowed_tools),
-        *option(
-            "disallowedTools", *turn.denied_tools, *(CLAUDE.writing_tools if turn.read_only else ())
-        ),
+        *option("disallowedTools", *common.denied_tools(turn, CLAUDE)),
         *option("model", turn.model),
         *option("resume", turn.session),
     ]

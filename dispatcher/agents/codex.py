@@ -1,4 +1,4 @@
-"""Codex."""
+"""The driver for Codex."""
 
 import re
 from pathlib import Path
@@ -7,15 +7,15 @@ import tomlkit
 
 from bus.base.agents import CODEX
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
+from dispatcher.agents.common import SERVER, number, option
+from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 # Only Codex's log tells a refused request to leave the sandbox from a command that failed.
 REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")
 
 
 def launch(turn: Turn) -> Launch:
-    common.keep_session(turn.folder, turn.session)
+    common.save_session(turn.folder, turn.session)
     prompt = common.as_text(turn.prompt)
     if turn.session and turn.persona:  # a session keeps the instructions that it began with
         prompt = f"Your instructions for this turn:\n{turn.persona}\n\n{prompt}"
@@ -33,20 +33,20 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnRe
     stream = common.events(stdout)
     items = [event["item"] for event in common.of_type(stream, "item.completed")]
     usage = common.last(stream, "turn.completed").get("usage", {})
-    outcome: Outcome = "answered"
+    outcome: TurnOutcome = "answered"
     text = common.last(items, "agent_message").get("text", "")
     if status != 0 or not usage:
         error = common.last(stream, "turn.failed").get("error", {})
         fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
-        text = error.get("message") or common.complaint(status, fatal)
-        outcome = common.diagnose(text, CODEX)
+        text = error.get("message") or common.error_text(status, fatal)
+        outcome = common.classify_error(text, CODEX)
     return TurnResult(
         outcome=outcome,
         text=text,
         session=common.last(stream, "thread.started").get("thread_id")
-        or common.kept_session(folder),
-        input_tokens=figure(usage.get("input_tokens")),
-        output_tokens=figure(usage.get("output_tokens")),
+        or common.saved_session(folder),
+        input_tokens=number(usage.get("input_tokens")),
+        output_tokens=number(usage.get("output_tokens")),
         running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
         denied_tools=sorted({tool or "apply_patch" for tool in REFUSAL.findall(stderr)}),
     )
@@ -78,7 +78,7 @@ def _options(turn: Turn) -> list[str]:
 
 
 def _profile(turn: Turn) -> str | None:
-    """Codex would go on without a profile that is missing, and so without its limits."""
+    """Return the profile, checking that it exists. Codex would run without it and its limits."""
     path = CODEX.folder(turn.env) / f"{turn.profile}.config.toml"
     if turn.profile and not path.is_file():
         raise ValueError(f"Codex has no profile {turn.profile!r}: {path} does not exist")

@@ -1,4 +1,4 @@
-"""What the drivers share: the files of a turn, and ways to read a program's output."""
+"""Helpers for the drivers: writing a turn's files, and parsing a program's output."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bus.base.agent_program import AgentProgram
-from dispatcher.agents.contract import Outcome, Turn
+from dispatcher.agents.contract import Turn, TurnOutcome
 
 SERVER = "bus"
 TOOL_TIMEOUT = 600  # seconds that a program waits for one of the bus's tools
@@ -23,9 +23,9 @@ def write(path: Path, text: str) -> Path:
 
 
 def tool_server(turn: Turn) -> dict[str, Any]:
-    """How a program starts the bus's tools.
+    """Return the MCP server entry that starts the bus's tools.
 
-    The identity travels in a script, because the programs filter their environment and expand
+    The identity goes in a script, because the programs filter their environment and expand
     variables in their settings, and because anyone can read a command line.
     """
     lines = [f"export {name}={shlex.quote(value)}" for name, value in turn.identity.items()]
@@ -33,37 +33,41 @@ def tool_server(turn: Turn) -> dict[str, Any]:
     return {"command": "/bin/sh", "args": [str(write(turn.folder / "tools.sh", "\n".join(lines)))]}
 
 
+def denied_tools(turn: Turn, program: AgentProgram) -> list[str]:
+    return [*turn.denied_tools, *(program.writing_tools if turn.read_only else ())]
+
+
 def option(name: str, *values: object) -> list[str]:
-    """`--name=value` for each value that is set. The `=` keeps a value from passing for a flag."""
+    """Return `--name=value` for each value that is set. With `=`, no value is read as a flag."""
     return [f"--{name}={value}" for value in values if value]
 
 
 def as_text(prompt: str) -> str:
-    """Programs read a leading `/`, `!` or path as a command, so a word has to come first."""
+    """Make a prompt start with a word, as programs run a leading `/`, `!` or path as a command."""
     return prompt if re.match(r"\w+ ", prompt) else f"Message:\n{prompt}"
 
 
-def keep_session(folder: Path, session: str | None) -> None:
-    """Note the session at launch, for a turn that is cut short before the program names it."""
+def save_session(folder: Path, session: str | None) -> None:
+    """Save the session id at launch, in case the turn ends before the program prints it."""
     write(folder / "session", session or "")
 
 
-def kept_session(folder: Path) -> str | None:
+def saved_session(folder: Path) -> str | None:
     return read(folder / "session") or None
 
 
 def read(path: Path) -> str:
-    """A file's text, or none if the program never came to write it."""
+    """Return a file's text, or "" if the program never wrote it."""
     return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
 
 
 def read_json(path: Path) -> Event:
-    """The object in a file, or an empty one if its writer was killed first."""
+    """Return the object in a file, or an empty one if its writer was killed first."""
     return next(iter(events(read(path).replace("\n", " "))), {})
 
 
 def events(output: str) -> list[Event]:
-    """The JSON objects among lines of output. A killed program leaves half a line."""
+    """Parse the lines that are JSON objects. Skip the rest, such as a killed program's last."""
     found = []
     for line in output.split("\n"):  # splitlines() would also break at U+2028, inside a string
         if line.startswith("{"):
@@ -82,19 +86,19 @@ def last(stream: list[Event], kind: str) -> Event:
     return next(reversed(of_type(stream, kind)), {})
 
 
-def figure(value: Any) -> Any:
-    """A count or a price as a program reported it. Null or nonsense counts as none."""
+def number(value: Any) -> Any:
+    """Return a reported count or price, or 0 if it is null or implausible."""
     return value if type(value) in (int, float) and 0 <= value < 1e12 else 0
 
 
-def complaint(status: int | None, stderr: str) -> str:
-    """Why a program failed, when its own report does not say."""
+def error_text(status: int | None, stderr: str) -> str:
+    """Build an error message from stderr, for when the program's own report has none."""
     said = [line for line in stderr.split("\n") if not line.startswith("    at ")]  # Node's stack
     ending = "was cut short" if status is None else f"exited with status {status}"
     return "\n".join(said).strip()[-2000:] or f"The program {ending} and gave no answer"
 
 
-def diagnose(error: str, program: AgentProgram) -> Outcome:
-    """The first outcome whose pattern is in the error. Never give it the model's own words."""
+def classify_error(error: str, program: AgentProgram) -> TurnOutcome:
+    """Classify an error by the program's failure patterns. Never pass the model's own words."""
     signs = program.failure_signs.items()
     return next((outcome for outcome, sign in signs if re.search(sign, error, re.I)), "failed")

@@ -1,4 +1,4 @@
-"""What the dispatcher asks of an agent program, and what it gets back."""
+"""The interface between the dispatcher and an agent program's driver."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from bus.base.agent_program import Failure
 
-Outcome = Literal["answered", "failed"] | Failure
+TurnOutcome = Literal["answered", "failed"] | Failure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +40,9 @@ class Launch:
 
 @dataclass(frozen=True, kw_only=True)
 class TurnResult:
-    """What a turn came to."""
+    """The outcome, text and usage of a turn."""
 
-    outcome: Outcome
+    outcome: TurnOutcome
     text: str  # the answer, or why there is none
     session: str | None = None  # the one to resume next, unless the outcome is session_lost
     # Each figure is this turn's, unless `running_totals` names it: then it is the session's.
@@ -54,10 +54,10 @@ class TurnResult:
 
 
 class Agent(Protocol):
-    """Each agent's module has these functions."""
+    """The functions that each driver module has."""
 
     def launch(self, turn: Turn) -> Launch:
-        """The command for a turn. Writes whatever files it needs into the turn's folder.
+        """Return the command for a turn, and write any files it needs to the turn's folder.
 
         Raises ValueError, with the reason, for a turn that the program could never take.
         """
@@ -69,4 +69,4 @@ class Agent(Protocol):
         """
 
     def chat(self, turn: Turn) -> Launch:
-        """The command that opens the turn's session for a person."""
+        """Return the command that opens the turn's session for a person."""

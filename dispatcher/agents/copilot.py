@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI."""
+"""The driver for GitHub Copilot CLI."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,8 @@ from uuid import uuid4
 
 from bus.base.agents import COPILOT
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, Event, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
+from dispatcher.agents.common import SERVER, Event, number, option
+from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 PERMISSIONS = {
@@ -21,7 +21,7 @@ PERMISSIONS = {
 
 def launch(turn: Turn) -> Launch:
     session = turn.session or str(uuid4())
-    common.keep_session(turn.folder, session)
+    common.save_session(turn.folder, session)
     argv = [
         *("copilot", "--output-format=json", "--no-ask-user", "--no-auto-update"),
         *option("usage-output-file", turn.folder / "usage.json"),
@@ -38,27 +38,27 @@ def chat(turn: Turn) -> Launch:
 
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     stream = common.events(stdout)
-    outcome: Outcome = "answered"
+    outcome: TurnOutcome = "answered"
     text = common.last(stream, "assistant.message").get("data", {}).get("content", "")
     if status != 0 or not common.last(stream, "result"):
         error = common.last(stream, "session.error").get("data", {})
-        text = error.get("message") or common.complaint(status, stderr)
-        outcome = common.diagnose(f"{error.get('errorType')}: {text}", COPILOT)
+        text = error.get("message") or common.error_text(status, stderr)
+        outcome = common.classify_error(f"{error.get('errorType')}: {text}", COPILOT)
     metrics = common.read_json(folder / "usage.json")
     usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
     return TurnResult(
         outcome=outcome,
         text=text,
-        session=common.kept_session(folder),
-        input_tokens=sum(figure(each.get("inputTokens")) for each in usage),
-        output_tokens=sum(figure(each.get("outputTokens")) for each in usage),
+        session=common.saved_session(folder),
+        input_tokens=sum(number(each.get("inputTokens")) for each in usage),
+        output_tokens=sum(number(each.get("outputTokens")) for each in usage),
         running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
         denied_tools=_denied(stream),
     )
 
 
 def _denied(stream: list[Event]) -> list[str]:
-    """Named as `allowed_tools` would name them, which is by kind of permission."""
+    """Return the denied tools as `allowed_tools` names them, which is by kind of permission."""
     ends = (event["data"] for event in common.of_type(stream, "tool.execution_complete"))
     denied = {end["toolCallId"] for end in ends if end.get("error", {}).get("code") == "denied"}
     calls = (event["data"] for event in common.of_type(stream, "tool.execution_start"))
@@ -78,9 +78,7 @@ def _options(turn: Turn) -> list[str]:
     return [
         *option("additional-mcp-config", f"@{servers}"),
         *option("allow-tool", SERVER, *turn.allowed_tools),
-        *option(
-            "deny-tool", *turn.denied_tools, *(COPILOT.writing_tools if turn.read_only else ())
-        ),
+        *option("deny-tool", *common.denied_tools(turn, COPILOT)),
         *option("model", turn.model),
         *option("resume", turn.session),
     ]

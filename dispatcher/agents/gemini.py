@@ -1,21 +1,23 @@
-"""Gemini CLI."""
+"""The driver for Gemini CLI."""
 
 from pathlib import Path
 
 from bus.base.agents import GEMINI
 from dispatcher.agents import common, gemini_home
-from dispatcher.agents.common import Event, figure, option
-from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
+from dispatcher.agents.common import Event, number, option
+from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
-UNASKED = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
+MODEL_NOT_CALLED = (
+    "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
+)
 
 
 def launch(turn: Turn) -> Launch:
     prompt = f"/{gemini_home.COMMAND} {turn.prompt}"
     if len(prompt.encode()) > MAX_INPUT_BYTES:
         raise ValueError("The prompt is too long: Gemini reads at most 8 MiB")
-    common.keep_session(turn.folder, turn.session)
+    common.save_session(turn.folder, turn.session)
     argv = ["gemini", "--output-format=stream-json", "--skip-trust", *_options(turn), *turn.args]
     return Launch(argv, prompt, gemini_home.make(turn))
 
@@ -28,30 +30,30 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnRe
     stream = common.events(stdout)
     result = common.last(stream, "result")
     stats = result.get("stats") or {}
-    outcome: Outcome = "answered"
+    outcome: TurnOutcome = "answered"
     text = _final_text(stream)
     if status != 0 or result.get("status") != "success":
         error = result.get("error") or common.last(stream, "error")
-        text = error.get("message") or common.complaint(status, stderr)
-        outcome = common.diagnose(f"{status}: {text}", GEMINI)
+        text = error.get("message") or common.error_text(status, stderr)
+        outcome = common.classify_error(f"{status}: {text}", GEMINI)
         text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
-    elif not text and not stats.get("models"):  # it calls this a success
-        outcome, text = "failed", UNASKED
+    elif not text and not stats.get("models"):  # Gemini reports this as a success
+        outcome, text = "failed", MODEL_NOT_CALLED
     session = common.last(stream, "init").get("session_id")
     if outcome != "answered" and status is not None and not common.of_type(stream, "tool_use"):
         session = None  # it saves no session in which the model never replied
     return TurnResult(
         outcome=outcome,
         text=text,
-        session=session or common.kept_session(folder),
-        input_tokens=figure(stats.get("input_tokens")),
-        output_tokens=figure(stats.get("output_tokens")),
+        session=session or common.saved_session(folder),
+        input_tokens=number(stats.get("input_tokens")),
+        output_tokens=number(stats.get("output_tokens")),
         denied_tools=_denied(stream),
     )
 
 
 def _final_text(stream: list[Event]) -> str:
-    """What the model said after its last tool call. It comes in pieces."""
+    """Join the pieces of text that the model sent after its last tool call."""
     pieces: list[str] = []
     for event in stream:
         if event.get("type") == "tool_result":

@@ -1,4 +1,4 @@
-"""A home for one turn of Gemini CLI: the user's own, seen through links, plus the turn's settings.
+"""Build a temporary home for Gemini CLI: links to the user's own, plus one turn's settings.
 
 Gemini has no flag for an MCP server, and it reads an extra settings file only if root owns it.
 """
@@ -52,7 +52,7 @@ def make(turn: Turn) -> dict[str, str | None]:
         common.write(ours / PERSONA, turn.persona)
     for name in (".gemini", ".agents", ".env"):
         _link(theirs.parent / name, home / name)
-    # Named outright, since a chat may add to it.
+    # Point at the user's own file, since a chat may add to it.
     trusted = turn.env.get(TRUSTED) or str(theirs / "trustedFolders.json")
     return {GEMINI.folder_variable: str(home), TRUSTED: trusted}
 
@@ -93,8 +93,8 @@ def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
 
 
 def _denials(turn: Turn) -> Iterator[dict[str, Any]]:
-    """Policy rules, from names as `tools.allowed` spells them: `run_shell_command(git push)`."""
-    for tool in (*turn.denied_tools, *(GEMINI.writing_tools if turn.read_only else ())):
+    """Yield deny rules for tools named as in `tools.allowed`: `run_shell_command(git push)`."""
+    for tool in common.denied_tools(turn, GEMINI):
         name, _, prefix = tool.removesuffix(")").partition("(")
         narrowed = {"commandPrefix": prefix} if prefix and name == "run_shell_command" else {}
         yield {"toolName": name, **narrowed, "decision": "deny", "priority": 999}

@@ -1,4 +1,4 @@
-"""Hermes Agent. It has no flag for an MCP server, so the bus's tools come from the plugin."""
+"""The driver for Hermes Agent. It has no MCP flag, so the bus's tools come from the plugin."""
 
 import json
 import time
@@ -8,14 +8,14 @@ from uuid import uuid4
 from bus.base.agents import HERMES
 from dispatcher.agents import common, hermes_state
 from dispatcher.agents.common import option
-from dispatcher.agents.contract import Launch, Outcome, Turn, TurnResult
+from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 MAX_ARGUMENT_BYTES = 120_000  # Linux allows 128 KiB
 NO_MEMORY = {"memory": {"memory_enabled": False, "user_profile_enabled": False, "provider": ""}}
 
 
 def launch(turn: Turn) -> Launch:
-    common.keep_session(turn.folder, turn.session)
+    common.save_session(turn.folder, turn.session)
     # Hermes names a new session only as it exits. This tag finds one that was cut short.
     source = f"crossbus-{uuid4().hex[:12]}"
     root, _ = HERMES.locate(HERMES.folder(turn.env))
@@ -31,16 +31,14 @@ def chat(turn: Turn) -> Launch:
 
 def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
     log, named, rest = stderr.rpartition("\nsession_id: ")
-    session = rest.partition("\n")[0] if named else common.kept_session(folder)
+    session = rest.partition("\n")[0] if named else common.saved_session(folder)
     start = common.read_json(folder / "start.json")
-    state = start and hermes_state.find(
-        Path(start["root"]), session, start["source"], start["time"]
-    )
-    outcome: Outcome = "answered"
-    text = _from(state.opening if state else "", stdout)
+    state = start and hermes_state.find(start["root"], session, start["source"], start["time"])
+    outcome: TurnOutcome = "answered"
+    text = _answer(state.opening if state else "", stdout)
     if status != 0 or not text or (state and not state.opening):
-        text = common.complaint(status, f"{_error(stdout)}\n{log}" if named else stdout + stderr)
-        outcome = common.diagnose(text, HERMES) if status else "failed"
+        text = common.error_text(status, f"{_error(stdout)}\n{log}" if named else stdout + stderr)
+        outcome = common.classify_error(text, HERMES) if status else "failed"
     if not state:
         return TurnResult(outcome=outcome, text=text, session=session)
     return TurnResult(
@@ -55,10 +53,10 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnRe
     )
 
 
-def _from(opening: str, stdout: str) -> str:
-    """The answer, without the warnings, reasoning and diffs that Hermes prints before it.
+def _answer(opening: str, stdout: str) -> str:
+    """Return the answer, without the warnings, reasoning and diffs that Hermes prints before it.
 
-    Its record shows where the answer starts, but has secrets masked, so is not itself the answer.
+    `opening` comes from Hermes's database, which masks secrets, so it only locates the answer.
     """
     output = f"\n{stdout}"
     start = output.rfind(f"\n{opening}") if opening else 0
@@ -68,7 +66,7 @@ def _from(opening: str, stdout: str) -> str:
 
 
 def _error(stdout: str) -> str:
-    """The end of the output, since what precedes an error may be any text."""
+    """Return the error at the end of the output. What precedes it may be any text."""
     output = f"\n{stdout.strip()}"
     start = max(output.rfind("\nAPI call failed"), output.rfind("\nHTTP "))
     return output[start if start >= 0 else output.rfind("\n") :]
@@ -81,7 +79,7 @@ def _command(turn: Turn) -> list[str]:
 
 
 def _query(turn: Turn) -> str:
-    """Hermes takes a prompt only as an argument. What cannot be one is left in a file."""
+    """Return the prompt as an argument, which is all Hermes takes, or point to a file with it."""
     if len(turn.prompt.encode()) <= MAX_ARGUMENT_BYTES and "\0" not in turn.prompt:
         return common.as_text(turn.prompt)
     path = common.write(turn.folder / "message.txt", turn.prompt)
@@ -89,7 +87,7 @@ def _query(turn: Turn) -> str:
 
 
 def _environment(turn: Turn) -> dict[str, str | None]:
-    # What a daemon inherits from a Hermes that started it would make the worker part of that run.
+    # If Hermes started the daemon, these variables would make the worker part of that run.
     inherited = ("HERMES_KANBAN_TASK", "HERMES_KANBAN_GOAL_MODE", "HERMES_SESSION_")
     env: dict[str, str | None] = {name: None for name in turn.env if name.startswith(inherited)}
     if turn.persona:
@@ -98,7 +96,7 @@ def _environment(turn: Turn) -> dict[str, str | None]:
 
 
 def _memory(turn: Turn) -> dict[str, str | None]:
-    """Hermes lays one managed folder over the user's config. An administrator's stays in force."""
+    """Turn memory off with a managed config, unless an administrator's has that one slot."""
     if turn.memory or turn.env.get("HERMES_MANAGED_DIR") or Path("/etc/hermes").is_dir():
         return {}
     config = common.write(turn.folder / "managed/config.yaml", json.dumps(NO_MEMORY))

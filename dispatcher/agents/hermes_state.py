@@ -1,4 +1,4 @@
-"""Reads a turn from Hermes's own record of its sessions, which tells more than its output does."""
+"""Read a turn from Hermes's session database, which has more detail than its output."""
 
 import re
 import sqlite3
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bus.base.agents import HERMES
-from dispatcher.agents.common import figure
+from dispatcher.agents.common import number
 
 SESSION = """
     SELECT id, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens,
@@ -34,22 +34,21 @@ class SessionRecord:
     denied_tools: list[str]
 
 
-def find(root: Path, session: str | None, source: str, since: float) -> SessionRecord | None:
-    """Search every profile, since Hermes itself may have chosen which one to use."""
-    for path in (root / "state.db", *root.glob(f"{HERMES.profiles_folder}/*/state.db")):
+def find(root: str, session: str | None, source: str, since: float) -> SessionRecord | None:
+    """Find a session in any profile, since Hermes itself may have chosen which one to use."""
+    for path in (Path(root, "state.db"), *Path(root).glob(f"{HERMES.profiles_folder}/*/state.db")):
         uri = f"{path.absolute().as_uri()}?mode=ro"
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
             if row := db.execute(SESSION, {"session": session, "source": source}).fetchone():
-                found, (read, written, cost) = row[0], map(figure, row[1:])
+                found, (read, written, cost) = row[0], map(number, row[1:])
                 messages = db.execute(MESSAGES, (found, since)).fetchall()
-                return SessionRecord(
-                    found, read, written, cost, _opening(messages), _denied(messages)
-                )
+                opening, denied = _opening(messages), _denied(messages)
+                return SessionRecord(found, read, written, cost, opening, denied)
     return None
 
 
 def _opening(messages: list[Message]) -> str:
-    """The model's last message or, if its output limit broke that up, the first piece."""
+    """Return the model's last message, or its first piece if the output limit split it."""
     opening, unfinished = "", False
     for role, text, _, finish in messages:
         if role == "tool":

@@ -1,4 +1,4 @@
-"""One process of the keeper's: spawning it, and copying its output to its folder."""
+"""Spawn one process, and copy its output to its folder."""
 
 import errno
 import fcntl
@@ -15,7 +15,7 @@ from typing import Any
 from dispatcher.keeper.files import CHUNK, OutputFile
 from dispatcher.keeper.groups import end_group, signal_group
 
-TICK = 0.05  # seconds between looks at what has no descriptor to wait on
+TICK = 0.05  # seconds between polls of what has no descriptor to wait on
 KILLED = 128 + signal.SIGKILL
 
 
@@ -28,7 +28,7 @@ class Child:
         self.grace: float = request["grace"]
         self._deadline: float = time.monotonic() + request["timeout"]
         self._stalled_for = 0.0
-        self._flooded = False
+        self._overflowed = False
         self._watchers = [watcher]
         self._pipes: dict[int, OutputFile] = {}
         self._poller = select.poll()
@@ -36,7 +36,7 @@ class Child:
         self._stderr = OutputFile(self.folder, "stderr", request["limits"][1])
         self._settings = OutputFile(self.folder, "settings")
         self._status = OutputFile(self.folder, "status")
-        # The status comes last, so that it never vouches for output that is not there.
+        # The status is written last, so that an exit status means the output is complete.
         self._files = self._stdout, self._stderr, self._settings, self._status
         for file in self._files:
             cleanup.callback(file.close)
@@ -52,19 +52,16 @@ class Child:
         send(connection, pid=self.pid)
         self._watchers.append(connection)
 
-    def is_watched(self) -> bool:
-        return self.announce()
-
     def announce(self, **event: object) -> bool:
-        """Tell every watcher. False if none is left."""
+        """Send an event to every watcher. Return False if none is left."""
         return sum(send(watcher, **event) for watcher in self._watchers) > 0
 
-    def hang_up(self) -> None:
+    def close_watchers(self) -> None:
         for watcher in self._watchers:
             watcher.close()
 
     def follow(self) -> int | None:
-        """Copy its output and end its group. Gives the exit status, or None if it was killed."""
+        """Copy its output and end its group. Return the exit status, or None if it was killed."""
         self._append(self._status, self._started)
         code = os.waitstatus_to_exitcode(self._await_exit())
         until = self._clock() + self.grace
@@ -72,16 +69,18 @@ class Child:
             self._copy()  # its children may still be writing the answer
         end_group(self.pid, self.grace, self._copy)
         self._copy(0)
-        status = KILLED if self._flooded else None if code == -signal.SIGKILL else code
-        if status is not None:
-            status = 128 - status if status < 0 else status
+        if self._overflowed:
+            code = KILLED
+        status = None
+        if code != -signal.SIGKILL:
+            status = 128 - code if code < 0 else code
             self._append(self._status, f"exit {status}\n".encode())
         for file in self._files:
-            self._persist(file.restore)
+            self._retry(file.restore)
         return status
 
     def _await_exit(self) -> int:
-        """Copy until the process has exited, and give its wait status."""
+        """Copy output until the process has exited, and return its wait status."""
         # Most commands end within a tick, and their watcher then need not wake for the pid.
         announce_at, announced = time.monotonic() + TICK, False
         while True:
@@ -91,12 +90,15 @@ class Child:
             if not announced and time.monotonic() >= announce_at:
                 announced = True
                 self.announce(pid=self.pid)
-            self._copy() if self._pipes else time.sleep(1e-5)
+            if self._pipes:
+                self._copy()
+            else:
+                time.sleep(1e-5)
 
     def _spawn(self, request: dict[str, Any], cleanup: ExitStack) -> int:
         with ExitStack() as theirs:
-            theirs.callback(os.close, family := os.open(self.folder, os.O_RDONLY))
-            fcntl.flock(family, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            theirs.callback(os.close, folder_lock := os.open(self.folder, os.O_RDONLY))
+            fcntl.flock(folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             fcntl.flock(self._status.open(), fcntl.LOCK_EX)
             self._stdout.open()
             self._settings.write(request["settings"].encode(), 0)
@@ -111,7 +113,7 @@ class Child:
                 self._pipes[ours] = file
                 self._poller.register(ours, select.POLLIN)
 
-            os.set_inheritable(family, True)
+            os.set_inheritable(folder_lock, True)
             os.chdir(request["cwd"])  # only this thread spawns, and every other path is absolute
             theirs.callback(os.chdir, "/")
 
@@ -133,8 +135,8 @@ class Child:
                     raise
             return spawn(["/bin/sh", *request["argv"]])  # a script with no #! line
 
-    def _copy(self, patience: float = TICK) -> None:
-        for pipe, _ in self._poller.poll(patience * 1000):
+    def _copy(self, timeout: float = TICK) -> None:
+        for pipe, _ in self._poller.poll(timeout * 1000):
             file = self._pipes[pipe]
             if not (data := os.read(pipe, CHUNK)):
                 self._poller.unregister(pipe)
@@ -142,15 +144,15 @@ class Child:
                 continue
             self._append(file, data[: file.limit + 1 - file.size])
             if file.size > file.limit:
-                self._flooded = True
+                self._overflowed = True
                 signal_group(self.pid, signal.SIGKILL)
 
     def _append(self, file: OutputFile, data: bytes) -> None:
         offset = file.size
-        self._persist(lambda: file.write(data, offset))
+        self._retry(lambda: file.write(data, offset))
 
-    def _persist(self, write: Callable[[], None]) -> None:
-        """Try until it works. Meanwhile the process blocks on its pipe, and its clock stops."""
+    def _retry(self, write: Callable[[], None]) -> None:
+        """Retry a write until it works. Meanwhile the process blocks, and its timeout is paused."""
         stalled = False
         while True:
             try:
@@ -158,9 +160,8 @@ class Child:
                 break
             except OSError as error:
                 if not stalled:
-                    self.announce(
-                        pid=self.pid, stalled=f"{self.folder} cannot be written: {error.strerror}"
-                    )
+                    why = f"{self.folder} cannot be written: {error.strerror}"
+                    self.announce(pid=self.pid, stalled=why)
                 stalled = True
                 time.sleep(TICK)
                 self._stalled_for += TICK

@@ -1,4 +1,4 @@
-"""Starting a keeper, and talking to it and to those that earlier daemons left."""
+"""Start a keeper, and send requests to it and to those that earlier daemons left running."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from bus.base.home import Home
 
 Event = dict[str, Any]
 
-# Without site-packages, which the keeper has no use for, it starts sooner and stays smaller.
+# The keeper runs without site-packages, so it starts sooner and uses less memory.
 _MAIN = (
     f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
     "from dispatcher.keeper.server import main; main()"
@@ -36,7 +36,7 @@ class KeeperConnection:
         self._unread = b""
 
     def read(self) -> Event | None:
-        """The next event, or None if the keeper has hung up or died."""
+        """Return the next event, or None if the keeper has hung up or died."""
         while b"\n" not in self._unread:
             try:
                 data = self._socket.recv(65536)
@@ -53,7 +53,7 @@ class KeeperConnection:
 
 
 class OwnKeeper:
-    """The keeper that takes this process's new work. One that has died is replaced."""
+    """The keeper that spawns this daemon's new processes. It is restarted if it dies."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -61,7 +61,7 @@ class OwnKeeper:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ensure_running(self) -> Path:
-        """Gives its address."""
+        """Start the keeper unless it is running, and return its socket's path."""
         with self._lock:
             if not self._process or self._process.poll() is not None:
                 self.close()
@@ -100,20 +100,20 @@ class OwnKeeper:
 
 
 def watch(home: Home, folder: Path) -> tuple[KeeperConnection, int] | None:
-    """A link to the keeper of the process that runs in `folder`, and that process's pid."""
-    for link in _ask_each(home, watch=str(folder)):
-        if event := link.read():
-            return link, event["pid"]
-        link.close()
+    """Return a connection to the keeper of the process in `folder`, and that process's pid."""
+    for connection in _ask_each(home, watch=str(folder)):
+        if event := connection.read():
+            return connection, event["pid"]
+        connection.close()
     return None
 
 
 def running(home: Home) -> dict[Path, int]:
-    """The pid of each process that any of the home's keepers has, by its folder."""
+    """Return the pid of each process that any of the home's keepers has, by its folder."""
     found: Event = {}
-    for link in _ask_each(home, list=True):
-        with closing(link):
-            found |= link.read() or {}
+    for connection in _ask_each(home, list=True):
+        with closing(connection):
+            found |= connection.read() or {}
     return {Path(folder): pid for folder, pid in found.items()}
 
 
@@ -121,5 +121,5 @@ def _ask_each(home: Home, **request: object) -> Iterator[KeeperConnection]:
     for address in home.sockets.glob("keeper.*"):
         try:
             yield KeeperConnection(address, **request)
-        except (ConnectionError, FileNotFoundError):  # it was killed, or has just left
+        except (ConnectionError, FileNotFoundError):  # it was killed, or has just exited
             address.unlink(missing_ok=True)

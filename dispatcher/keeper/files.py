@@ -29,7 +29,7 @@ class OutputFile:
         self.size = offset + written
 
     def restore(self) -> None:
-        """Put the file back, if someone has deleted it."""
+        """Recreate the file if someone has deleted it."""
         if self._descriptor is None or os.access(self._path, os.F_OK):
             return
         try:

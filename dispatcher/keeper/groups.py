@@ -1,4 +1,4 @@
-"""Signalling a process group."""
+"""Signal and end process groups."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 
 def signal_group(group: int, number: int) -> bool:
-    """Signal a process group. False if it is empty."""
+    """Signal a process group. Return False if it is empty."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):
@@ -15,11 +15,13 @@ def signal_group(group: int, number: int) -> bool:
     return True
 
 
-def end_group(group: int, grace: float, pause: Callable[[], object] | None = None) -> None:
+def end_group(
+    group: int, grace: float, pause: Callable[[], object] = lambda: time.sleep(0.01)
+) -> None:
     """Send SIGTERM, and SIGKILL after the grace. Returns when the group is empty."""
-    for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, 1)):
+    for number, timeout in ((signal.SIGTERM, grace), (signal.SIGKILL, 1)):
         if not signal_group(group, number):
             return
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while signal_group(group, 0) and time.monotonic() < deadline:
-            pause() if pause else time.sleep(0.01)
+            pause()

@@ -1,4 +1,4 @@
-"""What a keeper runs to learn which of its processes to stop, while no daemon watches them.
+"""The script that a keeper runs to learn which processes to stop, while no daemon watches them.
 
 Takes the home as its argument, and on stdin each run's seconds past its timeout, by token.
 Prints the tokens to stop.

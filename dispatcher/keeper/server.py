@@ -27,9 +27,9 @@ from typing import Any
 
 from dispatcher.keeper.child import TICK, Child, send
 from dispatcher.keeper.groups import end_group, signal_group
-from dispatcher.keeper.threads import Threads
+from dispatcher.keeper.threads import ThreadPool
 
-UNATTENDED = 5.0  # seconds between checks on processes that no daemon is watching
+OVERSEE_INTERVAL = 5.0  # seconds between checks on processes that no daemon is watching
 
 
 class Keeper:
@@ -38,7 +38,7 @@ class Keeper:
         self._overseer = overseer
         self._children: dict[str, Child] = {}
         self._lock = threading.Lock()
-        self._threads = Threads()
+        self._threads = ThreadPool()
 
     def serve(self) -> None:
         """Answer clients until the daemon, which holds our stdin, has gone and nothing runs."""
@@ -53,12 +53,12 @@ class Keeper:
                     orphaned = True
                     continue
                 try:
-                    self._answer(self._server.accept()[0])
+                    self._handle(self._server.accept()[0])
                 except (OSError, ValueError):  # its client died, or we are out of descriptors
                     time.sleep(TICK)
 
-    def _answer(self, connection: socket.socket) -> None:
-        """One at a time, so that a process which a dead daemon asked for is never overlooked."""
+    def _handle(self, connection: socket.socket) -> None:
+        """Handle a request. They go in order, so `watch` and `list` see every earlier `start`."""
         with connection.makefile("rb") as stream:
             request = json.loads(stream.readline())
         if "start" in request:
@@ -96,23 +96,23 @@ class Keeper:
         with self._lock:
             del self._children[child.folder]
             child.announce(status=status)
-            child.hang_up()
+            child.close_watchers()
 
     def _oversee(self) -> None:
-        """With no daemon, only the database knows what is cancelled or is excused its timeout."""
+        """Stop unwatched processes that the database says are cancelled or have timed out."""
         while True:
-            time.sleep(UNATTENDED)
-            with self._lock:
-                alone = [child for child in self._children.values() if not child.is_watched()]
-            if not alone:
+            time.sleep(OVERSEE_INTERVAL)
+            with self._lock:  # an empty event tests whether anyone is still connected
+                unwatched = [child for child in self._children.values() if not child.announce()]
+            if not unwatched:
                 continue
-            overruns = json.dumps({child.token: child.overrun for child in alone})
+            overruns = json.dumps({child.token: child.overrun for child in unwatched})
             with suppress(OSError, subprocess.SubprocessError):
-                doomed = subprocess.check_output(
+                to_stop = subprocess.check_output(
                     self._overseer, input=overruns, text=True, timeout=60
                 )
-                for child in alone:
-                    if child.token in doomed.split() and child in self._children.values():
+                for child in unwatched:
+                    if child.token in to_stop.split() and child in self._children.values():
                         end_group(child.pid, child.grace)
 
 

@@ -1,14 +1,14 @@
-"""Threads that are used again, as starting one costs more than a short run does."""
+"""Reusable threads, as starting a thread costs more than a short run does."""
 
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-MOST_IDLE = 8
+MAX_IDLE = 8
 
 
-class Threads:
-    """Unlike ThreadPoolExecutor, it never queues work, and never keeps the process from exiting."""
+class ThreadPool:
+    """A thread pool that, unlike ThreadPoolExecutor, never queues work or delays the exit."""
 
     def __init__(self) -> None:
         self._idle: list[SimpleQueue[Callable[[], object]]] = []
@@ -24,8 +24,8 @@ class Threads:
         inbox: SimpleQueue[Callable[[], object]] = SimpleQueue()
         while True:
             work()
-            del work  # and the run that it refers to
-            if len(self._idle) >= MOST_IDLE:
+            del work  # so that an idle thread does not keep the run in memory
+            if len(self._idle) >= MAX_IDLE:
                 return
             self._idle.append(inbox)
             work = inbox.get()

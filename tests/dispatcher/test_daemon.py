@@ -119,7 +119,7 @@ def test_a_daemon_that_died_between_any_commit_and_its_effect_is_made_good(rig):
     assert left["finished"].wait(1) == left["rebooted"].wait(1) == 0
     (left["rebooted"].folder / "status").write_text("started 999999999 another-boot\nexit 0\n")
     rig.person(control.cancel, sent["cancel ordered"].id)
-    rig.system(dispatch.order_stop, jobs["timeout ordered"].token, Outcome.TIMEOUT)
+    rig.system(dispatch.request_stop, jobs["timeout ordered"].token, Outcome.TIMEOUT)
 
     rig.serve()
     assert [left[name].wait(1) for name in windows[4:]] == [128 + signal.SIGTERM] * 2
