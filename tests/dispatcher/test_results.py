@@ -1,4 +1,4 @@
-"""What a finished agent's output comes to, without running one."""
+"""Turning an agent's output into a result, without running an agent."""
 
 import json
 

@@ -90,6 +90,9 @@ def outcome(rig, sent):
 
 def test_what_a_worker_prints_is_its_answer(rig):
     assert outcome(rig, send(rig, "count", "one two three")).response.strip() == "3"
+
+
+def test_a_long_and_awkward_message_reaches_a_worker_unchanged(rig):
     text = "$(touch gotcha) `id` \0 é\r\n" * 20_000 + "\n"
     assert outcome(rig, send(rig, "cat", text)).response == text[:-1]
 

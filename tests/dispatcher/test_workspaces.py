@@ -48,7 +48,7 @@ def test_a_worktree_goes_once_its_work_is_merged(home, app):
     path, branch = make_worktree(home, app)
     commit(path, "work")
     git(app, "merge", branch)
-    assert workspaces.remove_if_spent(path, branch)
+    assert workspaces.remove_if_merged(path, branch)
     assert not path.exists()
     assert git(app, "branch", "--list", branch) == ""
 
@@ -71,7 +71,7 @@ def test_nothing_uncommitted_or_unmerged_is_deleted(home, app, work):
     path, branch = make_worktree(home, app)
     LEFT_BEHIND[work](path)
     before = sorted(path.iterdir())
-    assert not workspaces.remove_if_spent(path, branch)
+    assert not workspaces.remove_if_merged(path, branch)
     assert sorted(path.iterdir()) == before
     assert git(app, "branch", "--list", branch)
 
@@ -81,7 +81,7 @@ def test_a_worktree_deleted_by_hand_comes_back_with_its_commits(home, app):
     commit(path, "work")
     commit(app, "meanwhile")
     shutil.rmtree(path)
-    assert workspaces.remove_if_spent(path, branch)
+    assert workspaces.remove_if_merged(path, branch)
     for _ in range(2):
         assert make_worktree(home, app) == (path, branch)
         assert git(path, "ls-files").split() == ["README.md", "work"]
@@ -93,7 +93,7 @@ def test_a_project_inside_a_repository_is_worked_on_in_its_own_folder(home, app)
     path, branch = make_worktree(home, app / "web")
     assert (path / "page").exists()
     (path.parent / "stray").touch()
-    assert not workspaces.remove_if_spent(path, branch)
+    assert not workspaces.remove_if_merged(path, branch)
 
 
 def test_a_worktree_needs_a_repository(home, tmp_path):

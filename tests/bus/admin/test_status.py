@@ -76,15 +76,22 @@ def test_waiting_in_line_behind_running_work_is_healthy_and_names_the_blocker(ri
     assert look().healthy
 
 
-def test_the_text_fits_a_screen_and_keeps_users_text_harmless(rig, look):
+def test_the_text_of_a_long_queue_fits_a_screen(rig, look):
     for _ in range(50):
         rig.person(messages.send, "echo", "hello")
-    rig.person(messages.send, "bob", "\x1b[2Jwiped\nsecond line")
+    rig.person(messages.send, "bob", "first line\nsecond line")
     rig.agent("bob").block(leases.claim)
     text = status_text.render(to_jsonable_python(look()))
     assert len(text.splitlines()) <= 24
-    assert "\x1b" not in text
     assert "t1, t2, t3 and more: no dispatcher is running  → bus serve" in text
+
+
+def test_the_text_has_none_of_a_messages_terminal_controls(rig, look):
+    rig.person(messages.send, "bob", "\x1b[2Jwiped")
+    rig.agent("bob").block(leases.claim)
+    text = status_text.render(to_jsonable_python(look()))
+    assert "wiped" in text
+    assert "\x1b" not in text
 
 
 def test_a_dependency_that_was_taken_off_the_board_is_the_reason(rig, look):

@@ -1,6 +1,7 @@
 """Time away, and a clock that jumps, make the bus lose nothing and hold nothing up."""
 
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -140,28 +141,46 @@ def test_a_claim_outlasts_a_brief_leap(rig, carol, jump):
     assert carol(messages.reply, job.id, "hi", job.run).status == "done"
 
 
-def test_delays_that_began_while_the_clock_was_ahead_end(rig, carol, jump):
+@contextmanager
+def clock_ahead(rig, jump):
+    """Run the block a year ahead, then put the clock back and repair what was stored."""
     clean(rig)
     jump(YEAR)
-    sender = rig.agent("hooked")
-    carol(messages.reply, sender(messages.send, "carol", "hello").id, "hi")
-    rig.system(deliveries.mark_failed, 1, "refused")
-    sent = rig.person(messages.send_many, [Draft("carol", "now")] * 2)
-    sent.append(rig.person(messages.send, "carol", "soon", at="4m"))
-    carol(leases.fail, carol.block(leases.claim).run, "oops")
-    carol.block(leases.claim)  # and its handler dies
-    rig.system(bots.cool_down, "carol")
-    rig.system(bots.record_spending, "bob", 0, 2.0)
+    yield
     jump(-YEAR)
     repair(rig)
 
+
+def test_a_delivery_that_failed_while_the_clock_was_ahead_is_retried(rig, carol, jump):
+    with clock_ahead(rig, jump):
+        carol(messages.reply, rig.agent("hooked")(messages.send, "carol", "hello").id, "hi")
+        rig.system(deliveries.mark_failed, 1, "refused")
     assert rig.system(deliveries.due, "webhook", (), 1)[0]
+
+
+def test_events_from_while_the_clock_was_ahead_are_redated(rig, carol, jump):
+    with clock_ahead(rig, jump):
+        fill(rig, carol)
     assert max(event.at for event in rig.system(feed.page, None).events) < time.time() + DAY
+
+
+def test_messages_delayed_while_the_clock_was_ahead_come_due(rig, carol, jump):
+    with clock_ahead(rig, jump):
+        sent = rig.person(messages.send_many, [Draft("carol", "now")] * 2)
+        sent.append(rig.person(messages.send, "carol", "soon", at="4m"))
+        carol(leases.fail, carol.block(leases.claim).run, "oops")
+        carol.block(leases.claim)  # and its handler dies
+        rig.system(bots.cool_down, "carol")
     assert len(carol(messages.inbox)) == 2
     rig.skip_ahead(301)
     assert {claim.id for _ in sent for claim in carol(leases.take, 1)[0]} == {
         one.id for one in sent
     }
+
+
+def test_a_budget_spent_while_the_clock_was_ahead_is_renewed(rig, carol, jump):
+    with clock_ahead(rig, jump):
+        rig.system(bots.record_spending, "bob", 0, 2.0)
     rig.skip_ahead(26 * HOUR)
     assert not rig.system(lambda tx: bots.pause_of(tx, "bob", tx.get(BOT, "bob")))
 

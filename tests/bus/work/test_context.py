@@ -52,7 +52,7 @@ def test_activity_comes_oldest_first_with_heartbeats_in_one_line(rig):
     ]
 
 
-def test_activity_is_ten_events_and_twelve_hours_unless_set(rig):
+def test_activity_is_limited_to_ten_events_and_twelve_hours_unless_set(rig):
     for number in range(15):
         rig.person(cards.add, f"Card {number}")
     shown = activity(rig.person)
@@ -68,6 +68,10 @@ def test_a_project_is_shown_only_its_own_board(rig):
     rig.agent("bob", project="/src/secret")(cards.add, "In secret")
     assert activity(rig.agent("alice", project="/src/app")) == ['- AGE, app, t1 "In app": created']
     assert activity(rig.agent("alice", project="/src/new")) == []
+
+
+def test_a_token_is_shown_no_activity(rig):
+    rig.agent("bob", project="/src/secret")(cards.add, "In secret")
     assert activity(rig.agent("alice", confined=True), board="secret") == []
 
 
@@ -89,20 +93,29 @@ def test_no_answer_is_invited_to_what_the_dispatcher_will_run(rig):
     assert "reply" not in rig.agent("echo")(context) + rig.agent("alice")(context)
 
 
-def test_an_answer_is_shown_until_it_has_been_seen(rig):
+@pytest.fixture
+def answered_bob(rig):
+    """Bob, whose three messages have a short answer, a long answer and a cancellation."""
     bob = rig.agent("bob")
     for body in ("First", "Second", "Third"):
         bob(messages.send, "alice", body)
     rig.agent("alice")(messages.reply, 1, "One")
     rig.agent("alice")(messages.reply, 2, "x" * 20_000)
     rig.person(control.cancel, 3)
-    cancelled, long, short = lines(bob(context), "Answers")
+    return bob
+
+
+def test_each_kind_of_ending_has_its_line_among_the_answers(answered_bob):
+    cancelled, long, short = lines(answered_bob(context), "Answers")
     assert short == '- your message 1 to alice was answered AGE: "One"'
     assert long.endswith('…" (`bus wait 2` gives it whole)')
     assert cancelled.startswith("- your message 3 to alice ended as cancelled")
-    bob.block(waiting.wait, 2)
-    assert len(lines(bob(news, "one"), "Answers")) == 2
-    assert lines(bob(context), "Answers") == []
+
+
+def test_an_answer_is_shown_until_it_has_been_seen(answered_bob):
+    answered_bob.block(waiting.wait, 2)
+    assert len(lines(answered_bob(news, "one"), "Answers")) == 2
+    assert lines(answered_bob(context), "Answers") == []
 
 
 def test_each_session_is_told_each_thing_once(rig):

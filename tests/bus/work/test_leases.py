@@ -73,7 +73,7 @@ def test_a_spawned_bots_messages_cannot_be_claimed(rig, bob):
 
 
 def test_cancelling_takes_what_the_message_caused_with_it(rig, bob, sent):
-    job = bob.block(leases.claim)
+    bob.block(leases.claim)
     caused = bob(messages.send, "carol", "help")
     rig.agent("carol").block(leases.claim)
     further = rig.agent("carol")(messages.send, "echo", "help")
@@ -81,16 +81,24 @@ def test_cancelling_takes_what_the_message_caused_with_it(rig, bob, sent):
     rig.person(control.cancel, sent.task)
     states = [rig.show(one.id).state for one in (sent, caused, further, unrelated)]
     assert states == ["cancelled", "cancelled", "cancelled", "queued"]
+
+
+def test_a_cancelled_run_can_neither_answer_nor_send(rig, bob, sent):
+    job = bob.block(leases.claim)
+    rig.person(control.cancel, sent.task)
     with pytest.raises(Stale):
         bob(messages.reply, sent.id, "late", job.run)
     with pytest.raises(Stale, match="may send no more"):
         rig.agent("bob", run=job.run)(messages.send, "carol", "more")
 
 
-def test_a_retry_is_a_new_message_from_the_same_sender(rig, bob):
-    sent = rig.agent("carol")(messages.send, "bob", "hello", subject="Hi", priority=3)
+def test_a_queued_message_cannot_be_retried(rig, sent):
     with pytest.raises(Refused, match="still pending"):
         rig.person(control.retry, sent.id)
+
+
+def test_a_retry_is_a_new_message_from_the_same_sender(rig, bob):
+    sent = rig.agent("carol")(messages.send, "bob", "hello", subject="Hi", priority=3)
     rig.person(control.cancel, sent.id)
     again = rig.person(control.retry, sent.id)
     assert again.id != sent.id

@@ -181,5 +181,8 @@ def test_history_has_both_directions_newest_first(rig, alice, bob):
     bob(messages.send, "coder", "not alice's")
     assert [message.id for message in alice(messages.history)] == ids[::-1]
     assert len(rig.person(messages.history, limit=2)) == 2
+
+
+def test_the_history_of_a_mistyped_bot_is_refused_with_a_suggestion(rig, alice):
     with pytest.raises(NotFound, match="Did you mean 'alice'"):
         rig.person(messages.history, "alcie")
