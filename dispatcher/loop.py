@@ -125,10 +125,10 @@ class DispatchLoop:
         while not self._finished.empty():
             token, self._results[token] = self._finished.get()
         try:
-            cycled = self._caller(self._cycle)
-            self._runs, self._cycle_at = cycled.live, time.monotonic() + cycled.idle_for
+            work = self._caller(self._cycle)
+            self._runs, self._cycle_at = work.live, time.monotonic() + work.idle_for
             self._forget_results()
-            for job in cycled.new:
+            for job in work.new:
                 worker = Worker(self._caller, job, self.keeper, self._env)
                 self._threads.run(partial(self._run, worker))
                 self.workers[job.token] = worker

@@ -128,7 +128,7 @@ class Process:
             return None
 
     def _own_group(self, recorded: int) -> int | None:
-        # A group's id is not reused while it has members. So the id is another process's
+        # A group's id is not reused while it has members. So the id belongs to something else
         # only if the run ended unobserved, and a process now has the dead leader's pid.
         return recorded if self.has_survivors() or not _exists(recorded) else None
 

@@ -122,9 +122,8 @@ class Worker:
             steps.job = pinned
         elif not self.job.settings.spawned:
             steps.finish(process)
-            raise RunAborted(
-                Outcome.RELEASED, "Its bot was removed, so its answer cannot be checked"
-            )
+            why = "Its bot was removed, so its answer cannot be checked"
+            raise RunAborted(Outcome.RELEASED, why)
         # A command that finished while no daemon ran is not late, and `verify` is yet to come.
         if not process.has_exited():
             steps.count_time_before_adoption()

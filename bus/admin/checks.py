@@ -34,7 +34,7 @@ def why_unrunnable(program: str) -> str | None:
     return None
 
 
-def bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:
+def _bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:
     program = bot.command[0] if bot.command else str(bot.agent)
     cwd = home / (bot.cwd or "")
     if not cwd.is_dir():
@@ -48,7 +48,7 @@ def bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Chec
 
 def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Check]:
     spawned = {name: bot for name, bot in settings.bots.items() if bot.spawned}
-    return {name: bot_check(name, bot, home, search_path) for name, bot in spawned.items()}
+    return {name: _bot_check(name, bot, home, search_path) for name, bot in spawned.items()}
 
 
 @reading

@@ -34,7 +34,7 @@ _MAKE_DELIVERIES_DUE = (
 )
 
 
-def _redate_statement(table: Table, owner: str, name: str, *deadlines: str) -> Statement:
+def _set_to_now(table: Table, owner: str, name: str, *deadlines: str) -> Statement:
     """Build an update that sets a wrong timestamp to now, and shifts `deadlines` equally."""
     moved = {other: table.c[other] - arg("wrong") + arg("now") for other in deadlines}
     return (
@@ -45,18 +45,16 @@ def _redate_statement(table: Table, owner: str, name: str, *deadlines: str) -> S
 
 
 _OF_TASK = (
-    _redate_statement(RUN, "task_id", "started_at", "lease_until"),
-    _redate_statement(TASK, "id", "created_at"),
-    _redate_statement(TASK, "id", "due_at"),
-    _redate_statement(TASK, "id", "moved_at"),
-    _redate_statement(RUN, "task_id", "ended_at"),
-    _redate_statement(DELIVERY, "task_id", "created_at"),
-    _redate_statement(DELIVERY, "task_id", "due_at"),
-    _redate_statement(DECISION, "task_id", "created_at"),
+    _set_to_now(RUN, "task_id", "started_at", "lease_until"),
+    _set_to_now(TASK, "id", "created_at"),
+    _set_to_now(TASK, "id", "due_at"),
+    _set_to_now(TASK, "id", "moved_at"),
+    _set_to_now(RUN, "task_id", "ended_at"),
+    _set_to_now(DELIVERY, "task_id", "created_at"),
+    _set_to_now(DELIVERY, "task_id", "due_at"),
+    _set_to_now(DECISION, "task_id", "created_at"),
 )
-_OF_MESSAGE = [
-    _redate_statement(OUTBOX, "id", name) for name in ("due_at", "created_at", "finished_at")
-]
+_OF_MESSAGE = [_set_to_now(OUTBOX, "id", name) for name in ("due_at", "created_at", "finished_at")]
 _ALERTS = ALERT.update().where(ALERT.c.at == arg("wrong")).values(at=arg("now"))
 
 

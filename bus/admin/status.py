@@ -35,13 +35,13 @@ MAX_LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
 
 
-class Backlog(NamedTuple):
+class PendingCount(NamedTuple):
     to_bot: str
     pending: int
 
 
 _BY_BOT = select(OUTBOX.c.to_bot, func.count().label("pending")).group_by(OUTBOX.c.to_bot)
-_PENDING = select_as(Backlog, _BY_BOT.where(OUTBOX.c.status == Status.PENDING))
+_PENDING = select_as(PendingCount, _BY_BOT.where(OUTBOX.c.status == Status.PENDING))
 _QUEUED = limited(ready_queue.QUEUED)
 _OLDEST = only(lookup.PENDING_FOR, "due_at").where(OUTBOX.c.due_at <= arg("now")).limit(1)
 _NEXT_TASKS = limited(only(lookup.PENDING_FOR, "task_id"))

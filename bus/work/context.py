@@ -205,9 +205,8 @@ def _fit_section(lines: Iterable[str]) -> list[str]:
 def _request_line(tx: Tx, row: Excerpt) -> str:
     subject = f", about {quoted(row.subject, 80)}" if row.subject else ""
     origin = f"{ago(tx.now - row.at)}, from {one_line(row.from_bot)}{subject}"
-    return (
-        f"- message {row.id}, {origin}: {_quote_start(row.body, BODY_WIDTH, f'bus show {row.id}')}"
-    )
+    text = _quote_start(row.body, BODY_WIDTH, f"bus show {row.id}")
+    return f"- message {row.id}, {origin}: {text}"
 
 
 def _answer_line(tx: Tx, row: Excerpt) -> str:

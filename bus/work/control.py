@@ -44,9 +44,7 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
         _require_party(tx, message, "cancel")
         if message.status != Status.PENDING:
             raise Refused(f"Message {message.id} is already {message.status}.")
-    for message in reversed(
-        messages
-    ):  # newest first, so that cancelling one does not queue the next
+    for message in reversed(messages):  # so that cancelling one does not queue the next
         completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
     return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
 
@@ -148,10 +146,9 @@ def _force_release(tx: Tx, task: TaskRow) -> None:
     if run and run.host and not run.stuck and (alive or hosts.is_single_host(tx)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} is running, not stuck. `bus cancel {ref}` stops it.")
-    keep_host = host and not hosts.cannot_run(tx, host, task.assignee or "")
-    abandon_run(
-        tx, task._replace(host=None) if keep_host else task, f"{tx.actor.name} forced a retry"
-    )
+    if host and not hosts.cannot_run(tx, host, task.assignee or ""):
+        task = task._replace(host=None)  # hides the host from `abandon_run`, so the task keeps it
+    abandon_run(tx, task, f"{tx.actor.name} forced a retry")
 
 
 def _run_now(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Message:
@@ -164,7 +161,6 @@ def _run_now(tx: Tx, task: TaskRow, message: MessageRow, *, forced: bool) -> Mes
 
 
 def _require_party(tx: Tx, message: MessageRow, action: str) -> None:
-    if tx.actor.is_agent and tx.actor.name not in (message.from_bot, message.to_bot):
-        raise Forbidden(
-            f"{tx.actor.name} may not {action} message {message.id}: it is not its own."
-        )
+    name = tx.actor.name
+    if tx.actor.is_agent and name not in (message.from_bot, message.to_bot):
+        raise Forbidden(f"{name} may not {action} message {message.id}: it is not its own.")

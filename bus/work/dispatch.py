@@ -63,36 +63,34 @@ def cycle(
         if (run := current.run_by_token(tx, token)) and not run.outcome:
             with contained(tx, run.task_id):
                 runs.finish(tx, run, result)
-    cycled = CycleResult()
-    cycled.wake_by(tx, ready_queue.enqueue_due(tx))
+    work = CycleResult()
+    work.wake_by(tx, ready_queue.enqueue_due(tx))
 
     all_runs = tx.all(current.LIVE_RUNS)
     for run in (run for run in all_runs if run.host == tx.home.host):
         if (token := current.run_token(run)) not in known:
             with contained(tx, run.task_id):
-                cycled.add(run, assignments.for_run(tx, run))
+                work.add(run, assignments.for_run(tx, run))
         else:
-            cycled.live[token] = run
-    working = sum(not (run.waiting_since or run.stuck) for run in cycled.live.values())
+            work.live[token] = run
+    working = sum(not (run.waiting_since or run.stuck) for run in work.live.values())
     if served and (room := tx.settings.dispatcher.max_workers - working) > 0:
         busy, since = Counter(run.bot for run in all_runs), last_started or {}
         wanted = (name for name in tx.values(_BOTS_WITH_WORK) if name in served)
-        _claim(tx, cycled, [(busy[name], since.get(name, 0), name) for name in wanted], room)
-    return cycled
+        _claim(tx, work, [(busy[name], since.get(name, 0), name) for name in wanted], room)
+    return work
 
 
-def _claim(
-    tx: Tx, cycled: CycleResult, candidates: list[tuple[int, float, str]], room: int
-) -> None:
+def _claim(tx: Tx, work: CycleResult, ready: list[tuple[int, float, str]], room: int) -> None:
     """Claim up to `room` tasks. The least busy bot goes next, so no queue starves another."""
-    heapq.heapify(candidates)
-    while candidates and room:
-        running, _, name = heapq.heappop(candidates)
+    heapq.heapify(ready)
+    while ready and room:
+        running, _, name = heapq.heappop(ready)
         settings = tx.settings.bot(name)
         if running >= settings.concurrency:
             continue
         if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
-            cycled.wake_by(tx, pause.until)
+            work.wake_by(tx, pause.until)
         elif found := ready_queue.take(tx, name, 1, tx.home.host):
             task, job = found[0], None
             with contained(tx, task.id):
@@ -101,11 +99,11 @@ def _claim(
                 run = leases.require_run(tx, token)
                 job = assignments.for_run(tx, run, task, header)
             if job:
-                cycled.add(run, job)
+                work.add(run, job)
             else:
-                cycled.wake_by(tx, tx.now)  # that one failed, and its slot is still free
+                work.wake_by(tx, tx.now)  # that one failed, and its slot is still free
             room -= 1
-            heapq.heappush(candidates, (running + 1, float("inf"), name))
+            heapq.heappush(ready, (running + 1, float("inf"), name))
 
 
 def request_stop(tx: Tx, token: str, outcome: Outcome) -> None:
@@ -152,9 +150,8 @@ def sweep(tx: Tx) -> None:
             last_seen = max(row.seen_at if row else 0, hosts.connected_since(tx))
             if tx.now - last_seen > reassign_after:
                 with contained(tx, run.task_id):
-                    control.abandon_run(
-                        tx, tx.require(TASK, run.task_id), f"{run.host} went silent"
-                    )
+                    task = tx.require(TASK, run.task_id)
+                    control.abandon_run(tx, task, f"{run.host} went silent")
 
 
 def heartbeat(tx: Tx, older_than: float) -> None:

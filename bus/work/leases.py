@@ -99,10 +99,8 @@ def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
     except Forbidden:
         raise
     except Exception as error:
-        if (
-            isinstance(error, StoreError) and not error.__cause__
-        ):  # the store failed, not one message
-            raise
+        if isinstance(error, StoreError) and not error.__cause__:
+            raise  # the store failed, and no one message is at fault
     return caller(work, *args, apart=True)
 
 
@@ -228,9 +226,8 @@ def renew(tx: Tx, run: str, lease: float | None = None) -> None:
 @operation(writes=True)
 def fail(tx: Tx, run: str, error: str, retry: bool = True) -> None:
     """Fail a claimed message's current attempt. Without `retry`, the message fails for good."""
-    runs.finish(
-        tx, _require_leased(tx, run), Result(Outcome.FAILED if retry else Outcome.UNUSABLE, error)
-    )
+    outcome = Outcome.FAILED if retry else Outcome.UNUSABLE
+    runs.finish(tx, _require_leased(tx, run), Result(outcome, error))
 
 
 def _require_leased(tx: Tx, token: str) -> RunRow:

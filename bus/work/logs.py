@@ -38,10 +38,8 @@ class Log:
 @operation(who=Who.LOCAL)
 def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at: int = 0) -> Log:
     """Read the output of a task's last run, or of `run`. A negative offset counts from the end."""
-    task = lookup.task(tx, id)
-    spawned = [
-        row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
-    ]
+    runs = tx.all(lookup.RUNS, task_id=lookup.task(tx, id).id)
+    spawned = [row for row in runs if row.host and run in (None, row.id)]
     if lookup.is_message_id(id):
         spawned = [row for row in spawned if row.message_id == lookup.number(id)]
     if not spawned:

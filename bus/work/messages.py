@@ -23,9 +23,8 @@ from bus.work import leases
 MAX_BATCH = 100_000
 
 _INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
-_NEWEST_FIRST = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys()).order_by(
-    OUTBOX.c.id.desc()
-)
+_HEADERS = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys())
+_NEWEST_FIRST = _HEADERS.order_by(OUTBOX.c.id.desc())
 _ALL = limited(_NEWEST_FIRST)
 _SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
 _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))

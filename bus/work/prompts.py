@@ -66,9 +66,8 @@ Part = str | Answer
 
 def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     """Return the message's text, then any answers it depends on and why its last attempt failed."""
-    found: list[Part] = [
-        _stage_prompt(tx, task, Stage(task.stage), message) if task.stage else message.body
-    ]
+    text = _stage_prompt(tx, task, Stage(task.stage), message) if task.stage else message.body
+    found: list[Part] = [text]
     if message.dependent:
         for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
             if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):

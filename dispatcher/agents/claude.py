@@ -70,9 +70,8 @@ def _options(turn: Turn) -> list[str]:
 
 def _environment(turn: Turn) -> dict[str, str | None]:
     # A daemon that was started from inside Claude Code must not make its workers look nested.
-    env: dict[str, str | None] = dict.fromkeys(
-        ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT")
-    )
+    inherited = ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT")
+    env: dict[str, str | None] = dict.fromkeys(inherited)
     chosen, needed = turn.env.get("MCP_TOOL_TIMEOUT", ""), common.TOOL_TIMEOUT * 1000
     if not chosen.isdecimal() or int(chosen) < needed:  # the tools count on that long
         env["MCP_TOOL_TIMEOUT"] = str(needed)

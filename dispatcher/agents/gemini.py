@@ -8,9 +8,7 @@ from dispatcher.agents.common import Event, number, option
 from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
 
 MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
-MODEL_NOT_CALLED = (
-    "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
-)
+NO_CALL = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
 
 
 def launch(turn: Turn) -> Launch:
@@ -38,7 +36,7 @@ def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnRe
         outcome = common.classify_error(f"{status}: {text}", GEMINI)
         text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
     elif not text and not stats.get("models"):  # Gemini reports this as a success
-        outcome, text = "failed", MODEL_NOT_CALLED
+        outcome, text = "failed", NO_CALL
     session = common.last(stream, "init").get("session_id")
     if outcome != "answered" and status is not None and not common.of_type(stream, "tool_use"):
         session = None  # it saves no session in which the model never replied

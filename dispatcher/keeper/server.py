@@ -108,11 +108,11 @@ class Keeper:
                 continue
             overruns = json.dumps({child.token: child.overrun for child in unwatched})
             with suppress(OSError, subprocess.SubprocessError):
-                to_stop = subprocess.check_output(
+                tokens = subprocess.check_output(
                     self._overseer, input=overruns, text=True, timeout=60
                 )
                 for child in unwatched:
-                    if child.token in to_stop.split() and child in self._children.values():
+                    if child.token in tokens.split() and child in self._children.values():
                         end_group(child.pid, child.grace)
 
 
