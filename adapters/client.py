@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from bus.store.engine import Store
 
 ACTOR_HEADER = "Bus-Actor"
-READ_PATIENCE = 4.0
-WRITE_PATIENCE = 40.0  # longer than a writer waits for the database's lock
+READ_TIMEOUT = 4.0
+WRITE_TIMEOUT = 40.0  # longer than a writer waits for the database's lock
 WAIT_SLICE = 10.0  # a long wait is made of calls of at most this many seconds
 
 
@@ -48,7 +48,7 @@ class Client:
 
     def read(self, name: str, /, **args: Any) -> Any:
         try:
-            return self.remote(name, args, WRITE_PATIENCE if self.url else READ_PATIENCE)
+            return self.remote(name, args, WRITE_TIMEOUT if self.url else READ_TIMEOUT)
         except (Unreachable, NoResponse):
             if self.url:
                 raise
@@ -57,7 +57,7 @@ class Client:
 
     def write(self, name: str, /, **args: Any) -> Any:
         try:
-            return self.remote(name, args, WRITE_PATIENCE)
+            return self.remote(name, args, WRITE_TIMEOUT)
         except NoResponse as error:
             advice = "It may or may not have done that; check before repeating it."
             raise NoResponse(f"{error} {advice}") from None
@@ -70,7 +70,7 @@ class Client:
         """Send a message under an idempotency key, so that it is safe to retry after no response."""
         keyed = args | {"key": args.get("key") or os.urandom(12).hex()}
         try:
-            return self.remote("send", keyed, READ_PATIENCE)
+            return self.remote("send", keyed, READ_TIMEOUT)
         except Unreachable:
             return self.write("send", **args) if self.url else self.local("send", args)
         except NoResponse:
@@ -96,7 +96,7 @@ class Client:
     def _wait_one_slice(self, name: str, args: dict[str, Any], left: Callable[[], float]) -> Any:
         seconds = max(0, min(left(), WAIT_SLICE))
         try:
-            return self.remote(name, args | {"timeout": seconds}, seconds + READ_PATIENCE)
+            return self.remote(name, args | {"timeout": seconds}, seconds + READ_TIMEOUT)
         except (Unreachable, NoResponse):
             if self.url:
                 raise

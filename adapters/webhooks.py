@@ -28,7 +28,7 @@ def signature(secret: str, timestamp: str, body: bytes) -> str:
 
 
 async def run(daemon: Daemon) -> None:
-    default_secret = daemon.store.home.keep("webhook.secret", secrets.token_hex(32))
+    default_secret = daemon.store.home.read_or_create("webhook.secret", secrets.token_hex(32))
 
     async def send(delivery: Delivery) -> None:
         message = await daemon.caller.soon(_message, delivery)

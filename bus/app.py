@@ -79,6 +79,6 @@ def _notify_chats(tx: Tx, event: events.Emitted) -> None:
 
 workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
 access.chat_of = telegram.chat_of
-thread_requests.SOURCES[remote_threads.HOST] = remote_threads
+thread_requests.SOURCES[remote_threads.SOURCE] = remote_threads
 events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

@@ -86,27 +86,29 @@ class Courier:
                 await self._deliver(delivery)
         finally:
             del self._busy[delivery.lane]
-            self._store.backend.nudge(Topic.DELIVERY)
+            self._store.backend.wake_local(Topic.DELIVERY)
 
     async def _deliver(self, delivery: Delivery) -> None:
         caller, id = self._caller, delivery.id
-        await record(caller, deliveries.mark_sending, id)
+        await write_with_retry(caller, deliveries.mark_sending, id)
         try:
             await self._send(delivery)
         except Postponed as later:
-            await record(caller, deliveries.postpone, id, later.seconds, str(later))
+            await write_with_retry(caller, deliveries.postpone, id, later.seconds, str(later))
         except DeliveryFailed as failure:
             log.warning("Delivery %d did not arrive: %s", id, failure)
             how = {"final": failure.final, "maybe_arrived": failure.maybe_arrived}
-            await record(caller, deliveries.mark_failed, id, str(failure), **how)
+            await write_with_retry(caller, deliveries.mark_failed, id, str(failure), **how)
         except Exception as error:
             log.warning("Delivery %d did not arrive: %s", id, type(error).__name__, exc_info=True)
-            await record(caller, deliveries.mark_failed, id, type(error).__name__)
+            await write_with_retry(caller, deliveries.mark_failed, id, type(error).__name__)
         else:
-            await record(caller, deliveries.mark_delivered, id)
+            await write_with_retry(caller, deliveries.mark_delivered, id)
 
 
-async def record(caller: Caller, step: Callable[..., None], *args: Any, **options: Any) -> None:
+async def write_with_retry(
+    caller: Caller, step: Callable[..., None], *args: Any, **options: Any
+) -> None:
     """Run a write, retrying until the database is back, so that nothing is sent twice."""
     while True:
         try:

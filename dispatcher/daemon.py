@@ -23,7 +23,7 @@ from bus.core.caller import Caller
 from bus.core.hosts import Check
 from bus.errors import BusError, ConfigError, Refused, StoreError
 from bus.settings import Settings
-from bus.store.backend import PATIENCE
+from bus.store.backend import WRITE_TIMEOUT
 from bus.store.engine import Store
 from bus.store.transaction import Tx
 from bus.work import dispatch, logs, schedules
@@ -53,7 +53,7 @@ class _RunningService:
 
 
 @contextmanager
-def sole_daemon(home: Home) -> Iterator[None]:
+def hold_daemon_lock(home: Home) -> Iterator[None]:
     home.make()
     with ExitStack() as held:
         try:
@@ -246,7 +246,7 @@ class Daemon:
     def _feed_watchdog(self) -> None:
         """Ping systemd unless the dispatch loop is hung. Waiting for the write lock is no hang."""
         self._dispatcher.wake()
-        if time.monotonic() - self._dispatcher.looped_at < 3 * PATIENCE:
+        if time.monotonic() - self._dispatcher.looped_at < 3 * WRITE_TIMEOUT:
             systemd.notify("WATCHDOG=1")
 
 

@@ -8,7 +8,7 @@ from bus.base.agents import PROGRAMS
 from bus.base.states import Outcome
 from bus.core.agent_sessions import Usage
 from bus.queue.runs import Result
-from bus.settings.bots import Steering
+from bus.settings.bots import AgentOptions
 from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS
 from dispatcher.process import Process
@@ -85,7 +85,7 @@ def _setting_for(job: Assignment, tool: str) -> str:
     bot = f"bots.{job.bot}"
     if elsewhere := PROGRAMS[str(job.agent)].permissions_in:
         return elsewhere.format(bot=bot)
-    places: dict[str, Steering] = {bot: job.settings}
+    places: dict[str, AgentOptions] = {bot: job.settings}
     if job.stage_settings:
         places = {f"the board's stages.{job.stage}": job.stage_settings} | places
     allowing = next((where for where, place in places.items() if place.allowed_tools), bot)

@@ -135,7 +135,7 @@ class Connections:
             if message.get("more_body"):  # a stream may never end, and its client can open another
                 connection.evictable_at = deadline(TRANSFER_GRACE)
 
-        wait_limit.places.set(self._wait_slots)
+        wait_limit.slots.set(self._wait_slots)
         try:
             await self._app(scope, tracked_receive, tracked_send)
         finally:

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from adapters.bb.api import Bb, BbError
 from adapters.bb.watcher import Watcher
-from bus.board.thread_requests import PATIENT, Action
+from bus.board.thread_requests import RETRIED, Action
 from bus.core.caller import Caller
 from bus.core.deliveries import Delivery
 from bus.integrations.bb import outcomes, remote_threads
@@ -26,7 +26,7 @@ class ActionSender:
                 new_thread = await self._perform(delivery, subject)
             except BbError as error:
                 await self._caller.soon(outcomes.failed, delivery, str(error))
-                if delivery.kind in PATIENT:
+                if delivery.kind in RETRIED:
                     # bb would act twice on a repeat, so a person decides if it may have arrived.
                     final = not error.safe_to_retry
                     maybe_arrived = final and not error.code
@@ -39,7 +39,7 @@ class ActionSender:
     async def _perform(self, delivery: Delivery, subject: Subject) -> str | None:
         """Make the call to bb. Return the new thread's id, if it creates one."""
         payload = delivery.payload
-        if subject.cut_off and delivery.kind in PATIENT:
+        if subject.cut_off and delivery.kind in RETRIED:
             raise BbError("The daemon stopped during the call, which bb may have taken.")
         if delivery.kind == Action.CREATE:
             return await self._bb.create(payload["project"], subject.title, payload["text"])

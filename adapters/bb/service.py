@@ -9,7 +9,7 @@ from adapters.bb.api import Bb, BbError, http_client
 from adapters.bb.watcher import Watcher
 from bus.base.text import pluralize
 from bus.core.hosts import Check
-from bus.integrations.bb.remote_threads import HOST
+from bus.integrations.bb.remote_threads import SOURCE
 from bus.store.engine import Store
 from dispatcher.courier import Courier, run_on_one_host
 from dispatcher.daemon import Daemon
@@ -18,8 +18,8 @@ from dispatcher.daemon import Daemon
 async def run(daemon: Daemon) -> None:
     async with http_client() as client:
         bb = Bb(str(daemon.store.settings.bb.url), client)
-        watcher = Watcher(bb, daemon.caller, partial(daemon.report, HOST))
-        courier = Courier(daemon.store, HOST, ActionSender(bb, daemon.caller, watcher).send)
+        watcher = Watcher(bb, daemon.caller, partial(daemon.report, SOURCE))
+        courier = Courier(daemon.store, SOURCE, ActionSender(bb, daemon.caller, watcher).send)
 
         async def work() -> None:
             """Both run on the same host, as they share the watcher's lock."""
@@ -27,8 +27,8 @@ async def run(daemon: Daemon) -> None:
                 group.start_soon(watcher.run)
                 group.start_soon(courier.run)
 
-        await daemon.started(HOST, f"set to follow {bb}")
-        await run_on_one_host(daemon.store, f"mirror {HOST}", work)
+        await daemon.started(SOURCE, f"set to follow {bb}")
+        await run_on_one_host(daemon.store, f"mirror {SOURCE}", work)
 
 
 def diagnose(store: Store) -> list[Check]:
@@ -38,7 +38,7 @@ def diagnose(store: Store) -> list[Check]:
             try:
                 projects = await bb.projects()
             except BbError as error:
-                return Check(HOST, False, str(error))
-        return Check(HOST, True, f"{bb} has {pluralize(len(projects), 'project')}")
+                return Check(SOURCE, False, str(error))
+        return Check(SOURCE, True, f"{bb} has {pluralize(len(projects), 'project')}")
 
     return [anyio.run(probe)]

@@ -52,7 +52,7 @@ def chat(id: str) -> None:
                     with suppress(subprocess.TimeoutExpired):
                         agent.wait(agent_sessions.CHAT_LEASE / 3)
                     with suppress(StoreError):
-                        caller(agent_sessions.keep_hold, session.task)
+                        caller(agent_sessions.renew_hold, session.task)
     finally:
         caller(agent_sessions.release_hold, session.task)
     sys.exit(1 if agent.returncode else 0)

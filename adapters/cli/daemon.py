@@ -6,7 +6,7 @@ import os
 import click
 
 from adapters.cli import common
-from adapters.client import WRITE_PATIENCE, Client
+from adapters.client import WRITE_TIMEOUT, Client
 from bus.base.actor import identify
 from bus.base.home import Home
 from bus.base.locks import is_held
@@ -24,7 +24,7 @@ def serve() -> None:
     from adapters.services import SERVICES
     from bus.app import open_store
     from dispatcher import systemd
-    from dispatcher.daemon import Daemon, raise_descriptor_limit, sole_daemon
+    from dispatcher.daemon import Daemon, hold_daemon_lock, raise_descriptor_limit
 
     async def run() -> None:
         await Daemon(store, SERVICES).run()
@@ -33,7 +33,7 @@ def serve() -> None:
     home = Home()
     if not home.database.exists():
         _create_database(home)
-    with sole_daemon(home), open_store(home) as store:
+    with hold_daemon_lock(home), open_store(home) as store:
         systemd.configure_logging()
         gc.freeze()  # imported objects are never freed, so the collector can skip them
         anyio.run(run)
@@ -55,7 +55,7 @@ def _create_database(home: Home) -> None:
 @click.command()
 def reload() -> None:
     """Have the daemon read bus.toml again."""
-    Client(identify(), Home()).remote("reload", {}, WRITE_PATIENCE)
+    Client(identify(), Home()).remote("reload", {}, WRITE_TIMEOUT)
     common.say("Reloaded.")
 
 
@@ -63,6 +63,6 @@ def reload() -> None:
 def stop() -> None:
     """Stop the daemon and its workers, whose work is requeued."""
     home = Home()
-    Client(identify(), home).remote("stop", {}, WRITE_PATIENCE)
+    Client(identify(), home).remote("stop", {}, WRITE_TIMEOUT)
     is_held(home.daemon_lock, wait=True)
     common.say("Stopped.")

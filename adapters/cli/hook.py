@@ -37,7 +37,7 @@ def hook(host: str) -> None:
             signal.setitimer(signal.ITIMER_REAL, timeout)
             payload = sys.stdin.buffer.read()
             is_worker = os.environ.get("BUS_RUN")  # a worker already has a card and its context
-            if not is_worker and (event := dialects.hear(host.lower(), json.loads(payload))):
+            if not is_worker and (event := dialects.parse(host.lower(), json.loads(payload))):
                 relay(host.lower(), event, click.echo)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -28,12 +28,12 @@ def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
 
     FILE is only read. Default: $MULTI_AGENT_TG_DB_PATH, or else where the plugin kept it.
     """
-    from bus.compat.import_outbox import take_outbox
+    from bus.compat.import_outbox import import_file
     from bus.core.caller import Caller
 
     source = file or _default_file()
     bus = common.client()
-    report = take_outbox(Caller(bus.store(), bus.actor), source, start=start)
+    report = import_file(Caller(bus.store(), bus.actor), source, start=start)
     common.show(asdict(report), as_json, _describe(report, source))
     for fault in report.faults[:MAX_LISTED]:
         common.say(fault)

@@ -5,7 +5,7 @@ import webbrowser
 import click
 
 from adapters.cli import common
-from adapters.client import WRITE_PATIENCE, Client, Unreachable
+from adapters.client import WRITE_TIMEOUT, Client, Unreachable
 from adapters.web.token import lasting_ticket, link, operator_token, ticket
 from bus.base.actor import PERSON, identify
 from bus.base.home import Home
@@ -31,7 +31,7 @@ def sign_in_link(home: Home) -> str:
 
 def _address(home: Home) -> str:
     try:
-        return str(Client(PERSON, home).remote("web_address", {}, WRITE_PATIENCE))
+        return str(Client(PERSON, home).remote("web_address", {}, WRITE_TIMEOUT))
     except Unreachable as error:
         raise Unreachable(f"{error} `bus serve` starts it, with the board.") from None
     except NotFound:

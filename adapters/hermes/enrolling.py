@@ -83,13 +83,13 @@ def _import_variables(document: Any, all_profiles: list[Profile]) -> Iterator[st
     sources["the environment"] = dict(os.environ)
     texts: dict[str, list[str]] = {}
     for where, variables in sources.items():
-        values, faults = kanban_context.sort_out(variables)
+        values, faults = kanban_context.parse_all(variables)
         yield from (f"Left out, from {where}: {fault}" for fault in faults.values())
         for variable in values:
             texts.setdefault(variable, []).append(variables[variable].strip())
     for variable, given in texts.items():
         table, key, convert = kanban_context.VARIABLES[variable]
-        parsed = [kanban_context.value_of(variable, text) for text in given]
+        parsed = [kanban_context.parse_variable(variable, text) for text in given]
         if isinstance(parsed[0], dict):
             merged = {name: value for one in reversed(parsed) for name, value in one.items()}
             for name, value in merged.items():

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from adapters.client import WAIT_SLICE, WRITE_PATIENCE, Client
+from adapters.client import WAIT_SLICE, WRITE_TIMEOUT, Client
 from bus import errors
 from bus.base.actor import Actor, bot_name, with_chat
 from bus.base.agents import HERMES
@@ -89,7 +89,7 @@ class PluginClient(Client):
                 input=json.dumps(call | {"args": args}).encode(),
                 capture_output=True,
                 cwd=self._pins.packages,
-                timeout=None if name == "clean" else WRITE_PATIENCE + WAIT_SLICE,
+                timeout=None if name == "clean" else WRITE_TIMEOUT + WAIT_SLICE,
             )
         except OSError as error:
             raise ConfigError(

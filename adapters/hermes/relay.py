@@ -15,7 +15,7 @@ from bus.settings import kanban_context
 def main() -> None:
     call = json.load(sys.stdin)
     # Drop invalid variables, so that they do not fail the call. The plugin has logged them.
-    for variable in kanban_context.sort_out(os.environ)[1]:
+    for variable in kanban_context.parse_all(os.environ)[1]:
         del os.environ[variable]
     try:
         client = Client(Actor(**call["actor"]), Home(call["home"]))

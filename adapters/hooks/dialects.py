@@ -18,7 +18,7 @@ class HookEvent(NamedTuple):
     transcript: str
 
 
-def hear(host: str, payload: Any) -> HookEvent | None:
+def parse(host: str, payload: Any) -> HookEvent | None:
     """Parse a hook's input. Return None for an event that does not affect a card."""
     if not (hooks := HOOKS.get(host)):
         raise Invalid(f"HOST is one of {', '.join(HOOKS)}.")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from adapters.client import READ_PATIENCE, Client, Unreachable
+from adapters.client import READ_TIMEOUT, Client, Unreachable
 from adapters.hooks import dialects, traces
 from adapters.hooks.dialects import HookEvent
 from bus import errors
@@ -51,7 +51,7 @@ def relay(host: str, hook: HookEvent, show: Callable[[str], None]) -> None:
     if bus.url:  # a remote daemon cannot see this machine's sessions die
         for other in session_files.load_all(home):
             if other.is_over:
-                _report(bus, other.farewell)
+                _report(bus, other.end_report)
                 session_files.delete(home, other)
 
 
@@ -71,7 +71,7 @@ def _actor(host: str, id: str, folder: Path) -> Actor:
 
 def _report(bus: Client, report: dict[str, Any]) -> Any:
     try:
-        return bus.remote("session_event", report, READ_PATIENCE)
+        return bus.remote("session_event", report, READ_TIMEOUT)
     except Unreachable:
         if bus.url:
             raise

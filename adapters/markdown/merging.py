@@ -153,7 +153,7 @@ def _keep_both(tx: Tx, id: int, link: Link, file: TaskFile, field: str) -> None:
         return
     heading = f"Conflict: {field.title()}, as this file had it at {utc(tx.now)}"
     file.add_section(heading, lost := getattr(file.sheet, field))
-    card_texts.keep(tx, tx.require(TASK, id), field, lost, clashed=True)
+    card_texts.save_version(tx, tx.require(TASK, id), field, lost, clashed=True)
     text = f"The {field} changed both on the board and in {link.name}, which now has both versions."
     events.alert(tx, f"conflict {id} {field} {crc32(lost.encode())}", text, id)
 

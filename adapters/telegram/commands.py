@@ -58,7 +58,7 @@ def _decisions(tx: Tx, incoming: Incoming, intent: Intent) -> None:
 
 def _cancel(tx: Tx, incoming: Incoming, intent: Intent) -> None:
     messages = control.cancel(tx, _target(tx, incoming, intent, Status.PENDING))
-    if not any(notify.will_hear(tx, incoming.origin.place, one.id) for one in messages):
+    if not any(notify.is_origin(tx, incoming.origin.place, one.id) for one in messages):
         outbound.enqueue_reply(tx, incoming.origin, f"{messages[0].task} was cancelled.")
 
 

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from telegram import MessageEntity
 
-from bus.base.text import has_vast_tables, printable
+from bus.base.text import has_huge_tables, printable
 
 MAX_MESSAGE_LENGTH = 4096  # UTF-16 units
 MAX_SPANS = 100
@@ -75,7 +75,7 @@ def plain(text: str, style: str | None = None) -> StyledText:
 
 def markdown(source: str) -> StyledText:
     source = printable(source)
-    if has_vast_tables(source):
+    if has_huge_tables(source):
         return StyledText(source)
     tokens = _PARSER.parse(source)
     depths = (one.level for token in tokens for one in (token, *(token.children or ())))

@@ -24,7 +24,7 @@ from bus.integrations.chat import addresses, notify, outbound, routing
 from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
-from dispatcher.courier import DeliveryFailed, Postponed, record
+from dispatcher.courier import DeliveryFailed, Postponed, write_with_retry
 
 MAX_COPIES = 3  # of a message that Telegram may have taken without saying so
 TYPING_DURATION = 4.0  # seconds
@@ -48,7 +48,7 @@ class Sender:
             else:
                 await self._post(delivery, to)
         except ChatMigrated as moved:
-            await record(self._caller, addresses.migrate, chat, moved.new_chat_id)
+            await write_with_retry(self._caller, addresses.migrate, chat, moved.new_chat_id)
             raise Postponed("The group has become a supergroup.", 0) from None
         except TelegramError as error:
             raise await self._failure(delivery, to.place, error) from None
@@ -97,7 +97,7 @@ class Sender:
                 options["reply_markup"] = outgoing.buttons
             async with self._limiter.slot(to.place.chat, background=background):
                 message = await self._send_part(to.place.chat, part, options)
-                await record(self._caller, record_part, count, message)
+                await write_with_retry(self._caller, record_part, count, message)
 
     async def _send_part(self, chat: int, part: Part, options: dict[str, Any]) -> Message:
         if isinstance(part, File):
@@ -141,7 +141,9 @@ class Sender:
         stand_in = delivery.payload.get("stand_in")
         no_access = isinstance(error, Forbidden) or "chat not found" in error.message.lower()
         if no_access and stand_in and stand_in not in self._account.bots:
-            await record(self._caller, deliveries.reroute, delivery.id, outbound.channel(stand_in))
+            await write_with_retry(
+                self._caller, deliveries.reroute, delivery.id, outbound.channel(stand_in)
+            )
             return Postponed(why, 0)
         if isinstance(error, BadRequest | Forbidden | InvalidToken):
             return DeliveryFailed(why, final=True)

@@ -27,7 +27,7 @@ from bus.core import hosts
 from bus.errors import StoreError
 from bus.integrations.chat import outbound, routing
 from bus.integrations.chat.routing import Account
-from dispatcher.courier import Courier, record, run_on_one_host
+from dispatcher.courier import Courier, run_on_one_host, write_with_retry
 from dispatcher.daemon import Daemon
 
 __all__ = ["diagnose", "run"]
@@ -75,7 +75,7 @@ class _Connection:
         me = await self._identify()  # first, so that a host with a bad token never takes the lease
         self._description = describe(me, self._token)
         account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
-        await record(self._daemon.caller, routing.register_account, account)
+        await write_with_retry(self._daemon.caller, routing.register_account, account)
         self.tried.set()
         await self._report(None)
         for other in connections:  # routing a mention needs every bot's handle

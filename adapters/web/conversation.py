@@ -9,7 +9,7 @@ from bus.board.card_views import TaskView
 SHOWN = 60  # turns shown by default; each takes milliseconds to render, on every refresh
 
 
-class Turn(NamedTuple):
+class Entry(NamedTuple):
     at: float
     id: str
     speaker: str
@@ -18,23 +18,23 @@ class Turn(NamedTuple):
     failed: bool = False
 
 
-def turns(card: TaskView) -> list[Turn]:
+def turns(card: TaskView) -> list[Entry]:
     return sorted(_unordered(card), key=lambda turn: turn.at)
 
 
-def _unordered(card: TaskView) -> Iterator[Turn]:
+def _unordered(card: TaskView) -> Iterator[Entry]:
     for message in card.messages:
         id, bot, ended = f"message-{message.id}", message.to_bot, message.finished_at
-        yield Turn(message.created_at, id, message.from_bot, message.body, f"to {bot}")
+        yield Entry(message.created_at, id, message.from_bot, message.body, f"to {bot}")
         if ended and message.status is Status.DONE:
-            yield Turn(ended, f"{id}-answer", bot, message.response or "")
+            yield Entry(ended, f"{id}-answer", bot, message.response or "")
         elif ended:
-            yield Turn(ended, f"{id}-end", bot, message.error or message.status, failed=True)
+            yield Entry(ended, f"{id}-end", bot, message.error or message.status, failed=True)
     for asked in card.decisions:
         if asked.kind == "question" and asked.decided_at and asked.answer:
             id = f"question-{asked.id}"
-            yield Turn(asked.created_at, id, asked.asker, asked.text, "asked")
-            yield Turn(asked.decided_at, f"{id}-answer", asked.decided_by or "", asked.answer)
+            yield Entry(asked.created_at, id, asked.asker, asked.text, "asked")
+            yield Entry(asked.decided_at, f"{id}-answer", asked.decided_by or "", asked.answer)
     if card.thread and card.thread_message:
         speaker = card.handle or card.source or "thread"
-        yield Turn(card.moved_at, "last-message", speaker, card.thread_message, "last message")
+        yield Entry(card.moved_at, "last-message", speaker, card.thread_message, "last message")

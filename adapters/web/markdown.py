@@ -10,7 +10,7 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from bus.base.text import has_vast_tables
+from bus.base.text import has_huge_tables
 
 MAX_LENGTH = 50_000  # characters; a longer text is shown in full, as plain text
 _CHECKBOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
@@ -48,7 +48,7 @@ _cached = lru_cache(maxsize=128)(_PARSER.render)
 
 
 def render(text: str) -> Markup:
-    if len(text) > MAX_LENGTH or has_vast_tables(text):
+    if len(text) > MAX_LENGTH or has_huge_tables(text):
         return Markup('<pre class="plain">\n{}</pre>').format(text)
     return Markup(_cached(text))
 

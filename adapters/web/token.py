@@ -15,7 +15,7 @@ TICKET_PERIOD = 60
 
 
 def operator_token(home: Home) -> str:
-    token = home.keep(FILE, _new_token())
+    token = home.read_or_create(FILE, _new_token())
     if len(token.removeprefix(PREFIX)) < MIN_LENGTH:
         raise ConfigError(f"{home.path / FILE} is too short to be safe. Delete it for a new one.")
     return token

@@ -116,8 +116,8 @@ def own_card(tx: Tx, id: Ref) -> str:
 
 
 def _is_visible(tx: Tx, task: TaskRow) -> bool:
-    if not access.reads_all_of(tx, task):
-        return access.reaches(tx, task)
+    if not access.may_read_task(tx, task):
+        return access.may_see(tx, task)
     own = listing.resolve_board(tx, None)
     return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
 

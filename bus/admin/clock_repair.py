@@ -3,7 +3,7 @@
 from sqlalchemy import Table, or_
 
 from bus.base.states import Hold, Progress, State, Topic
-from bus.base.times import LONGEST_BACKOFF
+from bus.base.times import MAX_BACKOFF
 from bus.core import bots, events, tasks, uptime
 from bus.store.models import ALERT, DECISION, DELIVERY, EVENT, OUTBOX, RUN, TASK, EventRow
 from bus.store.rows import only
@@ -120,4 +120,4 @@ def _shorten_delays(tx: Tx) -> None:
 
 
 def _horizon(tx: Tx, first_delay: float = 0) -> float:
-    return tx.now + 2 * max(first_delay, LONGEST_BACKOFF)
+    return tx.now + 2 * max(first_delay, MAX_BACKOFF)

@@ -120,7 +120,7 @@ def _take_turn(tx: Tx, if_due: bool, awake: float) -> tuple[bool, float, float]:
         leases.expire(tx)
         # A manual clean forgets every silent host, however recently it was seen.
         hosts.forget_gone(tx, now - rules.keep_logs if if_due else float("inf"))
-    return due, now, uptime.before(tx, rules.abandon_after)
+    return due, now, uptime.cutoff(tx, rules.abandon_after)
 
 
 def _batches(ids: list[int]) -> list[list[int]]:

@@ -50,9 +50,9 @@ def restore(
 
         def replace(tx: Tx) -> Restored:
             _require_other_hosts_stopped(tx)
-            tx.backend.allow_long_turn(tx.connection)
+            tx.backend.disable_idle_timeout(tx.connection)
             replaced = damaged or stack.enter_context(
-                backups.kept(tx.backend, tx.connection, home.backups, "replaced")
+                backups.automatic_backup(tx.backend, tx.connection, home.backups, "replaced")
             )
             rows = _replace_rows(tx, source)
             end_workers(home)

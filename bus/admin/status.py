@@ -217,7 +217,7 @@ def _last_error(tx: Tx, bot: str) -> str | None:
     last = tx.one(_LAST_RECEIVED, bot=bot)
     if not last or last.status != Status.FAILED:
         return None
-    readable = access.reads_all_of(tx, tx.require(TASK, last.task_id))
+    readable = access.may_read_task(tx, tx.require(TASK, last.task_id))
     return one_line(last.error or "", 300) if readable else None
 
 

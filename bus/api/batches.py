@@ -57,7 +57,7 @@ class Batches:
 
     def next_needs_database(self) -> bool:
         with suppress(IndexError):
-            return isinstance(self._claims[0], leases.Unread)
+            return isinstance(self._claims[0], leases.PartialClaim)
         return False
 
     def next(self) -> Claim | None:
@@ -65,7 +65,7 @@ class Batches:
         while True:
             with self._lock:
                 claim = self._claims.popleft() if self._claims else None
-                if not isinstance(claim, leases.Unread):
+                if not isinstance(claim, leases.PartialClaim):
                     return self._begin(claim)
                 if isinstance(read := claim.read(self._caller), Claim):
                     return self._begin(read)
@@ -100,7 +100,7 @@ class Batches:
     ) -> bool:
         """Record a handler's result. Return False if the attempt has already timed out."""
         if error is None:
-            result = leases.checked_answer(self._caller.store.settings, answer)
+            result = leases.result_of_answer(self._caller.store.settings, answer)
         else:
             log.error("The handler failed on message %d", claim.id, exc_info=error)
             result = Result(Outcome.FAILED, describe(error))
@@ -157,7 +157,7 @@ class Batches:
             self._exchange(0)
 
     def _exchange(self, count: int) -> tuple[list[Claim], float]:
-        taken = leases.safely(self._caller, leases.exchange, self._results, count)
+        taken = leases.call_isolating_failures(self._caller, leases.exchange, self._results, count)
         self._results = []
         return taken
 

@@ -60,9 +60,9 @@ class Home:
     def host(self) -> str:
         """This home's name among dispatchers. It is saved, as a laptop's host name changes."""
         machine = os.uname().nodename.partition(".")[0]
-        return self.keep("host", f"{machine}-{os.urandom(2).hex()}")
+        return self.read_or_create("host", f"{machine}-{os.urandom(2).hex()}")
 
-    def keep(self, name: str, first_value: str) -> str:
+    def read_or_create(self, name: str, first_value: str) -> str:
         """Read a private file, creating it with `first_value` if missing. Safe against races."""
         file = self.path / name
         if not file.exists():

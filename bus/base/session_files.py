@@ -40,7 +40,7 @@ class SessionFile(NamedTuple):
         return {name: getattr(self, name) for name in ("event", "id", "host", "at", "told")}
 
     @property
-    def farewell(self) -> dict[str, Any]:
+    def end_report(self) -> dict[str, Any]:
         """The arguments of `session_event` for its end, timed just after its last event."""
         event = "ended" if self.event in ("idle", "ended") else "killed"
         return self.report | {"event": event, "at": self.at + 0.001}

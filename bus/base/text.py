@@ -26,7 +26,7 @@ def quoted(text: str, width: int) -> str:
     return _HEADING.sub(r"\\u005b", line).replace("</", r"<\/")
 
 
-def has_vast_tables(markdown: str) -> bool:
+def has_huge_tables(markdown: str) -> bool:
     """Whether the tables have too many cells to render, once short rows are padded."""
     blocks = (block.splitlines() for block in markdown.split("\n\n") if "|" in block)
     return sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks) > MAX_CELLS

@@ -11,8 +11,8 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour": "h"}
 _WORDS |= {"day": "d", "week": "w"}
 _PART = r"(\d+(?:\.\d+)?|\.\d+) *([a-z]+) *"
-LONGEST = 100 * 365 * 86400
-LONGEST_BACKOFF = 3600
+MAX_DURATION = 100 * 365 * 86400
+MAX_BACKOFF = 3600
 _EPOCH_SECONDS_START = 1_000_000_000  # 31 years as a duration, so nobody means it as one
 
 
@@ -22,7 +22,7 @@ def parse_duration(value: float | str) -> float:
         total = float(value)
     except (ValueError, OverflowError):
         total = _sum_of_parts(str(value).strip().lower())
-    if not 0 <= total <= LONGEST:
+    if not 0 <= total <= MAX_DURATION:
         raise Invalid(f'{str(value)[:40]!r} is not a duration, such as 90, "90s", "1.5h" or "7d".')
     return total
 
@@ -73,7 +73,7 @@ def ago(duration: float) -> str:
     return "just now" if duration < 1 else f"{format_duration(duration)} ago"
 
 
-def backoff(first: float, failures: int, longest: float = LONGEST_BACKOFF) -> float:
+def backoff(first: float, failures: int, longest: float = MAX_BACKOFF) -> float:
     """Return a delay that doubles with each failure, with jitter to spread out retries."""
     from random import uniform
 

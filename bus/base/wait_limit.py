@@ -8,13 +8,13 @@ from threading import Semaphore
 from bus.errors import Busy
 
 # A server sets this for the calls that it runs. Elsewhere there is no limit.
-places: ContextVar[Semaphore | None] = ContextVar("places", default=None)
+slots: ContextVar[Semaphore | None] = ContextVar("places", default=None)
 
 
 @contextmanager
-def place() -> Iterator[None]:
+def slot() -> Iterator[None]:
     """Hold one of the limited slots for the length of a wait, or raise `Busy`."""
-    free = places.get()
+    free = slots.get()
     if free and not free.acquire(blocking=False):
         raise Busy(
             "The daemon has as many waiting callers as its limit on open files allows. "

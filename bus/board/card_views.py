@@ -139,7 +139,7 @@ def _view(
 ) -> TaskView:
     task, brief = tx.require(TASK, task_id), tx.get(BRIEF, task_id)
     task, thread = access.redacted(tx, task, tasks.thread_of(tx, task))
-    if task.kind != Kind.CARD and not access.reads_all_of(tx, task):
+    if task.kind != Kind.CARD and not access.may_read_task(tx, task):
         brief = None  # it holds a thread's first prompt
     reason = diagnosis.of_task(tx, task)
     readable = {row.id: row for row in messages if access.may_read(tx, row)}
@@ -168,7 +168,7 @@ def _view(
 def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
-    reads_all = access.reads_all_of(tx, task)  # the children and last message may be other bots'
+    reads_all = access.may_read_task(tx, task)  # the children and last message may be other bots'
     last = (thread and thread.last_message) or (_last_message(tx, task) if reads_all else None)
     of_root, children = {"root_id": task.id, "scope": access.scope(tx)}, []
     if reads_all and not task.root_id:

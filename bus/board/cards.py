@@ -104,7 +104,7 @@ def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> T
     """Set a card's one-line note, or clear it. `base` detects a conflict, as in `edit`."""
     task = _find_card(tx, id)
     outbox.check_size(tx, text, "note")
-    clash = card_texts.keep_if_stale(tx, task, "note", text, base)
+    clash = card_texts.save_clash_if_stale(tx, task, "note", text, base)
     return card_views.recent_view(tx, task.id, clash or annotate(tx, task, text))
 
 
@@ -117,7 +117,7 @@ def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -
             "An approved card is judged by its title too, so only a person may rename it."
         )
     check_texts(tx, title)
-    clash = card_texts.keep_if_stale(tx, task, "title", title, base)
+    clash = card_texts.save_clash_if_stale(tx, task, "title", title, base)
     return card_views.recent_view(tx, task.id, clash or retitle(tx, task, title))
 
 
@@ -134,7 +134,7 @@ def retitle(tx: Tx, task: TaskRow, text: str) -> str | None:
     title, notice = _shorten(tx, task, "title", text, tasks.LONGEST_TITLE)
     if (thread := tasks.thread_of(tx, task)) and thread_requests.can_act(tx, thread):
         if title != task.title:
-            card_texts.keep(tx, task, "title", title)
+            card_texts.save_version(tx, task, "title", title)
         thread_requests.request(tx, task, thread_requests.Action.RENAME, title=title)
         return f"The title changes once {thread.source} has agreed."
     old = card_texts.write(tx, task, "title", title)
@@ -223,5 +223,5 @@ def _shorten(tx: Tx, task: TaskRow, field: str, text: str, width: int) -> tuple[
     line = one_line(text, width)
     if line == printable(" ".join(text.split())) or text == card_texts.current(tx, task.id, field):
         return line, None
-    where = f"{lookup.task_ref(task.id)} {card_texts.keep(tx, task, field, text)}"
+    where = f"{lookup.task_ref(task.id)} {card_texts.save_version(tx, task, field, text)}"
     return line, f"A {field} shows {width} characters. `bus versions {where}` has all of it."

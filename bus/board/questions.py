@@ -25,7 +25,7 @@ from bus.work import leases
 
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
 MAX_CHOICES = 20
-MOST_OPEN = 20  # on one task
+MAX_OPEN = 20  # on one task
 _YES_WORDS = ("yes", "approved")  # these mean the first choice
 _SYNONYMS = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
 
@@ -155,8 +155,8 @@ def _ask(
         if (row.message_id, row.document, row.choices) == same and _in_own_conversation(tx, row):
             return bus.core.decisions.view(row)
     task = task or _create_card(tx, text)
-    if task.questions >= MOST_OPEN:
-        raise Refused(f"{MOST_OPEN} questions on this card are waiting for an answer already.")
+    if task.questions >= MAX_OPEN:
+        raise Refused(f"{MAX_OPEN} questions on this card are waiting for an answer already.")
     task = tasks.settle(tx, task, questions=task.questions + 1)
     id = bus.core.decisions.open(
         tx, task, kind, text, choices, message_id=message_id, document=plan

@@ -86,7 +86,7 @@ def edit(
         raise Forbidden("An approved card is judged by its texts, so only a person may edit them.")
     for name, text in edits.items():
         outbox.check_size(tx, text, name)
-        if clash := card_texts.keep_if_stale(tx, task, name, text, base):
+        if clash := card_texts.save_clash_if_stale(tx, task, name, text, base):
             return card_views.recent_view(tx, task.id, clash)
     transitions.revise(tx, task, **edits)
     return card_views.recent_view(tx, task.id)
@@ -113,7 +113,7 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     cards.check_texts(tx, title, body)
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
-            if card.title.casefold() == title.casefold() and access.reaches(tx, card):
+            if card.title.casefold() == title.casefold() and access.may_see(tx, card):
                 return card_views.recent_view(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MAX_PROPOSALS:
         raise Refused(f"One run may propose {MAX_PROPOSALS} cards. Put the rest in your answer.")

@@ -36,7 +36,7 @@ class Source(Protocol):
 SOURCES: dict[str, Source] = {}  # by name, which is also its delivery channel. `bus.app` fills it.
 
 # These carry a person's text, so they are retried. The others fail at once, for the person to see.
-PATIENT = (Action.CREATE, Action.REPLY)
+RETRIED = (Action.CREATE, Action.REPLY)
 
 _PENDING_MOVES = (
     DELIVERY.select()
@@ -65,7 +65,7 @@ def can_act(tx: Tx, thread: ThreadRow) -> bool:
 
 
 def request(tx: Tx, task: TaskRow, action: Action, **payload: Any) -> None:
-    lane = f"{'words' if action in PATIENT else 'card'} {task.id}"
+    lane = f"{'words' if action in RETRIED else 'card'} {task.id}"
     source = str(tx.require(THREAD, task.id).source)
     deliveries.enqueue(
         tx, channel=source, lane=lane, kind=action.value, payload=payload, task_id=task.id

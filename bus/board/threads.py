@@ -125,7 +125,7 @@ def report(tx: Tx, task: TaskRow, event: str, *, quietly: bool = False, **fields
     if event in _IDLE_STATES:
         idle_state = idle_state_after(tx, task, event)
         fields = {"idle_state": idle_state} | moves.for_event(tx, task, event) | fields
-    renamed = card_texts.follow_thread(tx, task, fields.pop("title", None))
+    renamed = card_texts.use_thread_title(tx, task, fields.pop("title", None))
     stored = task._asdict() | tx.require(THREAD, task.id)._asdict()
     changes = {name: value for name, value in fields.items() if stored[name] != value}
     if changes or renamed:

@@ -75,7 +75,7 @@ def _is_bus_task(tx: Tx, ref: str) -> bool:
 def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
     """Check a Hermes profile's set-up, given its KANBAN_CONTEXT_ variables."""
     checks.writable(tx)
-    values, faults = kanban_context.sort_out(variables)
+    values, faults = kanban_context.parse_all(variables)
     problems = [f"{fault} It is ignored." for fault in faults.values()]
     if tx.actor.name not in tx.settings.bots:
         problems.append(
@@ -107,7 +107,7 @@ def plugin_turn(
 
     `marks` says how far the plugin has read Hermes's own boards, and is kept for the next turn.
     """
-    tx.settings = _with_variables(tx.settings, kanban_context.sort_out(variables)[0])
+    tx.settings = _with_variables(tx.settings, kanban_context.parse_all(variables)[0])
     if known := tx.one(current.BY_THREAD, thread=session):
         _make_private_if_needed(tx, known)
     if card:

@@ -58,7 +58,7 @@ class _OldMessage(NamedTuple):
     ended_at: float
 
 
-def take_outbox(caller: Caller, file: Path, *, start: bool = False) -> Imported:
+def import_file(caller: Caller, file: Path, *, start: bool = False) -> Imported:
     """Import the rows that were not imported before. With `start`, queue the pending ones."""
     if not file.is_file():
         raise NotFound(f"There is no file {file}.")
@@ -128,7 +128,7 @@ def _is_held(tx: Tx, message: MessageRow) -> bool:
 def _start(tx: Tx, held: MessageRow, report: Imported) -> None:
     draft = Draft(held.to_bot, held.body, held.subject, task=lookup.task_ref(held.task_id))
     try:
-        with tx.acting_as_the_bus():
+        with tx.as_system():
             report.started.append(outbox.post(tx, draft, sender=held.from_bot).id)
     except BusError as error:
         report.held.append(held.id)

@@ -162,7 +162,7 @@ def may_read(tx: Tx, message: Envelope) -> bool:
     return _is_open_to(tx, message.private_to) or _is_party(tx, message)
 
 
-def reaches(tx: Tx, task: TaskRow) -> bool:
+def may_see(tx: Tx, task: TaskRow) -> bool:
     """Whether the caller may know that a task exists. `redacted` hides what it may not read."""
     name = tx.actor.name
     if _is_open_to(tx, task.private_to):
@@ -179,16 +179,16 @@ def may_read_decision(tx: Tx, decision: DecisionRow) -> bool:
     )
 
 
-def reads_all_of(tx: Tx, task: TaskRow) -> bool:
+def may_read_task(tx: Tx, task: TaskRow) -> bool:
     """Whether the caller may read a task as a whole, and not only its own messages on it."""
     return _is_open_to(tx, task.private_to)
 
 
 def redacted(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> tuple[TaskRow, ThreadRow | None]:
     """Return a task and its thread, without the texts that the caller may not read."""
-    if reads_all_of(tx, task):
+    if may_read_task(tx, task):
         return task, thread
-    if not reaches(tx, task):
+    if not may_see(tx, task):
         raise NotFound("There is no such task or thread.")
     is_creator = task.creator == tx.actor.name
     if thread:
@@ -203,7 +203,7 @@ def redacted(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> tuple[TaskRow, 
 
 def title_of(tx: Tx, task: TaskRow) -> str:
     """Return the task's title, or a placeholder if the caller may not read it."""
-    return task.title if reads_all_of(tx, task) else HIDDEN_TITLE
+    return task.title if may_read_task(tx, task) else HIDDEN_TITLE
 
 
 def readable(tx: Tx, query: Query[E], limit: int, **arguments: Any) -> list[E]:
@@ -243,7 +243,7 @@ def _same_person(one: str | None, other: str | None) -> bool:
 # Prompts. A worker can repeat its prompt, so a prompt holds only what the sender may read.
 
 
-def holder_of(message: MessageRow) -> str | None:
+def token_sender(message: MessageRow) -> str | None:
     """Return the sender if it used a token, as the `holder` argument of `own_if_token`."""
     return message.from_bot if message.by_token else None
 
@@ -279,7 +279,7 @@ def require_claimable(tx: Tx, message: MessageRow) -> None:
 
 def require_own_thread(tx: Tx, task: TaskRow, thread_id: str) -> None:
     """Refuse a report about a thread that the caller cannot see or, for a token, did not make."""
-    if (tx.actor.confined and task.creator != tx.actor.name) or not reaches(tx, task):
+    if (tx.actor.confined and task.creator != tx.actor.name) or not may_see(tx, task):
         raise Forbidden(f"Thread {thread_id} is not {tx.actor.name}'s.")
 
 
@@ -329,7 +329,7 @@ def is_by_token(tx: Tx, sender: str, task: TaskRow | None) -> bool:
 
 def _refuse_shared_session(tx: Tx, task: TaskRow, to: str) -> None:
     """Refuse a follow-up that resumes an agent session with text the caller may not read."""
-    if reads_all_of(tx, task):
+    if may_read_task(tx, task):
         return
     addressees = tx.values(_OTHERS_ADDRESSEES, task_id=task.id, bot=tx.actor.name)
     if addressees and (task.staged or (to in addressees and tx.settings.bot(to).agent)):

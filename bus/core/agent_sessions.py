@@ -87,7 +87,7 @@ def hold_session(tx: Tx, id: Ref) -> Session:
     return Session(ref, run.bot, run.session, current.run_token(run))
 
 
-def keep_hold(tx: Tx, id: Ref) -> None:
+def renew_hold(tx: Tx, id: Ref) -> None:
     tasks.settle(tx, lookup.task(tx, id), chat_until=tx.now + CHAT_LEASE)
 
 

@@ -138,7 +138,7 @@ class Alarm(ExitStack):
         """Return the listener, or None at first: a commit may already have been missed."""
         listener = self._listener
         if not listener:
-            self.enter_context(wait_limit.place())
+            self.enter_context(wait_limit.slot())
             self._listener = self.enter_context(closing(self._store.backend.listen(topic)))
         return listener
 

@@ -16,7 +16,7 @@ from bus.store.transaction import Tx
 
 FILE = Actor("file")  # whoever saved a task file, who may be a person
 THREAD = "its thread"  # the author of a title that came from outside
-LONG = ("request", "refined", "scope")
+BRIEF_FIELDS = ("request", "refined", "scope")
 MOST_BY_AGENTS = 20  # how many versions by agents are kept, of each text
 AUTOSAVE_WINDOW = 600  # seconds within which saves that only add to a text are one version
 
@@ -31,7 +31,7 @@ _BY_AGENTS = _NEWEST_FIRST.with_only_columns(REVISION.c.id).where(~REVISION.c.by
 
 
 def current(tx: Tx, task_id: int, field: str) -> str:
-    row = tx.require(BRIEF, task_id) if field in LONG else tx.require(TASK, task_id)
+    row = tx.require(BRIEF, task_id) if field in BRIEF_FIELDS else tx.require(TASK, task_id)
     return getattr(row, field) or ""
 
 
@@ -46,14 +46,14 @@ def write(tx: Tx, task: TaskRow, field: str, text: str, *, author: str | None = 
     elif latest.author == tx.actor.name == FILE.name and _is_autosave(tx, latest, text):
         tx.delete(REVISION, latest.id)
     _record(tx, task, field, text, author=author or tx.actor.name)
-    if field in LONG:
+    if field in BRIEF_FIELDS:
         tx.update(BRIEF, task.id, **{field: text})
     else:
         tx.update(TASK, task.id, **{field: text or None})
     return old
 
 
-def keep(
+def save_version(
     tx: Tx, task: TaskRow, field: str, text: str, *, clashed: bool = False, **columns: Any
 ) -> int:
     """Save a text as a version without putting it on the card. Return the version's number."""
@@ -62,7 +62,9 @@ def keep(
     return _record(tx, task, field, text, applied=False, clashed=clashed, **columns)
 
 
-def keep_if_stale(tx: Tx, task: TaskRow, field: str, text: str, base: str | None) -> str | None:
+def save_clash_if_stale(
+    tx: Tx, task: TaskRow, field: str, text: str, base: str | None
+) -> str | None:
     """Save an edit as a clash if the text is no longer `base`. Return a notice for its author."""
     now = current(tx, task.id, field)
     if base is None or same(base, now) or same(text, now):
@@ -70,11 +72,11 @@ def keep_if_stale(tx: Tx, task: TaskRow, field: str, text: str, base: str | None
     stays = f"The {field} has changed since this edit began, so it stays as it is."
     if same(text, base):
         return stays
-    number, ref = keep(tx, task, field, text, clashed=True), lookup.task_ref(task.id)
+    number, ref = save_version(tx, task, field, text, clashed=True), lookup.task_ref(task.id)
     return f"{stays} The edit is kept as version {number}: `bus versions {ref}` has both."
 
 
-def follow_thread(tx: Tx, task: TaskRow, title: str | None) -> bool:
+def use_thread_title(tx: Tx, task: TaskRow, title: str | None) -> bool:
     """Use a thread's title, unless a person has named the card. Return whether it was used."""
     if not title or title == task.title:
         return False

@@ -34,11 +34,11 @@ class Decision:
 IS_OPEN = DECISION.c.status == Status.PENDING
 OF_TASK = DECISION.select().where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
 OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
-ANSWERED_UNHEARD = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
+ANSWERED_UNSEEN = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
 _FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
 _OPEN_FOR_MESSAGE = _FOR_MESSAGE.where(IS_OPEN)
 _OUTSTANDING = _FOR_MESSAGE.where(
-    IS_OPEN | (ANSWERED_UNHEARD & (DECISION.c.decided_at > arg("since")))
+    IS_OPEN | (ANSWERED_UNSEEN & (DECISION.c.decided_at > arg("since")))
 )
 
 

@@ -74,7 +74,7 @@ def task(tx: Tx, ref: Ref | None) -> TaskRow:
             return tx.require(TASK, _visible_message(tx, sent, text).task_id)
     found = tx.get(TASK, int(match[2])) if match and match[1] else None
     found = found or tx.one(current.BY_THREAD, thread=text)
-    if not found or not access.reaches(tx, found):
+    if not found or not access.may_see(tx, found):
         raise NotFound(f"There is no task or thread {text[:80]!r}.")
     return found
 
@@ -122,7 +122,7 @@ def bot_or_caller(tx: Tx, name: str | None) -> str:
 
 def own_task(tx: Tx) -> TaskRow | None:
     found = current.own_task_unchecked(tx)
-    return found if found and access.reaches(tx, found) else None
+    return found if found and access.may_see(tx, found) else None
 
 
 def named_actor(tx: Tx) -> Actor:

@@ -74,7 +74,7 @@ def record_run(tx: Tx, awake: float, *, scheduled: bool) -> None:
     LAST_RUN.put(tx, "last", tx.now)
 
 
-def before(tx: Tx, duration: float) -> float:
+def cutoff(tx: Tx, duration: float) -> float:
     """Return the time since which the bus has been up for `duration`, not counting gaps."""
     moment = tx.now - duration
     for start, end in reversed(_gaps(tx)):

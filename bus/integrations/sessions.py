@@ -84,7 +84,7 @@ def sweep(store: Store) -> None:
     """End the cards of this machine's sessions whose processes have died."""
     for session in session_files.load_all(store.home):
         if session.is_over:
-            Caller(store)(session_event, **session.farewell)
+            Caller(store)(session_event, **session.end_report)
             session_files.delete(store.home, session)
 
 

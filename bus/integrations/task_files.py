@@ -168,7 +168,7 @@ def apply_edits(
             _record_loss(tx, "went back to older texts", id)
     if "title" in edits:
         cards.retitle(tx, tx.require(TASK, id), edits["title"])
-    texts = {name: edits[name] for name in card_texts.LONG if name in edits}
+    texts = {name: edits[name] for name in card_texts.BRIEF_FIELDS if name in edits}
     transitions.revise(tx, tx.require(TASK, id), **texts)
     _revoke_if_agent_edited(tx, tx.require(TASK, id), before, saved_at)
     if "role" not in edits:

@@ -35,7 +35,7 @@ def contained(tx: Tx, task_id: int) -> Iterator[None]:
         key = f"contained {task_id} {tx.now}"
         text = f"{ref} failed, as the bus could not handle it. `bus show {ref}` has the cause."
         try:
-            with tx.savepoint(), tx.acting_as_the_bus():
+            with tx.savepoint(), tx.as_system():
                 _fail(tx, task_id, why)
                 events.alert(tx, key, text, task_id)
         except Exception as again:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bus.settings.bots import Steering
+from bus.settings.bots import AgentOptions
 from bus.settings.fields import AnyCase, Count, Days, Name, Period, Section, UserPath
 
 GateMode = Annotated[Literal["manual", "auto"], AnyCase]
@@ -17,7 +17,7 @@ class BoardRules(Section):
     done_visible_days: Days = 7
 
 
-class StageSettings(Steering):
+class StageSettings(AgentOptions):
     bot: Name | None = None
     prompt: str | None = None
     timeout: Period = 1200

@@ -26,7 +26,7 @@ else:
     AgentName = Annotated[Literal[*sorted(PROGRAMS)], AnyCase]
 
 
-class Steering(Section):
+class AgentOptions(Section):
     """The options that can be set for a whole bot or for one stage."""
 
     model: str | None = None
@@ -51,7 +51,7 @@ class Webhook(Section):
     secret_env: str | None = None
 
 
-class BotSettings(Steering):
+class BotSettings(AgentOptions):
     description: str = ""
     command: Command | None = None
     agent: AgentName | None = None

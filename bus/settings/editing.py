@@ -22,7 +22,9 @@ def write_example(home: Home) -> bool:
     home.make()
     if home.config.exists():
         return False
-    home.keep(home.config.name, files("bus.settings").joinpath("example.toml").read_text("utf-8"))
+    home.read_or_create(
+        home.config.name, files("bus.settings").joinpath("example.toml").read_text("utf-8")
+    )
     return True
 
 

@@ -41,24 +41,24 @@ def translate(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
     for variable, (table, key, convert) in VARIABLES.items():
         if text := env.get(variable, "").strip():
-            value_of(variable, text)
+            parse_variable(variable, text)
             tables.setdefault(table, {})[key] = convert(text)
     return tables
 
 
-def sort_out(env: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+def parse_all(env: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the valid variables' values, and the invalid ones' error messages."""
     values, faults = {}, {}
     for variable in VARIABLES:
         if text := env.get(variable, "").strip():
             try:
-                values[variable] = value_of(variable, text)
+                values[variable] = parse_variable(variable, text)
             except ConfigError as error:
                 faults[variable] = str(error)
     return values, faults
 
 
-def value_of(variable: str, text: str) -> Any:
+def parse_variable(variable: str, text: str) -> Any:
     """Parse and validate one variable, and return the setting's value."""
     table, key, convert = VARIABLES[variable]
     try:

@@ -36,7 +36,7 @@ NEEDS_APPROVAL = (Role.APPROVED, Role.DOING, Role.REVIEW)
 SEND_BACK = "Send back"
 MOST_CHILDREN = 20
 # What a stage is told when nobody gave it instructions.
-PLAIN_ORDERS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
+DEFAULT_INSTRUCTIONS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
 
 _HEADING = re.compile(r" {0,3}##[ \t](.*)")
 

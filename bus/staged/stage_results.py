@@ -25,7 +25,7 @@ def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> Non
         return
     idle_state = State.IDLE if outcome is State.DONE else outcome
     task = tasks.settle(tx, task, stage=None, idle_state=idle_state, **changes)
-    with tx.acting_as_the_bus():
+    with tx.as_system():
         if not answered_by:
             transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
@@ -39,14 +39,18 @@ def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> Non
 
 def _save_refinement(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
     """Put a refine run's texts on its card, except over an edit. Return news of any such edit."""
-    edited = [field for field in card_texts.LONG if card_texts.edited_during(tx, run, field)]
+    edited = [
+        field for field in card_texts.BRIEF_FIELDS if card_texts.edited_during(tx, run, field)
+    ]
     news = [f"The {field} was edited while {run.bot} was refining." for field in edited]
-    with tx.acting_as_the_bus():
+    with tx.as_system():
         for field, text in zip(("refined", "scope"), gates.refinement(answer), strict=True):
             if field not in edited:
                 card_texts.write(tx, task, field, text, author=run.bot)
             elif text and not card_texts.same(text, card_texts.current(tx, task.id, field)):
-                number = card_texts.keep(tx, task, field, text, clashed=True, author=run.bot)
+                number = card_texts.save_version(
+                    tx, task, field, text, clashed=True, author=run.bot
+                )
                 news.append(f"That edit stands, and {run.bot}'s {field} is version {number}.")
     return " ".join(news)
 

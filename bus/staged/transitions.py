@@ -92,7 +92,7 @@ def pass_gate(tx: Tx, task: TaskRow, gate: Gate, instruction: str = "") -> None:
             tx.update(BRIEF, task.id, approved_scope=None)
         task = move_to_role(tx, task, gate.leads_to)
         held = tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
-        default = "" if held else gates.PLAIN_ORDERS[stage]
+        default = "" if held else gates.DEFAULT_INSTRUCTIONS[stage]
         _instruct(tx, task, stage, instruction.strip() or default)
         readdress(tx, task := tx.require(TASK, task.id), stage)
         tasks.settle(tx, task, stage=stage)
@@ -119,7 +119,7 @@ def _instruct(tx: Tx, task: TaskRow, stage: Stage, text: str) -> None:
     if text:
         draft = outbox.Draft(bot, text, subject=stage.capitalize(), task=lookup.task_ref(task.id))
         sender = tx.actor.name
-        with tx.acting_as_the_bus():
+        with tx.as_system():
             outbox.post(tx, draft, sender=sender)
 
 

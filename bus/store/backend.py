@@ -12,7 +12,7 @@ from bus.base.home import Home
 Connection = Any  # a DB-API connection that commits only when told to
 Args = dict[str, Any]  # a statement's arguments
 Ids = dict[str, int]  # table name -> id
-PATIENCE = 30  # seconds that a writer waits for the write lock
+WRITE_TIMEOUT = 30  # seconds that a writer waits for the write lock
 
 
 class Listener(Protocol):
@@ -79,7 +79,7 @@ class Backend(Protocol):
     ) -> AbstractContextManager[float]:
         """Hold the write lock and yield the time. On exit, commit and notify `wake`'s topics."""
 
-    def allow_long_turn(self, connection: Connection) -> None:
+    def disable_idle_timeout(self, connection: Connection) -> None:
         """Exempt this transaction from the server's idle timeout."""
 
     def migrating(self, connection: Connection) -> AbstractContextManager[None]:
@@ -90,7 +90,7 @@ class Backend(Protocol):
 
     def listen(self, topic: str) -> Listener: ...
 
-    def nudge(self, topic: str) -> None:
+    def wake_local(self, topic: str) -> None:
         """Wake this machine's listeners without a commit."""
 
     def explain(self, error: Exception) -> str: ...

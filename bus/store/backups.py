@@ -16,7 +16,9 @@ def new_name(folder: Path, label: str) -> Path:
 
 
 @contextmanager
-def kept(backend: Backend, connection: Connection, folder: Path, label: str) -> Iterator[Path]:
+def automatic_backup(
+    backend: Backend, connection: Connection, folder: Path, label: str
+) -> Iterator[Path]:
     """Back up, under the write lock. If the block fails without committing, delete the copy."""
     with replacing(file := new_name(folder, label)) as draft:
         backend.backup(connection, draft)

@@ -10,7 +10,7 @@ from bus.base import processes
 from bus.base.files import inode
 from bus.base.locks import is_held
 
-LONGEST_TURN = 3.0  # seconds that a writer may hold the lock before it counts as stalled
+STALL_SECONDS = 3.0  # seconds that a writer may hold the lock before it counts as stalled
 _SQLITE_WRITE_BYTE = 120  # of the -shm file
 _HELD = re.compile(r"^\d+: \w+ +ADVISORY +WRITE +(\d+) +\w+:\w+:(\d+) +(\d+)", re.MULTILINE)
 
@@ -29,7 +29,7 @@ def describe(pid: int) -> str:
 
 def stalled(lock: Path, database: Path) -> int | None:
     """Return the pid of another holder, if it is suspended or keeps the lock too long."""
-    holder, deadline = find(lock, database), time.monotonic() + LONGEST_TURN
+    holder, deadline = find(lock, database), time.monotonic() + STALL_SECONDS
     while holder and holder != os.getpid():
         if processes.is_suspended(holder) or time.monotonic() > deadline:
             return holder

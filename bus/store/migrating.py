@@ -16,7 +16,7 @@ from alembic.operations import BatchOperations
 from bus.errors import StoreError
 from bus.store import formats
 from bus.store.backend import Backend, Connection
-from bus.store.backups import kept
+from bus.store.backups import automatic_backup
 
 FOLDER = Path(__file__).with_name("migrations")
 # Gives SQLite's unnamed constraints the names that PostgreSQL chose, so that one call drops either.
@@ -59,7 +59,9 @@ def migrate(
             if (version := formats.format_of(backend, connection)) == target:
                 return
             if version and backups:
-                copies.enter_context(kept(backend, connection, backups, f"format-{version}"))
+                copies.enter_context(
+                    automatic_backup(backend, connection, backups, f"format-{version}")
+                )
             _upgrade(backend, connection, wrapped, target)
     except (StoreError, sqlalchemy.exc.DBAPIError) as error:
         cause = getattr(error, "orig", None)

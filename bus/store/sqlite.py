@@ -16,7 +16,7 @@ from bus.base.locks import LockTimeout, locked
 from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.errors import ConfigError, StoreError
 from bus.store import holders
-from bus.store.backend import PATIENCE, Args, Connection, Ids, Listener
+from bus.store.backend import WRITE_TIMEOUT, Args, Connection, Ids, Listener
 from bus.store.backups import new_name
 from bus.store.pokes import PokeListener, poke
 
@@ -69,7 +69,7 @@ class Sqlite:
         connection = driver.connect(
             self.name,
             factory=_Connection,
-            timeout=PATIENCE,
+            timeout=WRITE_TIMEOUT,
             isolation_level=None,
             check_same_thread=False,
             cached_statements=512,
@@ -136,7 +136,7 @@ class Sqlite:
 
     def prepare(self, connection: Connection) -> None:
         if self._wal_is_safe:
-            with locked(self._write_lock, PATIENCE):
+            with locked(self._write_lock, WRITE_TIMEOUT):
                 # A commit syncs a page of each index that it touches, so small pages are quicker.
                 connection.execute("PRAGMA page_size = 2048")
                 connection.execute("PRAGMA journal_mode = WAL").fetchall()
@@ -154,7 +154,7 @@ class Sqlite:
         if not self._wal_is_safe and _journal(connection) == "wal":
             raise StoreError(f"SQLite {driver.sqlite_version} could corrupt {self.name}. {REMEDY}")
         # SQLite's own busy handler sleeps and retries, so an unlucky writer would wait long.
-        with locked(self._write_lock, PATIENCE):
+        with locked(self._write_lock, WRITE_TIMEOUT):
             connection.execute("BEGIN IMMEDIATE")
             try:
                 yield time.time()
@@ -166,7 +166,7 @@ class Sqlite:
         if wake:
             poke(self._listeners, wake)
 
-    def allow_long_turn(self, connection: Connection) -> None:
+    def disable_idle_timeout(self, connection: Connection) -> None:
         pass
 
     @contextmanager
@@ -202,7 +202,7 @@ class Sqlite:
     def listen(self, topic: str) -> Listener:
         return PokeListener(self._listeners, topic)
 
-    def nudge(self, topic: str) -> None:
+    def wake_local(self, topic: str) -> None:
         poke(self._listeners, [topic])
 
     def explain(self, error: Exception) -> str:
@@ -214,7 +214,7 @@ class Sqlite:
         if "full" in text or "No space" in text or "I/O" in text:
             return f"{self.name} could not be written ({text}). Is the disk full?"
         if isinstance(error, LockTimeout) or "is locked" in text:
-            complaint = f"Another writer has held {self.name} for over {PATIENCE} seconds."
+            complaint = f"Another writer has held {self.name} for over {WRITE_TIMEOUT} seconds."
             pid = holders.find(self._write_lock, self._home.database)
             return f"{complaint} {holders.describe(pid)}" if pid else complaint
         return f"{self.name} cannot be used: {text}."
@@ -245,7 +245,7 @@ class Sqlite:
 
     def set_aside_if_damaged(self) -> Path | None:
         """Move a damaged database into the home's backups, and return its new path."""
-        with locked(self._write_lock, PATIENCE):
+        with locked(self._write_lock, WRITE_TIMEOUT):
             try:
                 with closing(self.connect()) as connection:
                     if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):

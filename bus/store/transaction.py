@@ -40,7 +40,7 @@ class Tx:
         self._last_ids: dict[Table, int] = {}
 
     @contextmanager
-    def acting_as_the_bus(self) -> Iterator[None]:
+    def as_system(self) -> Iterator[None]:
         """Make the bus the actor for this block, whoever triggered it. For automatic changes."""
         outer = self.actor, self.cache
         self.actor, self.cache = SYSTEM, {"run": None}

@@ -61,7 +61,7 @@ _EXCERPT = select_as(
 )
 # A worker's questions are answered in its next prompt instead.
 _DECIDED = decisions.OF_TASK.where(
-    DECISION.c.asker == arg("bot"), DECISION.c.message_id.is_(None), decisions.ANSWERED_UNHEARD
+    DECISION.c.asker == arg("bot"), DECISION.c.message_id.is_(None), decisions.ANSWERED_UNSEEN
 )
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import func
 
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
-from bus.base.times import LONGEST, countdown, format_duration
+from bus.base.times import MAX_DURATION, countdown, format_duration
 from bus.core import access, bots, current, lookup, uptime
 from bus.core.caller import Caller
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
@@ -23,7 +23,7 @@ from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import prompts
 
-BATCH_TEXT = 2**23  # characters; a batch ends with the message that takes it past this
+MAX_BATCH_CHARS = 2**23  # characters; a batch ends with the message that takes it past this
 _NO_SAVEPOINT = nullcontext()
 _NEXT = lookup.NEXT_MESSAGE.subquery()
 _NEXT_IF_SMALL = cast(  # selecting from a subquery loses the row type
@@ -52,7 +52,7 @@ class Claim:
 
 
 @dataclass(slots=True)
-class Unread(Claim):
+class PartialClaim(Claim):
     """A claim whose body includes earlier answers, to be read once the write lock is released."""
 
     parts: list[prompts.Part]
@@ -78,12 +78,12 @@ def claim(
     """Claim the caller's next message, waiting up to `timeout` seconds for one."""
     left = countdown(timeout)
     while True:
-        claims, idle_for = safely(caller, take, 1, lease)
+        claims, idle_for = call_isolating_failures(caller, take, 1, lease)
         if claims:
-            found = claims[0].read(caller) if isinstance(claims[0], Unread) else claims[0]
+            found = claims[0].read(caller) if isinstance(claims[0], PartialClaim) else claims[0]
             if isinstance(found, Claim):
                 return found
-            safely(caller, exchange, [(claims[0].run, found)], 0)
+            call_isolating_failures(caller, exchange, [(claims[0].run, found)], 0)
             if found.outcome is Outcome.RELEASED:
                 raise StoreError(found.text)
         elif idle_for != 0:  # 0 means that a message just failed, so try the next at once
@@ -92,7 +92,7 @@ def claim(
             yield min(left(), idle_for)
 
 
-def safely(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
+def call_isolating_failures(caller: Caller, work: Callable[..., Taken], *args: Any) -> Taken:
     """Call `take` or `exchange`. If it raises, call it again with a savepoint for each message."""
     try:
         return caller(work, *args)
@@ -122,7 +122,7 @@ def take(
     # Fetch the small messages in one round trip, and large ones only while the batch has room.
     small = tx.read_ahead(_NEXT_IF_SMALL, "task_id", [task.id for task in taken])
     claims: list[Claim] = []
-    room = BATCH_TEXT
+    room = MAX_BATCH_CHARS
     for task, prefetched in zip(taken, small, strict=True):
         message = prefetched or ready_queue.next_message(tx, task)
         access.require_claimable(tx, message)
@@ -152,7 +152,9 @@ def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched:
         run=token,
         lease=lease,
     )
-    return claim if len(texts) == len(parts) else Unread(**_fields(claim, body=""), parts=parts)
+    return (
+        claim if len(texts) == len(parts) else PartialClaim(**_fields(claim, body=""), parts=parts)
+    )
 
 
 def _fields(claim: Claim, **changes: Any) -> dict[str, Any]:
@@ -201,7 +203,7 @@ def exchange(
     return take(tx, count, batched=True, apart=apart) if count else ([], 0)
 
 
-def checked_answer(settings: Settings, answer: object) -> Result:
+def result_of_answer(settings: Settings, answer: object) -> Result:
     """Turn a handler's return value into a result, so that a bad one cannot fail its batch."""
     text = "" if answer is None else answer
     if not isinstance(text, str):
@@ -251,6 +253,6 @@ def require_live(run: RunRow) -> RunRow:
 
 
 def _valid_lease(lease: float) -> float:
-    if not 0 < lease <= LONGEST:
+    if not 0 < lease <= MAX_DURATION:
         raise Invalid("A lease is a number of seconds above zero.")
     return lease

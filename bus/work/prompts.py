@@ -70,7 +70,9 @@ def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     found: list[Part] = [text]
     if message.dependent:
         for earlier in tx.all(tasks.DEPENDENCIES, message_id=message.id):
-            if answer := tx.one(_LAST_ANSWER, task_id=earlier.id, holder=access.holder_of(message)):
+            if answer := tx.one(
+                _LAST_ANSWER, task_id=earlier.id, holder=access.token_sender(message)
+            ):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
     if rejected := _rejected_run(tx, task, message):
@@ -124,7 +126,7 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     bot, ref = message.to_bot, lookup.task_ref(task.id)
     about = f", about {message.subject!r}" if message.subject and not task.stage else ""
     found: list[Part] = [
-        "" if access.holder_of(message) else context.for_worker(tx, task),
+        "" if access.token_sender(message) else context.for_worker(tx, task),
         f"You are {bot}, a bot on Crossbus. This is message {message.id} (task {ref}), from "
         f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
         "you need call no tool to reply.",
@@ -159,6 +161,6 @@ def _stage_prompt(tx: Tx, task: TaskRow, stage: Stage, message: MessageRow) -> s
     if judged and judged.verdict == "fail":
         findings = judged.findings or tx.require(OUTBOX, judged.message_id).response
         texts.append(f"[Validation failed, with these findings]\n{findings}")
-    if message.body not in (brief.request, *gates.PLAIN_ORDERS.values()):
+    if message.body not in (brief.request, *gates.DEFAULT_INSTRUCTIONS.values()):
         texts.append(f"[From {message.from_bot}]\n{message.body}")
     return "\n\n".join(filter(None, texts))

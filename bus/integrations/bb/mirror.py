@@ -7,12 +7,12 @@ from bus.base.operation import reading
 from bus.board import threads
 from bus.core import boards, current
 from bus.integrations.bb import remote_threads
-from bus.integrations.bb.remote_threads import HOST, THREADS, RemoteProject, RemoteThread
+from bus.integrations.bb.remote_threads import SOURCE, THREADS, RemoteProject, RemoteThread
 from bus.store import kv
 from bus.store.models import TASK, THREAD, TaskRow
 from bus.store.transaction import Tx
 
-_TIMES = kv.Bucket(HOST, float)  # "met" is when bb was first reached
+_TIMES = kv.Bucket(SOURCE, float)  # "met" is when bb was first reached
 _BUSY = ("started", "waiting")
 
 
@@ -99,7 +99,7 @@ def _ancestors(
 
 def _update_card(tx: Tx, thread: RemoteThread, message: str | None) -> None:
     board = remote_threads.board_of(tx, thread.project)
-    task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=HOST)
+    task = threads.ensure(tx, thread.id, title=thread.title, board=board, source=SOURCE)
     stored = tx.require(THREAD, task.id)
     before = THREADS.get(tx, thread.id) if stored.url else None
     backfilled = not stored.url and thread.updated_at < _TIMES.get(tx, "met", 0)
@@ -107,7 +107,7 @@ def _update_card(tx: Tx, thread: RemoteThread, message: str | None) -> None:
         task = threads.move_to_board(tx, task, boards.ensure(tx, board))
     task = _follow_parent(tx, task, thread)
 
-    fields: dict[str, Any] = {"source": HOST, "url": thread.url}
+    fields: dict[str, Any] = {"source": SOURCE, "url": thread.url}
     fields |= threads.card_fields(title=thread.title, branch=thread.branch, message=message)
     has_new_message = fields.get("last_message", stored.last_message) != stored.last_message
     happened = _infer_events(

@@ -6,7 +6,7 @@ from bus.base.operation import reading
 from bus.base.states import EventKind, Progress, Role
 from bus.base.text import one_line
 from bus.board import cards, threads
-from bus.board.thread_requests import PATIENT, Action
+from bus.board.thread_requests import RETRIED, Action
 from bus.core import boards, card_texts, current, deliveries, events
 from bus.core.deliveries import Delivery
 from bus.store.models import DELIVERY, TASK, THREAD, TaskRow
@@ -63,7 +63,7 @@ def succeeded(tx: Tx, delivery: Delivery, new_thread: str | None = None) -> None
 def failed(tx: Tx, delivery: Delivery, why: str) -> None:
     """Show on the card why an action failed, leaving the rest of it unchanged."""
     trouble = f"{_FAILURE_TEXTS[Action(delivery.kind)]}: {one_line(why, 400)}"
-    if delivery.kind not in PATIENT:
+    if delivery.kind not in RETRIED:
         deliveries.mark_delivered(tx, delivery.id, why)
     if task := _task(tx, delivery):
         tx.update(THREAD, task.id, trouble=trouble)

@@ -12,7 +12,7 @@ from bus.store import kv
 from bus.store.models import BOARD, BoardRow
 from bus.store.transaction import Tx
 
-HOST = "bb"  # the source of its cards, and the channel of its deliveries
+SOURCE = "bb"  # the source of its cards, and the channel of its deliveries
 
 
 class RemoteProject(NamedTuple):
@@ -99,7 +99,7 @@ def warning(id: str, threads: list[RemoteThread]) -> str:
         f"{', …' if len(names) > 5 else ''}"
         for harm, names in by_harm.items()
     )
-    return f"If it is archived, {HOST} {'; and '.join(harms)}."
+    return f"If it is archived, {SOURCE} {'; and '.join(harms)}."
 
 
 def _harm(thread: RemoteThread, archived: str) -> str | None:

@@ -94,7 +94,7 @@ def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes
             continue
         follows = None
         if task and not task.removed and bot == intent.about.bot == task.assignee:
-            follows = lookup.task_ref(task.id) if access.reaches(tx, task) else None
+            follows = lookup.task_ref(task.id) if access.may_see(tx, task) else None
         body = incoming.text or f"See {', '.join(files)}."
         if incoming.quote and incoming.quote.text and not follows:
             body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"

@@ -89,7 +89,7 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
     outbound.enqueue(tx, "decision", to, speaker, task_id=decision.task_id, **details)
 
 
-def will_hear(tx: Tx, place: Address, message_id: int) -> bool:
+def is_origin(tx: Tx, place: Address, message_id: int) -> bool:
     """Whether a message came from this chat and topic, so that its outcome is posted there."""
     origin = addresses.answer_goes_to(tx.get(OUTBOX, message_id))
     return bool(origin and origin.place == place)

@@ -20,7 +20,7 @@ from bus.base.home import Home
 from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
 from bus.store import holders
-from bus.store.backend import PATIENCE, Args, Ids, Listener
+from bus.store.backend import WRITE_TIMEOUT, Args, Ids, Listener
 from bus.store.postgres.pipeline import IDLE_TIMEOUT, Pipeline, local_pid
 from bus.store.postgres.relay import CHANNEL, Relay
 
@@ -70,7 +70,7 @@ class Postgres:
         return False
 
     def record_in(self, home: Home) -> None:
-        home.keep(home.store_record.name, self.name)
+        home.read_or_create(home.store_record.name, self.name)
 
     def is_stale(self, connection: Pipeline) -> bool:
         return connection.reopened
@@ -155,13 +155,13 @@ class Postgres:
                 f"{self.explain(error)} The change may or may not have been saved."
             ) from error
 
-    def allow_long_turn(self, connection: Pipeline) -> None:
+    def disable_idle_timeout(self, connection: Pipeline) -> None:
         connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0").wait()
 
     @contextmanager
     def migrating(self, connection: Pipeline) -> Iterator[None]:
         with self.writing(connection, ()):  # the server enforces foreign keys throughout
-            self.allow_long_turn(connection)
+            self.disable_idle_timeout(connection)
             yield
 
     def savepoint(self, connection: Pipeline) -> AbstractContextManager[None]:
@@ -170,12 +170,12 @@ class Postgres:
     def listen(self, topic: str) -> Listener:
         return self._relay.listen(topic)
 
-    def nudge(self, topic: str) -> None:
+    def wake_local(self, topic: str) -> None:
         self._relay.wake([topic])
 
     def explain(self, error: Exception) -> str:
         if isinstance(error, psycopg.errors.LockNotAvailable):
-            complaint = f"Another writer has held {self.name} for over {PATIENCE} seconds."
+            complaint = f"Another writer has held {self.name} for over {WRITE_TIMEOUT} seconds."
             return " ".join([complaint, *getattr(error, "__notes__", ())])
         # Only the first line: the rest may quote a row, and with it someone's message.
         text = str(error).partition("\n")[0].removeprefix("connection failed: ")
@@ -185,7 +185,7 @@ class Postgres:
         if not (holder := connection.execute(_HOLDER).fetchone()):
             return None
         session, name, silence = holder
-        pid, long = local_pid(name), silence > holders.LONGEST_TURN
+        pid, long = local_pid(name), silence > holders.STALL_SECONDS
         if pid and (long or processes.is_suspended(pid)):
             return holders.describe(pid)
         if long:
@@ -206,7 +206,9 @@ class Postgres:
         from bus.store.transfer import Database, into_file  # imports SQLite too
 
         with nullcontext() if connection.in_transaction else self.reading(connection):
-            self.allow_long_turn(connection)  # the connection is idle while the file is checked
+            self.disable_idle_timeout(
+                connection
+            )  # the connection is idle while the file is checked
             into_file(Database(self, connection), target)
 
 

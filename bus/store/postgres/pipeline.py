@@ -23,10 +23,10 @@ from psycopg.errors import error_from_result
 from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from bus.store.backend import PATIENCE
+from bus.store.backend import WRITE_TIMEOUT
 
 IDLE_TIMEOUT = 10  # seconds, after which the server ends a transaction and frees its lock
-RESPONSE_TIMEOUT = PATIENCE + 5  # by then the server has given up on any lock
+RESPONSE_TIMEOUT = WRITE_TIMEOUT + 5  # by then the server has given up on any lock
 MAX_UNREAD = 200
 MAX_PREPARED = 1000
 
@@ -38,7 +38,7 @@ _DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": IDLE_TIMEOUT * 1000,
 }
 _SESSION = {
-    "lock_timeout": f"{PATIENCE}s",
+    "lock_timeout": f"{WRITE_TIMEOUT}s",
     "idle_in_transaction_session_timeout": f"{IDLE_TIMEOUT}s",
     "tcp_keepalives_idle": 5,
     "tcp_keepalives_interval": 2,

@@ -174,5 +174,5 @@ def test_nothing_heavy_is_imported():
     ],
 )
 def test_what_each_programs_events_mean(host, payload, heard):
-    found = dialects.hear(host, {"session_id": "one", **payload})
+    found = dialects.parse(host, {"session_id": "one", **payload})
     assert (found and (found.event, found.text)) == heard

@@ -225,7 +225,7 @@ def test_earlier_answers_are_read_after_the_claim(rig, alice, earlier):
 
 
 def test_a_batch_is_bounded_by_its_text(rig, alice, monkeypatch):
-    monkeypatch.setattr(leases, "BATCH_TEXT", 100_000)
+    monkeypatch.setattr(leases, "MAX_BATCH_CHARS", 100_000)
     send(alice, "small", *["x" * 60_000] * 4)
     claims, _ = rig.agent("bob")(leases.take, 256)
     assert [len(claim.body) for claim in claims] == [5, 60_000, 60_000]

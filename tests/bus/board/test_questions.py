@@ -181,7 +181,7 @@ def test_a_blank_question_or_bad_choices_are_refused(worker):
 
 
 def test_a_card_takes_only_so_many_open_questions(worker):
-    for number in range(questions.MOST_OPEN):
+    for number in range(questions.MAX_OPEN):
         worker(questions.question, f"{number}?")
     with pytest.raises(Refused, match="waiting for an answer already"):
         worker(questions.question, "One more?")

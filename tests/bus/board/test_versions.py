@@ -16,7 +16,7 @@ WRITERS = {
         name: lambda who, id, text, name=name, **base: who(
             stage_actions.edit, id, **{name: text}, **base
         )
-        for name in card_texts.LONG
+        for name in card_texts.BRIEF_FIELDS
     },
 }
 

@@ -45,7 +45,7 @@ def save(file, *rows):
 
 
 def take(rig, file, **options):
-    return import_outbox.take_outbox(rig.person, file, **options)
+    return import_outbox.import_file(rig.person, file, **options)
 
 
 def history(rig):

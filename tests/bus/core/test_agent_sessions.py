@@ -87,7 +87,7 @@ def test_a_chat_holds_workers_off_until_it_ends_or_dies(rig):
     for _ in range(3):
         rig.skip_ahead(agent_sessions.CHAT_LEASE / 2)
         assert turn(rig) is None
-        rig.person(agent_sessions.keep_hold, task)
+        rig.person(agent_sessions.renew_hold, task)
     rig.skip_ahead(agent_sessions.CHAT_LEASE + 1)
     assert turn(rig).session == "one"
 

@@ -255,7 +255,7 @@ def test_a_host_that_was_given_up_for_lost_is_listed_again(pair):
 
 def test_a_copy_of_a_home_cannot_pose_as_its_host(pair, database_url, tmp_path):
     with closing(Rig(tmp_path / "twin", database_url).configure()) as twin:
-        twin.home.keep("host", pair[0].home.host)
+        twin.home.read_or_create("host", pair[0].home.host)
         with pytest.raises(Refused, match="a name of its own"):
             twin.system(hosts.register)
         pair[0].system(hosts.unregister)

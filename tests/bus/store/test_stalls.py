@@ -91,7 +91,7 @@ def test_a_failed_send_names_the_writer(rig, monkeypatch):
 
 
 def test_a_writer_that_hangs_is_named_too(rig, monkeypatch):
-    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    monkeypatch.setattr(holders, "STALL_SECONDS", 0)
     with holding() as holder:
         assert f"kill -KILL {holder.pid}" in failures(rig)
     eventually(lambda: not failures(rig))
@@ -99,7 +99,7 @@ def test_a_writer_that_hangs_is_named_too(rig, monkeypatch):
 
 @pytest.mark.postgres_only
 def test_a_writer_on_another_host_is_named(rig, monkeypatch):
-    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    monkeypatch.setattr(holders, "STALL_SECONDS", 0)
     monkeypatch.setattr(postgres, "local_pid", lambda name: None)
     with holding() as holder:
         assert f"pid {holder.pid} on {os.uname().nodename[:20]}" in failures(rig)
@@ -108,7 +108,7 @@ def test_a_writer_on_another_host_is_named(rig, monkeypatch):
 @pytest.mark.sqlite_only
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its locks")
 def test_another_programs_open_transaction_is_named(rig, monkeypatch):
-    monkeypatch.setattr(holders, "LONGEST_TURN", 0)
+    monkeypatch.setattr(holders, "STALL_SECONDS", 0)
     with holding(ANOTHER_PROGRAM) as holder:
         assert f"Process {holder.pid} " in failures(rig)
 
