@@ -170,7 +170,7 @@ def test_a_send_waits_for_another_programs_write_lock(rig):
 
 def test_a_writer_gives_up_with_a_reason_when_its_turn_never_comes(rig, monkeypatch):
     rig.store.close()
-    monkeypatch.setattr(sqlite, "PATIENCE", 0.05)
+    monkeypatch.setattr(sqlite, "WRITE_TIMEOUT", 0.05)
     with locked(rig.home.path / "write.lock", 1), pytest.raises(StoreError, match="has held"):
         rig.person(messages.send, "bob", "hello")
     monkeypatch.undo()

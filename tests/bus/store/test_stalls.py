@@ -81,7 +81,7 @@ def test_a_daemon_that_a_writer_keeps_from_reporting_is_not_taken_for_dead(rig):
 
 
 def test_a_failed_send_names_the_writer(rig, monkeypatch):
-    monkeypatch.setattr(sqlite, "PATIENCE", 0.05)
+    monkeypatch.setattr(sqlite, "WRITE_TIMEOUT", 0.05)
     monkeypatch.setattr(pipeline, "_SET_UP", [*pipeline._SET_UP, "SET lock_timeout = 50"])
     rig.store.close()
     with holding() as holder:
