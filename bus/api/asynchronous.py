@@ -11,7 +11,7 @@ from anyio import CancelScope, to_thread
 
 from bus.api import common, interrupts
 from bus.api.batches import Batches
-from bus.api.common import BaseBus, BaseJob, Options, current_claim
+from bus.api.common import BaseBus, BaseJob, Options, current_job
 from bus.base.states import Topic
 from bus.core.caller import Alarm
 from bus.core.lookup import Ref
@@ -75,14 +75,15 @@ class AsyncBus(BaseBus):
         return await self._caller.soon(messages.history, bot, limit)
 
     async def reply(self, id: Ref, text: str) -> Message:
-        return common.clear_cause(await self._caller.soon(messages.reply, id, text))
+        return self._clear_cause(await self._caller.soon(messages.reply, id, text))
 
     async def cancel(self, id: Ref) -> list[Message]:
         return await self._caller.soon(control.cancel, id)
 
     async def claim(self, timeout: float | None = 0, lease: float | None = None) -> AsyncJob | None:
-        current_claim.set(claim := await self._base_caller.ablock(leases.claim, timeout, lease))
-        return AsyncJob(self._base_caller, claim) if claim else None
+        claim = await self._base_caller.ablock(leases.claim, timeout, lease)
+        current_job.set(job := AsyncJob(self._base_caller, claim) if claim else None)
+        return job
 
     async def work(self, handler: Callable[[AsyncJob], Awaitable[str | None] | str | None]) -> None:
         """Answer each message with what `handler` returns, until cancelled."""
@@ -136,12 +137,12 @@ class AsyncBus(BaseBus):
         job, answer = AsyncJob(self._base_caller, claim), None
         error: BaseException | None = None
         try:
-            outer = current_claim.set(claim)
+            outer = current_job.set(job)
             try:
                 answer = handler(job)
                 answer = await answer if isawaitable(answer) else answer
             finally:
-                current_claim.reset(outer)
+                current_job.reset(outer)
         except (Exception, interrupts.TimedOut) as raised:
             error = raised
         except anyio.get_cancelled_exc_class() as raised:

@@ -24,8 +24,8 @@ from bus.queue.outbox import Draft, Message
 from bus.store.engine import Store
 from bus.work.leases import Claim
 
-# The claim that this thread or task is handling. It is recorded as the cause of what is sent.
-current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=None)
+# The job that this thread or task is handling. It is the cause of what its bot sends on its bus.
+current_job: ContextVar["BaseJob | None"] = ContextVar("current_job", default=None)
 _open_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
 
 
@@ -54,10 +54,20 @@ class BaseBus:
 
     @property
     def _caller(self) -> Caller:
-        job = current_claim.get()
-        if job and job.to_bot == self.name:
-            return Caller(self._store, self._base_caller.actor._replace(run=job.run))
+        if (job := self._own_job()) and job._claim.to_bot == self.name:
+            return Caller(self._store, self._base_caller.actor._replace(run=job._claim.run))
         return self._base_caller
+
+    def _own_job(self) -> "BaseJob | None":
+        """The current job, unless it came from another home."""
+        job = current_job.get()
+        return job if job and job._caller.store.home.path == self._store.home.path else None
+
+    def _clear_cause(self, answered: Message) -> Message:
+        """Stop recording an answered message as the cause of what this thread or task sends."""
+        if (job := self._own_job()) and job.id == answered.id:
+            current_job.set(None)
+        return answered
 
 
 def connect(name: str | None, home: str | os.PathLike[str] | None) -> tuple[Store, Actor]:
@@ -89,11 +99,9 @@ def draft(fields: Mapping[str, Any]) -> Draft:
         raise Invalid(f"{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}.") from None
 
 
-def clear_cause(answered: Message) -> Message:
-    """Stop recording an answered message as the cause of what this thread or task sends."""
-    if (job := current_claim.get()) and job.id == answered.id:
-        current_claim.set(None)
-    return answered
+def current_run() -> str | None:
+    """The token of the run that this thread or task is handling."""
+    return job._claim.run if (job := current_job.get()) else None
 
 
 def require_ended(message: Message) -> Message:
@@ -151,5 +159,5 @@ class BaseJob:
 
     def _settle(self) -> None:
         self.settled = True
-        if current_claim.get() is self._claim:
-            current_claim.set(None)
+        if current_job.get() is self:
+            current_job.set(None)

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from bus.api.common import current_claim
+from bus.api.common import current_run
 from bus.work.leases import Claim
 
 SIGNAL = signal.SIGURG  # ignored by default and seldom used, so nothing else is disturbed
@@ -35,6 +35,6 @@ def interrupt(claim: Claim) -> None:
 
 
 def _raise_in_handler(*_: object) -> None:
-    if (claim := current_claim.get()) and claim.run in _overdue:
-        _overdue.remove(claim.run)
+    if (run := current_run()) and run in _overdue:
+        _overdue.remove(run)
         raise TimedOut

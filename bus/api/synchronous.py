@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, Unpack
 
 from bus.api import common
-from bus.api.common import BaseBus, BaseJob, Options, current_claim
+from bus.api.common import BaseBus, BaseJob, Options, current_job
 from bus.api.worker import HandlerLoop
 from bus.core.lookup import Ref
 from bus.queue import waiting
@@ -72,15 +72,16 @@ class Bus(BaseBus):
         return self._caller(messages.history, bot, limit)
 
     def reply(self, id: Ref, text: str) -> Message:
-        return common.clear_cause(self._caller(messages.reply, id, text))
+        return self._clear_cause(self._caller(messages.reply, id, text))
 
     def cancel(self, id: Ref) -> list[Message]:
         return self._caller(control.cancel, id)
 
     def claim(self, timeout: float | None = 0, lease: float | None = None) -> Job | None:
         """Claim this bot's next message under a lease. Return None if none comes in time."""
-        current_claim.set(claim := self._base_caller.block(leases.claim, timeout, lease))
-        return Job(self._base_caller, claim) if claim else None
+        claim = self._base_caller.block(leases.claim, timeout, lease)
+        current_job.set(job := Job(self._base_caller, claim) if claim else None)
+        return job
 
     def work(
         self, handler: Callable[[Job], str | None], stop: threading.Event | None = None

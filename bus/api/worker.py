@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bus.api import interrupts
 from bus.api.batches import Batches, describe
-from bus.api.common import BaseJob, current_claim
+from bus.api.common import BaseJob, current_job
 from bus.base.states import Topic
 from bus.core.caller import Alarm, Caller
 from bus.work.leases import Claim
@@ -59,11 +59,11 @@ class HandlerLoop:
                     continue
                 job, answer, error = self._job(self._caller, claim), None, None
                 try:
-                    outer = current_claim.set(claim)
+                    outer = current_job.set(job)
                     try:
                         answer = self._handler(job)
                     finally:
-                        current_claim.reset(outer)
+                        current_job.reset(outer)
                 except BaseException as raised:
                     if not (spare or isinstance(raised, Exception | interrupts.TimedOut)):
                         raise

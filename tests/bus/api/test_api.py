@@ -161,3 +161,14 @@ def test_a_bus_elsewhere_is_not_mistaken_for_the_one_here(rig, monkeypatch):
         Bus.open("alice")
     with Bus.open("alice", home=rig.home.path) as bus:
         assert bus.send("bob", "hello").to_bot == "bob"
+
+
+def test_a_job_from_one_home_is_not_the_cause_of_what_is_sent_in_another(alice, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    (other / "bus.toml").write_text(SETTINGS)
+    sent = alice.send("bob", "pass it on")
+    with Bus.open("bob") as here, Bus.open("bob", home=other) as there:
+        job = here.claim()
+        assert there.send("carol", job.body).cause is None
+        assert here.send("carol", job.body).cause == sent.id
+        job.reply("passed")
