@@ -27,8 +27,8 @@ def alice(rig, site):
 @pytest.fixture
 def asleep(monkeypatch):
     """Set once a call is waiting."""
-    event, listening = Event(), Alarm._listening
-    monkeypatch.setattr(Alarm, "_listening", lambda *args: event.set() or listening(*args))
+    event, listening = Event(), Alarm._listen
+    monkeypatch.setattr(Alarm, "_listen", lambda *args: event.set() or listening(*args))
     return event
 
 
