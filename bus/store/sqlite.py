@@ -12,7 +12,7 @@ from sqlalchemy.dialects import sqlite
 
 from bus.base.files import inode
 from bus.base.home import Home
-from bus.base.locks import LockTimeout, locked
+from bus.base.locks import LockTimeout, is_held, locked
 from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.errors import ConfigError, StoreError
 from bus.store import holders
@@ -220,8 +220,20 @@ class Sqlite:
         return f"{self.name} cannot be used: {text}."
 
     def stalled_writer(self, connection: Connection) -> str | None:
+        if self._is_free():  # asking the kernel who holds a lock takes it several milliseconds
+            return None
         pid = holders.stalled(self._write_lock, self._home.database)
         return holders.describe(pid) if pid else None
+
+    def _is_free(self) -> bool:
+        """Whether a writer could begin at once."""
+        if is_held(self._write_lock):
+            return False
+        uri = f"{self._home.database.as_uri()}?mode=rw"
+        with suppress(driver.Error), closing(driver.connect(uri, 0, uri=True)) as probe:
+            probe.execute("BEGIN IMMEDIATE")
+            return True
+        return False
 
     def inspect(self, connection: Connection, *, deep: bool) -> list[tuple[str, bool, str]]:
         journal = _journal(connection)

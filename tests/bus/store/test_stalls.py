@@ -124,3 +124,9 @@ def test_a_suspended_daemon_is_named_and_not_waited_for(rig):
             Client(PERSON, rig.home).remote("status", {}, 60)
     daemon.send_signal(signal.SIGCONT)
     assert rig.run("ask", "echo", "hello").stdout == "hello\n"
+
+
+@pytest.mark.sqlite_only
+def test_status_does_not_ask_the_kernel_for_a_holder_when_there_is_none(rig, monkeypatch):
+    monkeypatch.delattr(holders, "find")
+    assert rig.person(status).healthy
