@@ -22,11 +22,12 @@ def measure():
 def ours():
     from bus.admin import status
     from bus.board import listing
+    from bus.core.caller import Caller
     from bus.queue.outbox import Draft
     from bus.work import context, leases, messages
 
     small, large, short, long = (filled(name) for name in ("small", "large", "short", "long"))
-    large(multiply)
+    Caller(large.store)(multiply)
     check(large(status.status).messages["done"] == SMALL << DOUBLINGS, "the copies are missing")
     short(messages.send_many, [Draft("bob", text) for text in bodies(SMALL)])
     long(messages.send_many, [Draft("bob", text) for text in bodies(QUEUED)])
