@@ -9,10 +9,11 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# The rules, on SQLite, without the tests that start other processes to stall, kill or migrate.
+# The rules, on SQLite. It leaves out the store and the interfaces, whose tests stall and kill processes.
 test-fast: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet tests/bus -k "not postgres" \
-		--ignore tests/bus/store --ignore tests/bus/admin/test_restoring_workers.py $(ARGS)
+		--ignore tests/bus/store --ignore tests/bus/api --ignore tests/bus/compat \
+		--ignore tests/bus/admin/test_restoring_workers.py $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
