@@ -30,8 +30,8 @@ def measure():
         lambda: run_in(peer(HUEY), huey_polling_fast),
         rounds=3,
     )
-    yield Result(WORK, "ms", mine, "huey's defaults", default, at_least=15)
-    yield Result(WORK, "ms", mine, "huey polling every 1 ms", eager)
+    yield Result(WORK, "ms", mine, "huey's defaults", default, at_least=30)
+    yield Result(WORK, "ms", mine, "huey polling every 1 ms", eager, at_least=1)
 
 
 def ours():

@@ -26,7 +26,7 @@ def measure():
     mine, theirs = medians(
         lambda: run_in(sys.executable, ours), lambda: run_in(peer(HUEY), huey), rounds=3
     )
-    yield Result(WORK, "/s", mine, "huey, one enqueue at a time", theirs, at_least=3)
+    yield Result(WORK, "/s", mine, "huey, one enqueue at a time", theirs, at_least=5)
 
 
 def ours():

@@ -17,8 +17,8 @@ def measure():
             near, far, kanban = Client(served, daemons=1), Client(alone, daemons=0), Kanban(third)
             send, lone_send, create = medians(near.send, far.send, kanban.create, rounds=11)
             status, lone_status, stats = medians(near.status, far.status, kanban.stats, rounds=11)
-    yield Result("`bus send`", "ms", send, CREATE, create, at_least=3)
-    yield Result("`bus status`", "ms", status, STATS, stats, at_least=3)
+    yield Result("`bus send`", "ms", send, CREATE, create, at_least=6)
+    yield Result("`bus status`", "ms", status, STATS, stats, at_least=6)
     yield Result("`bus send`, no daemon", "ms", lone_send, CREATE, create, at_least=1 / 1.5)
     yield Result("`bus status`, no daemon", "ms", lone_status, STATS, stats, at_least=1 / 1.5)
 

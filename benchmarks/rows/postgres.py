@@ -33,7 +33,7 @@ def measure():
             lambda: side(peer(PROCRASTINATE, "psycopg[binary]"), procrastinate),
             rounds=3,
         )
-    yield Result(WORK, "/s", mine, "procrastinate, one batch, 10 at once", theirs, at_least=2)
+    yield Result(WORK, "/s", mine, "procrastinate, one batch, 10 at once", theirs, at_least=3)
 
 
 def ours(url):
