@@ -36,6 +36,7 @@ lease = 2
 {bot("flaky", f"{NOTE}; test $BUS_ATTEMPT = 2 && cat", *QUICKLY)}
 {bot("broken", f"{NOTE}; exit 1", *QUICKLY)}
 """
+ALLOWED = {"WAL, MB": 16}  # the file keeps its largest size, up to journal_size_limit
 PULLER = "import sys, bus; bus.Bus.open('puller', sys.argv[1]).work(lambda job: job.body)"
 
 
@@ -126,7 +127,7 @@ def report_growth(earlier, later):
     for name in earlier[0]:
         before, after = (median(sample[name] for sample in part) for part in (earlier, later))
         print(f"| {name} | {before:,.0f} | {after:,.0f} |")
-        grown = grown or after > before * 1.25 + 2
+        grown = grown or after > max(before * 1.25 + 2, ALLOWED.get(name, 0))
     return "Something grew." if grown else 0
 
 
