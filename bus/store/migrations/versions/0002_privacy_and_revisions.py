@@ -12,7 +12,6 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
-    # With defaults, so that a program of the last release can go on writing until it restarts.
     op.add_column(
         "task", sa.Column("touched", sa.Boolean(), nullable=False, server_default=sa.false())
     )
