@@ -135,10 +135,11 @@ class Worker:
         self._adopting = False
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
-        plan = launching.launch(self._caller, job, self._workdir(), steps.env)
+        cwd = self._workdir()
+        plan = launching.launch(self._caller, job, steps.env)
         if job.read_only:
             (process.folder / "repository").write_text(self._fingerprint())
-        steps.start(process, plan, self._workdir(), is_worker=True)
+        steps.start(process, plan, cwd, is_worker=True)
 
     def _check(self, outcome: Outcome) -> None:
         """Raise if a read-only run changed the repository, or if `verify` rejects the answer."""

@@ -16,7 +16,6 @@ class Turn:
 
     prompt: str
     folder: Path  # the run's own, for any file that the program needs or writes
-    cwd: Path
     env: Mapping[str, str]  # the worker's whole environment
     identity: Mapping[str, str]  # the BUS_* variables, which the tool server must receive
     tool_server: Sequence[str]  # the command that runs `bus mcp`

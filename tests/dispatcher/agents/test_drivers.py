@@ -28,7 +28,6 @@ def turn(tmp_path):
     return Turn(
         prompt="Say hello",
         folder=tmp_path / "run",
-        cwd=tmp_path,
         env={"HOME": str(tmp_path)},
         identity={"BUS_RUN": "the-token"},
         tool_server=["bus", "mcp"],
@@ -97,17 +96,17 @@ def test_a_prompt_that_gemini_would_cut_short_is_refused(turn):
         AGENTS["gemini"].launch(replace(turn, prompt="é" * 4 * 1024 * 1024))
 
 
-def test_gemini_settings_may_have_comments(turn):
+def test_gemini_settings_may_have_comments(turn, tmp_path):
     text = '\ufeff{ // mine\r\n "mcpServers": {"web": /* "x" */ {"url": "http://localhost/*"}}}'
-    write(turn.cwd / ".gemini/settings.json", text)
+    write(tmp_path / ".gemini/settings.json", text)
     home = Path(AGENTS["gemini"].launch(turn).env["GEMINI_CLI_HOME"])
     servers = json.loads((home / ".gemini/settings.json").read_text())["mcpServers"]
     assert set(servers) == {"web", "bus"}
     assert servers["web"] == {"url": "http://localhost/*"}
 
 
-def test_broken_gemini_settings_are_named(turn):
-    write(turn.cwd / ".gemini/settings.json", "{oops")
+def test_broken_gemini_settings_are_named(turn, tmp_path):
+    write(tmp_path / ".gemini/settings.json", "{oops")
     with pytest.raises(ValueError, match=r"settings\.json is not valid JSON"):
         AGENTS["gemini"].launch(turn)
 
