@@ -24,7 +24,7 @@ from dispatcher.environment import identity
 INPUT = "input"  # the file in a run's folder that is its worker's stdin
 
 
-def launch(caller: Caller, job: Assignment, env: dict[str, str]) -> Launch:
+def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> Launch:
     """Return the command for a run, and write its input to the run's folder."""
     home = caller.store.home
     folder = home.run_folder(job.token)
@@ -34,7 +34,7 @@ def launch(caller: Caller, job: Assignment, env: dict[str, str]) -> Launch:
     texts: Iterable[str]
     if job.agent:
         text = prompts.gather(caller, prompt) + attached
-        plan = AGENTS[job.agent].launch(turn(home, job, text, folder, env))
+        plan = AGENTS[job.agent].launch(turn(home, job, text, folder, cwd, env))
         texts = [plan.stdin]
     elif job.settings.command:
         plan = Launch(job.settings.command)
@@ -46,7 +46,9 @@ def launch(caller: Caller, job: Assignment, env: dict[str, str]) -> Launch:
     return plan
 
 
-def turn(home: Home, job: Assignment, prompt: str, folder: Path, env: dict[str, str]) -> Turn:
+def turn(
+    home: Home, job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str]
+) -> Turn:
     bot, stage = job.settings, job.stage_settings
     allowed = (stage and stage.allowed_tools) or bot.allowed_tools
     if job.stage is Stage.DEVELOP and not allowed:
@@ -55,6 +57,7 @@ def turn(home: Home, job: Assignment, prompt: str, folder: Path, env: dict[str, 
     return Turn(
         prompt=prompt,
         folder=folder,
+        cwd=cwd,
         env=env,
         identity=identity(home, job),
         tool_server=[*bus_command(), "mcp", f"--patience={TOOL_TIMEOUT - 60}"],

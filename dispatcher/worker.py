@@ -136,7 +136,7 @@ class Worker:
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
         cwd = self._workdir()
-        plan = launching.launch(self._caller, job, steps.env)
+        plan = launching.launch(self._caller, job, cwd, steps.env)
         if job.read_only:
             (process.folder / "repository").write_text(self._fingerprint())
         steps.start(process, plan, cwd, is_worker=True)

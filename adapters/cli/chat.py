@@ -39,7 +39,7 @@ def chat(id: str) -> None:
         inherited = environment.inherited(home, caller.store.settings)
         env = environment.for_run(home, job, inherited)
         with TemporaryDirectory(dir=home.path, prefix="chat-") as folder:
-            turn = launching.turn(home, job, "", Path(folder), env)
+            turn = launching.turn(home, job, "", Path(folder), cwd, env)
             try:
                 argv, env = launching.resolve(AGENTS[str(job.agent)].chat(turn), cwd, env)
             except ValueError as error:

@@ -3,6 +3,7 @@
 import re
 from hmac import compare_digest
 
+from bus.base.states import Topic
 from bus.store.models import RUN, TASK, THREAD, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -10,6 +11,7 @@ from bus.store.transaction import Tx
 BY_THREAD = TASK.select().join(THREAD).where(THREAD.c.external_id == arg("thread"))
 LIVE_RUNS = RUN.select().where(RUN.c.outcome.is_(None))
 _LEASED = LIVE_RUNS.where(RUN.c.bot == arg("bot"), RUN.c.host.is_(None), ~RUN.c.batched)
+_NUDGE = RUN.update().where(RUN.c.id == arg("run")).values(nudges=RUN.c.nudges + 1)
 
 
 def run_token(run: RunRow) -> str:
@@ -23,6 +25,12 @@ def run_by_token(tx: Tx, token: str) -> RunRow | None:
     if not run or (run.bot != tx.actor.name and tx.actor.confined):
         return None
     return run if compare_digest(run.secret.encode(), secret.encode(errors="replace")) else None
+
+
+def nudge(tx: Tx, run_id: int) -> None:
+    """Tell a run's host that there is news for its turn: a verdict, or a message to join it."""
+    tx.post(_NUDGE, run=run_id)
+    tx.wake.add(Topic.WORK)
 
 
 def own_run(tx: Tx) -> RunRow | None:

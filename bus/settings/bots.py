@@ -67,6 +67,7 @@ class BotSettings(AgentOptions):
     cooldown: Duration = 60
     lease: Period = 300
     reassign_after: Period | None = None
+    keep_warm: Duration = 120
     daily_budget_usd: float | None = Field(None, gt=0)
     webhook: Webhook | None = None
     telegram: BotTelegram | None = None

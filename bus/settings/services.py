@@ -11,6 +11,7 @@ DAY = 86400
 
 class DispatcherSettings(Section):
     max_workers: Count = 8
+    max_warm: int = Field(4, ge=0)
     kill_grace: Duration = 5
     silent_after: Period = 30
 

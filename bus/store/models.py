@@ -295,6 +295,8 @@ class RunRow(Base, table=True):
     stage: str | None
     host: str | None  # none for a pulling bot, which has a lease instead
     agent: str | None
+    spawned_by: int | None = _big()  # the earlier run of its task whose process it took over
+    nudges: int = 0  # goes up when there is news for its turn, which its host then fetches
     lease_until: float | None = _real()
     batched: bool = False  # claimed with others, so perhaps not yet being handled
     started_at: float = _real()
@@ -463,6 +465,7 @@ class DispatcherRow(Base, table=True):
     bots: str
     search_path: str
     checks: str
+    warm: str = "[]"  # its agents' processes that wait for a follow-up
 
 
 class TokenRow(Base, table=True):

@@ -1,13 +1,14 @@
 """The interface between the dispatcher and an agent program's driver."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-from bus.base.agent_program import Failure
-
-TurnOutcome = Literal["answered", "failed"] | Failure
+from bus.base.permissions import Verdict
+from dispatcher.agents.events import Ended, Event, Json
+from dispatcher.agents.events import TurnOutcome as TurnOutcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +16,8 @@ class Turn:
     """One headless turn of an agent."""
 
     prompt: str
-    folder: Path  # the run's own, for any file that the program needs or writes
+    folder: Path  # for any file that the program needs; the same for all of a process's turns
+    cwd: Path
     env: Mapping[str, str]  # the worker's whole environment
     identity: Mapping[str, str]  # the BUS_* variables, which the tool server must receive
     tool_server: Sequence[str]  # the command that runs `bus mcp`
@@ -52,8 +54,50 @@ class TurnResult:
     denied_tools: Sequence[str] = ()
 
 
+class Driver(ABC):
+    """The bus's side of one turn's talk with a program, which is in lines of JSON.
+
+    A driver reads no clock, file or random number: the same calls must give the same events.
+    That is how a new daemon picks up a turn, by replaying it. After `Ended` it is called no more.
+    """
+
+    def __init__(self, turn: Turn, memo: Json) -> None:
+        self.turn = turn
+        self.memo = memo  # what it keeps for the process's next turn; empty for a new process
+
+    @abstractmethod
+    def begin(self) -> Iterator[Event]:
+        """Give the program the turn's prompt, after a handshake if the process is new."""
+
+    @abstractmethod
+    def receive(self, message: Json) -> Iterator[Event]:
+        """Handle a message from the program."""
+
+    @abstractmethod
+    def answer(self, request_id: str, verdict: Verdict) -> Iterator[Event]:
+        """Answer a permission request. The turn goes on, and the agent gets any reason."""
+
+    @property
+    def can_steer(self) -> bool:
+        return True
+
+    @abstractmethod
+    def steer(self, text: str) -> Iterator[Event]:
+        """Add a message to the turn, which must not end until the agent has had it.
+
+        This may come during the handshake, or when the program has just ended its own turn.
+        """
+
+    @abstractmethod
+    def exited(self, status: int, stderr: str) -> Ended:
+        """Explain why the process exited before the turn had ended."""
+
+
 class Agent(Protocol):
-    """The functions that each driver module has."""
+    """What each driver module has."""
+
+    def drive(self, turn: Turn, memo: Json) -> Driver:
+        """Return the driver for a turn."""
 
     def launch(self, turn: Turn) -> Launch:
         """Return the command for a turn, and write any files it needs to the turn's folder.

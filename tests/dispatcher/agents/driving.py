@@ -25,7 +25,9 @@ class Driver:
     def turn(self, prompt="Say hello", **settings):
         settings.setdefault("tool_server", [sys.executable, tool_server.__file__])
         folder = Path(mkdtemp(prefix="run ", dir=self.root))
-        return Turn(prompt=prompt, folder=folder, env=self.env, identity=IDENTITY, **settings)
+        return Turn(
+            prompt=prompt, folder=folder, cwd=self.cwd, env=self.env, identity=IDENTITY, **settings
+        )
 
     def run(self, prompt="Say hello", **settings):
         turn = self.turn(prompt, **settings)

@@ -28,6 +28,7 @@ def turn(tmp_path):
     return Turn(
         prompt="Say hello",
         folder=tmp_path / "run",
+        cwd=tmp_path,
         env={"HOME": str(tmp_path)},
         identity={"BUS_RUN": "the-token"},
         tool_server=["bus", "mcp"],

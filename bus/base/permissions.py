@@ -1,0 +1,16 @@
+"""A request to use a tool, and its answer, in the same form for every agent program."""
+
+from typing import Literal, NamedTuple
+
+
+class PermissionRequest(NamedTuple):
+    id: str  # unique within its run
+    tool: str  # as `allowed_tools` names it
+    kind: Literal["command", "edit", "read", "fetch", "other"]
+    targets: tuple[str, ...] = ()  # the exact command or URL, or each file's absolute path
+    detail: str = ""  # an edit's diff, or else the call's other arguments
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    reason: str = ""  # for the agent to read
