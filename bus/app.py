@@ -31,6 +31,7 @@ OPERATION_MODULES = {
     "bus.board.compose": "composing",
     "bus.board.columns": "columns",
     "bus.work.control": "steering",
+    "bus.work.steering": "steering",
     "bus.board.questions": "asking",
     "bus.admin.agent_views": "outlook",
     "bus.board.stage_actions": "staging",

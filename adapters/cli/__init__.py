@@ -19,7 +19,7 @@ SECTIONS = {
     },
     "Messages": {"messages": "send ask wait send-many", "inbox": "inbox claim reply fail history"},
     "Watch": {"monitoring": "status tail show logs"},
-    "Steer": {"control": "cancel retry pause resume"},
+    "Steer": {"control": "tell cancel retry pause resume"},
     "The board": {
         "board": "board add move note rename remove thread",
         "columns": "columns",

@@ -1,9 +1,26 @@
-"""Commands that cancel and retry work, and pause and resume bots."""
+"""Commands that steer, cancel and retry work, and pause and resume bots."""
 
 import click
 
 from adapters.cli import common
 from adapters.cli.common import json_option
+from bus.base.status_text import told
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text", required=False)
+@click.option("--from", "sender", help="Send as this bot.")
+@json_option
+def tell(id: str, text: str | None, sender: str | None, as_json: bool) -> None:
+    """Say something to a task's running turn, and print the message's id.
+
+    If it cannot join the turn, it is the next follow-up. With no TEXT, or "-", it is read from stdin.
+    """
+    message = common.client(sender).write("tell", id=id, text=common.text_or_stdin(text))
+    common.show(message, as_json, [str(message["id"])])
+    if not as_json:
+        common.say(told(message["task"], message["to_bot"], message["joined"]))
 
 
 @click.command()

@@ -35,10 +35,10 @@ def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
 
 
 def procedure(
-    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS
+    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS, publish: bool = True
 ) -> Callable[[F], F]:
     """Publish a procedure. `topic` wakes it early, and may be a function of its arguments."""
-    return _register(Spec(True, who, True, topic), publish=True)
+    return _register(Spec(True, who, True, topic), publish=publish)
 
 
 def reading(function: F) -> F:

@@ -86,6 +86,7 @@ class EventKind(StrEnum):
     CREATED = auto()
     SENT = auto()
     STARTED = auto()
+    JOINED = auto()
     HEARTBEAT = auto()
     REQUEUED = auto()
     STOPPED = auto()

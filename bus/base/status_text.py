@@ -177,3 +177,10 @@ class _Renderer:
 
     def ago(self, moment: float) -> str:
         return ago(self.report["now"] - moment)
+
+
+def told(task: str, bot: str, joined: int | None) -> str:
+    """Say what became of a message that was meant for a running turn."""
+    if joined:
+        return f"It joined the turn of {bot} on {task}, and ends with that turn's answer."
+    return f"It could not join a running turn, so {bot} gets it as a follow-up on {task}."

@@ -23,6 +23,7 @@ _CONVERSATION = (
     .where(OUTBOX.c.conversation_id == arg("conversation_id"))
     .order_by(OUTBOX.c.id)
 )
+_JOINED = lookup.MESSAGES.where(OUTBOX.c.id > arg("id"), OUTBOX.c.joined == arg("id"))
 _A_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
 
 
@@ -37,20 +38,36 @@ def end(
     review: bool = False,
     **changes: Any,
 ) -> None:
-    """End a message. `text` is the answer or the error. `review` keeps its card out of Done."""
+    """End a message, and those that joined it, with `text` as the answer or the error.
+
+    `review` keeps the card out of Done.
+    """
     answered = status is Status.DONE
     text_column = {"response" if answered else "error": text}
-    tx.update(OUTBOX, message.id, status=status, finished_at=tx.now, **text_column)
-    bots.count_ended(tx, message.to_bot, status, message.id)
+    ids = [message.id, *(told.id for told in joined_to(tx, message))]
+    for id in ids:
+        tx.update(OUTBOX, id, status=status, finished_at=tx.now, **text_column)
+        bots.count_ended(tx, message.to_bot, status, id)
+        tx.wake.add(answer_topic(id))
     tx.wake.add(Topic.ANSWER)
-    tx.wake.add(answer_topic(message.id))
     if task.questions:
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
 
     event, state = _EVENT_AND_STATE[status]
     workflows.of(task).message_ended(tx, task, changes, Ending(state, text, run, review))
     actor = run.bot if run else None
-    events.emit(tx, event, task, "" if answered else text, message_id=message.id, actor=actor)
+    for id in ids:
+        events.emit(tx, event, task, "" if answered else text, message_id=id, actor=actor)
+
+
+def joined_to(tx: Tx, message: MessageRow) -> list[MessageRow]:
+    """Return the messages that joined this one, except any that ended apart from it."""
+    rows = tx.all(_JOINED, task_id=message.task_id, id=message.id) if message.steered else ()
+    return [
+        row
+        for row in rows
+        if (row.status, row.finished_at) == (message.status, message.finished_at)
+    ]
 
 
 def cancel(tx: Tx, message: MessageRow, why: str) -> None:

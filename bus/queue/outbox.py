@@ -61,6 +61,7 @@ class Message:
     created_at: float
     due_at: float
     finished_at: float | None
+    joined: int | None = None  # the message whose turn it joined, and whose answer it shares
 
 
 def view(row: MessageRow) -> Message:
@@ -79,6 +80,7 @@ def view(row: MessageRow) -> Message:
         created_at=row.created_at,
         due_at=row.due_at,
         finished_at=row.finished_at,
+        joined=row.joined,
     )
 
 

@@ -16,7 +16,7 @@ from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, RunRow, T
 from bus.store.rows import only
 from bus.store.sql import among, arg
 from bus.store.transaction import Tx
-from bus.work import context
+from bus.work import context, steering
 
 _CARD = "# $title\n\n## The request\n$request\n\n"
 _AGREED = "## The problem, refined\n$refined\n\n## The approved scope\n$scope\n\n"
@@ -131,6 +131,7 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
         f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
         "you need call no tool to reply.",
         *parts(tx, task, message),
+        *steering.earlier(tx, task, message),
     ]
     earlier = agent_sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
     if earlier and earlier.message_id == message.id:
