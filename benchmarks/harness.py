@@ -63,10 +63,13 @@ def calling(function, *arguments, python=sys.executable):
     return [python, "-c", CALL, function.__module__, function.__name__, json.dumps(arguments)]
 
 
-def run_in(python, function, *arguments):
-    """What `function` returns under `python`, with a scratch folder as its cwd and HOME."""
+def run_in(python, function, *arguments, under=()):
+    """What `function` returns under `python`, with a scratch folder as its cwd and HOME.
+
+    `under` is a command to run that Python with.
+    """
     with scratch() as folder:
-        command = calling(function, *arguments, python=python)
+        command = [*under, *calling(function, *arguments, python=python)]
         env = isolated(folder, PYTHONPATH=str(ROOT))
         return json.loads(output(command, cwd=folder, env=env).splitlines()[-1])
 

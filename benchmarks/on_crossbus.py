@@ -17,11 +17,11 @@ concurrency = {slots}
 """
 
 
-def make_home(folder, slots=1):
-    """A home with default settings, two bots that read their inboxes, and `echo`."""
+def make_home(folder, more="", *, slots=1):
+    """A home with default settings, two bots that read their inboxes, `echo`, and `more`."""
     home = folder / "bus"
     home.mkdir(0o700)
-    (home / "bus.toml").write_text(SETTINGS.format(slots=slots))
+    (home / "bus.toml").write_text(SETTINGS.format(slots=slots) + more)
     return home
 
 
@@ -29,8 +29,8 @@ def environment(home, **variables):
     return isolated(home.parent, BUS_HOME=str(home), BUS_WEB__PORT="0", **variables)
 
 
-def serving(home):
-    return background([BUS, "serve"], ready="ready", cwd=home, env=environment(home))
+def serving(home, **variables):
+    return background([BUS, "serve"], ready="ready", cwd=home, env=environment(home, **variables))
 
 
 def command(home, *words, stdin="", **variables):

@@ -23,7 +23,7 @@ def measure():
 
 
 def ours():
-    home = on_crossbus.make_home(Path.cwd(), SLOTS)
+    home = on_crossbus.make_home(Path.cwd(), slots=SLOTS)
     with on_crossbus.serving(home), on_crossbus.connect(home, "alice") as bus:
         bus.ask("echo", "warm", timeout=PATIENCE)
         return on_crossbus.answer_rate(bus, "echo", TEXTS, TEXTS)
