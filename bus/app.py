@@ -25,6 +25,7 @@ OPERATION_MODULES = {
     "bus.board.threads": "threads",
     "bus.work.context": "context",
     "bus.integrations.sessions": "interactive",
+    "bus.integrations.waking": "interactive",
     "bus.work.leases": "leases",
     "bus.board.listing": "board",
     "bus.board.cards": "cards",

@@ -112,9 +112,10 @@ def plugin_turn(
         _make_private_if_needed(tx, known)
     if card:
         # Only the first prompt sets the title, so that a person's rename is kept.
-        task = threads.ensure(tx, session, title=card.get("title"), board=None, source=HERMES.name)
-        sessions.follow(tx, task, "prompted", "", card.get("branch"), assignee=tx.actor.name)
-    key = f"{tx.actor.name} {session}"
+        prompt = card.get("title", "")
+        task = threads.ensure(tx, session, title=prompt, board=None, source=HERMES.name)
+        sessions.follow(tx, task, "prompted", prompt, card.get("branch"), assignee=tx.actor.name)
+    key = context.news_key(tx, session)
     before = context.MARKS.get(tx, key, {})
     if marks != before:
         "".join(marks).encode()  # raises on invalid Unicode, which no reply could carry

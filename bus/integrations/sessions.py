@@ -11,6 +11,7 @@ from bus.base.text import one_line
 from bus.board import threads
 from bus.core import boards, current, lookup, tasks
 from bus.core.caller import Caller
+from bus.integrations import waking
 from bus.store import kv
 from bus.store.engine import Store
 from bus.store.models import TASK, THREAD, TaskRow
@@ -63,8 +64,9 @@ def session_event(
     if told:
         context.acknowledge(tx, id, Shown(*told))
     if event == "compacted":
+        waking.note_compaction(tx, task, id)
         context.reset(tx, id)
-    if event == "prompted" and task.title == UNTITLED and text.strip():
+    if event == "prompted" and task.title == UNTITLED and text.strip() and not waking.is_wake(text):
         threads.report(tx, task, "changed", title=one_line(text, TITLE_WIDTH), removed=False)
     for _, step, step_text in _in_order(
         tx, task, id.strip(), Report(at, event, one_line(text, 2000))
@@ -117,6 +119,8 @@ def follow(tx: Tx, task: TaskRow, event: str, text: str, branch: str | None, **f
         fields["last_message"] = text
     elif event == "resumed":
         fields["last_message"] = None  # it said what the session was waiting for
+    elif event == "prompted":
+        waking.note_prompt(tx, task, text)
     was_stopped = task.idle_state in (State.WAITING, State.FAILED)
     if event == "prompted" or (event == "resumed" and was_stopped):
         threads.report(tx, task, "started", **fields)

@@ -111,6 +111,8 @@ def post(
     extras: dict[str, Any] = dict(cause)
     if private_to:
         extras["private_to"] = private_to
+    if tx.actor.person and sender == tx.actor.name:
+        extras["by_person"] = True
     if access.is_by_token(tx, sender, task):
         extras["by_token"] = True
     if draft.key or after or files or origin:

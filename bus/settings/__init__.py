@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     maintenance: services.Maintenance = _table()
     deliveries: services.Deliveries = _table()
     context: services.Context = _table()
+    sessions: services.Sessions = _table()
     bots: Annotated[dict[str, BotSettings], ByName] = _table()
     schedules: Annotated[dict[str, Schedule], ByName] = _table()
     board: BoardRules = _table()

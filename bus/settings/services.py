@@ -1,10 +1,10 @@
 """The settings tables for the daemon's parts: [dispatcher], [limits], [web] and so on."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from bus.settings.fields import Count, Duration, Period, Section, Url
+from bus.settings.fields import AnyCase, Count, Duration, Period, Section, Url
 
 DAY = 86400
 
@@ -51,6 +51,11 @@ class Deliveries(Section):
 class Context(Section):
     events: int = Field(10, ge=0, le=200)
     lookback: Period = 12 * 3600
+
+
+class Sessions(Section):
+    wake: Annotated[Literal["answers", "all", "off"], AnyCase] = "answers"
+    max_wakes: Count = 20
 
 
 class Web(Section):

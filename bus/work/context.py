@@ -13,7 +13,7 @@ from bus.base.times import ago
 from bus.core import access, boards, decisions, events, lookup
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
+from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, MessageRow, TaskRow
 from bus.store.rows import only, select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -38,7 +38,9 @@ class Excerpt(NamedTuple):
     ending: str  # its answer or error
 
 
-_HEADERS = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys()).join(TASK)
+_HEADERS = only(OUTBOX.select(), "id", "status", "by_person", *access.MESSAGE_COLUMNS.keys()).join(
+    TASK
+)
 _PENDING = limited(
     _HEADERS.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .where(OUTBOX.c.due_at <= arg("now"), TASK.c.assignee == OUTBOX.c.to_bot)
@@ -92,17 +94,31 @@ def context(tx: Tx, bot: str | None = None, board: str | None = None) -> str:
 @operation(writes=True)
 def news(tx: Tx, session: str, board: str | None = None) -> str:
     """Show a session the activity, messages and answers that are new to it. Empty if none are."""
-    key = f"{tx.actor.name} {session}"
+    key = news_key(tx, session)
     text, shown = unseen(tx, key, board)
     if shown:
         acknowledge(tx, key, shown)
     return text
 
 
+def news_key(tx: Tx, session: str) -> str:
+    return f"{tx.actor.name} {session}"
+
+
+def shown_to(tx: Tx, key: str) -> Shown:
+    return _SHOWN.get(tx, key, Shown())
+
+
+def waiting_for(tx: Tx, key: str) -> tuple[list[MessageRow], list[MessageRow], list[DecisionRow]]:
+    """Return the headers of a session's new messages and unseen answers, and its decisions."""
+    bot, own, shown = tx.actor.name, lookup.own_task(tx), shown_to(tx, key).messages
+    fresh = [row for row in _pending(tx, bot) if row.id not in shown]
+    return fresh, _unseen_answers(tx, bot, own), _decided(tx, bot, own)
+
+
 def unseen(tx: Tx, key: str, board: str | None = None) -> tuple[str, Shown | None]:
     """Return the text that is new to a session, and what to `acknowledge` once it is delivered."""
-    before = _SHOWN.get(tx, key, Shown())
-    text, shown = _block(tx, tx.actor.name, board, before, own_events=False)
+    text, shown = _block(tx, tx.actor.name, board, shown_to(tx, key), own_events=False)
     return text, shown if text else None
 
 
@@ -133,7 +149,7 @@ def _block(
     hidden = own.id if own and not own_events else None
     recent = activity.recent(tx, _board_id(tx, board, own), before.event, hidden)
 
-    pending = _pending(tx, bot)
+    pending = [row.id for row in _pending(tx, bot)]
     fresh = [id for id in pending if id not in before.messages]
     requests = _fit_section(_request_line(tx, row) for row in _excerpts(tx, fresh))
     held_back = fresh[len(requests) :]
@@ -142,8 +158,8 @@ def _block(
     if requests:
         requests.append("Answer with the reply tool or `bus reply ID TEXT`.")
 
-    unseen = _unseen_answers(tx, bot, own)
-    decided = tx.all(_DECIDED, task_id=own.id, bot=bot) if own else []
+    unseen = [row.id for row in _unseen_answers(tx, bot, own)]
+    decided = _decided(tx, bot, own)
     lines = (_answer_line(tx, row) for row in _excerpts(tx, unseen))
     answers = _fit_section(chain(map(_decision_line, decided), lines))
     decision_ids = tuple(row.id for row in decided[: len(answers)])
@@ -170,21 +186,25 @@ def _board_id(tx: Tx, name: str | None, own: TaskRow | None) -> int | None:
     return board.id if board else None
 
 
-def _pending(tx: Tx, bot: str) -> list[int]:
-    """Return the ids of a bot's due messages. A spawned bot's are left to the dispatcher."""
+def _pending(tx: Tx, bot: str) -> list[MessageRow]:
+    """Return a bot's due messages. A spawned bot's are left to the dispatcher."""
     if tx.settings.bot(bot).spawned:
         return []
-    return [row.id for row in access.readable(tx, _PENDING, SEARCH_DEPTH, bot=bot, now=tx.now)]
+    return access.readable(tx, _PENDING, SEARCH_DEPTH, bot=bot, now=tx.now)
 
 
-def _unseen_answers(tx: Tx, bot: str, own: TaskRow | None) -> list[int]:
-    """Return the ids of unseen answers, newest first. Sessions that share a name see their own."""
+def _unseen_answers(tx: Tx, bot: str, own: TaskRow | None) -> list[MessageRow]:
+    """Return the unseen answers, newest first. Sessions that share a name see their own."""
     own_id = own.id if own else None
     named = tx.one(lookup.BY_HANDLE, handle=bot) if own else None
     shares_name = (tx.actor.run or tx.actor.thread) and not (named and named.id == own_id)
     query = _UNSEEN_BY_SESSION if shares_name else _UNSEEN
     rows = tx.all(query, bot=bot, own=own_id, limit=SEARCH_DEPTH)
-    return [row.id for row in rows if access.may_read(tx, row)]
+    return [row for row in rows if access.may_read(tx, row)]
+
+
+def _decided(tx: Tx, bot: str, own: TaskRow | None) -> list[DecisionRow]:
+    return tx.all(_DECIDED, task_id=own.id, bot=bot) if own else []
 
 
 def _excerpts(tx: Tx, ids: list[int]) -> Iterator[Excerpt]:

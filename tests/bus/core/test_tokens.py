@@ -112,6 +112,7 @@ def refused_calls(folder, run):
             {"event": event, "id": "theirs", "host": "claude", "at": 2e9}
             for event in ("prompted", "compacted", "killed")
         ],
+        "next_wake": [{"id": "theirs"}],
         "renew": [{"run": run}],
         "fail": [{"run": run, "error": "x"}],
         "verdict": [{"result": "pass"}],

@@ -18,3 +18,6 @@ def upgrade() -> None:
     )
     op.add_column("run", sa.Column("nudges", sa.Integer, nullable=False, server_default="0"))
     op.add_column("dispatcher", sa.Column("warm", sa.String, nullable=False, server_default="[]"))
+    op.add_column(
+        "outbox", sa.Column("by_person", sa.Boolean, nullable=False, server_default=sa.false())
+    )
