@@ -65,6 +65,11 @@ def identity(home: Home, job: Assignment) -> dict[str, str]:
     } | ({"BUS_STAGE": job.stage} if job.stage else {})
 
 
+def lasting(job: Assignment) -> dict[str, str | None]:
+    """Unset what would be untrue in a later turn, if the process may be kept for one."""
+    return {"BUS_MESSAGE": None} if job.settings.keep_warm else {}
+
+
 def install_shim(home: Home) -> None:
     """Put `bus` alone in a folder for the PATH. Our bin folder would shadow the user's `python`."""
     shim, text = home.path / "bin/bus", f'#!/bin/sh\nexec {shlex.join(bus_command())} "$@"\n'

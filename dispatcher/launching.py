@@ -19,18 +19,15 @@ from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
-from dispatcher.environment import identity
-
-INPUT = "input"  # the file in a run's folder that is its worker's stdin
+from dispatcher.environment import identity, lasting
+from dispatcher.process import INPUT
 
 
 def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> Launch:
     """Return the command for a run, and write its input to the run's folder."""
     home = caller.store.home
     folder = home.run_folder(job.token)
-    prompt, files = caller(assignments.input_of, job.token)
-    folder.mkdir(parents=True, exist_ok=True)
-    attached = _unpack_files(files, folder / "files")
+    prompt, attached = _input(caller, job)
     texts: Iterable[str]
     if job.agent:
         text = prompts.gather(caller, prompt) + attached
@@ -46,6 +43,19 @@ def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> L
     return plan
 
 
+def agent_prompt(caller: Caller, job: Assignment) -> str:
+    prompt, attached = _input(caller, job)
+    return prompts.gather(caller, prompt) + attached
+
+
+def _input(caller: Caller, job: Assignment) -> tuple[list[prompts.Part], str]:
+    """Make the run's folder, with its files. Return the prompt, and the text that names them."""
+    folder = caller.store.home.run_folder(job.token)
+    prompt, files = caller(assignments.input_of, job.token)
+    folder.mkdir(parents=True, exist_ok=True)
+    return prompt, _unpack_files(files, folder / "files")
+
+
 def turn(
     home: Home, job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str]
 ) -> Turn:
@@ -59,7 +69,9 @@ def turn(
         folder=folder,
         cwd=cwd,
         env=env,
-        identity=identity(home, job),
+        identity={
+            name: value for name, value in identity(home, job).items() if name not in lasting(job)
+        },
         tool_server=[*bus_command(), "mcp", f"--patience={TOOL_TIMEOUT - 60}"],
         session=job.session,
         model=(stage and stage.model) or bot.model,

@@ -15,6 +15,7 @@ from bus.base.states import Outcome, Topic
 from bus.base.text import one_line
 from bus.core import hosts
 from bus.core.caller import Caller
+from bus.core.hosts import WarmProcess
 from bus.errors import StoreError
 from bus.queue.runs import Result
 from bus.store.engine import Store
@@ -26,9 +27,11 @@ from dispatcher import environment
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.keeper.threads import ThreadPool
 from dispatcher.process import kill_all
+from dispatcher.warm import WarmPool
 from dispatcher.worker import Worker
 
 CHECK_INTERVAL = 0.1  # seconds between checks on running workers, which do not touch the database
+WARM_CHECK_INTERVAL = 1.0
 RETRY_DELAY = 1.0
 
 log = logging.getLogger("bus")
@@ -38,6 +41,8 @@ class DispatchLoop:
     def __init__(self, store: Store) -> None:
         self.workers: dict[str, Worker] = {}
         self.keeper = OwnKeeper(store.home)
+        self._warm = WarmPool(store.settings)
+        self._listed: list[WarmProcess] = []  # as the database has them
         self._trouble: str | None = None
         self.looped_at = time.monotonic()
         self._store = store
@@ -65,6 +70,7 @@ class DispatchLoop:
 
     def reconfigure(self) -> None:
         self._env = environment.inherited(self._store.home, self._store.settings)
+        self._warm.settings = self._store.settings
         self.check_bots()
         self.wake()
 
@@ -94,6 +100,7 @@ class DispatchLoop:
         with (
             closing(self._store.backend.listen(Topic.WORK)) as listener,
             closing(self.keeper),
+            closing(self._warm),
             self._wake_reader,
             self._wake_writer,
         ):
@@ -103,14 +110,17 @@ class DispatchLoop:
             while True:
                 self.looped_at = now = time.monotonic()
                 stopping = self._stopping
-                if now >= self._cycle_at:
-                    self._run_cycle()
+                self._warm.prune()
+                warm = self._warm.listed()
+                if now >= self._cycle_at or (warm != self._listed and not self._trouble):
+                    self._run_cycle(warm)
                 if now >= self._check_at:
                     self._check_workers()
                 busy = any(not worker.stuck for worker in self.workers.values())
                 if stopping and not (self._draining and busy and not self.trouble):
                     return
-                until = min(self._cycle_at, self._check_at if self.workers else now + 60)
+                rest = WARM_CHECK_INTERVAL if self._warm else 60
+                until = min(self._cycle_at, self._check_at if self.workers else now + rest)
                 if poller.poll(max(0, until - time.monotonic()) * 1000):
                     listener.drain()
                     with suppress(BlockingIOError):
@@ -121,18 +131,21 @@ class DispatchLoop:
         self._finished.put((worker.job.token, worker.run()))
         self.wake()
 
-    def _run_cycle(self) -> None:
+    def _run_cycle(self, warm: list[WarmProcess]) -> None:
         while not self._finished.empty():
             token, self._results[token] = self._finished.get()
         try:
-            work = self._caller(self._cycle)
+            work = self._caller(self._cycle, warm)
+            self._listed = warm
             self._runs, self._cycle_at = work.live, time.monotonic() + work.idle_for
             self._forget_results()
             for job in work.new:
-                worker = Worker(self._caller, job, self.keeper, self._env)
+                worker = Worker(self._caller, job, self.keeper, self._warm, self._env)
                 self._threads.run(partial(self._run, worker))
                 self.workers[job.token] = worker
                 self._started_at[job.bot] = time.monotonic()
+            for token, run in work.live.items():
+                self.workers[token].see_nudges(run.nudges)
         except Exception as error:
             # Results are kept, and a run with no worker is given out again, so nothing is lost.
             if str(error) != self._trouble:
@@ -144,7 +157,9 @@ class DispatchLoop:
         else:
             self._trouble = None
 
-    def _cycle(self, tx: Tx) -> CycleResult:
+    def _cycle(self, tx: Tx, warm: list[WarmProcess]) -> CycleResult:
+        if warm != self._listed:
+            hosts.list_warm(tx, warm)
         for token in self._results:
             logs.share(tx, token)
         served = () if self._stopping else self.served

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from heapq import nlargest
 from pathlib import Path
@@ -19,10 +19,12 @@ from typing import Any
 from bus.base.home import Home
 from bus.base.locks import is_held
 from dispatcher.keeper import client
-from dispatcher.keeper.client import KeeperConnection, OwnKeeper
+from dispatcher.keeper.client import Event, KeeperConnection, OwnKeeper
 from dispatcher.keeper.groups import end_group, signal_group
 
 RECENT_RUNS = 5000  # folders searched for orphans, so that a week of logs does not slow a start
+INPUT = "input"  # the file in a run's folder that is its worker's stdin
+ORIGIN = "origin"  # in a later turn's folder, a link to that of the process's first
 
 _STATUS = re.compile(r"started (\d+) (\S+)\n(?:exit (\d+)\n)?")
 
@@ -37,6 +39,8 @@ def boot_id() -> str:
 
 
 class Process:
+    live = False
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.stdout = folder / "stdout"
@@ -46,17 +50,31 @@ class Process:
         self._connection: KeeperConnection | None = None
         self._group: int | None = None  # set only while the group id is surely this process's
         self._kill_at: float | None = None
+        self._exit: Event | None = None  # its keeper's last event
 
     @property
     def was_stopped(self) -> bool:
         return self._kill_at is not None
 
+    @property
+    def pid(self) -> int | None:
+        return self._group
+
+    @property
+    def origin(self) -> Path:
+        """The folder of the run that spawned it, which is an earlier one if it was warm."""
+        link = self.folder / ORIGIN
+        return self.folder.with_name(link.readlink().name) if link.is_symlink() else self.folder
+
     def start(self, keeper: OwnKeeper, **request: Any) -> None:
         """Ask the keeper to spawn it, with the keys that `Child` reads. `wait` raises if not."""
-        self._connection = keeper.start(request | {"folder": str(self.folder), "boot": boot_id()})
+        self._exit = None
+        where = {"folder": str(self.folder), "boot": boot_id(), "live": self.live}
+        self._connection = keeper.start(request | where)
 
     def adopt(self, home: Home) -> bool:
         """Attach to the process. Return False if it was never started."""
+        self.detach()
         if found := client.watch(home, self.folder):
             self._connection, self._group = found
         return bool(found) or self.has_started()
@@ -73,18 +91,14 @@ class Process:
 
     def wait(self, grace: float) -> int | None:
         """Wait for it, and end its group. Return the exit status, or None if it was interrupted."""
-        connection, self._connection = self._connection, None
-        if connection:
-            with closing(connection):
-                while (event := connection.read()) is not None:
-                    if "error" in event:
-                        raise OSError(*event["error"])
-                    self._group = event.get("pid", self._group)
-                    self.stalled = event.get("stalled", self.stalled)
-                    if "status" in event:
-                        self._group = None
-                        return event["status"]  # type: ignore[no-any-return]
-            self.stalled = None
+        if connection := self._connection:
+            try:
+                while self._listen() is not None:
+                    pass
+            finally:
+                self.detach()
+        if self._exit:
+            return self._exit["status"]  # type: ignore[no-any-return]
         # No keeper reported the exit, so read it from the folder.
         is_held(self._status, wait=True)
         record = self._record()
@@ -96,6 +110,12 @@ class Process:
             end_group(self._group, grace)
         self._group = None
         return int(record[3]) if record and record[3] else None
+
+    def detach(self) -> None:
+        """Hang up on its keeper. The process goes on."""
+        if self._connection:
+            self._connection.close()
+        self._connection = self.stalled = None
 
     def stop(self, grace: float) -> None:
         """Send SIGTERM, and SIGKILL after the grace. Call it repeatedly until the process ends."""
@@ -118,7 +138,20 @@ class Process:
                 end_group(group, 0)
 
     def has_survivors(self, *, wait: bool = False) -> bool:
-        return is_held(self.folder, wait=wait)
+        return is_held(self.origin, wait=wait)
+
+    def _listen(self) -> Event | None:
+        """Take in the keeper's next event. Return None if it has no more to say."""
+        if self._exit or not self._connection or (event := self._connection.read()) is None:
+            return None
+        if "error" in event:
+            raise OSError(*event["error"])
+        self._group = event.get("pid", self._group)
+        self.stalled = event.get("stalled", self.stalled)
+        if "status" in event:
+            self._exit, self._group = event, None
+            return None
+        return event
 
     def _record(self) -> re.Match[str] | None:
         try:

@@ -1,5 +1,6 @@
 """Turn a finished process's exit status and output into the run's result."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +12,15 @@ from bus.queue.runs import Result
 from bus.settings.bots import AgentOptions
 from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS
+from dispatcher.agents.events import Ended
 from dispatcher.process import Process
+from dispatcher.talk import Talk
 
 RATE_LIMITED = 75  # EX_TEMPFAIL
 TAIL = 4000  # bytes of output that go into an error
+
+_SESSION_IN_STDOUT = re.compile(r'^\{"type":.*?"(?:session|thread)_id":"([\w-]+)"', re.MULTILINE)
+_SESSION_IN_STDERR = re.compile(r"^session_id: (\S+)", re.MULTILINE)
 
 
 def output_limits(job: Assignment, *, answers: bool) -> dict[str, tuple[str, int]]:
@@ -46,7 +52,7 @@ def of_command(job: Assignment, process: Process, status: int) -> Result:
         return Result(Outcome.UNUSABLE, why)
 
 
-def of_agent(job: Assignment, process: Process, status: int | None) -> Result:
+def of_one_shot(job: Assignment, process: Process, status: int | None) -> Result:
     """Read an agent's result. If `status` is None it was interrupted, and only the usage counts."""
     stdout = process.stdout.read_text("utf-8", "replace")
     stderr = process.stderr.read_text("utf-8", "replace") if process.stderr.exists() else ""
@@ -58,6 +64,33 @@ def of_agent(job: Assignment, process: Process, status: int | None) -> Result:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
     notice = " ".join(_denials(job, report.denied_tools))
     return Result(Outcome(report.outcome), text.decode(), usage, review=bool(notice), notice=notice)
+
+
+def of_agent(job: Assignment, talk: Talk, ended: Ended) -> Result:
+    usage = usage_of(talk)
+    text = ended.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
+    if len(text) > job.limits.max_message_bytes:
+        return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
+    notice = " ".join(_denials(job, (request.tool for request in talk.denied)))
+    return Result(Outcome(ended.outcome), text.decode(), usage, review=bool(notice), notice=notice)
+
+
+def usage_of(talk: Talk) -> Usage:
+    figures = talk.used._asdict()
+    running_totals = figures.pop("running_totals")
+    return Usage(talk.session, figures, running_totals)
+
+
+def of_earlier_release(process: Process) -> Result:
+    """Put back a run of release 0.1.0, whose agent is then asked for its answer in its session."""
+    files = process.stdout, process.stderr, process.folder / "session"
+    stdout, stderr, saved = (
+        one.read_text("utf-8", "replace") if one.exists() else "" for one in files
+    )
+    named = _SESSION_IN_STDOUT.search(stdout) or _SESSION_IN_STDERR.search(stderr)
+    figures = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0.0}
+    usage = Usage(named[1] if named else saved or None, figures)
+    return Result(Outcome.RELEASED, "An earlier release started it", usage)
 
 
 def verify_failure(process: Process, status: int) -> str:

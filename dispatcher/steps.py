@@ -22,7 +22,8 @@ from dispatcher import launching, pinning, results, workspaces
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper import client
 from dispatcher.keeper.client import OwnKeeper
-from dispatcher.process import Process
+from dispatcher.live_process import LiveProcess
+from dispatcher.process import INPUT, Process
 
 CLEANUP_TIME = 10  # seconds that a stopped run still has to check its repository
 
@@ -47,7 +48,7 @@ class Steps:
         self.current = Process(self.folder)
         self._home = home
         self._keeper = keeper
-        self._grace = grace
+        self.grace = grace
         self._deferred_until = 0.0
         # The monotonic clock stands still while a laptop sleeps, and so does the timeout.
         self._elapsed, self._ticked_at = 0.0, time.monotonic()
@@ -67,7 +68,7 @@ class Steps:
         """Stop the current process. Call it repeatedly until the run has ended."""
         self.stopping = self.stopping or outcome
         if time.monotonic() > self._deferred_until:
-            self.current.stop(self._grace)
+            self.current.stop(self.grace)
 
     def defer_stop(self) -> None:
         """Let a few more short steps run, even if the run has been told to stop."""
@@ -75,6 +76,13 @@ class Steps:
 
     def start(self, process: Process, plan: Launch, cwd: Path, *, is_worker: bool = False) -> None:
         argv, env = launching.resolve(plan, cwd, self.env)
+        self._start(process, is_worker=is_worker, argv=argv, cwd=str(cwd), env=env)
+
+    def take_over(self, process: LiveProcess) -> None:
+        """Make the warm process that `process` names this run's worker."""
+        self._start(process, is_worker=True)
+
+    def _start(self, process: Process, *, is_worker: bool, **command: object) -> None:
         self.check_stop()
         self.current = process
         if not is_worker:
@@ -82,20 +90,18 @@ class Steps:
         process.start(
             self._keeper,
             token=self.job.token,
-            argv=argv,
-            cwd=str(cwd),
-            env=env,
-            stdin=str(process.folder / launching.INPUT) if is_worker else os.devnull,
+            stdin=str(process.folder / INPUT) if is_worker else os.devnull,
             settings=pinning.dump(self.job) if is_worker else "",
             limits=[limit + 1 for _, limit in self._limits(process).values()],
-            grace=self._grace,
+            grace=self.grace,
             timeout=self.job.timeout - self._elapsed,
+            **command,
         )
 
     def finish(self, process: Process) -> int:
         """Wait for a process and return its exit status. Raise `RunAborted` if it was stopped."""
         self.current = process
-        status = process.wait(self._grace)
+        status = process.wait(self.grace)
         if why := results.overflow(process, self._limits(process)):
             raise RunAborted(Outcome.UNUSABLE, why)
         # A process that succeeded before we signalled it keeps its result.
@@ -121,7 +127,7 @@ class Steps:
         for folder in {*live, *self.folder.glob("git-*"), self.folder / "verify"}:
             if (process := Process(folder)).adopt(self._home):
                 self.current = process
-                process.wait(self._grace)
+                process.wait(self.grace)
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _limits(self, process: Process) -> dict[str, tuple[str, int]]:

@@ -19,10 +19,13 @@ from bus.queue.runs import Result
 from bus.work import dispatch, worktrees
 from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
+from dispatcher.agent_turns import AgentTurn
+from dispatcher.agents import AGENTS
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 from dispatcher.steps import RunAborted, Steps
+from dispatcher.warm import WarmPool
 
 RETRY_DELAY = 0.5
 MIN_FREE_BYTES = 2**20  # bytes; with less, the disk counts as full
@@ -34,7 +37,12 @@ log = logging.getLogger("bus")
 
 class Worker:
     def __init__(
-        self, caller: Caller, job: Assignment, keeper: OwnKeeper, base_env: dict[str, str]
+        self,
+        caller: Caller,
+        job: Assignment,
+        keeper: OwnKeeper,
+        pool: WarmPool,
+        base_env: dict[str, str],
     ) -> None:
         self.stuck = False
         self._caller = caller
@@ -44,6 +52,12 @@ class Worker:
         self._shortage: str | None = None
         self._adopting = bool(job.age)  # a newly claimed run has no process to adopt
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
+        live = job.agent and hasattr(AGENTS[job.agent], "drive")
+        self._turn = AgentTurn(caller, self.steps, pool) if live else None
+
+    def see_nudges(self, count: int) -> None:
+        if self._turn:
+            self._turn.see_nudges(count)
 
     @property
     def job(self) -> Assignment:
@@ -63,6 +77,8 @@ class Worker:
         while True:
             try:
                 result = result or self._attempt()
+                if self._turn:
+                    self._turn.release(result.outcome)
                 if result.outcome is not Outcome.ANSWERED:
                     self._wait_for_survivors()
                 return result
@@ -89,19 +105,18 @@ class Worker:
         return Result(Outcome.FAILED, f"The worker could not be run: {error}")
 
     def _attempt(self) -> Result:
-        process = Process(self.steps.folder)
+        process = self._turn.process if self._turn else Process(self.steps.folder)
         if not (self._adopting and self._adopt(process)):
             self._start(process)
         self._shortage = None
         try:
-            status = self.steps.finish(process)
+            if self._turn:
+                result = self._turn.finish()
+            else:
+                of_worker = results.of_one_shot if self.job.agent else results.of_command
+                result = of_worker(self.job, process, self.steps.finish(process))
         except RunAborted as aborted:
             result = aborted.result
-            if self.job.agent and process.stdout.exists():  # it may have a session to resume
-                result.usage = results.of_agent(self.job, process, None).usage
-        else:
-            of_worker = results.of_agent if self.job.agent else results.of_command
-            result = of_worker(self.job, process, status)
         try:
             self._check(result.outcome)
         except RunAborted as aborted:
@@ -121,6 +136,8 @@ class Worker:
         if pinned := pinning.load(self.job, process.folder):
             steps.job = pinned
         elif not self.job.settings.spawned:
+            if self._turn:
+                self._turn.process.end(steps.grace)
             steps.finish(process)
             why = "Its bot was removed, so its answer cannot be checked"
             raise RunAborted(Outcome.RELEASED, why)
@@ -136,10 +153,15 @@ class Worker:
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
         cwd = self._workdir()
-        plan = launching.launch(self._caller, job, cwd, steps.env)
         if job.read_only:
-            (process.folder / "repository").write_text(self._fingerprint())
-        steps.start(process, plan, cwd, is_worker=True)
+            fingerprint = self._fingerprint()
+            process.folder.mkdir(parents=True, exist_ok=True)
+            (process.folder / "repository").write_text(fingerprint)
+        if self._turn:
+            self._turn.start(cwd)
+        else:
+            plan = launching.launch(self._caller, job, cwd, steps.env)
+            steps.start(process, plan, cwd, is_worker=True)
 
     def _check(self, outcome: Outcome) -> None:
         """Raise if a read-only run changed the repository, or if `verify` rejects the answer."""

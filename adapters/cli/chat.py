@@ -22,6 +22,7 @@ def chat(id: str) -> None:
     from bus.work import assignments
     from dispatcher import environment, launching, workspaces
     from dispatcher.agents import AGENTS
+    from dispatcher.live_process import LiveProcess
 
     bus = common.client()
     if bus.url:
@@ -33,6 +34,8 @@ def chat(id: str) -> None:
     caller = Caller(bus.store(), bus.actor)
     session = caller(agent_sessions.hold_session, id)
     try:
+        if (warm := LiveProcess(home.run_folder(session.run))).adopt(home):
+            warm.end(caller.store.settings.dispatcher.kill_grace)
         job = caller(assignments.for_token, session.run)
         cwd = workspaces.folder(home, job)
         # The run has ended, but its token still tells tools and hooks which card this is.

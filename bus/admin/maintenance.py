@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Table, select
 
 from bus.admin import abandon, clock_repair
+from bus.base.locks import is_held
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Kind, Progress, State, Status
 from bus.core import bots, current, hosts, tasks, uptime
@@ -172,10 +173,10 @@ def _expire(tx: Tx, statement: Statement, cutoff: float) -> int:
 
 
 def _delete_logs(caller: Caller, cutoff: float) -> int:
-    """Delete old run folders. They are listed before the live runs, so a new one is safe."""
+    """Delete old, unused run folders. They are listed before the live runs, so a new one is safe."""
     old = [one for one in caller.store.home.runs.glob("*-*") if _last_written(one) <= cutoff]
     live = caller(_live_folders)
-    expired = [folder for folder in old if folder not in live]
+    expired = [folder for folder in old if folder not in live and not is_held(folder)]
     for folder in expired:
         shutil.rmtree(folder, ignore_errors=True)
     return len(expired)

@@ -231,6 +231,7 @@ def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher
         workers=sum(run.host == row.host for run in running),
         max_workers=row.max_workers,
         bots=hosts.bots_of(row),
+        warm=hosts.warm_of(tx, row),
     )
 
 

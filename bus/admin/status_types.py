@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus.core.hosts import Check
+from bus.core.hosts import Check, WarmProcess
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +16,7 @@ class Dispatcher:
     workers: int
     max_workers: int
     bots: list[str]
+    warm: list[WarmProcess]
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,11 +95,14 @@ def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
 
 
 def check_credentials(tx: Tx, *, writes: bool) -> None:
-    """Refuse a revoked token or unknown run. Every transaction checks, so long waits do too."""
+    """Refuse a revoked token, an unknown run or an ended turn. Long waits are checked too."""
     actor = tx.actor
     if actor.token and not tx.get(TOKEN, actor.token):
         raise Forbidden("This token has been revoked.")
-    if writes and actor.run and not current.own_run(tx) and not current.run_by_token(tx, actor.run):
+    run = current.own_run(tx) if actor.run else None
+    if run and run.agent and run.outcome:
+        raise Stale("This agent's turn has ended, so it cannot use the bus until its next one.")
+    if writes and actor.run and not run and not current.run_by_token(tx, actor.run):
         raise Stale(
             "This bus knows no run by the token in BUS_RUN. That run is from before a restore, "
             "or belongs to another bus. To act outside it, unset BUS_RUN."

@@ -68,6 +68,13 @@ def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> N
         tx.update(TASK, task.id, host=run.host)
 
 
+def take_over(tx: Tx, token: str, earlier_token: str) -> None:
+    """Record that a run uses an earlier one's warm process, which has only its first token."""
+    run, earlier = (current.run_by_token(tx, one) for one in (token, earlier_token))
+    if run and earlier:
+        tx.update(RUN, run.id, spawned_by=earlier.spawned_by or earlier.id)
+
+
 @operation(writes=True, who=Who.PERSON)
 def hold_session(tx: Tx, id: Ref) -> Session:
     """Keep workers off a task for a minute, so that a person can chat in its agent's session."""

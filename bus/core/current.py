@@ -39,8 +39,12 @@ def own_run(tx: Tx) -> RunRow | None:
         actor = tx.actor
         if actor.run:
             run = run_by_token(tx, actor.run)
-            if run and run.outcome and (tx.require(TASK, run.task_id).chat_until or 0) > tx.now:
-                tx.cache["chat"], run = run.task_id, None  # a person has taken over its session
+            if run and run.outcome:
+                task = tx.require(TASK, run.task_id)
+                if (later := tx.get(RUN, task.run_id)) and later.spawned_by == run.id:
+                    run = later  # its process is taking a later turn
+                elif (task.chat_until or 0) > tx.now:
+                    tx.cache["chat"], run = task.id, None  # a person has taken over its session
             tx.cache["run"] = run
         else:
             leased = [] if actor.person else tx.all(_LEASED, bot=actor.name)

@@ -35,6 +35,15 @@ class Check:
     detail: str
 
 
+@dataclass(frozen=True, slots=True)
+class WarmProcess:
+    """An agent's process that waits for a follow-up on its task."""
+
+    task: str
+    bot: str
+    pid: int | None
+
+
 def is_single_host(bus: Tx | Store) -> bool:
     """Whether the store allows only one host. If not, another may join at any time."""
     return not bus.backend.shared
@@ -97,6 +106,10 @@ def heartbeat(tx: Tx, bots: Iterable[str], checks: Iterable[Check]) -> None:
         bots=json.dumps(sorted(bots)),
         checks=json.dumps([asdict(check) for check in checks]),
     )
+
+
+def list_warm(tx: Tx, processes: Iterable[WarmProcess]) -> None:
+    tx.update(DISPATCHER, tx.home.host, warm=json.dumps([asdict(one) for one in processes]))
 
 
 def heartbeat_interval(settings: Settings) -> float:
@@ -203,3 +216,8 @@ def bots_of(row: DispatcherRow) -> list[str]:
 
 def checks_of(row: DispatcherRow) -> list[Check]:
     return [Check(**check) for check in json.loads(row.checks)]
+
+
+def warm_of(tx: Tx, row: DispatcherRow) -> list[WarmProcess]:
+    listed = json.loads(row.warm) if condition(tx, row) in RUNNING else []
+    return [WarmProcess(**one) for one in listed]

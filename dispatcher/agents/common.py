@@ -1,8 +1,10 @@
 """Helpers for the drivers: writing a turn's files, and parsing a program's output."""
 
+import difflib
 import json
 import re
 import shlex
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -102,3 +104,9 @@ def classify_error(error: str, program: AgentProgram) -> TurnOutcome:
     """Classify an error by the program's failure patterns. Never pass the model's own words."""
     signs = program.failure_signs.items()
     return next((outcome for outcome, sign in signs if re.search(sign, error, re.I)), "failed")
+
+
+def diff(old: str, new: str) -> str:
+    """Return the hunks of a unified diff."""
+    lines = difflib.unified_diff(old.split("\n") if old else [], new.split("\n"), lineterm="")
+    return "\n".join(islice(lines, 2, None))

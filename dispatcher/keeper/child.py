@@ -17,29 +17,21 @@ from dispatcher.keeper.groups import end_group, signal_group
 
 TICK = 0.05  # seconds between polls of what has no descriptor to wait on
 KILLED = 128 + signal.SIGKILL
+STDOUT, STDERR = range(2)
 
 
 class Child:
     """One process, from its spawning until its exit status is in its folder."""
 
     def __init__(self, request: dict[str, Any], watcher: socket.socket, cleanup: ExitStack) -> None:
-        self.folder: str = request["folder"]
-        self.token: str = request["token"]
         self.grace: float = request["grace"]
-        self._deadline: float = time.monotonic() + request["timeout"]
         self._stalled_for = 0.0
         self._overflowed = False
         self._watchers = [watcher]
-        self._pipes: dict[int, OutputFile] = {}
+        self._pipes: dict[int, int] = {}  # each one's index in `_files`
         self._poller = select.poll()
-        self._stdout = OutputFile(self.folder, "stdout", request["limits"][0])
-        self._stderr = OutputFile(self.folder, "stderr", request["limits"][1])
-        self._settings = OutputFile(self.folder, "settings")
-        self._status = OutputFile(self.folder, "status")
-        # The status is written last, so that an exit status means the output is complete.
-        self._files = self._stdout, self._stderr, self._settings, self._status
-        for file in self._files:
-            cleanup.callback(file.close)
+        self._assign(request)
+        cleanup.callback(self._close_files)
         self.pid = self._spawn(request, cleanup)
         self._started = f"started {self.pid} {request['boot']}\n".encode()
 
@@ -65,7 +57,7 @@ class Child:
         self._append(self._status, self._started)
         code = os.waitstatus_to_exitcode(self._await_exit())
         until = self._clock() + self.grace
-        while self._stdout in self._pipes.values() and self._clock() < until:
+        while STDOUT in self._pipes.values() and self._clock() < until:
             self._copy()  # its children may still be writing the answer
         end_group(self.pid, self.grace, self._copy)
         self._copy(0)
@@ -78,6 +70,31 @@ class Child:
         for file in self._files:
             self._retry(file.restore)
         return status
+
+    def _assign(self, request: dict[str, Any]) -> None:
+        """Take the run's folder, token and limits from a request."""
+        self.folder: str = request["folder"]
+        self.token: str = request["token"]
+        self._deadline: float = self._clock() + request["timeout"]
+        self._stdout = OutputFile(self.folder, "stdout", request["limits"][STDOUT])
+        self._stderr = OutputFile(self.folder, "stderr", request["limits"][STDERR])
+        self._settings = OutputFile(self.folder, "settings")
+        self._status = OutputFile(self.folder, "status")
+        # The status is written last, so that an exit status means the output is complete.
+        self._files = self._stdout, self._stderr, self._settings, self._status
+
+    def _open_files(self, request: dict[str, Any]) -> None:
+        fcntl.flock(self._status.open(), fcntl.LOCK_EX)
+        self._stdout.open()
+        self._settings.write(request["settings"].encode(), 0)
+
+    def _close_files(self) -> None:
+        for file in self._files:
+            file.close()
+
+    def _open_stdin(self, request: dict[str, Any], cleanup: ExitStack) -> int:
+        # A file, so that a worker never acts on half a message, even if we are killed.
+        return os.open(request["stdin"], os.O_RDONLY)
 
     def _await_exit(self) -> int:
         """Copy output until the process has exited, and return its wait status."""
@@ -99,18 +116,15 @@ class Child:
         with ExitStack() as theirs:
             theirs.callback(os.close, folder_lock := os.open(self.folder, os.O_RDONLY))
             fcntl.flock(folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fcntl.flock(self._status.open(), fcntl.LOCK_EX)
-            self._stdout.open()
-            self._settings.write(request["settings"].encode(), 0)
-            # A file, so that a worker never acts on half a message, even if we are killed.
-            theirs.callback(os.close, stdin := os.open(request["stdin"], os.O_RDONLY))
+            self._open_files(request)
+            theirs.callback(os.close, stdin := self._open_stdin(request, cleanup))
             outputs = []
-            for file in (self._stdout, self._stderr):
+            for stream in (STDOUT, STDERR):
                 ours, output = os.pipe()
                 cleanup.callback(os.close, ours)
                 theirs.callback(os.close, output)
                 outputs.append(output)
-                self._pipes[ours] = file
+                self._pipes[ours] = stream
                 self._poller.register(ours, select.POLLIN)
 
             os.set_inheritable(folder_lock, True)
@@ -136,16 +150,19 @@ class Child:
             return spawn(["/bin/sh", *request["argv"]])  # a script with no #! line
 
     def _copy(self, timeout: float = TICK) -> None:
-        for pipe, _ in self._poller.poll(timeout * 1000):
-            file = self._pipes[pipe]
-            if not (data := os.read(pipe, CHUNK)):
-                self._poller.unregister(pipe)
-                del self._pipes[pipe]
-                continue
-            self._append(file, data[: file.limit + 1 - file.size])
-            if file.size > file.limit:
-                self._overflowed = True
-                signal_group(self.pid, signal.SIGKILL)
+        for source, _ in self._poller.poll(timeout * 1000):
+            self._read(source)
+
+    def _read(self, source: int) -> None:
+        file = self._files[self._pipes[source]]
+        if not (data := os.read(source, CHUNK)):
+            self._poller.unregister(source)
+            del self._pipes[source]
+            return
+        self._append(file, data[: file.limit + 1 - file.size])
+        if file.size > file.limit:
+            self._overflowed = True
+            signal_group(self.pid, signal.SIGKILL)
 
     def _append(self, file: OutputFile, data: bytes) -> None:
         offset = file.size

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -23,17 +24,30 @@ _MAIN = (
 
 
 class KeeperConnection:
-    """One request to a keeper, and the events that answer it."""
+    """One request to a keeper, any later orders, and the events that answer them."""
 
     def __init__(self, address: Path, **request: object) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._socket.connect(os.fspath(address))
-            self._socket.sendall(json.dumps(request).encode() + b"\n")
+            self.send(**request)
         except OSError:
             self._socket.close()
             raise
         self._unread = b""
+
+    def send(self, **request: object) -> None:
+        self._socket.sendall(json.dumps(request).encode() + b"\n")
+
+    def has_event(self, timeout: float | None, unless: socket.socket | None = None) -> bool:
+        """Wait until `read` would not block. The wait also ends if `unless` becomes readable."""
+        if self._unread:
+            return True
+        poller = select.poll()
+        for source in filter(None, (self._socket, unless)):
+            poller.register(source, select.POLLIN)
+        ready = poller.poll(None if timeout is None else max(timeout, 0) * 1000)
+        return self._socket.fileno() in dict(ready)
 
     def read(self) -> Event | None:
         """Return the next event, or None if the keeper has hung up or died."""

@@ -8,7 +8,7 @@ A client connects and sends one line of JSON:
 
 It then gets lines of JSON: {"pid": N} unless the process ends at once, any number of
 {"stalled": WHY or null}, and {"status": N or null}. A process that cannot be spawned gives only
-{"error": [ERRNO, TEXT, FILE]}.
+{"error": [ERRNO, TEXT, FILE]}. One that is started with "live" takes the orders in `live`.
 """
 
 import errno
@@ -27,6 +27,7 @@ from typing import Any
 
 from dispatcher.keeper.child import TICK, Child, send
 from dispatcher.keeper.groups import end_group, signal_group
+from dispatcher.keeper.live import LiveChild
 from dispatcher.keeper.threads import ThreadPool
 
 OVERSEE_INTERVAL = 5.0  # seconds between checks on processes that no daemon is watching
@@ -36,7 +37,7 @@ class Keeper:
     def __init__(self, server: socket.socket, overseer: list[str]) -> None:
         self._server = server
         self._overseer = overseer
-        self._children: dict[str, Child] = {}
+        self._children: set[Child] = set()
         self._lock = threading.Lock()
         self._threads = ThreadPool()
 
@@ -64,23 +65,25 @@ class Keeper:
         if "start" in request:
             return self._start(request["start"], connection)
         with self._lock:
-            if child := self._children.get(request.get("watch")):
+            by_folder = {child.folder: child for child in self._children}
+            if child := by_folder.get(request.get("watch")):
                 return child.add_watcher(connection)
             with connection:
                 if "list" in request:
-                    send(connection, **{name: one.pid for name, one in self._children.items()})
+                    send(connection, **{name: one.pid for name, one in by_folder.items()})
         return None
 
     def _start(self, request: dict[str, Any], connection: socket.socket) -> None:
         cleanup = ExitStack()
         try:
-            child = Child(request, connection, cleanup)
+            child = (LiveChild if request["live"] else Child)(request, connection, cleanup)
         except (OSError, ValueError) as error:
             with cleanup, connection:
                 cause = error if isinstance(error, OSError) else OSError(errno.EINVAL, str(error))
                 send(connection, error=[cause.errno, cause.strerror, cause.filename])
             return None
-        self._children[child.folder] = child
+        with self._lock:
+            self._children.add(child)
         while True:
             with suppress(RuntimeError):  # the host is out of threads
                 return self._threads.run(partial(self._follow, child, cleanup))
@@ -94,7 +97,7 @@ class Keeper:
         except BaseException:
             signal_group(child.pid, signal.SIGKILL)
         with self._lock:
-            del self._children[child.folder]
+            self._children.remove(child)
             child.announce(status=status)
             child.close_watchers()
 
@@ -103,7 +106,7 @@ class Keeper:
         while True:
             time.sleep(OVERSEE_INTERVAL)
             with self._lock:  # an empty event tests whether anyone is still connected
-                unwatched = [child for child in self._children.values() if not child.announce()]
+                unwatched = [child for child in self._children if not child.announce()]
             if not unwatched:
                 continue
             overruns = json.dumps({child.token: child.overrun for child in unwatched})
@@ -112,7 +115,7 @@ class Keeper:
                     self._overseer, input=overruns, text=True, timeout=60
                 )
                 for child in unwatched:
-                    if child.token in tokens.split() and child in self._children.values():
+                    if child.token in tokens.split() and child in self._children:
                         end_group(child.pid, child.grace)
 
 
