@@ -62,6 +62,10 @@ class _Renderer:
         warnings = [self.paint(text, "warn") for text in self.details("settings")]
         yield "Settings", [f"{limits} · {times}", *warnings]
         yield "Dispatcher", [*map(self.host, report["hosts"])] or [self.host(None)]
+        warm = [
+            f"{one['bot']} for {one['task']}" for host in report["hosts"] for one in host["warm"]
+        ]
+        yield "Warm", [one_line(" · ".join(warm), self.width - 12)] if warm else []
         yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
         yield "Boards", [*self.boards()]
         counts = report["messages"].items()

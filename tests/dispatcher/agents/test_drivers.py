@@ -13,7 +13,8 @@ from dispatcher.agents import AGENTS, common
 from dispatcher.agents.contract import Turn
 from tests.fakes.agents import write
 
-each_agent = pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
+LIVE = {name: agent for name, agent in AGENTS.items() if hasattr(agent, "drive")}
+each_agent = pytest.mark.parametrize("agent", LIVE.values(), ids=LIVE)
 quickly = settings(
     max_examples=25,
     derandomize=True,
@@ -35,27 +36,24 @@ def turn(tmp_path):
     )
 
 
-@each_agent
-def test_a_turn_cut_short_before_any_output_keeps_its_session(agent, turn):
-    agent.launch(replace(turn, session="earlier"))
-    write(turn.folder / "usage.json", '{"modelMetr')
-    report = agent.report(turn.folder, None, '{"type": "resu', "")
-    assert (report.outcome, report.session) == ("failed", "earlier")
+def exits_at_once(agent, turn, status, stderr):
+    agent.launch(turn)
+    driver = agent.drive(turn, {})
+    list(driver.begin())
+    return driver.exited(status, stderr)
 
 
 @each_agent
 def test_silence_is_no_answer(agent, turn):
-    agent.launch(turn)
-    report = agent.report(turn.folder, 0, "", "")
-    assert report.outcome == "failed"
-    assert "gave no answer" in report.text
+    ended = exits_at_once(agent, turn, 0, "")
+    assert ended.outcome == "failed"
+    assert "gave no answer" in ended.text
 
 
 @each_agent
 def test_a_crash_is_reported_in_the_programs_words(agent, turn):
-    agent.launch(turn)
-    report = agent.report(turn.folder, 2, "", "error: unknown option '--nope'\n")
-    assert (report.outcome, report.text) == ("failed", "error: unknown option '--nope'")
+    ended = exits_at_once(agent, turn, 2, "error: unknown option '--nope'\n")
+    assert (ended.outcome, ended.text) == ("failed", "error: unknown option '--nope'")
 
 
 @each_agent
@@ -78,13 +76,6 @@ def test_the_tool_server_gets_its_identity_and_arguments_unchanged(turn, value, 
     server = common.tool_server(replace(turn, identity={"BUS_FROM": value}, tool_server=show))
     shown = subprocess.check_output([server["command"], *server["args"]], env={})
     assert shown.decode() == f"{value}|{argument}"
-
-
-@quickly
-@given(stream=st.lists(st.dictionaries(st.text(), st.text())))
-def test_events_are_found_among_other_output(stream):
-    lines = [json.dumps(event, ensure_ascii=False) for event in stream]
-    assert common.events("\n".join(["Warning", "7", *lines, '{"half'])) == stream
 
 
 def test_a_missing_codex_profile_is_refused(turn):
