@@ -109,4 +109,20 @@ def hermes(home, url, profile=None, **more):
     return {}
 
 
-SET_UP = dict(zip(NAMES, (claude, codex, copilot, gemini, hermes), strict=True))
+def opencode(home, url):
+    """It has no driver of its own: a bot runs it with `acp = ["opencode", "acp"]`."""
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": "stand-in"},
+        "models": {"stand-in": {}, "other": {}},
+    }
+    config = {
+        "model": "local/stand-in",
+        "provider": {"local": provider},
+        "permission": {"bash": "ask", "edit": "ask"},
+    }
+    write(home / ".config/opencode/opencode.json", json.dumps(config))
+    return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+
+
+SET_UP = {one.__name__: one for one in (claude, codex, copilot, gemini, hermes, opencode)}
