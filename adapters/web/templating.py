@@ -19,6 +19,7 @@ _HOLD_LABELS = {
     Hold.TIME: "Scheduled",
     Hold.AFTER: "After another task",
     Hold.CHAT: "In a chat",
+    Hold.ANSWERS: "Waiting for answers",
 }
 
 

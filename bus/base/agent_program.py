@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-Failure = Literal["session_lost", "rate_limited", "logged_out"]
+Failure = Literal["session_lost", "context_full", "rate_limited", "logged_out"]
 
 
 class Trace(NamedTuple):

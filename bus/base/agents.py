@@ -21,6 +21,7 @@ CLAUDE = AgentProgram(
     settings=("model", "persona", *_TOOL_RULES),
     failure_signs={
         "session_lost": r"No conversation found with session ID",
+        "context_full": r"prompt is too long|exceed context limit|Conversation too long",
         "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
         "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low",
     },
@@ -48,6 +49,7 @@ CODEX = AgentProgram(
     settings=("model", "persona", "profile"),
     failure_signs={
         "session_lost": r"no rollout found",
+        "context_full": r"context_?(length|window)_?exceeded|context window",
         "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
         "logged_out": r"401 Unauthorized|Not logged in|sign in again|Missing environment variable",
     },

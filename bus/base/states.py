@@ -33,6 +33,7 @@ class Hold(StrEnum):
     PERSON = auto()
     GATE = auto()
     CHAT = auto()
+    ANSWERS = auto()  # to the messages that its agent sent
 
 
 class Kind(StrEnum):
@@ -74,10 +75,12 @@ class Outcome(StrEnum):
     UNUSABLE = auto()  # failed in a way that a retry would not fix
     INTERRUPTED = auto()
     SESSION_LOST = auto()
+    CONTEXT_FULL = auto()  # the model could not take in the session or the prompt
     RATE_LIMITED = auto()
     LOGGED_OUT = auto()
     CANCELLED = auto()
     RELEASED = auto()  # put back in the queue, through no fault of its own
+    DELEGATED = auto()  # the turn ended with answers outstanding, so another will follow
 
 
 class EventKind(StrEnum):

@@ -21,6 +21,7 @@ class Limits(Section):
     max_conversation_messages: Count = 10_000
     max_run_messages: Count = 1000
     max_loop_messages: Count = 200
+    max_resumes: Count = 25
     max_exchanges: Count = 60
     exchange_window: Period = 600
     max_interruptions: Count = 5

@@ -116,6 +116,7 @@ class TaskRow(Base, table=True):
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_worktree", "host", where="worktree IS NOT NULL"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
+        _partial("task_family", "root_id", "state", where="root_id IS NOT NULL"),
         ForeignKeyConstraint(["board_id", "column_id"], ["column.board_id", "column.id"]),
         # Deferred, as a copy may insert a child before its root.
         ForeignKeyConstraint(["root_id"], ["task.id"], deferrable=True, initially="DEFERRED"),
@@ -156,6 +157,7 @@ class TaskRow(Base, table=True):
     awaited_id: int | None = _big()  # the first unfinished task that its next message comes after
     questions: int = 0  # the number still open
     chat_until: float | None = _real()  # when the lease of a `bus chat` with it ends
+    delegates: bool = False  # one of its runs has sent a message
     staged: bool = False
     stage: str | None  # the stage that its last gate allowed
     host: str | None  # the host that has its agent session or worktree
@@ -223,6 +225,7 @@ class MessageRow(Base, table=True):
         _partial("outbox_pending", "to_bot", "status", "id", where="status = 'pending'"),
         _partial("outbox_key", "from_bot", "key", where="key IS NOT NULL", unique=True),
         _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
+        _partial("outbox_owed", "owed_to", "status", where="owed_to IS NOT NULL"),
         *_one_of("outbox", status=Status),
         CheckConstraint("(status = 'pending') = (finished_at IS NULL)", "outbox_finished"),
         CheckConstraint("(status = 'done') = (response IS NOT NULL)", "outbox_answered"),
@@ -243,6 +246,11 @@ class MessageRow(Base, table=True):
     dependent: bool = False  # has rows in `dependency`
     attached: bool = False  # has rows in `attachment`
     seen: bool = False  # its sender has received the answer
+    fresh: bool = False  # it starts a new agent session
+    suspended: bool = False  # it does not run until the messages owed to it have ended
+    # No keys on these. Its cause, until that has been given its outcome; and the run to give it to.
+    owed_to: int | None = _big()
+    given_to: int | None = _big()
     offered_to: int | None = _big()  # the run of its task whose turn it may join, or has joined
     joined: int | None = _big()  # the earlier message of its task that it ends with
     steered: bool = False  # other messages have joined it
@@ -316,7 +324,7 @@ class RunRow(Base, table=True):
     output_tokens: int = _big(default=0)
     cost_usd: float = _real(default=0)
     verdict: str | None
-    receipt: str | None
+    receipt: str | None  # a line about a stage's run, or the text of a turn that delegated
     findings: str | None
     error: str | None
     draft: str | None  # the answer that the bot gave before its process exited

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from bus.store.migrating import rebuild
+
 revision = "0005"
 down_revision = "0004"
 
@@ -21,3 +23,27 @@ def upgrade() -> None:
     op.add_column(
         "outbox", sa.Column("by_person", sa.Boolean, nullable=False, server_default=sa.false())
     )
+    _add_delegation()
+
+
+def _add_delegation() -> None:
+    for table, name in (("task", "delegates"), ("outbox", "fresh"), ("outbox", "suspended")):
+        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    for name in ("owed_to", "given_to"):
+        op.add_column("outbox", sa.Column(name, sa.BigInteger().with_variant(sa.Integer, "sqlite")))
+    for name, table, columns in (
+        ("task_family", "task", ["root_id", "state"]),
+        ("outbox_owed", "outbox", ["owed_to", "status"]),
+    ):
+        where = sa.text(f"{columns[0]} IS NOT NULL")
+        op.create_index(name, table, columns, sqlite_where=where, postgresql_where=where)
+    outcomes = (
+        "answered failed timeout unverified unusable interrupted session_lost context_full "
+        "rate_limited logged_out cancelled released delegated"
+    )
+    check = f"outcome = ANY ('{{{outcomes.replace(' ', ',')}}}')"
+    if op.get_bind().dialect.name == "sqlite":
+        check = " OR ".join(f"outcome = '{word}'" for word in outcomes.split())
+    with rebuild("run") as run:
+        run.drop_constraint("run_outcome")
+        run.create_check_constraint("run_outcome", check)
