@@ -10,6 +10,7 @@ from pathlib import Path
 from bus.base.home import Home
 from bus.base.states import Stage
 from bus.errors import Refused
+from bus.work import worktrees
 from bus.work.assignments import Assignment
 
 MAINTENANCE_TIMEOUT = 300
@@ -17,25 +18,11 @@ MAINTENANCE_TIMEOUT = 300
 Git = Callable[..., str]  # takes a folder and arguments; returns the output or raises Refused
 
 
-def base_folder(home: Home, job: Assignment) -> Path:
-    """Return the job's folder, worktrees aside. Paths in bus.toml are relative to the home."""
-    if chosen := job.settings.cwd or job.board.path:
-        return home.path / chosen
-    # A command's arguments may be relative paths, so it does not move to the sender's project.
-    if job.project and (job.agent or job.settings.worktree) and Path(job.project).is_dir():
-        return Path(job.project)
-    if not job.agent:
-        return home.path
-    scratch = home.path / "work" / job.bot
-    scratch.mkdir(parents=True, exist_ok=True)
-    return scratch
-
-
 def folder(home: Home, job: Assignment) -> Path:
     """Return the task's worktree if it exists, and otherwise the base folder."""
     if job.worktree and Path(job.worktree).is_dir():
         return Path(job.worktree)
-    return base_folder(home, job)
+    return worktrees.base_folder(home, job)
 
 
 def wants_worktree(job: Assignment) -> bool:
@@ -45,7 +32,7 @@ def wants_worktree(job: Assignment) -> bool:
 
 def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
     """Create the task's worktree if needed. Return the folder to run in, and the branch."""
-    project, root = base_folder(home, job), home.path / "worktrees" / job.task
+    project, root = worktrees.base_folder(home, job), worktrees.root(home, job.task)
     # The suffix keeps apart the branches of two buses that share a repository.
     branch = f"bus/{job.task}-{home.host.rpartition('-')[2]}"
     if not (root / ".git").exists():

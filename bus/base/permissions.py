@@ -1,5 +1,6 @@
 """A request to use a tool, and its answer, in the same form for every agent program."""
 
+from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
 
@@ -14,3 +15,20 @@ class PermissionRequest(NamedTuple):
 class Verdict(NamedTuple):
     allowed: bool
     reason: str = ""  # for the agent to read
+
+
+class Answer(StrEnum):
+    """What a person may answer."""
+
+    ALLOW = auto()
+    TASK = auto()
+    ALWAYS = auto()
+    DENY = auto()
+
+
+LABELS: dict[str, str] = {
+    Answer.ALLOW: "Allow once",
+    Answer.TASK: "Allow for this task",
+    Answer.ALWAYS: "Always allow",
+    Answer.DENY: "Deny",
+}

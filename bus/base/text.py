@@ -7,12 +7,25 @@ import re
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What opens or closes a section of a context block.
 _HEADING = re.compile(r"\[(?=\s*(end|recent|pending|answers)\b)", re.IGNORECASE)
+_UNUSUAL = re.compile("[^\t\n -~]")
+# Python calls these printable, but they draw nothing.
+_BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 MAX_CELLS = 20_000
 
 
 def printable(text: str) -> str:
     """Escape control characters, so the text cannot move a terminal's cursor or recolour it."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def visible(text: str) -> str:
+    """Spell out every character that does not show as itself, for text that a person approves."""
+    return _UNUSUAL.sub(lambda match: _spelt_out(match[0]), text)
+
+
+def _spelt_out(character: str) -> str:
+    shows = character.isprintable() and not _BLANK.match(character)
+    return character if shows else f"<U+{ord(character):04X}>"
 
 
 def one_line(text: str, width: int = 80) -> str:

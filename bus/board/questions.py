@@ -7,12 +7,13 @@ from typing import Any
 
 import bus.core.decisions
 from bus.base.operation import Steps, Who, operation, procedure
+from bus.base.permissions import Answer
 from bus.base.states import Kind, Role, State, Status, Topic
 from bus.base.text import one_line
 from bus.board import move_requests
 from bus.core import access, boards, current, lookup, moves, tasks
 from bus.core.caller import Caller
-from bus.core.decisions import Decision, DecisionKind
+from bus.core.decisions import MAX_OPEN, Decision, DecisionKind
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox, waiting
@@ -21,13 +22,12 @@ from bus.staged.gates import SEND_BACK
 from bus.store.models import DECISION, TASK, DecisionRow, TaskRow
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
-from bus.work import leases
+from bus.work import leases, permissions
 
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
 MAX_CHOICES = 20
-MAX_OPEN = 20  # on one task
 _YES_WORDS = ("yes", "approved")  # these mean the first choice
-_SYNONYMS = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK}
+_SYNONYMS = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK, "no": Answer.DENY}
 
 _NEWEST_FIRST = DECISION.select().order_by(DECISION.c.id.desc())
 _IN_SCOPE = _NEWEST_FIRST.where(access.task_in_scope(DECISION.c.task_id))
@@ -93,7 +93,7 @@ def decisions(tx: Tx, all: bool = False, limit: int = 100) -> list[Decision]:
 
 @operation(writes=True, who=Who.PERSON)
 def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
-    """Answer a question, review a plan, or pass a gate. Only the first answer counts."""
+    """Answer a question, a review, a gate or a permission. Only the first answer counts."""
     row = _find(tx, id)
     if row.status != Status.PENDING:
         how = row.answer and f"decided by {row.decided_by}: {one_line(row.answer, 200)}"
@@ -107,6 +107,8 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
         move_requests.decide(tx, task, row, answer, feedback)
     elif row.kind == "gate":
         transitions.decide(tx, task, row, answer, feedback)
+    elif row.kind == "permission":
+        permissions.decide(tx, task, row, answer, feedback)
     else:
         bus.core.decisions.close(tx, task, row.id, answer, feedback or None)
         tasks.settle(tx, task, questions=task.questions - 1, **_finish_card(tx, task))

@@ -1,17 +1,30 @@
-"""Questions, reviews and gates for a person. Each has an id, so a stale button decides nothing."""
+"""Questions, reviews, gates and permissions. Each has an id, so a stale button decides nothing."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, cast
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, cast
 
 from bus.base.states import EventKind, Status, Topic
 from bus.core import card_texts, events, lookup
+from bus.store import kv
 from bus.store.models import DECISION, DecisionRow, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-DecisionKind = Literal["question", "review", "gate"]
+DecisionKind = Literal["question", "review", "gate", "permission"]
+MAX_OPEN = 20  # on one task
+
+
+class Permission(NamedTuple):
+    """What is kept of a request to use a tool, besides the text that a person reads."""
+
+    rules: list[str]  # the narrowest that cover it
+    setting: str  # where "always" adds them
+    wait: float
+    digest: str
+    host: str
+    stage: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +35,17 @@ class Decision:
     asker: str
     text: str
     choices: list[str]
-    document: str | None  # the plan under review
+    document: str | None  # the plan under review, or a requested edit or tool's arguments
     status: Status
     answer: str | None
     feedback: str | None
     decided_by: str | None
     created_at: float
     decided_at: float | None
+    # Only for a permission:
+    rules: list[str] = field(default_factory=list)  # what "task" and "always" would allow
+    setting: str | None = None  # where "always" would add them
+    expires_at: float | None = None  # when it is denied, if nobody has answered
 
 
 IS_OPEN = DECISION.c.status == Status.PENDING
@@ -53,6 +70,8 @@ def open(
     gate: str | None = None,
     column_id: int | None = None,
     document: str | None = None,
+    permission: str | None = None,
+    asker: str | None = None,
 ) -> int:
     id = tx.insert(
         DECISION,
@@ -61,14 +80,15 @@ def open(
         kind=kind,
         gate=gate,
         column_id=column_id,
-        asker=tx.actor.name,
+        asker=asker or tx.actor.name,
         created_at=tx.now,
         text=text,
         choices=json.dumps(list(choices), ensure_ascii=False),
         document=document,
+        permission=permission,
     )
     event = EventKind.GATED if kind == "gate" else EventKind.BLOCKED
-    events.emit(tx, event, task, text, decision_id=id)
+    events.emit(tx, event, task, text, decision_id=id, actor=asker)
     return id
 
 
@@ -104,8 +124,12 @@ def outstanding(tx: Tx, run: RunRow) -> bool:
     return bool(tx.one(_OUTSTANDING, task_id=run.task_id, message_id=run.message_id, since=since))
 
 
+def permission_of(row: DecisionRow) -> Permission:
+    return kv.from_json(Permission, row.permission or "")
+
+
 def view(row: DecisionRow) -> Decision:
-    return Decision(
+    shown = Decision(
         id=row.id,
         task=lookup.task_ref(row.task_id),
         kind=cast(DecisionKind, row.kind),  # the schema checks it
@@ -120,3 +144,8 @@ def view(row: DecisionRow) -> Decision:
         created_at=row.created_at,
         decided_at=row.decided_at,
     )
+    if not row.permission:
+        return shown
+    asked = permission_of(row)
+    expires_at = row.created_at + asked.wait
+    return replace(shown, rules=asked.rules, setting=asked.setting, expires_at=expires_at)

@@ -103,13 +103,34 @@ def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = No
         id = tx.insert(WAIT, run_id=run.id, expires_at=tx.now + LEASE, **target)
     if message_id:
         deadlocks.refuse_cycle(tx, tx.require(OUTBOX, message_id))
-    if not run.waiting_since:
-        tx.update(RUN, run.id, waiting_since=tx.now)
-        tx.wake.add(Topic.WORK)
+    _pause(tx, run)
     if run.lease_until:
         lease = max(tx.settings.bot(run.bot).lease, LEASE)
         tx.update(RUN, run.id, lease_until=max(run.lease_until, tx.now + lease))
     return id
+
+
+def hold(tx: Tx, run: RunRow, decision_id: int) -> None:
+    """Start a wait that needs no renewing, as no daemon may be there, and lasts until `release`."""
+    if not _holds(tx, run, decision_id):
+        tx.append(WAIT, run_id=run.id, decision_id=decision_id)
+        _pause(tx, run)
+
+
+def release(tx: Tx, run: RunRow, decision_id: int) -> None:
+    for wait in _holds(tx, run, decision_id):
+        _end_wait(tx, wait.id)
+
+
+def _holds(tx: Tx, run: RunRow, decision_id: int) -> list[WaitRow]:
+    waits = tx.all(OF_RUN, run_id=run.id)
+    return [wait for wait in waits if wait.decision_id == decision_id and not wait.expires_at]
+
+
+def _pause(tx: Tx, run: RunRow) -> None:
+    if not run.waiting_since:
+        tx.update(RUN, run.id, waiting_since=tx.now)
+        tx.wake.add(Topic.WORK)
 
 
 def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
@@ -120,7 +141,7 @@ def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | Non
 
 
 def _waits_for(tx: Tx, run: RunRow, message: int | None, decision: int | None) -> list[WaitRow]:
-    waits = tx.all(OF_RUN, run_id=run.id)
+    waits = [wait for wait in tx.all(OF_RUN, run_id=run.id) if wait.expires_at]
     return [wait for wait in waits if (wait.message_id, wait.decision_id) == (message, decision)]
 
 
@@ -135,7 +156,7 @@ def _end_wait(tx: Tx, id: int) -> None:
     tx.delete(WAIT, wait.id)
     run = tx.require(RUN, wait.run_id)
     if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):
-        waited = max(min(tx.now, wait.expires_at) - run.waiting_since, 0)
+        waited = max(min(tx.now, wait.expires_at or tx.now) - run.waiting_since, 0)
         tx.update(RUN, run.id, waiting_since=None, waited=run.waited + waited)
         tx.wake.add(Topic.WORK)
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 else:
     AgentName = Annotated[Literal[*sorted(PROGRAMS)], AnyCase]
 
+_TOOL_RULES = ("allowed_tools", "denied_tools")  # the bus applies these itself, for any agent
+
 
 class AgentOptions(Section):
     """The options that can be set for a whole bot or for one stage."""
@@ -37,12 +39,12 @@ class AgentOptions(Section):
 
     def require_supported_by(self, agent: str | None, *others: str) -> None:
         """Refuse a setting that the agent would ignore, since its author relies on it."""
-        for key in ("model", "persona", "allowed_tools", "denied_tools", *others):
+        for key in ("model", "persona", *_TOOL_RULES, *others):
             if not getattr(self, key):
                 continue
             if not agent:
                 raise ValueError(f"{key} needs a bot that is an agent")
-            if key not in PROGRAMS[agent].settings:
+            if key not in (*PROGRAMS[agent].settings, *_TOOL_RULES):
                 raise ValueError(f"{agent} has no way to honour {key}")
 
 
@@ -67,6 +69,8 @@ class BotSettings(AgentOptions):
     cooldown: Duration = 60
     lease: Period = 300
     reassign_after: Period | None = None
+    permissions: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
+    permission_wait: Period = 600
     keep_warm: Duration = 120
     daily_budget_usd: float | None = Field(None, gt=0)
     webhook: Webhook | None = None

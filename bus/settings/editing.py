@@ -63,6 +63,13 @@ def unset(home: Home, key: str) -> None:
     change(home, lambda document: put(document, _path(key), None))
 
 
+def find(table: Any, path: Sequence[str]) -> Any:
+    """Return the value at `path`, however the file spells its keys, or None."""
+    for part in path:
+        table = table.get(_spelling(table, part)) if isinstance(table, dict) else None
+    return table
+
+
 def put(table: Any, path: Sequence[str], value: Any) -> None:
     """Set the value at `path`, making tables on the way. None removes it."""
     name = _spelling(table, path[0])

@@ -354,7 +354,7 @@ class WaitRow(Base, table=True):
     run_id: int = _owner("run")
     message_id: int | None = _link("outbox")
     decision_id: int | None = _link("decision")
-    expires_at: float = _real()
+    expires_at: float | None = _real()  # none while its program waits for a permission
 
 
 class EventRow(Base, table=True):
@@ -411,14 +411,16 @@ class DeliveryRow(Base, table=True):
 
 
 class DecisionRow(Base, table=True):
-    """A question, review or gate for a person to answer."""
+    """A question, review, gate or permission for a person to answer."""
 
     __table_args__ = (
         _partial("decision_open", "id", where="status = 'pending'"),
         Index("decision_task", "task_id"),
         _partial("decision_message", "message_id", where="message_id IS NOT NULL"),
         *_one_of(
-            "decision", kind=("question", "review", "gate"), status=("pending", "done", "cancelled")
+            "decision",
+            kind=("question", "review", "gate", "permission"),
+            status=("pending", "done", "cancelled"),
         ),
         CheckConstraint("(status = 'pending') = (decided_at IS NULL)", "decision_decided"),
         CheckConstraint("(status = 'done') = (answer IS NOT NULL)", "decision_answered"),
@@ -441,6 +443,8 @@ class DecisionRow(Base, table=True):
     answer: str | None
     feedback: str | None
     document: str | None
+    permission: str | None
+    used_by: str | None  # the run and request that were given a permission's verdict
 
 
 class BotRow(Base, table=True):

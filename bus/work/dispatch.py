@@ -16,7 +16,7 @@ from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK, RunRow
 from bus.store.rows import only
 from bus.store.transaction import Tx
-from bus.work import assignments, control, leases
+from bus.work import assignments, control, leases, permissions
 from bus.work.assignments import Assignment
 
 _NEXT_HEADER = only(lookup.NEXT_MESSAGE, *assignments.HEADER)
@@ -138,9 +138,10 @@ def report_stuck(tx: Tx, token: str, why: str) -> None:
 
 
 def sweep(tx: Tx) -> None:
-    """Expire leases and waits, and reassign a silent host's runs if `reassign_after` is set."""
+    """Expire leases, waits and permissions. With `reassign_after`, reassign silent hosts' runs."""
     leases.expire(tx)
     waiting.expire(tx)
+    permissions.expire(tx)
     workflows.settings_changed(tx)
     for run in tx.all(current.LIVE_RUNS):
         reassign_after = tx.settings.bot(run.bot).reassign_after

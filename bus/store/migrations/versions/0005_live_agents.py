@@ -10,6 +10,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    _add_permissions()
     op.add_column(
         "run", sa.Column("spawned_by", sa.BigInteger().with_variant(sa.Integer, "sqlite"))
     )
@@ -47,3 +48,14 @@ def _add_delegation() -> None:
     with rebuild("run") as run:
         run.drop_constraint("run_outcome")
         run.create_check_constraint("run_outcome", check)
+
+
+def _add_permissions() -> None:
+    kinds = ("question", "review", "gate", "permission")
+    with rebuild("decision") as batch:
+        batch.add_column(sa.Column("permission", sa.String))
+        batch.add_column(sa.Column("used_by", sa.String))
+        batch.drop_constraint("decision_kind", type_="check")
+        batch.create_check_constraint("decision_kind", " OR ".join(f"kind = '{k}'" for k in kinds))
+    with rebuild("wait") as batch:
+        batch.alter_column("expires_at", nullable=True)
