@@ -17,7 +17,7 @@ Task = Annotated[str, "To follow up in the same session: its task, such as t12."
 Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
 
 READING = ("peers", "wait", "inbox", "history", "board", "status")
-WRITING = ("send", "ask", "reply", "move_card", "note", "question", "review_plan")
+WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
 MAX_LIMIT = 100
@@ -50,6 +50,11 @@ class Tools:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
         sent = self._send(to, body, subject, task, awaited=True)
         return _message_result(self._wait("wait", sent["id"], timeout))
+
+    def tell(self, id: Annotated[str, "Its task, such as t12."], text: str) -> Json:
+        """Correct or add to work that a bot is doing now. Unless `joined`, it is a follow-up."""
+        told = self._bus.write("tell", id=self._bus.read("own_card", id=id), text=text)
+        return _pick(told, "id task to_bot") | {"joined": bool(told["joined"])}
 
     def wait(self, id: str, timeout: Timeout = 0) -> Json:
         """Wait for the answer to a message (such as 7), or to a question or review (such as d3)."""

@@ -25,6 +25,7 @@ from bus.integrations.chat import addresses, inbound, outbound, routing
 from bus.integrations.chat.inbound import Incoming, Intent
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
+from bus.work import steering
 
 LONG_POLL = 50  # seconds
 RETRY_POLL = 2  # after a failure, so that status soon shows the recovery
@@ -98,8 +99,8 @@ class Receiver:
     async def _execute(self, incoming: Incoming, intent: Intent, album: Sequence[Message]) -> None:
         person = Caller(self._caller.store, incoming.person.actor(incoming.origin.place.chat))
 
-        async def once(act: Callable[[Tx], None]) -> None:
-            await person.soon(_once, incoming, act)
+        async def once(act: Callable[[Tx], int | None]) -> int | None:
+            return await person.soon(_once, incoming, act)
 
         try:
             if album[0].edit_date:
@@ -111,7 +112,9 @@ class Receiver:
                 raise Invalid(f"I can take text, photos and documents, but no {kind}.")
             else:
                 files = {one.name: await self._download(one) for one in updates.attachments(album)}
-                await once(lambda tx: inbound.submit(tx, incoming, intent, files))
+                if told := await once(lambda tx: inbound.submit(tx, incoming, intent, files)):
+                    await person.ablock(steering.outcome, told)
+                    await person.soon(inbound.report_told, incoming.origin, told)
         except Exception as error:
             why = _error_reply(error)
             await once(lambda tx: outbound.enqueue_reply(tx, incoming.origin, why))
@@ -158,11 +161,11 @@ def _classify(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str
     )
 
 
-def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], None]) -> None:
+def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], int | None]) -> int | None:
     """Run `act` and mark the message in one commit, so no restart or second bot repeats it."""
-    if not routing.received_by(tx, incoming.mark):
-        act(tx)
+    result = None if routing.received_by(tx, incoming.mark) else act(tx)
     routing.mark_received(tx, incoming.mark, incoming.account.id, incoming.origin.message)
+    return result
 
 
 def _error_reply(error: Exception) -> str:

@@ -23,9 +23,18 @@ def turns(card: TaskView) -> list[Entry]:
 
 
 def _unordered(card: TaskView) -> Iterator[Entry]:
+    ends = {message.id: message.finished_at for message in card.messages}
+    running = {run.message for run in card.runs if not run.outcome}
     for message in card.messages:
         id, bot, ended = f"message-{message.id}", message.to_bot, message.finished_at
-        yield Entry(message.created_at, id, message.from_bot, message.body, f"to {bot}")
+        aside = f"to {bot}"
+        if message.joined:
+            aside += " · joined the turn"
+        elif running and not ended and message.id not in running:
+            aside += " · waits as a follow-up"
+        yield Entry(message.created_at, id, message.from_bot, message.body, aside)
+        if message.joined and ended == ends.get(message.joined):
+            continue  # that turn's answer is shown once
         if ended and message.status is Status.DONE:
             yield Entry(ended, f"{id}-answer", bot, message.response or "")
         elif ended:

@@ -17,7 +17,7 @@ from bus.core.caller import Alarm
 from bus.core.lookup import Ref
 from bus.queue import waiting
 from bus.queue.outbox import Message
-from bus.work import control, leases, messages
+from bus.work import control, leases, messages, steering
 
 
 class AsyncJob(BaseJob):
@@ -76,6 +76,9 @@ class AsyncBus(BaseBus):
 
     async def reply(self, id: Ref, text: str) -> Message:
         return self._clear_cause(await self._caller.soon(messages.reply, id, text))
+
+    async def tell(self, id: Ref, text: str) -> Message:
+        return await self._caller.ablock(steering.tell, id, text)
 
     async def cancel(self, id: Ref) -> list[Message]:
         return await self._caller.soon(control.cancel, id)

@@ -11,7 +11,7 @@ from bus.api.worker import HandlerLoop
 from bus.core.lookup import Ref
 from bus.queue import waiting
 from bus.queue.outbox import Message
-from bus.work import control, leases, messages
+from bus.work import control, leases, messages, steering
 
 
 class Job(BaseJob):
@@ -73,6 +73,10 @@ class Bus(BaseBus):
 
     def reply(self, id: Ref, text: str) -> Message:
         return self._clear_cause(self._caller(messages.reply, id, text))
+
+    def tell(self, id: Ref, text: str) -> Message:
+        """Say something to a task's running turn. Unless it is `joined`, it is a follow-up."""
+        return self._caller.block(steering.tell, id, text)
 
     def cancel(self, id: Ref) -> list[Message]:
         return self._caller(control.cancel, id)

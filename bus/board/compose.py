@@ -12,14 +12,17 @@ from bus.core import boards, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox
-from bus.store.models import BRIEF, TaskRow, ThreadRow
+from bus.store.models import BRIEF
 from bus.store.transaction import Tx
-from bus.work import messages
+from bus.work import messages, steering
 
 
 @operation(writes=True, who=Who.PERSON)
 def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
-    """Send a message to `bot`, or else to whoever works on a card: its thread, session or bot."""
+    """Send a message to `bot`, or else to whoever works on a card: its thread, session or bot.
+
+    It joins an agent's running turn if it can, as with `tell`.
+    """
     task = lookup.task(tx, id)
     ref, pending = lookup.task_ref(task.id), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
     thread = tasks.thread_of(tx, task)
@@ -31,8 +34,8 @@ def respond(tx: Tx, id: Ref, text: str, bot: str | None = None) -> TaskView:
         outbox.check_size(tx, text, "message")
         thread_requests.request(tx, task, Action.REPLY, text=text)
         return card_views.recent_view(tx, task.id, f"It is on its way to {thread.source}.")
-    elif to := bot or _recipient(tx, task, thread):
-        outbox.post(tx, outbox.Draft(to, text, task=ref))
+    elif to := bot or steering.recipient(tx, task):
+        steering.offer(tx, outbox.post(tx, outbox.Draft(to, text, task=ref)).id)
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
     return card_views.recent_view(tx, task.id)
@@ -65,12 +68,3 @@ def start_work(
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
     thread_requests.request(tx, task, Action.CREATE, project=project, text=text)
     return card_views.recent_view(tx, task.id, f"{source} is being asked to start a thread.")
-
-
-def _recipient(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> str | None:
-    if task.staged and task.assignee not in tx.settings.bots:
-        return boards.layout(tx, task.board_id).settings.stage("refine").bot
-    if task.assignee == OPERATOR:  # a bot asked the operator, so write back to that bot
-        first = tx.one(lookup.MESSAGES, task_id=task.id)
-        return first.from_bot if first else None
-    return thread.handle if thread and thread.handle else task.assignee

@@ -16,6 +16,7 @@ from bus.queue.outbox import Draft, Message
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+from bus.work import steering
 
 _FAILED = (
     select(TASK.c.id)
@@ -27,7 +28,7 @@ _FAILED = (
 _LAST_ENDED = (
     OUTBOX.select()
     .where(OUTBOX.c.task_id == arg("task_id"))
-    .order_by(OUTBOX.c.finished_at.desc(), OUTBOX.c.id.desc())
+    .order_by(OUTBOX.c.finished_at.desc(), OUTBOX.c.joined.is_not(None), OUTBOX.c.id.desc())
     .limit(1)
 )
 
@@ -45,7 +46,8 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
         if message.status != Status.PENDING:
             raise Refused(f"Message {message.id} is already {message.status}.")
     for message in reversed(messages):  # so that cancelling one does not queue the next
-        completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
+        if message.joined != messages[0].id:  # or else it ends with that one
+            completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
     return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
 
 
@@ -76,13 +78,9 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
             f"Message {message.id} came after a task that has since been deleted, so it would run "
             "without that task's answer. Send it anew."
         )
-    again = outbox.post(
-        tx,
-        _draft_of(message, after),
-        sender=message.from_bot,
-        origin=json.loads(message.origin or "null"),
-        files=outbox.files(tx, message),
-    )
+    again = _resend(tx, message, after)
+    for told in completion.joined_to(tx, message):
+        steering.join(tx, _resend(tx, told, []).id, again.id)
     if tx.actor.person:
         workflows.of(task).retried(tx, tx.require(TASK, task.id))
     return again
@@ -123,6 +121,16 @@ def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
     if hosts.bound_to(tx, task):
         agent_sessions.forget(tx, task.id)
         tasks.settle(tx, tx.require(TASK, task.id), host=None)
+
+
+def _resend(tx: Tx, message: MessageRow, after: list[str]) -> Message:
+    return outbox.post(
+        tx,
+        _draft_of(message, after),
+        sender=message.from_bot,
+        origin=json.loads(message.origin or "null"),
+        files=outbox.files(tx, message),
+    )
 
 
 def _draft_of(message: MessageRow, after: list[str]) -> Draft:

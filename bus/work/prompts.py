@@ -75,6 +75,8 @@ def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             ):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
+    if message.steered:
+        found += steering.earlier(tx, task, message)
     if rejected := _rejected_run(tx, task, message):
         found.append(f"[The last attempt was not accepted]\n{rejected.error}")
     return found
@@ -131,7 +133,6 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
         f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
         "you need call no tool to reply.",
         *parts(tx, task, message),
-        *steering.earlier(tx, task, message),
     ]
     earlier = agent_sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
     if earlier and earlier.message_id == message.id:

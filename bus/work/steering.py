@@ -44,15 +44,13 @@ def outcome(caller: Caller, id: int) -> Steps[Message]:
     return message
 
 
-def offer(tx: Tx, id: int) -> bool:
-    """Offer a new follow-up to its task's running agent. Return whether it could be offered."""
+def offer(tx: Tx, id: int) -> None:
+    """Offer a new follow-up to its task's running agent, if it has one."""
     told = tx.require(OUTBOX, id)
     run = tx.get(RUN, tx.require(TASK, told.task_id).run_id)
-    if not (run and run.agent and _may_join(tx, told, tx.require(OUTBOX, run.message_id))):
-        return False
-    tx.update(OUTBOX, id, offered_to=run.id)
-    current.nudge(tx, run.id)
-    return True
+    if run and run.agent and _may_join(tx, told, tx.require(OUTBOX, run.message_id)):
+        tx.update(OUTBOX, id, offered_to=run.id)
+        current.nudge(tx, run.id)
 
 
 def take(tx: Tx, token: str, *, can_join: bool) -> dict[int, str]:
@@ -91,7 +89,7 @@ def earlier(tx: Tx, task: TaskRow, message: MessageRow) -> list[str]:
     return [
         f"[{told.from_bot} added this. Act on it, unless you already have.]\n{told.body}"
         for told in completion.joined_to(tx, message)
-        if told.offered_to != task.run_id
+        if not (task.run_id and told.offered_to == task.run_id)
     ]
 
 

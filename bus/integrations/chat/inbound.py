@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from bus.base import status_text
 from bus.base.states import Status
 from bus.board import questions
 from bus.core import access, lookup
@@ -19,11 +20,12 @@ from bus.store.models import DECISION, OUTBOX, TASK, MessageRow
 from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+from bus.work import steering
 
 _COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
 _NEED_FEEDBACK = (gates.SEND_BACK, questions.REQUEST_CHANGES)
 _RECENTLY_SENT = (
-    only(OUTBOX.select(), "id", "status", "origin")
+    only(OUTBOX.select(), "id", "task_id", "to_bot", "status", "origin")
     .where(OUTBOX.c.from_bot == arg("sender"))
     .order_by(OUTBOX.c.id.desc())
     .limit(100)
@@ -80,27 +82,43 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
     return Intent(bots, about) if bots else None
 
 
-def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes]) -> None:
+def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes]) -> int | None:
+    """Pass a message on. If it is for a task that is running, return its id for `report_told`."""
     if intent.about.decision and not intent.bots:
         if files:
             raise Invalid("An answer to a question can only be text.")
         answer = _decide_by_reply(tx, intent.about.decision, incoming.text)
-        return outbound.enqueue_reply(tx, incoming.origin, answer)
-    task = tx.get(TASK, intent.about.task)
+        outbound.enqueue_reply(tx, incoming.origin, answer)
+        return None
+    about, told = intent.about, None
+    # Until the answer comes, the person's own request is all that there is to reply to.
+    if incoming.quote and not about.task and (own := last_asked(tx, incoming, Status.PENDING)):
+        about = Posted(own.to_bot, own.task_id)
+    task = tx.get(TASK, about.task)
     for bot in intent.bots:
         if files and not tx.settings.bot(bot).spawned:
             refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
             outbound.enqueue_reply(tx, incoming.origin, refusal)
             continue
         follows = None
-        if task and not task.removed and bot == intent.about.bot == task.assignee:
+        if task and not task.removed and bot == about.bot == task.assignee:
             follows = lookup.task_ref(task.id) if access.may_see(tx, task) else None
         body = incoming.text or f"See {', '.join(files)}."
         if incoming.quote and incoming.quote.text and not follows:
             body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
         draft = outbox.Draft(bot, body, task=follows)
-        outbox.post(tx, draft, origin=incoming.origin.stored(), files=files)
-    return None
+        sent = outbox.post(tx, draft, origin=incoming.origin.stored(), files=files)
+        if follows and task:
+            steering.offer(tx, sent.id)
+            told = sent.id if task.run_id or tx.require(OUTBOX, sent.id).joined else None
+    return told
+
+
+def report_told(tx: Tx, origin: Origin, id: int) -> None:
+    """Tell the person whether their message joined the running turn, unless it has ended."""
+    if (row := tx.require(OUTBOX, id)).status == Status.PENDING:
+        text = status_text.told(lookup.task_ref(row.task_id), row.to_bot, row.joined)
+        outbound.enqueue_reply(tx, origin, text, task_id=row.task_id)
 
 
 def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:

@@ -11,6 +11,7 @@ from bus.core.events import Emitted
 from bus.integrations import telegram
 from bus.integrations.chat import addresses, outbound
 from bus.integrations.chat.addresses import Address, Origin, bots_with_tokens, origin_of
+from bus.queue import completion
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
 from bus.store.rows import only
@@ -108,14 +109,16 @@ def typing_bots(tx: Tx) -> set[tuple[str, Address]]:
 
 def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
     """Post a message's outcome to its origin, the operator and the mirror, at most once in each."""
+    if (first := tx.get(OUTBOX, message.joined)) and first.finished_at == message.finished_at:
+        return  # it was posted with the message whose turn it joined
     notified = set()
-    if (origin := addresses.answer_goes_to(message)) and _may_post(
-        tx, origin.place, message.task_id
-    ):
-        speaker = _answering_bot(tx, message, origin)
-        stand_in = None if origin.heard_by else _stand_in(tx, speaker, message.from_bot)
-        outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_ids(message))
-        notified.add(origin.place)
+    for one in (message, *completion.joined_to(tx, message)):
+        origin = addresses.answer_goes_to(one)
+        if origin and origin.place not in notified and _may_post(tx, origin.place, one.task_id):
+            speaker = _answering_bot(tx, one, origin)
+            stand_in = None if origin.heard_by else _stand_in(tx, speaker, one.from_bot)
+            outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_ids(one))
+            notified.add(origin.place)
     operator = addresses.operator_address(tx.settings)
     if operator and operator not in notified and (news := _operator_news(tx, how, message.task_id)):
         if _may_post(tx, operator, message.task_id):

@@ -77,10 +77,12 @@ def enqueue(
     )
 
 
-def enqueue_reply(tx: Tx, to: Origin, text: str, *, style: str | None = None) -> None:
+def enqueue_reply(
+    tx: Tx, to: Origin, text: str, *, style: str | None = None, task_id: int | None = None
+) -> None:
     """Queue a reply from the bus itself, through the bot that received the message."""
     speaker = addresses.bots_with_tokens(tx.settings, to.heard_by)[0]
-    enqueue(tx, "reply", to, speaker, text=text, style=style)
+    enqueue(tx, "reply", to, speaker, task_id=task_id, text=text, style=style)
 
 
 @reading

@@ -88,7 +88,7 @@ def refused_calls(folder, run):
             for key in ["show", "cancel", "retry", "decision", "own_card", "own_message"]
         },
         **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
-        **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply"]},
+        **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply", "tell"]},
         **dict.fromkeys(["wait", "await_decision"], ({"id": 1, "timeout": 0},)),
         "rename": [{"id": id, "title": "x"} for id in REFS],
         "move": [{"id": "t1", "column": "todo"}, {"id": "mine", "column": "todo", "below": "t1"}],
