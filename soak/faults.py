@@ -32,11 +32,13 @@ DESCRIPTORS = 256
 MIX = {"echo": 50, "long": 15, "checked": 15, "agent": 20}
 # Two workers on one message would both want its lock.
 ALONE = 'exec 9>"$SCRATCH/$BUS_MESSAGE"; flock -n 9 || touch "$SCRATCH/overlap"'
-# Stands in for Claude Code. Its cost is null, and on request its session's id is no text.
+# Stands in for Claude Code. Its cost is null, and on request its answer is no text.
 AGENT = """#!/bin/sh
-grep -q POISON && session='{"not": "text"}' || session='"s"'
-echo '{"type": "system", "subtype": "init", "session_id": '"$session"'}'
-echo '{"type": "result", "is_error": false, "result": "'$BUS_MESSAGE'", "total_cost_usd": null}'
+while read -r prompt; do
+case $prompt in *POISON*) answer='{"not": "text"}' ;; *) answer='"'$BUS_TASK'"' ;; esac
+echo '{"type": "system", "subtype": "init", "session_id": "s"}'
+echo '{"type": "result", "is_error": false, "result": '"$answer"', "total_cost_usd": null}'
+done
 """
 EDITIONS = count()
 
@@ -64,7 +66,7 @@ def expected(message):
     if "POISON" in message.body:
         return "failed", None
     lines = "".join(f"{number + 1}\n" for number in range(20000))
-    answers = {"agent": str(message.id), "long": lines + message.body}
+    answers = {"agent": message.task, "long": lines + message.body}
     return "done", answers.get(message.to_bot, message.body)
 
 
