@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +149,7 @@ class Talk(ExitStack):
                         self._note("error", _shorten(event.text))
 
     def _note(self, kind: EntryKind, text: str) -> None:
-        self._transcript.append(Entry(time.time(), kind, text)._asdict())
+        self._transcript.append(asdict(Entry(time.time(), kind, text)))
 
 
 def _describe(request: PermissionRequest) -> str:

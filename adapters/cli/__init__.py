@@ -18,7 +18,7 @@ SECTIONS = {
         "daemon": "serve reload stop",
     },
     "Messages": {"messages": "send ask wait send-many", "inbox": "inbox claim reply fail history"},
-    "Watch": {"monitoring": "status tail show logs"},
+    "Watch": {"monitoring": "status tail show", "logs": "logs"},
     "Steer": {"control": "tell cancel retry pause resume"},
     "The board": {
         "board": "board add move note rename remove thread",

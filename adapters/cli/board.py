@@ -47,6 +47,8 @@ def _board_lines(view: Json) -> Iterator[str]:
             yield _card_line(card, with_board=not view["name"])
             if text := card["trouble"] or card["note"]:
                 yield paint(f"         {one_line(text, 90)}", "warn" if card["trouble"] else "dim")
+            if card.get("step"):
+                yield paint(f"         ▸ {one_line(card['step'], 88)}", "dim")
             for child in card["children"]:
                 if child["state"] in ("running", "waiting", "queued"):
                     yield f"       └{_card_line(child, with_board=False)[1:]}"

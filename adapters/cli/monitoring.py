@@ -1,4 +1,4 @@
-"""Commands that show status, events, tasks and logs."""
+"""Commands that show status, events and tasks."""
 
 import json
 import shutil
@@ -18,8 +18,6 @@ from adapters.client import Client
 from bus.base import status_text
 from bus.base.text import one_line, printable
 from bus.base.times import ago, format_duration
-
-POLL_INTERVAL = 0.2  # seconds; a worker writes straight to its log, so there is no event
 
 
 @click.command()
@@ -121,6 +119,7 @@ def _task_lines(task: Json) -> Iterator[str]:
     remedy = f"  → {task['remedy']}" if task["remedy"] else ""
     fields = {
         "Why": task["reason"] and task["reason"] + remedy,
+        "Step": task.get("step"),
         "Note": task["note"],
         "Trouble": task["trouble"],
         "Thread": task["thread"],
@@ -181,50 +180,3 @@ def _run_row(run: Json) -> list[str]:
         f"{tokens:,} tokens{cost}" if tokens else cost,
         one_line(run["receipt"] or run["error"] or "", 70),
     ]
-
-
-@click.command()
-@click.argument("id")
-@click.option("-f", "--follow", is_flag=True, help="Keep printing until the task has ended.")
-@click.option("--run", type=int, help="An earlier run, by its number in `bus show`.")
-@json_option
-def logs(id: str, follow: bool, run: int | None, as_json: bool) -> None:
-    """Print what a task's worker wrote to stdout and stderr."""
-    bus = common.client()
-    with suppress(KeyboardInterrupt):
-        for number in _follow_runs(bus, id) if follow and not run else [run]:
-            chunks = _log_chunks(bus, id, number, follow)
-            if as_json:
-                read = list(chunks)
-                whole = {
-                    name: "".join(log[name]["text"] for log in read)
-                    for name in ("stdout", "stderr")
-                }
-                common.show({"run": read[0]["run"], **whole}, as_json)
-            else:
-                for log in chunks:
-                    common.print_raw(log["stdout"]["text"] + log["stderr"]["text"], end="")
-
-
-def _follow_runs(bus: Client, id: str) -> Iterator[int]:
-    """Yield the id of the task's last run, then of each new one while it has work pending."""
-    last = None
-    while True:
-        task = bus.read("show", id=id)
-        spawned = [run["id"] for run in task["runs"] if run["host"]]
-        yield from spawned[-1:] if last is None else [run for run in spawned if run > last]
-        last = max(spawned, default=0)
-        if all(message["status"] != "pending" for message in task["messages"]):
-            return
-        time.sleep(POLL_INTERVAL)
-
-
-def _log_chunks(bus: Client, id: str, run: int | None, follow: bool) -> Iterator[Json]:
-    stdout_at = stderr_at = 0
-    while True:
-        yield (log := bus.read("logs", id=id, run=run, stdout_at=stdout_at, stderr_at=stderr_at))
-        run, stdout_at, stderr_at = log["run"], log["stdout"]["next"], log["stderr"]["next"]
-        if not log["stdout"]["text"] and not log["stderr"]["text"]:
-            if not (follow and log["live"]):
-                return
-            time.sleep(POLL_INTERVAL)

@@ -30,6 +30,7 @@ from bus.store.models import (
 from bus.store.rows import only, select_as
 from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
+from bus.work import logs
 
 MAX_LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
@@ -184,8 +185,8 @@ def _bot_status(
     for run in (run for run in running if run.bot == name):
         task = tx.require(TASK, run.task_id)
         why = diagnosis.of_task(tx, task)
-        title = access.title_of(tx, task)
-        work.append(Work(lookup.task_ref(task.id), title, run.started_at, why and why.text))
+        ref, title = lookup.task_ref(task.id), access.title_of(tx, task)
+        work.append(Work(ref, title, run.started_at, why and why.text, logs.step(tx, task)))
     pause, queued = bots.pause_of(tx, name, row), max(pending - len(work), 0)
     reason = pause and Reason(Delay.BLOCKED, pause.reason, pause.remedy)
     if queued and not reason:

@@ -25,6 +25,7 @@ class Work:
     title: str
     since: float
     detail: str | None
+    step: str | None = None  # what its agent is doing
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,6 +140,8 @@ class _Renderer:
             took = format_duration(self.report["now"] - work["since"])
             line = f"{work['task']} {one_line(work['title'], 40)} ({took}{detail})"
             yield f"  {self.paint('▸', 'good')} {one_line(line, self.width - 4)}"
+            if work.get("step"):
+                yield f"    {self.paint(one_line(work['step'], self.width - 4), 'dim')}"
         listed_as_stuck = any(item["reason"] == bot["reason"] for item in self.report["stuck"])
         if bot["reason"] and not listed_as_stuck and (alone or bot["paused"]):
             yield f"  {self.paint(one_line(bot['reason'], 300), 'warn')}{self.remedy(bot['remedy'])}"

@@ -3,7 +3,13 @@
 It is a file of JSON lines in the run's folder, which the dispatcher appends to.
 """
 
-from typing import Literal, NamedTuple
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from bus.base.text import one_line, printable
 
 FILE = "transcript"
 
@@ -17,7 +23,39 @@ EntryKind = Literal[
 ]
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Entry:
     at: float
     kind: EntryKind
     text: str
+
+
+def parse(data: bytes) -> list[Entry]:
+    """Return the entries in a part of a transcript, safe to display, with pieces of text joined."""
+    entries = []
+    for kind, group in groupby(_records(data), lambda record: record.kind):
+        found = list(group)
+        if kind == "text":
+            found = [Entry(found[0].at, kind, "".join(one.text for one in found))]
+        entries += [Entry(one.at, kind, _displayable(one.text)) for one in found]
+    return entries
+
+
+def step(entries: list[Entry]) -> str | None:
+    """Describe in one line what the agent last did or said."""
+    for entry in reversed(entries):
+        if entry.kind in ("text", "tool", "permission") and (text := entry.text.strip()):
+            return one_line(text.rpartition("\n")[2] if entry.kind == "text" else text, 120)
+    return None
+
+
+def _records(data: bytes) -> Iterator[Entry]:
+    for line in data.decode(errors="replace").split("\n"):
+        try:
+            yield Entry(**json.loads(line))
+        except (ValueError, TypeError):  # the data may begin or end inside a line
+            continue
+
+
+def _displayable(text: str) -> str:
+    return printable(text.encode(errors="replace").decode())  # JSON allows lone surrogates

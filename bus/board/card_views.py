@@ -17,6 +17,7 @@ from bus.store.models import BRIEF, OUTBOX, TASK, THREAD, MessageRow, RunRow, Ta
 from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
+from bus.work import logs
 
 CHILDREN_SHOWN = 20
 CACHED_EXCERPTS = 5000
@@ -40,6 +41,7 @@ class Card:
     parent: str | None
     branch: str | None
     last_message: str | None
+    step: str | None  # what its running agent is doing
     staged: bool
     stage: Stage | None
     gate: Decision | None  # the gate that it waits at
@@ -193,6 +195,7 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "parent": task.parent_id and lookup.task_ref(task.parent_id),
         "branch": task.branch,
         "last_message": last and one_line(_OPENING_HEADING.sub("", last), 200),
+        "step": logs.step(tx, task),
         "staged": bool(task.staged),
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),

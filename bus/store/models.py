@@ -338,6 +338,9 @@ class LogRow(Base, table=True):
     stderr: bytes
     stdout_size: int = _big()
     stderr_size: int = _big()
+    transcript: bytes | None
+    transcript_size: int = _big(default=0)
+    step: str | None  # what its agent was last doing
     saved_at: float = _real()
 
 

@@ -1,23 +1,30 @@
-"""Read a worker's output, and copy its end to the database for other hosts."""
+"""Read a worker's output and an agent's transcript, and copy their ends to the database for other hosts."""
 
 import codecs
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from bus.base.operation import Who, operation
-from bus.core import current, hosts, lookup
+from bus.base import transcript
+from bus.base.operation import Who, operation, reading
+from bus.base.transcript import Entry
+from bus.core import access, current, hosts, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
-from bus.store.models import LOG, LogRow, RunRow
+from bus.store.models import LOG, OUTBOX, RUN, LogRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 MAX_CHUNK = 2**20
 SHARED_TAIL = 2**18  # bytes of each stream that other hosts can read
+STEP_TAIL = 2**15  # bytes of a transcript that are searched for the current step
 
-_SIZES = only(LOG.select(), "stdout_size", "stderr_size").where(LOG.c.id == arg("id"))
+_STREAMS = "stdout", "stderr", transcript.FILE
+_SUMMARY = only(LOG.select(), "step", *(f"{name}_size" for name in _STREAMS)).where(
+    LOG.c.id == arg("id")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,71 +35,155 @@ class Chunk:
 
 
 @dataclass(frozen=True, slots=True)
+class Transcript:
+    entries: list[Entry]
+    next: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
 class Log:
     run: int
     live: bool
     stdout: Chunk
     stderr: Chunk
+    transcript: Transcript | None = None
+
+
+class _Part(NamedTuple):
+    data: bytes
+    start: int
+    size: int  # of the whole stream
+    gap: str = ""  # says how much was skipped to reach `start`
 
 
 @operation(who=Who.LOCAL)
-def logs(tx: Tx, id: Ref, run: int | None = None, stdout_at: int = 0, stderr_at: int = 0) -> Log:
-    """Read the output of a task's last run, or of `run`. A negative offset counts from the end."""
-    runs = tx.all(lookup.RUNS, task_id=lookup.task(tx, id).id)
-    spawned = [row for row in runs if row.host and run in (None, row.id)]
-    if lookup.is_message_id(id):
-        spawned = [row for row in spawned if row.message_id == lookup.number(id)]
-    if not spawned:
-        which = f" as run {run}" if run else ""
-        raise NotFound(f"No worker has run {id}{which}, so it has no log.")
-    row = spawned[-1]
-    folder, shared = tx.home.run_folder(current.run_token(row)), tx.get(LOG, row.id)
+def logs(
+    tx: Tx,
+    id: Ref,
+    run: int | None = None,
+    stdout_at: int = 0,
+    stderr_at: int = 0,
+    transcript_at: int | None = None,
+) -> Log:
+    """Read the output of a task's last run, or of `run`. A negative offset counts from the end.
+
+    With `transcript_at`, an agent's run gives what it said and did, in place of its output.
+    """
+    row = _find_run(tx, id, run)
+    folder, live = tx.home.run_folder(current.run_token(row)), not row.outcome
+    shared = None if folder.exists() else tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
         local = not row.host or hosts.is_local(tx, row.host)
         fate = "has been" if local else f"is only on {row.host}, or has been"
         raise NotFound(f"The log of run {row.id} {fate} cleaned away (maintenance.keep_logs).")
-    stdout = _chunk(folder / "stdout", shared, row, stdout_at)
-    stderr = _chunk(folder / "stderr", shared, row, stderr_at)
-    return Log(row.id, not row.outcome, stdout, stderr)
+
+    def read(name: str, offset: int) -> _Part:
+        return _read_shared(shared, name, offset, row) if shared else _read(folder / name, offset)
+
+    has_transcript = (
+        shared.transcript is not None if shared else (folder / transcript.FILE).exists()
+    )
+    if has_transcript and transcript_at is not None:
+        empty = Chunk("", 0, 0)
+        return Log(row.id, live, empty, empty, _transcript(read(transcript.FILE, transcript_at)))
+    stdout = _chunk(read("stdout", stdout_at), final=not live)
+    return Log(row.id, live, stdout, _chunk(read("stderr", stderr_at), final=not live))
+
+
+def step(tx: Tx, task: TaskRow) -> str | None:
+    """Return what a task's running agent is doing, if the caller may read that."""
+    run = tx.get(RUN, task.run_id)
+    return _step(tx, run) if run and access.may_read_task(tx, task) else None
+
+
+@reading
+def steps(tx: Tx) -> list[str | None]:
+    """Return the step of each running agent. They change with no event, so must be polled."""
+    return [_step(tx, run) for run in tx.all(current.LIVE_RUNS) if run.agent]
 
 
 def share(tx: Tx, token: str) -> None:
     """Copy the end of a run's output into the database for other hosts, if it has grown."""
     if hosts.is_single_host(tx) or not (run := current.run_by_token(tx, token)):
         return
-    folder = tx.home.run_folder(token)
-    stdout, _, stdout_size = _read(folder / "stdout", -SHARED_TAIL)
-    stderr, _, stderr_size = _read(folder / "stderr", -SHARED_TAIL)
-    sizes = {"stdout_size": stdout_size, "stderr_size": stderr_size}
-    if not (saved := tx.one(_SIZES, id=run.id)):
-        tx.append(LOG, id=run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
-    elif (saved.stdout_size, saved.stderr_size) != (stdout_size, stderr_size):
-        tx.update(LOG, run.id, stdout=stdout, stderr=stderr, saved_at=tx.now, **sizes)
+    folder, saved = tx.home.run_folder(token), tx.one(_SUMMARY, id=run.id)
+    values: dict[str, Any] = {}
+    for name in _STREAMS:
+        tail = _read(folder / name, -SHARED_TAIL)
+        if not saved or tail.size != getattr(saved, f"{name}_size"):
+            values |= {name: tail.data, f"{name}_size": tail.size}
+    if values:
+        if not (folder / transcript.FILE).exists():
+            values[transcript.FILE] = None
+        values |= {"step": _step(tx, run), "saved_at": tx.now}
+        if saved:
+            tx.update(LOG, run.id, **values)
+        else:
+            tx.append(LOG, id=run.id, **values)
 
 
-def _chunk(file: Path, shared: LogRow | None, run: RunRow, offset: int) -> Chunk:
-    gap = ""
-    if shared and not file.exists():
-        tail, size = bytes(getattr(shared, file.name)), getattr(shared, f"{file.name}_size")
-        wanted = min(offset, size) if offset >= 0 else max(size + offset, 0)
-        start = max(wanted, size - len(tail))
-        data = tail[start - (size - len(tail)) :]
-        if start > wanted:
-            gap = f"[{start - wanted:,} bytes here can be read only on {run.host}]\n"
-    else:
-        data, start, size = _read(file, offset)
+def _find_run(tx: Tx, id: Ref, run: int | None) -> RunRow:
+    task = lookup.task(tx, id)
+    rows = [
+        row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
+    ]
+    if lookup.is_message_id(id):
+        message = lookup.message(tx, id)
+        rows = [row for row in rows if row.message_id == (message.joined or message.id)]
+    if not access.may_read_task(tx, task):
+        rows = [row for row in rows if access.may_read(tx, tx.require(OUTBOX, row.message_id))]
+    if not rows:
+        which = f" as run {run}" if run else ""
+        raise NotFound(f"No worker has run {id}{which}, so it has no log.")
+    return rows[-1]
+
+
+def _step(tx: Tx, run: RunRow) -> str | None:
+    if not run.agent:
+        return None
+    if not hosts.is_local(tx, run.host):
+        shared = tx.one(_SUMMARY, id=run.id)
+        return shared.step if shared else None
+    file = tx.home.run_folder(current.run_token(run)) / transcript.FILE
+    return transcript.step(transcript.parse(_read(file, -STEP_TAIL).data))
+
+
+def _chunk(part: _Part, *, final: bool) -> Chunk:
     # A chunk may end inside a character, which is then left for the next chunk.
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = gap + decoder.decode(data, final=bool(run.outcome) and start + len(data) >= size)
-    return Chunk(text, start + len(data) - len(decoder.getstate()[0]), size)
+    decoder, end = codecs.getincrementaldecoder("utf-8")("replace"), part.start + len(part.data)
+    text = part.gap + decoder.decode(part.data, final=final and end >= part.size)
+    return Chunk(text, end - len(decoder.getstate()[0]), part.size)
 
 
-def _read(file: Path, offset: int) -> tuple[bytes, int, int]:
-    """Return the bytes at an offset, their position, and the file's size."""
+def _transcript(part: _Part) -> Transcript:
+    whole_lines = part.data[: part.data.rfind(b"\n") + 1]
+    gap = [Entry(0, "text", part.gap)] if part.gap else []
+    return Transcript(gap + transcript.parse(whole_lines), part.start + len(whole_lines), part.size)
+
+
+def _read(file: Path, offset: int) -> _Part:
     try:
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
-            start = stream.seek(min(offset, size) if offset >= 0 else max(size + offset, 0))
-            return stream.read(min(MAX_CHUNK, size - start)), start, size
+            start = stream.seek(_position(offset, size))
+            data = stream.read(min(MAX_CHUNK, size - start))
+            if file.name == transcript.FILE and len(data) == MAX_CHUNK:
+                data += stream.readline()  # an entry may be longer than a chunk
+            return _Part(data, start, size)
     except FileNotFoundError:
-        return b"", 0, 0
+        return _Part(b"", 0, 0)
+
+
+def _read_shared(shared: LogRow, name: str, offset: int, run: RunRow) -> _Part:
+    tail, size = bytes(getattr(shared, name)), getattr(shared, f"{name}_size")
+    wanted, first = _position(offset, size), size - len(tail)
+    if wanted >= first:
+        return _Part(tail[wanted - first :], wanted, size)
+    return _Part(
+        tail, first, size, f"[{first - wanted:,} bytes here can be read only on {run.host}]\n"
+    )
+
+
+def _position(offset: int, size: int) -> int:
+    return min(offset, size) if offset >= 0 else max(size + offset, 0)

@@ -29,7 +29,7 @@ on("toggle", "details:has(> .log)", (_, details) => followLog(one(".log", detail
 async function followLog(log) {
   if (log.following) return;
   log.following = true;
-  const where = (log.where ??= { stdout_at: -LOG_TAIL, stderr_at: -LOG_TAIL });
+  const where = (log.where ??= { stdout_at: -LOG_TAIL, stderr_at: -LOG_TAIL, transcript_at: -LOG_TAIL });
   const run = { id: log.closest(".panel").dataset.id, run: log.dataset.run };
   while (log.isConnected && log.parentNode.open) {
     if (!document.hidden && !(await appendLog(log, run, where))) return;
@@ -45,15 +45,17 @@ async function appendLog(log, run, where) {
   if (!ok) return log.append(answer.message);
   const atEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
   let more = answer.live;
-  for (const stream of ["stderr", "stdout"]) {
-    const { text, next, size } = answer[stream];
-    const span = Object.assign(document.createElement("span"), { textContent: text, className: stream });
-    if (text) log.append(span);
+  for (const stream of answer.transcript ? ["transcript"] : ["stderr", "stdout"]) {
+    const { text, next, size, entries = [{ kind: stream, text }] } = answer[stream];
+    for (const entry of entries.filter((one) => one.text)) {
+      log.append(Object.assign(document.createElement("span"), { textContent: entry.text, className: entry.kind }));
+    }
     if (where[`${stream}_at`] < 0 && size > LOG_TAIL) log.dataset.cut = run.id;
     where[`${stream}_at`] = next;
     more ||= next < size;
   }
-  while (log.childNodes.length > 1 && log.textContent.length > 4 * LOG_TAIL) {
+  for (let length = log.textContent.length; log.childNodes.length > 1 && length > 4 * LOG_TAIL; ) {
+    length -= log.firstChild.textContent.length;
     log.firstChild.remove();
     log.dataset.cut = run.id;
   }

@@ -19,6 +19,10 @@ def upgrade() -> None:
     op.add_column(
         "outbox", sa.Column("steered", sa.Boolean, nullable=False, server_default=sa.false())
     )
+    op.add_column("log", sa.Column("transcript", sa.LargeBinary))
+    size = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.add_column("log", sa.Column("transcript_size", size, nullable=False, server_default="0"))
+    op.add_column("log", sa.Column("step", sa.String))
     op.add_column("run", sa.Column("nudges", sa.Integer, nullable=False, server_default="0"))
     op.add_column("dispatcher", sa.Column("warm", sa.String, nullable=False, server_default="[]"))
     op.add_column(
