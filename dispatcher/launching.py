@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 
 from bus.admin.checks import find_program, why_unrunnable
+from bus.base import tool_rules
 from bus.base.agents import PROGRAMS
 from bus.base.home import Home, bus_command
-from bus.base.states import Stage
 from bus.core.caller import Caller
 from bus.errors import Refused
-from bus.work import assignments, prompts
+from bus.work import allowances, assignments, prompts
 from bus.work.assignments import Assignment
 from dispatcher.agents import AGENTS
 from dispatcher.agents.common import TOOL_TIMEOUT
@@ -60,10 +60,9 @@ def turn(
     home: Home, job: Assignment, prompt: str, folder: Path, cwd: Path, env: dict[str, str]
 ) -> Turn:
     bot, stage = job.settings, job.stage_settings
-    allowed = (stage and stage.allowed_tools) or bot.allowed_tools
-    if job.stage is Stage.DEVELOP and not allowed:
-        # A person approved the scope and pressed Develop, which permits editing files.
-        allowed = list(PROGRAMS[str(job.agent)].writing_tools)
+    allowed, denied = tool_rules.for_program(
+        allowances.allowed(job), allowances.denied(job), PROGRAMS[str(job.agent)].writing_tools
+    )
     return Turn(
         prompt=prompt,
         folder=folder,
@@ -78,7 +77,7 @@ def turn(
         persona=(stage and stage.persona) or bot.persona,
         profile=bot.profile,
         allowed_tools=allowed,
-        denied_tools=[*bot.denied_tools, *(stage.denied_tools if stage else ())],
+        denied_tools=denied,
         read_only=job.read_only,
         memory=stage.memory if stage else True,
         args=bot.args,

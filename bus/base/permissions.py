@@ -10,6 +10,7 @@ class PermissionRequest(NamedTuple):
     kind: Literal["command", "edit", "read", "fetch", "other"]
     targets: tuple[str, ...] = ()  # the exact command or URL, or each file's absolute path
     detail: str = ""  # an edit's diff, or else the call's other arguments
+    routine: bool = False  # the program would do it unasked, so only a denying rule stops it
 
 
 class Verdict(NamedTuple):

@@ -25,6 +25,7 @@ _GUARDED = re.compile(
     re.IGNORECASE,
 )
 _RULE = re.compile(r"([^()]+)\((.*)\)", re.DOTALL)
+_ESCAPE = r"\\[()*?\[\\]"
 _HOST = re.compile(r"https?://([a-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)", re.IGNORECASE)
 # A piece of a command that holds no expansion, redirection, escape, grouping or comment.
 _PIECE = re.compile(r"""2>&1(?!\S)|'[^']*'|"[^"$`\\]*"|[^'"$`\\<>(){}#;&|\n]|([;&|\n])""")
@@ -98,11 +99,21 @@ def under(folder: Path) -> list[str]:
     return [f"{name}({_path_pattern(folder)}/**)" for name in ("Read", "Edit")]
 
 
-def native(rules: Iterable[str], program: str) -> list[str]:
-    """Return the rules that a program may be given, because it reads them as they are meant."""
-    if program == "claude":  # its flag is split at a parenthesis, even an escaped one
-        return [rule for rule in rules if not re.search(r"\\[()*?\[\\]|\n", rule)]
-    return [rule for rule in rules if split(rule)[0] not in NAMES.values()]
+def for_program(
+    allowed: Sequence[str], denied: Sequence[str], writing_tools: Sequence[str]
+) -> tuple[Sequence[str], Sequence[str]]:
+    """Return the rules that a program can apply as they are meant. It must ask about the rest.
+
+    `writing_tools` shows how it spells its own rules, if it has any.
+    """
+    if not writing_tools:
+        return allowed, denied
+    if "Edit" in writing_tools:  # Claude Code splits its flag at a parenthesis, even if escaped
+        return [rule for rule in allowed if not re.search(rf"{_ESCAPE}|\n", rule)], denied
+    own = [rule for rule in (*allowed, *denied) if split(rule)[0] not in NAMES.values()]
+    if not set(denied) <= set(own):  # it must not allow by itself what only the bus would deny
+        allowed = []
+    return [rule for rule in allowed if rule in own], [rule for rule in denied if rule in own]
 
 
 def limits_editing(rule: str, writing_tools: Sequence[str]) -> bool:
@@ -214,7 +225,7 @@ def _wildcard(pattern: str, text: str) -> bool:
 def _fixed_parts(pattern: str) -> list[str]:
     """Return the texts between a pattern's wildcards, with their escapes undone."""
     parts = [""]
-    for piece in re.findall(r"\\[()*?\[\\]|.", pattern, re.DOTALL):
+    for piece in re.findall(f"{_ESCAPE}|.", pattern, re.DOTALL):
         if piece == "*":
             parts.append("")
         else:

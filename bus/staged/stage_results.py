@@ -30,6 +30,12 @@ def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> Non
             transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
+        elif stage == Stage.VALIDATE and ending.review and answered_by.verdict:
+            news = (
+                f"The verdict is {answered_by.verdict}, but {answered_by.bot} was denied "
+                f"something that it needed, so judge it yourself.\n{text.strip()}"
+            )
+            transitions.stop_at_gate(tx, task, auto=False, news=news)
         elif stage == Stage.VALIDATE:
             _apply_verdict(tx, task, answered_by, text)
         else:

@@ -65,7 +65,7 @@ def ask(tx: Tx, job: Assignment, request: PermissionRequest) -> Verdict | Pendin
         row = _lapse(tx, row)
     tx.update(DECISION, row.id, used_by=use, seen=True)
     waiting.release(tx, run, row.id)
-    return verdict_of(row)
+    return _verdict_of(row)
 
 
 def give_up(tx: Tx, job: Assignment, request: PermissionRequest) -> None:
@@ -91,7 +91,7 @@ def expire(tx: Tx) -> None:
             _lapse(tx, row)
 
 
-def verdict_of(row: DecisionRow) -> Verdict:
+def _verdict_of(row: DecisionRow) -> Verdict:
     if row.answer != Answer.DENY:
         return Verdict(True)
     if row.decided_by == SYSTEM.name:
@@ -109,6 +109,8 @@ def _by_rules(
         return Verdict(False, "That is in denied_tools, so it is never allowed.")
     if job.read_only and request.kind == "edit":
         return Verdict(False, f"A {job.stage} run may only read.")
+    if request.routine:
+        return Verdict(True)
     rules = list(allowances.allowed(job))
     if task.worktree:
         root = worktrees.root(tx.home, job.task)
@@ -185,9 +187,7 @@ def _unused(rows: list[DecisionRow], run: RunRow, request: PermissionRequest) ->
 
 
 def _digest(request: PermissionRequest) -> str:
-    # A model words a command's description anew each time.
-    detail = "" if request.kind == "command" and request.targets else request.detail
-    what = (request.tool, request.kind, list(request.targets), detail)
+    what = (request.tool, request.kind, list(request.targets), request.detail)
     return hashlib.sha256(ascii(what).encode()).hexdigest()
 
 
