@@ -29,6 +29,9 @@ def upgrade() -> None:
         "outbox", sa.Column("by_person", sa.Boolean, nullable=False, server_default=sa.false())
     )
     _add_delegation()
+    # Last, so that the long texts stay behind every column that was added.
+    with rebuild("outbox", last=("subject", "error", "body", "response")) as outbox:
+        outbox.alter_column("steered", nullable=False)  # any change makes SQLite copy the table
 
 
 def _add_delegation() -> None:
