@@ -14,7 +14,8 @@ from pathlib import Path
 
 from bus.base.states import Outcome
 from bus.core.caller import Caller
-from bus.errors import BusError, StoreError
+from bus.errors import BusError, Refused, StoreError
+from bus.queue import delegation
 from bus.queue.runs import Result
 from bus.work import dispatch, worktrees
 from bus.work.assignments import Assignment
@@ -49,6 +50,7 @@ class Worker:
         self._home = caller.store.home
         self._base_env = base_env
         self._cwd: Path | None = None
+        self._delegated = False  # `verify` was left for a later turn
         self._shortage: str | None = None
         self._adopting = bool(job.age)  # a newly claimed run has no process to adopt
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
@@ -81,7 +83,7 @@ class Worker:
                     self._turn.release(result.outcome)
                 if result.outcome is not Outcome.ANSWERED:
                     self._wait_for_survivors()
-                return result
+                return replace(result, outcome=Outcome.DELEGATED) if self._delegated else result
             except Exception as error:
                 if _is_shortage(error):
                     self._shortage, self._adopting = str(error), True
@@ -95,7 +97,7 @@ class Worker:
         if isinstance(error, RunAborted):
             return error.result
         if isinstance(error, BusError | ValueError):
-            return Result(Outcome.UNUSABLE, str(error))
+            return Result(Outcome.UNUSABLE, str(error), unstarted=isinstance(error, Refused))
         missing = error.filename if isinstance(error, FileNotFoundError) else None
         lost_file = missing and Path(missing).is_relative_to(self._home.runs)
         if lost_file or isinstance(error, ConnectionError):
@@ -178,6 +180,9 @@ class Worker:
         stage = job.stage_settings
         command = (stage and stage.verify) or (None if job.read_only else job.settings.verify)
         if command and outcome is Outcome.ANSWERED:
+            if job.agent and self._caller(delegation.will_resume, job.token):
+                self._delegated = True
+                return
             process = Process(steps.folder / "verify")
             if not (self._adopting and process.adopt(self._home)):
                 steps.start(process, Launch(command), self._workdir())

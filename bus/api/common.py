@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
     priority: int
     at: float | str | datetime | timedelta | None
     after: Sequence[Ref] | Ref
+    reply: bool
+    fresh: bool
 
 
 class BaseBus:

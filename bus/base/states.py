@@ -92,6 +92,7 @@ class EventKind(StrEnum):
     JOINED = auto()
     HEARTBEAT = auto()
     REQUEUED = auto()
+    DELEGATED = auto()
     STOPPED = auto()
     ANSWERED = auto()
     FAILED = auto()

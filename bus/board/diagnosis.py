@@ -8,9 +8,11 @@ from bus.base.states import Hold, Kind, State
 from bus.base.text import one_line
 from bus.base.times import format_duration
 from bus.core import access, bots, current, decisions, hosts, lookup, tasks
-from bus.queue import waiting
-from bus.store.models import BOT, OUTBOX, RUN, DecisionRow, RunRow, TaskRow
+from bus.queue import delegation, waiting
+from bus.store.models import BOT, OUTBOX, RUN, TASK, DecisionRow, RunRow, TaskRow
 from bus.store.transaction import Tx
+
+MOST_NAMED = 5
 
 
 class Delay(Enum):
@@ -45,6 +47,8 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
             return Reason(Delay.PASSING, f"it is due in {format_duration(task.wake_at - tx.now)}")
         case Hold.AFTER if message := tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
             return _of_dependencies(tx, message.id)
+        case Hold.ANSWERS:
+            return _of_delegations(tx, task)
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
@@ -114,6 +118,21 @@ def _of_host(tx: Tx, task: TaskRow, bot: str) -> Reason | None:
     return None
 
 
+def _of_delegations(tx: Tx, task: TaskRow) -> Reason:
+    """A subtask that is stuck is reported, and abandoned, by itself. That resumes this task."""
+    awaited = delegation.awaited(tx, task.pending_from, MOST_NAMED + 1)
+    if not awaited or not access.may_read_task(tx, task):
+        return Reason(Delay.PASSING, "it waits for the answers to what it delegated")
+    names = [f"{row.to_bot} ({lookup.task_ref(row.task_id)})" for row in awaited[:MOST_NAMED]]
+    text = f"it waits for {', '.join(names)}{' and more' if len(awaited) > MOST_NAMED else ''}"
+    for row in awaited[:MOST_NAMED]:
+        below = of_task(tx, tx.require(TASK, row.task_id))
+        if below and below.remedy:
+            text += f"; as for {lookup.task_ref(row.task_id)}, {below.text}"
+            return Reason(Delay.PASSING, text, below.remedy.replace(" ID", f" {row.id}"))
+    return Reason(Delay.PASSING, text)
+
+
 def _of_dependencies(tx: Tx, message_id: int) -> Reason:
     earlier = tasks.unfinished_dependencies(tx, message_id)
     for row in earlier:
@@ -124,5 +143,5 @@ def _of_dependencies(tx: Tx, message_id: int) -> Reason:
         if row.removed and row.state == State.IDLE:
             text = f"it comes after {ref}, which was taken off the board"
             return Reason(Delay.BLOCKED, text, f"bus move done {ref}")
-    refs = ", ".join(lookup.task_ref(row.id) for row in earlier[:5])
+    refs = ", ".join(lookup.task_ref(row.id) for row in earlier[:MOST_NAMED])
     return Reason(Delay.PASSING, f"it comes after {refs}")

@@ -20,7 +20,7 @@ _WITH_SESSION = (
     .order_by(RUN.c.id.desc())
 )
 _FORGET = RUN.update().where(RUN.c.task_id == arg("task")).values(session=None)
-_FORGET_ONE = _FORGET.where(RUN.c.bot == arg("whose"))
+_FORGET_ONE = _FORGET.where(RUN.c.bot == arg("whose"), RUN.c.message_id != arg("kept"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +48,13 @@ def forget(tx: Tx, task_id: int) -> None:
     tx.run(_FORGET, task=task_id)
 
 
-def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> None:
-    """Store the session, and charge the bot for what this run alone used."""
-    if lost:
-        tx.run(_FORGET_ONE, task=task.id, whose=run.bot)
-        return
+def forget_of(tx: Tx, task_id: int, bot: str, keep_from: int = 0) -> None:
+    """Forget a bot's session on a task, unless it began with the message `keep_from`."""
+    tx.run(_FORGET_ONE, task=task_id, whose=bot, kept=keep_from)
+
+
+def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage) -> int:
+    """Store the session, and charge the bot for what this run alone used. Return its tokens."""
     earlier = latest(tx, task.id, run.bot, run.agent)
     stored = earlier.session_totals if earlier and earlier.session == usage.session else None
     totals = json.loads(stored or "{}")
@@ -66,6 +68,7 @@ def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage, *, lost: bool) -> N
     bots.record_spending(tx, run.bot, tokens, own["cost_usd"])
     if usage.session:
         tx.update(TASK, task.id, host=run.host)
+    return tokens
 
 
 def take_over(tx: Tx, token: str, earlier_token: str) -> None:

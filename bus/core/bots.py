@@ -32,6 +32,12 @@ class Pause(NamedTuple):
     until: float | None = None  # None: until a person acts
 
 
+class SpentBudget(NamedTuple):
+    setting: str
+    spent: str
+    budget: str
+
+
 def ensure(tx: Tx, name: str) -> BotRow:
     if not (row := tx.get(BOT, name)):
         tx.append(BOT, name=name)
@@ -65,11 +71,12 @@ def cool_down(tx: Tx, name: str) -> None:
         update(tx, name, cooldown_until=tx.now + delay, rate_limits=row.rate_limits + 1)
 
 
-def pause_for_login(tx: Tx, name: str, why: str, task_id: int) -> None:
+def pause_for(tx: Tx, name: str, fault: str, error: str, remedy: str, task_id: int) -> None:
+    """Pause a bot for a fault of its own, and alert the operator."""
     row = ensure(tx, name)
-    update(tx, name, paused=f"its login failed ({why})")
-    text = f"{name} is paused, as its login failed: {why}. Log in, then `bus resume {name}`."
-    events.alert(tx, f"login {name} {row.resumed_at}", text, task_id)
+    update(tx, name, paused=f"{fault} ({error})")
+    text = f"{name} is paused, as {fault}: {error.rstrip('.')}. {remedy}, then `bus resume {name}`."
+    events.alert(tx, f"fault {name} {row.resumed_at}", text, task_id)
 
 
 def record_spending(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
@@ -78,9 +85,18 @@ def record_spending(tx: Tx, name: str, tokens: int, cost_usd: float) -> None:
     # Whichever host spends first says when the day ends, so hosts in other zones agree.
     day_ends = row.day_ends if tx.now < row.day_ends else next_midnight(tx)
     update(tx, name, day_ends=day_ends, tokens=tokens_before + tokens, cost_usd=spent + cost_usd)
-    if (budget := tx.settings.bot(name).daily_budget_usd) and spent + cost_usd >= budget:
-        text = f"{name} is paused until midnight: it has spent its daily budget of ${budget:g}."
-        events.alert(tx, f"budget {name} {budget} {day_ends}", text)
+    if over := _spent_budget(tx, name, tokens_before + tokens, spent + cost_usd):
+        text = f"{name} is paused until midnight: it has spent its {over.budget} daily budget."
+        events.alert(tx, f"budget {name} {over.budget} {day_ends}", text)
+
+
+def _spent_budget(tx: Tx, name: str, tokens: int, cost_usd: float) -> SpentBudget | None:
+    bot = tx.settings.bot(name)
+    if (dollars := bot.daily_budget_usd) and cost_usd >= dollars:
+        return SpentBudget("daily_budget_usd", f"${cost_usd:.2f}", f"${dollars:g}")
+    if (most := bot.daily_budget_tokens) and tokens >= most:
+        return SpentBudget("daily_budget_tokens", f"{tokens:,}", f"{most:,}-token")
+    return None
 
 
 def next_midnight(tx: Tx) -> float:
@@ -97,11 +113,10 @@ def pause_of(tx: Tx, name: str, row: BotRow | None) -> Pause | None:
         return None
     if row.paused:
         return Pause(f"{name} is paused: {row.paused}", f"bus resume {name}")
-    budget = tx.settings.bot(name).daily_budget_usd
-    if budget and (spent := spent_today(tx, row)[1]) >= budget:
-        amounts = f"${spent:.2f} of its ${budget:g} budget"
+    if over := _spent_budget(tx, name, *spent_today(tx, row)):
+        amounts = f"{over.spent} of its {over.budget} budget"
         reason = f"{name} is paused until midnight: it has spent {amounts}"
-        return Pause(reason, f"bus config bots.{name}.daily_budget_usd AMOUNT", row.day_ends)
+        return Pause(reason, f"bus config bots.{name}.{over.setting} AMOUNT", row.day_ends)
     if row.cooldown_until > tx.now:
         reason = f"{name} was rate-limited, and cools down for {format_duration(row.cooldown_until - tx.now)}"
         return Pause(reason, f"bus resume {name}", row.cooldown_until)

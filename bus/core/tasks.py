@@ -24,9 +24,9 @@ from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
 
-_FOR_SCHEDULING = ("id", "to_bot", "priority", "created_at", "due_at", "retry_at", "dependent")
+_FOR_SCHEDULING = ("id", "to_bot", "priority", "created_at", "due_at", "retry_at")
 _NEXT_MESSAGE = (
-    only(OUTBOX.select(), *_FOR_SCHEDULING)
+    only(OUTBOX.select(), *_FOR_SCHEDULING, "dependent", "suspended")
     .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
     .where(OUTBOX.c.id >= arg("start"))
     .order_by(OUTBOX.c.id)
@@ -57,7 +57,7 @@ DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
-_UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT)
+_UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS)
 
 
 def create(
@@ -164,6 +164,8 @@ def _state(
         return State.WAITING, Hold.AFTER, None
     if (task.chat_until or 0) > tx.now:
         return State.WAITING, Hold.CHAT, task.chat_until
+    if message.suspended:
+        return State.WAITING, Hold.ANSWERS, None
     # A message sent with no delay is always due, even if the clock was ahead when it was sent.
     delayed_until = message.due_at if message.due_at > message.created_at else 0
     if (due_at := max(delayed_until, message.retry_at or 0)) > tx.now:

@@ -32,6 +32,8 @@ class Counts:
     sent: int = 0
     returns: int = 0  # to a bot earlier in the chain
     looped: int = 0
+    runs: int = 0  # that have sent any
+    last_run: int = 0
 
 
 @dataclass(slots=True)
@@ -75,10 +77,7 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
 
 
 def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
-    if "chain" not in tx.cache:
-        chain = causes.chain_from(tx, run.message_id)
-        tx.cache["chain"] = chain, causes.trail_of(tx, chain)
-    chain, trail = tx.cache["chain"]
+    chain, trail = causes.of_run(tx, run)
     cause, limits = chain[0], tx.settings.limits
     first = cause.conversation_id or cause.id
     _refuse_return_to_stopped_loop(tx, trail, to)
@@ -90,6 +89,7 @@ def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
     repeats = any((row.from_bot, row.to_bot) == (cause.to_bot, to) for row in chain)
     own.sent += 1
     own.returns += returns
+    own.runs, own.last_run = own.runs + (own.last_run != run.id), run.id
     longest_loop = limits.in_force("max_loop_messages")
     free = own.returns <= FREE_RETURNS and shared.looped < longest_loop
     shared.sent += 1
@@ -102,6 +102,8 @@ def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
         why = f"{began} has already caused {most:,} messages (limits.max_conversation_messages)"
     elif own.sent > (most := limits.in_force("max_run_messages")):
         why = f"it has already sent {most:,} for message {cause.id} (limits.max_run_messages)"
+    elif own.runs > (most := limits.max_resumes):
+        why = f"it has already sent in {most:,} turns for message {cause.id} (limits.max_resumes)"
     elif shared.looped > longest_loop:
         why = f"{began} has looped for {longest_loop:,} messages (limits.max_loop_messages)"
     else:

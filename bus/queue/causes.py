@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from bus.store import kv
-from bus.store.models import BOT, OUTBOX, TASK, WAIT, MessageRow
+from bus.store.models import BOT, OUTBOX, TASK, WAIT, MessageRow, RunRow
 from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -60,6 +60,14 @@ def chain_from(tx: Tx, id: int | None) -> list[MessageRow]:
         chain.append(message)
         id = message.cause_id
     return chain
+
+
+def of_run(tx: Tx, run: RunRow) -> tuple[list[MessageRow], Trail]:
+    """Return the chain and the trail of what the caller's run sends."""
+    if "chain" not in tx.cache:
+        chain = chain_from(tx, run.message_id)
+        tx.cache["chain"] = chain, trail_of(tx, chain)
+    return tx.cache["chain"]  # type: ignore[no-any-return]
 
 
 def trail_of(tx: Tx, chain: list[MessageRow]) -> Trail:

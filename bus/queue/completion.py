@@ -7,6 +7,7 @@ from sqlalchemy import select
 from bus.base.states import EventKind, Outcome, State, Status, Topic, answer_topic
 from bus.core import bots, decisions, events, lookup, workflows
 from bus.core.workflows import Ending
+from bus.queue import delegation, subtasks
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
@@ -44,7 +45,8 @@ def end(
     """
     answered = status is Status.DONE
     text_column = {"response" if answered else "error": text}
-    ids = [message.id, *(told.id for told in joined_to(tx, message))]
+    ended = [message, *joined_to(tx, message)]
+    ids = [row.id for row in ended]
     for id in ids:
         tx.update(OUTBOX, id, status=status, finished_at=tx.now, **text_column)
         bots.count_ended(tx, message.to_bot, status, id)
@@ -58,6 +60,9 @@ def end(
     actor = run.bot if run else None
     for id in ids:
         events.emit(tx, event, task, "" if answered else text, message_id=id, actor=actor)
+    delegation.resume_causes(tx, ended)
+    if task.root_id:
+        subtasks.move_root(tx, task)
 
 
 def joined_to(tx: Tx, message: MessageRow) -> list[MessageRow]:

@@ -8,7 +8,7 @@ from bus.base.states import Outcome, State, Status, Topic, answer_topic
 from bus.base.text import one_line
 from bus.core import bots, events, lookup, tasks
 from bus.errors import StoreError
-from bus.queue import completion, ready_queue, runs
+from bus.queue import completion, delegation, ready_queue, runs
 from bus.store.models import ALERT, OUTBOX, RUN, TASK
 from bus.store.transaction import Tx
 
@@ -70,4 +70,5 @@ def _fail_silently(tx: Tx, task_id: int, why: str) -> None:
         tx.update(OUTBOX, message.id, status=Status.FAILED, finished_at=tx.now, error=why)
         bots.count_ended(tx, message.to_bot, Status.FAILED)
     tasks.settle(tx, task, run_id=None, stage=None, idle_state=State.FAILED)
+    delegation.resume_causes(tx, [message])
     tx.wake.update((Topic.ANSWER, answer_topic(message.id)))

@@ -1,9 +1,10 @@
-"""Detect deadlocks among waits, `after` dependencies and bots' concurrency limits."""
+"""Detect deadlocks among waits, delegations, `after` dependencies and bots' concurrency limits."""
 
 from sqlalchemy import select
 
 from bus.core import current, lookup, tasks
 from bus.errors import Brake
+from bus.queue import delegation
 from bus.store.models import OUTBOX, WAIT, MessageRow
 from bus.store.rows import only
 from bus.store.sql import arg
@@ -20,6 +21,9 @@ _LAST = (
     .limit(1)
 )
 _BEFORE = _LAST.where(OUTBOX.c.id < arg("id"))
+_HEADER = only(
+    OUTBOX.select(), "id", "task_id", "to_bot", "finished_at", "dependent", "suspended"
+).where(OUTBOX.c.id == arg("id"))
 _A_DEPENDENT = tasks.DEPENDENTS.limit(1)
 LARGEST_SEARCH = 10_000
 
@@ -45,13 +49,22 @@ def refuse_cycle(tx: Tx, message: MessageRow, new: int | None = None) -> None:
         )
 
 
+def never_answered(tx: Tx, id: int) -> list[int]:
+    """Return the messages that one which has just been suspended waits for, and that wait for it.
+
+    A cycle through a live run is left to that run's wait, which is refused at its next renewal.
+    """
+    graph = _Graph(tx, with_runs=False)
+    return sorted(graph.blocked(id) & graph.needs[id].keys())
+
+
 class _Graph:
     """What blocks each message: any that it needs, or all those that fill its bot's slots."""
 
-    def __init__(self, tx: Tx, new: int | None) -> None:
+    def __init__(self, tx: Tx, new: int | None = None, *, with_runs: bool = True) -> None:
         self.tx = tx
         self.new = new
-        self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS)}
+        self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS) if with_runs}
         self.waits: dict[int, list[int | None]] = {}
         for wait in tx.all(_AWAITED, now=tx.now):
             self.waits.setdefault(wait.run_id, []).append(wait.message_id)
@@ -60,6 +73,15 @@ class _Graph:
 
     def deadlock(self, start: int) -> list[str]:
         """Describe each step of the cycle that blocks `start`. Empty if there is none."""
+        blocked = self.blocked(start)
+        steps: dict[int, str] = {}
+        while start in blocked and start not in steps:
+            following, step = next(iter(self._obstacles(start, blocked).items()))
+            steps[start], start = step, following
+        return list(steps.values())
+
+    def blocked(self, start: int) -> set[int]:
+        """Return the messages that can never end, among `start` and those that hold it up."""
         frontier = [start]
         while frontier and len(self.needs) < LARGEST_SEARCH:
             if (id := frontier.pop()) not in self.needs:
@@ -74,12 +96,7 @@ class _Graph:
                 if id in blocked and not self._obstacles(id, blocked):
                     blocked.remove(id)
             if len(blocked) == before:
-                break
-        steps: dict[int, str] = {}
-        while start in blocked and start not in steps:
-            following, step = next(iter(self._obstacles(start, blocked).items()))
-            steps[start], start = step, following
-        return list(steps.values())
+                return blocked
 
     def _obstacles(self, id: int, blocked: set[int]) -> dict[int, str]:
         slots, holders = self.slots[id]
@@ -91,7 +108,7 @@ class _Graph:
         tx = self.tx
         needs = self.needs[id] = {}
         self.slots[id] = 1, {}
-        message = tx.get(OUTBOX, id)
+        message = tx.one(_HEADER, id=id)
         if not message or message.finished_at:
             return
         bot = message.to_bot
@@ -100,6 +117,8 @@ class _Graph:
                 if awaited := tx.get(OUTBOX, awaited_id):
                     needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
             return
+        for owed in tx.all(delegation.AWAITED, cause=id) if message.suspended else ():
+            needs[owed.id] = f"{bot} (message {id}) waits for {owed.to_bot}"
         if id != self.new and (earlier := tx.value(_BEFORE, task_id=message.task_id, id=id)):
             needs[earlier] = f"message {id} follows message {earlier}"
         for task in tasks.unfinished_dependencies(tx, id) if message.dependent else ():

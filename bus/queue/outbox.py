@@ -12,7 +12,7 @@ from bus.base.times import parse_time
 from bus.core import access, boards, events, lookup, moves, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
-from bus.queue import brakes
+from bus.queue import brakes, delegation
 from bus.store import kv
 from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
@@ -43,6 +43,8 @@ class Draft:
     priority: int = 0  # higher runs sooner
     at: float | str | None = None
     after: Sequence[Ref] | Ref = ()
+    reply: bool = True  # an agent's task waits for the answer
+    fresh: bool = False  # the task's agent starts a new session
 
 
 @dataclass(slots=True)
@@ -62,6 +64,7 @@ class Message:
     due_at: float
     finished_at: float | None
     joined: int | None = None  # the message whose turn it joined, and whose answer it shares
+    resumes_sender: bool = False  # its sender's task waits for it, and has yet to get the outcome
 
 
 def view(row: MessageRow) -> Message:
@@ -81,6 +84,7 @@ def view(row: MessageRow) -> Message:
         due_at=row.due_at,
         finished_at=row.finished_at,
         joined=row.joined,
+        resumes_sender=bool(row.owed_to),
     )
 
 
@@ -109,6 +113,11 @@ def post(
         task = None if ready else tx.require(TASK, ids.id)
 
     extras: dict[str, Any] = dict(cause)
+    if "cause_id" in cause:
+        needs = [task, *after] if task else after
+        extras["owed_to"] = delegation.record_send(tx, to, due_at, needs, reply=draft.reply)
+    if draft.fresh:
+        extras["fresh"] = True
     if private_to:
         extras["private_to"] = private_to
     if tx.actor.person and sender == tx.actor.name:
@@ -156,6 +165,7 @@ def post(
         created_at=tx.now,
         due_at=due_at,
         finished_at=None,
+        resumes_sender=bool(extras.get("owed_to")),
     )
 
 
@@ -176,6 +186,8 @@ def _validate(tx: Tx, draft: Draft) -> None:
     check_size(tx, draft.body, "message")
     if len(draft.subject) > LONGEST_LABEL or len(draft.key or "") > LONGEST_LABEL:
         raise Invalid(f"A subject or a key takes at most {LONGEST_LABEL:,} characters.")
+    if draft.fresh and draft.task is None:
+        raise Invalid("A fresh session is for a follow-up, so name its task. A new task has one.")
     if abs(draft.priority) > HIGHEST_PRIORITY:
         raise Invalid(f"A priority is within {HIGHEST_PRIORITY:,} of zero.")
 

@@ -1,7 +1,7 @@
 """Start and finish runs. A run is one attempt at a message."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bus.base.states import EventKind, Outcome, Status, Topic
@@ -9,13 +9,20 @@ from bus.base.text import one_line, pluralize
 from bus.base.times import backoff
 from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
 from bus.core.agent_sessions import Usage
-from bus.queue import completion
+from bus.queue import bot_faults, completion, deadlocks, delegation
+from bus.queue.bot_faults import Blame
+from bus.store import kv
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
 _USES_AN_ATTEMPT = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
-_INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST)
+_INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
+_ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
+_COMPLETED = (Outcome.ANSWERED, Outcome.DELEGATED, Outcome.UNVERIFIED)  # the turn ran to its end
 LONGEST_ERROR = 8000
+
+# By message id: the notices of its turns that delegated, which go with its last turn's answer.
+_NOTICES = kv.Bucket("notices", list[str])
 
 
 @dataclass(slots=True)
@@ -25,6 +32,7 @@ class Result:
     usage: Usage | None = None  # an agent's
     review: bool = False  # a person should look at the answer
     notice: str = ""  # goes with the answer, even one given by `reply`
+    unstarted: bool = False  # its program could not be started
 
 
 def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
@@ -42,6 +50,10 @@ def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
         started_at=tx.now,
         **fields,
     )
+    if fields.get("agent") and task.delegates:
+        delegation.give(tx, message.id, id)
+    if fields.get("agent") and message.fresh:
+        agent_sessions.forget_of(tx, task.id, message.to_bot, keep_from=message.id)
     tasks.start(tx, task, id, **moves.for_event(tx, task, "started"))
     events.emit(tx, EventKind.STARTED, task, message_id=message.id, actor=message.to_bot)
     return f"{id}-{secret}"
@@ -57,17 +69,20 @@ def finish(
     """End a live run. Its message ends too, or goes back in the queue."""
     task = task or tx.require(TASK, run.task_id)
     message = message or tx.require(OUTBOX, run.message_id)
+    if task.delegates and run.agent:
+        result = _as_one_of_several_turns(tx, run, result)
     outcome, text = _final_outcome(tx, task, run, message, result)
     record: dict[str, Any] = {}
-    if outcome is not Outcome.ANSWERED:
+    if outcome is Outcome.DELEGATED:
+        text = record["receipt"] = _shorten(text)
+    elif outcome is not Outcome.ANSWERED:
         text = record["error"] = _shorten(text)
-    if run.stage:
+    if run.stage and outcome is not Outcome.DELEGATED:
         record["receipt"] = one_line(run.findings or text, 300)
     if run.draft is not None:
         record["draft"] = None
     tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
-    if result.usage:
-        agent_sessions.record(tx, task, run, result.usage, lost=outcome is Outcome.SESSION_LOST)
+    suspect = _record_turn(tx, task, run, result) if run.agent or result.usage else False
     if run.host and not hosts.is_single_host(tx):
         tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
 
@@ -78,11 +93,47 @@ def finish(
         completion.end(
             tx, task, message, Status.DONE, text, run=run, review=result.review, run_id=None
         )
-    elif error := _count_failure(tx, run, message, outcome, text):
+    elif outcome is Outcome.DELEGATED:
+        _wait_for_answers(tx, run, message)
+        task = tasks.settle(tx, tx.require(TASK, task.id), run_id=None)
+        events.emit(tx, EventKind.DELEGATED, task, message_id=message.id, actor=run.bot)
+    elif error := _count_failure(tx, run, message, outcome, text, suspect=suspect):
         completion.end(tx, task, message, Status.FAILED, error, run=run, run_id=None)
     else:
         tasks.settle(tx, task, run_id=None)
         events.emit(tx, EventKind.REQUEUED, task, text, message_id=message.id, actor=run.bot)
+
+
+def _as_one_of_several_turns(tx: Tx, run: RunRow, result: Result) -> Result:
+    """Make a turn with answers outstanding not an answer, and keep its notice for the last turn."""
+    if result.outcome not in _COMPLETED:
+        return result
+    earlier = _NOTICES.get(tx, run.message_id, [])
+    notices = [*dict.fromkeys(filter(None, (*earlier, result.notice)))]
+    if result.outcome is Outcome.DELEGATED or delegation.is_outstanding(tx, run):
+        if notices != earlier:
+            _NOTICES.put(tx, run.message_id, notices, run.task_id)
+        return replace(result, outcome=Outcome.DELEGATED, text=run.draft or result.text)
+    return replace(result, notice=" ".join(notices), review=result.review or bool(earlier))
+
+
+def _wait_for_answers(tx: Tx, run: RunRow, message: MessageRow) -> None:
+    delegation.suspend(tx, message)
+    for id in deadlocks.never_answered(tx, message.id):
+        why = f"It waited for {run.bot}'s own task, which waited for it, so it was cancelled"
+        completion.cancel(tx, tx.require(OUTBOX, id), why)
+
+
+def _record_turn(tx: Tx, task: TaskRow, run: RunRow, result: Result) -> bool:
+    """Record an agent's session and usage. Return whether it failed before using a token."""
+    tokens = agent_sessions.record(tx, task, run, result.usage) if result.usage else 0
+    if result.outcome in _ENDS_THE_SESSION:
+        agent_sessions.forget_of(tx, task.id, run.bot)
+    if result.outcome in _COMPLETED and task.delegates:
+        delegation.acknowledge(tx, run)
+    if result.outcome in _COMPLETED or tokens:
+        bot_faults.note_working(tx, run.bot)
+    return result.unstarted or (result.outcome is Outcome.FAILED and not tokens)
 
 
 def _final_outcome(
@@ -96,6 +147,10 @@ def _final_outcome(
     if (died or paused) and decisions.outstanding(tx, run):
         # The message runs again once the person has answered.
         return Outcome.RELEASED, "it is waiting for a person's answer"
+    if outcome is Outcome.CONTEXT_FULL and not _had_grown(tx, run, result):
+        return Outcome.UNUSABLE, f"It is too long for the model by itself: {result.text}"
+    if outcome in _ENDS_THE_SESSION:
+        return outcome, f"A new session takes over, given the conversation so far. {result.text}"
     if outcome is Outcome.UNVERIFIED and run.verdict == "fail":
         outcome = Outcome.ANSWERED  # it claimed no success, and `verify` agrees with it
     if outcome is not Outcome.ANSWERED:
@@ -109,16 +164,26 @@ def _final_outcome(
     return outcome, answer
 
 
+def _had_grown(tx: Tx, run: RunRow, result: Result) -> bool:
+    """Whether the run's session held more than its prompt, so that a new one would be smaller."""
+    worked = result.usage and result.usage.figures["output_tokens"]
+    return bool(worked or agent_sessions.latest(tx, run.task_id, run.bot, run.agent))
+
+
 def _count_failure(
-    tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str
+    tx: Tx, run: RunRow, message: MessageRow, outcome: Outcome, why: str, *, suspect: bool
 ) -> str | None:
     """Count a failed run against its message or bot. Return an error if the message now fails."""
     bot = tx.settings.bot(run.bot)
     if outcome in _USES_AN_ATTEMPT:
+        blame = bot_faults.blame(tx, run, message, why) if suspect else Blame.MESSAGE
+        if blame is Blame.BOT:
+            return None
         attempts = message.attempts + 1
-        retry_at = tx.now + backoff(bot.retry_delay, attempts)
-        tx.update(OUTBOX, message.id, attempts=attempts, retry_at=retry_at)
-        if outcome is Outcome.UNUSABLE or attempts >= bot.attempts:
+        # A suspect always steps aside, so that another message is tried.
+        delay = bot.retry_delay if blame is Blame.MESSAGE else max(bot.retry_delay, 1)
+        tx.update(OUTBOX, message.id, attempts=attempts, retry_at=tx.now + backoff(delay, attempts))
+        if blame is Blame.MESSAGE and (outcome is Outcome.UNUSABLE or attempts >= bot.attempts):
             return why if attempts == 1 else f"After {pluralize(attempts, 'attempt')}: {why}"
     elif outcome in _INTERRUPTIONS:
         times = message.interruptions + 1
@@ -128,7 +193,7 @@ def _count_failure(
     elif outcome is Outcome.RATE_LIMITED:
         bots.cool_down(tx, run.bot)
     elif outcome is Outcome.LOGGED_OUT:
-        bots.pause_for_login(tx, run.bot, one_line(why, 200), run.task_id)
+        bots.pause_for(tx, run.bot, "its login failed", one_line(why, 200), "Log in", run.task_id)
     return None
 
 

@@ -6,7 +6,7 @@ from bus.base.states import EventKind, Kind, Role, State
 from bus.core import boards, events, moves, tasks
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
-from bus.queue import deadlocks
+from bus.queue import deadlocks, subtasks
 from bus.store.models import OUTBOX, ColumnRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
@@ -21,7 +21,8 @@ class SimpleWorkflow:
 
     def message_ended(self, tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> None:
         only_a_request = task.kind == Kind.REQUEST and not task.worktree and not ending.review
-        event = "answered" if ending.state is State.DONE and only_a_request else "idle"
+        answered = ending.state is State.DONE and only_a_request
+        event = subtasks.event_for(tx, task) if answered else "idle"
         changes = changes | moves.for_event(tx, task, event)
         tasks.settle(tx, task, idle_state=ending.state, **changes)
 

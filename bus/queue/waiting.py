@@ -15,7 +15,7 @@ from bus.core import current, lookup
 from bus.core.caller import Caller
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, StoreError
-from bus.queue import deadlocks, outbox
+from bus.queue import deadlocks, delegation, outbox
 from bus.queue.outbox import Message
 from bus.store.models import OUTBOX, RUN, WAIT, RunRow, WaitRow
 from bus.store.sql import arg
@@ -174,6 +174,7 @@ def _read_message(tx: Tx, id: Ref) -> Message:
 def _mark_seen(tx: Tx, id: int) -> None:
     """Record that the sender has its answer, so that a context block need not repeat it."""
     end_all_for(tx, message_id=id)
-    message = tx.get(OUTBOX, id)
-    if message and message.from_bot == tx.actor.name and not message.seen:
-        tx.update(OUTBOX, id, seen=True)
+    if (message := tx.get(OUTBOX, id)) and message.from_bot == tx.actor.name:
+        delegation.waive(tx, message)
+        if not message.seen:
+            tx.update(OUTBOX, id, seen=True)

@@ -73,6 +73,7 @@ class BotSettings(AgentOptions):
     permission_wait: Period = 600
     keep_warm: Duration = 120
     daily_budget_usd: float | None = Field(None, gt=0)
+    daily_budget_tokens: Count | None = None
     webhook: Webhook | None = None
     telegram: BotTelegram | None = None
 
@@ -100,6 +101,10 @@ class BotSettings(AgentOptions):
         self.require_supported_by(self.agent, "profile")
         if self.args and not self.agent:
             raise ValueError("args is for agents; put a command's arguments in command")
+        if self.daily_budget_tokens and not self.agent:
+            raise ValueError(
+                "only an agent reports tokens, so daily_budget_tokens could not be kept"
+            )
         if self.daily_budget_usd and not (self.agent and PROGRAMS[self.agent].reports_cost):
             who = self.agent or "a bot that is not an agent"
             raise ValueError(f"{who} reports no cost, so daily_budget_usd could not be kept")

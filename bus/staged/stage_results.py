@@ -5,6 +5,7 @@ from typing import Any
 from bus.base.states import Role, Stage, State
 from bus.core import boards, card_texts, lookup, tasks
 from bus.core.workflows import Ending
+from bus.queue import subtasks
 from bus.staged import gates, transitions
 from bus.store.models import BOARD, BRIEF, TASK, RunRow, TaskRow
 from bus.store.transaction import Tx
@@ -62,7 +63,9 @@ def _save_refinement(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
 
 
 def _apply_verdict(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
-    if run.verdict == "pass":
+    if run.verdict == "pass" and (news := subtasks.objection(tx, task)):
+        transitions.stop_at_gate(tx, task, auto=False, news=f"Validation passed. {news}")
+    elif run.verdict == "pass":
         transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
         returns = tx.require(BRIEF, task.id).returns + 1

@@ -18,7 +18,7 @@ from bus.store.transaction import Tx
 from bus.work import leases, prompts
 
 # A message's columns without its texts, which are too large to read under the write lock.
-HEADER = ("id", "from_bot", "to_bot", "attempts", "attached")
+HEADER = ("id", "from_bot", "to_bot", "attempts", "attached", "fresh")
 _HEADER_OF = only(OUTBOX.select(), *HEADER).where(OUTBOX.c.id == arg("id"))
 
 

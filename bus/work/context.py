@@ -49,7 +49,10 @@ _PENDING = limited(
 )
 _SENT = select(OUTBOX.c.id).where(OUTBOX.c.from_bot == arg("bot")).order_by(OUTBOX.c.id.desc())
 _UNSEEN = _HEADERS.where(
-    OUTBOX.c.id.in_(limited(_SENT)), OUTBOX.c.finished_at.is_not(None), ~OUTBOX.c.seen
+    OUTBOX.c.id.in_(limited(_SENT)),
+    OUTBOX.c.finished_at.is_not(None),
+    ~OUTBOX.c.seen,
+    OUTBOX.c.owed_to.is_(None),  # such an answer goes whole into its sender's next prompt
 ).order_by(OUTBOX.c.id.desc())
 _UNSEEN_BY_SESSION = _UNSEEN.where(TASK.c.parent_id.is_(None) | (TASK.c.parent_id == arg("own")))
 _EXCERPT = select_as(

@@ -11,7 +11,7 @@ from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
-from bus.queue import completion, outbox, runs
+from bus.queue import completion, delegation, outbox, runs
 from bus.queue.outbox import Draft, Message
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
@@ -46,6 +46,7 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
         if message.status != Status.PENDING:
             raise Refused(f"Message {message.id} is already {message.status}.")
     for message in reversed(messages):  # so that cancelling one does not queue the next
+        delegation.waive(tx, message)
         if message.joined != messages[0].id:  # or else it ends with that one
             completion.cancel(tx, message, f"Cancelled by {tx.actor.name}")
     return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
@@ -141,6 +142,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     """
     given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
+    given["reply"] = True
     copied = (field.name for field in fields(Draft) if field.name not in given)
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 

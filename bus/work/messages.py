@@ -60,16 +60,18 @@ def send(
     after: Sequence[Ref] = (),
     awaited: bool = False,
     origin: dict[str, Any] | None = None,
+    reply: bool = True,
+    fresh: bool = False,
 ) -> Message:
     """Send a message to a bot.
 
     Set `awaited` if you will wait for the answer, so that a send that would deadlock is refused.
+    An agent whose turn ends before the answer is resumed with it, unless `reply` is false.
+    With `fresh`, a follow-up starts a new agent session, which is given the conversation so far.
     """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
-    draft = Draft(
-        to, body, subject, key=key, task=task, board=board, priority=priority, at=at, after=after
-    )
+    draft = Draft(to, body, subject, key, task, board, priority, at, after, reply, fresh)
     return post(tx, draft, awaited=awaited, origin=origin)
 
 

@@ -16,7 +16,7 @@ from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, RunRow, T
 from bus.store.rows import only
 from bus.store.sql import among, arg
 from bus.store.transaction import Tx
-from bus.work import context, steering
+from bus.work import context, recap, steering
 
 _CARD = "# $title\n\n## The request\n$request\n\n"
 _AGREED = "## The problem, refined\n$refined\n\n## The approved scope\n$scope\n\n"
@@ -43,7 +43,13 @@ the verdict tool or with `bus verdict pass` or `bus verdict fail "your findings"
 }
 
 _RUNS = RUN.select().where(RUN.c.task_id == arg("task_id")).order_by(RUN.c.id.desc())
-_LAST_COMPLETED = _RUNS.where(among(RUN.c.outcome, (Outcome.ANSWERED, Outcome.UNVERIFIED))).limit(1)
+_COMPLETED = (Outcome.ANSWERED, Outcome.UNVERIFIED, Outcome.DELEGATED)
+_LAST_COMPLETED = _RUNS.where(among(RUN.c.outcome, _COMPLETED)).limit(1)
+_LAST_DELEGATED = _RUNS.where(
+    RUN.c.message_id == arg("message_id"),
+    RUN.c.session == arg("session"),
+    RUN.c.outcome == Outcome.DELEGATED,
+).limit(1)
 _LAST_VERDICT = _RUNS.where(RUN.c.verdict.is_not(None), RUN.c.outcome == Outcome.ANSWERED).limit(1)
 _LAST_ANSWER = only(lookup.NEWEST_MESSAGE, "id", "to_bot").where(
     OUTBOX.c.status == Status.DONE, access.own_if_token()
@@ -75,8 +81,12 @@ def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             ):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
-    if message.steered:
-        found += steering.earlier(tx, task, message)
+    return [*found, *_additions(tx, task, message)]
+
+
+def _additions(tx: Tx, task: TaskRow, message: MessageRow, since: float = 0) -> list[str]:
+    """Return what has joined the message since a time, and why its last attempt failed."""
+    found = steering.earlier(tx, task, message, since) if message.steered else []
     if rejected := _rejected_run(tx, task, message):
         found.append(f"[The last attempt was not accepted]\n{rejected.error}")
     return found
@@ -124,22 +134,43 @@ def _rejected_run(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
 
 
 def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
-    """Return `parts`, plus an agent's context, instructions and the answers to its questions."""
-    bot, ref = message.to_bot, lookup.task_ref(task.id)
-    about = f", about {message.subject!r}" if message.subject and not task.stage else ""
-    found: list[Part] = [
-        "" if access.token_sender(message) else context.for_worker(tx, task),
-        f"You are {bot}, a bot on Crossbus. This is message {message.id} (task {ref}), from "
-        f"{message.from_bot}{about}. Your final text is your answer, and goes back to the sender; "
-        "you need call no tool to reply.",
-        *parts(tx, task, message),
-    ]
+    """Return `parts`, plus an agent's context, instructions and the answers that it waited for.
+
+    A session that is resumed after delegating has the request already, and gets only what is new.
+    """
+    bot = message.to_bot
     earlier = agent_sessions.latest(tx, task.id, bot, tx.settings.bot(bot).agent)
-    if earlier and earlier.message_id == message.id:
-        found.append("[You began on this in an earlier turn. Go on from there, and redo nothing.]")
+    begun = bool(earlier and earlier.message_id == message.id)
+    same = {"task_id": task.id, "message_id": message.id, "session": earlier and earlier.session}
+    delegated = tx.one(_LAST_DELEGATED, **same) if begun else None
+    found: list[Part]
+    if delegated:
+        found = [
+            f"You are resumed on message {message.id}. {message.from_bot} has no answer yet: your "
+            "final text is that answer, so make it whole, in the form that was asked for.",
+            "Give your verdict in this turn." if task.stage == Stage.VALIDATE else "",
+            *_additions(tx, task, message, delegated.ended_at or 0),
+        ]
+    else:
+        about = f", about {message.subject!r}" if message.subject and not task.stage else ""
+        found = [
+            "" if access.token_sender(message) else context.for_worker(tx, task),
+            f"You are {bot}, a bot on Crossbus. This is message {message.id} (task "
+            f"{lookup.task_ref(task.id)}), from {message.from_bot}{about}. Your final text is your "
+            "answer, and goes back to the sender; you need call no tool to reply. If you `send` "
+            "work to other bots, end your turn: you are resumed with their answers.",
+            *(() if earlier else recap.conversation(tx, message)),
+            *parts(tx, task, message),
+            "[You began on this in an earlier turn. Go on from there, and redo nothing.]"
+            if begun
+            else "",
+        ]
+    if task.delegates:
+        found += recap.outcomes(tx, task, message, new_session=not delegated)
     for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
-        answer = "\n".join(filter(None, (row.answer, row.feedback)))
-        found.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
+        if not delegated or (row.decided_at or 0) >= delegated.started_at:
+            answer = "\n".join(filter(None, (row.answer, row.feedback)))
+            found.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
     return [part for part in found if part]
 
 

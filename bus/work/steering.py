@@ -84,12 +84,12 @@ def join(tx: Tx, id: int, message_id: int) -> None:
     tx.wake.add(Topic.ANSWER)
 
 
-def earlier(tx: Tx, task: TaskRow, message: MessageRow) -> list[str]:
+def earlier(tx: Tx, task: TaskRow, message: MessageRow, since: float = 0) -> list[str]:
     """Return what joined a message before this run, for the prompt of another attempt at it."""
     return [
         f"[{told.from_bot} added this. Act on it, unless you already have.]\n{told.body}"
         for told in completion.joined_to(tx, message)
-        if not (task.run_id and told.offered_to == task.run_id)
+        if told.created_at >= since and not (task.run_id and told.offered_to == task.run_id)
     ]
 
 

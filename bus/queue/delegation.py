@@ -1,0 +1,104 @@
+"""Hold a message while its agent waits for the messages that it sent, and resume it afterwards.
+
+Such a message is `owed_to` its cause. Once it has ended, it is `given_to` the cause's next run,
+whose prompt has its outcome. It stays owed until that turn completes, so a failed turn loses none.
+"""
+
+from collections.abc import Iterable
+
+from sqlalchemy import select
+
+from bus.base.actor import OPERATOR
+from bus.base.operation import reading
+from bus.base.states import Status
+from bus.core import current, tasks
+from bus.queue import causes
+from bus.store.models import OUTBOX, TASK, MessageRow, RunRow, TaskRow
+from bus.store.rows import only
+from bus.store.sql import arg, limited
+from bus.store.transaction import Tx
+
+_IS_OWED = OUTBOX.c.owed_to == arg("cause")
+_IS_GIVEN = _IS_OWED & (OUTBOX.c.given_to == arg("run"))
+_IS_AWAITED = _IS_OWED & (OUTBOX.c.status == Status.PENDING)
+
+HEADERS = only(OUTBOX.select(), "id", "task_id", "to_bot", "status", "suspended")
+AWAITED = HEADERS.where(_IS_AWAITED)
+GIVEN = HEADERS.where(_IS_GIVEN).order_by(OUTBOX.c.id)
+AWAITED_BOTS = select(OUTBOX.c.to_bot).where(_IS_AWAITED).distinct().order_by(OUTBOX.c.to_bot)
+_SOME_AWAITED = limited(AWAITED)
+_HEADER = HEADERS.where(OUTBOX.c.id == arg("id"))
+_OUTSTANDING = select(OUTBOX.c.id).where(_IS_OWED, OUTBOX.c.given_to.is_(None)).limit(1)
+_GIVE = (
+    OUTBOX.update().where(_IS_OWED, OUTBOX.c.status != Status.PENDING).values(given_to=arg("run"))
+)
+_ACKNOWLEDGE = OUTBOX.update().where(_IS_GIVEN).values(owed_to=None, seen=True)
+
+
+def record_send(
+    tx: Tx, to: str, due_at: float, needs: Iterable[TaskRow], *, reply: bool
+) -> int | None:
+    """Note that the caller's run sends a message. Return the message that it is owed to, if any.
+
+    `needs` are the tasks that it follows up on or comes after.
+    """
+    if not (run := current.own_run(tx)):
+        return None
+    if "delegates" not in tx.cache:
+        tx.cache["delegates"] = True
+        tx.update(TASK, run.task_id, delegates=True)
+    chain, _ = causes.of_run(tx, run)
+    # Whoever is above it may be blocked on its answer, and their tasks cannot go on before it.
+    is_report = to != run.bot and to in (OPERATOR, *(row.from_bot for row in chain))
+    comes_later = due_at > tx.now or {task.id for task in needs} & {row.task_id for row in chain}
+    return run.message_id if run.agent and reply and not (is_report or comes_later) else None
+
+
+def give(tx: Tx, message_id: int, run_id: int) -> None:
+    """Fix which outcomes a new run is given. Any that end later are for a later run."""
+    tx.post(_GIVE, cause=message_id, run=run_id)
+
+
+def acknowledge(tx: Tx, run: RunRow) -> None:
+    """Record that a run's turn has had the outcomes in its prompt."""
+    tx.post(_ACKNOWLEDGE, cause=run.message_id, run=run.id)
+
+
+def waive(tx: Tx, message: MessageRow) -> None:
+    """Record that the caller knows how a message ended, if it is the run that it is owed to."""
+    if message.owed_to and (run := current.own_run(tx)) and run.message_id == message.owed_to:
+        tx.update(OUTBOX, message.id, owed_to=None)
+
+
+def is_outstanding(tx: Tx, run: RunRow) -> bool:
+    """Whether a run has yet to hear the outcome of something that it delegated."""
+    return bool(run.agent and tx.value(_OUTSTANDING, cause=run.message_id))
+
+
+@reading
+def will_resume(tx: Tx, token: str) -> bool:
+    """Whether a turn that has just ended is not the last, so that `verify` should wait."""
+    return bool((run := current.run_by_token(tx, token)) and is_outstanding(tx, run))
+
+
+def awaited(tx: Tx, message_id: int | None, limit: int) -> list[MessageRow]:
+    return tx.all(_SOME_AWAITED, cause=message_id, limit=limit)
+
+
+def suspend(tx: Tx, message: MessageRow) -> None:
+    """Hold a message, unless all that it is owed has ended. The caller settles its task."""
+    tx.update(OUTBOX, message.id, suspended=bool(awaited(tx, message.id, 1)))
+
+
+def wake(tx: Tx, message: MessageRow) -> TaskRow:
+    """Queue a suspended message. If answers are outstanding after that turn, it waits again."""
+    tx.update(OUTBOX, message.id, suspended=False)
+    return tasks.settle(tx, tx.require(TASK, message.task_id))
+
+
+def resume_causes(tx: Tx, ended: Iterable[MessageRow]) -> None:
+    """Queue each suspended message that waited only for these."""
+    for id in {message.owed_to for message in ended if message.owed_to}:
+        cause = tx.one(_HEADER, id=id)
+        if cause and cause.suspended and not awaited(tx, id, 1):
+            wake(tx, cause)
