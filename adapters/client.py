@@ -1,6 +1,7 @@
 """Call an operation by name: through the daemon if it answers, and otherwise in this process.
 
-Importing the database's libraries takes several times as long as a whole call to the daemon.
+Importing the database's libraries takes several times as long as a whole call to the daemon, and
+even `http.client` takes longer than one, so it is used only for BUS_URL.
 """
 
 import gc
@@ -10,6 +11,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bus import errors
@@ -26,6 +28,10 @@ ACTOR_HEADER = "Bus-Actor"
 READ_TIMEOUT = 4.0
 WRITE_TIMEOUT = 40.0  # longer than a writer waits for the database's lock
 WAIT_SLICE = 10.0  # a long wait is made of calls of at most this many seconds
+UNKNOWN_OUTCOME = "It may or may not have done that; check before repeating it."
+NO_ANSWER = "The daemon took the call, and did not answer."
+
+Response = tuple[int, str, str | None, bytes]  # status, reason, content type and body
 
 
 class Unreachable(BusError):
@@ -39,11 +45,14 @@ class NoResponse(BusError):
 class Client:
     """Calls operations with JSON arguments and results. With BUS_URL set, it has no fallback."""
 
-    def __init__(self, actor: Actor, home: Home | None = None) -> None:
+    def __init__(
+        self, actor: Actor, home: Home | None = None, store: "Store | None" = None
+    ) -> None:
         self.actor = actor
         self.home = home or Home()
         self.url = None if home else os.environ.get("BUS_URL")
-        self._store: Store | None = None
+        self.checkpoint: Callable[[], None] | None = None  # may raise, to end a wait in `local`
+        self._store = store
         self._has_connected = False
 
     def read(self, name: str, /, **args: Any) -> Any:
@@ -59,8 +68,7 @@ class Client:
         try:
             return self.remote(name, args, WRITE_TIMEOUT)
         except NoResponse as error:
-            advice = "It may or may not have done that; check before repeating it."
-            raise NoResponse(f"{error} {advice}") from None
+            raise NoResponse(f"{error} {UNKNOWN_OUTCOME}") from None
         except Unreachable:
             if self.url:
                 raise
@@ -104,33 +112,19 @@ class Client:
         return self.local(name, args | {"timeout": max(0, min(left(), WAIT_SLICE))})
 
     def remote(self, name: str, args: dict[str, Any], timeout: float) -> Any:
-        connection, prefix, headers = self._connect(timeout)
-        from http.client import HTTPException
-
-        try:
-            headers["Content-Type"] = "application/json"
-            with suppress(ConnectionError):  # the daemon may answer without reading to the end
-                request = json.dumps(args).encode()
-                connection.request("POST", f"{prefix}/api/v1/{name}", request, headers)
-            response = connection.getresponse()
-            body = response.read()
-        except (OSError, HTTPException):
-            raise NoResponse("The daemon took the call, and did not answer.") from None
-        finally:
-            connection.close()
-        if response.getheader("Content-Type") != "application/json":
-            raise NoResponse(f"The daemon answered {response.status} {response.reason}.")
+        post = self._post_to_url if self.url else self._post_to_socket
+        status, reason, kind, body = post(f"/api/v1/{name}", json.dumps(args).encode(), timeout)
+        if kind != "application/json":
+            raise NoResponse(f"The daemon answered {status} {reason}.")
         answer = json.loads(body)
-        if response.status == 200:
+        if status == 200:
             self._has_connected = True
             return answer
         if answer.get("error") == "Busy":  # nothing was done, so it is safe to fall back or retry
             self._has_connected = True
             raise Unreachable(answer["message"])
-        kind = getattr(errors, answer.get("error", ""), BusError)
-        raise kind(
-            answer.get("message", f"The daemon answered {response.status}. Is it an older one?")
-        )
+        error = getattr(errors, answer.get("error", ""), BusError)
+        raise error(answer.get("message", f"The daemon answered {status}. Is it an older one?"))
 
     def local(self, name: str, args: dict[str, Any]) -> Any:
         gc.disable()  # imports make no garbage, and the collector slows them by a fifth
@@ -144,7 +138,9 @@ class Client:
                 gc.freeze()
         finally:
             gc.enable()
-        result = invoke(Caller(self.store(), self.actor), function, args)
+        result = invoke(
+            Caller(self.store(), self.actor, checkpoint=self.checkpoint), function, args
+        )
         self._has_connected = True
         return result
 
@@ -160,38 +156,29 @@ class Client:
                     sweep(self._store)
         return self._store
 
-    def _connect(self, timeout: float) -> tuple[Any, str, dict[str, str]]:
-        if self.url:
-            return self._connect_to_url(self.url, timeout)
-        local = socket.socket(socket.AF_UNIX)
-        try:
-            local.settimeout(timeout)
-            local.connect(str(self.home.socket))
-        except OSError:
-            local.close()
-            raise Unreachable(f"No daemon is running for {self.home.path}.") from None
-        if pid := self._suspended_daemon():
-            local.close()
-            raise Unreachable(f"The daemon is suspended. Resume it with `kill -CONT {pid}`.")
-        from http.client import HTTPConnection
+    def _post_to_socket(self, path: str, request: bytes, timeout: float) -> Response:
+        head = (
+            f"POST {path} HTTP/1.1\r\nHost: bus\r\nContent-Type: application/json\r\n"
+            f"{ACTOR_HEADER}: {json.dumps(self.actor._asdict())}\r\n"
+            f"Content-Length: {len(request)}\r\n\r\n"
+        )
+        with connect(self.home, self.home.socket, timeout) as daemon, suppress(OSError, ValueError):
+            with suppress(ConnectionError):  # the daemon may answer without reading to the end
+                daemon.sendall(head.encode() + request)
+            with daemon.makefile("rb") as response:
+                _, status, reason = response.readline().decode().split(" ", 2)
+                lines = iter(lambda: response.readline().decode().strip().lower(), "")
+                headers = dict(line.split(": ", 1) for line in lines)
+                length = int(headers.get("content-length", ""))
+                if len(body := response.read(length)) == length:
+                    return int(status), reason.strip(), headers.get("content-type"), body
+        raise NoResponse(NO_ANSWER)
 
-        connection = HTTPConnection("bus")
-        connection.sock = local
-        return connection, "", {ACTOR_HEADER: json.dumps(self.actor._asdict())}
-
-    def _suspended_daemon(self) -> int | None:
-        """Return the daemon's pid if it is suspended, when its socket still accepts calls."""
-        with suppress(OSError, ValueError):
-            pid = int(self.home.daemon_lock.read_bytes())
-            if processes.PROC.exists() and processes.is_suspended(pid):  # too slow without /proc
-                return pid
-        return None
-
-    def _connect_to_url(self, url: str, timeout: float) -> tuple[Any, str, dict[str, str]]:
-        from http.client import HTTPConnection, HTTPSConnection, InvalidURL
+    def _post_to_url(self, path: str, request: bytes, timeout: float) -> Response:
+        from http.client import HTTPConnection, HTTPException, HTTPSConnection, InvalidURL
         from urllib.parse import urlsplit
 
-        parts, token = urlsplit(url), os.environ.get("BUS_TOKEN", "").strip()
+        parts, token = urlsplit(self.url or ""), os.environ.get("BUS_TOKEN", "").strip()
         if parts.scheme not in ("http", "https") or not token.isascii() or not token.isprintable():
             raise ConfigError(
                 "BUS_URL is an http(s):// address, and BUS_TOKEN is from `bus token`."
@@ -203,6 +190,42 @@ class Client:
             connection = kind(parts.netloc, timeout=timeout)
             connection.connect()
         except (OSError, InvalidURL) as error:
-            raise Unreachable(f"{url} cannot be reached: {error}.") from None
-        headers = {"Authorization": f"Bearer {token}", "Bus-Run": os.environ.get("BUS_RUN", "")}
-        return connection, parts.path.rstrip("/"), headers
+            raise Unreachable(f"{self.url} cannot be reached: {error}.") from None
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Bus-Run": os.environ.get("BUS_RUN", ""),
+            "Content-Type": "application/json",
+        }
+        try:
+            with suppress(ConnectionError):  # the daemon may answer without reading to the end
+                connection.request("POST", parts.path.rstrip("/") + path, request, headers)
+            answer = connection.getresponse()
+            return answer.status, answer.reason, answer.getheader("Content-Type"), answer.read()
+        except (OSError, HTTPException):
+            raise NoResponse(NO_ANSWER) from None
+        finally:
+            connection.close()
+
+
+def connect(home: Home, path: Path, timeout: float) -> socket.socket:
+    """Connect to one of the daemon's Unix sockets."""
+    daemon = socket.socket(socket.AF_UNIX)
+    try:
+        daemon.settimeout(timeout)
+        daemon.connect(str(path))
+    except OSError:
+        daemon.close()
+        raise Unreachable(f"No daemon is running for {home.path}.") from None
+    if pid := _suspended_daemon(home):
+        daemon.close()
+        raise Unreachable(f"The daemon is suspended. Resume it with `kill -CONT {pid}`.")
+    return daemon
+
+
+def _suspended_daemon(home: Home) -> int | None:
+    """Return the daemon's pid if it is suspended, when its socket still accepts calls."""
+    with suppress(OSError, ValueError):
+        pid = int(home.daemon_lock.read_bytes())
+        if processes.PROC.exists() and processes.is_suspended(pid):  # too slow without /proc
+            return pid
+    return None

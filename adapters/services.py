@@ -26,6 +26,7 @@ def _task_folders(settings: Settings) -> object:
 # Each service's module, and a function that returns its settings, or a false value if it is off.
 _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "socket": ("adapters.api.local", lambda _: True),
+    "mcp": ("adapters.mcp.service", lambda s: {"agents": any(b.agent for b in s.bots.values())}),
     "web": ("adapters.web.service", lambda s: s.web.enabled and s.web),
     "sessions": ("adapters.hooks.service", lambda _: True),
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),

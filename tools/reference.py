@@ -4,7 +4,8 @@ import inspect
 
 import click
 
-from adapters.cli import SECTIONS, cli
+from adapters.cli import SECTIONS
+from adapters.cli.root import cli
 
 INTRODUCTION = """# Commands
 

@@ -49,7 +49,7 @@ async def run(daemon: Daemon) -> None:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         claimed = dict(scope["headers"]).get(ACTOR_HEADER.lower().encode())
-        scope["state"] = {"actor": _actor(claimed) if claimed else PERSON}
+        scope["state"] = {"actor": Actor.parse(json.loads(claimed)) if claimed else PERSON}
         await operations(scope, receive, send)
 
     path = daemon.store.home.socket
@@ -62,8 +62,3 @@ async def run(daemon: Daemon) -> None:
             await server.serve(app, listening)
         finally:
             path.unlink(missing_ok=True)
-
-
-def _actor(header: bytes) -> Actor:
-    """Parse the actor header, ignoring any fields that a newer client has added."""
-    return Actor(**{k: v for k, v in json.loads(header).items() if k in Actor._fields})

@@ -1,14 +1,11 @@
-"""The `bus` command. Only the module of the command that was typed is imported."""
+"""The `bus` command. Agents run it all the time, so it imports only what one command needs."""
 
 import gc
 import sys
-from importlib import import_module
 
-import click
-
-from bus import __version__
+from adapters.cli import plain
 from bus.base.text import printable
-from bus.errors import BusError, WaitTimeout, suggest
+from bus.errors import BusError, WaitTimeout
 
 # For each section of `bus --help`: the modules, and the commands that each defines.
 SECTIONS = {
@@ -43,42 +40,16 @@ MODULES = {
 }
 
 
-class LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(MODULES)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in MODULES:
-            if not ctx.resilient_parsing:
-                ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES)}")
-            return None
-        members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
-        return next(one for one in members if isinstance(one, click.Command) and one.name == name)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, modules in SECTIONS.items():
-            names = " ".join(modules.values()).split()
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{one.name:<10}", one.get_short_help_str(64)) for one in commands]
-                )
-
-
-@click.group("bus", cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="Crossbus", message="%(prog)s %(version)s")
-def cli() -> None:
-    """Crossbus, a message bus for AI agents.
-
-    A message's id is a number (7) and a task's is like t12. Commands accept either.
-    """
-
-
 def main() -> None:
     try:
-        cli(prog_name="bus")
+        if not plain.run(sys.argv[1:]):
+            from adapters.cli.root import cli
+
+            cli(prog_name="bus")
     except (BusError, OSError) as error:
-        click.echo(printable(f"bus: {error}"), err=True)
+        print(printable(f"bus: {error}"), file=sys.stderr)
         sys.exit(3 if isinstance(error, WaitTimeout) else 1)
+    except KeyboardInterrupt:
+        sys.exit("\nAborted!")  # as click says
     finally:
         gc.freeze()  # collecting the libraries' objects at exit takes longer than the command

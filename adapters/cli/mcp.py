@@ -3,6 +3,7 @@
 import click
 
 from adapters.cli.common import Duration, bot_option
+from adapters.mcp.relay import DEFAULT_PATIENCE, Relay
 
 
 @click.command()
@@ -10,14 +11,10 @@ from adapters.cli.common import Duration, bot_option
 @click.option(
     "--patience",
     type=Duration(),
-    default="50s",
+    default=DEFAULT_PATIENCE,
     show_default=True,
     help="The longest that one call waits. Keep it under the client's timeout.",
 )
 def mcp(bot: str | None, patience: float) -> None:
     """Serve the bus's tools over MCP, on stdin and stdout."""
-    import anyio
-
-    from adapters.mcp import stdio
-
-    anyio.run(stdio.serve, stdio.server(bot, patience))
+    Relay(bot, patience).run()

@@ -25,7 +25,7 @@ _actor: ContextVar[Actor] = ContextVar("actor")
 
 def app(store: Store) -> ASGIApp:
     """Build a stateless app that answers at any path, acting as `scope["state"]["actor"]`."""
-    server = build(lambda _: _InProcessClient(_actor.get(), store), MAX_WAIT)
+    server = build(lambda: (_InProcessClient(_actor.get(), store), MAX_WAIT))
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         _actor.set(scope["state"]["actor"]._replace(person=False))
@@ -57,8 +57,7 @@ async def _end_if_revoked(caller: Caller, request: anyio.CancelScope) -> None:
 
 class _InProcessClient(Client):
     def __init__(self, actor: Actor, store: Store) -> None:
-        super().__init__(actor, store.home)
-        self._store = store
+        super().__init__(actor, store.home, store)
         self._was_busy = False
 
     def wait(

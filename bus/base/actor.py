@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bus.base.agents import GATEWAYS, PROGRAMS
 from bus.base.git import project_root
@@ -35,6 +35,11 @@ class Actor(NamedTuple):
     token: int | None = None  # the id of the bot token that it used
     in_chat: bool = False  # what it reads may be repeated in a chat
     private_to: str | None = None  # that chat's conversation, if it is a private one
+
+    @classmethod
+    def parse(cls, fields: dict[str, Any]) -> "Actor":
+        """Make one from what a client sent, ignoring any fields that a newer release has added."""
+        return cls(**{name: value for name, value in fields.items() if name in cls._fields})
 
     @property
     def is_agent(self) -> bool:

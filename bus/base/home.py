@@ -56,6 +56,10 @@ class Home:
     def socket(self) -> Path:
         return self.sockets / "bus.sock"
 
+    @property
+    def mcp_socket(self) -> Path:
+        return self.sockets / "mcp.sock"
+
     @cached_property
     def host(self) -> str:
         """This home's name among dispatchers. It is saved, as a laptop's host name changes."""

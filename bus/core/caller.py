@@ -29,11 +29,22 @@ _UNDECLARED = Spec(who=Who.PERSON)
 class Caller:
     """`caller(function, ...)` runs a function that takes a `Tx`; `block` runs a procedure."""
 
-    def __init__(self, store: Store, actor: Actor = SYSTEM, *, admitted: bool = False) -> None:
-        """`admitted` skips the permission check, for the steps of a checked procedure."""
+    def __init__(
+        self,
+        store: Store,
+        actor: Actor = SYSTEM,
+        *,
+        admitted: bool = False,
+        checkpoint: Callable[[], None] | None = None,
+    ) -> None:
+        """`admitted` skips the permission check, for the steps of a checked procedure.
+
+        `block` calls `checkpoint` each time it wakes, which may raise to end the procedure.
+        """
         self.store = store
         self.actor = actor
         self._admitted = admitted
+        self._checkpoint = checkpoint
 
     def __call__(self, work: Callable[Concatenate[Tx, P], T], /, *a: P.args, **k: P.kwargs) -> T:
         spec = SPECS.get(work, _UNDECLARED)
@@ -72,6 +83,8 @@ class Caller:
         with closing(work(self._unchecked, *a, **k)) as steps, self._alarm(work, *a, **k) as alarm:
             while not isinstance(step := _advance(steps), StopIteration):
                 alarm.sleep(step)
+                if self._checkpoint:
+                    self._checkpoint()
         return step.value  # type: ignore[no-any-return]
 
     async def ablock(

@@ -11,7 +11,7 @@ import click
 import pytest
 from pydantic import BaseModel
 
-from adapters.cli import cli
+from adapters.cli.root import cli
 from bus import settings
 from bus.base.home import bus_command
 from tools import reference

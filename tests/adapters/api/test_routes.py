@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from adapters.api import local
 from bus import app
 from bus.base.actor import Actor
 from bus.board import questions
@@ -94,5 +93,4 @@ def test_mcp_takes_a_bots_token(rig, operator, ada):
 
 
 def test_unknown_fields_in_the_actor_header_are_ignored():
-    header = json.dumps({"name": "ada", "run": "1-x", "mood": "good"}).encode()
-    assert local._actor(header) == Actor("ada", run="1-x")
+    assert Actor.parse({"name": "ada", "run": "1-x", "mood": "good"}) == Actor("ada", run="1-x")

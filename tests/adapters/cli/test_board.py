@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from adapters.cli import cli
+from adapters.cli.root import cli
 from adapters.client import Client
 from bus.errors import NotFound
 

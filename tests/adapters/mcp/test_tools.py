@@ -1,6 +1,5 @@
 """The tools, driven by the SDK's own client: in this process, over stdio and over HTTP."""
 
-import json
 import re
 import socket
 import subprocess
@@ -15,7 +14,10 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from adapters.api import server
-from adapters.mcp import http, stdio
+from adapters.client import Client as BusClient
+from adapters.mcp import http
+from adapters.mcp.relay import identify_agent
+from adapters.mcp.server import build
 from adapters.mcp.tools import EXCERPT, NAMES
 from bus.base.actor import Actor
 from bus.base.home import bus_command
@@ -67,14 +69,20 @@ async def connected(target, **options):
 
 
 @pytest.fixture
-def agent(rig, monkeypatch):
-    monkeypatch.setattr("bus.app.open_store", lambda *_, **__: rig.store)  # which the rig closes
-    return lambda name="alice", patience=PATIENCE: connected(stdio.server(name, patience))
+def agent(rig):
+    def agent(name="alice", patience=PATIENCE):
+        def caller():
+            return BusClient(identify_agent(name, {}), rig.home, rig.store), patience
+
+        return connected(build(caller))
+
+    return agent
 
 
-def over_stdio(env):
+def over_stdio(env, **options):
     program, *args = bus_command()
-    return connected(StdioServerParameters(command=program, args=[*args, "mcp"], env=env))
+    server = StdioServerParameters(command=program, args=[*args, "mcp"], env=env)
+    return connected(server, **options)
 
 
 @asynccontextmanager
@@ -102,9 +110,10 @@ def project(rig, name):
     return str(rig.folder / name)
 
 
-async def test_over_stdio_through_the_daemon_and_after_it_has_died(rig):
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_over_stdio_through_the_daemon_and_after_it_has_died(rig, mode):
     rig.serve()
-    async with over_stdio(rig.env) as nameless:
+    async with over_stdio(rig.env, mode=mode) as nameless:
         assert {tool.name for tool in (await nameless.client.list_tools()).tools} == set(NAMES)
         body = '["not", "parsed"] é\u2028🚌'
         assert (await nameless.ask(to="echo", body=body))["response"] == body
@@ -129,29 +138,6 @@ async def test_from_another_host_by_either_transport(rig):
     ):
         assert (await alice.ask(to="echo", body="Two"))["response"] == "Two"
         assert [one["body"] for one in (await alice.history())["messages"]] == ["Two", "One"]
-
-
-def test_the_server_takes_a_handshake_after_a_probe_and_ends_even_in_a_wait(rig):
-    server = rig.start("mcp", "--patience", "1h", stdin=subprocess.PIPE)
-    client = {"name": "test", "version": "1"}
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-    newer = {"protocolVersion": "2026-07-28", "clientCapabilities": {}, "clientInfo": client}
-    meta = {f"io.modelcontextprotocol/{key}": value for key, value in newer.items()}
-    for call in (
-        {"id": 0, "method": "server/discover", "params": {"_meta": meta}},
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {
-            "id": 2,
-            "method": "tools/call",
-            "params": {"name": "question", "arguments": {"text": "?"}},
-        },
-    ):
-        print(json.dumps({"jsonrpc": "2.0", **call}), file=server.stdin, flush=True)
-    assert all("result" in json.loads(server.stdout.readline()) for _ in ("probe", "handshake"))
-    rig.until(lambda: rig.person(questions.decisions))
-    server.stdin.close()
-    assert server.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -319,8 +305,9 @@ async def test_a_validate_run_proposes_and_gives_its_verdict(rig, agent, monkeyp
     assert rig.show(card.id).runs[-1].verdict == "fail"
 
 
-async def test_codex_names_its_session_in_each_call(rig, agent):
-    async with agent(None) as shared:
+async def test_codex_names_its_session_in_each_call(rig):
+    rig.serve()
+    async with over_stdio(rig.env) as shared:
         for id in ("one", "two"):
             card = rig.person(threads.thread, "started", id, source="codex", addressable=True)
             meta = {"threadId": "a subagent", "x-codex-turn-metadata": {"session_id": id}}

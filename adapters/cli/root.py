@@ -1,0 +1,40 @@
+"""The group of all commands, which imports only the module of the one that was typed."""
+
+from importlib import import_module
+
+import click
+
+from adapters.cli import MODULES, SECTIONS
+from bus import __version__
+from bus.errors import suggest
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in MODULES:
+            if not ctx.resilient_parsing:
+                ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES)}")
+            return None
+        members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
+        return next(one for one in members if isinstance(one, click.Command) and one.name == name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, modules in SECTIONS.items():
+            names = " ".join(modules.values()).split()
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{one.name:<10}", one.get_short_help_str(64)) for one in commands]
+                )
+
+
+@click.group("bus", cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="Crossbus", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Crossbus, a message bus for AI agents.
+
+    A message's id is a number (7) and a task's is like t12. Commands accept either.
+    """
