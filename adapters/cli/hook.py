@@ -7,8 +7,7 @@ import sys
 
 import click
 
-from adapters.hooks import dialects
-from adapters.hooks.relay import relay
+from adapters.hooks import dialects, relay
 from bus.base.agents import HOOKS
 from bus.base.text import printable
 
@@ -29,16 +28,20 @@ class HookTimeout(BaseException):
     help=HELP, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
 )
 @click.argument("host", default="")
-def hook(host: str) -> None:
+@click.option("--wait", is_flag=True, help="Wait instead, and print a prompt to wake the session.")
+def hook(host: str, wait: bool) -> None:
     signal.signal(signal.SIGALRM, _give_up)
     try:
         try:
             timeout = float(os.environ.get("CROSSBUS_HOOK_SECONDS") or TIMEOUT)
-            signal.setitimer(signal.ITIMER_REAL, timeout)
+            signal.setitimer(signal.ITIMER_REAL, 0 if wait else timeout)
             payload = sys.stdin.buffer.read()
             is_worker = os.environ.get("BUS_RUN")  # a worker already has a card and its context
             if not is_worker and (event := dialects.parse(host.lower(), json.loads(payload))):
-                relay(host.lower(), event, click.echo)
+                if wait:
+                    click.echo(relay.wait(host.lower(), event), nl=False)
+                else:
+                    relay.relay(host.lower(), event, lambda output: click.echo(json.dumps(output)))
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except (Exception, HookTimeout) as error:

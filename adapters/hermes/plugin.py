@@ -10,6 +10,7 @@ from adapters.hermes import groups, tools
 from adapters.hermes.link import Link
 from adapters.hermes.maintenance import Maintenance
 from adapters.hermes.sessions import Sessions
+from adapters.hermes.waker import Waker
 from bus.errors import BusError
 
 FUNCTIONS = (
@@ -23,7 +24,7 @@ FUNCTIONS = (
 
 def register(ctx: Any, link: Link) -> None:
     os.environ["BUS_HOME"] = str(link.home.path)  # for `bus` in the agent's terminal
-    sessions, maintenance = Sessions(link), Maintenance(link)
+    sessions, maintenance = Sessions(link, Waker(ctx.inject_message)), Maintenance(link)
 
     def pre_gateway_dispatch(event: Any, **_: Any) -> dict[str, str] | None:
         if groups.in_a_group(event):

@@ -13,6 +13,7 @@ from adapters.client import Client
 from adapters.hermes import kanban
 from adapters.hermes.call_queue import CallQueue
 from adapters.hermes.link import Link, hermes_home, old_variables, session_variable
+from adapters.hermes.waker import Waker
 from bus.base import processes, session_files
 from bus.base.agents import HERMES
 from bus.base.git import current_branch
@@ -47,8 +48,9 @@ class Turn:
 class Sessions:
     """Each public method is registered as the Hermes hook of the same name."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, waker: Waker) -> None:
         self._link = link
+        self._waker = waker
         self._calls = CallQueue(link.home)
         self._turns: dict[str, Turn] = {}  # running turns, by session, if it has a card
         self._late_context: dict[str, list[Future[str | None]]] = {}
@@ -117,6 +119,7 @@ class Sessions:
         self._late_context.pop(session_id, None)
         if turn := self._turns.get(session_id):
             self._end(turn, "failed")
+        self._waker.stop()
         self._calls.wait_briefly(self._calls.submit(lambda: None))  # Hermes may be about to exit
 
     def _turn(self, turn_id: str) -> Turn | None:
@@ -125,6 +128,8 @@ class Sessions:
 
     def _end(self, turn: Turn, event: str) -> None:
         self._turns.pop(turn.session, None)
+        if not turn.in_a_chat:
+            self._waker.turn_ended(turn.client, turn.session)
         self._calls.submit(partial(turn.finish, event))
 
     def _report(self, turn: Turn | None, event: str) -> None:

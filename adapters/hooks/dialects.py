@@ -1,6 +1,5 @@
 """Parses a hook's input and formats its output, as the agent program's descriptor says."""
 
-import json
 from typing import Any, NamedTuple
 
 from bus.base.agents import HOOKS
@@ -38,11 +37,11 @@ def parse(host: str, payload: Any) -> HookEvent | None:
     return HookEvent(name, event, session, folder, text, transcript)
 
 
-def context_output(host: str, hook: HookEvent, text: str) -> str:
+def context_output(host: str, hook: HookEvent, text: str) -> dict[str, Any]:
     """Return the hook output that adds `text` to the model's request."""
     added = {"additionalContext": text}
     wrapped = {"hookSpecificOutput": {"hookEventName": hook.name, **added}}
-    return json.dumps(wrapped if HOOKS[host].wraps_output else added)
+    return wrapped if HOOKS[host].wraps_output else added
 
 
 def _concerns_the_session(event: str, payload: dict[str, Any]) -> bool:

@@ -21,8 +21,11 @@ class Changes:
 
     def replace(self, file: Path, text: str) -> None:
         """Replace the whole of a file that only we write. With no text, remove it."""
-        if text != _read(file):
+        if text != read(file):
             self._texts[file] = text
+
+    def adds(self, words: str) -> bool:
+        return any(words in text and words not in read(file) for file, text in self._texts.items())
 
     def apply(self, journal: Journal) -> list[Path]:
         """Write the edits, and return the files that changed."""
@@ -31,7 +34,7 @@ class Changes:
                 journal.write(file, text)
             else:
                 journal.remove(file)
-                if file.name == "SKILL.md":
+                if file.parent.name == "crossbus":
                     journal.remove_if_empty(file.parent)
         return list(self._texts)
 
@@ -40,7 +43,7 @@ class Changes:
         self, file: Path, load: Callable[[str], Any], dump: Callable[[str, Any], str]
     ) -> Iterator[Any]:
         """Yield a file's settings to edit in place. `dump` takes the old text and new settings."""
-        saved = _read(file)
+        saved = read(file)
         text = saved.removeprefix(BOM).replace("\r\n", "\n")
         try:
             settings = load(text)
@@ -77,7 +80,7 @@ def nested(settings: Any, key: str, empty: Any) -> Iterator[Any]:
         settings.pop(key, None)
 
 
-def _read(file: Path) -> str:
+def read(file: Path) -> str:
     try:
         return file.read_bytes().decode()
     except FileNotFoundError:

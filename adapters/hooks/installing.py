@@ -3,16 +3,19 @@
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from adapters.hooks.files import Changes, nested
+from adapters.hooks.files import Changes, nested, read
 from adapters.journal import all_or_nothing
 from bus.app import open_store
 from bus.base.agent_program import AgentProgram
 from bus.base.agents import HOOKS, PROGRAMS
 from bus.base.home import Home, bus_command
+from bus.core.hosts import Check
+from bus.errors import ConfigError
 from dispatcher.agents.common import SERVER
 
 TIMEOUT = 3  # seconds; the hook gives up long before, unless the machine is too busy to start it
@@ -29,16 +32,24 @@ class Setup(Changes):
         self.events = HOOKS[host].events
         self.installing = installing
         self._home = home
+        self._skill = self.folder / "skills/crossbus/SKILL.md"
         self._bus = shlex.join(["env", f"BUS_HOME={home}", *bus_command()])
         # Errors are ignored, so that an uninstalled `bus` does not disturb the session.
         self.command = f"{self._bus} hook {host} 2>/dev/null || true"
+        self.wait_command = f"{self._bus} hook {host} --wait 2>/dev/null"
 
     def hooks(self, settings: Any, **options: Any) -> None:
-        ours = {"type": "command", "command": self.command, **options} if self.installing else None
+        hook = {"type": "command", "command": self.command, **options}
+        pattern = rf"(env .*)?(\S*\bbus'?|adapters\.cli) hook {self.host}( 2>/dev/null \|\| true)?"
+        self.hook(settings, self.events, hook, pattern)
+
+    def hook(self, settings: Any, names: Iterable[str], hook: Any, pattern: str) -> None:
+        """Add a hook to some events, in place of any whose command matches `pattern`."""
+        ours = hook if self.installing else None
         with nested(settings, "hooks", {}) as events:
-            for event in self.events:
+            for event in names:
                 with nested(events, event, []) as groups:
-                    if not self._keep_only(groups, ours) and ours:
+                    if not self._keep_only(groups, ours, pattern) and ours:
                         groups.append({"hooks": [ours]})
 
     def server(self, servers: Any, **options: Any) -> None:
@@ -64,9 +75,13 @@ class Setup(Changes):
 
     def skill(self) -> None:
         text = SKILL.read_text(encoding="utf-8").replace("{bus}", self._bus)
-        self.replace(self.folder / "skills/crossbus/SKILL.md", text if self.installing else "")
+        self.replace(self._skill, text if self.installing else "")
 
-    def _keep_only(self, groups: list[Any], ours: Any) -> bool:
+    def is_installed(self) -> bool:
+        """Whether the program is connected to this home, which its skill then names."""
+        return f"{shlex.quote(f'BUS_HOME={self._home}')} " in read(self._skill)
+
+    def _keep_only(self, groups: list[Any], ours: Any, pattern: str) -> bool:
         """Remove our hooks except `ours`, such as an older home's. Return whether it is there."""
         found = False
         for group in list(groups):
@@ -74,15 +89,13 @@ class Setup(Changes):
             for hook in list(hooks) if isinstance(hooks, list) else ():
                 if hook == ours and not found:
                     found = True
-                elif isinstance(hook, dict) and self._is_our_hook(hook):
+                elif isinstance(hook, dict) and re.fullmatch(
+                    pattern, str(hook.get("command")), re.S
+                ):
                     group["hooks"].remove(hook)
                     if not hooks:
                         groups.remove(group)
         return found
-
-    def _is_our_hook(self, hook: dict[str, Any]) -> bool:
-        pattern = rf"(env .*)?(\S*\bbus'?|adapters\.cli) hook {self.host}( 2>/dev/null \|\| true)?"
-        return bool(re.fullmatch(pattern, str(hook.get("command")), re.DOTALL))
 
 
 class Installer:
@@ -117,6 +130,17 @@ class Installer:
             return [f"{self._title} has nothing of the bus's to remove."]
         lines = [f"{'Changed' if file.exists() else 'Removed'} {file}" for file in files]
         return [*lines, f"New {self._title} sessions are off the bus. Their cards stay."]
+
+    def diagnose(self, home: Path) -> list[Check]:
+        """Say if an older release installed it, without the waiter."""
+        setup = Setup(self._host, home, installing=True)
+        with suppress(ConfigError):  # the program's settings are not the bus's health
+            if setup.is_installed():
+                self._configure(setup)
+        if not setup.adds(f"hook {self._host} --wait"):
+            return []
+        advice = f"Run `bus install {self._host}` again, so that news can wake an idle session."
+        return [Check(self._host, True, advice)]
 
 
 def _is_our_server(entry: Any) -> bool:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from adapters.client import READ_TIMEOUT, Client, Unreachable
-from adapters.hooks import dialects, traces
+from adapters.hooks import dialects, traces, waiter
 from adapters.hooks.dialects import HookEvent
 from bus import errors
 from bus.base import processes, session_files
 from bus.base.actor import Actor, bot_name
+from bus.base.agents import HOOKS
 from bus.base.git import current_branch, project_root
 from bus.base.home import Home
 
@@ -21,13 +22,9 @@ CHILD_TIMEOUT = 60  # seconds that a report may take after its hook has given up
 _WRAPPERS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}
 
 
-def relay(host: str, hook: HookEvent, show: Callable[[str], None]) -> None:
+def relay(host: str, hook: HookEvent, show: Callable[[dict[str, Any]], None]) -> None:
     """Handle one event. `show` writes the hook's output."""
-    home = Home()
-    if os.environ.get("BUS_URL"):
-        home.make()
-    elif not home.path.is_dir():
-        home.require()
+    home = _home()
     # bb already mirrors the thread that its agent runs in.
     source, id = ("bb", bb) if (bb := os.environ.get("BB_THREAD_ID")) else (host, hook.session)
     before = session_files.load(home, id)
@@ -53,6 +50,37 @@ def relay(host: str, hook: HookEvent, show: Callable[[str], None]) -> None:
             if other.is_over:
                 _report(bus, other.end_report)
                 session_files.delete(home, other)
+    wake = HOOKS[host].wake
+    if wake and hook.event == "idle" and source == host and not waiter.is_headless(session):
+        if wake.command:
+            _detach(lambda: waiter.wake_by_command(bus, id, program, wake.command))
+        elif prompt := _wake_due(bus, id):
+            show({"decision": wake.decision, "reason": prompt})
+
+
+def wait(host: str, hook: HookEvent) -> str:
+    """Return the prompt to wake the session with, once there is one. Empty if it needs none."""
+    if os.environ.get("BB_THREAD_ID"):
+        return ""
+    _home()
+    bus = Client(_actor(host, hook.session, Path(hook.folder).resolve()))
+    return next(waiter.wakes(bus, hook.session, _program()), "")
+
+
+def _wake_due(bus: Client, id: str) -> str:
+    try:
+        return str(bus.remote("next_wake", {"id": id}, READ_TIMEOUT))
+    except Unreachable:
+        return ""
+
+
+def _home() -> Home:
+    home = Home()
+    if os.environ.get("BUS_URL"):
+        home.make()
+    elif not home.path.is_dir():
+        home.require()
+    return home
 
 
 def _program() -> processes.ProcessInfo:
@@ -77,11 +105,7 @@ def _report(bus: Client, report: dict[str, Any]) -> Any:
             raise
     # With no daemon this may outlast the hook, so a child process does it and always finishes.
     reading, writing = os.pipe()
-    if not os.fork():
-        try:
-            _run_detached(bus, report, writing)
-        finally:
-            os._exit(0)
+    _detach(lambda: _report_locally(bus, report, writing))
     os.close(writing)
     with os.fdopen(reading, "rb") as pipe:
         answer = json.loads(pipe.readline())
@@ -90,11 +114,20 @@ def _report(bus: Client, report: dict[str, Any]) -> Any:
     return answer
 
 
-def _run_detached(bus: Client, report: dict[str, Any], pipe: int) -> None:
-    os.setsid()
-    devnull = os.open(os.devnull, os.O_RDWR)
-    for stream in range(3):  # or the agent program would wait for the child to close them
-        os.dup2(devnull, stream)
+def _detach(work: Callable[[], None]) -> None:
+    """Do `work` in a child process that may outlive the hook."""
+    if not os.fork():
+        try:
+            os.setsid()
+            devnull = os.open(os.devnull, os.O_RDWR)
+            for stream in range(3):  # or the agent program would wait for the child to close them
+                os.dup2(devnull, stream)
+            work()
+        finally:
+            os._exit(0)
+
+
+def _report_locally(bus: Client, report: dict[str, Any], pipe: int) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(CHILD_TIMEOUT)
     try:

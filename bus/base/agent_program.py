@@ -17,6 +17,14 @@ class Trace(NamedTuple):
     time: str = "timestamp"  # the field with its time, in ISO 8601 or milliseconds
 
 
+class Wake(NamedTuple):
+    """How the hook at a turn's end wakes a session. A program may also run `bus hook --wait`."""
+
+    headless: str  # a pattern for the command line of a run that must not be woken
+    command: tuple[str, ...] = ()  # starts a turn in {session} with {prompt}, at any later time
+    decision: str | None = None  # the hook's output that continues the turn, if news has come
+
+
 class Hooks(NamedTuple):
     """A program's hooks: their events, and the format of their input and output."""
 
@@ -28,6 +36,7 @@ class Hooks(NamedTuple):
     event_by_field: Mapping[str, str] = {}
     wraps_output: bool = True  # in `hookSpecificOutput`
     trace: Trace | None = None
+    wake: Wake | None = None
 
 
 class Gateway(NamedTuple):

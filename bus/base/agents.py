@@ -4,9 +4,10 @@ A program also has a driver, dispatcher/agents/NAME.py, and an installer, adapte
 (or adapters/NAME/installing.py, for a plugin). Both are found by its name.
 """
 
-from bus.base.agent_program import AgentProgram, Gateway, Hooks, Trace
+from bus.base.agent_program import AgentProgram, Gateway, Hooks, Trace, Wake
 
 _TOOL_RULES = ("allowed_tools", "denied_tools")
+_ONE_PROMPT = r" (-p|--prompt|--acp)([ =]|$)"
 _SESSION_HOOKS = {"SessionStart": "opened", "SessionEnd": "ended"}
 _TURN_HOOKS = {
     "UserPromptSubmit": "prompted",
@@ -62,6 +63,9 @@ CODEX = AgentProgram(
     hooks=Hooks(
         {**_SESSION_HOOKS, **_TURN_HOOKS, "Interrupt": "idle"},
         trace=Trace({"payload": {"type": "task_complete"}}, error=("payload", "error", "message")),
+        wake=Wake(
+            r" (exec|e|review)( |$)", ("codex", "queue", "--thread={session}", "--message={prompt}")
+        ),
     ),
     plannotator_origin="codex",
 )
@@ -101,6 +105,7 @@ COPILOT = AgentProgram(
         },
         wraps_output=False,
         trace=Trace({"type": "abort"}, "{folder}/session-state/{session}/events.jsonl"),
+        wake=Wake(_ONE_PROMPT, decision="block"),
     ),
     plannotator_origin="copilot-cli",
 )
@@ -130,6 +135,7 @@ GEMINI = AgentProgram(
         prompts=("ToolPermission",),
         answer="prompt_response",
         trace=Trace({"type": "info", "content": "Request cancelled."}),
+        wake=Wake(_ONE_PROMPT, decision="deny"),
     ),
     plannotator_origin="gemini-cli",
 )

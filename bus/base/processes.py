@@ -34,6 +34,12 @@ def is_suspended(pid: int) -> bool:
     return pid != os.getpid() and _look_up(pid)[0].startswith("T")
 
 
+def command_line(pid: int) -> str:
+    if (PROC / "self").exists():
+        return os.fsdecode((PROC / f"{pid}/cmdline").read_bytes()).replace("\0", " ")
+    return _ps(pid, "args=")
+
+
 def _look_up(pid: int) -> tuple[str, ProcessInfo | None]:
     try:
         return _from_proc(pid) if (PROC / "self").exists() else _from_ps(pid)
@@ -53,10 +59,14 @@ def _from_proc(pid: int) -> tuple[str, ProcessInfo]:
     return state, ProcessInfo(pid, rest[17], int(parent), head.partition("(")[2])
 
 
-def _from_ps(pid: int) -> tuple[str, ProcessInfo]:
+def _ps(pid: int, columns: str) -> str:
     import subprocess
 
-    command = ["/bin/ps", "-o", "state=,ppid=,lstart=,comm=", "-p", str(pid)]
+    command = ["/bin/ps", "-o", columns, "-p", str(pid)]
     listed = subprocess.run(command, capture_output=True, env={"TZ": "UTC"}, check=False)
-    state, parent, *born, name = os.fsdecode(listed.stdout).strip().split(maxsplit=7)
+    return os.fsdecode(listed.stdout).strip()
+
+
+def _from_ps(pid: int) -> tuple[str, ProcessInfo]:
+    state, parent, *born, name = _ps(pid, "state=,ppid=,lstart=,comm=").split(maxsplit=7)
     return state, ProcessInfo(pid, " ".join(born), int(parent), Path(name).name.lstrip("-"))

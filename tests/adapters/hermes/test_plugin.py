@@ -53,6 +53,9 @@ class Host:
     def register_command(self, name, handler, description):
         self.commands[name] = handler
 
+    def inject_message(self, content):
+        return False  # as it does with no terminal
+
     def fire(self, hook, session="s1", **facts):
         facts |= {"session_id": session, "turn_id": f"{session}-turn", "added_later": 1}
         return next(filter(None, [callback(**facts) for callback in self.hooks[hook]]), {})

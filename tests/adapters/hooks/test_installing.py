@@ -71,16 +71,17 @@ def test_installing_for_another_home_replaces_ours_and_keeps_theirs(user, home, 
     write(file := user / ".claude/settings.json", THEIRS[".claude/settings.json"])
     claude.install(tmp_path / "old")
     claude.install(home)
-    theirs, ours = json.loads(file.read_text())["hooks"]["Stop"]
+    theirs, ours, waiter = json.loads(file.read_text())["hooks"]["Stop"]
     assert theirs == THEIR_HOOK
-    assert "old" not in ours["hooks"][0]["command"].partition(str(tmp_path))[2]
+    for group in (ours, waiter):
+        assert "old" not in group["hooks"][0]["command"].partition(str(tmp_path))[2]
     server = json.loads((user / ".claude.json").read_text())["mcpServers"]["bus"]
     assert server["env"] == {"BUS_HOME": str(home)}
 
 
 def test_the_installed_command_reaches_its_home_with_any_path(user, home):
     claude.install(home)
-    (group,) = json.loads((user / ".claude/settings.json").read_text())["hooks"]["SessionStart"]
+    group, _ = json.loads((user / ".claude/settings.json").read_text())["hooks"]["SessionStart"]
     event = json.dumps({"session_id": "one", "hook_event_name": "SessionStart"})
     command = group["hooks"][0]["command"]
     subprocess.run(command, shell=True, input=event.encode(), env={"PATH": os.defpath}, check=True)

@@ -17,6 +17,7 @@ import pytest
 from bus.base import processes, session_files
 from bus.base.home import bus_command
 from bus.board import listing
+from bus.integrations.waking import is_wake
 from bus.work import messages
 from tests.adapters.hooks.terminal import Terminal
 from tests.fakes import agents
@@ -34,6 +35,12 @@ COMMANDS = {
     "copilot": ["copilot", "--allow-tool=bus", "--allow-all-paths"],
     "gemini": ["gemini"],
 }
+HEADLESS = {
+    "claude": ["claude", "-p"],
+    "codex": ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"],
+    "copilot": ["copilot", "--experimental", "-p"],
+    "gemini": ["gemini", "-p"],
+}
 READY = {
     "claude": "for shortcuts",
     "codex": "stand-in",
@@ -49,6 +56,15 @@ def shell(host, command):
         return calls("exec_command", {"cmd": command, **more})
     tool = {"claude": "Bash", "copilot": "bash", "gemini": "run_shell_command"}[host]
     return calls(tool, {"command": command, "description": "Reach the bus"})
+
+
+def skip_claudes_first_run(user, project):
+    state = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["stand-in"]},
+        "projects": {str(project): {"hasTrustDialogAccepted": True}},
+    }
+    agents.write(user / ".claude.json", json.dumps(state))
 
 
 class Desk(ExitStack):
@@ -69,8 +85,9 @@ class Desk(ExitStack):
         self.env["BUS_HOME"] = str(rig.home.path)
         self.callback(self._stop_codex_server)
 
-    def open(self):
-        terminal = self.enter_context(Terminal(COMMANDS[self.host], self.env, self.project))
+    def open(self, *options):
+        argv = [*COMMANDS[self.host], *options]
+        terminal = self.enter_context(Terminal(argv, self.env, self.project))
         if self.host == "codex" and not self._codex_trusts_hooks():
             terminal.expect("Trust all and continue")
             terminal.choose("2")
@@ -78,6 +95,17 @@ class Desk(ExitStack):
         else:
             terminal.expect(READY[self.host])
         return terminal
+
+    def run_headless(self, prompt, **env):
+        return subprocess.run(
+            [*HEADLESS[self.host], prompt],
+            env=self.env | env,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
 
     def turn(self, terminal, prompt, script="Fine"):
         """Type a prompt, and give the request that the model gets for it."""
@@ -113,12 +141,7 @@ class Desk(ExitStack):
 
     def _get_past_first_run(self):
         folder = str(self.project)
-        claude = {
-            "hasCompletedOnboarding": True,
-            "customApiKeyResponses": {"approved": ["stand-in"]},
-            "projects": {folder: {"hasTrustDialogAccepted": True}},
-        }
-        agents.write(self.user / ".claude.json", json.dumps(claude))
+        skip_claudes_first_run(self.user, self.project)
         agents.write(self.user / ".copilot/config.json", json.dumps({"trustedFolders": [folder]}))
         with (self.user / ".codex/config.toml").open("a") as config:
             config.write(f'\n[projects."{folder}"]\ntrust_level = "trusted"\n')
@@ -151,6 +174,8 @@ def desk(request, rig, model):
 
 
 def test_two_sessions_in_one_folder_each_have_their_own_card_name_and_answers(desk, rig):
+    rig.run("config", "sessions.wake", "off")
+    rig.run("reload")
     first, second = desk.open(), desk.open()
     assert "crossbus" in desk.turn(first, "Mend the roof", "Roof mended").text  # the skill
     roof = desk.card("Mend the roof", column="Needs review", state="idle")
@@ -211,25 +236,55 @@ def test_broken_off_turns_clearing_and_workers_leave_the_right_cards(desk, model
     assert len(desk.cards()) == 2  # a spawned worker has the hooks too, and got no card from them
 
 
+def test_news_wakes_a_session_once_and_spares_typing_and_headless_runs(desk, rig, model):
+    def woken_by(text):
+        request = model.wait_for(lambda request: text in request.prompt)
+        desk.card("Mend the roof", column="Needs review", state="idle")
+        return is_wake(request.prompt)
+
+    def while_busy(act):
+        def script(_):
+            model.script = "Seen"
+            act()
+            return "Mended"
+
+        return script
+
+    def write_to(title, text):
+        return lambda: rig.person(messages.send, desk.card(title).handle, text)
+
+    terminal = desk.open(*["--experimental"] * (desk.host == "copilot"))
+    desk.turn(terminal, "Mend the roof", while_busy(write_to("Mend the roof", "Use slate")))
+    assert woken_by("Use slate")
+
+    terminal.settle()
+    terminal.press("Half typ")
+    terminal.settle()
+    rig.kill_daemon()
+    rig.serve(env=desk.env)
+    card = desk.card("Mend the roof", state="idle")
+    rig.agent(card.handle, thread=card.thread)(messages.send, "shout", "red tiles")
+    if desk.host == "gemini":  # which nothing can wake when it is idle
+        rig.until(lambda: any(one.response for one in rig.person(messages.history)))
+    else:
+        assert woken_by("RED TILES")
+    terminal.choose("ed")
+    told = model.wait_for(lambda request: "Half typed" in request.prompt).text
+    assert (told.count("Use slate"), told.count("RED TILES")) == (1, 1)
+    desk.card("Mend the roof", state="idle")
+
+    # As when a session runs it from its shell, which hands this variable down.
+    model.script = while_busy(write_to("Dig the well", "How deep?"))
+    done = desk.run_headless("Dig the well", CLAUDE_CODE_SESSION_ATTENDED="1")
+    assert (done.returncode, "Mended" in done.stdout) == (0, True), done.stderr
+    assert len(model.requests) == (4 if desk.host == "gemini" else 5)
+
+
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_broken_bus_does_not_stop_a_turn(host, rig, model):
-    argv = {
-        "claude": ["claude", "-p"],
-        "codex": ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"],
-        "copilot": ["copilot", "-p"],
-        "gemini": ["gemini", "-p"],
-    }[host]
     with Desk(rig, model, host) as desk:
         rig.home.database.write_text("This is no database." * 100)
-        done = subprocess.run(
-            [*argv, "Say hello"],
-            env=desk.env,
-            cwd=desk.project,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=2 * PATIENCE,
-        )
+        done = desk.run_headless("Say hello")
     assert (done.returncode, "Hello from the model" in done.stdout) == (0, True), done.stderr
     assert session_files.folder(rig.home).is_dir()  # so the hooks did run
     assert not re.search("bus hook|not a database", model.requests[-1].text)
