@@ -113,9 +113,8 @@ class AgentTurn:
                 raise RunAborted(Outcome.RELEASED, "Its warm process had ended")
             return talk.exited(status, results.tail(process.stderr))
         talk.mark()
-        for id, request in talk.requests.items():  # it gave up on these while no daemon ran
-            if id not in talk.referred and isinstance(self._ask(request), Verdict):
-                talk.denied.append(request)
+        talk.dropped |= talk.requests
+        self._settle_dropped(talk)
         if ended.outcome != "answered" or process.was_stopped or steps.job.stop:
             steps.check_stop()
         return ended
@@ -139,6 +138,7 @@ class AgentTurn:
             talk.read()
             if talk.ended:
                 return
+            self._settle_dropped(talk)
             due = self._settle_requests(talk, due)
             timeout = min(due.values()) - time.monotonic() if due else None
             if talk.ended or not self.process.await_output(talk.bytes_read, timeout, wake_reader):
@@ -164,6 +164,17 @@ class AgentTurn:
             if id not in talk.referred:
                 talk.refer(id)
         return waiting
+
+    def _settle_dropped(self, talk: Talk) -> None:
+        """Leave with a person what the program has given up on, as a later allow still counts."""
+        for id, request in talk.dropped.items():
+            if id not in talk.referred:  # it asked and gave up while no daemon ran
+                if isinstance(self._ask(request), Verdict):
+                    talk.denied.append(request)
+                    continue
+                talk.refer(id)
+            self._caller(permissions.give_up, self._steps.job, request)
+        talk.dropped.clear()
 
     def _ask(self, request: PermissionRequest) -> Verdict | permissions.Pending:
         return self._caller(permissions.ask, self._steps.job, request)

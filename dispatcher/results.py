@@ -1,12 +1,14 @@
 """Turn a finished process's exit status and output into the run's result."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bus.base.agents import PROGRAMS
+from bus.base import tool_rules
+from bus.base.permissions import PermissionRequest
 from bus.base.states import Outcome
+from bus.base.text import one_line
 from bus.core.agent_sessions import Usage
 from bus.queue.runs import Result
 from bus.settings.bots import AgentOptions
@@ -17,6 +19,7 @@ from dispatcher.process import Process
 from dispatcher.talk import Talk
 
 RATE_LIMITED = 75  # EX_TEMPFAIL
+MOST_DENIALS = 10  # that a notice names
 TAIL = 4000  # bytes of output that go into an error
 
 _SESSION_IN_STDOUT = re.compile(r'^\{"type":.*?"(?:session|thread)_id":"([\w-]+)"', re.MULTILINE)
@@ -62,7 +65,7 @@ def of_one_shot(job: Assignment, process: Process, status: int | None) -> Result
     text = report.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
     if len(text) > job.limits.max_message_bytes:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
-    notice = " ".join(_denials(job, report.denied_tools))
+    notice = _notice(job, (PermissionRequest("", tool, "other") for tool in report.denied_tools))
     return Result(Outcome(report.outcome), text.decode(), usage, review=bool(notice), notice=notice)
 
 
@@ -71,7 +74,7 @@ def of_agent(job: Assignment, talk: Talk, ended: Ended) -> Result:
     text = ended.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
     if len(text) > job.limits.max_message_bytes:
         return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
-    notice = " ".join(_denials(job, (request.tool for request in talk.denied)))
+    notice = _notice(job, talk.denied)
     return Result(Outcome(ended.outcome), text.decode(), usage, review=bool(notice), notice=notice)
 
 
@@ -106,26 +109,30 @@ def tail(file: Path) -> str:
         return stream.read(TAIL).decode(errors="replace").strip()
 
 
-def _denials(job: Assignment, tools: Iterable[str]) -> Iterator[str]:
-    for tool in sorted(set(tools)):
-        if job.read_only and tool in PROGRAMS[str(job.agent)].writing_tools:
-            yield f"[{job.bot} was denied {tool}, as a {job.stage} run may only read.]"
-        else:
-            yield f"[{job.bot} was denied {tool}. To allow it, see {_setting_for(job, tool)}.]"
+def _notice(job: Assignment, denied: Iterable[PermissionRequest]) -> str:
+    notices = list(dict.fromkeys(_denial(job, request) for request in denied))
+    more = len(notices) - MOST_DENIALS
+    return " ".join(notices[:MOST_DENIALS]) + (f" [And {more:,} more.]" if more > 0 else "")
 
 
-def _setting_for(job: Assignment, tool: str) -> str:
+def _denial(job: Assignment, request: PermissionRequest) -> str:
+    targets = ", ".join(request.targets)
+    what = one_line(f"{request.tool}: {targets}" if targets else request.tool, 300)
+    if job.read_only and request.kind == "edit":
+        return f"[{job.bot} was denied {what}, as a {job.stage} run may only read.]"
+    return f"[{job.bot} was denied {what}. To allow it, see {_setting_for(job, request)}.]"
+
+
+def _setting_for(job: Assignment, request: PermissionRequest) -> str:
     bot = f"bots.{job.bot}"
-    if elsewhere := PROGRAMS[str(job.agent)].permissions_in:
-        return elsewhere.format(bot=bot)
     places: dict[str, AgentOptions] = {bot: job.settings}
     if job.stage_settings:
         places = {f"the board's stages.{job.stage}": job.stage_settings} | places
     allowing = next((where for where, place in places.items() if place.allowed_tools), bot)
-    # Denying beats allowing, and a rule such as "Bash(rm *)" may be what denied "Bash".
+    # Denying beats allowing, so name any list that has a rule for the same tool.
     denying = [
         f"{where}.denied_tools"
         for where, place in places.items()
-        if any(tool in (rule, rule.partition("(")[0]) for rule in place.denied_tools)
+        if tool_rules.patterns_for(place.denied_tools, request)
     ]
     return " and ".join([*denying, f"{allowing}.allowed_tools"])

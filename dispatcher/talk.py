@@ -42,6 +42,7 @@ class Talk(ExitStack):
         self.session = driver.turn.session
         self.used = Used(0, 0)
         self.requests: dict[str, PermissionRequest] = {}  # those that have no answer yet
+        self.dropped: dict[str, PermissionRequest] = {}  # the program has given up on these
         self.referred: set[str] = set()  # those that a person has been asked about
         self.denied: list[PermissionRequest] = []
         self.told: set[int] = set()
@@ -79,7 +80,8 @@ class Talk(ExitStack):
         """Note that a request waits for a person."""
         self._record("refer", request_id)
         self.referred.add(request_id)
-        self._note("permission", f"Waiting for a person: {_describe(self.requests[request_id])}")
+        request = self.requests.get(request_id) or self.dropped[request_id]
+        self._note("permission", f"Waiting for a person: {_describe(request)}")
 
     def answer(self, request_id: str, allowed: bool, reason: str) -> None:
         self._record("answer", request_id, allowed, reason)
@@ -139,6 +141,8 @@ class Talk(ExitStack):
                     self._note("error" if event.failed else "result", _shorten(event.text))
                 case PermissionRequest():
                     self.requests[event.id] = event
+                case Denied() if event.request.id in self.requests:
+                    self.dropped[event.request.id] = self.requests.pop(event.request.id)
                 case Denied():
                     self.denied.append(event.request)
                 case Used():

@@ -2,9 +2,8 @@
 
 import json
 import sys
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 import click
@@ -133,30 +132,3 @@ def progress_line(card: Json) -> str:
     remedy = f" → {card['remedy']}" if card["remedy"] else ""
     why = f": {card['reason']}{remedy}" if card["reason"] else f", which is {card['state']}"
     return f"{card['id']}{why}"
-
-
-@contextmanager
-def spinner(bus: Client, task: str, label: str) -> Iterator[None]:
-    """Show a spinner with the task's progress if the block is slow and stderr is a terminal."""
-    finished = threading.Event()
-
-    def spin() -> None:
-        if finished.wait(0.4):
-            return
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status(Text(label)) as status:
-            while True:
-                with suppress(BusError):
-                    card = bus.read("show", id=task)
-                    status.update(Text(printable(f"{label} on {progress_line(card)}")))
-                if finished.wait(1):
-                    return
-
-    with ExitStack() as stack:
-        if sys.stderr.isatty():
-            (thread := threading.Thread(target=spin, daemon=True)).start()
-            stack.callback(thread.join)
-            stack.callback(finished.set)
-        yield

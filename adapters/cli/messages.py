@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from adapters.cli import common
+from adapters.cli.attending import attend
 from adapters.cli.common import Json, board_option, json_option, timeout_option
 from adapters.client import Client
 from bus.base.times import parse_time
@@ -98,7 +99,7 @@ def _await_answer(
     bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str
 ) -> None:
     try:
-        with common.spinner(bus, str(id), label):
+        with attend(bus, str(id), label):
             message = bus.wait("wait", common.has_ended, timeout, id=id)
     except KeyboardInterrupt:
         common.say(

@@ -9,6 +9,8 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, bot_option, json_option, paint, timeout_option
 from adapters.client import Client
+from bus.base import permissions
+from bus.base.permissions import Answer
 from bus.base.text import one_line, printable
 from bus.base.times import ago
 from bus.errors import Unanswered, WaitTimeout
@@ -72,30 +74,36 @@ def decisions(
     bus = common.client(bot)
     if not id:
         found = bus.read("decisions", all=everything, limit=limit)
-        common.show(found, as_json, map(_describe, found), "Nothing waits for you.")
+        common.show(found, as_json, map(describe, found), "Nothing waits for you.")
     elif wait:
         _await_decision(bus, bus.read("decision", id=id), timeout, as_json)
     else:
         one = bus.read("decision", id=id)
-        plan = [f"\n{printable(one['document'])}"] if one["document"] else []
-        common.show(one, as_json, [_describe(one), *plan])
+        plan = [f"\n{printable(one['document'])}"] if one["kind"] == "review" else []
+        common.show(one, as_json, [describe(one), *plan])
 
 
 @click.command()
 @click.argument("id")
 @click.argument("answer")
-@click.argument("feedback", default="")
+@click.argument("words", metavar="[FEEDBACK]", default="")
+@click.option("--feedback", default="", help="Words for the agent. The same as FEEDBACK.")
 @json_option
-def decide(id: str, answer: str, feedback: str, as_json: bool) -> None:
-    """Answer a question, review a plan or pass a gate.
+def decide(id: str, answer: str, words: str, feedback: str, as_json: bool) -> None:
+    """Answer a question or a permission, review a plan, or pass a gate.
 
     ID is the decision's number, or the task that waits for it. A review takes "approve", "cancel",
-    or a sentence that says what to change.
+    or a sentence that says what to change. A permission takes "allow" (once), "task", "always" or
+    "deny".
     """
+    feedback = "\n".join(filter(None, (words, feedback)))
     decided = common.client().write(
         "decide", id=id, answer=common.text_or_stdin(answer), feedback=feedback
     )
-    common.show(decided, as_json, [f"Decision {decided['id']}: {one_line(decided['answer'])}"])
+    lines = [f"Decision {decided['id']}: {one_line(decided['answer'])}"]
+    if decided["kind"] == "permission" and decided["answer"] == Answer.ALWAYS:
+        lines.append(f"Added {', '.join(decided['rules'])} to {decided['setting']}.")
+    common.show(decided, as_json, lines)
 
 
 def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
@@ -118,11 +126,17 @@ def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bo
         raise Unanswered(f"Decision {id} was withdrawn, as its work has ended.")
 
 
-def _describe(asked: Json) -> str:
+def describe(asked: Json) -> str:
     number, age = paint(str(asked["id"]), "bold"), ago(time.time() - asked["created_at"])
-    lines = [asked["text"], " | ".join(asked["choices"])]
+    lines = [asked["text"]]
     if asked["status"] != "pending":
-        answer = f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}"
-        lines = [asked["text"], answer, asked["feedback"]]
+        lines += [f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}", asked["feedback"]]
+    elif asked["kind"] == "permission":
+        terms = permissions.terms(
+            asked["rules"], asked["setting"], asked["expires_at"] - time.time()
+        )
+        lines += [asked["document"], " | ".join(asked["choices"]), terms]
+    else:
+        lines.append(" | ".join(asked["choices"]))
     heading = f"{number} {asked['kind']} on {asked['task']} · {asked['asker']} · {age}"
     return common.indented(heading, "\n".join(filter(None, lines)))

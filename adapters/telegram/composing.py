@@ -6,6 +6,7 @@ from typing import NamedTuple
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 
 from adapters.telegram.rendering import MAX_MESSAGE_LENGTH, StyledText, markdown, plain, split
+from bus.base import permissions
 from bus.base.operation import reading
 from bus.base.states import Status
 from bus.base.text import one_line
@@ -61,7 +62,8 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Outgoing:
 
 def outcome_button(decision: Decision) -> InlineKeyboardMarkup:
     """Return the label that replaces a decision's buttons once it is answered or withdrawn."""
-    label = f"✓ {decision.answer} ({decision.decided_by})" if decision.answer else "Withdrawn"
+    answer = decision.answer and _label(decision, decision.answer)
+    label = f"✓ {answer} ({decision.decided_by})" if answer else "Withdrawn"
     return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
 
 
@@ -105,15 +107,30 @@ def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Ou
     elif decision.kind == "review":
         head = f"{decision.asker} · {decision.task}\n{one_line(decision.text, 200)}"
         text, hint = decision.document or "", "To request changes, reply with them."
+    elif decision.kind == "permission":
+        head = f"{decision.asker} asks for permission · {decision.task}"
+        text = "\n\n".join(filter(None, (decision.text, decision.document)))
+        hint = "To deny it with a reason, reply with the reason."
     else:
         head, text = f"{decision.asker} asks · {decision.task}", decision.text
         hint = "Tap an answer, or reply with your own." if decision.choices else "Reply to answer."
-    buttons = [_button(decision, *choice) for choice in enumerate(decision.choices)]
+    buttons = [
+        _button(decision, at, _label(decision, one)) for at, one in enumerate(decision.choices)
+    ]
     if not account.receives:
         choices = f" ({', '.join(decision.choices)})" if decision.choices else ""
         hint, buttons = f"To answer{choices}: bus decide {decision.id} ANSWER", []
-    parts = _parts(text, f"{decision.task}-{decision.kind}.md", head=head, foot=hint)
+    if decision.expires_at:  # a permission, which is shown exactly as it is
+        terms = permissions.terms(decision.rules, decision.setting, decision.expires_at - tx.now)
+        name, foot = f"{decision.task}-permission.txt", f"{terms}\n{hint}"
+        parts = _parts(text, name, head=head, foot=foot, as_markdown=False, style="pre")
+    else:
+        parts = _parts(text, f"{decision.task}-{decision.kind}.md", head=head, foot=hint)
     return Outgoing(parts, about, InlineKeyboardMarkup.from_column(buttons) if buttons else None)
+
+
+def _label(decision: Decision, choice: str) -> str:
+    return permissions.LABELS[choice] if decision.kind == "permission" else choice
 
 
 def _button(decision: Decision, index: int, label: str) -> InlineKeyboardButton:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bus.base.permissions import LABELS
 from bus.base.states import Status
 from bus.board.card_views import TaskView
 
@@ -16,6 +17,7 @@ class Entry(NamedTuple):
     text: str
     aside: str = ""
     failed: bool = False
+    exact: bool = False  # it is not Markdown
 
 
 def turns(card: TaskView) -> list[Entry]:
@@ -44,6 +46,11 @@ def _unordered(card: TaskView) -> Iterator[Entry]:
             id = f"question-{asked.id}"
             yield Entry(asked.created_at, id, asked.asker, asked.text, "asked")
             yield Entry(asked.decided_at, f"{id}-answer", asked.decided_by or "", asked.answer)
+        elif asked.kind == "permission" and asked.decided_at and asked.answer:
+            id, answer = f"permission-{asked.id}", LABELS[asked.answer]
+            yield Entry(asked.created_at, id, asked.asker, asked.text, "asked", exact=True)
+            said = "\n\n".join(filter(None, (answer, asked.feedback)))
+            yield Entry(asked.decided_at, f"{id}-answer", asked.decided_by or "", said)
     if card.thread and card.thread_message:
         speaker = card.handle or card.source or "thread"
         yield Entry(card.moved_at, "last-message", speaker, card.thread_message, "last message")

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.web import markdown
+from bus.base.permissions import LABELS
 from bus.base.states import Hold, Kind, State
 from bus.base.text import pluralize
 from bus.base.times import format_duration
@@ -64,10 +65,12 @@ _templates.filters |= {
     "condition": condition,
     "duration": format_duration,
     "hue": hue,
+    "label": LABELS.get,
     "markdown": markdown.render,
     "number": "{:,}".format,
     "pluralize": pluralize,
     "strip_marks": markdown.strip_marks,
+    "time_left": lambda at: format_duration(max(at - time.time(), 0)),
 }
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}
 

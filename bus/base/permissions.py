@@ -1,7 +1,10 @@
 """A request to use a tool, and its answer, in the same form for every agent program."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Literal, NamedTuple
+
+from bus.base.times import format_duration
 
 
 class PermissionRequest(NamedTuple):
@@ -33,3 +36,11 @@ LABELS: dict[str, str] = {
     Answer.ALWAYS: "Always allow",
     Answer.DENY: "Deny",
 }
+
+
+def terms(rules: Sequence[str], setting: str | None, seconds_left: float) -> str:
+    """Say what the lasting answers would allow, and what no answer leads to."""
+    lapse = f"Unanswered, it is denied in {format_duration(max(seconds_left, 0))}."
+    if not rules:
+        return f"For the task, this very request is allowed. {lapse}"
+    return f"The rule, for the task or always in {setting}: {', '.join(rules)}\n{lapse}"

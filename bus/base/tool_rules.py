@@ -43,7 +43,7 @@ def split(rule: str) -> tuple[str, str | None]:
 
 def allows(rules: Sequence[str], request: PermissionRequest, cwd: Path, home: Path) -> bool:
     """Whether the rules cover all of a request. `home` is the bus's own folder."""
-    patterns = _patterns(rules, request)
+    patterns = patterns_for(rules, request)
     if request.kind in ("edit", "read") and request.targets:
         for path in paths(request, cwd):
             if request.kind == "edit" and is_guarded(path, cwd, home):
@@ -62,7 +62,7 @@ def allows(rules: Sequence[str], request: PermissionRequest, cwd: Path, home: Pa
 
 def denies(rules: Sequence[str], request: PermissionRequest, cwd: Path) -> bool:
     """Whether a rule covers any part of a request."""
-    patterns = _patterns(rules, request)
+    patterns = patterns_for(rules, request)
     if None in patterns:
         return True
     given = list(filter(None, patterns))
@@ -139,7 +139,7 @@ def is_guarded(path: Path, cwd: Path, home: Path) -> bool:
     return bool(_GUARDED.search(f"/{path.relative_to(cwd) if path.is_relative_to(cwd) else path}"))
 
 
-def _patterns(rules: Sequence[str], request: PermissionRequest) -> list[str | None]:
+def patterns_for(rules: Sequence[str], request: PermissionRequest) -> list[str | None]:
     """Return the pattern of each rule for the request's tool. None stands for any use of it."""
     found = []
     for name, pattern in map(split, rules):

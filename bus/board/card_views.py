@@ -13,7 +13,17 @@ from bus.core import access, boards, decisions, lookup, tasks
 from bus.core.decisions import Decision
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import BRIEF, OUTBOX, TASK, THREAD, MessageRow, RunRow, TaskRow, ThreadRow
+from bus.store.models import (
+    BRIEF,
+    OUTBOX,
+    TASK,
+    THREAD,
+    DecisionRow,
+    MessageRow,
+    RunRow,
+    TaskRow,
+    ThreadRow,
+)
 from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -46,6 +56,7 @@ class Card:
     stage: Stage | None
     gate: Decision | None  # the gate that it waits at
     question: str | None  # its first open question
+    permission: Decision | None  # that question, if it is a permission that fits whole on a card
     thread: str | None
     source: str | None  # the program that the thread lives in
     handle: str | None  # the name that messages to the thread go to
@@ -179,7 +190,7 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
     may_have_decisions = task.questions or task.staged or task.kind == Kind.CARD
     pending = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if may_have_decisions else []
     asked = [row for row in pending if access.may_read_decision(tx, row)]
-    questions = [row.text for row in asked if row.kind != "gate"]
+    question = next((row for row in asked if row.kind != "gate"), None)
     return {
         "id": lookup.task_ref(task.id),
         "board": layout.name,
@@ -199,7 +210,8 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "staged": bool(task.staged),
         "stage": task.stage and Stage(task.stage),
         "gate": next((decisions.view(row) for row in asked if row.kind == "gate"), None),
-        "question": one_line(questions[0], 200) if questions else None,
+        "question": question and one_line(question.text, 200),
+        "permission": decisions.view(question) if question and _fits_a_card(question) else None,
         "thread": thread and thread.external_id,
         "source": thread and thread.source,
         "handle": thread and thread.handle,
@@ -212,6 +224,11 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "children": cards(tx, children) if children else [],
         "child_count": tx.value(_CHILD_COUNT, **of_root) if has_more else len(children),
     }
+
+
+def _fits_a_card(row: DecisionRow) -> bool:
+    text = row.text + (row.document or "")
+    return row.kind == "permission" and len(text) <= 300 and text.count("\n") < 8
 
 
 def _last_message(tx: Tx, task: TaskRow) -> str | None:

@@ -19,13 +19,15 @@ from bus.errors import Invalid, NotFound, Refused
 from bus.queue import outbox, waiting
 from bus.staged import transitions
 from bus.staged.gates import SEND_BACK
-from bus.store.models import DECISION, TASK, DecisionRow, TaskRow
+from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases, permissions
 
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
 MAX_CHOICES = 20
+MOST_SEARCHED = 1000  # of the newest decisions, for those under one task
 _YES_WORDS = ("yes", "approved")  # these mean the first choice
 _SYNONYMS = {"changes": REQUEST_CHANGES, "skip": CANCEL, "back": SEND_BACK, "no": Answer.DENY}
 
@@ -43,6 +45,7 @@ _UNSEEN_ON_TASK = _UNSEEN.where(DECISION.c.task_id == arg("task_id"))
 _UNSEEN_ON_BOARD = _UNSEEN.join(TASK, TASK.c.id == DECISION.c.task_id).where(
     TASK.c.board_id == arg("board_id")
 )
+_CAUSE = only(OUTBOX.select(), "task_id", "cause_id").where(OUTBOX.c.id == arg("id"))
 _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 
@@ -85,9 +88,17 @@ def decision(tx: Tx, id: Ref) -> Decision:
 
 
 @operation(who=Who.LOCAL)
-def decisions(tx: Tx, all: bool = False, limit: int = 100) -> list[Decision]:
-    """List the open decisions, oldest first. With `all`, include those that have ended."""
-    rows = tx.all(_LATEST if all else _OPEN, limit=max(limit, 0), scope=access.scope(tx))
+def decisions(
+    tx: Tx, all: bool = False, limit: int = 100, under: Ref | None = None
+) -> list[Decision]:
+    """List the open decisions, oldest first. With `all`, include those that have ended.
+
+    With `under`, list only those of that task and of the work that it has delegated.
+    """
+    limit, task = max(limit, 0), None if under is None else lookup.task(tx, under)
+    most = MOST_SEARCHED if task else limit
+    rows = tx.all(_LATEST if all else _OPEN, limit=most, scope=access.scope(tx))
+    rows = [row for row in rows if not task or _is_under(tx, row, task)][:limit]
     return [*map(bus.core.decisions.view, reversed(rows))]
 
 
@@ -113,6 +124,10 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
         bus.core.decisions.close(tx, task, row.id, answer, feedback or None)
         tasks.settle(tx, task, questions=task.questions - 1, **_finish_card(tx, task))
     return bus.core.decisions.view(tx.require(DECISION, row.id))
+
+
+def is_choice(answer: str, decision: Decision) -> bool:
+    return bool(_match_choice(answer.strip(), decision.choices, decision.kind))
 
 
 def is_feedback(answer: str, choices: list[str]) -> bool:
@@ -164,6 +179,14 @@ def _ask(
         tx, task, kind, text, choices, message_id=message_id, document=plan
     )
     return bus.core.decisions.view(tx.require(DECISION, id))
+
+
+def _is_under(tx: Tx, decision: DecisionRow, task: TaskRow) -> bool:
+    """Whether a decision is on the task, or comes of a message that the task caused."""
+    task_id, cause_id = decision.task_id, decision.message_id
+    while task_id != task.id and (message := tx.one(_CAUSE, id=cause_id)):
+        task_id, cause_id = message.task_id, message.cause_id
+    return task_id == task.id
 
 
 def _in_own_conversation(tx: Tx, decision: DecisionRow) -> bool:

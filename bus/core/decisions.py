@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, cast
 
-from bus.base.states import EventKind, Status, Topic
+from bus.base.actor import SYSTEM
+from bus.base.permissions import Answer, Verdict
+from bus.base.states import EventKind, Outcome, Status, Topic
+from bus.base.times import format_duration
 from bus.core import card_texts, events, lookup
 from bus.store import kv
-from bus.store.models import DECISION, DecisionRow, RunRow, TaskRow
+from bus.store.models import DECISION, RUN, DecisionRow, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -54,6 +57,7 @@ OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
 ANSWERED_UNSEEN = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
 _FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
 _OPEN_FOR_MESSAGE = _FOR_MESSAGE.where(IS_OPEN)
+_DENIED = _FOR_MESSAGE.where(DECISION.c.kind == "permission", DECISION.c.answer == Answer.DENY)
 _OUTSTANDING = _FOR_MESSAGE.where(
     IS_OPEN | (ANSWERED_UNSEEN & (DECISION.c.decided_at > arg("since")))
 )
@@ -124,8 +128,29 @@ def outstanding(tx: Tx, run: RunRow) -> bool:
     return bool(tx.one(_OUTSTANDING, task_id=run.task_id, message_id=run.message_id, since=since))
 
 
+def denied_earlier(tx: Tx, run: RunRow) -> list[DecisionRow]:
+    """Return the message's denied permissions, except those that a turn's own notice names."""
+    rows = tx.all(_DENIED, task_id=run.task_id, message_id=run.message_id)
+    return [row for row in rows if not _is_in_a_notice(tx, row)]
+
+
+def _is_in_a_notice(tx: Tx, row: DecisionRow) -> bool:
+    user = tx.get(RUN, int(row.used_by.partition(":")[0])) if row.used_by else None
+    return bool(user and user.outcome in (None, Outcome.DELEGATED))
+
+
 def permission_of(row: DecisionRow) -> Permission:
     return kv.from_json(Permission, row.permission or "")
+
+
+def verdict_of(row: DecisionRow) -> Verdict:
+    if row.answer != Answer.DENY:
+        return Verdict(True)
+    if row.decided_by == SYSTEM.name:
+        wait = format_duration(permission_of(row).wait)
+        return Verdict(False, f"Nobody allowed that within {wait}. Go on without it.")
+    said = f", and said: {row.feedback}" if row.feedback else "."
+    return Verdict(False, f"{row.decided_by} denied that{said}")
 
 
 def view(row: DecisionRow) -> Decision:

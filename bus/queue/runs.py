@@ -71,6 +71,9 @@ def finish(
     message = message or tx.require(OUTBOX, run.message_id)
     if task.delegates and run.agent:
         result = _as_one_of_several_turns(tx, run, result)
+    if run.agent and (denied := decisions.denied_earlier(tx, run)):
+        notices = (f"[{row.asker} was denied: {one_line(row.text, 300)}]" for row in denied)
+        result = replace(result, review=True, notice=" ".join([*notices, result.notice]).strip())
     outcome, text = _final_outcome(tx, task, run, message, result)
     record: dict[str, Any] = {}
     if outcome is Outcome.DELEGATED:

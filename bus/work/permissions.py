@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bus.base import tool_rules
-from bus.base.actor import SYSTEM
 from bus.base.permissions import Answer, PermissionRequest, Verdict
 from bus.base.states import Status
 from bus.base.text import visible
-from bus.base.times import format_duration
 from bus.core import current, decisions, hosts, tasks
 from bus.core.decisions import Permission
 from bus.errors import ConfigError, Invalid, Refused
@@ -65,7 +63,7 @@ def ask(tx: Tx, job: Assignment, request: PermissionRequest) -> Verdict | Pendin
         row = _lapse(tx, row)
     tx.update(DECISION, row.id, used_by=use, seen=True)
     waiting.release(tx, run, row.id)
-    return _verdict_of(row)
+    return decisions.verdict_of(row)
 
 
 def give_up(tx: Tx, job: Assignment, request: PermissionRequest) -> None:
@@ -89,16 +87,6 @@ def expire(tx: Tx) -> None:
     for row in tx.all(_OPEN):
         if _seconds_left(tx, row) <= 0:
             _lapse(tx, row)
-
-
-def _verdict_of(row: DecisionRow) -> Verdict:
-    if row.answer != Answer.DENY:
-        return Verdict(True)
-    if row.decided_by == SYSTEM.name:
-        wait = format_duration(decisions.permission_of(row).wait)
-        return Verdict(False, f"Nobody allowed that within {wait}. Go on without it.")
-    said = f", and said: {row.feedback}" if row.feedback else "."
-    return Verdict(False, f"{row.decided_by} denied that{said}")
 
 
 def _by_rules(

@@ -12,7 +12,7 @@ from bus.core import access, agent_sessions, boards, decisions, lookup, tasks
 from bus.core.caller import Caller
 from bus.errors import Invalid, NotFound
 from bus.staged import gates
-from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, MessageRow, RunRow, TaskRow
+from bus.store.models import BRIEF, DECISION, OUTBOX, RUN, DecisionRow, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import among, arg
 from bus.store.transaction import Tx
@@ -168,10 +168,19 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     if task.delegates:
         found += recap.outcomes(tx, task, message, new_session=not delegated)
     for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
-        if not delegated or (row.decided_at or 0) >= delegated.started_at:
-            answer = "\n".join(filter(None, (row.answer, row.feedback)))
-            found.append(f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}")
+        if not row.used_by and (not delegated or (row.decided_at or 0) >= delegated.started_at):
+            found.append(_decided(row))
     return [part for part in found if part]
+
+
+def _decided(row: DecisionRow) -> str:
+    if row.kind == "permission":
+        allowed = f"{row.decided_by} has now allowed it. Make that call again."
+        return (
+            f"[You asked for permission. {row.text}]\n{decisions.verdict_of(row).reason or allowed}"
+        )
+    answer = "\n".join(filter(None, (row.answer, row.feedback)))
+    return f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}"
 
 
 def _stage_prompt(tx: Tx, task: TaskRow, stage: Stage, message: MessageRow) -> str:

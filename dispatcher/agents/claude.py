@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from uuid import NAMESPACE_URL, uuid5
 
 from bus.base.agents import CLAUDE
-from bus.base.permissions import Verdict
+from bus.base.permissions import PermissionRequest, Verdict
 from dispatcher.agents import claude_tools, common
 from dispatcher.agents.common import SERVER, number, option
 from dispatcher.agents.contract import Driver, Launch, Turn
@@ -55,6 +55,7 @@ class ClaudeDriver(Driver):
         super().__init__(turn, memo)
         self._unheard: set[str] = set()  # the steering messages that the model has yet to get
         self._asked: set[str] = set()  # the calls that it asked about
+        self._open: dict[str, PermissionRequest] = {}
         self._results: list[Json] = []
         self._busy = self._has_tasks = self._has_timers = False
 
@@ -67,6 +68,7 @@ class ClaudeDriver(Driver):
         yield send
 
     def answer(self, request_id: str, verdict: Verdict) -> Iterator[Event]:
+        self._open.pop(request_id, None)
         denial = {"behavior": "deny", "message": verdict.reason or "That was denied."}
         response = {"behavior": "allow"} if verdict.allowed else denial
         yield _respond(request_id, subtype="success", response=response)
@@ -80,11 +82,13 @@ class ClaudeDriver(Driver):
             case {"type": "control_request", "request_id": id, "request": request}:
                 if request.get("subtype") == "can_use_tool":
                     self._asked.add(request.get("tool_use_id"))
-                    yield claude_tools.request(
-                        id, request["tool_name"], request["input"], self.turn.cwd
-                    )
+                    call = id, request["tool_name"], request["input"]
+                    self._open[id] = claude_tools.request(*call, self.turn.cwd)
+                    yield self._open[id]
                 else:
                     yield _respond(id, subtype="error", error="Nobody is there to answer.")
+            case {"type": "control_cancel_request", "request_id": id} if id in self._open:
+                yield Denied(self._open.pop(id))
             case {"type": "command_lifecycle", "state": state} if state != "queued":
                 self._unheard.discard(message["command_uuid"])
             case {"subtype": "background_tasks_changed", "tasks": tasks}:

@@ -1,24 +1,23 @@
 """Turning an agent's output into a result, without running an agent."""
 
-import json
+from types import SimpleNamespace
 
 import pytest
 
+from bus.base.permissions import PermissionRequest
 from bus.board import cards, stage_actions
 from bus.work import dispatch, messages
 from dispatcher import results
-from dispatcher.process import Process
+from dispatcher.agents import claude
+from dispatcher.agents.events import Ended, Used
+from tests.asking import command, edit
 
 
 def finish(rig, job, *denied):
-    """End a run as if Claude Code had been denied these tools. Gives the answer."""
-    process = Process(rig.folder)
-    denials = [{"tool_name": tool} for tool in denied]
+    """End a run as if Claude Code had been denied these requests. Gives the answer."""
     text = "## Refined\nRed\n## Scope\n- [ ] Paint" if job.stage else "Sorry."
-    event = {"type": "result", "is_error": False, "result": text, "permission_denials": denials}
-    process.stdout.write_text(json.dumps(event))
-    process.stderr.touch()
-    result = results.of_agent(job, process, 0)
+    talk = SimpleNamespace(denied=denied, used=Used(0, 0), session=None)
+    result = results.of_agent(job, talk, Ended("answered", text))
     rig.system(dispatch.cycle, {job.token: result}, (), [])
     return rig.show(job.task).messages[-1].response
 
@@ -44,8 +43,8 @@ def test_a_denial_is_told_even_when_the_agent_used_reply(rig):
     message = rig.person(messages.send, "coder", "Tidy up")
     job = started(rig)
     rig.agent("coder", run=job.token)(messages.reply, message.id, "All tidy.")
-    assert finish(rig, job, "Bash") == (
-        "All tidy.\n\n[coder was denied Bash. "
+    assert finish(rig, job, command("make\ntest")) == (
+        "All tidy.\n\n[coder was denied Bash: make test. "
         "To allow it, see bots.coder.denied_tools and bots.coder.allowed_tools.]"
     )
     assert rig.show(job.task).column == "Needs review"
@@ -53,18 +52,19 @@ def test_a_denial_is_told_even_when_the_agent_used_reply(rig):
 
 def test_a_stage_names_its_own_setting_and_keeps_the_notice_out_of_its_scope(rig):
     card = rig.person(stage_actions.advance, rig.person(cards.add, "Paint", board="app").id)
-    answer = finish(rig, started(rig), "WebFetch", "Write")
+    answer = finish(rig, started(rig), PermissionRequest("1", "WebFetch", "fetch"), edit("/a"))
     assert "WebFetch. To allow it, see the board's stages.refine.allowed_tools." in answer
-    assert "Write, as a refine run may only read." in answer
+    assert "Edit: /a, as a refine run may only read." in answer
     assert rig.show(card.id).scope == "- [ ] Paint"
 
 
 @pytest.mark.parametrize("nonsense", [None, "free", -1, float("nan"), 2**70])
 def test_figures_that_make_no_sense_do_not_cost_the_answer(rig, nonsense):
     rig.person(messages.send, "coder", "Tidy up")
-    job, process = started(rig), Process(rig.folder)
-    usage = {"total_cost_usd": nonsense, "usage": {"input_tokens": 7, "output_tokens": nonsense}}
-    process.stdout.write_text(json.dumps({"type": "result", "is_error": False, **usage}))
-    rig.system(dispatch.cycle, {job.token: results.of_agent(job, process, 0)}, (), [])
+    job, usage = started(rig), {"input_tokens": 7, "output_tokens": nonsense}
+    event = {"type": "result", "is_error": False, "total_cost_usd": nonsense, "usage": usage}
+    used, ended = claude.drive(None, {}).receive(event)
+    talk = SimpleNamespace(denied=[], used=used, session=None)
+    rig.system(dispatch.cycle, {job.token: results.of_agent(job, talk, ended)}, (), [])
     (run,) = rig.show(job.task).runs
     assert (run.outcome, run.input_tokens, run.output_tokens, run.cost_usd) == ("answered", 7, 0, 0)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from bus.base import status_text
+from bus.base.permissions import Answer
 from bus.base.states import Status
 from bus.board import questions
 from bus.core import access, lookup
@@ -147,11 +148,13 @@ def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | No
 
 
 def _decide_by_reply(tx: Tx, decision_id: int, text: str) -> str:
-    """Answer a decision with a reply. At a gate, a sentence of feedback sends the card back."""
+    """Answer a decision with a reply. Other words than a choice send a card back, or deny."""
     decision = questions.decision(tx, decision_id)
     can_go_back = decision.kind == "gate" and gates.SEND_BACK in decision.choices
     if can_go_back and questions.is_feedback(text, decision.choices):
         decision = questions.decide(tx, decision_id, gates.SEND_BACK, text)
+    elif decision.kind == "permission" and not questions.is_choice(text, decision):
+        decision = questions.decide(tx, decision_id, Answer.DENY, text)
     else:
         decision = questions.decide(tx, decision_id, text)
     return "Decided." if decision.kind == "question" else f"Decided: {decision.answer}"

@@ -113,11 +113,12 @@ def test_a_failed_login_and_then_a_spent_budget_pause_the_bot(hire, rig, model):
 
 
 def test_a_denied_tool_is_named_with_its_setting(hire, rig, model):
-    project = hire("claude")
+    project = hire("claude", permissions="deny")
     model.script = calls("Bash", {"command": "touch made"}, lambda _: "I could not.")
     message = send(rig, "Make a file")
     assert answer(rig, message) == (
-        "I could not.\n\n[coder was denied Bash. To allow it, see bots.coder.allowed_tools.]"
+        "I could not.\n\n"
+        "[coder was denied Bash: touch made. To allow it, see bots.coder.allowed_tools.]"
     )
     assert rig.show(message.task).column == "Needs review"
     assert not (project / "made").exists()
