@@ -23,10 +23,28 @@ _server = build(_caller.get, subscriptions=False)
 _OPTIONS = _server.create_initialization_options()
 _INITIALIZED = JSONRPCNotification(jsonrpc="2.0", method="notifications/initialized")
 
+# A program opens every session with the same lines, and the SDK takes 5 ms to list the tools.
+OPENING_METHODS = ("initialize", "server/discover", "tools/list")
+MAX_OPENINGS = 64
+MAX_OPENING_BYTES = 4096
+_openings: dict[bytes, bytes] = {}
+
 
 async def respond(caller: tuple[Client, float], handshake: bytes, request: bytes) -> bytes:
     """Return the response to a request, after replaying the client's `initialize`, if any."""
+    _caller.set(caller)
+    lines = handshake + request
+    if len(lines) > MAX_OPENING_BYTES or json.loads(request)["method"] not in OPENING_METHODS:
+        return await _run_session(handshake, request)
+    if lines not in _openings:
+        response = await _run_session(handshake, request)
+        if len(_openings) >= MAX_OPENINGS:
+            _openings.clear()
+        _openings[lines] = response
+    return _openings[lines]
 
+
+async def _run_session(handshake: bytes, request: bytes) -> bytes:
     async def exchange(line: bytes) -> bytes:
         try:
             await to_server.send(SessionMessage(JSONRPCRequest.model_validate_json(line)))
@@ -39,7 +57,6 @@ async def respond(caller: tuple[Client, float], handshake: bytes, request: bytes
             if isinstance(message, JSONRPCResponse | JSONRPCError):
                 return message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
 
-    _caller.set(caller)
     to_server, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_server = anyio.create_memory_object_stream[SessionMessage](inf)
     async with incoming, outgoing, to_server, from_server, anyio.create_task_group() as group:

@@ -19,18 +19,27 @@ def measure():
     if sys.platform != "linux":
         print("skipped: it reads /proc", file=sys.stderr)
         return
-    with ThreadPoolExecutor() as pool:  # Both are asleep, so they can share the wait.
-        mine, theirs = pool.map(run_in, [sys.executable, peer(HUEY)], [ours, huey])
+    with ThreadPoolExecutor() as pool:  # All are asleep, so they can share the wait.
+        pythons = sys.executable, sys.executable, peer(HUEY)
+        mine, with_sdk, theirs = pool.map(run_in, pythons, [ours, ours_with_an_agent, huey])
     yield Result(
         "Idle daemon and keeper, CPU", "%", mine[0], "huey's defaults", theirs[0], under=0.5
     )
     yield Result(
         "Idle daemon and keeper, memory", "MB", mine[1], "huey's defaults", theirs[1], under=110
     )
+    yield Result(
+        "The same, with an agent bot", "MB", with_sdk[1], "huey's defaults", theirs[1], under=110
+    )
 
 
-def ours():
-    home = on_crossbus.make_home(Path.cwd())
+def ours_with_an_agent():
+    """The agent is never run, but the daemon loads the MCP SDK for it."""
+    return ours('[bots.coder]\nagent = "claude"\n')
+
+
+def ours(more=""):
+    home = on_crossbus.make_home(Path.cwd(), more)
     with on_crossbus.serving(home) as daemon:
         with on_crossbus.connect(home, "alice") as bus:
             on_crossbus.answer_rate(bus, "echo", TEXTS, TEXTS)
