@@ -74,6 +74,7 @@ def doctor(as_json: bool) -> None:
     from bus.app import open_store
     from bus.core.caller import Caller
     from bus.core.hosts import Check
+    from dispatcher.agents import hermes_python
 
     home = Home()
     home.require()
@@ -81,7 +82,7 @@ def doctor(as_json: bool) -> None:
     try:
         with open_store(home) as store:
             caller = Caller(store, identify())
-            found += caller(checks.doctor)
+            found += hermes_python.diagnose(store.settings, caller(checks.doctor))
             found.append(caller(checks.writable))
             found += services.diagnose(store)
     except BusError as error:

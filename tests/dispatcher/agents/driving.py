@@ -101,6 +101,7 @@ class Driver:
         self.name, self.agent, self.root = name, AGENTS[name], root
         self.home, self.cwd = root / "user", root / "project"
         self.env = agents.environment(name, home=self.home, model=model)
+        self.env["BUS_HOME"] = str(root / "bus")
         self.cwd.mkdir(exist_ok=True)
 
     def turn(self, prompt="Say hello", **settings):

@@ -106,7 +106,7 @@ def test_broken_gemini_settings_are_named(turn, tmp_path):
 def test_hermes_is_no_part_of_the_run_that_started_the_daemon(turn):
     inherited = {"HERMES_KANBAN_TASK": "t_1", "HERMES_SESSION_CHAT_ID": "5"}
     env = AGENTS["hermes"].launch(replace(turn, env={**turn.env, **inherited})).env
-    assert env == {**dict.fromkeys(inherited), **turn.identity}
+    assert env == dict.fromkeys(inherited)
 
 
 def test_hermes_stays_under_its_administrators_settings(turn):

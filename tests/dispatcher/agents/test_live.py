@@ -16,6 +16,7 @@ from tests.rig import PATIENCE, eventually
 # A call that makes the file `made` in the project, and that the program asks about by default.
 GUARDED = {
     "claude": Call("Bash", {"command": "touch made"}),
+    "hermes": Call("terminal", {"command": "sh -c 'touch made'"}),
 }
 each_program = pytest.mark.parametrize("agent", GUARDED)
 

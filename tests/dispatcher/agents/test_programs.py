@@ -5,7 +5,6 @@ What test_workers.py shows through the daemon is not repeated here.
 
 import re
 import sys
-from dataclasses import replace
 from uuid import uuid4
 
 import pytest
@@ -14,7 +13,7 @@ from bus.base.agents import PROGRAMS
 from dispatcher.agents import AGENTS
 from tests.dispatcher.agents.driving import IDENTITY, Driver
 from tests.fakes import agents, tool_server
-from tests.fakes.model import BAD_REQUEST, HANG, LOGGED_OUT, RATE_LIMIT, calls, in_turn
+from tests.fakes.model import BAD_REQUEST, HANG, LOGGED_OUT, calls, in_turn
 from tests.fakes.model_apis import Call
 
 # The shell and the writing of files, as `allowed_tools` names them, and a rule for one command.
@@ -88,14 +87,6 @@ def test_never_logged_in(driver):
     assert driver.run().outcome == "logged_out"
 
 
-@only("hermes")
-def test_hermes_fails_on_an_empty_reply_or_an_error_of_several_lines(driver, model):
-    model.script = ""
-    assert driver.run().outcome == "failed"
-    model.script = replace(RATE_LIMIT, message="Slow down.\nSee the manual.")
-    assert driver.run().outcome == "rate_limited"
-
-
 def test_a_session_that_is_gone(driver, model):
     assert driver.run(session=str(uuid4())).outcome == "session_lost"
     assert not model.requests
@@ -104,10 +95,10 @@ def test_a_session_that_is_gone(driver, model):
 @only("codex", "copilot", "gemini", "hermes")
 def test_a_killed_turn_is_resumed(driver, model):
     model.script = HANG
-    turn = driver.turn("Remember the walrus")
-    with driver.running(turn):
+    with driver.started(driver.turn("Remember the walrus")) as program:
+        program.begin()
+        session = program.read_until(lambda: program.report.session).session
         model.wait_for()
-    session = driver.report(turn, None).session
     assert session
 
     model.script = "Carried on"
@@ -181,33 +172,3 @@ def test_gemini_keeps_the_users_instructions_and_policies(driver, model):
     assert "I like tea." in model.requests[0].text
     assert "glob" not in model.requests[0].tools
     assert "enter_plan_mode" not in model.requests[0].tools  # leaving it would approve everything
-
-
-@only("hermes")
-def test_hermes_answers_without_its_noise_and_reports_a_denial(driver, model):
-    approvals = {"mode": "manual", "timeout": 1}
-    agents.hermes(driver.home, model.url, profile="coder", approvals=approvals)
-    agents.write(driver.home / ".hermes/profiles/coder/memories/MEMORY.md", "The user likes tea.")
-    (driver.cwd / "kept").mkdir()
-    answer = "I may not.\nIts record masks this: sk-abcdefghijklmnopqrstuvwxyz123456"
-    model.script = calls("terminal", {"command": "rm -rf ./kept"}, then=lambda _: answer)
-    report = driver.run(profile="coder")
-    assert (report.text, report.denied_tools) == (answer, ["terminal"])
-    assert (driver.cwd / "kept").exists()
-    assert "likes tea" in model.requests[0].text
-    assert (driver.home / ".hermes/profiles/coder/state.db").exists()
-
-
-@only("hermes")
-def test_hermes_reads_a_long_prompt_from_a_file_and_can_do_without_memory(driver, model):
-    def read_it(request):
-        return calls("read_file", {"path": re.search(r"the file (.*\.txt)", request.prompt)[1]})
-
-    agents.write(driver.home / ".hermes/memories/MEMORY.md", "The user likes tea.")
-    model.script = read_it
-    turn = driver.turn(prompt := "The walrus\n" + "and more\n" * 300_000, memory=False)
-    with driver.running(turn) as process:
-        status = process.wait()
-    assert "The walrus" in driver.report(turn, status).text
-    assert (turn.folder / "message.txt").read_text() == prompt
-    assert "likes tea" not in model.requests[0].text

@@ -51,12 +51,11 @@ def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model
     (project / "secret.txt").write_text("Not for the model")
     rig.person(cards.add, "Paint the shed")
 
-    has_tools = agent != "hermes"  # whose tools come with its plugin, and are tested with it
-    model.script = calls("note", {"text": "Aboard"}, lambda _: ANSWER) if has_tools else ANSWER
+    model.script = calls("note", {"text": "Aboard"}, lambda _: ANSWER)
     first = rig.agent("alice")(messages.send, "coder", AWKWARD)
     assert answer(rig, first) == ANSWER
     request, card = model.requests[0], rig.show(first.task)
-    assert (card.column, card.note) == ("Done", "Aboard" if has_tools else None)
+    assert (card.column, card.note) == ("Done", "Aboard")
     assert request.model == "chosen"
     for part in (AWKWARD, "from alice", "[Recent Kanban Activity]", "Paint the shed"):
         assert part in request.prompt
@@ -82,7 +81,7 @@ def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model
     assert earlier.session == later.session != rig.show(other.task).runs[0].session
 
     # Whether the program reports each turn or running totals, a run is charged for its own.
-    replies = 1 + has_tools
+    replies = 2
     assert (later.input_tokens, later.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
     assert earlier.input_tokens == replies * INPUT_TOKENS
     assert earlier.cost_usd == pytest.approx(replies * later.cost_usd)
