@@ -135,9 +135,14 @@ def _task_lines(task: Json) -> Iterator[str]:
             yield _block(section.capitalize(), task[section])
     if task["thread"] and (last_message := task["thread_message"] or task["last_message"]):
         yield _block("Last message", last_message)
+    ends = {message["id"]: message["finished_at"] for message in task["messages"]}
     for message in task["messages"]:
         route = f"{message['from_bot']} → {message['to_bot']}, {ago(time.time() - message['created_at'])}"
+        if joined := message.get("joined"):
+            route += f", joined the turn of message {joined}"
         yield _block(f"Message {message['id']}: {route}", message["body"])
+        if joined and ends.get(joined) == message["finished_at"]:
+            continue  # that turn's answer is shown once
         if message["status"] == "done":
             yield _block(f"{message['to_bot']} answered", message["response"])
         elif message["status"] != "pending":

@@ -30,7 +30,7 @@ from bus.store.models import (
 from bus.store.rows import only, select_as
 from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
-from bus.work import logs
+from bus.work import logs, steering
 
 MAX_LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
@@ -184,6 +184,7 @@ def _bot_status(
     work = []
     for run in (run for run in running if run.bot == name):
         task = tx.require(TASK, run.task_id)
+        pending -= steering.count_joined(tx, run)
         why = diagnosis.of_task(tx, task)
         ref, title = lookup.task_ref(task.id), access.title_of(tx, task)
         work.append(Work(ref, title, run.started_at, why and why.text, logs.step(tx, task)))

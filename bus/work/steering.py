@@ -6,21 +6,23 @@ takes or declines it, or the offer lapses. Once taken, it is `joined` to the run
 
 from bus.base.actor import OPERATOR
 from bus.base.operation import Steps, procedure, reading
-from bus.base.states import EventKind, Status, Topic
+from bus.base.states import EventKind, Hold, Status, Topic
 from bus.base.times import countdown
 from bus.core import access, boards, current, events, lookup, tasks
 from bus.core.caller import Caller
 from bus.core.lookup import Ref
 from bus.errors import Refused
-from bus.queue import completion, outbox
+from bus.queue import completion, delegation, outbox, ready_queue
 from bus.queue.outbox import Draft, Message
-from bus.store.models import OUTBOX, RUN, TASK, MessageRow, TaskRow
+from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
+from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 OFFER_SECONDS = 3.0
 
 _OFFERED = lookup.PENDING_MESSAGES.where(OUTBOX.c.offered_to == arg("run"))
+_JOINED = only(lookup.PENDING_MESSAGES, "id").where(OUTBOX.c.joined == arg("id"))
 
 
 @procedure(Topic.ANSWER)
@@ -45,12 +47,18 @@ def outcome(caller: Caller, id: int) -> Steps[Message]:
 
 
 def offer(tx: Tx, id: int) -> None:
-    """Offer a new follow-up to its task's running agent, if it has one."""
+    """Offer a new follow-up to its task's running agent, or wake one that waits for answers."""
     told = tx.require(OUTBOX, id)
-    run = tx.get(RUN, tx.require(TASK, told.task_id).run_id)
+    task = tx.require(TASK, told.task_id)
+    run = tx.get(RUN, task.run_id)
     if run and run.agent and _may_join(tx, told, tx.require(OUTBOX, run.message_id)):
         tx.update(OUTBOX, id, offered_to=run.id)
         current.nudge(tx, run.id)
+    elif task.hold == Hold.ANSWERS and _may_join(
+        tx, told, held := ready_queue.next_message(tx, task)
+    ):
+        join(tx, id, held.id)
+        delegation.wake(tx, held)
 
 
 def take(tx: Tx, token: str, *, can_join: bool) -> dict[int, str]:
@@ -77,9 +85,12 @@ def take(tx: Tx, token: str, *, can_join: bool) -> dict[int, str]:
 
 def join(tx: Tx, id: int, message_id: int) -> None:
     """Make a message end with an earlier one on its task."""
-    tx.update(OUTBOX, id, joined=message_id)
-    tx.update(OUTBOX, message_id, steered=True)
-    task = tx.require(TASK, tx.require(OUTBOX, id).task_id)
+    told, first = tx.require(OUTBOX, id), tx.require(OUTBOX, message_id)
+    # An agent that waits for both needs their one answer only once.
+    owed_to = None if told.owed_to == first.owed_to else told.owed_to
+    tx.update(OUTBOX, id, joined=first.id, owed_to=owed_to)
+    tx.update(OUTBOX, first.id, steered=True)
+    task = tx.require(TASK, told.task_id)
     events.emit(tx, EventKind.JOINED, task, message_id=id, actor=task.assignee)
     tx.wake.add(Topic.ANSWER)
 
@@ -91,6 +102,11 @@ def earlier(tx: Tx, task: TaskRow, message: MessageRow, since: float = 0) -> lis
         for told in completion.joined_to(tx, message)
         if told.created_at >= since and not (task.run_id and told.offered_to == task.run_id)
     ]
+
+
+def count_joined(tx: Tx, run: RunRow) -> int:
+    """Count the pending messages that will end with a run's own."""
+    return len(tx.values(_JOINED, task_id=run.task_id, id=run.message_id)) if run.agent else 0
 
 
 def recipient(tx: Tx, task: TaskRow) -> str | None:

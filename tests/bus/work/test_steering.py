@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from bus.admin import status
 from bus.base.states import Outcome, Status
 from bus.board import compose
 from bus.core import deliveries
@@ -61,8 +62,10 @@ def test_it_passes_queued_follow_ups_and_ends_with_the_turns_answer(rig, world, 
     rig.person(messages.send, "lead", "Afterwards", task="t1")
     told = joined(rig, turn)
     assert take(turn) == {told.id: "[operator adds this. Your final text answers it too.]\nIn blue"}
+    assert rig.person(status.status, "lead").bots[0].queued == 1
     world.finish(turn, "Built")
     assert outcomes(rig) == [("done", "Built"), ("pending", None), ("done", "Built")]
+    assert rig.run("show", "t1").stdout.count("Built") == 1
     assert [one.message.body for one in world.work_off()] == ["Afterwards"]
 
 
@@ -117,7 +120,7 @@ def test_it_ends_as_the_turn_does_and_is_retried_with_it(rig, world, turn, how):
     assert rig.person(control.retry, "t1").body == "Build it"
     (again,) = world.work_off()
     assert "In blue" in again.knows
-    assert [status for status, _ in outcomes(rig)[2:]] == ["done", "done"]
+    assert [how for how, _ in outcomes(rig)[2:]] == ["done", "done"]
 
 
 def test_the_boards_reply_box_reaches_the_turn(rig, turn):
@@ -149,6 +152,25 @@ def test_a_token_shares_a_turn_with_nobody_else(rig, world):
     with pytest.raises(Refused, match="may not read"):
         Telling(remote, "t1", "Say it again")
     assert take(theirs) == {}
+
+
+def test_a_waiting_lead_is_woken_passes_it_on_and_hears_each_thing_once(rig, world, turn):
+    helper = world.start(turn(messages.send, "helper", "Paint").task)
+    joined(rig, turn, "Make it round")
+    world.finish(turn, "Waiting")
+    assert Telling(rig.person, "t1", "In blue").message.joined == turn.message.id
+    woken = world.start("t1")
+    Telling(woken, "t2", "Use the other tin")
+    assert len(take(helper)) == 1
+    world.finish(woken, "Still waiting")
+    assert rig.show("t1").waits_for == "answers"
+    world.finish(helper, "Two coats")
+    last = world.start("t1")
+    assert [
+        last.knows.count(f"\n{text}") for text in ("Make it round", "In blue", "Two coats")
+    ] == [0, 1, 1]
+    world.finish(last, "Built")
+    assert outcomes(rig) == [("done", "Built")] * 3
 
 
 def test_files_do_not_join(rig, turn):
