@@ -51,7 +51,7 @@ class World:
             task = lookup.task(tx, task_ref)
             message = ready_queue.next_message(tx, task)
             run = runs.start(tx, task, message, host=tx.home.host, agent="claude")
-            return message, run, prompts.for_agent(tx, task, message)
+            return message, run, prompts.for_agent(tx, lookup.task(tx, task_ref), message)
 
         message, run, prompt = self.rig.system(start)
         worker = self.rig.agent(message.to_bot, run=run)

@@ -9,9 +9,11 @@ from bus.admin import status
 from bus.base.states import Outcome, Status
 from bus.board import compose
 from bus.core import deliveries
+from bus.core.agent_sessions import Usage
 from bus.errors import Brake, Refused
 from bus.queue import outbox
-from bus.work import control, messages, steering
+from bus.queue.runs import Result
+from bus.work import control, dispatch, messages, steering
 from tests.bus.privacy import ANN, GROUP, SETTINGS, World
 
 
@@ -33,9 +35,18 @@ class Telling:
         return self.message
 
 
+class ResumingWorld(World):
+    """Its runs report a session, so later prompts do not retell the conversation."""
+
+    def finish(self, worker, text="Done", outcome=Outcome.ANSWERED):
+        figures = dict.fromkeys(("input_tokens", "output_tokens", "cost_usd"), 1)
+        result = Result(outcome, text, Usage("session", figures))
+        self.rig.system(dispatch.cycle, {worker.actor.run: result}, (), ())
+
+
 @pytest.fixture
 def world(rig):
-    return World(rig)
+    return ResumingWorld(rig)
 
 
 @pytest.fixture
@@ -229,6 +240,7 @@ def test_whatever_happens_it_is_given_as_its_sender_was_told(rig, world, seed):
         turn = finish(Outcome.ANSWERED) or start()
 
     ended = {one.id: one for one in rig.show("t1").messages}
+    assert any(ended[telling.look().id].status == "done" for telling in tellings)
     for said in (telling.look() for telling in tellings):
         told = ended[said.id]
         assert told.joined == said.joined
