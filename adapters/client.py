@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +33,8 @@ UNKNOWN_OUTCOME = "It may or may not have done that; check before repeating it."
 NO_ANSWER = "The daemon took the call, and did not answer."
 
 Response = tuple[int, str, str | None, bytes]  # status, reason, content type and body
+
+_loading = threading.Lock()  # a waiting command has two threads, and both may fall back at once
 
 
 class Unreachable(BusError):
@@ -129,18 +132,19 @@ class Client:
     def local(self, name: str, args: dict[str, Any]) -> Any:
         gc.disable()  # imports make no garbage, and the collector slows them by a fifth
         try:
-            from bus.app import operation_named
-            from bus.core.caller import Caller
-            from bus.core.invoke import invoke
+            with _loading:
+                from bus.app import operation_named
+                from bus.core.caller import Caller
+                from bus.core.invoke import invoke
 
-            function = operation_named(name)
+                function = operation_named(name)
             if not self._store:
                 gc.freeze()
         finally:
             gc.enable()
-        result = invoke(
-            Caller(self.store(), self.actor, checkpoint=self.checkpoint), function, args
-        )
+        with _loading:
+            caller = Caller(self.store(), self.actor, checkpoint=self.checkpoint)
+        result = invoke(caller, function, args)
         self._has_connected = True
         return result
 

@@ -28,7 +28,7 @@ _RULE = re.compile(r"([^()]+)\((.*)\)", re.DOTALL)
 _ESCAPE = r"\\[()*?\[\\]"
 _HOST = re.compile(r"https?://([a-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)", re.IGNORECASE)
 # A piece of a command that holds no expansion, redirection, escape, grouping or comment.
-_PIECE = re.compile(r"""2>&1(?!\S)|'[^']*'|"[^"$`\\]*"|[^'"$`\\<>(){}#;&|\n]|([;&|\n])""")
+_PIECE = re.compile(r"""2>&1(?!\S)|'[^']*'|"[^"$`\\]*"|[^'"$`\\<>(){}#;&|\n2]+|2|([;&|\n])""")
 _WRAPPERS = re.compile(
     r"(\w+=\S* |(sudo|env|time|nohup|nice|exec|eval|xargs|command|then|do|else|if|!) "
     r"|timeout \S+ |\S*sh -\w*c )*+(\S*/)?"

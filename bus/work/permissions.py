@@ -18,14 +18,20 @@ from bus.errors import ConfigError, Invalid, Refused
 from bus.queue import waiting
 from bus.store import kv
 from bus.store.models import BOARD, DECISION, TASK, DecisionRow, RunRow, TaskRow
+from bus.store.rows import only
+from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import allowances, worktrees
 from bus.work.allowances import Place
 from bus.work.assignments import Assignment
 
-_IS_PERMISSION = DECISION.c.kind == "permission"
-_OF_TASK = decisions.OF_TASK.where(_IS_PERMISSION, DECISION.c.status != Status.CANCELLED)
-_OPEN = DECISION.select().where(decisions.IS_OPEN, _IS_PERMISSION)
+# The texts may be too large to read under the write lock.
+_SHORT_COLUMNS = [column.name for column in DECISION.c if column.name not in ("text", "document")]
+_ALL = only(DECISION.select(), *_SHORT_COLUMNS).where(DECISION.c.kind == "permission")
+_OF_TASK = _ALL.where(
+    DECISION.c.task_id == arg("task_id"), DECISION.c.status != Status.CANCELLED
+).order_by(DECISION.c.id)
+_OPEN = _ALL.where(decisions.IS_OPEN)
 _VERBS = {"command": "Run", "edit": "Edit", "read": "Read", "fetch": "Fetch"}
 
 
