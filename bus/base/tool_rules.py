@@ -6,10 +6,11 @@ an allowing rule covers less and a denying rule covers more.
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from bus.base import shell
 from bus.base.permissions import PermissionRequest
 from bus.base.text import visible
 
@@ -27,12 +28,6 @@ _GUARDED = re.compile(
 _RULE = re.compile(r"([^()]+)\((.*)\)", re.DOTALL)
 _ESCAPE = r"\\[()*?\[\\]"
 _HOST = re.compile(r"https?://([a-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)", re.IGNORECASE)
-# A piece of a command that holds no expansion, redirection, escape, grouping or comment.
-_PIECE = re.compile(r"""2>&1(?!\S)|'[^']*'|"[^"$`\\]*"|[^'"$`\\<>(){}#;&|\n2]+|2|([;&|\n])""")
-_WRAPPERS = re.compile(
-    r"(\w+=\S* |(sudo|env|time|nohup|nice|exec|eval|xargs|command|then|do|else|if|!) "
-    r"|timeout \S+ |\S*sh -\w*c )*+(\S*/)?"
-)
 
 
 def split(rule: str) -> tuple[str, str | None]:
@@ -71,7 +66,7 @@ def denies(rules: Sequence[str], request: PermissionRequest, cwd: Path) -> bool:
         given += [f"**/{one}" for one in given if "/" not in one.rstrip("/")]  # at any depth
         return any(_path_matches(one, p, cwd) for one in given for p in spelt + paths(request, cwd))
     if request.kind == "command":
-        parts = [part for target in request.targets for part in _possible_commands(target)]
+        parts = [part for target in request.targets for part in shell.possible_commands(target)]
         return any(_command_matches(one, part) for one in given for part in parts)
     return any(_target_matches(given, target) for target in request.targets)
 
@@ -161,26 +156,8 @@ def _command_allowed(patterns: Sequence[str], command: str) -> bool:
     """Whether a rule spells out the whole command, or else each command in it has a rule."""
     if any(_fixed_parts(pattern) == [command.strip()] for pattern in patterns):
         return True
-    parts, start, end = [], 0, 0
-    while piece := _PIECE.match(command, end):
-        end = piece.end()
-        if piece[1]:
-            parts.append(command[start : piece.start()])
-            start = end
-    parts = list(filter(None, (part.strip(" \t") for part in (*parts, command[start:]))))
-    return (
-        end == len(command)
-        and bool(parts)
-        and all(any(_command_matches(one, part) for one in patterns) for part in parts)
-    )
-
-
-def _possible_commands(command: str) -> Iterable[str]:
-    """Yield whatever in a command line might be run, also from inside quotes or a wrapper."""
-    yield command.strip()
-    for part in re.split(r"[;&|\n(){}`]", re.sub(r"""\\\n|['"\\]""", "", command)):
-        yield (words := " ".join(part.split()))
-        yield _WRAPPERS.sub("", words, count=1)
+    parts = shell.plain_commands(command)
+    return bool(parts) and all(any(_command_matches(one, p) for one in patterns) for p in parts)
 
 
 def _command_matches(pattern: str, command: str) -> bool:
