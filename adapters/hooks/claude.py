@@ -9,7 +9,7 @@ from adapters.hooks.installing import TIMEOUT, Installer, Setup
 from bus.base.agents import CLAUDE
 from dispatcher.agents.common import SERVER
 
-WAITER_EVENTS = ("SessionStart", "Stop", "StopFailure")
+WAITER_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
 WAITER_TIMEOUT = 2_000_000  # seconds: 23 days, about the longest that JavaScript's timers take
 
 

@@ -51,11 +51,12 @@ def relay(host: str, hook: HookEvent, show: Callable[[dict[str, Any]], None]) ->
                 _report(bus, other.end_report)
                 session_files.delete(home, other)
     wake = HOOKS[host].wake
-    if wake and hook.event == "idle" and source == host and not waiter.is_headless(session):
-        if wake.command:
-            _detach(lambda: waiter.wake_by_command(bus, id, program, wake.command))
-        elif prompt := _wake_due(bus, id):
-            show({"decision": wake.decision, "reason": prompt})
+    if not wake or source != host or waiter.is_headless(session):
+        return
+    if wake.command and hook.event in ("prompted", "idle"):  # a turn that fails has no last hook
+        _detach(lambda: waiter.wake_by_command(bus, id, program, wake.command))
+    elif wake.decision and hook.event == "idle" and (prompt := _wake_due(bus, id)):
+        show({"decision": wake.decision, "reason": prompt})
 
 
 def wait(host: str, hook: HookEvent) -> str:

@@ -26,12 +26,13 @@ def wakes(bus: Client, session: str, program: ProcessInfo) -> Iterator[str]:
 
     def is_open() -> bool:
         nonlocal has_opened
+        if not (running := processes.find(program.pid)) or running.born != program.born:
+            return False
         file = session_files.load(bus.home, session)
         if file and not file.is_over:
             has_opened = True
             return not is_headless(file)
-        # The hook that writes the file may not have run yet.
-        return not has_opened and processes.find(program.pid) == program
+        return not has_opened  # the hook that writes the file may not have run yet
 
     (folder := session_files.folder(bus.home)).mkdir(exist_ok=True)
     with (folder / "waiters.lock").open("a") as lock:

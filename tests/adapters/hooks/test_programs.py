@@ -280,6 +280,25 @@ def test_news_wakes_a_session_once_and_spares_typing_and_headless_runs(desk, rig
     assert len(model.requests) == (4 if desk.host == "gemini" else 5)
 
 
+@pytest.mark.parametrize("desk", ["claude"], indirect=True)
+def test_claude_is_woken_before_any_prompt_and_after_turns_that_break_off(desk, rig, model):
+    def wake(text, script):
+        model.script = script
+        rig.person(messages.send, desk.card("New session").handle, text)
+        model.wait_for(lambda request: text in request.prompt)
+
+    terminal = desk.open()
+    wake("Mend the roof", BAD_REQUEST)
+    desk.card("New session", state="failed")
+    wake("Dig the well", HANG)
+    desk.card("New session", column="In progress")
+    terminal.settle()
+    terminal.press("\x1b")
+    desk.card("New session", state="idle")
+    wake("Paint the shed", "Painted")
+    desk.card("New session", column="Needs review", last_message="Painted")
+
+
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_broken_bus_does_not_stop_a_turn(host, rig, model):
     with Desk(rig, model, host) as desk:
