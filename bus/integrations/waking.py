@@ -103,7 +103,7 @@ def _news(tx: Tx, task: TaskRow, id: str) -> list[Reason]:
             sender = f"{one_line(row.from_bot)}, {'a person' if row.by_person else 'an agent'},"
             text = f"{sender} sent you message {row.id}"
             found.append(Reason(f"message {row.id}", text, row.by_person))
-    for row in answers:
+    for row in (row for row in answers if not row.no_reply):
         how = "was answered" if row.status == Status.DONE else f"ended as {row.status}"
         text = f"your message {row.id} to {one_line(row.to_bot)} {how}"
         found.append(Reason(f"answer {row.id}", text, False))

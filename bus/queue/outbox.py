@@ -116,6 +116,8 @@ def post(
     if "cause_id" in cause:
         needs = [task, *after] if task else after
         extras["owed_to"] = delegation.record_send(tx, to, due_at, needs, reply=draft.reply)
+    if not draft.reply:
+        extras["no_reply"] = True
     if draft.fresh:
         extras["fresh"] = True
     if private_to:

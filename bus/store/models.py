@@ -260,6 +260,7 @@ class MessageRow(Base, table=True):
     finished_at: float | None = _real()
     origin: str | None  # the chat that it came from
     private_to: str | None  # the private conversation that it belongs to
+    no_reply: bool = False  # its answer does not wake the session that sent it
     by_person: bool = False  # a person sent it
     by_token: bool = False  # sent with a bot token, so its prompt omits other bots' data
     trail: str | None  # when the cause is unknown, the brakes' guess at it

@@ -38,9 +38,9 @@ class Excerpt(NamedTuple):
     ending: str  # its answer or error
 
 
-_HEADERS = only(OUTBOX.select(), "id", "status", "by_person", *access.MESSAGE_COLUMNS.keys()).join(
-    TASK
-)
+_HEADERS = only(
+    OUTBOX.select(), "id", "status", "by_person", "no_reply", *access.MESSAGE_COLUMNS.keys()
+).join(TASK)
 _PENDING = limited(
     _HEADERS.where(OUTBOX.c.to_bot == arg("bot"), OUTBOX.c.status == Status.PENDING)
     .where(OUTBOX.c.due_at <= arg("now"), TASK.c.assignee == OUTBOX.c.to_bot)

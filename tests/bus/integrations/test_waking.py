@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bus.board import questions
+from bus.compat.hermes_plugin import plugin_turn
 from bus.errors import ConfigError
 from bus.integrations import waking
 from bus.integrations.sessions import session_event
@@ -103,6 +104,23 @@ def test_the_setting_says_what_wakes(rig, setting, expected):
     rig.agent("tg-ann", person=True)(messages.send, sessions["person"].name, "Hello")
     rig.agent("alice")(messages.send, sessions["agent"].name, "Hello")
     assert {kind for kind, session in sessions.items() if session.wake()} == expected
+
+
+def test_an_answer_that_it_does_not_wait_for_comes_with_its_next_prompt(rig, session):
+    sent = session.call(messages.send, "alice", "Tidy up", reply=False)
+    rig.agent("alice")(messages.reply, sent.id, "Tidied")
+    assert session.wake() == ""
+    assert "Tidied" in session.turn("Go")
+
+
+def test_a_hermes_session_of_a_pulling_bot_is_woken_by_messages_that_it_has_not_seen(rig):
+    alice = rig.configure(BOTS).agent("alice", thread="chat")
+    rig.person(messages.send, "alice", "Seen")
+    alice(plugin_turn, "chat", {}, {}, {"title": "Go"})
+    alice(session_event, "idle", "chat", "hermes", time.time())
+    assert alice.block(waking.next_wake, "chat") == ""
+    rig.person(messages.send, "alice", "New")
+    assert "sent you message 2" in alice.block(waking.next_wake, "chat")
 
 
 def test_an_unknown_setting_is_refused(rig):

@@ -25,9 +25,10 @@ def upgrade() -> None:
     op.add_column("log", sa.Column("step", sa.String))
     op.add_column("run", sa.Column("nudges", sa.Integer, nullable=False, server_default="0"))
     op.add_column("dispatcher", sa.Column("warm", sa.String, nullable=False, server_default="[]"))
-    op.add_column(
-        "outbox", sa.Column("by_person", sa.Boolean, nullable=False, server_default=sa.false())
-    )
+    for name in ("by_person", "no_reply"):
+        op.add_column(
+            "outbox", sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+        )
     _add_delegation()
     # Last, so that the long texts stay behind every column that was added.
     with rebuild("outbox", last=("subject", "error", "body", "response")) as outbox:
