@@ -51,11 +51,10 @@ CODEX = AgentProgram(
     failure_signs={
         "session_lost": r"no rollout found",
         "context_full": r"context_?(length|window)_?exceeded|context window",
-        "rate_limited": r"429 Too Many Requests|hit your usage limit|rate limit|quota exceeded",
-        "logged_out": r"401 Unauthorized|Not logged in|sign in again|Missing environment variable",
+        "rate_limited": r"429 Too Many Requests|(usage|rate) ?limit|quota exceeded|serverOverloaded",
+        "logged_out": r"Unauthorized|Not logged in|sign in again|Missing environment var|SpendLimit",
     },
     folder_variable="CODEX_HOME",
-    permissions_in="{bot}.args or its profile",
     session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
     marker_variable="CODEX_SANDBOX",
     session_in_mcp_calls=True,

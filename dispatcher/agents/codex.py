@@ -1,85 +1,205 @@
-"""The driver for Codex."""
+"""The driver for Codex, which talks JSON-RPC as `codex app-server`."""
 
-import re
-from pathlib import Path
+import json
+from collections.abc import Callable, Iterable, Iterator
 
 import tomlkit
 
 from bus.base.agents import CODEX
-from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, number, option
-from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
+from bus.base.permissions import PermissionRequest, Verdict
+from dispatcher.agents import codex_items, codex_options, common
+from dispatcher.agents.codex_activity import Activity
+from dispatcher.agents.common import option
+from dispatcher.agents.contract import Driver, Launch, Turn
+from dispatcher.agents.events import Denied, Ended, Event, Json, Opened, Send
 
-# Only Codex's log tells a refused request to leave the sandbox from a command that failed.
-REFUSAL = re.compile(r"tools::router: error=(?:(\w+) failed: .*Rejected\(|patch rejected)")
+PLAN = "codex.json"  # what `launch` leaves the driver. It may hold secrets, as argv may not
+LONGEST_INPUT = 1 << 20  # characters that Codex takes at once
+UNUSED_NOTIFICATIONS = (
+    "item/commandExecution/outputDelta",
+    "item/reasoning/summaryTextDelta",
+    "item/reasoning/textDelta",
+    "turn/diff/updated",
+)
+
+Callback = Callable[[Json], Iterable[Event]]
 
 
 def launch(turn: Turn) -> Launch:
-    common.save_session(turn.folder, turn.session)
-    prompt = common.as_text(turn.prompt)
-    if turn.session and turn.persona:  # a session keeps the instructions that it began with
-        prompt = f"Your instructions for this turn:\n{turn.persona}\n\n{prompt}"
-    resume = ["resume", turn.session] if turn.session else []
-    argv = ["codex", "exec", "--json", "--skip-git-repo-check", *_options(turn), *turn.args]
-    return Launch([*argv, *resume, "-"], prompt)
+    args = codex_options.parse(turn)
+    thread = codex_options.thread_settings(turn, args)
+    cwd = thread["runtimeWorkspaceRoots"][0]
+    images = (turn.cwd / name for names in args.image for name in names.split(","))
+    plan = {
+        # Given a `cwd`, a new thread would mark that project as trusted in the user's config.
+        "start": thread | {"ephemeral": args.ephemeral, "threadSource": args.thread_source},
+        "resume": thread | {"cwd": cwd, "excludeTurns": True},
+        "images": [{"type": "localImage", "path": str(path)} for path in images],
+        "schema": codex_options.output_schema(turn, args),
+        "api_key": turn.env.get("CODEX_API_KEY"),  # only `codex exec` reads it by itself
+    }
+    common.write(turn.folder / PLAN, json.dumps(plan, default=str))
+    argv = ["codex", "app-server", *option("config", *args.config)]  # some are the process's own
+    if args.strict_config:
+        argv.append("--strict-config")
+    if plan["api_key"]:
+        argv.append("--config=cli_auth_credentials_store=ephemeral")  # keeps the user's own login
+    return Launch(["/bin/sh", "-c", 'cd "$0" && exec "$@"', cwd, *argv] if args.cd else argv)
 
 
 def chat(turn: Turn) -> Launch:
-    resume = ["resume", turn.session] if turn.session else []
-    return Launch(["codex", *resume, *_options(turn)])
-
-
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
-    stream = common.events(stdout)
-    items = [event["item"] for event in common.of_type(stream, "item.completed")]
-    usage = common.last(stream, "turn.completed").get("usage", {})
-    outcome: TurnOutcome = "answered"
-    text = common.last(items, "agent_message").get("text", "")
-    if status != 0 or not usage:
-        error = common.last(stream, "turn.failed").get("error", {})
-        fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
-        text = error.get("message") or common.error_text(status, fatal)
-        outcome = common.classify_error(text, CODEX)
-    return TurnResult(
-        outcome=outcome,
-        text=text,
-        session=common.last(stream, "thread.started").get("thread_id")
-        or common.saved_session(folder),
-        input_tokens=number(usage.get("input_tokens")),
-        output_tokens=number(usage.get("output_tokens")),
-        running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
-        denied_tools=sorted({tool or "apply_patch" for tool in REFUSAL.findall(stderr)}),
-    )
-
-
-def _options(turn: Turn) -> list[str]:
-    server = {
-        **common.tool_server(turn),
-        "enabled": True,
-        "required": True,  # or a slow start would leave the turn without the bus's tools
-        "omit_tools_from": ["deferred", "code_mode"],  # or newer models must search for them
-        "default_tools_approval_mode": "approve",
-        "startup_timeout_sec": common.START_TIMEOUT,
-        "tool_timeout_sec": common.TOOL_TIMEOUT,
-    }
-    config = {f"mcp_servers.{SERVER}.{key}": value for key, value in server.items()}
-    if turn.read_only or not turn.profile:  # a profile chooses its own sandbox
-        config["sandbox_mode"] = "read-only" if turn.read_only else "workspace-write"
-    if turn.persona:
-        config["developer_instructions"] = turn.persona
-    if not turn.memory:
-        config["features.memories"] = False
+    codex_options.read_profile(turn, turn.profile)
+    config = codex_options.bus_config(turn, turn.profile)
     overrides = (f"{key}={tomlkit.item(value).as_string()}" for key, value in config.items())
-    return [
-        *option("config", *overrides),
-        *option("model", turn.model),
-        *option("profile", _profile(turn)),
-    ]
+    resume = ["resume", turn.session] if turn.session else []
+    chosen = [*option("model", turn.model), *option("profile", turn.profile)]
+    return Launch(["codex", *resume, *option("config", *overrides), *chosen])
 
 
-def _profile(turn: Turn) -> str | None:
-    """Return the profile, checking that it exists. Codex would run without it and its limits."""
-    path = CODEX.folder(turn.env) / f"{turn.profile}.config.toml"
-    if turn.profile and not path.is_file():
-        raise ValueError(f"Codex has no profile {turn.profile!r}: {path} does not exist")
-    return turn.profile
+def drive(turn: Turn, memo: Json) -> Driver:
+    return CodexDriver(turn, memo, common.read_json(turn.folder / PLAN))
+
+
+class CodexDriver(Driver):
+    """`turn/start` joins Codex's turn, or else starts another. A run ends with the last of them."""
+
+    def __init__(self, turn: Turn, memo: Json, plan: Json) -> None:
+        super().__init__(turn, memo)
+        self._plan = plan
+        self._early: list[str] = []  # steering that came during the handshake
+        self._callbacks: dict[int, Callback] = {}  # for our requests that have no response yet
+        self._asked: dict[str, tuple[Json, PermissionRequest]] = {}  # and for its requests
+        self._started: set[str] = set()  # its turns
+        self._completed: set[str] = set()
+        self._error: Json | None = None
+        self._activity = Activity(memo)
+
+    def begin(self) -> Iterator[Event]:
+        if "thread" in self.memo:
+            yield self._say(self.turn.prompt, *self._plan["images"])
+            return
+        client = {"name": "crossbus", "version": "1"}
+        wishes = {"experimentalApi": True, "optOutNotificationMethods": UNUSED_NOTIFICATIONS}
+        yield self._call("initialize", {"clientInfo": client, "capabilities": wishes}, self._log_in)
+
+    def steer(self, text: str) -> Iterator[Event]:
+        if "thread" not in self.memo:
+            self._early.append(text)
+            return
+        for start in range(0, len(text), LONGEST_INPUT):
+            yield self._say(text[start : start + LONGEST_INPUT])
+
+    def answer(self, request_id: str, verdict: Verdict) -> Iterator[Event]:
+        asked, _ = self._asked.pop(request_id)
+        response = codex_items.response(asked, verdict.allowed)
+        if verdict.allowed or not verdict.reason:
+            yield response
+            return
+        # A denial has no room for words, so they join the turn first, while it still waits.
+        yield self._request(
+            "turn/steer",
+            {
+                "threadId": asked["params"]["threadId"],
+                "expectedTurnId": asked["params"]["turnId"],
+                "input": [{"type": "text", "text": verdict.reason}],
+            },
+            lambda _: [response],
+        )
+
+    def receive(self, message: Json) -> Iterator[Event]:
+        match message:
+            case {"id": _, "method": _}:
+                yield self._ask(message)
+            case {"id": id} if id in self._callbacks:
+                yield from self._callbacks.pop(id)(message)
+            case {"method": "serverRequest/resolved", "params": {"requestId": id}}:
+                if str(id) in self._asked:  # it has stopped waiting
+                    yield Denied(self._asked.pop(str(id))[1])
+            case {"method": "turn/completed", "params": {"threadId": thread, "turn": turn}}:
+                self._completed.add(turn["id"])
+                if thread == self.memo.get("thread") and turn["status"] != "completed":
+                    self._error = turn.get("error") or {"message": "Codex's turn was interrupted"}
+            case {"method": method, "params": dict(params)}:
+                yield from self._activity.notice(method, params)
+        if self._error:
+            yield _failure(self._error)
+        elif self._started and self._started <= self._completed and not self._callbacks:
+            yield Ended("answered", self._activity.answer, not self._activity.may_go_on)
+
+    def exited(self, status: int, stderr: str) -> Ended:
+        fatal = stderr.rpartition("\nError: ")[2]  # without the warnings before it
+        return _failure({"message": common.error_text(status, fatal)})
+
+    def _request(self, method: str, params: Json, then: Callback) -> Send:
+        self.memo["sent"] = id = self.memo.get("sent", 0) + 1
+        self._callbacks[id] = then
+        return Send({"id": id, "method": method, "params": params})
+
+    def _call(self, method: str, params: Json, then: Callback) -> Send:
+        """Make a request whose failure is the turn's. `then` gets its result."""
+
+        def check(reply: Json) -> Iterable[Event]:
+            self._error = reply.get("error")
+            return () if self._error else then(reply["result"])
+
+        return self._request(method, params, check)
+
+    def _log_in(self, result: Json) -> Iterator[Event]:
+        yield Send({"method": "initialized"})
+        if key := self._plan["api_key"]:
+            yield self._call("account/login/start", {"type": "apiKey", "apiKey": key}, self._open)
+        else:
+            yield from self._open(result)
+
+    def _open(self, _: Json) -> Iterator[Event]:
+        if self.turn.session:
+            params = {"threadId": self.turn.session, **self._plan["resume"]}
+            yield self._call("thread/resume", params, self._prompt)
+        else:
+            yield self._call("thread/start", self._plan["start"], self._prompt)
+
+    def _prompt(self, result: Json) -> Iterator[Event]:
+        self.memo["thread"] = result["thread"]["id"]
+        yield Opened(self.memo["thread"])
+        prompt = self.turn.prompt
+        if self.turn.session and self.turn.persona:  # it keeps the instructions that it began with
+            prompt = f"Your instructions from now on:\n{self.turn.persona}\n\n{prompt}"
+        yield self._say(prompt, *self._plan["images"])
+        for text in self._early:
+            yield from self.steer(text)
+        if result["modelProvider"] == "openai":  # with no login it would only keep trying
+            yield self._request("account/read", {}, self._check_login)
+
+    def _check_login(self, reply: Json) -> Iterator[Event]:
+        if "result" in reply and not reply["result"]["account"]:
+            yield self._call("config/read", {}, self._require_proxy)
+
+    def _require_proxy(self, result: Json) -> Iterable[Event]:
+        if not (result["config"] | self._plan["start"]["config"]).get("openai_base_url"):
+            self._error = {"message": "Not logged in. Run `codex login` or set CODEX_API_KEY."}
+        return ()
+
+    def _say(self, text: str, *images: Json) -> Send:
+        params = {"threadId": self.memo["thread"], "outputSchema": self._plan["schema"]}
+        params["input"] = [*images, {"type": "text", "text": text}]
+        return self._call("turn/start", params, self._joined)
+
+    def _joined(self, result: Json) -> Iterable[Event]:
+        self._started.add(result["turn"]["id"])
+        return ()
+
+    def _ask(self, asked: Json) -> Event:
+        """Pass on a request for permission, and refuse any other, or Codex would wait for ever."""
+        params = asked.get("params") or {}
+        id, item = str(asked["id"]), params.get("itemId", "")
+        given = {key: value for key, value in params.items() if value is not None}
+        if request := codex_items.request(id, self._activity.calls.get(item, {}) | given):
+            self._asked[id] = asked, request
+            self._activity.asked.add(item)
+            return request
+        return codex_items.response(asked, allowed=False)
+
+
+def _failure(error: Json) -> Ended:
+    text = codex_items.error_text(error)
+    return Ended(common.classify_error(f"{error.get('codexErrorInfo')} {text}", CODEX), text)

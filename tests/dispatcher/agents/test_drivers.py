@@ -58,8 +58,8 @@ def test_a_crash_is_reported_in_the_programs_words(agent, turn):
 
 @each_agent
 def test_the_users_arguments_are_passed_and_the_identity_is_not_among_them(agent, turn):
-    argv = agent.launch(replace(turn, args=["--mine"])).argv
-    assert "--mine" in argv
+    argv = agent.launch(replace(turn, args=["--config=mine=1"])).argv
+    assert "--config=mine=1" in argv
     assert "the-token" not in " ".join(argv)
 
 

@@ -16,6 +16,9 @@ from tests.rig import PATIENCE, eventually
 # A call that makes the file `made` in the project, and that the program asks about by default.
 GUARDED = {
     "claude": Call("Bash", {"command": "touch made"}),
+    "codex": Call(
+        "exec_command", {"cmd": "touch made", "sandbox_permissions": "require_escalated"}
+    ),
     "hermes": Call("terminal", {"command": "sh -c 'touch made'"}),
 }
 each_program = pytest.mark.parametrize("agent", GUARDED)
@@ -54,7 +57,7 @@ def test_a_warm_process_is_steered_and_outlives_the_daemon_in_mid_turn(agent, hi
     model.script = lambda request: "Teal it is" if "teal" in request.text else held(noting, proceed)
     second = send(rig, "Paint the shed", task=first.task)
     assert "walrus" in model.wait_for(lambda request: "Paint the shed" in request.prompt).text
-    assert not warm(rig)
+    eventually(lambda: not warm(rig))
     rig.kill_daemon()
     rig.serve()
     told = rig.person.block(steering.tell, first.task, "Make it teal")

@@ -158,7 +158,7 @@ def test_codex_with_a_profile_and_a_model_that_would_hide_tools(driver, model):
 def test_codex_may_not_leave_a_read_only_sandbox(driver, model):
     leave = {"sandbox_permissions": "require_escalated", "justification": "To write"}
     model.script = calls("exec_command", {"cmd": "touch made", **leave})
-    assert driver.run(read_only=True).denied_tools == ["exec_command"]
+    assert driver.run(read_only=True).denied_tools == ["Bash"]
     assert "`read-only`" in model.requests[0].text
     assert not (driver.cwd / "made").exists()
 
