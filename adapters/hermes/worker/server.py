@@ -15,8 +15,11 @@ KINDS = {"terminal": "execute", "write_file": "edit", "patch": "edit", "read_fil
 OPTIONS = [{"optionId": kind, "kind": kind, "name": kind} for kind in ("allow_once", "reject_once")]
 PATCHED = re.compile(r"^\*\*\*\s*(?:Update|Add|Delete|Move)\s+File:(.+)$", re.MULTILINE)
 FAILED = re.compile(r'(?<!\\)"(error": "[^"]|exit_code": [^0])')  # in a tool's result
-# How a turn ends when its final text is Hermes's own apology, though it is not marked as failed.
-NO_ANSWER = re.compile(r"empty_|all_retries_|local_processing_|error_|ollama_|interrupted_")
+# Matches "REASON TEXT" where Hermes apologises in place of an answer, but marks no failure.
+NO_ANSWER = re.compile(
+    r"empty_|all_retries_|local_processing_|error_|ollama_|interrupted_|partial_stream_"
+    r"|max_iterations\S* I reached the (maximum iterations \(|iteration limit and)"
+)
 
 
 class Server:
@@ -163,17 +166,18 @@ def _text(request: Json) -> str:
 
 def _error(result: Json) -> str:
     """Return why a turn has no answer, or "" if it has one."""
-    text, ending = result.get("final_response") or "", result.get("turn_exit_reason") or ""
-    if text and not (result.get("failed") or result.get("partial") or NO_ANSWER.match(ending)):
+    text = result.get("final_response") or ""
+    apology = NO_ANSWER.match(f"{result.get('turn_exit_reason')} {text}")
+    if text and not (apology or result.get("failed") or result.get("partial")):
         return ""
-    cause = "context_full" if result.get("compression_exhausted") else None
     error = str(result.get("error") or text or "The model gave no answer")
-    return f"{error} ({cause})" if (cause := cause or result.get("failure_reason")) else error
+    cause = "context_full" if result.get("compression_exhausted") else result.get("failure_reason")
+    return f"{error} ({cause})" if cause else error
 
 
 def _describe(id: str | None, tool: str, args: Json, task: str | None = None) -> Json:
     kind = KINDS.get(tool, "other")
-    call = {"toolCallId": id or uuid4().hex, "title": tool, "kind": kind, "rawInput": args}
+    call: Json = {"toolCallId": id or uuid4().hex, "title": tool, "kind": kind, "rawInput": args}
     if kind in ("edit", "read"):
         headers = PATCHED.findall(str(args.get("patch") or ""))
         names = [args.get("path"), *(name.strip() for one in headers for name in one.split("->"))]

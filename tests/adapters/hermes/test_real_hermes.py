@@ -109,14 +109,18 @@ def test_a_hermes_bot_delegates_to_a_claude_code_bot(rig, model, env, hermes_roo
     )
     model.script = lambda request: "Forty-two" if request.api == "anthropic" else delegate
     rig.serve()
+    shed = rig.person(cards.add, "Paint the shed")
     sent = rig.agent("alice")(messages.send, "default", "Ask the coder")
     assert rig.person.block(waiting.wait, sent.id, SLOW).response == "Forty-two"
+    first = model.requests[0]
+    assert first.tools.count("bus_ask") == first.text.count("Paint the shed") == 1
     assert "from default" in model.wait_for(lambda request: request.api == "anthropic").prompt
 
     asked = rig.person(messages.history, "coder")[0]
     assert (asked.from_bot, asked.cause) == ("default", sent.id)
     shown = [card for column in rig.person(listing.board).columns for card in column.tasks]
-    assert [(card.id, card.column, card.child_count) for card in shown] == [(sent.task, "Done", 1)]
+    made = [(card.id, card.column, card.child_count) for card in shown if card.id != shed.id]
+    assert made == [(sent.task, "Done", 1)]
 
 
 def test_a_gateway_keeps_to_its_topics_and_answers_arrive_there(rig, env, hermes_root, telegram):

@@ -12,6 +12,7 @@ import pytest
 
 from bus.admin import status
 from bus.base.permissions import PermissionRequest, Verdict
+from bus.queue import waiting
 from bus.work import messages
 from dispatcher.agents import hermes_python
 from dispatcher.agents.events import Said, ToolCall, ToolResult
@@ -98,7 +99,7 @@ def test_the_profile_and_the_arguments_of_hermes_chat_hold(hermes, model):
         hermes.run(args=["--image", "cat.png"])
 
 
-def test_only_a_dangerous_command_is_asked_about_and_hermes_never_gives_up(hermes, model):
+def test_only_a_dangerous_command_is_asked_about_whatever_its_timeout(hermes, model):
     agents.hermes(hermes.home, model.url, approvals={"mode": "manual", "timeout": 0})
     (kept := hermes.cwd / "kept").mkdir()
     command = f"rm -rf ./kept # {SECRET}"
@@ -123,7 +124,7 @@ def test_only_a_dangerous_command_is_asked_about_and_hermes_never_gives_up(herme
         assert not kept.exists()
 
 
-def test_with_denied_tools_every_call_can_be_stopped(hermes, model):
+def test_a_screened_patch_names_every_file_where_the_terminal_is(hermes, model):
     patch = "*** Begin Patch\n*** Move File: a -> b\n*** Add File: c\n+x\n*** End Patch"
     model.script = in_turn(
         Call("terminal", {"command": "mkdir sub && cd sub"}),
@@ -137,6 +138,17 @@ def test_with_denied_tools_every_call_can_be_stopped(hermes, model):
     assert "No edits" in model.requests[-1].results[-1]
     assert report.text == "Done"
     assert not any((hermes.cwd / "sub").iterdir())
+
+
+def test_denied_tools_stop_what_hermes_would_not_ask_about(hire, rig, model):
+    project = hire("hermes", denied_tools=["Bash(mkdir *)"])
+    model.script = in_turn(
+        *(Call("terminal", {"command": one}) for one in ("mkdir a", "touch b")), "Done"
+    )
+    sent = rig.person(messages.send, "coder", "Make both")
+    assert rig.person.block(waiting.wait, sent.id, 2 * PATIENCE).response.startswith("Done")
+    assert "denied_tools" in model.requests[-1].results[0]
+    assert [path.name for path in project.iterdir()] == ["b"]
 
 
 def test_steering_arrives_once_however_early_or_late(hermes, model):
