@@ -56,7 +56,6 @@ class AgentProgram(NamedTuple):
     profiles_folder: str | None = None  # holds a folder for each profile, and each is a bot
     reports_cost: bool = False  # well enough to keep a budget in dollars
     writing_tools: tuple[str, ...] = ()
-    permissions_in: str | None = None  # where tools are allowed, if not in `allowed_tools`
     session_variables: tuple[str, ...] = ()  # give its session's id to the commands that it runs
     marker_variable: str | None = None  # says only that a command runs under it
     session_in_mcp_calls: bool = False  # its MCP servers learn the session from each call

@@ -144,14 +144,14 @@ HERMES = AgentProgram(
     title="Hermes",
     settings=("model", "persona", "profile"),
     failure_signs={
-        "session_lost": r"^Session not found",
+        "session_lost": r"(?m)^Session not found",
+        "context_full": r"\(context_full\)$",
         "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
         "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate",
     },
     folder_variable="HERMES_HOME",
     profiles_folder="profiles",
     reports_cost=False,  # it prices only the models that it knows
-    permissions_in="approvals in its config.yaml",
     session_variables=("HERMES_SESSION_ID",),
     shares_process=True,
     has_plugin=True,

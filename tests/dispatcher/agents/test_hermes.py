@@ -44,7 +44,7 @@ def test_an_error_is_never_an_answer_and_talk_of_one_is(hermes, model):
         (BAD_REQUEST, "failed"),
         ("", "failed"),
         (calls("todo", then=lambda _: RATE_LIMIT), "rate_limited"),
-        (too_long, "failed"),
+        (too_long, "context_full"),
     ]
     with hermes.started(hermes.turn()) as program:
         model.script = talk = "API call failed after 3 retries: HTTP 429: Rate limit exceeded"
