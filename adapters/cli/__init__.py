@@ -1,6 +1,7 @@
 """The `bus` command. Agents run it all the time, so it imports only what one command needs."""
 
 import gc
+import os
 import sys
 
 from adapters.cli import plain
@@ -46,6 +47,8 @@ def main() -> None:
             from adapters.cli.root import cli
 
             cli(prog_name="bus")
+    except BrokenPipeError:  # such as in `bus status | head -1`
+        os._exit(1)  # Python would complain that it cannot flush stdout
     except (BusError, OSError) as error:
         print(printable(f"bus: {error}"), file=sys.stderr)
         sys.exit(3 if isinstance(error, WaitTimeout) else 1)

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from adapters.cli import common, questions
-from adapters.cli.common import Json
+from adapters.cli import console
+from adapters.cli.console import Json
 from adapters.client import Client
 from bus.base.permissions import Answer
 from bus.base.text import printable
@@ -36,19 +36,21 @@ class _Attendant:
     def __init__(self, bus: Client, task: str, label: str) -> None:
         self.finished = threading.Event()
         self._bus, self._task, self._label = bus, task, label
-        self._person = common.client() if bus.actor.is_agent else bus  # in spite of --from
+        self._person = console.client() if bus.actor.is_agent else bus  # in spite of --from
         self._shown: set[int] = set()
 
     def run(self) -> None:
         if self.finished.wait(FIRST_LOOK):
             return
+        from adapters.cli import questions  # which imports click
+
         while asked := self._await_decision():
             self._shown.add(id := asked["id"])
-            common.say(questions.describe(asked))
+            console.say(questions.describe(asked))
             if asked["kind"] in ("question", "permission") and _can_prompt():
                 self._prompt(asked)
             else:
-                common.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
+                console.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
 
     def _await_decision(self) -> Json:
         """Return the next decision to show, with a spinner meanwhile, or None when finished."""
@@ -74,7 +76,9 @@ class _Attendant:
 
     def _progress(self) -> str:
         with suppress(BusError):
-            return f"{self._label} on {common.progress_line(self._bus.read('show', id=self._task))}"
+            return (
+                f"{self._label} on {console.progress_line(self._bus.read('show', id=self._task))}"
+            )
         return self._label
 
     def _prompt(self, asked: Json) -> None:
@@ -89,7 +93,7 @@ class _Attendant:
                     self._person.write("decide", id=asked["id"], answer=answer, feedback=feedback)
                     return
             except BusError as error:
-                common.say(str(error))
+                console.say(str(error))
 
     def _read_line(self, prompt: str, id: int) -> str | None:
         """Read an answer. Return None at Ctrl-D, or once the decision has ended some other way."""
@@ -101,17 +105,17 @@ class _Attendant:
                 if not self.finished.is_set() and select.select([sys.stdin], [], [], KEY_POLL)[0]:
                     if typed := os.read(sys.stdin.fileno(), 65536):
                         return typed.decode(errors="replace").strip()
-                    common.say(f"\nIt stays open: `bus decide {id} ANSWER`, or on the board.")
+                    console.say(f"\nIt stays open: `bus decide {id} ANSWER`, or on the board.")
                     return None
             with suppress(BusError):
-                if common.has_ended(now := self._person.read("decision", id=id)):
+                if console.has_ended(now := self._person.read("decision", id=id)):
                     ending = f"{now['decided_by']}: {now['answer'] or '(withdrawn)'}"
             if self.finished.is_set():
                 break
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # or half an answer would reach the shell
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         if ending:
-            common.say(ending)
+            console.say(ending)
         return None
 
 

@@ -11,7 +11,7 @@ from adapters.mcp.relay import DEFAULT_PATIENCE, Relay
 @click.option(
     "--patience",
     type=Duration(),
-    default=DEFAULT_PATIENCE,
+    default=f"{DEFAULT_PATIENCE}s",
     show_default=True,
     help="The longest that one call waits. Keep it under the client's timeout.",
 )

@@ -1,20 +1,14 @@
 """Commands that send messages and wait for their answers."""
 
 import json
-import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import click
 
-from adapters.cli import common
-from adapters.cli.attending import attend
-from adapters.cli.common import Json, board_option, json_option, timeout_option
-from adapters.client import Client
-from bus.base.times import parse_time
-from bus.errors import BusError, Invalid, Unanswered, WaitTimeout
+from adapters.cli import common, frequent
+from adapters.cli.common import board_option, json_option, timeout_option
+from bus.errors import Invalid
 
 _SEND_PARAMETERS = (
     click.argument("to", shell_complete=common.complete_bots),
@@ -39,31 +33,22 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _send(bus: Client, body: str | None, at: str | None, **fields: Any) -> Json:
-    # Parsed here, as the sender may be in a different time zone from the daemon.
-    due = None if at is None else max(parse_time(at, now := time.time()), now)
-    return bus.send(body=common.text_or_stdin(body), at=due, **fields)
-
-
 @click.command()
 @_send_parameters
-def send(sender: str | None, as_json: bool, **fields: Any) -> None:
+def send(**fields: Any) -> None:
     """Queue a message, and print its id.
 
     With no BODY, or "-", it is read from stdin.
     """
-    message = _send(common.client(sender), **fields)
-    common.show(message, as_json, [str(message["id"])])
+    frequent.send(**fields)
 
 
 @click.command()
 @_send_parameters
 @timeout_option
-def ask(sender: str | None, as_json: bool, timeout: float | None, **fields: Any) -> None:
+def ask(**fields: Any) -> None:
     """Send a message, wait, and print the answer."""
-    bus = common.client(sender)
-    message = _send(bus, awaited=timeout != 0, **fields)
-    _await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
+    frequent.ask(**fields)
 
 
 @click.command()
@@ -73,7 +58,7 @@ def ask(sender: str | None, as_json: bool, timeout: float | None, **fields: Any)
 @json_option
 def wait(id: str, bot: str | None, timeout: float | None, as_json: bool) -> None:
     """Wait for a message's answer, and print it."""
-    _await_answer(common.client(bot), id, timeout, as_json, "Waiting")
+    frequent.await_answer(common.client(bot), id, timeout, as_json, "Waiting")
 
 
 @click.command("send-many")
@@ -93,27 +78,3 @@ def send_many(sender: str | None, as_json: bool) -> None:
             raise Invalid(f"Line {number} is not a JSON object, so nothing was sent.") from None
     sent = common.client(sender).write("send_many", messages=drafts)
     common.show(sent, as_json, [str(message["id"]) for message in sent])
-
-
-def _await_answer(
-    bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str
-) -> None:
-    try:
-        with attend(bus, str(id), label):
-            message = bus.wait("wait", common.has_ended, timeout, id=id)
-    except KeyboardInterrupt:
-        common.say(
-            f"\nThe work goes on. `bus wait {id}` picks it up, and `bus cancel {id}` stops it."
-        )
-        sys.exit(130)
-    id, status = message["id"], message["status"]
-    if as_json:
-        common.show(message, as_json)
-    elif status == "done":
-        common.print_raw(message["response"])
-    if status == "pending":
-        with suppress(BusError):
-            common.say(f"{label} on {common.progress_line(bus.read('show', id=id))}")
-        raise WaitTimeout(f"No answer yet, and the work goes on. `bus wait {id}` picks it up.")
-    if status != "done":
-        raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")

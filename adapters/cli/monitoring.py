@@ -1,7 +1,6 @@
 """Commands that show status, events and tasks."""
 
 import json
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from operator import itemgetter
 
 import click
 
-from adapters.cli import common
+from adapters.cli import common, frequent
 from adapters.cli.common import Json, json_option, paint, paint_state
 from adapters.client import Client
 from bus.base import status_text
@@ -29,18 +28,11 @@ def status(bot: str | None, watch: bool, as_json: bool) -> None:
 
     With BOT, it says why that bot is not answering. Exits with 1 when something needs attention.
     """
-    bus = common.client()
     if watch:
         with suppress(KeyboardInterrupt):
-            _watch(bus, bot, as_json)
-        return
-    found = bus.read("status", bot=bot)
-    click.echo(json.dumps(found, indent=2) if as_json else _render_status(found))
-    sys.exit(not found["healthy"])
-
-
-def _render_status(found: Json) -> str:
-    return status_text.render(found, paint, shutil.get_terminal_size((100, 24)).columns)
+            _watch(common.client(), bot, as_json)
+    else:
+        frequent.status(bot, as_json)
 
 
 def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
@@ -56,10 +48,10 @@ def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
 
     if as_json or not sys.stdout.isatty():
         for found in reports():
-            click.echo(json.dumps(found) if as_json else f"{_render_status(found)}\n")
+            click.echo(json.dumps(found) if as_json else f"{frequent.render_status(found)}\n")
     with Live(auto_refresh=False, screen=True, redirect_stdout=False) as live:
         for found in reports():
-            live.update(Text.from_ansi(_render_status(found)), refresh=True)
+            live.update(Text.from_ansi(frequent.render_status(found)), refresh=True)
 
 
 @click.command()

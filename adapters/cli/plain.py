@@ -1,40 +1,66 @@
-"""Run the plain forms of the commands that must start fast, without importing click.
+"""Run the plain forms of the commands that must start fast. Importing click takes a third longer.
 
 Anything else, such as `--help` or a mistake, is left to click's command of the same name.
 """
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from bus.base.times import parse_duration
 from bus.errors import Invalid
 
 
+class Form(NamedTuple):
+    arguments: tuple[str, ...]
+    required: int  # how many of them
+    options: tuple[str, ...]
+
+
+_SENDING = "--from", "--subject", "--key", "--task", "--board", "--json"
+FORMS = {
+    "send": Form(("to", "body"), 1, _SENDING),
+    "ask": Form(("to", "body"), 1, (*_SENDING, "--timeout")),
+    "status": Form(("bot",), 0, ("--json",)),
+    "mcp": Form((), 0, ("--bot", "--patience")),
+}
+_RENAMED = {"--from": "sender"}
+_TYPES: dict[str, Callable[[str], Any]] = dict.fromkeys(("--timeout", "--patience"), parse_duration)
+
+
 def run(words: list[str]) -> bool:
     """Run the command, or return False if it is not plain."""
-    match words:
-        case ["mcp", *rest] if (found := _parse(rest, "bot", "patience")) and not found[0]:
-            return _mcp(**found[1])
-    return False
+    if not words or words[0] not in FORMS or (given := parse(FORMS[words[0]], words[1:])) is None:
+        return False
+    if words[0] == "mcp":
+        from adapters.mcp.relay import Relay
+
+        Relay(**given).run()
+    else:
+        from adapters.cli import frequent
+
+        getattr(frequent, words[0])(**given)
+    return True
 
 
-def _parse(words: list[str], *names: str) -> tuple[list[str], dict[str, str]] | None:
-    """Split words into arguments and the named options, which take values. None for any other."""
-    arguments, options, rest = [], {}, iter(words)
+def parse(form: Form, words: list[str]) -> dict[str, Any] | None:
+    """Return the parameters that were given, named as click names them."""
+    arguments, rest = [], iter(words)
+    given: dict[str, Any] = {}
     for word in rest:
-        name, equals, joined = word.removeprefix("--").partition("=")
+        option, equals, joined = word.partition("=")
         if not word.startswith("-"):
             arguments.append(word)
-        elif name in names and (value := joined if equals else next(rest, None)):
-            options[name] = value
+        elif option not in form.options:
+            return None
+        elif word == "--json":
+            given["as_json"] = True
+        elif option != "--json" and (value := joined if equals else next(rest, None)):
+            try:
+                given[_RENAMED.get(option, option[2:])] = _TYPES.get(option, str)(value)
+            except Invalid:
+                return None
         else:
             return None
-    return arguments, options
-
-
-def _mcp(bot: str | None = None, patience: str | None = None) -> bool:
-    from adapters.mcp.relay import DEFAULT_PATIENCE, Relay
-
-    try:
-        seconds = parse_duration(patience or DEFAULT_PATIENCE)
-    except Invalid:
-        return False
-    Relay(bot, seconds).run()
-    return True
+    if not form.required <= len(arguments) <= len(form.arguments):
+        return None
+    return given | dict(zip(form.arguments, arguments, strict=False))

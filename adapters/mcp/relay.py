@@ -27,7 +27,7 @@ from bus.base.home import Home
 from bus.base.times import countdown
 
 DEFAULT_NAME = "mcp"
-DEFAULT_PATIENCE = "50s"
+DEFAULT_PATIENCE = 50  # seconds
 PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 
 
@@ -52,7 +52,7 @@ def error_response(id: object, code: int, message: str) -> bytes:
 
 
 class Relay:
-    def __init__(self, bot: str | None, patience: float) -> None:
+    def __init__(self, bot: str | None = None, patience: float = DEFAULT_PATIENCE) -> None:
         self._bot = bot
         self._patience = patience
         self._actor = identify_agent(bot, None)  # a bad name is refused at the start

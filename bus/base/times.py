@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, time, timedelta
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from bus.errors import Invalid
+
+if TYPE_CHECKING:
+    from datetime import datetime, timedelta
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour": "h"}
@@ -36,8 +39,10 @@ def _sum_of_parts(text: str) -> float:
     )
 
 
-def parse_time(value: float | str | datetime | timedelta, now: float) -> float:
+def parse_time(value: "float | str | datetime | timedelta", now: float) -> float:
     """Return epoch seconds for a delay ("20m"), the next "09:30", or an ISO date."""
+    from datetime import datetime, time, timedelta  # here, as every command imports this module
+
     if isinstance(value, datetime):
         return value.timestamp()
     if isinstance(value, timedelta):

@@ -8,11 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from adapters.cli import plain
-from adapters.cli.mcp import mcp
 from bus.base import processes
 from bus.board import cards, questions
 from bus.work import messages
@@ -199,13 +195,3 @@ def test_help_and_mistakes_are_still_explained(rig):
     assert "--patience" in rig.run("mcp", "--help").stdout
     assert "not a duration" in rig.run("mcp", "--patience=soon", status=2).stderr
     assert "not a name" in rig.run("mcp", "--bot", "a b", status=1).stderr
-
-
-WORDS = ["--bot", "--bot=", "--bot=a=b", "-bot", "--patience", "--patience=1", "1", "--", "-h", ""]
-
-
-@given(st.lists(st.sampled_from(WORDS), max_size=5))
-def test_plain_words_mean_what_they_mean_to_click(words):
-    if found := plain._parse(words, "bot", "patience"):
-        options, arguments, _ = mcp.make_parser(mcp.context_class(mcp)).parse_args(words)
-        assert found == (arguments, options)

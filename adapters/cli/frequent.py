@@ -1,0 +1,72 @@
+"""What `send`, `ask` and `status` do, whether click or `plain` has read their arguments."""
+
+import json
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.client import Client
+from bus.base.times import parse_time
+from bus.errors import BusError, Unanswered, WaitTimeout
+
+
+def send(sender: str | None = None, as_json: bool = False, **fields: Any) -> None:
+    message = _send(console.client(sender), **fields)
+    console.show(message, as_json, [str(message["id"])])
+
+
+def ask(
+    sender: str | None = None, as_json: bool = False, timeout: float | None = None, **fields: Any
+) -> None:
+    bus = console.client(sender)
+    message = _send(bus, awaited=timeout != 0, **fields)
+    await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
+
+
+def _send(bus: Client, body: str | None = None, at: str | None = None, **fields: Any) -> Json:
+    # Parsed here, as the sender may be in a different time zone from the daemon.
+    due = None if at is None else max(parse_time(at, now := time.time()), now)
+    return bus.send(body=console.text_or_stdin(body), at=due, **fields)
+
+
+def await_answer(
+    bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str
+) -> None:
+    from adapters.cli.attending import attend
+
+    try:
+        with attend(bus, str(id), label):
+            message = bus.wait("wait", console.has_ended, timeout, id=id)
+    except KeyboardInterrupt:
+        console.say(
+            f"\nThe work goes on. `bus wait {id}` picks it up, and `bus cancel {id}` stops it."
+        )
+        sys.exit(130)
+    id, status = message["id"], message["status"]
+    if as_json:
+        console.show(message, as_json)
+    elif status == "done":
+        console.print_raw(message["response"])
+    if status == "pending":
+        with suppress(BusError):
+            console.say(f"{label} on {console.progress_line(bus.read('show', id=id))}")
+        raise WaitTimeout(f"No answer yet, and the work goes on. `bus wait {id}` picks it up.")
+    if status != "done":
+        raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
+
+
+def status(bot: str | None = None, as_json: bool = False) -> None:
+    found = console.client().read("status", bot=bot)
+    print(json.dumps(found, indent=2) if as_json else render_status(found), flush=True)
+    sys.exit(not found["healthy"])
+
+
+def render_status(found: Json) -> str:
+    from shutil import get_terminal_size
+
+    from bus.base import status_text
+
+    return status_text.render(found, console.paint, get_terminal_size((100, 24)).columns)
