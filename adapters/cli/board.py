@@ -50,7 +50,7 @@ def _board_lines(view: Json) -> Iterator[str]:
             if card.get("step"):
                 yield paint(f"         ▸ {one_line(card['step'], 88)}", "dim")
             for child in card["children"]:
-                if child["state"] in ("running", "waiting", "queued"):
+                if child["state"] in ("running", "waiting", "queued", "failed"):
                     yield f"       └{_card_line(child, with_board=False)[1:]}"
         if (hidden := column["count"] - len(column["tasks"])) > 0:
             yield paint(f"  and {hidden:,} more (--limit shows them)", "dim")
@@ -62,9 +62,12 @@ def _card_line(card: Json, *, with_board: bool) -> str:
         card["assignee"],
         card["branch"],
         f"{card['child_count']} under it" if card["child_count"] else "",
+        f"{card['failed_children']} failed" if card["failed_children"] else "",
         format_duration(max(time.time() - card["moved_at"], 1)),
     )
     state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
+    if card["waiting_on"]:
+        state += f" for {', '.join(card['waiting_on'])}"
     details = paint(" · ".join(filter(None, facts)), "dim")
     title = one_line(card["title"], 60)
     return f"  {card['id']:<6} {title}  {paint_state(card['state'], state)}  {details}"

@@ -23,6 +23,7 @@ _SEND_PARAMETERS = (
     click.option(
         "--after", multiple=True, metavar="TASK", help="Run once it is done, with its answer."
     ),
+    click.option("--fresh", is_flag=True, help="With --task: start a new agent session."),
     json_option,
 )
 
@@ -35,6 +36,13 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_send_parameters
+@click.option(
+    "--no-reply",
+    "reply",
+    flag_value=False,
+    default=True,
+    help="From an agent: do not hold my task for the answer.",
+)
 def send(**fields: Any) -> None:
     """Queue a message, and print its id.
 

@@ -155,6 +155,8 @@ def _findings(task: Json) -> Iterator[str]:
     shown = [one["text"] for one in task["decisions"] if one["status"] != "cancelled"]
     shown += [message["error"] or "" for message in task["messages"]]
     for run in task["runs"]:
+        if run["outcome"] == "delegated" and run["receipt"] not in _run_row(run)[-1]:
+            yield _block(f"Run {run['id']}, before it waited for answers", run["receipt"])
         for part in ("findings", "error"):
             text = (run[part] or "").strip()
             if not any(text in other for other in (_run_row(run)[-1], *shown)):

@@ -13,7 +13,7 @@ from bus.errors import BusError, Invalid
 
 Json = dict[str, Any]
 MAX_WAIT = 300.0  # seconds; Hermes gives up on parallel tool calls after 420
-_TYPES = {str: "string", int: "integer", float: "number"}
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 def register(ctx: Any, link: Link) -> None:
@@ -70,7 +70,7 @@ def _coerce(name: str, value: Any, expected: Json) -> Any:
     match expected["type"], value:
         case "string", str() | int() if str(value) in expected.get("enum", [str(value)]):
             return str(value)  # models give ids as numbers
-        case ("integer", int()) | ("number", int() | float()):
+        case ("integer", int()) | ("number", int() | float()) | ("boolean", bool()):
             return value
         case "array", list():
             return [_coerce(name, item, expected["items"]) for item in value]

@@ -14,6 +14,7 @@ Json = dict[str, Any]
 # No unions: some models' APIs refuse a schema with alternatives.
 Card = Annotated[str, "A card such as t12. Default: your own."]
 Task = Annotated[str, "To follow up in the same session: its task, such as t12."]
+Reply = Annotated[bool, "False for work whose answer you do not need."]
 Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
 
 READING = ("peers", "wait", "inbox", "history", "board", "status")
@@ -21,6 +22,7 @@ WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "rev
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
 MAX_LIMIT = 100
+RESUME_HINT = " Or end your turn: you are resumed once, with all the answers that you are owed."
 END_TURN_HINT = (
     " If the bus started this turn, you may end it instead: you are woken with the answer."
 )
@@ -40,9 +42,12 @@ class Tools:
         """List the bots that you can write to, and what each does."""
         return {"peers": self._bus.read("peers")}
 
-    def send(self, to: str, body: str, subject: str = "", task: Task = "") -> Json:
-        """Send a bot a message, without waiting. `wait` fetches the answer later."""
-        return _message_result(self._send(to, body, subject, task, awaited=False))
+    def send(
+        self, to: str, body: str, subject: str = "", task: Task = "", reply: Reply = True
+    ) -> Json:
+        """Send a bot a message, without waiting. You may end your turn: the answer comes to you."""
+        sent = self._send(to, body, subject, task, reply=reply)
+        return _message_result(sent) if reply else _pick(sent, "id task to_bot")
 
     def ask(
         self, to: str, body: str, subject: str = "", task: Task = "", timeout: Timeout = 0
@@ -123,9 +128,9 @@ class Tools:
         card = self._bus.write("verdict", result=result, findings=findings)
         return {"id": card["id"], "verdict": result}
 
-    def _send(self, to: str, body: str, subject: str, task: str, *, awaited: bool) -> Any:
+    def _send(self, to: str, body: str, subject: str, task: str, **options: bool) -> Any:
         card = self._check_card(task)
-        return self._bus.send(to=to, body=body, subject=subject, task=card, awaited=awaited)
+        return self._bus.send(to=to, body=body, subject=subject, task=card, **options)
 
     def _check_card(self, id: str) -> Any:
         return self._bus.read("own_card", id=id) if id else None
@@ -150,7 +155,8 @@ def _message_result(message: Json) -> Json:
     id, status = message["id"], message["status"]
     if status not in ("pending", "done"):
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
-    return _with_wait_hint(_pick(message, "id task to_bot status response"))
+    hint = RESUME_HINT if message["resumes_sender"] else ""
+    return _with_wait_hint(_pick(message, "id task to_bot status response"), hint)
 
 
 def _with_wait_hint(result: Json, extra: str = "") -> Json:

@@ -26,6 +26,8 @@ _HOLD_LABELS = {
 
 def condition(card: Card) -> tuple[str, str]:
     """Return the CSS class and the label for a card's state."""
+    if bots := card.waiting_on:
+        return "waiting", f"Waiting for {', '.join(bots)}"
     if card.waits_for:
         return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLD_LABELS[
             card.waits_for

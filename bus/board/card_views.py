@@ -11,7 +11,7 @@ from bus.base.text import one_line
 from bus.board import diagnosis, thread_requests
 from bus.core import access, boards, decisions, lookup, tasks
 from bus.core.decisions import Decision
-from bus.queue import outbox
+from bus.queue import delegation, outbox
 from bus.queue.outbox import Message
 from bus.store.models import (
     BRIEF,
@@ -66,8 +66,12 @@ class Card:
     removed: bool
     created_at: float
     moved_at: float
-    children: list["Card"] = field(default_factory=list)  # up to 20, the active ones first
+    children: list["Card"] = field(
+        default_factory=list
+    )  # up to 20, the active and failed ones first
     child_count: int = 0
+    failed_children: int = 0
+    waiting_on: list[str] = field(default_factory=list)  # the bots that it has delegated to
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,9 +118,13 @@ _EXCERPT = select(
 ).where(OUTBOX.c.id == arg("id"))
 _excerpts: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
-_ACTIVE_FIRST = case((TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), else_=2)
+_IS_FAILED = TASK.c.state == State.FAILED
+_ACTIVE_FIRST = case(
+    (TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), (_IS_FAILED, 2), else_=3
+)
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
+_FAILED_COUNT = _CHILD_COUNT.where(_IS_FAILED)
 _MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
 _THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
 
@@ -186,6 +194,7 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
     of_root, children = {"root_id": task.id, "scope": access.scope(tx)}, []
     if reads_all and not task.root_id:
         children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **of_root)
+    waits = reads_all and task.hold == Hold.ANSWERS
     has_more = len(children) == CHILDREN_SHOWN
     may_have_decisions = task.questions or task.staged or task.kind == Kind.CARD
     pending = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if may_have_decisions else []
@@ -223,6 +232,8 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "moved_at": task.moved_at,
         "children": cards(tx, children) if children else [],
         "child_count": tx.value(_CHILD_COUNT, **of_root) if has_more else len(children),
+        "failed_children": tx.value(_FAILED_COUNT, **of_root) if children else 0,
+        "waiting_on": tx.values(delegation.AWAITED_BOTS, cause=task.pending_from) if waits else [],
     }
 
 

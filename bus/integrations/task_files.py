@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import or_, select
 
 from bus.base.operation import reading
-from bus.base.states import Hold, Kind, Role, State
+from bus.base.states import Hold, Kind, Outcome, Role, State
 from bus.board import cards, move_requests
 from bus.core import boards, card_texts, events, hosts, lookup
 from bus.staged import gates, transitions
@@ -99,7 +99,11 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
         removed=bool(task.removed),
         parent_id=task.parent_id,
         created_at=task.created_at,
-        receipts=[run for run in tx.all(lookup.RUNS, task_id=id) if run.stage and run.outcome],
+        receipts=[
+            run
+            for run in tx.all(lookup.RUNS, task_id=id)
+            if run.stage and run.outcome not in (None, Outcome.DELEGATED)
+        ],
     )
 
 

@@ -42,18 +42,19 @@ def do_marked_work(world, worker):
     """All that a worker can cause."""
     worker(cards.note, f"{MARK} note")
     answered = worker(messages.send, "helper", f"{MARK} errand")
-    worker(messages.send, "puller", f"{MARK} pending", f"{MARK} subject")
-    worker(messages.send, "puller", f"{MARK} later", after=[answered.task])
+    worker(messages.send, "puller", f"{MARK} pending", f"{MARK} subject", reply=False)
+    worker(messages.send, "puller", f"{MARK} later", after=[answered.task], reply=False)
     world.finish(world.start(answered.task), f"{MARK} answer")
     worker(cards.add, f"{MARK} card", f"{MARK} body")
-    asker = world.start(worker(messages.send, "helper", f"{MARK} hard errand").task)
+    asker = world.start(worker(messages.send, "helper", f"{MARK} hard errand", reply=False).task)
     decided = asker(questions.question, f"{MARK}?", [MARK, "no"])
     world.rig.person(questions.decide, decided.id, MARK, f"{MARK} feedback")
     asker(questions.review, f"# {MARK} plan")
     world.rig.system(events.alert, "key", f"{MARK} alert", worker.message.task_id)
     failing = worker(messages.send, "helper", f"{MARK} doomed errand")
     world.finish(world.start(failing.task), f"{MARK} error", Outcome.UNUSABLE)
-    world.finish(worker, f"{MARK} answer")
+    world.finish(worker, f"{MARK} interim")
+    world.finish(world.start(f"t{worker.message.task_id}"), f"{MARK} answer")
 
 
 def talk_in_private(world):
