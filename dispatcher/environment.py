@@ -23,6 +23,7 @@ _NEVER_INHERITED = {
 # A worker's own `Bus` must see that these are set, but must not see their values.
 _PLACEHOLDERS: dict[str, Any] = {
     "command": ["hidden"],
+    "acp": ["hidden"],
     "args": [],
     "env": {},
     "webhook": {"url": "http://hidden.invalid"},

@@ -80,6 +80,7 @@ def turn(
         denied_tools=denied,
         read_only=job.read_only,
         memory=stage.memory if stage else True,
+        command=bot.acp or (),
         args=bot.args,
     )
 

@@ -27,6 +27,7 @@ from dispatcher.agents.events import (
     ToolCall,
     ToolResult,
     Used,
+    Write,
 )
 from dispatcher.journal import Journal
 from dispatcher.process import INPUT
@@ -131,6 +132,8 @@ class Talk(ExitStack):
             match event:
                 case Send():
                     self._input.append(event.message)
+                case Write() if not self._input.ahead:
+                    event.path.write_text(event.text)
                 case Opened():
                     self.session = event.session
                 case Said():

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import bus
+from tests.fakes import acp_agent
 
 DESCRIPTOR = """
 PARROT = AgentProgram(
@@ -20,14 +22,16 @@ PARROT = AgentProgram(
 )
 """
 TABLE = "PROGRAMS = {one.name: one for one in ("
-DRIVER = """
-from dispatcher.agents.contract import Launch, TurnResult
+DRIVER = f"""
+from bus.base.agents import PARROT
+from dispatcher.agents.acp_turn import AcpTurn
+from dispatcher.agents.contract import Launch
 
 def launch(turn):
-    return Launch(["cat"], f"{turn.persona} {turn.prompt}")
+    return Launch([{sys.executable!r}, {acp_agent.__file__!r}, turn.persona])
 
-def report(folder, status, stdout, stderr):
-    return TurnResult(outcome="answered", text=stdout)
+class drive(AcpTurn):
+    program = PARROT
 """
 INSTALLER = """
 from adapters.hooks.installing import Installer
@@ -59,7 +63,7 @@ def rig(rig):
 def test_it_runs_as_a_bot_with_the_settings_that_it_honours(rig):
     rig.configure('[bots.polly]\nagent = "parrot"\npersona = "Squawk!"').serve()
     answer = rig.run("ask", "polly", "Hello").stdout
-    assert answer.startswith("Squawk!")
+    assert "Squawk!" in answer
     assert "Hello" in answer
     refusal = rig.run("config", "bots.polly.model", "big", status=None).stderr
     assert "parrot has no way to honour model" in refusal

@@ -35,7 +35,7 @@ def why_unrunnable(program: str) -> str | None:
 
 
 def _bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Check:
-    program = bot.command[0] if bot.command else str(bot.agent)
+    program = (bot.command or bot.acp or [str(bot.agent)])[0]
     cwd = home / (bot.cwd or "")
     if not cwd.is_dir():
         return Check(f"bot {name}", False, f"its cwd, {cwd}, is not a folder")

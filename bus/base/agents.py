@@ -16,6 +16,20 @@ _TURN_HOOKS = {
     "Stop": "idle",
 }
 
+# Whichever program a bot's `acp` names. It has no folder or installer that the bus knows of.
+ACP = AgentProgram(
+    name="acp",
+    title="an ACP agent",
+    settings=("model", "persona", *_TOOL_RULES),
+    failure_signs={
+        "context_full": r"context.?(length|window|overflow)|prompt is too long|prompt budget",
+        "rate_limited": r"\b429\b|(rate|usage).?limit|too many requests|quota|hit your .*limit",
+        "logged_out": r"\b401\b|unauthorized|authentication|(invalid|incorrect).{1,3}api.key"
+        r"|not logged in|ProviderAuthError",
+    },
+    folder_variable="",
+)
+
 CLAUDE = AgentProgram(
     name="claude",
     title="Claude Code",
@@ -74,9 +88,8 @@ COPILOT = AgentProgram(
     title="Copilot",
     settings=("model", "persona", *_TOOL_RULES),
     failure_signs={
-        "session_lost": r"No session.* matched",
-        "rate_limited": r"^(rate_limit|quota):",
-        "logged_out": r"^authentication:|No authentication information|Authentication failed",
+        **ACP.failure_signs,
+        "context_full": r"prompt budget|token count.* exceeds|context.(length|window)",
     },
     folder_variable="COPILOT_HOME",
     writing_tools=("write",),
@@ -113,11 +126,10 @@ GEMINI = AgentProgram(
     name="gemini",
     title="Gemini",
     settings=("model", "persona", *_TOOL_RULES),
-    # Its exit status is the HTTP status modulo 256: 173 for 429, 145 for 401. 41 is its own.
     failure_signs={
-        "session_lost": r"Error resuming session",
-        "rate_limited": r"^173:|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
-        "logged_out": r"^(41|145):|API_KEY_INVALID|API key not valid|UNAUTHENTICATED",
+        "context_full": r"input token count.* exceeds",
+        "rate_limited": r"^HTTP 429|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
+        "logged_out": r"^HTTP 401|API_KEY_INVALID|API key not valid|UNAUTHENTICATED",
     },
     folder_variable="GEMINI_CLI_HOME",
     folder_variable_is_home=True,
@@ -165,6 +177,6 @@ HERMES = AgentProgram(
 
 # When one program runs inside another and the process tree does not show which is the inner one,
 # the first here wins. Codex is first because its sandbox hides the process tree.
-PROGRAMS = {one.name: one for one in (CODEX, CLAUDE, COPILOT, GEMINI, HERMES)}
+PROGRAMS = {one.name: one for one in (CODEX, CLAUDE, COPILOT, GEMINI, HERMES, ACP)}
 HOOKS = {name: one.hooks for name, one in sorted(PROGRAMS.items()) if one.hooks}
 GATEWAYS = {name: one.gateway for name, one in PROGRAMS.items() if one.gateway}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bus.base.agents import PROGRAMS
+from bus.base.agents import ACP, PROGRAMS
 from bus.settings.fields import (
     AnyCase,
     Command,
@@ -57,6 +57,7 @@ class BotSettings(AgentOptions):
     description: str = ""
     command: Command | None = None
     agent: AgentName | None = None
+    acp: Command | None = None  # makes `agent` "acp"
     profile: str | None = None
     args: Words = Field(default_factory=list)
     cwd: UserPath | None = None
@@ -94,8 +95,19 @@ class BotSettings(AgentOptions):
             return env
         return {key: str(value) if type(value) is int else value for key, value in env.items()}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _acp_is_an_agent(cls, table: Any) -> Any:
+        return (
+            {"agent": ACP.name} | table if isinstance(table, dict) and table.get("acp") else table
+        )
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.acp and (self.command or self.agent != ACP.name):
+            raise ValueError("set only one of command, agent and acp")
+        if self.agent == ACP.name and not self.acp:
+            raise ValueError('name the program instead, as in acp = ["opencode", "acp"]')
         if self.command and self.agent:
             raise ValueError("set either command or agent, not both")
         self.require_supported_by(self.agent, "profile")

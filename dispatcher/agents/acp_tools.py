@@ -2,15 +2,13 @@
 
 import json
 import os
-import re
 import shlex
 from dataclasses import dataclass, field
-from difflib import unified_diff
 from pathlib import Path
 from typing import Literal
 
 from bus.base.permissions import PermissionRequest
-from dispatcher.agents.common import SERVER
+from dispatcher.agents import common
 from dispatcher.agents.events import Json
 
 KINDS: dict[str, Literal["command", "edit", "read", "fetch"]] = {
@@ -20,10 +18,6 @@ KINDS: dict[str, Literal["command", "edit", "read", "fetch"]] = {
     "fetch": "fetch",
 }
 TOOLS = {"command": "Bash", "edit": "Edit", "read": "Read", "fetch": "WebFetch"}
-# The protocol has no field for a tool's server, and each program writes it in the title its own way.
-BUS_TOOL = re.compile(
-    rf"(mcp[_.]+)?{SERVER}[-_./]+([a-z]+|move_card|review_plan)|\w+ \({SERVER} MCP Server\)"
-)
 
 
 @dataclass
@@ -54,10 +48,6 @@ class Call:
     @property
     def is_finished(self) -> bool:
         return self.status in ("completed", "failed")
-
-    @property
-    def is_the_buses(self) -> bool:
-        return self.kind in ("", "other") and bool(BUS_TOOL.fullmatch(self.name))
 
     @property
     def title(self) -> str:
@@ -99,11 +89,10 @@ class Call:
     def _diff(self) -> str:
         if isinstance(diff := self.arguments.get("diff"), str):
             return diff.lstrip("\n")
-        lines: list[str] = []
-        for part in self._content("diff"):
-            old, new = ((part.get(key) or "").split("\n") for key in ("oldText", "newText"))
-            lines += unified_diff(old, new, part["path"], part["path"], lineterm="")
-        return "\n".join(lines)
+        return "\n".join(
+            f"{part['path']}\n{common.diff(part.get('oldText') or '', part.get('newText') or '')}"
+            for part in self._content("diff")
+        )
 
     def _content(self, kind: str) -> list[Json]:
         return [part for part in self.latest.get("content", []) if part.get("type") == kind]

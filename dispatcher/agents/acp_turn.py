@@ -38,7 +38,11 @@ ERROR = re.compile(
     r"|you.ve hit your|(HTTP )?\d{3}:|(rate|usage) limit (exceeded|reached)|quota exceeded)",
     re.IGNORECASE,
 )
+# The protocol has no field for a tool's server, so programs write it in the title.
+BUS_TOOL = re.compile(r"(mcp[_.]+)?bus[-_./]+([a-z]+|move_card|review_plan)|\w+ \(bus MCP Server\)")
+DENIAL = "Permission was denied for {call}\n{reason}\nGo on without it, and give your whole answer."
 REPEAT = "Go on if you were interrupted. If you had finished, repeat your final answer exactly."
+MOST_REPEATS = 2
 
 
 class AcpTurn(AcpSession):
@@ -51,8 +55,10 @@ class AcpTurn(AcpSession):
         self.answers: list[str] = []
         self.used = Used(0, 0)
         self._asked: dict[str, tuple[Json, PermissionRequest]] = {}
+        self._denial = ""  # the latest in this prompt
+        self._explained: set[str] = set()
         self._message_id = None
-        self._has_repeated = False
+        self._repeats = 0
 
     def steer(self, text: str) -> Iterator[Event]:
         self.unsent.append(text)
@@ -74,10 +80,10 @@ class AcpTurn(AcpSession):
         yield _choose(message, "allow_once" if verdict.allowed else "reject_once")
         if not verdict.allowed:
             call = " ".join((request.tool, *request.targets))
-            self.unsent.append(
-                f"Permission was denied for: {call}\n{verdict.reason}\n"
-                "Go on without it, and end with your whole answer."
-            )
+            self._denial = DENIAL.format(call=call, reason=verdict.reason)
+            if self._denial not in self._explained:
+                self._explained.add(self._denial)
+                self.unsent.append(self._denial)
 
     def prompt(self) -> Iterator[Event]:
         self.prompts += 1
@@ -121,6 +127,9 @@ class AcpTurn(AcpSession):
         self.tools[id].update(fields)
         return self.tools[id]
 
+    def is_the_buses(self, call: Call) -> bool:
+        return call.kind in ("", "other") and bool(BUS_TOOL.fullmatch(call.name))
+
     def on_result(self, id: str, call: Call) -> Iterator[Event]:
         yield ToolResult(call.output, call.status == "failed")
         yield from self._give_up(id)
@@ -134,18 +143,20 @@ class AcpTurn(AcpSession):
         text, reason = "".join(self.pieces), result.get("stopReason")
         last = self.pieces[-1] if self.pieces else ""
         worked = bool(self.tools)
-        self.pieces, self.tools = [], {}
+        if self._denial and not text and not self.unsent:  # some programs stop at a denial
+            self.unsent.append(self._denial)
+        self.pieces, self.tools, self._denial = [], {}, ""
         if reason == "cancelled" and (self.unsent or self.calls):
             return
         if reason in STOPS:
             yield Ended("failed", f"{STOPS[reason]}\n\n{text}".strip())
-        elif self._is_error(last, tokens):
+        elif self.is_error(last, None if worked and self._repeats == MOST_REPEATS else tokens):
             yield self.failure(last)
-        elif worked and ERROR.match(last) and not self._has_repeated:
-            # The earlier steps may explain the tokens. A prompt with none will tell who spoke.
-            self._has_repeated = True
+        elif worked and tokens and ERROR.match(last) and self._repeats < MOST_REPEATS:
+            # The earlier steps may explain the tokens. A prompt with no steps tells who spoke.
+            self._repeats += 1
             self.unsent.append(REPEAT)
-        elif text or worked or tokens or self.answers:
+        elif text or worked or tokens or self.answers or self.unsent:
             self.answers.append(text)
         else:
             yield Ended("failed", "The program ended its turn and gave no answer")
@@ -168,7 +179,7 @@ class AcpTurn(AcpSession):
         )
         return int(read + written)
 
-    def _is_error(self, piece: str, tokens: int | None) -> bool:
+    def is_error(self, piece: str, tokens: int | None) -> bool:
         """Whether the last piece of a reply is the program's error: the model then wrote nothing."""
         if tokens:
             return False
@@ -188,7 +199,7 @@ class AcpTurn(AcpSession):
     def _on_request(self, message: Json) -> Iterator[Event]:
         call = self.track(message["params"]["toolCall"])
         yield from _announce(call)
-        if call.is_the_buses:
+        if self.is_the_buses(call):
             yield _choose(message, "allow_once")
             return
         self.memo["asked"] = self.memo.get("asked", 0) + 1

@@ -29,6 +29,7 @@ class Turn:
     denied_tools: Sequence[str] = ()
     read_only: bool = False  # honoured where the program can
     memory: bool = True  # False denies cross-session memory, where the program can
+    command: Sequence[str] = ()  # the bot's `acp`
     args: Sequence[str] = ()
 
 

@@ -1,75 +1,75 @@
 """The driver for GitHub Copilot CLI."""
 
 import json
-from pathlib import Path
-from uuid import uuid4
+from collections.abc import Iterator
+from dataclasses import replace
 
 from bus.base.agents import COPILOT
 from dispatcher.agents import common
-from dispatcher.agents.common import SERVER, Event, number, option
-from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
+from dispatcher.agents.acp_tools import Call
+from dispatcher.agents.acp_turn import AcpTurn
+from dispatcher.agents.common import SERVER, option
+from dispatcher.agents.contract import Driver, Launch, Turn
+from dispatcher.agents.events import Denied, Event, Json
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
-PERMISSIONS = {
-    "bash": "shell",
-    "apply_patch": "write",
-    "create": "write",
-    "edit": "write",
-    "web_fetch": "url",
-}
+EMPTY_REPLY = "Error: No response was returned."  # the one error that uses tokens
 
 
 def launch(turn: Turn) -> Launch:
-    session = turn.session or str(uuid4())
-    common.save_session(turn.folder, session)
-    argv = [
-        *("copilot", "--output-format=json", "--no-ask-user", "--no-auto-update"),
-        *option("usage-output-file", turn.folder / "usage.json"),
-        *option("session-id", None if turn.session else session),
-        *_options(turn),
-        *turn.args,
-    ]
-    return Launch(argv, common.as_text(turn.prompt), _environment(turn))
+    # Over ACP it would allow `git init && anything` under `shell(git:*)`, so the bus judges those.
+    allowed = [rule for rule in turn.allowed_tools if rule.partition("(")[0] != "shell"]
+    turn = replace(turn, allowed_tools=allowed)
+    argv = ["copilot", "--acp", "--no-ask-user", "--no-auto-update", *_options(turn), *turn.args]
+    return Launch(argv, env=_environment(turn))
 
 
 def chat(turn: Turn) -> Launch:
-    return Launch(["copilot", *_options(turn)], env=_environment(turn))
+    argv = ["copilot", *_options(turn), *option("resume", turn.session)]
+    return Launch(argv, env=_environment(turn))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
-    stream = common.events(stdout)
-    outcome: TurnOutcome = "answered"
-    text = common.last(stream, "assistant.message").get("data", {}).get("content", "")
-    if status != 0 or not common.last(stream, "result"):
-        error = common.last(stream, "session.error").get("data", {})
-        text = error.get("message") or common.error_text(status, stderr)
-        outcome = common.classify_error(f"{error.get('errorType')}: {text}", COPILOT)
-    metrics = common.read_json(folder / "usage.json")
-    usage = [model["usage"] for model in metrics.get("modelMetrics", {}).values()]
-    return TurnResult(
-        outcome=outcome,
-        text=text,
-        session=common.saved_session(folder),
-        input_tokens=sum(number(each.get("inputTokens")) for each in usage),
-        output_tokens=sum(number(each.get("outputTokens")) for each in usage),
-        running_totals=frozenset({"input_tokens", "output_tokens"} if usage else ()),
-        denied_tools=_denied(stream),
-    )
+def drive(turn: Turn, memo: Json) -> Driver:
+    return CopilotDriver(turn, memo)
 
 
-def _denied(stream: list[Event]) -> list[str]:
-    """Return the denied tools as `allowed_tools` names them, which is by kind of permission."""
-    ends = (event["data"] for event in common.of_type(stream, "tool.execution_complete"))
-    denied = {end["toolCallId"] for end in ends if end.get("error", {}).get("code") == "denied"}
-    calls = (event["data"] for event in common.of_type(stream, "tool.execution_start"))
-    return sorted({_permission(call) for call in calls if call["toolCallId"] in denied})
+class CopilotDriver(AcpTurn):
+    program = COPILOT
+    _remark = ""
 
+    def servers(self) -> list[Json]:
+        return []  # it ignores these, and takes the bus's from the command line
 
-def _permission(call: Event) -> str:
-    if server := call.get("mcpServerName"):
-        return f"{server}({call['mcpToolName']})"
-    tool: str = call["toolName"]
-    return PERMISSIONS.get(tool, tool)
+    def on_update(self, update: Json) -> Iterator[Event]:
+        match update:
+            # Its own remarks come as the model's words, but each in one piece.
+            case {"content": {"text": str(text)}} if text.startswith("Info: ") and not self.pieces:
+                self._remark = text
+            case _:
+                yield from super().on_update(update)
+
+    def on_stop(self, result: Json) -> Iterator[Event]:
+        if not (self.pieces or self.tools):  # so those were the model's words after all
+            self.pieces.append(self._remark)
+        self._remark = ""
+        yield from super().on_stop(result)
+
+    def is_error(self, piece: str, tokens: int | None) -> bool:
+        return piece.startswith(EMPTY_REPLY) or super().is_error(piece, tokens)
+
+    def is_the_buses(self, call: Call) -> bool:
+        return False  # it never asks about those
+
+    def on_result(self, id: str, call: Call) -> Iterator[Event]:
+        yield from super().on_result(id, call)
+        match call.latest:
+            case {"rawOutput": {"code": "denied"}}:
+                yield Denied(call.request(id))
+            case {"rawOutput": {"code": "rejected"}}:
+                return  # it is about to end the prompt by itself
+        # A second prompt cancels the first, with its tools. Between two steps that loses nothing.
+        if self.unsent and all(one.is_finished for one in self.tools.values()):
+            yield from self.prompt()
 
 
 def _options(turn: Turn) -> list[str]:
@@ -80,7 +80,6 @@ def _options(turn: Turn) -> list[str]:
         *option("allow-tool", SERVER, *turn.allowed_tools),
         *option("deny-tool", *common.denied_tools(turn, COPILOT)),
         *option("model", turn.model),
-        *option("resume", turn.session),
     ]
 
 

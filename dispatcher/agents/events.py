@@ -1,5 +1,6 @@
 """The events that a driver makes of its program's talk. Nothing else reads that talk."""
 
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bus.base.agent_program import Failure
@@ -13,6 +14,13 @@ class Send(NamedTuple):
     """A message to write to the program."""
 
     message: Json
+
+
+class Write(NamedTuple):
+    """New content for a file that one of the program's hooks reads."""
+
+    path: Path
+    text: str
 
 
 class Opened(NamedTuple):
@@ -57,4 +65,6 @@ class Ended(NamedTuple):
     reusable: bool = True  # the process can take another turn, and does nothing until then
 
 
-Event = Send | Opened | Said | ToolCall | ToolResult | PermissionRequest | Denied | Used | Ended
+Event = (
+    Send | Write | Opened | Said | ToolCall | ToolResult | PermissionRequest | Denied | Used | Ended
+)

@@ -1,72 +1,87 @@
 """The driver for Gemini CLI."""
 
-from pathlib import Path
+from collections.abc import Iterator
 
 from bus.base.agents import GEMINI
+from bus.base.permissions import Verdict
 from dispatcher.agents import common, gemini_home
-from dispatcher.agents.common import Event, number, option
-from dispatcher.agents.contract import Launch, Turn, TurnOutcome, TurnResult
+from dispatcher.agents.acp_tools import Call
+from dispatcher.agents.acp_turn import AcpTurn
+from dispatcher.agents.common import option
+from dispatcher.agents.contract import Driver, Launch, Turn
+from dispatcher.agents.events import Denied, Ended, Event, Json, Write
 
-MAX_INPUT_BYTES = 8 * 1024 * 1024  # Gemini drops whatever follows
-NO_CALL = "Gemini never asked its model: the prompt is too long for it, or a hook stopped the turn"
+TOO_LONG = "The conversation is too long for the model's context window"
 
 
 def launch(turn: Turn) -> Launch:
-    prompt = f"/{gemini_home.COMMAND} {turn.prompt}"
-    if len(prompt.encode()) > MAX_INPUT_BYTES:
-        raise ValueError("The prompt is too long: Gemini reads at most 8 MiB")
-    common.save_session(turn.folder, turn.session)
-    argv = ["gemini", "--output-format=stream-json", "--skip-trust", *_options(turn), *turn.args]
-    return Launch(argv, prompt, gemini_home.make(turn))
+    common.tool_server(turn)
+    argv = ["gemini", "--acp", "--skip-trust", *option("model", turn.model), *turn.args]
+    return Launch(argv, env=gemini_home.make(turn, headless=True))
 
 
 def chat(turn: Turn) -> Launch:
-    return Launch(["gemini", *_options(turn)], env=gemini_home.make(turn))
+    argv = ["gemini", *option("model", turn.model), *option("resume", turn.session)]
+    return Launch(argv, env=gemini_home.make(turn, headless=False))
 
 
-def report(folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
-    stream = common.events(stdout)
-    result = common.last(stream, "result")
-    stats = result.get("stats") or {}
-    outcome: TurnOutcome = "answered"
-    text = _final_text(stream)
-    if status != 0 or result.get("status") != "success":
-        error = result.get("error") or common.last(stream, "error")
-        text = error.get("message") or common.error_text(status, stderr)
-        outcome = common.classify_error(f"{status}: {text}", GEMINI)
-        text = text.replace(str(folder / gemini_home.FOLDER), "~")  # name the user's own files
-    elif not text and not stats.get("models"):  # Gemini reports this as a success
-        outcome, text = "failed", NO_CALL
-    session = common.last(stream, "init").get("session_id")
-    if outcome != "answered" and status is not None and not common.of_type(stream, "tool_use"):
-        session = None  # it saves no session in which the model never replied
-    return TurnResult(
-        outcome=outcome,
-        text=text,
-        session=session or common.saved_session(folder),
-        input_tokens=number(stats.get("input_tokens")),
-        output_tokens=number(stats.get("output_tokens")),
-        denied_tools=_denied(stream),
-    )
+def drive(turn: Turn, memo: Json) -> Driver:
+    return GeminiDriver(turn, memo)
 
 
-def _final_text(stream: list[Event]) -> str:
-    """Join the pieces of text that the model sent after its last tool call."""
-    pieces: list[str] = []
-    for event in stream:
-        if event.get("type") == "tool_result":
-            pieces.clear()
-        elif event.get("role") == "assistant":
-            pieces.append(event["content"])
-    return "".join(pieces)
+class GeminiDriver(AcpTurn):
+    """Cancelling a prompt would erase all of its steps, so a hook ends it between two of them."""
 
+    program = GEMINI
 
-def _denied(stream: list[Event]) -> list[str]:
-    results = common.of_type(stream, "tool_result")
-    denied = {e["tool_id"] for e in results if e.get("error", {}).get("type") == "policy_violation"}
-    calls = common.of_type(stream, "tool_use")
-    return sorted({call["tool_name"] for call in calls if call["tool_id"] in denied})
+    def hurry(self) -> Iterator[Event]:
+        # The hook would stop a subagent too, so that is left to finish.
+        waits = any(call.kind == "think" and not call.is_finished for call in self.tools.values())
+        yield self._hook_says("{}" if waits else '{"continue": false}')
 
+    def prompt(self) -> Iterator[Event]:
+        yield self._hook_says("{}")
+        yield from super().prompt()
 
-def _options(turn: Turn) -> list[str]:
-    return [*option("model", turn.model), *option("resume", turn.session)]
+    def answer(self, request_id: str, verdict: Verdict) -> Iterator[Event]:
+        events = list(super().answer(request_id, verdict))
+        if self.unsent:  # first, or it would go on without a denial's reason
+            yield from self.hurry()
+        yield from events
+
+    def on_update(self, update: Json) -> Iterator[Event]:
+        if (update.get("_meta") or {}).get("reset"):  # the model starts its reply again
+            self.pieces.clear()
+        yield from super().on_update(update)
+        if self.unsent and update.get("kind") == "think":
+            yield from self.hurry()
+
+    def track(self, fields: Json) -> Call:
+        """Gemini sends no arguments. The id starts with the tool, and a command is its own title."""
+        call = super().track(fields)
+        tool = fields["toolCallId"].partition("__")[0]
+        if call.kind == "execute" and "title" in fields:
+            call.arguments["command"] = fields["title"]
+        elif call.kind == "other" or not call.name:
+            call.name = tool
+        return call
+
+    def on_result(self, id: str, call: Call) -> Iterator[Event]:
+        yield from super().on_result(id, call)
+        if call.status == "failed" and call.output.endswith("denied by policy."):
+            yield Denied(call.request(id))
+
+    def on_stop(self, result: Json) -> Iterator[Event]:
+        if result.get("stopReason") == "max_tokens":  # which it says of the input
+            self.count(result.get("usage"))
+            yield self.used
+            yield Ended("context_full", TOO_LONG)
+        else:
+            yield from super().on_stop(result)
+
+    def failure(self, text: str) -> Ended:
+        home = str(self.turn.folder / gemini_home.FOLDER)
+        return super().failure(text.replace(home, "~"))  # name the user's own files
+
+    def _hook_says(self, output: str) -> Write:
+        return Write(self.turn.folder / gemini_home.HOOK_OUTPUT, output)

@@ -4,7 +4,8 @@ Gemini has no flag for an MCP server, and it reads an extra settings file only i
 """
 
 import json
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +19,19 @@ from dispatcher.agents.contract import Turn
 
 FOLDER = "gemini-home"
 TRUSTED = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
-# Gemini replaces `@name` in a prompt with any file of a like name, except after a custom command.
-COMMAND = "crossbus-message"
 PERSONA = "crossbus-persona.md"
-# With nobody to ask, Gemini hides these tools, and no one learns that the model needed them.
-# Under this rule the model sees them, and each call is denied.
-SHOW_GUARDED_TOOLS = {
-    "toolName": [*GEMINI.writing_tools, "run_shell_command", "web_fetch"],
-    "argsPattern": ".",
-    "modes": ["default"],
-    "interactive": False,
-    "decision": "ask_user",
-    "priority": 0,
-}
-# With nobody to ask, a model that enters plan mode leaves it with every tool approved.
-NO_PLAN_MODE = {
-    "toolName": "enter_plan_mode",
-    "interactive": False,
-    "decision": "deny",
-    "priority": 999,
-}
+HOOK_OUTPUT = "before-model.json"  # read before each call of the model, which it can stop
+# Leaving plan mode changes what is approved, for the rest of the session.
+NO_PLAN_MODE = {"toolName": "enter_plan_mode", "decision": "deny", "priority": 999}
 
 
-def make(turn: Turn) -> dict[str, str | None]:
+def make(turn: Turn, *, headless: bool) -> dict[str, str | None]:
     """Make the home in the turn's folder, and return the environment that selects it."""
     home = turn.folder / FOLDER
     theirs, ours = GEMINI.folder(turn.env), home / ".gemini"
     (theirs / "tmp").mkdir(parents=True, exist_ok=True)  # sessions must outlive the turn's folder
 
-    common.write(ours / "settings.json", json.dumps(_settings(turn, theirs)))
-    common.write(ours / f"commands/{COMMAND}.toml", 'prompt = "A message follows."\n')
+    common.write(ours / "settings.json", json.dumps(_settings(turn, theirs, headless)))
     if turn.persona:
         common.write(ours / PERSONA, turn.persona)
     for name in (".gemini", ".agents", ".env"):
@@ -67,22 +51,34 @@ def _link(theirs: Path, ours: Path) -> None:
         ours.symlink_to(theirs)
 
 
-def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
+def _settings(turn: Turn, theirs: Path, headless: bool) -> dict[str, Any]:
     path = theirs / "settings.json"
     try:
         settings: dict[str, Any] = jsonc.loads(common.read(path))
     except ValueError as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from None
 
-    server = {**common.tool_server(turn), "timeout": common.TOOL_TIMEOUT * 1000, "trust": True}
-    settings.setdefault("mcpServers", {})[SERVER] = server
+    rules = [
+        {"mcpName": SERVER, "toolName": "*", "decision": "allow", "priority": 300},
+        # Not `tools.allowed`, where a rule for one command denies all the others.
+        *_rules(turn.allowed_tools, "allow", 300),
+        *_rules(common.denied_tools(turn, GEMINI), "deny", 999),
+    ]
+    if headless:
+        rules.append(NO_PLAN_MODE)
+        hook = {"type": "command", "command": shlex.join(["cat", str(turn.folder / HOOK_OUTPUT)])}
+        settings.setdefault("hooks", {}).setdefault("BeforeModel", []).append({"hooks": [hook]})
+        # On a terminal, a command could wait for keys that nobody will press.
+        settings.setdefault("tools", {}).setdefault("shell", {})["enableInteractiveShell"] = False
+    else:  # a run's server comes with its session: one in the settings would be started twice
+        server = {**common.tool_server(turn), "timeout": common.TOOL_TIMEOUT * 1000}
+        settings.setdefault("mcpServers", {})[SERVER] = server
     if allowed_servers := settings.get("mcp", {}).get("allowed"):
         allowed_servers.append(SERVER)
-    settings.setdefault("tools", {}).setdefault("allowed", []).extend(turn.allowed_tools)
-    rules = tomlkit.dumps({"rule": [SHOW_GUARDED_TOOLS, NO_PLAN_MODE, *_denials(turn)]})
+    policy = common.write(turn.folder / "policy.toml", tomlkit.dumps({"rule": rules}))
     # Naming any policy turns the default folder off.
     policies = settings.get("policyPaths") or [str(theirs / "policies")]
-    settings["policyPaths"] = [*policies, str(common.write(turn.folder / "policy.toml", rules))]
+    settings["policyPaths"] = [*policies, str(policy)]
     if turn.persona:
         context = settings.setdefault("context", {})
         names = context.get("fileName") or "GEMINI.md"
@@ -92,9 +88,9 @@ def _settings(turn: Turn, theirs: Path) -> dict[str, Any]:
     return settings
 
 
-def _denials(turn: Turn) -> Iterator[dict[str, Any]]:
-    """Yield deny rules for tools named as in `tools.allowed`: `run_shell_command(git push)`."""
-    for tool in common.denied_tools(turn, GEMINI):
+def _rules(tools: Iterable[str], decision: str, priority: int) -> Iterator[dict[str, Any]]:
+    """Yield rules for tools named as in `tools.allowed`: `run_shell_command(git push)`."""
+    for tool in tools:
         name, _, prefix = tool.removesuffix(")").partition("(")
         narrowed = {"commandPrefix": prefix} if prefix and name == "run_shell_command" else {}
-        yield {"toolName": name, **narrowed, "decision": "deny", "priority": 999}
+        yield {"toolName": name, **narrowed, "decision": decision, "priority": priority}

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-NAMES = ("claude", "codex", "copilot", "gemini", "hermes")
+NAMES = ("claude", "codex", "copilot", "gemini", "hermes", "acp")
+ACP = ["opencode", "acp"]  # stands for any program that has no driver of its own
 TOOLS = Path(os.environ.get("CROSSBUS_TOOLS") or Path.home() / ".cache/crossbus/tools")
 PATH = f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
@@ -31,7 +32,7 @@ def environment(*names, home, model):
 def require(name):
     """Skip the test, or fail it in CI, unless the program is here and cannot reach a network."""
     give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    if not shutil.which(name, path=PATH):
+    if not shutil.which(ACP[0] if name == "acp" else name, path=PATH):
         give_up(f"{name} is not installed: run .ci/agents")
     if any(interface != "lo" and interface not in IDLE for _, interface in socket.if_nameindex()):
         give_up(f"{name} calls outside hosts by itself: run the tests under .ci/offline")
@@ -109,12 +110,11 @@ def hermes(home, url, profile=None, **more):
     return {}
 
 
-def opencode(home, url):
-    """It has no driver of its own: a bot runs it with `acp = ["opencode", "acp"]`."""
+def acp(home, url):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": "stand-in"},
-        "models": {"stand-in": {}, "other": {}},
+        "models": {"stand-in": {}, "chosen": {}},
     }
     config = {
         "model": "local/stand-in",
@@ -125,4 +125,4 @@ def opencode(home, url):
     return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 
 
-SET_UP = {one.__name__: one for one in (claude, codex, copilot, gemini, hermes, opencode)}
+SET_UP = {one.__name__: one for one in (claude, codex, copilot, gemini, hermes, acp)}

@@ -16,7 +16,8 @@ def hire(rig, model, monkeypatch):
         for name in os.environ.keys() - {"PATH", "TMPDIR"}:  # the developer's own may steer it
             monkeypatch.delenv(name)
         (project := rig.folder / "project").mkdir()
-        settings |= {"agent": agent, "cwd": str(project)}
+        settings |= {"acp": agents.ACP} if agent == "acp" else {"agent": agent}
+        settings |= {"cwd": str(project)}
         lines = (f"{key} = {json.dumps(value)}" for key, value in settings.items())
         rig.configure("\n".join(["[bots.alice]", "[bots.coder]", *lines]))
         rig.env |= env

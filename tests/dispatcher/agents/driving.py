@@ -18,7 +18,7 @@ from tempfile import mkdtemp
 from bus.base.permissions import PermissionRequest, Verdict
 from dispatcher.agents import AGENTS
 from dispatcher.agents.contract import Turn
-from dispatcher.agents.events import Denied, Ended, Opened, Send, Used
+from dispatcher.agents.events import Denied, Ended, Opened, Send, Used, Write
 from tests.fakes import agents, tool_server
 
 IDENTITY = {"BUS_RUN": "7", "BUS_TOKEN": "it's ${HOME}"}
@@ -84,6 +84,8 @@ class Program:
                     with suppress(BrokenPipeError):
                         self.process.stdin.write(json.dumps(event.message).encode() + b"\n")
                         self.process.stdin.flush()
+                case Write():
+                    event.path.write_text(event.text)
                 case Opened():
                     self.report.session = event.session
                     self.turn = replace(self.turn, session=event.session)
@@ -106,6 +108,7 @@ class Driver:
 
     def turn(self, prompt="Say hello", **settings):
         settings.setdefault("tool_server", [sys.executable, tool_server.__file__])
+        settings.setdefault("command", agents.ACP)
         folder = Path(mkdtemp(prefix="run ", dir=self.root))
         where = {"folder": folder, "cwd": self.cwd, "env": self.env, "identity": IDENTITY}
         return Turn(prompt=prompt, **where, **settings)

@@ -63,9 +63,9 @@ def test_the_users_arguments_are_passed_and_the_identity_is_not_among_them(agent
     assert "the-token" not in " ".join(argv)
 
 
-@each_agent
-def test_a_chat_resumes_the_session(agent, turn):
-    launch = agent.chat(replace(turn, session="earlier"))
+@pytest.mark.parametrize("name", sorted(AGENTS.keys() - {"acp"}))
+def test_a_chat_resumes_the_session(name, turn):
+    launch = AGENTS[name].chat(replace(turn, session="earlier"))
     assert "resume earlier" in " ".join(launch.argv).replace("=", " ")
 
 
@@ -83,15 +83,10 @@ def test_a_missing_codex_profile_is_refused(turn):
         AGENTS["codex"].launch(replace(turn, profile="nope"))
 
 
-def test_a_prompt_that_gemini_would_cut_short_is_refused(turn):
-    with pytest.raises(ValueError, match="8 MiB"):
-        AGENTS["gemini"].launch(replace(turn, prompt="é" * 4 * 1024 * 1024))
-
-
 def test_gemini_settings_may_have_comments(turn, tmp_path):
     text = '\ufeff{ // mine\r\n "mcpServers": {"web": /* "x" */ {"url": "http://localhost/*"}}}'
     write(tmp_path / ".gemini/settings.json", text)
-    home = Path(AGENTS["gemini"].launch(turn).env["GEMINI_CLI_HOME"])
+    home = Path(AGENTS["gemini"].chat(turn).env["GEMINI_CLI_HOME"])
     servers = json.loads((home / ".gemini/settings.json").read_text())["mcpServers"]
     assert set(servers) == {"web", "bus"}
     assert servers["web"] == {"url": "http://localhost/*"}

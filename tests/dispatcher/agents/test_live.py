@@ -15,10 +15,13 @@ from tests.rig import PATIENCE, eventually
 
 # A call that makes the file `made` in the project, and that the program asks about by default.
 GUARDED = {
+    "acp": Call("bash", {"command": "touch made", "description": "Make a file"}),
     "claude": Call("Bash", {"command": "touch made"}),
     "codex": Call(
         "exec_command", {"cmd": "touch made", "sandbox_permissions": "require_escalated"}
     ),
+    "copilot": Call("bash", {"command": "touch made", "description": "Make a file"}),
+    "gemini": Call("run_shell_command", {"command": "touch made"}),
     "hermes": Call("terminal", {"command": "sh -c 'touch made'"}),
 }
 each_program = pytest.mark.parametrize("agent", GUARDED)
@@ -72,7 +75,8 @@ def test_a_warm_process_is_steered_and_outlives_the_daemon_in_mid_turn(agent, hi
     card = rig.show(first.task)
     assert card.note == "Ashore"
     assert [run.outcome for run in card.runs] == ["answered"] * 3
-    assert [run.input_tokens for run in card.runs][::2] == [INPUT_TOKENS, 2 * INPUT_TOKENS]
+    counted = 1 if agent == "acp" else 2  # opencode reports only its last call of the model
+    assert [run.input_tokens for run in card.runs][::2] == [INPUT_TOKENS, counted * INPUT_TOKENS]
     assert eventually(lambda: warm(rig)) == [process]
 
     rig.run("stop")

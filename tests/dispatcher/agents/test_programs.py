@@ -16,25 +16,6 @@ from tests.fakes import agents, tool_server
 from tests.fakes.model import BAD_REQUEST, HANG, LOGGED_OUT, calls, in_turn
 from tests.fakes.model_apis import Call
 
-# The shell and the writing of files, as `allowed_tools` names them, and a rule for one command.
-PERMISSIONS = {
-    "claude": ("Bash", "Write", "Bash({} *)"),
-    "copilot": ("shell", "write", "shell({})"),
-    "gemini": ("run_shell_command", "write_file", "run_shell_command({})"),
-}
-
-
-def runs(agent, command):
-    if agent == "copilot":
-        return Call("bash", {"command": command, "description": "Make a file"})
-    return Call(PERMISSIONS[agent][0], {"command": command})
-
-
-def writes(agent, path):
-    if agent == "copilot":
-        return Call("create", {"path": str(path), "file_text": "x"})
-    return Call(PERMISSIONS[agent][1], {"file_path": str(path), "content": "x"})
-
 
 @pytest.fixture(params=AGENTS)
 def driver(request, tmp_path, model):
@@ -43,10 +24,6 @@ def driver(request, tmp_path, model):
 
 def only(*names):
     return pytest.mark.parametrize("driver", names, indirect=True)
-
-
-def honouring(setting):
-    return only(*(name for name, one in PROGRAMS.items() if setting in one.settings))
 
 
 def test_every_agent_has_its_settings_and_a_stand_in():
@@ -68,8 +45,6 @@ def test_a_login_that_is_refused(driver, model):
     report = driver.run()
     assert report.outcome == "logged_out"
     assert "401" in report.text or LOGGED_OUT.message in report.text
-    # Trying to resume a session that was never saved would count as an interruption.
-    assert driver.name != "gemini" or report.session is None
 
 
 @only("claude")  # the others fail on a huge prompt or an empty reply, below
@@ -80,6 +55,7 @@ def test_any_other_refusal_is_a_failure(driver, model):
     assert BAD_REQUEST.message in report.text
 
 
+@only("claude", "codex", "copilot", "gemini", "hermes")  # opencode has models that need no login
 def test_never_logged_in(driver):
     kept = ("PATH", "COPILOT_CACHE_HOME")
     driver.env = {name: value for name, value in driver.env.items() if name in kept}
@@ -115,17 +91,17 @@ def test_a_huge_prompt_arrives_whole_or_fails_with_the_reason(driver, model):
     if report.outcome == "answered":
         assert prompt in model.requests[-1].prompt
     else:
-        assert report.outcome == "failed"
+        assert report.outcome in ("failed", "context_full")
         assert re.search("too long|exceeds", report.text[:200])
 
 
-@honouring("allowed_tools")
+@only("claude")
 def test_a_tool_is_denied_until_it_is_allowed_and_denying_beats_allowing(driver, model):
-    agent, (shell, write, rule) = driver.name, PERMISSIONS[driver.name]
+    shell, write, rule = "Bash", "Write", "Bash({} *)"
     model.script = in_turn(
-        runs(agent, "touch touched"),
-        runs(agent, "mkdir folder"),
-        writes(agent, driver.cwd / "written"),
+        Call(shell, {"command": "touch touched"}),
+        Call(shell, {"command": "mkdir folder"}),
+        Call(write, {"file_path": str(driver.cwd / "written"), "content": "x"}),
         "Done",
     )
     report = driver.run(allowed_tools=[write], read_only=True)

@@ -47,7 +47,8 @@ def coder(rig):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model):
-    project = hire(agent, model="chosen", persona='Be a "pirate".\nAlways.', cooldown="20m")
+    chosen = "local/chosen" if agent == "acp" else "chosen"
+    project = hire(agent, model=chosen, persona='Be a "pirate".\nAlways.', cooldown="20m")
     (project / "secret.txt").write_text("Not for the model")
     rig.person(cards.add, "Paint the shed")
 
@@ -81,7 +82,7 @@ def test_a_bot_answers_uses_tools_cools_down_and_resumes(agent, hire, rig, model
     assert earlier.session == later.session != rig.show(other.task).runs[0].session
 
     # Whether the program reports each turn or running totals, a run is charged for its own.
-    replies = 2
+    replies = 1 if agent == "acp" else 2  # opencode reports only its last call of the model
     assert (later.input_tokens, later.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
     assert earlier.input_tokens == replies * INPUT_TOKENS
     assert earlier.cost_usd == pytest.approx(replies * later.cost_usd)
