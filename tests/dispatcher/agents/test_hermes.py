@@ -89,7 +89,9 @@ def test_the_profile_and_the_arguments_of_hermes_chat_hold(hermes, model):
     args = ["--yolo", "-t", "terminal,memory", "--skills=rhyme", "--max-turns", "2"]
     report = hermes.run(profile="coder", args=[*args, "--provider=custom"], memory=False)
     request = model.requests[-1]
-    assert (report.outcome, len(report.of(ToolCall))) == ("answered", 2)
+    assert len(report.of(ToolCall)) == 2
+    # It then asks for a summary unstreamed, which the stand-in cannot give.
+    assert (report.outcome, report.text[:14]) == ("failed", "I reached the ")
     assert not report.of(PermissionRequest)
     assert not (hermes.cwd / "kept").exists()
     assert "Always rhyme." in request.text
