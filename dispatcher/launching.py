@@ -1,9 +1,9 @@
-"""Turn an assignment into a command line and an input file."""
+"""Turn an assignment into a command line and its input, or into an agent's turn."""
 
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -16,31 +16,20 @@ from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.work import allowances, assignments, prompts
 from bus.work.assignments import Assignment
-from dispatcher.agents import AGENTS
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
 from dispatcher.environment import identity, lasting
 from dispatcher.process import INPUT
 
 
-def launch(caller: Caller, job: Assignment, cwd: Path, env: dict[str, str]) -> Launch:
-    """Return the command for a run, and write its input to the run's folder."""
-    home = caller.store.home
-    folder = home.run_folder(job.token)
-    prompt, attached = _input(caller, job)
-    texts: Iterable[str]
-    if job.agent:
-        text = prompts.gather(caller, prompt) + attached
-        plan = AGENTS[job.agent].launch(turn(home, job, text, folder, cwd, env))
-        texts = [plan.stdin]
-    elif job.settings.command:
-        plan = Launch(job.settings.command)
-        texts = chain(prompts.stream(caller, prompt), [attached])
-    else:
+def command(caller: Caller, job: Assignment) -> Launch:
+    """Return a command bot's command, and write its input to the run's folder."""
+    if not job.settings.command:
         raise Refused(f"{job.bot} no longer has a command in bus.toml.")
-    with (folder / INPUT).open("wb") as file:
-        file.writelines(text.encode() for text in texts)
-    return plan
+    prompt, attached = _input(caller, job)
+    with (caller.store.home.run_folder(job.token) / INPUT).open("wb") as file:
+        file.writelines(text.encode() for text in chain(prompts.stream(caller, prompt), [attached]))
+    return Launch(job.settings.command)
 
 
 def agent_prompt(caller: Caller, job: Assignment) -> str:

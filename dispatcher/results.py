@@ -13,7 +13,6 @@ from bus.core.agent_sessions import Usage
 from bus.queue.runs import Result
 from bus.settings.bots import AgentOptions
 from bus.work.assignments import Assignment
-from dispatcher.agents import AGENTS
 from dispatcher.agents.events import Ended
 from dispatcher.process import Process
 from dispatcher.talk import Talk
@@ -53,20 +52,6 @@ def of_command(job: Assignment, process: Process, status: int) -> Result:
     except UnicodeDecodeError as error:
         why = f"The worker's output is not valid UTF-8 (at byte {error.start})"
         return Result(Outcome.UNUSABLE, why)
-
-
-def of_one_shot(job: Assignment, process: Process, status: int | None) -> Result:
-    """Read an agent's result. If `status` is None it was interrupted, and only the usage counts."""
-    stdout = process.stdout.read_text("utf-8", "replace")
-    stderr = process.stderr.read_text("utf-8", "replace") if process.stderr.exists() else ""
-    report = AGENTS[str(job.agent)].report(process.folder, status, stdout, stderr)
-    counts = {name: getattr(report, name) for name in ("input_tokens", "output_tokens", "cost_usd")}
-    usage = Usage(report.session, counts, report.running_totals)
-    text = report.text.encode(errors="replace")  # JSON can carry half of a surrogate pair
-    if len(text) > job.limits.max_message_bytes:
-        return Result(Outcome.UNUSABLE, "The answer is over limits.max_message_bytes", usage)
-    notice = _notice(job, (PermissionRequest("", tool, "other") for tool in report.denied_tools))
-    return Result(Outcome(report.outcome), text.decode(), usage, review=bool(notice), notice=notice)
 
 
 def of_agent(job: Assignment, talk: Talk, ended: Ended) -> Result:

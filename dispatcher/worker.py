@@ -21,7 +21,6 @@ from bus.work import dispatch, worktrees
 from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agent_turns import AgentTurn
-from dispatcher.agents import AGENTS
 from dispatcher.agents.contract import Launch
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
@@ -54,8 +53,7 @@ class Worker:
         self._shortage: str | None = None
         self._adopting = bool(job.age)  # a newly claimed run has no process to adopt
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
-        live = job.agent and hasattr(AGENTS[job.agent], "drive")
-        self._turn = AgentTurn(caller, self.steps, pool) if live else None
+        self._turn = AgentTurn(caller, self.steps, pool) if job.agent else None
 
     def see_nudges(self, count: int) -> None:
         if self._turn:
@@ -115,8 +113,7 @@ class Worker:
             if self._turn:
                 result = self._turn.finish()
             else:
-                of_worker = results.of_one_shot if self.job.agent else results.of_command
-                result = of_worker(self.job, process, self.steps.finish(process))
+                result = results.of_command(self.job, process, self.steps.finish(process))
         except RunAborted as aborted:
             result = aborted.result
         try:
@@ -162,7 +159,7 @@ class Worker:
         if self._turn:
             self._turn.start(cwd)
         else:
-            plan = launching.launch(self._caller, job, cwd, steps.env)
+            plan = launching.command(self._caller, job)
             steps.start(process, plan, cwd, is_worker=True)
 
     def _check(self, outcome: Outcome) -> None:

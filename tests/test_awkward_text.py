@@ -13,7 +13,6 @@ from bus.errors import ConfigError, Invalid, Refused
 from bus.settings import editing
 from bus.staged import gates
 from bus.work import messages
-from dispatcher.agents import common
 
 
 def test_any_white_space_around_an_id_is_ignored(rig):
@@ -38,10 +37,6 @@ def test_tables_that_would_be_padded_vastly_are_shown_as_written():
 
 def test_a_date_off_the_calendar_is_no_date_of_creation():
     assert TaskFile("---\ntitle: A\ncreated: 9999-12-31T23:59-23:59\n---\n").created_at is None
-
-
-def test_endless_nesting_is_no_event():
-    assert common.events('{"a":' * 100_000 + '\n{"type": "result"}') == [{"type": "result"}]
 
 
 @pytest.mark.parametrize(

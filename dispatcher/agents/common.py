@@ -1,4 +1,4 @@
-"""Helpers for the drivers: writing a turn's files, and parsing a program's output."""
+"""Helpers for the drivers: writing a turn's files, and reading a program's figures and errors."""
 
 import difflib
 import json
@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from bus.base.agent_program import AgentProgram
-from dispatcher.agents.contract import Turn, TurnOutcome
+from dispatcher.agents.contract import Turn
+from dispatcher.agents.events import TurnOutcome
 
 SERVER = "bus"
 TOOL_TIMEOUT = 600  # seconds that a program waits for one of the bus's tools
 START_TIMEOUT = 60  # and for their server to start
-
-Event = dict[str, Any]
 
 
 def write(path: Path, text: str) -> Path:
@@ -49,43 +48,13 @@ def as_text(prompt: str) -> str:
     return prompt if re.match(r"\w+ ", prompt) else f"Message:\n{prompt}"
 
 
-def save_session(folder: Path, session: str | None) -> None:
-    """Save the session id at launch, in case the turn ends before the program prints it."""
-    write(folder / "session", session or "")
-
-
-def saved_session(folder: Path) -> str | None:
-    return read(folder / "session") or None
-
-
 def read(path: Path) -> str:
-    """Return a file's text, or "" if the program never wrote it."""
+    """Return a file's text, or "" if there is none."""
     return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
 
 
-def read_json(path: Path) -> Event:
-    """Return the object in a file, or an empty one if its writer was killed first."""
-    return next(iter(events(read(path).replace("\n", " "))), {})
-
-
-def events(output: str) -> list[Event]:
-    """Parse the lines that are JSON objects. Skip the rest, such as a killed program's last."""
-    found = []
-    for line in output.split("\n"):  # splitlines() would also break at U+2028, inside a string
-        if line.startswith("{"):
-            try:
-                found.append(json.loads(line))
-            except (ValueError, RecursionError):
-                continue
-    return found
-
-
-def of_type(stream: list[Event], kind: str) -> list[Event]:
-    return [event for event in stream if event.get("type") == kind]
-
-
-def last(stream: list[Event], kind: str) -> Event:
-    return next(reversed(of_type(stream, kind)), {})
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def number(value: Any) -> Any:
@@ -93,11 +62,11 @@ def number(value: Any) -> Any:
     return value if type(value) in (int, float) and 0 <= value < 1e12 else 0
 
 
-def error_text(status: int | None, stderr: str) -> str:
+def error_text(status: int, stderr: str) -> str:
     """Build an error message from stderr, for when the program's own report has none."""
     said = [line for line in stderr.split("\n") if not line.startswith("    at ")]  # Node's stack
-    ending = "was cut short" if status is None else f"exited with status {status}"
-    return "\n".join(said).strip()[-2000:] or f"The program {ending} and gave no answer"
+    silence = f"The program exited with status {status} and gave no answer"
+    return "\n".join(said).strip()[-2000:] or silence
 
 
 def classify_error(error: str, program: AgentProgram) -> TurnOutcome:

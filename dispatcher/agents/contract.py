@@ -8,7 +8,6 @@ from typing import Protocol
 
 from bus.base.permissions import Verdict
 from dispatcher.agents.events import Ended, Event, Json
-from dispatcher.agents.events import TurnOutcome as TurnOutcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,23 +35,7 @@ class Turn:
 @dataclass(frozen=True)
 class Launch:
     argv: Sequence[str]
-    stdin: str = ""
     env: Mapping[str, str | None] = field(default_factory=dict)  # None unsets a variable
-
-
-@dataclass(frozen=True, kw_only=True)
-class TurnResult:
-    """The outcome, text and usage of a turn."""
-
-    outcome: TurnOutcome
-    text: str  # the answer, or why there is none
-    session: str | None = None  # the one to resume next, unless the outcome is session_lost
-    # Each figure is this turn's, unless `running_totals` names it: then it is the session's.
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float = 0.0
-    running_totals: frozenset[str] = frozenset()
-    denied_tools: Sequence[str] = ()
 
 
 class Driver(ABC):
@@ -101,15 +84,9 @@ class Agent(Protocol):
         """Return the driver for a turn."""
 
     def launch(self, turn: Turn) -> Launch:
-        """Return the command for a turn, and write any files it needs to the turn's folder.
+        """Return the command for a new process, and write any files it needs to the turn's folder.
 
         Raises ValueError, with the reason, for a turn that the program could never take.
-        """
-
-    def report(self, folder: Path, status: int | None, stdout: str, stderr: str) -> TurnResult:
-        """Read a turn's results, perhaps in a later daemon than the one that launched it.
-
-        `status` is None when the turn was cut short; then only the session matters.
         """
 
     def chat(self, turn: Turn) -> Launch:

@@ -12,10 +12,20 @@ from dispatcher.agents.contract import Turn
 from dispatcher.talk import Talk
 
 TURN = Turn(prompt="Go on", folder=Path("/run"), cwd=Path("/"), env={}, identity={}, tool_server=[])
-STEPS = ["says", "asks", "is asked something odd", "is answered", "is told", "warns"]
+STEPS = [
+    "says",
+    "asks",
+    "is asked something odd",
+    "is answered",
+    "is told",
+    "warns",
+    "nests endlessly",
+]
 
 
 def output(step, number):
+    if step == "nests endlessly":
+        return b"[" * 100_000 + b"\n"
     request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": "ls"}}
     messages = {
         "says": {

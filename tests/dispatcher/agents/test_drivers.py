@@ -13,8 +13,7 @@ from dispatcher.agents import AGENTS, common
 from dispatcher.agents.contract import Turn
 from tests.fakes.agents import write
 
-LIVE = {name: agent for name, agent in AGENTS.items() if hasattr(agent, "drive")}
-each_agent = pytest.mark.parametrize("agent", LIVE.values(), ids=LIVE)
+each_agent = pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
 quickly = settings(
     max_examples=25,
     derandomize=True,
