@@ -37,6 +37,7 @@ def launch(turn: Turn) -> Launch:
         "images": [{"type": "localImage", "path": str(path)} for path in images],
         "schema": codex_options.output_schema(turn, args),
         "api_key": turn.env.get("CODEX_API_KEY"),  # only `codex exec` reads it by itself
+        "has_proxy": codex_options.has_proxy(turn, thread["config"]),
     }
     common.write(turn.folder / PLAN, json.dumps(plan, default=str))
     argv = ["codex", "app-server", *option("config", *args.config)]  # some are the process's own
@@ -48,7 +49,7 @@ def launch(turn: Turn) -> Launch:
 
 
 def chat(turn: Turn) -> Launch:
-    codex_options.read_profile(turn, turn.profile)
+    codex_options.read_profile(turn, turn.profile)  # to refuse a missing one
     config = codex_options.bus_config(turn, turn.profile)
     overrides = (f"{key}={tomlkit.item(value).as_string()}" for key, value in config.items())
     resume = ["resume", turn.session] if turn.session else []
@@ -72,6 +73,7 @@ class CodexDriver(Driver):
         self._started: set[str] = set()  # its turns
         self._completed: set[str] = set()
         self._error: Json | None = None
+        self._needs_login = False
         self._activity = Activity(memo)
 
     def begin(self) -> Iterator[Event]:
@@ -121,6 +123,8 @@ class CodexDriver(Driver):
                     self._error = turn.get("error") or {"message": "Codex's turn was interrupted"}
             case {"method": method, "params": dict(params)}:
                 yield from self._activity.notice(method, params)
+                if params.get("willRetry") and self._needs_login:
+                    yield self._request("getAuthStatus", {}, self._require_login)
         if self._error:
             yield _failure(self._error)
         elif self._started and self._started <= self._completed and not self._callbacks:
@@ -160,6 +164,7 @@ class CodexDriver(Driver):
 
     def _prompt(self, result: Json) -> Iterator[Event]:
         self.memo["thread"] = result["thread"]["id"]
+        self._needs_login = result["modelProvider"] == "openai" and not self._plan["has_proxy"]
         yield Opened(self.memo["thread"])
         prompt = self.turn.prompt
         if self.turn.session and self.turn.persona:  # it keeps the instructions that it began with
@@ -167,15 +172,10 @@ class CodexDriver(Driver):
         yield self._say(prompt, *self._plan["images"])
         for text in self._early:
             yield from self.steer(text)
-        if result["modelProvider"] == "openai":  # with no login it would only keep trying
-            yield self._request("account/read", {}, self._check_login)
 
-    def _check_login(self, reply: Json) -> Iterator[Event]:
-        if "result" in reply and not reply["result"]["account"]:
-            yield self._call("config/read", {}, self._require_proxy)
-
-    def _require_proxy(self, result: Json) -> Iterable[Event]:
-        if not (result["config"] | self._plan["start"]["config"]).get("openai_base_url"):
+    def _require_login(self, reply: Json) -> Iterable[Event]:
+        """Fail with no login, as `codex exec` does. The app server would keep trying."""
+        if "result" in reply and not reply["result"]["authMethod"]:
             self._error = {"message": "Not logged in. Run `codex login` or set CODEX_API_KEY."}
         return ()
 

@@ -131,6 +131,12 @@ def output_schema(turn: Turn, args: argparse.Namespace) -> Any:
         raise ValueError(f"Cannot read --output-schema {args.output_schema}: {error}") from None
 
 
+def has_proxy(turn: Turn, config: Json) -> bool:
+    """Whether the settings name a stand-in for OpenAI's API, which may need no login."""
+    own = common.read(CODEX.folder(turn.env) / "config.toml")
+    return "openai_base_url" in config or "openai_base_url" in own
+
+
 def _oss_provider(turn: Turn, config: Json) -> str:
     own = _read_toml(CODEX.folder(turn.env) / "config.toml")
     if not (provider := (own | config).get("oss_provider")):
