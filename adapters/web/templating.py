@@ -14,6 +14,7 @@ from bus.base.times import format_duration
 from bus.board.card_views import Card
 
 HUES = 8
+LONGEST_NAMES = 16  # characters that fit beside a card's own bot
 _HOLD_LABELS = {
     Hold.PERSON: "Waiting on you",
     Hold.GATE: "Held at its gate",
@@ -27,7 +28,9 @@ _HOLD_LABELS = {
 def condition(card: Card) -> tuple[str, str]:
     """Return the CSS class and the label for a card's state."""
     if bots := card.waiting_on:
-        return "waiting", f"Waiting for {', '.join(bots)}"
+        names = ", ".join(bots)
+        fits = len(bots) == 1 or len(names) <= LONGEST_NAMES
+        return "waiting", f"Waiting for {names}" if fits else f"Waiting for {len(bots)} bots"
     if card.waits_for:
         return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLD_LABELS[
             card.waits_for

@@ -48,6 +48,11 @@ _OLDEST = only(lookup.PENDING_FOR, "due_at").where(OUTBOX.c.due_at <= arg("now")
 _NEXT_TASKS = limited(only(lookup.PENDING_FOR, "task_id"))
 _WAITING = TASK.select().where(TASK.c.state == State.WAITING)
 _OVERDUE = limited(_WAITING.where(TASK.c.wake_at <= arg("now")))
+_DELEGATING = limited(
+    _WAITING.where(
+        TASK.c.wake_at.is_(None), TASK.c.hold == Hold.ANSWERS, TASK.c.assignee == arg("bot")
+    )
+)
 _earlier = TASK.alias("earlier")
 _BLOCKED_BY_DEAD_TASK = limited(
     _WAITING.where(
@@ -204,6 +209,7 @@ def _bot_status(
         paused=bool(pause),
         queued=queued,
         running=work,
+        delegating=_delegating(tx, name) if queued and settings.agent else [],
         done=row.done if row else 0,
         failed=row.failed + row.abandoned if row else 0,
         active_at=max(filter(None, active), default=None),
@@ -213,6 +219,14 @@ def _bot_status(
         remedy=reason and reason.remedy,
         last_error=_last_error(tx, name),
     )
+
+
+def _delegating(tx: Tx, bot: str) -> list[Work]:
+    found = []
+    for task in tx.all(_DELEGATING, bot=bot, limit=MAX_LISTED):
+        ref, why = lookup.task_ref(task.id), diagnosis.of_task(tx, task)
+        found.append(Work(ref, access.title_of(tx, task), task.moved_at, why and why.text))
+    return found
 
 
 def _last_error(tx: Tx, bot: str) -> str | None:

@@ -35,6 +35,7 @@ class BotStatus:
     paused: bool
     queued: int  # pending and not running, whether due or not
     running: list[Work]
+    delegating: list[Work]  # up to 20 of its tasks that wait for answers
     done: int
     failed: int
     active_at: float | None

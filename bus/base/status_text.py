@@ -135,15 +135,16 @@ class _Renderer:
 
     def bot_details(self, bot: Json, *, alone: bool) -> Iterator[str]:
         most = 20 if alone else 2
-        for work in bot["running"][:most]:
+        for work in (*bot["running"][:most], *bot.get("delegating", ())[:most]):
             detail = f"; {work['detail']}" if work["detail"] else ""
             took = format_duration(self.report["now"] - work["since"])
             line = f"{work['task']} {one_line(work['title'], 40)} ({took}{detail})"
             yield f"  {self.paint('▸', 'good')} {one_line(line, self.width - 4)}"
             if work.get("step"):
                 yield f"    {self.paint(one_line(work['step'], self.width - 4), 'dim')}"
-        listed_as_stuck = any(item["reason"] == bot["reason"] for item in self.report["stuck"])
-        if bot["reason"] and not listed_as_stuck and (alone or bot["paused"]):
+        listed = [item["reason"] for item in self.report["stuck"]]
+        listed += [work["detail"] for work in bot.get("delegating", ())]
+        if bot["reason"] and bot["reason"] not in listed and (alone or bot["paused"]):
             yield f"  {self.paint(one_line(bot['reason'], 300), 'warn')}{self.remedy(bot['remedy'])}"
         if bot["last_error"]:
             width = 330 if alone else self.width - 2

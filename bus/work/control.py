@@ -142,7 +142,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     """
     given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
-    given["reply"] = True
+    given["reply"] = not message.no_reply
     copied = (field.name for field in fields(Draft) if field.name not in given)
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 

@@ -35,6 +35,7 @@ def test_a_lead_waits_with_no_slot_and_is_resumed_once_with_every_outcome(rig, t
     assert (card.state, card.waits_for, card.column) == ("waiting", "answers", "In progress")
     assert card.reason.startswith("it waits for ")
     assert all(f"{one.to_bot} ({one.task})" in card.reason for one in (good, bad, dropped))
+    assert rig.person(status.status, "lead").bots[0].delegating[0].detail == card.reason
     assert card.waiting_on == ["coder", "puller", "script"]
     assert [(run.outcome, run.receipt) for run in card.runs] == [
         ("delegated", "I will report back.")

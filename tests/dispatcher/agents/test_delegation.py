@@ -56,6 +56,10 @@ def test_a_lead_is_resumed_with_its_answers_after_the_daemon_was_killed(agent, h
     rig.until(lambda: rig.show(request.task).column == "Needs review")  # nobody saw the sweep fail
     assert "2 failed" in rig.run("board").stdout
 
+    delegate = in_turn(Call("send", {"to": "broken", "body": "Try again"}), "Asked again.")
+    model.script = lambda request: "Still none." if "No disk" in request.prompt else delegate
+    assert answer(rig, send(rig, "And the goats?", task=request.task)) == "Still none."  # warm
+
 
 @pytest.mark.parametrize("agent", LEADS)
 def test_a_task_goes_on_when_its_session_is_lost_or_full(agent, hire, rig, model):
