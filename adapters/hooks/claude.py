@@ -18,7 +18,7 @@ def _waiter(setup: Setup) -> dict[str, Any]:
     attended = '[ "$CLAUDE_CODE_SESSION_ATTENDED" = 1 ]'  # `claude -p` would wait for the hook
     return {
         "type": "command",
-        "command": f"{attended} && {setup.wait_command} | grep . >&2 && exit 2 || true",
+        "command": f"{attended} && {setup.wait_command} | grep . >&2 && exit 2 || cat >/dev/null",
         "asyncRewake": True,
         "rewakeMessage": "Crossbus:",  # without these two, it reads as a hook's error
         "rewakeSummary": "Woken by Crossbus",

@@ -4,11 +4,9 @@ import { joinSession } from "@github/copilot-sdk/extension";
 
 const session = await joinSession();
 
-function wait() {
-  const waiter = exec(COMMAND, (_, prompt) => {
-    if (prompt) session.send({ prompt }).then(wait, wait);
-  });
-  waiter.stdin.end(JSON.stringify({ sessionId: session.sessionId, source: "new" }));
-}
-
-wait();
+// A second waiter for the session exits at once, and prints nothing.
+session.on("session.idle", () => {
+  const waiter = exec(COMMAND, (_, prompt) => prompt && session.send({ prompt }));
+  waiter.stdin.on("error", () => {}); // `bus` may have been uninstalled
+  waiter.stdin.end(JSON.stringify({ sessionId: session.sessionId, stopReason: "end_turn" }));
+});

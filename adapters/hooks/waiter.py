@@ -11,8 +11,10 @@ from bus.base import processes, session_files
 from bus.base.agents import HOOKS
 from bus.base.processes import ProcessInfo
 from bus.base.session_files import SessionFile
+from bus.base.times import countdown
 
 COMMAND_TIMEOUT = 60
+OPENING = 5  # seconds for the hook that writes a session's file, which starts with the waiter
 
 
 def is_headless(session: SessionFile) -> bool:
@@ -22,17 +24,17 @@ def is_headless(session: SessionFile) -> bool:
 
 def wakes(bus: Client, session: str, program: ProcessInfo) -> Iterator[str]:
     """Yield each prompt to wake a session with, until it ends. Yield none if it has a waiter."""
-    has_opened = False
+    opening = countdown(OPENING)
 
     def is_open() -> bool:
-        nonlocal has_opened
+        nonlocal opening
         if not (running := processes.find(program.pid)) or running.born != program.born:
             return False
         file = session_files.load(bus.home, session)
         if file and not file.is_over:
-            has_opened = True
+            opening = countdown(0)
             return not is_headless(file)
-        return not has_opened  # the hook that writes the file may not have run yet
+        return opening() > 0
 
     (folder := session_files.folder(bus.home)).mkdir(exist_ok=True)
     with (folder / "waiters.lock").open("a") as lock:

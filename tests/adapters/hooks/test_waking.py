@@ -69,12 +69,12 @@ def test_one_small_waiter_outlasts_daemons_and_wakes_the_session(rig, start):
     assert "Hello" in hook(rig, "UserPromptSubmit", prompt=prompt).stdout
 
 
-def test_a_waiter_ends_with_its_session(rig, start):
+def test_a_waiter_ends_with_its_session_even_if_that_ended_first(rig, start):
     waiter = start()
     waiting(rig)
-    hook(rig, "Stop")
     hook(rig, "SessionEnd")
     assert (waiter.wait(PATIENCE), waiter.stderr.read()) == (0, "")
+    assert start().wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize(
