@@ -6,7 +6,6 @@ A program also has a driver, dispatcher/agents/NAME.py, and an installer, adapte
 
 from bus.base.agent_program import AgentProgram, Gateway, Hooks, Trace, Wake
 
-_TOOL_RULES = ("allowed_tools", "denied_tools")
 _ONE_PROMPT = r" (-p|--prompt|--acp)([ =]|$)"
 _SESSION_HOOKS = {"SessionStart": "opened", "SessionEnd": "ended"}
 _TURN_HOOKS = {
@@ -20,7 +19,7 @@ _TURN_HOOKS = {
 ACP = AgentProgram(
     name="acp",
     title="an ACP agent",
-    settings=("model", "persona", *_TOOL_RULES),
+    settings=("model", "persona"),
     failure_signs={
         "context_full": r"context.?(length|window|overflow)|prompt is too long|prompt budget",
         "rate_limited": r"\b429\b|(rate|usage).?limit|too many requests|quota|hit your .*limit",
@@ -33,7 +32,7 @@ ACP = AgentProgram(
 CLAUDE = AgentProgram(
     name="claude",
     title="Claude Code",
-    settings=("model", "persona", *_TOOL_RULES),
+    settings=("model", "persona"),
     failure_signs={
         "session_lost": r"No conversation found with session ID",
         "context_full": r"prompt is too long|exceed context limit|Conversation too long",
@@ -86,7 +85,7 @@ CODEX = AgentProgram(
 COPILOT = AgentProgram(
     name="copilot",
     title="Copilot",
-    settings=("model", "persona", *_TOOL_RULES),
+    settings=("model", "persona"),
     failure_signs={
         **ACP.failure_signs,
         "context_full": r"prompt budget|token count.* exceeds|context.(length|window)",
@@ -125,7 +124,7 @@ COPILOT = AgentProgram(
 GEMINI = AgentProgram(
     name="gemini",
     title="Gemini",
-    settings=("model", "persona", *_TOOL_RULES),
+    settings=("model", "persona"),
     failure_signs={
         "context_full": r"input token count.* exceeds",
         "rate_limited": r"^HTTP 429|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",

@@ -136,7 +136,7 @@ def is_guarded(path: Path, cwd: Path, home: Path) -> bool:
 
 def patterns_for(rules: Sequence[str], request: PermissionRequest) -> list[str | None]:
     """Return the pattern of each rule for the request's tool. None stands for any use of it."""
-    found = []
+    found: list[str | None] = []
     for name, pattern in map(split, rules):
         if name in _KINDS:
             applies = _KINDS[name] == request.kind

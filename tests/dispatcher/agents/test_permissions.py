@@ -3,7 +3,8 @@
 from bus.board import questions
 from tests.dispatcher.agents.test_live import answer, send
 from tests.fakes.model import calls
-from tests.staged_board import git
+from tests.fakes.model_apis import Call
+from tests.staged_board import GATES, REFINEMENT, Board, git
 
 
 def decide(rig, choice):
@@ -48,3 +49,17 @@ def test_a_worktree_is_edited_unasked_and_an_unanswered_command_is_denied(hire, 
     assert "denied Bash: rm made" in answer(rig, send(rig, "Remove it", task=message.task))
     assert "Nobody allowed that within 1s" in model.requests[-1].text
     assert made.exists()
+
+
+def test_a_pass_from_a_run_that_was_denied_the_tests_waits_for_a_person(hire, rig, model):
+    hire("claude")
+    board = Board(rig, auto=GATES, bot='agent = "claude"')
+    rig.run("reload")
+    passing = Call("Bash", {"command": "make test"}), Call("mcp__bus__verdict", {"result": "pass"})
+    replies = iter([REFINEMENT, "Developed", *passing, "It looks fine"])
+    model.script = lambda _: next(replies)
+    id = board.add()
+    decide(rig, "deny")
+    gate = rig.until(lambda: rig.show(id).gate)
+    assert "The verdict is pass" in gate.text
+    assert "denied Bash: make test" in gate.text
