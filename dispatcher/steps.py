@@ -18,8 +18,9 @@ from bus.base.states import Outcome
 from bus.base.times import format_duration
 from bus.queue.runs import Result
 from bus.work.assignments import Assignment
-from dispatcher import launching, pinning, results, workspaces
+from dispatcher import launching, pinning, results
 from dispatcher.agents.contract import Launch
+from dispatcher.git import running
 from dispatcher.keeper import client
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.live_process import LiveProcess
@@ -111,15 +112,15 @@ class Steps:
             raise RunAborted(Outcome.INTERRUPTED, "The worker was interrupted before it finished")
         return status
 
-    def git(self, cwd: Path, *args: str) -> str:
+    def git(self, cwd: Path, *args: str, hooks: bool = False) -> str:
         process = Process(self.folder / f"git-{os.urandom(4).hex()}")
-        command = workspaces.git_command(cwd, *args)
+        plan = Launch(running.command(cwd, *args, hooks=hooks), running.ENVIRONMENT)
         with self._repository_lock(cwd, needed=args[0] in ("branch", "worktree")):
-            self.start(process, Launch(command), self._home.path)
+            self.start(process, plan, self._home.path)
             status = self.finish(process)
         output = process.stdout.read_bytes(), results.tail(process.stderr)
         shutil.rmtree(process.folder, ignore_errors=True)
-        return workspaces.git_output(command, status, *output)
+        return running.output(cwd, args, status, *output)
 
     def finish_leftovers(self) -> None:
         """Wait for any git or `verify` process of an earlier daemon, when there is no worker."""

@@ -1,9 +1,6 @@
 """Choose the folder that a worker runs in, and create and remove git worktrees."""
 
 import hashlib
-import os
-import subprocess
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +9,7 @@ from bus.base.states import Stage
 from bus.errors import Refused
 from bus.work import worktrees
 from bus.work.assignments import Assignment
-
-MAINTENANCE_TIMEOUT = 300
-
-Git = Callable[..., str]  # takes a folder and arguments; returns the output or raises Refused
+from dispatcher.git.running import Git, git
 
 
 def folder(home: Home, job: Assignment) -> Path:
@@ -82,31 +76,3 @@ def snapshot(home: Home, job: Assignment, cwd: Path, git: Git) -> str:
             with suppress(OSError):
                 facts += [file.lstat().st_size, file.lstat().st_mtime_ns]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
-
-
-def git_command(cwd: Path, *args: str) -> list[str]:
-    return ["git", "--no-optional-locks", "-C", str(cwd), *args]
-
-
-def git_output(command: list[str], status: int, stdout: bytes, stderr: str) -> str:
-    """Return what a finished `git_command` printed, or raise if it failed."""
-    if status:
-        raise Refused(f"git {command[4]} failed in {command[3]}: {stderr.strip()}")
-    return os.fsdecode(stdout).removesuffix("\n")
-
-
-def git(cwd: Path, *args: str) -> str:
-    """Run git for maintenance, outside any run. Hooks are off, so none can hang or see secrets."""
-    command = git_command(cwd, *args)
-    plain = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"]
-    try:
-        done = subprocess.run(
-            [*plain, *command[1:]],
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
-            timeout=MAINTENANCE_TIMEOUT,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Refused(f"git could not be run in {cwd}: {error}") from None
-    return git_output(command, done.returncode, done.stdout, done.stderr.decode(errors="replace"))

@@ -83,6 +83,16 @@ class Outcome(StrEnum):
     DELEGATED = auto()  # the turn ended with answers outstanding, so another will follow
 
 
+class WorkState(StrEnum):
+    """What has become of the work in a task's worktree."""
+
+    EMPTY = auto()  # it has changed nothing
+    UNMERGED = auto()
+    MERGED = auto()
+    KEPT = auto()  # unmerged, and a person has chosen to leave it so
+    DISCARDED = auto()
+
+
 class EventKind(StrEnum):
     """What an event records."""
 

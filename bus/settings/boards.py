@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from bus.settings.bots import AgentOptions
-from bus.settings.fields import AnyCase, Count, Days, Name, Period, Section, UserPath
+from bus.settings.fields import (
+    AnyCase,
+    Command,
+    Count,
+    Days,
+    Globs,
+    Name,
+    Period,
+    Section,
+    UserPath,
+)
 
 GateMode = Annotated[Literal["manual", "auto"], AnyCase]
 
@@ -50,6 +60,10 @@ class BoardSettings(BoardRules):
     tasks_dir: str | None = None
     bot: Name | None = None
     worktree: bool = False
+    copy_: Globs = Field(default_factory=list, alias="copy")
+    setup: Command | None = None
+    verify: Command | None = None  # before a merge; by default the bot's
+    merge: GateMode = "manual"
     stages: Stages = Field(default_factory=Stages)
     gates: Gates = Field(default_factory=Gates)
     reset_on_approve: bool = False

@@ -10,6 +10,7 @@ from bus.settings.fields import (
     Command,
     Count,
     Duration,
+    Globs,
     Name,
     Period,
     Section,
@@ -63,6 +64,8 @@ class BotSettings(AgentOptions):
     cwd: UserPath | None = None
     env: dict[str, str] = Field(default_factory=dict)
     worktree: bool = False
+    copy_: Globs = Field(default_factory=list, alias="copy")
+    setup: Command | None = None
     concurrency: Count = 1
     timeout: Period = 1200
     attempts: Count = 3
@@ -120,9 +123,9 @@ class BotSettings(AgentOptions):
         if self.daily_budget_usd and not (self.agent and PROGRAMS[self.agent].reports_cost):
             who = self.agent or "a bot that is not an agent"
             raise ValueError(f"{who} reports no cost, so daily_budget_usd could not be kept")
-        for key in ("verify", "worktree", "cwd", "env"):
+        for key in ("verify", "worktree", "copy_", "setup", "cwd", "env"):
             if getattr(self, key) and not self.spawned:
-                raise ValueError(f"{key} needs a command or an agent to run")
+                raise ValueError(f"{key.rstrip('_')} needs a command or an agent to run")
         return self
 
 

@@ -85,6 +85,13 @@ def _whole_rules(rules: list[str]) -> list[str]:
     return rules
 
 
+def _inside_the_project(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        if not pattern or pattern.startswith(("/", "~/")) or ".." in Path(pattern).parts:
+            raise ValueError(f"{pattern!r} must be a path inside the project, and relative to it")
+    return patterns
+
+
 def _expanded(path: Path) -> Path:
     try:
         return path.expanduser()
@@ -107,6 +114,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
 Command = Annotated[Words, Field(min_length=1), BeforeValidator(_without_operators)]
 ToolRules = Annotated[Words, AfterValidator(_whole_rules)]
+Globs = Annotated[Words, AfterValidator(_inside_the_project)]
 UserPath = Annotated[Path, AfterValidator(_expanded)]
 Url = Annotated[str, AfterValidator(_web_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

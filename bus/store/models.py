@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import declared_attr, registry
 from sqlmodel import Field, SQLModel
 
-from bus.base.states import Kind, Outcome, Progress, Role, Stage, State, Status
+from bus.base.states import Kind, Outcome, Progress, Role, Stage, State, Status, WorkState
 from bus.store.rows import R, TableOf
 
 # SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
@@ -165,6 +165,28 @@ class TaskRow(Base, table=True):
     branch: str | None
 
 
+class CheckoutRow(Base, table=True):
+    """The work on a task's branch. Every task that has had a worktree has one."""
+
+    __table_args__ = (
+        _partial("checkout_unmerged", "id", where="state = 'unmerged'"),
+        *_one_of("checkout", state=WorkState),
+    )
+    id: int = _owner("task", primary_key=True)
+    repository: str  # its main work tree, or itself if it is bare
+    branch: str
+    base: str | None  # the branch that it merges into; none if it started off every branch
+    base_task_id: int | None = _big()  # whose branch that is; no key, as it may be deleted first
+    # Commits. A worktree from release 0.1.0 has no `start`, and no `head` until it is measured.
+    start: str | None
+    head: str | None
+    # Against the base. Once it is merged, they say what was merged.
+    files: int = 0
+    added: int = _big(default=0)
+    removed: int = _big(default=0)
+    state: str = WorkState.EMPTY
+
+
 class ThreadRow(Base, table=True):
     """The external thread that a task mirrors. Every task of the kind `thread` has one."""
 
@@ -254,6 +276,7 @@ class MessageRow(Base, table=True):
     offered_to: int | None = _big()  # the run of its task whose turn it may join, or has joined
     joined: int | None = _big()  # the earlier message of its task that it ends with
     steered: bool = False  # other messages have joined it
+    in_worktree: bool = False  # its task had a worktree when it ended
     created_at: float = _real()
     due_at: float = _real()
     retry_at: float | None = _real()
@@ -519,6 +542,7 @@ ATTACHMENT = _table(AttachmentRow)
 BOARD = _table(BoardRow)
 BOT = _table(BotRow)
 BRIEF = _table(BriefRow)
+CHECKOUT = _table(CheckoutRow)
 COLUMN = _table(ColumnRow)
 DECISION = _table(DecisionRow)
 DELIVERY = _table(DeliveryRow)

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
+from bus.base.git import current_branch, project_root
 from bus.store.migrating import rebuild
 
 revision = "0005"
@@ -30,6 +31,7 @@ def upgrade() -> None:
             "outbox", sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         )
     _add_delegation()
+    _add_checkouts()
     # Last, so that the long texts stay behind every column that was added.
     with rebuild("outbox", last=("subject", "error", "body", "response")) as outbox:
         outbox.alter_column("steered", nullable=False)  # any change makes SQLite copy the table
@@ -56,6 +58,45 @@ def _add_delegation() -> None:
     with rebuild("run") as run:
         run.drop_constraint("run_outcome")
         run.create_check_constraint("run_outcome", check)
+
+
+def _add_checkouts() -> None:
+    big = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    states = ("empty", "unmerged", "merged", "kept", "discarded")
+    checkout = op.create_table(
+        "checkout",
+        sa.Column("id", big, sa.ForeignKey("task.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("repository", sa.String, nullable=False),
+        sa.Column("branch", sa.String, nullable=False),
+        sa.Column("base", sa.String),
+        sa.Column("base_task_id", big),
+        sa.Column("start", sa.String),
+        sa.Column("head", sa.String),
+        sa.Column("files", sa.Integer, nullable=False),
+        sa.Column("added", big, nullable=False),
+        sa.Column("removed", big, nullable=False),
+        sa.Column("state", sa.String, nullable=False),
+        sa.CheckConstraint(" OR ".join(f"state = '{word}'" for word in states), "checkout_state"),
+    )
+    where = sa.text("state = 'unmerged'")
+    op.create_index(
+        "checkout_unmerged", "checkout", ["id"], sqlite_where=where, postgresql_where=where
+    )
+    op.add_column(
+        "outbox", sa.Column("in_worktree", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    # Earlier worktrees started from their project's HEAD, and any of them may hold work.
+    earlier = sa.text(
+        "SELECT task.id, worktree, branch, path, role FROM task "
+        'JOIN board ON board.id = task.board_id JOIN "column" ON "column".id = task.column_id '
+        "WHERE worktree IS NOT NULL AND branch IS NOT NULL"
+    )
+    for task in op.get_bind().execute(earlier).all():
+        folder = task.path or task.worktree
+        repository = project_root(task.worktree) or project_root(folder) or folder
+        row = {"id": task.id, "repository": repository, "branch": task.branch}
+        row |= {"base": current_branch(repository), "files": 0, "added": 0, "removed": 0}
+        op.bulk_insert(checkout, [row | {"state": "kept" if task.role == "done" else "unmerged"}])
 
 
 def _add_permissions() -> None:
