@@ -24,9 +24,9 @@ class Write(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """The program has a session that a later turn can resume."""
+    """The program has a session that a later turn can resume, or after all has none."""
 
-    session: str
+    session: str | None
 
 
 class Said(NamedTuple):

@@ -9,7 +9,7 @@ from dispatcher.agents.acp_tools import Call
 from dispatcher.agents.acp_turn import AcpTurn
 from dispatcher.agents.common import option
 from dispatcher.agents.contract import Driver, Launch, Turn
-from dispatcher.agents.events import Denied, Ended, Event, Json, Write
+from dispatcher.agents.events import Denied, Ended, Event, Json, Opened, Write
 
 TOO_LONG = "The conversation is too long for the model's context window"
 
@@ -35,9 +35,7 @@ class GeminiDriver(AcpTurn):
     program = GEMINI
 
     def hurry(self) -> Iterator[Event]:
-        # The hook would stop a subagent too, so that is left to finish.
-        waits = any(call.kind == "think" and not call.is_finished for call in self.tools.values())
-        yield self._hook_says("{}" if waits else '{"continue": false}')
+        yield self._hook_says('{"continue": false}')
 
     def prompt(self) -> Iterator[Event]:
         yield self._hook_says("{}")
@@ -53,8 +51,6 @@ class GeminiDriver(AcpTurn):
         if (update.get("_meta") or {}).get("reset"):  # the model starts its reply again
             self.pieces.clear()
         yield from super().on_update(update)
-        if self.unsent and update.get("kind") == "think":
-            yield from self.hurry()
 
     def track(self, fields: Json) -> Call:
         """Gemini sends no arguments. The id starts with the tool, and a command is its own title."""
@@ -68,7 +64,12 @@ class GeminiDriver(AcpTurn):
 
     def on_result(self, id: str, call: Call) -> Iterator[Event]:
         yield from super().on_result(id, call)
-        if call.status == "failed" and call.output.endswith("denied by policy."):
+        # No rule would let it start a subagent, whose kind is "think".
+        if (
+            call.output.endswith("denied by policy.")
+            and call.status == "failed"
+            and call.kind != "think"
+        ):
             yield Denied(call.request(id))
 
     def on_stop(self, result: Json) -> Iterator[Event]:
@@ -78,6 +79,11 @@ class GeminiDriver(AcpTurn):
             yield Ended("context_full", TOO_LONG)
         else:
             yield from super().on_stop(result)
+
+    def on_error(self, error: Json) -> Iterator[Event]:
+        if not (self.turn.session or self.tools or "tokens" in self.memo):
+            yield Opened(None)  # it keeps no session in which the model never replied
+        yield from super().on_error(error)
 
     def failure(self, text: str) -> Ended:
         home = str(self.turn.folder / gemini_home.FOLDER)

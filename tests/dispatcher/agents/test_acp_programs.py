@@ -142,3 +142,10 @@ def test_the_work_goes_on_after_a_denial_even_a_repeated_one(driver, model):
     model.script = lambda _: next(replies, "Done")
     assert driver.run().text == "Done"
     assert ["Not today" in request.text for request in model.requests] == [False, True, True]
+
+
+def test_a_first_turn_that_fails_names_no_session_that_is_not_there(driver, model):
+    model.script = BAD_REQUEST
+    session = driver.run().session
+    model.script = "Fine"
+    assert driver.run(session=session).outcome == "answered"
