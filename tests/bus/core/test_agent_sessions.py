@@ -96,9 +96,11 @@ def test_a_chat_holds_workers_off_until_it_ends_or_dies(rig):
 @pytest.mark.parametrize("agent", PROGRAMS)
 def test_a_setting_is_honoured_or_refused(rig, agent):
     program = PROGRAMS[agent]
-    honoured = {*program.settings, *(["daily_budget_usd"] if program.reports_cost else [])}
+    honoured = {*program.settings, "allowed_tools", "denied_tools"}
+    honoured |= {"daily_budget_usd"} if program.reports_cost else set()
+    named = 'acp = ["other"]' if agent == "acp" else f'agent = "{agent}"'
     for key, value in SAMPLES.items():
-        settings = f'[bots.coder]\nagent = "{agent}"\n{key} = {value}'
+        settings = f"[bots.coder]\n{named}\n{key} = {value}"
         if key in honoured:
             assert getattr(rig.configure(settings).store.settings.bot("coder"), key)
         else:

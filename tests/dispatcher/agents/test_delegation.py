@@ -6,6 +6,7 @@ import pytest
 
 from bus.queue import waiting
 from bus.work import control, messages
+from tests.dispatcher.agents.test_live import GUARDED
 from tests.dispatcher.agents.test_workers import answer, coder, outcomes, send
 from tests.fakes.model import in_turn
 from tests.fakes.model_apis import Call, Refusal
@@ -22,7 +23,7 @@ def refusal(text):
     return Refusal(400, "invalid_request_error", text)
 
 
-@pytest.mark.parametrize("agent", LEADS)
+@pytest.mark.parametrize("agent", GUARDED)
 def test_a_lead_is_resumed_with_its_answers_after_the_daemon_was_killed(agent, hire, rig, model):
     project = hire(agent, verify="sh -c 'echo checked >> verified'")
     rig.run("config", "bots.broken.command", json.dumps(["sh", "-c", "echo No disk >&2; exit 1"]))
