@@ -33,6 +33,7 @@ OPERATION_MODULES = {
     "bus.board.columns": "columns",
     "bus.work.control": "steering",
     "bus.work.steering": "steering",
+    "bus.work.merging": "merging",
     "bus.board.questions": "asking",
     "bus.admin.agent_views": "outlook",
     "bus.board.stage_actions": "staging",

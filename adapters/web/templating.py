@@ -22,6 +22,7 @@ _HOLD_LABELS = {
     Hold.AFTER: "After another task",
     Hold.CHAT: "In a chat",
     Hold.ANSWERS: "Waiting for answers",
+    Hold.MERGE: "After its merge",
 }
 
 

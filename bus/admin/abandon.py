@@ -78,7 +78,7 @@ def abandon_deliveries(tx: Tx, cutoff: float) -> None:
 def _is_neglected(tx: Tx, task: TaskRow, message: MessageRow, cutoff: float) -> bool:
     """Whether the message could have run since the cutoff, and nothing ahead of it has ended."""
     bot, first = tx.get(BOT, message.to_bot), tx.one(lookup.NEXT_MESSAGE, task_id=task.id)
-    if task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS):
+    if task.run_id or task.hold in (Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS, Hold.MERGE):
         return False
     if not first or first.id != message.id or (bot and (bot.paused or bot.resumed_at >= cutoff)):
         return False

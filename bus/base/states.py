@@ -34,6 +34,7 @@ class Hold(StrEnum):
     GATE = auto()
     CHAT = auto()
     ANSWERS = auto()  # to the messages that its agent sent
+    MERGE = auto()  # the merge queue is using its worktree
 
 
 class Kind(StrEnum):
@@ -93,6 +94,19 @@ class WorkState(StrEnum):
     DISCARDED = auto()
 
 
+class MergeState(StrEnum):
+    """How far the merge of a task's work has come."""
+
+    QUEUED = auto()
+    MERGING = auto()
+    WAITING = auto()  # someone's uncommitted work is in the way
+    SENT_BACK = auto()  # its bot is resolving a conflict, or a failure of `verify`
+    NEEDS_PERSON = auto()
+    MERGED = auto()
+    CANCELLED = auto()
+    DISCARDING = auto()  # the queue deletes its worktree instead
+
+
 class EventKind(StrEnum):
     """What an event records."""
 
@@ -133,6 +147,7 @@ class Topic(StrEnum):
     ANSWER = auto()
     DELIVERY = auto()
     EVENT = auto()
+    MERGE = auto()
 
 
 _ANSWER_TOPICS = [f"{Topic.ANSWER}{number:02x}" for number in range(256)]

@@ -9,13 +9,14 @@ from bus.store.models import ColumnRow, TaskRow
 from bus.store.transaction import Tx
 
 # By event: the columns that it moves a card from, and to. A card never leaves a column that a
-# person added, and leaves Done only if "answered" put it there.
+# person added, and leaves Done only if "answered" or "merged" put it there.
 MOVES: dict[str, tuple[set[Role], Role]] = {
     "started": ({Role.TODO, Role.REVIEW}, Role.DOING),
     "idle": ({Role.DOING}, Role.REVIEW),
     "failed": ({Role.DOING}, Role.REVIEW),
     "archived": ({Role.TODO, Role.DOING, Role.REVIEW}, Role.DONE),
     "answered": ({Role.TODO, Role.DOING}, Role.DONE),
+    "merged": ({Role.TODO, Role.DOING, Role.REVIEW}, Role.DONE),
     "reopened": ({Role.DONE}, Role.TODO),
 }
 
@@ -32,7 +33,7 @@ def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
     if task.finished_itself and event == "started":  # a follow-up was already queued
         role = Role.TODO
     if column and layout.settings.auto_advance and role in sources:
-        return to_column(tx, column, by_itself=event == "answered")
+        return to_column(tx, column, by_itself=event in ("answered", "merged"))
     return {}
 
 

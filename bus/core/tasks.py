@@ -57,7 +57,7 @@ DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
-_UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS)
+_UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS, Hold.MERGE)
 
 
 def create(
@@ -158,6 +158,8 @@ def _state(
         return State(task.idle_state), None, None
     if task.run_id:
         return State.RUNNING, None, None
+    if task.merging:
+        return State.WAITING, Hold.MERGE, None
     if task.staged and not task.stage:
         return State.WAITING, Hold.GATE, None
     if task.awaited_id:

@@ -38,6 +38,12 @@ class Workflow(Protocol):
     def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         """Stop whatever the workflow is running on a card, and return the task's new row."""
 
+    def send_back(self, tx: Tx, task: TaskRow, bot: str, text: str) -> None:
+        """Have a task's bot mend what keeps its work from being merged."""
+
+    def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
+        """Move a merged card to Done or, if there is a problem, leave it to a person."""
+
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         """Convert a card whose board has changed to this workflow."""
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bus.base.states import EventKind, Outcome, State, Status, Topic, answer_topic
 from bus.core import bots, decisions, events, lookup, workflows
 from bus.core.workflows import Ending
-from bus.queue import delegation, subtasks
+from bus.queue import delegation, merge_states, subtasks
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
@@ -54,6 +54,9 @@ def end(
     tx.wake.add(Topic.ANSWER)
     if task.questions:
         changes["questions"] = task.questions - decisions.withdraw_questions(tx, task, message.id)
+
+    if task.worktree:
+        merge_states.message_ended(tx, task, message, status, text, review=review)
 
     event, state = _EVENT_AND_STATE[status]
     workflows.of(task).message_ended(tx, task, changes, Ending(state, text, run, review))

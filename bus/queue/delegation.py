@@ -2,6 +2,7 @@
 
 Such a message is `owed_to` its cause. Once it has ended, it is `given_to` the cause's next run,
 whose prompt has its outcome. It stays owed until that turn completes, so a failed turn loses none.
+A merge that the agent asked for is owed and given in the same way.
 """
 
 from collections.abc import Iterable
@@ -11,11 +12,11 @@ from sqlalchemy import select
 from bus.base.actor import OPERATOR
 from bus.base.operation import reading
 from bus.base.states import Status
-from bus.core import current, tasks
+from bus.core import current, merges, tasks
 from bus.queue import causes
-from bus.store.models import OUTBOX, TASK, MessageRow, RunRow, TaskRow
+from bus.store.models import MERGE, OUTBOX, TASK, MergeRow, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
-from bus.store.sql import arg, limited
+from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
 
 _IS_OWED = OUTBOX.c.owed_to == arg("cause")
@@ -33,6 +34,11 @@ _GIVE = (
     OUTBOX.update().where(_IS_OWED, OUTBOX.c.status != Status.PENDING).values(given_to=arg("run"))
 )
 _ACKNOWLEDGE = OUTBOX.update().where(_IS_GIVEN).values(owed_to=None, seen=True)
+
+OWED_MERGES = MERGE.select().where(MERGE.c.owed_to == arg("cause")).order_by(MERGE.c.id)
+_MERGES = MERGE.update().where(MERGE.c.owed_to == arg("cause"))
+_GIVE_MERGES = _MERGES.where(~among(MERGE.c.state, merges.UNDER_WAY)).values(given_to=arg("run"))
+_ACKNOWLEDGE_MERGES = _MERGES.where(MERGE.c.given_to == arg("run")).values(owed_to=None)
 
 
 def record_send(
@@ -57,11 +63,13 @@ def record_send(
 def give(tx: Tx, message_id: int, run_id: int) -> None:
     """Fix which outcomes a new run is given. Any that end later are for a later run."""
     tx.post(_GIVE, cause=message_id, run=run_id)
+    tx.post(_GIVE_MERGES, cause=message_id, run=run_id)
 
 
 def acknowledge(tx: Tx, run: RunRow) -> None:
     """Record that a run's turn has had the outcomes in its prompt."""
     tx.post(_ACKNOWLEDGE, cause=run.message_id, run=run.id)
+    tx.post(_ACKNOWLEDGE_MERGES, cause=run.message_id, run=run.id)
 
 
 def waive(tx: Tx, message: MessageRow) -> None:
@@ -72,7 +80,10 @@ def waive(tx: Tx, message: MessageRow) -> None:
 
 def is_outstanding(tx: Tx, run: RunRow) -> bool:
     """Whether a run has yet to hear the outcome of something that it delegated."""
-    return bool(run.agent and tx.value(_OUTSTANDING, cause=run.message_id))
+    return bool(run.agent) and (
+        bool(tx.value(_OUTSTANDING, cause=run.message_id))
+        or any(not row.given_to for row in tx.all(OWED_MERGES, cause=run.message_id))
+    )
 
 
 @reading
@@ -87,7 +98,7 @@ def awaited(tx: Tx, message_id: int | None, limit: int) -> list[MessageRow]:
 
 def suspend(tx: Tx, message: MessageRow) -> None:
     """Hold a message, unless all that it is owed has ended. The caller settles its task."""
-    tx.update(OUTBOX, message.id, suspended=bool(awaited(tx, message.id, 1)))
+    tx.update(OUTBOX, message.id, suspended=_awaits_any(tx, message.id))
 
 
 def wake(tx: Tx, message: MessageRow) -> TaskRow:
@@ -99,6 +110,19 @@ def wake(tx: Tx, message: MessageRow) -> TaskRow:
 def resume_causes(tx: Tx, ended: Iterable[MessageRow]) -> None:
     """Queue each suspended message that waited only for these."""
     for id in {message.owed_to for message in ended if message.owed_to}:
-        cause = tx.one(_HEADER, id=id)
-        if cause and cause.suspended and not awaited(tx, id, 1):
-            wake(tx, cause)
+        resume(tx, id)
+
+
+def resume(tx: Tx, message_id: int) -> None:
+    """Queue a message if it is suspended, and all that it waited for has ended."""
+    cause = tx.one(_HEADER, id=message_id)
+    if cause and cause.suspended and not _awaits_any(tx, message_id):
+        wake(tx, cause)
+
+
+def awaited_merges(tx: Tx, message_id: int | None) -> list[MergeRow]:
+    return [row for row in tx.all(OWED_MERGES, cause=message_id) if row.state in merges.UNDER_WAY]
+
+
+def _awaits_any(tx: Tx, message_id: int) -> bool:
+    return bool(awaited(tx, message_id, 1) or awaited_merges(tx, message_id))

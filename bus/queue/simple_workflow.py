@@ -3,10 +3,10 @@
 from typing import Any
 
 from bus.base.states import EventKind, Kind, Role, State
-from bus.core import boards, events, moves, tasks
+from bus.core import boards, events, lookup, merges, moves, tasks
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
-from bus.queue import deadlocks, subtasks
+from bus.queue import deadlocks, outbox, subtasks
 from bus.store.models import OUTBOX, ColumnRow, RunRow, TaskRow
 from bus.store.transaction import Tx
 
@@ -24,7 +24,10 @@ class SimpleWorkflow:
         answered = ending.state is State.DONE and only_a_request
         event = subtasks.event_for(tx, task) if answered else "idle"
         changes = changes | moves.for_event(tx, task, event)
-        tasks.settle(tx, task, idle_state=ending.state, **changes)
+        task = tasks.settle(tx, task, idle_state=ending.state, **changes)
+        accepted = task.worktree and ending.state is State.DONE and not ending.review
+        if accepted and not subtasks.objection(tx, task):
+            merges.enqueue_if_auto(tx, task)
 
     def retried(self, tx: Tx, task: TaskRow) -> None:
         pass
@@ -43,6 +46,14 @@ class SimpleWorkflow:
 
     def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         return task
+
+    def send_back(self, tx: Tx, task: TaskRow, bot: str, text: str) -> None:
+        outbox.post(tx, outbox.Draft(bot, text, subject="Merge", task=lookup.task_ref(task.id)))
+
+    def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
+        if not problem and (changes := moves.for_event(tx, task, "merged")):
+            column = boards.layout(tx, task.board_id).by_id[changes["column_id"]]
+            self.move(tx, task, column, changes | {"idle_state": State.DONE})
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         tasks.settle(tx, task, staged=False)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bus.base.states import Role, Stage, State
-from bus.core import boards, card_texts, lookup, tasks
+from bus.core import boards, card_texts, lookup, merges, tasks
 from bus.core.workflows import Ending
 from bus.queue import subtasks
 from bus.staged import gates, transitions
@@ -29,6 +29,8 @@ def apply(tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> Non
     with tx.as_system():
         if not answered_by:
             transitions.stop_at_gate(tx, task, auto=False, news=text.strip())
+        elif merges.under_way(tx, task):  # it was sent back by its merge, which now goes on
+            transitions.move_to_role(tx, task, Role.REVIEW)
         elif stage == Stage.SPLIT:
             _split(tx, task, text)
         elif stage == Stage.VALIDATE and ending.review and answered_by.verdict:
@@ -66,7 +68,8 @@ def _apply_verdict(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
     if run.verdict == "pass" and (news := subtasks.objection(tx, task)):
         transitions.stop_at_gate(tx, task, auto=False, news=f"Validation passed. {news}")
     elif run.verdict == "pass":
-        transitions.move_to_role(tx, task, Role.DONE)
+        if not merges.enqueue_if_auto(tx, task):
+            transitions.move_to_role(tx, task, Role.DONE)
     elif run.verdict == "fail":
         returns = tx.require(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)

@@ -7,9 +7,9 @@ from sqlalchemy import select
 from bus.base.states import EventKind, Role, Stage, State
 from bus.core import boards, events, tasks
 from bus.core.workflows import Ending
-from bus.errors import Forbidden
+from bus.errors import Forbidden, Refused
 from bus.staged import gates, stage_results, transitions
-from bus.store.models import BOARD, COLUMN, RUN, TASK, ColumnRow, RunRow, TaskRow
+from bus.store.models import BOARD, BRIEF, COLUMN, RUN, TASK, ColumnRow, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -65,6 +65,17 @@ class StagedWorkflow:
 
     def halt(self, tx: Tx, task: TaskRow, why: str) -> TaskRow:
         return transitions.halt(tx, task, why)
+
+    def send_back(self, tx: Tx, task: TaskRow, bot: str, text: str) -> None:
+        if not transitions.is_approved(tx.require(BRIEF, task.id)):
+            raise Refused("its scope is not approved")
+        transitions.pass_gate(tx, task, gates.DEVELOP, text)
+
+    def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
+        if not problem:
+            transitions.move_to_gate(tx, task, Role.DONE, auto=False, news="")
+        elif not task.stage and not transitions.open_gate(tx, task):
+            transitions.stop_at_gate(tx, task, auto=False, news=problem)
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         transitions.stop_at_gate(tx, tasks.settle(tx, task, staged=True), auto=False)

@@ -23,7 +23,17 @@ from sqlalchemy import (
 from sqlalchemy.orm import declared_attr, registry
 from sqlmodel import Field, SQLModel
 
-from bus.base.states import Kind, Outcome, Progress, Role, Stage, State, Status, WorkState
+from bus.base.states import (
+    Kind,
+    MergeState,
+    Outcome,
+    Progress,
+    Role,
+    Stage,
+    State,
+    Status,
+    WorkState,
+)
 from bus.store.rows import R, TableOf
 
 # SQLite only auto-increments a column declared as INTEGER, which there holds 64 bits.
@@ -158,6 +168,7 @@ class TaskRow(Base, table=True):
     questions: int = 0  # the number still open
     chat_until: float | None = _real()  # when the lease of a `bus chat` with it ends
     delegates: bool = False  # one of its runs has sent a message
+    merging: bool = False  # the merge queue is using its worktree, so no run may start
     staged: bool = False
     stage: str | None  # the stage that its last gate allowed
     host: str | None  # the host that has its agent session or worktree
@@ -185,6 +196,32 @@ class CheckoutRow(Base, table=True):
     added: int = _big(default=0)
     removed: int = _big(default=0)
     state: str = WorkState.EMPTY
+
+
+class MergeRow(Base, table=True):
+    """The latest merge, or discard, of a task's work."""
+
+    __table_args__ = (
+        _partial("merge_open", "asked_at", where="open = 1"),
+        _partial("merge_owed", "owed_to", where="owed_to IS NOT NULL"),
+        *_one_of("merge", state=MergeState),
+    )
+    id: int = _owner("checkout", primary_key=True)
+    state: str
+    open: bool = False  # the queue has more to do for it
+    asked_by: str
+    asked_at: float = _real()
+    token: str | None  # of the job that is running
+    verified: str | None  # the commit that passed `verify`
+    returns: int = 0  # how often it has been sent back
+    sent_at: str | None  # the branch's commit when it was last sent back
+    # No keys on these. The follow-up to its bot; and a lead's message and run, as in `outbox`.
+    message_id: int | None = _big()
+    owed_to: int | None = _big()
+    given_to: int | None = _big()
+    fixes: str = ""  # the commits made after it was sent back, with spaces between
+    conflicts: str = "[]"  # the files that it was last sent back with
+    detail: str
 
 
 class ThreadRow(Base, table=True):
@@ -551,6 +588,7 @@ DISPATCHER = _table(DispatcherRow)
 EVENT = _table(EventRow)
 LOG = _table(LogRow)
 MEMO = _table(MemoRow)
+MERGE = _table(MergeRow)
 OUTBOX = _table(MessageRow)
 REVISION = _table(RevisionRow)
 RUN = _table(RunRow)

@@ -32,6 +32,7 @@ def upgrade() -> None:
         )
     _add_delegation()
     _add_checkouts()
+    _add_merges()
     # Last, so that the long texts stay behind every column that was added.
     with rebuild("outbox", last=("subject", "error", "body", "response")) as outbox:
         outbox.alter_column("steered", nullable=False)  # any change makes SQLite copy the table
@@ -97,6 +98,34 @@ def _add_checkouts() -> None:
         row = {"id": task.id, "repository": repository, "branch": task.branch}
         row |= {"base": current_branch(repository), "files": 0, "added": 0, "removed": 0}
         op.bulk_insert(checkout, [row | {"state": "kept" if task.role == "done" else "unmerged"}])
+
+
+def _add_merges() -> None:
+    big = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    states = "queued merging waiting sent_back needs_person merged cancelled discarding"
+    check = " OR ".join(f"state = '{word}'" for word in states.split())
+    op.create_table(
+        "merge",
+        sa.Column("id", big, sa.ForeignKey("checkout.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("open", sa.Boolean, nullable=False),
+        sa.Column("asked_by", sa.String, nullable=False),
+        sa.Column("asked_at", sa.Double, nullable=False),
+        sa.Column("token", sa.String),
+        sa.Column("verified", sa.String),
+        sa.Column("returns", sa.Integer, nullable=False),
+        sa.Column("sent_at", sa.String),
+        *(sa.Column(name, big) for name in ("message_id", "owed_to", "given_to")),
+        *(sa.Column(name, sa.String, nullable=False) for name in ("fixes", "conflicts", "detail")),
+        sa.CheckConstraint(check, "merge_state"),
+    )
+    is_open = {"sqlite_where": sa.text("open = 1"), "postgresql_where": sa.text("open")}
+    op.create_index("merge_open", "merge", ["asked_at"], **is_open)
+    owed = sa.text("owed_to IS NOT NULL")
+    op.create_index("merge_owed", "merge", ["owed_to"], sqlite_where=owed, postgresql_where=owed)
+    op.add_column(
+        "task", sa.Column("merging", sa.Boolean, nullable=False, server_default=sa.false())
+    )
 
 
 def _add_permissions() -> None:
