@@ -1,7 +1,7 @@
 """Call an operation by name: through the daemon if it answers, and otherwise in this process.
 
 Importing the database's libraries takes several times as long as a whole call to the daemon, and
-even `http.client` takes longer than one, so it is used only for BUS_URL.
+even `http.client` takes longer than one, so the socket's HTTP is written by hand.
 """
 
 import gc
@@ -12,37 +12,25 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bus import errors
-from bus.base import processes
+from bus.base import processes, wire
 from bus.base.actor import Actor
 from bus.base.home import Home
 from bus.base.times import countdown
-from bus.errors import BusError, ConfigError, StoreError
+from bus.base.wire import NO_ANSWER, READ_TIMEOUT, UNKNOWN_OUTCOME, WAIT_SLICE, WRITE_TIMEOUT
+from bus.errors import Busy, NoResponse, StoreError, Unreachable
 
 if TYPE_CHECKING:
     from bus.store.engine import Store
 
 ACTOR_HEADER = "Bus-Actor"
-READ_TIMEOUT = 4.0
-WRITE_TIMEOUT = 40.0  # longer than a writer waits for the database's lock
-WAIT_SLICE = 10.0  # a long wait is made of calls of at most this many seconds
-UNKNOWN_OUTCOME = "It may or may not have done that; check before repeating it."
-NO_ANSWER = "The daemon took the call, and did not answer."
 
 Response = tuple[int, str, str | None, bytes]  # status, reason, content type and body
 
 _loading = threading.Lock()  # a waiting command has two threads, and both may fall back at once
-
-
-class Unreachable(BusError):
-    """The daemon did not accept the call, so nothing happened."""
-
-
-class NoResponse(BusError):
-    """The daemon accepted the call but did not answer, so it may have taken effect."""
 
 
 class Client:
@@ -95,7 +83,7 @@ class Client:
         while True:
             try:
                 result = self._wait_one_slice(name, args, left)
-            except (Unreachable, NoResponse, StoreError):
+            except StoreError:
                 # If the bus has answered before, assume that it will be back.
                 if not self._has_connected or left() <= 0:
                     raise
@@ -115,19 +103,21 @@ class Client:
         return self.local(name, args | {"timeout": max(0, min(left(), WAIT_SLICE))})
 
     def remote(self, name: str, args: dict[str, Any], timeout: float) -> Any:
-        post = self._post_to_url if self.url else self._post_to_socket
-        status, reason, kind, body = post(f"/api/v1/{name}", json.dumps(args).encode(), timeout)
-        if kind != "application/json":
-            raise NoResponse(f"The daemon answered {status} {reason}.")
-        answer = json.loads(body)
-        if status == 200:
+        request = json.dumps(args).encode()
+        try:
+            if self.url:
+                answer = self.server.call(name, request, timeout, run=os.environ.get("BUS_RUN"))
+            else:
+                answer = wire.decode(*self._post_to_socket(name, request, timeout))
+        except Busy as error:  # nothing was done, so it is safe to fall back or retry
             self._has_connected = True
-            return answer
-        if answer.get("error") == "Busy":  # nothing was done, so it is safe to fall back or retry
-            self._has_connected = True
-            raise Unreachable(answer["message"])
-        error = getattr(errors, answer.get("error", ""), BusError)
-        raise error(answer.get("message", f"The daemon answered {status}. Is it an older one?"))
+            raise Unreachable(str(error)) from None
+        self._has_connected = True
+        return answer
+
+    @cached_property
+    def server(self) -> wire.Remote:
+        return wire.Remote(self.url or "")
 
     def local(self, name: str, args: dict[str, Any]) -> Any:
         gc.disable()  # imports make no garbage, and the collector slows them by a fifth
@@ -160,9 +150,9 @@ class Client:
                     sweep(self._store)
         return self._store
 
-    def _post_to_socket(self, path: str, request: bytes, timeout: float) -> Response:
+    def _post_to_socket(self, name: str, request: bytes, timeout: float) -> Response:
         head = (
-            f"POST {path} HTTP/1.1\r\nHost: bus\r\nContent-Type: application/json\r\n"
+            f"POST {wire.PREFIX}/{name} HTTP/1.1\r\nHost: bus\r\nContent-Type: application/json\r\n"
             f"{ACTOR_HEADER}: {json.dumps(self.actor._asdict())}\r\n"
             f"Content-Length: {len(request)}\r\n\r\n"
         )
@@ -177,38 +167,6 @@ class Client:
                 if len(body := response.read(length)) == length:
                     return int(status), reason.strip(), headers.get("content-type"), body
         raise NoResponse(NO_ANSWER)
-
-    def _post_to_url(self, path: str, request: bytes, timeout: float) -> Response:
-        from http.client import HTTPConnection, HTTPException, HTTPSConnection, InvalidURL
-        from urllib.parse import urlsplit
-
-        parts, token = urlsplit(self.url or ""), os.environ.get("BUS_TOKEN", "").strip()
-        if parts.scheme not in ("http", "https") or not token.isascii() or not token.isprintable():
-            raise ConfigError(
-                "BUS_URL is an http(s):// address, and BUS_TOKEN is from `bus token`."
-            )
-        if not token:
-            raise ConfigError("BUS_URL needs BUS_TOKEN too. `bus token issue BOT` makes one.")
-        try:
-            kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-            connection = kind(parts.netloc, timeout=timeout)
-            connection.connect()
-        except (OSError, InvalidURL) as error:
-            raise Unreachable(f"{self.url} cannot be reached: {error}.") from None
-        headers = {
-            "Authorization": f"Bearer {token}",
-            "Bus-Run": os.environ.get("BUS_RUN", ""),
-            "Content-Type": "application/json",
-        }
-        try:
-            with suppress(ConnectionError):  # the daemon may answer without reading to the end
-                connection.request("POST", parts.path.rstrip("/") + path, request, headers)
-            answer = connection.getresponse()
-            return answer.status, answer.reason, answer.getheader("Content-Type"), answer.read()
-        except (OSError, HTTPException):
-            raise NoResponse(NO_ANSWER) from None
-        finally:
-            connection.close()
 
 
 def connect(home: Home, path: Path, timeout: float) -> socket.socket:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from adapters.client import READ_TIMEOUT, Client
+from adapters.client import Client
+from bus.base.wire import READ_TIMEOUT
 from bus.errors import BusError
 
 SLICE = 5.0  # seconds, and so how long a waiter may outlive its session

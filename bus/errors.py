@@ -52,6 +52,14 @@ class Busy(StoreError):
     """The daemon is at capacity. Nothing was done, so the call is safe to repeat."""
 
 
+class Unreachable(StoreError):
+    """The daemon did not accept the call, so nothing happened."""
+
+
+class NoResponse(StoreError):
+    """The daemon accepted the call but did not answer, so it may have taken effect."""
+
+
 class Unanswered(BusError):
     """A request ended without an answer."""
 

@@ -6,10 +6,11 @@ import os
 import click
 
 from adapters.cli import common
-from adapters.client import WRITE_TIMEOUT, Client
+from adapters.client import Client
 from bus.base.actor import identify
 from bus.base.home import Home
 from bus.base.locks import is_held
+from bus.base.wire import WRITE_TIMEOUT
 
 
 @click.command()

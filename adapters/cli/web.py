@@ -5,11 +5,12 @@ import webbrowser
 import click
 
 from adapters.cli import common
-from adapters.client import WRITE_TIMEOUT, Client, Unreachable
+from adapters.client import Client
 from adapters.web.token import lasting_ticket, link, operator_token, ticket
 from bus.base.actor import PERSON, identify
 from bus.base.home import Home
-from bus.errors import Forbidden, NotFound, Refused
+from bus.base.wire import WRITE_TIMEOUT
+from bus.errors import Forbidden, NotFound, Refused, Unreachable
 
 
 @click.command("open")

@@ -6,12 +6,13 @@ import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from adapters.client import WAIT_SLICE, WRITE_TIMEOUT, Client
+from adapters.client import Client
 from bus import errors
 from bus.base.actor import Actor, bot_name, with_chat
 from bus.base.agents import HERMES
 from bus.base.git import project_root
 from bus.base.home import Home
+from bus.base.wire import WAIT_SLICE, WRITE_TIMEOUT
 from bus.compat import kanban_api
 from bus.errors import BusError, ConfigError
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from adapters.client import READ_TIMEOUT, Client, Unreachable
+from adapters.client import Client
 from adapters.hooks import dialects, traces, waiter
 from adapters.hooks.dialects import HookEvent
 from bus import errors
@@ -17,6 +17,8 @@ from bus.base.actor import Actor, bot_name
 from bus.base.agents import HOOKS
 from bus.base.git import current_branch, project_root
 from bus.base.home import Home
+from bus.base.wire import READ_TIMEOUT
+from bus.errors import Unreachable
 
 CHILD_TIMEOUT = 60  # seconds that a report may take after its hook has given up on it
 _WRAPPERS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "nu", "env", "timeout", "uv", "uvx"}

@@ -14,9 +14,11 @@ from anyio import from_thread, to_thread
 from anyio.abc import ByteStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from adapters.client import UNKNOWN_OUTCOME, WRITE_TIMEOUT, Client, NoResponse
+from adapters.client import Client
 from adapters.mcp.relay import Call
 from bus.base.actor import Actor
+from bus.base.wire import UNKNOWN_OUTCOME, WRITE_TIMEOUT
+from bus.errors import NoResponse
 
 if TYPE_CHECKING:
     from bus.store.engine import Store

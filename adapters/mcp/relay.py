@@ -21,10 +21,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from adapters.client import READ_TIMEOUT, WRITE_TIMEOUT, Unreachable, connect
+from adapters.client import connect
 from bus.base.actor import Actor, identify
 from bus.base.home import Home
 from bus.base.times import countdown
+from bus.base.wire import READ_TIMEOUT, WRITE_TIMEOUT
+from bus.errors import Unreachable
 
 DEFAULT_NAME = "mcp"
 DEFAULT_PATIENCE = 50  # seconds

@@ -7,9 +7,11 @@ from functools import partial
 import anyio
 from anyio.abc import UNIXSocketStream
 
-from adapters.client import READ_TIMEOUT, Client, Unreachable, connect
+from adapters.client import Client, connect
 from adapters.mcp import calls
 from bus.base.actor import SYSTEM
+from bus.base.wire import READ_TIMEOUT
+from bus.errors import Unreachable
 
 LOOK_EVERY = 3.0  # seconds without a request, after which it looks for the daemon
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from adapters.client import Client, Unreachable
+from adapters.client import Client
 from bus.admin.status import status
 from bus.base import processes
 from bus.base.actor import PERSON
 from bus.base.status_text import render
-from bus.errors import StoreError
+from bus.errors import StoreError, Unreachable
 from bus.store import holders, postgres, sqlite
 from bus.store.postgres import pipeline
 from bus.work import messages
