@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bus.base import transcript
+from bus.base.files import inode
 from bus.base.permissions import PermissionRequest, Verdict
 from bus.base.states import Outcome
 from bus.core import agent_sessions
@@ -182,4 +183,4 @@ class AgentTurn:
     def _setup(self, cwd: Path) -> object:
         job = self._steps.job
         env = self._steps.env | {"BUS_RUN": "", "BUS_MESSAGE": ""}
-        return job.settings, job.stage_settings, cwd, env
+        return job.settings, job.stage_settings, cwd, inode(cwd), env  # it may have been made anew

@@ -81,9 +81,9 @@ def of_earlier_release(process: Process) -> Result:
     return Result(Outcome.RELEASED, "An earlier release started it", usage)
 
 
-def verify_failure(process: Process, status: int) -> str:
+def command_failure(name: str, process: Process, status: int) -> str:
     output = "\n".join(filter(None, (tail(process.stdout), tail(process.stderr))))
-    return f"verify exited with status {status}:\n{output}"
+    return f"{name} exited with status {status}:\n{output}"
 
 
 def tail(file: Path) -> str:

@@ -1,4 +1,4 @@
-"""Run the processes of one run in sequence: git, the worker, and `verify`.
+"""Run the processes of one run in sequence: git, `setup`, the worker, and `verify`.
 
 All go through the keeper, so a timeout or a cancellation stops whichever is running.
 """
@@ -7,10 +7,10 @@ import os
 import shutil
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from bus.base.git import project_root
 from bus.base.home import Home
@@ -26,9 +26,10 @@ from dispatcher.keeper.client import OwnKeeper
 from dispatcher.live_process import LiveProcess
 from dispatcher.process import INPUT, Process
 
-CLEANUP_TIME = 10  # seconds that a stopped run still has to check its repository
+CLEANUP_TIME = 10  # seconds that a stopped run still has to check and commit its work
 
-_REPOSITORY_LOCKS: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
+_LOCKS: "WeakValueDictionary[Hashable, threading.RLock]" = WeakValueDictionary()
+_LOCKS_GUARD = threading.Lock()
 
 
 class RunAborted(Exception):
@@ -115,21 +116,33 @@ class Steps:
     def git(self, cwd: Path, *args: str, hooks: bool = False) -> str:
         process = Process(self.folder / f"git-{os.urandom(4).hex()}")
         plan = Launch(running.command(cwd, *args, hooks=hooks), running.ENVIRONMENT)
-        with self._repository_lock(cwd, needed=args[0] in ("branch", "worktree")):
+        # git fails if another run is halfway through adding a worktree.
+        lists_worktrees = args[0] in ("branch", "worktree", "checkout")
+        with self.lock(project_root(cwd)) if lists_worktrees else nullcontext():
             self.start(process, plan, self._home.path)
             status = self.finish(process)
         output = process.stdout.read_bytes(), results.tail(process.stderr)
         shutil.rmtree(process.folder, ignore_errors=True)
         return running.output(cwd, args, status, *output)
 
-    def finish_leftovers(self) -> None:
-        """Wait for any git or `verify` process of an earlier daemon, when there is no worker."""
+    def run(self, name: str, command: Sequence[str], cwd: Path) -> tuple[Process, int]:
+        """Run a user's command, unless this run has started it already. Return its exit status."""
+        process = Process(self.folder / name)
+        if not process.adopt(self._home):
+            self.start(process, Launch(command), cwd)
+        return process, self.finish(process)
+
+    def finish_leftovers(self, *, has_worker: bool) -> None:
+        """Wait for an earlier daemon's steps. With a worker, `verify` is left for `run` to adopt."""
         live = [one for one in client.running(self._home) if one.parent == self.folder]
-        for folder in {*live, *self.folder.glob("git-*"), self.folder / "verify"}:
-            if (process := Process(folder)).adopt(self._home):
+        kept = {*self.folder.glob("setup-*")}  # so that it runs once
+        for folder in {*live, *kept, *self.folder.glob("git-*"), self.folder / "verify"}:
+            process = Process(folder)
+            if not (has_worker and folder.name == "verify") and process.adopt(self._home):
                 self.current = process
                 process.wait(self.grace)
-                shutil.rmtree(folder, ignore_errors=True)
+                if folder not in kept:
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def _limits(self, process: Process) -> dict[str, tuple[str, int]]:
         answers = process.folder == self.folder and not self.job.agent  # an agent's stdout is a log
@@ -146,9 +159,10 @@ class Steps:
             raise RunAborted(self.stopping, why.get(self.stopping, "It was cancelled"))
 
     @contextmanager
-    def _repository_lock(self, cwd: Path, *, needed: bool) -> Iterator[None]:
-        """Lock the repository, as git fails if another run is halfway through adding a worktree."""
-        lock = _REPOSITORY_LOCKS[project_root(cwd)] if needed else threading.Lock()
+    def lock(self, name: Hashable) -> Iterator[None]:
+        """Take turns with this daemon's other runs at a worktree or a repository."""
+        with _LOCKS_GUARD:
+            lock = _LOCKS.setdefault(name, threading.RLock())
         while not lock.acquire(timeout=0.1):
             self.check_stop()
         try:

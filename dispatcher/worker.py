@@ -15,13 +15,14 @@ from pathlib import Path
 from bus.base.states import Outcome
 from bus.core.caller import Caller
 from bus.errors import BusError, Refused, StoreError
-from bus.queue import delegation
+from bus.queue import bases, delegation
 from bus.queue.runs import Result
-from bus.work import dispatch, worktrees
+from bus.work import dispatch
 from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agent_turns import AgentTurn
-from dispatcher.agents.contract import Launch
+from dispatcher.git.commits import NotCommitted
+from dispatcher.git.worktree import Worktree
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.process import Process
 from dispatcher.steps import RunAborted, Steps
@@ -48,11 +49,11 @@ class Worker:
         self._caller = caller
         self._home = caller.store.home
         self._base_env = base_env
-        self._cwd: Path | None = None
-        self._delegated = False  # `verify` was left for a later turn
+        self._delegated = False  # `verify` and the last commit are left for a later turn
         self._shortage: str | None = None
         self._adopting = bool(job.age)  # a newly claimed run has no process to adopt
         self.steps = Steps(self._home, job, keeper, caller.store.settings.dispatcher.kill_grace)
+        self._worktree = Worktree(self.steps, caller)
         self._turn = AgentTurn(caller, self.steps, pool) if job.agent else None
 
     def see_nudges(self, count: int) -> None:
@@ -117,7 +118,7 @@ class Worker:
         except RunAborted as aborted:
             result = aborted.result
         try:
-            self._check(result.outcome)
+            result = self._check(result)
         except RunAborted as aborted:
             result = replace(aborted.result, usage=result.usage)
         failed = result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED)
@@ -129,8 +130,9 @@ class Worker:
     def _adopt(self, process: Process) -> bool:
         steps = self.steps
         if not process.adopt(self._home):
-            steps.finish_leftovers()
+            steps.finish_leftovers(has_worker=False)
             return False
+        steps.finish_leftovers(has_worker=True)
         steps.current = process
         if pinned := pinning.load(self.job, process.folder):
             steps.job = pinned
@@ -151,6 +153,12 @@ class Worker:
         self._adopting = False
         steps.check_stop()
         steps.env = environment.for_run(self._home, job, self._base_env)
+        if job.worktree or bases.follows_sender(job.settings, job.board):
+            try:
+                made = self._worktree.prepare()
+            except Refused as error:  # the message's trouble, and no sign of a broken bot
+                raise RunAborted(Outcome.UNUSABLE, str(error)) from None
+            steps.job = job = replace(job, worktree=str(made) if made else None)
         cwd = self._workdir()
         if job.read_only:
             fingerprint = self._fingerprint()
@@ -162,9 +170,9 @@ class Worker:
             plan = launching.command(self._caller, job)
             steps.start(process, plan, cwd, is_worker=True)
 
-    def _check(self, outcome: Outcome) -> None:
-        """Raise if a read-only run changed the repository, or if `verify` rejects the answer."""
-        job, steps = self.job, self.steps
+    def _check(self, result: Result) -> Result:
+        """Commit the work. Raise if a read-only run made any, or if a hook or `verify` objects."""
+        job, steps, outcome = self.job, self.steps, result.outcome
         if job.read_only and outcome not in (Outcome.CANCELLED, Outcome.RELEASED):
             steps.defer_stop()
             if (steps.folder / "repository").read_text() != self._fingerprint():
@@ -176,26 +184,40 @@ class Worker:
                 )
         stage = job.stage_settings
         command = (stage and stage.verify) or (None if job.read_only else job.settings.verify)
-        if command and outcome is Outcome.ANSWERED:
-            if job.agent and self._caller(delegation.will_resume, job.token):
-                self._delegated = True
-                return
-            process = Process(steps.folder / "verify")
-            if not (self._adopting and process.adopt(self._home)):
-                steps.start(process, Launch(command), self._workdir())
-            if status := steps.finish(process):
-                raise RunAborted(Outcome.UNVERIFIED, results.verify_failure(process, status))
+        final = outcome is Outcome.ANSWERED
+        if final and job.agent and (command or job.worktree):
+            self._delegated = self._caller(delegation.will_resume, job.token)
+            final = not self._delegated
+        if job.worktree and not job.read_only and outcome is not Outcome.RELEASED:
+            self._commit(result, final=final)
+        if command and final:
+            run = self._worktree.run if job.worktree else steps.run
+            process, status = run("verify", command, self._workdir())
+            if status:
+                why = results.command_failure("verify", process, status)
+                raise RunAborted(Outcome.UNVERIFIED, why)
+        if notices := [f"[{text}]" for text in dict.fromkeys(self._worktree.notices)]:
+            return replace(result, review=True, notice=" ".join([result.notice, *notices]).strip())
+        return result
+
+    def _commit(self, result: Result, *, final: bool) -> None:
+        """Commit what the worker left. Only a final answer can fail over that."""
+        if self.steps.stopping:
+            self.steps.defer_stop()
+        try:
+            self._worktree.commit(result.text if final else None)
+        except NotCommitted as error:
+            if final and error.fixable:
+                raise RunAborted(Outcome.UNVERIFIED, str(error)) from None
+            if final:
+                where = f"The work is in {self._worktree.root}, and is not committed"
+                self._worktree.notices.append(f"{where}: {error}")
+        except (Refused, RunAborted):
+            if final:
+                raise
 
     def _workdir(self) -> Path:
-        """Return the folder to work in. The first call creates the task's worktree, if needed."""
-        job = self.job
-        if not self._cwd and workspaces.wants_worktree(job):
-            cwd, branch = workspaces.make_worktree(self._home, job, self.steps.git)
-            if str(cwd) != job.worktree:
-                self._caller(worktrees.record, job.task, str(cwd), branch)
-            self._cwd = cwd
-        self._cwd = self._cwd or workspaces.folder(self._home, job)
-        return self._cwd
+        return workspaces.folder(self._home, self.job)
 
     def _fingerprint(self) -> str:
         return workspaces.snapshot(self._home, self.job, self._workdir(), self.steps.git)

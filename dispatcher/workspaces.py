@@ -1,11 +1,10 @@
-"""Choose the folder that a worker runs in, and create and remove git worktrees."""
+"""Choose the folder that a worker runs in, and remove git worktrees."""
 
 import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from bus.base.home import Home
-from bus.base.states import Stage
 from bus.errors import Refused
 from bus.work import worktrees
 from bus.work.assignments import Assignment
@@ -17,30 +16,6 @@ def folder(home: Home, job: Assignment) -> Path:
     if job.worktree and Path(job.worktree).is_dir():
         return Path(job.worktree)
     return worktrees.base_folder(home, job)
-
-
-def wants_worktree(job: Assignment) -> bool:
-    """Whether the job uses a worktree. A task that has one keeps it, whichever bot comes next."""
-    return job.settings.worktree or job.board.worktree or bool(job.worktree)
-
-
-def make_worktree(home: Home, job: Assignment, git: Git) -> tuple[Path, str]:
-    """Create the task's worktree if needed. Return the folder to run in, and the branch."""
-    project, root = worktrees.base_folder(home, job), worktrees.root(home, job.task)
-    # The suffix keeps apart the branches of two buses that share a repository.
-    branch = f"bus/{job.task}-{home.host.rpartition('-')[2]}"
-    if not (root / ".git").exists():
-        # Forced, as git still counts a worktree that someone deleted by hand.
-        known = git(project, "branch", "--list", branch)
-        where = ["--force", str(root), branch] if known else ["-b", branch, str(root)]
-        git(project, "worktree", "add", *where)
-    elif job.stage is Stage.DEVELOP and not git(root, "status", "--porcelain"):
-        with suppress(Refused):  # catch up with the project, unless the branch has its own commits
-            head = git(project, "rev-parse", "HEAD")
-            git(root, "merge", "--ff-only", "--no-overwrite-ignore", head)
-    path = Path(job.worktree or root / git(project, "rev-parse", "--show-prefix"))
-    path.mkdir(parents=True, exist_ok=True)
-    return path, branch
 
 
 def remove_if_merged(path: Path, branch: str) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from sqlalchemy import select
 
-from bus.base.git import project_root
+from bus.base import git
 from bus.base.operation import reading
 from bus.base.states import Kind, Role
 from bus.core import access, hosts, workflows
@@ -174,6 +174,10 @@ def current_project(tx: Tx) -> str | None:
     paths = [Path(row.path) for row in tx.all(ALL) if row.path and row.name in tx.settings.boards]
     enclosing = [path for path in paths if Path(folder).is_relative_to(path)]
     in_project = [path for path in enclosing if path.is_relative_to(project or "/")]
+    if not in_project and project and paths and git.work_tree(folder) != project:
+        here = git.subfolder(Path(folder))  # a linked worktree shares the boards of the others
+        related = (path for path in paths if git.same_repository(path, folder))
+        in_project = [path for path in related if here.is_relative_to(git.subfolder(path))]
     return str(max(in_project)) if in_project else project
 
 
@@ -184,7 +188,7 @@ def _project_path(tx: Tx, name: str | None) -> str | None:
         return None
     if not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a folder to work in.")
-    return project_root(name) or name
+    return git.project_root(name) or name
 
 
 def _path_of(tx: Tx, wanted: BoardSettings, row: BoardRow | None) -> str | None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from bus.base.operation import reading
 from bus.base.states import Outcome, Stage
 from bus.core import agent_sessions, current, lookup
-from bus.queue import outbox
+from bus.queue import bases, outbox
+from bus.queue.bases import Start
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
 from bus.settings.services import Limits
@@ -43,6 +44,7 @@ class Assignment:
     limits: Limits
     project: str | None  # the folder of the board's project
     worktree: str | None
+    start: Start
 
     @property
     def stage_settings(self) -> StageSettings | None:
@@ -69,6 +71,8 @@ def for_run(
     header = header or tx.all(_HEADER_OF, id=run.message_id)[0]
     board = tx.require(BOARD, task.board_id)
     earlier = run.agent and agent_sessions.latest(tx, task.id, run.bot, run.agent)
+    bot, rules = tx.settings.bot(run.bot), tx.settings.board_named(board.name)
+    start = bases.STARTS.get(tx, task.id) if bases.follows_sender(bot, rules) else None
     return Assignment(
         token=current.run_token(run),
         task=lookup.task_ref(task.id),
@@ -82,11 +86,12 @@ def for_run(
         agent=run.agent,
         session=earlier.session if earlier else None,
         stage=Stage(run.stage) if run.stage else None,
-        settings=tx.settings.bot(run.bot),
-        board=tx.settings.board_named(board.name),
+        settings=bot,
+        board=rules,
         limits=tx.settings.limits,
         project=board.path,
         worktree=task.worktree,
+        start=start or Start(),
     )
 
 

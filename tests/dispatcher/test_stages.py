@@ -65,7 +65,7 @@ def test_a_card_goes_from_backlog_to_done_in_its_own_worktree(rig, app):
     rig.run("advance", id)
     rig.until(lambda: rig.show(id).column == "Done")
     assert git(card.worktree, "branch", "--show-current") == card.branch
-    assert git(card.worktree, "ls-files", "-co").split() == ["hello.txt", "README.md", "newer.txt"]
+    assert git(card.worktree, "ls-files").split() == ["README.md", "hello.txt", "newer.txt"]
     assert not (app / "hello.txt").exists()
 
 

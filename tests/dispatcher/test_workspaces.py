@@ -1,11 +1,9 @@
-import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from bus.base.home import Home
 from bus.base.states import Stage
-from bus.errors import Refused
 from bus.settings.boards import BoardSettings
 from bus.settings.bots import BotSettings
 from dispatcher import workspaces
@@ -35,7 +33,9 @@ def job(path, **board):
 
 
 def make_worktree(home, project):
-    return workspaces.make_worktree(home, job(project), workspaces.git)
+    path = home.path / "worktrees/t1"
+    git(project, "worktree", "add", "-b", "bus/t1", path)
+    return path, "bus/t1"
 
 
 def commit(folder, name):
@@ -74,31 +74,6 @@ def test_nothing_uncommitted_or_unmerged_is_deleted(home, app, work):
     assert not workspaces.remove_if_merged(path, branch)
     assert sorted(path.iterdir()) == before
     assert git(app, "branch", "--list", branch)
-
-
-def test_a_worktree_deleted_by_hand_comes_back_with_its_commits(home, app):
-    path, branch = make_worktree(home, app)
-    commit(path, "work")
-    commit(app, "meanwhile")
-    shutil.rmtree(path)
-    assert workspaces.remove_if_merged(path, branch)
-    for _ in range(2):
-        assert make_worktree(home, app) == (path, branch)
-        assert git(path, "ls-files").split() == ["README.md", "work"]
-
-
-def test_a_project_inside_a_repository_is_worked_on_in_its_own_folder(home, app):
-    (app / "web").mkdir()
-    commit(app / "web", "page")
-    path, branch = make_worktree(home, app / "web")
-    assert (path / "page").exists()
-    (path.parent / "stray").touch()
-    assert not workspaces.remove_if_merged(path, branch)
-
-
-def test_a_worktree_needs_a_repository(home, tmp_path):
-    with pytest.raises(Refused, match="not a git repository"):
-        make_worktree(home, tmp_path)
 
 
 @pytest.mark.parametrize("tasks_dir", ["tasks", "../tasks"])

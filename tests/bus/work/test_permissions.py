@@ -163,7 +163,7 @@ def test_a_tasks_own_worktree_is_edited_without_asking(rig, run):
     root = worktrees.root(rig.home, run.job.task)
     root.mkdir(parents=True)
     (root / "out").symlink_to(rig.folder)
-    rig.system(worktrees.record, run.job.task, str(root), "bus/t1")
+    rig.system(worktrees.record, run.job.task, str(root), "app", "bus/t1", "main", "abc")
     assert run.ask(edit(root / "src/new.py")) == ALLOWED
     for path in ("out/a", "../t2/a", ".git", ".claude/settings.json", "../../bus.toml"):
         assert run.waits(edit(root / path, id=path))

@@ -1,0 +1,217 @@
+"""A task's worktree during one run: made ready before its worker, and committed afterwards."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from bus.base.git import project_root, same_repository, subfolder, work_tree
+from bus.base.states import Outcome, WorkState
+from bus.core.caller import Caller
+from bus.errors import Refused
+from bus.store.models import CheckoutRow
+from bus.work import worktrees
+from dispatcher import results
+from dispatcher.git import commits, copying, leftovers, measuring, mending, starting, status
+from dispatcher.git.commits import NotCommitted
+from dispatcher.git.running import GitFailed, attempt
+from dispatcher.git.starting import Origin
+from dispatcher.process import Process
+from dispatcher.steps import RunAborted, Steps
+
+_OWN_MESSAGE = re.compile(r"^Commit: *(\S.*)\s*\Z", re.MULTILINE)
+
+
+class Worktree:
+    def __init__(self, steps: Steps, caller: Caller) -> None:
+        self.notices: list[str] = []  # what the sender should hear
+        self._steps, self._git, self._caller = steps, steps.git, caller
+        self._home = caller.store.home
+        self._task = steps.job.task
+        self.root = worktrees.root(self._home, self._task)
+
+    @cached_property
+    def _project(self) -> Path:
+        """The person's folder that this worktree stands in for."""
+        return worktrees.base_folder(self._home, self._steps.job)
+
+    def prepare(self) -> Path | None:
+        """Make or mend the worktree, if the run needs one. Return the folder to work in."""
+        job = self._steps.job
+        if not (plan := self._caller(worktrees.plan, job, self._project)):
+            return None
+        origin = None
+        if not (row := plan.row):
+            row, origin = self._begin(plan)
+        with self._steps.lock(self.root):
+            found = self._mend(row)
+            leftovers.collect(self._git, self.root)
+        if not origin or len(origin.sources) > 1:
+            self._catch_up(plan, row, found, origin)
+        cwd = Path(job.worktree or self.root / subfolder(self._project))
+        cwd.mkdir(parents=True, exist_ok=True)
+        self._furnish(row, cwd)
+        return cwd
+
+    def _begin(self, plan: worktrees.Plan) -> tuple[CheckoutRow, Origin]:
+        """Choose the base, and record it first, so that an interrupted start can be mended."""
+        if not (repository := project_root(self._project)):
+            raise Refused(f"{self._project} is not a git repository, so it can have no worktree.")
+        origin, known = self._origin(plan)
+        # The suffix keeps apart the branches of two buses that share a repository.
+        name = f"{self._task}-{self._home.host.rpartition('-')[2]}"
+        branch = f"bus-{name}" if "bus" in known.tips else f"bus/{name}"
+        cwd, start = str(self.root / subfolder(self._project)), next(iter(origin.sources.values()))
+        row = self._caller(
+            worktrees.record, self._task, cwd, repository, branch, origin.base, start
+        )
+        return row, origin
+
+    def _origin(self, plan: worktrees.Plan) -> tuple[Origin, starting.Branches]:
+        if asker := plan.running_asker:
+            try:
+                checkpoint(self._steps, worktrees.root(self._home, asker.task), asker)
+            except (NotCommitted, GitFailed) as error:
+                why = f"It starts from the work of {asker.task}, which could not be committed."
+                raise Refused(f"{why} {error}") from None
+        known = starting.branches(self._git, self._project)
+        return starting.choose(self._git, self._project, known, plan.start, plan.after), known
+
+    def _source(self, row: CheckoutRow) -> Path:
+        """Return the person's checkout, unless a follow-up's bot belongs somewhere else."""
+        same = same_repository(self._project, row.repository)
+        return Path((same and work_tree(self._project)) or row.repository)
+
+    def _mend(self, row: CheckoutRow) -> status.Status:
+        self.notices += mending.mend(self._git, self.root, row, self._source(row))
+        found = status.read(self._git, self.root)
+        if found.branch == row.branch or mending.is_rebasing(self.root):
+            return found
+        with suppress(GitFailed):  # `commit` then asks the bot to do it
+            self.notices += mending.return_to_branch(self._git, self.root, row.branch, found)
+        return status.read(self._git, self.root)
+
+    def _catch_up(
+        self, plan: worktrees.Plan, row: CheckoutRow, found: status.Status, origin: Origin | None
+    ) -> None:
+        """Bring a branch that has no work of its own up to date with what it starts from."""
+        git, root, job = self._git, self.root, self._steps.job
+        if leftovers.load(root).catching_up:  # it was clean, and then this was cut short
+            git(root, "reset", "--quiet", "--hard", str(row.head))
+            leftovers.note(root, catching_up=False)
+            found = status.read(git, root)
+        busy = leftovers.work(root, found.entries) or mending.is_merging(root)
+        if busy or (found.branch, found.head) != (row.branch, row.head):
+            return
+        if row.state == WorkState.MERGED and row.base:
+            if attempt(git, root, "merge", "--ff-only", "--no-overwrite-ignore", row.base):
+                self._caller(
+                    worktrees.record_start, job.task, row.base, git(root, "rev-parse", "HEAD")
+                )
+            return
+        if row.state != WorkState.EMPTY or row.head != row.start:
+            return
+        origin = origin or self._origin(plan)[0]
+        (_, head), *others = origin.sources.items()
+        if origin.pinned or (head == row.head and not others):
+            return
+        with self._steps.lock(root):
+            leftovers.note(root, catching_up=True)
+            switch = "checkout", "--quiet", "--no-overwrite-ignore", "-B", row.branch, head
+            clash = ""
+            if head == row.head or attempt(git, root, *switch) is not None:
+                clash = " ".join(
+                    filter(None, (starting.merge_in(git, root, job.bot, *x) for x in others))
+                )
+                head = git(root, "rev-parse", "HEAD") if others else head
+                self._caller(worktrees.record_start, job.task, origin.base, head, clash)
+            leftovers.note(root, catching_up=False)
+        if clash and not job.agent:  # an agent is told in its prompt
+            raise Refused(f"{clash} Merge that work first, and then retry.")
+
+    def _furnish(self, row: CheckoutRow, cwd: Path) -> None:
+        """Copy files in and run `setup`, unless that has been done."""
+        job, root, notes = self._steps.job, self.root, leftovers.load(self.root)
+        if not notes.set_up:  # a retry may follow the writing of a file that `setup` missed
+            project, patterns = cwd.relative_to(root), [*job.board.copy_, *job.settings.copy_]
+            for source in dict.fromkeys((self._source(row), Path(row.repository))):
+                if work_tree(source):
+                    paths = copying.wanted(self._git, source, project, patterns)
+                    leftovers.note(root, left=leftovers.load(root).left | dict.fromkeys(paths))
+                    copying.copy(source, root, paths, self._home.path.resolve())
+                    copying.submodules(self._git, source, root)
+            leftovers.note(root, copied=True)
+            commands = dict.fromkeys(tuple(x) for x in (job.board.setup, job.settings.setup) if x)
+            for number, command in enumerate(commands):
+                process, code = self.run(f"setup-{number}", command, cwd)
+                if code:
+                    raise Refused(results.command_failure("setup", process, code))
+            leftovers.note(root, set_up=True)
+
+    def run(self, name: str, command: Sequence[str], cwd: Path) -> tuple[Process, int]:
+        """Like `Steps.run`, and nothing that the command leaves is ever committed."""
+        with self._steps.lock(self.root):
+            leftovers.watch(self._git, self.root)
+        ended = self._steps.run(name, command, cwd)
+        with self._steps.lock(self.root):
+            leftovers.collect(self._git, self.root)
+        return ended
+
+    def commit(self, answer: str | None = "") -> None:
+        """Commit what is left, and record the changes. With no `answer`, a merge stays open."""
+        row, author = self._caller(worktrees.to_commit, self._task)
+        with self._steps.lock(self.root):
+            if mending.is_linked(self.root) and leftovers.load(self.root).before is not None:
+                return  # an earlier daemon committed it, and went on to `verify`
+            found = self._mend(row)
+            try:
+                committed = self._commit(row, found, author, answer)
+            except NotCommitted:
+                self._measure_uncommitted(row)
+                raise
+        if committed or found.head != row.head:
+            self.measure(row)
+
+    def _commit(
+        self, row: CheckoutRow, found: status.Status, author: worktrees.Author, answer: str | None
+    ) -> bool:
+        if found.branch != row.branch:
+            why = f"{row.branch} is not checked out. Finish or abort any rebase, and switch to it."
+            raise NotCommitted(why, fixable=True)
+        if answer is None and mending.is_merging(self.root):
+            return False
+        if apart := [x.path for x in commits.left_out(leftovers.work(self.root, found.entries))]:
+            self.notices.append(
+                f"Not committed, as it is another repository: {commits.names(apart)}."
+            )
+        own = None if author.private else _OWN_MESSAGE.search((answer or "")[-1000:])
+        message = own[1] if own else author.message
+        try:
+            return commits.commit(self._git, self.root, found, self._steps.job.bot, message)
+        except GitFailed as error:
+            raise NotCommitted(error.output, fixable=False) from None
+        except RunAborted as aborted:
+            if aborted.result.outcome is not Outcome.TIMEOUT:
+                raise
+            self._steps.defer_stop()
+            why = "Time ran out while git waited, perhaps for a hook or for a signing prompt."
+            raise NotCommitted(why, fixable=False) from None
+
+    def _measure_uncommitted(self, row: CheckoutRow) -> None:
+        counts = measuring.measure_staged(self._git, self.root, row)
+        self._caller(worktrees.record_changes, self._task, counts | {"head": None})
+
+    def measure(self, row: CheckoutRow) -> None:
+        self._caller(worktrees.record_changes, self._task, measuring.measure(self._git, row))
+
+
+def checkpoint(steps: Steps, root: Path, author: worktrees.Author) -> None:
+    """Commit what a running bot has written so far, unless it is in the middle of something."""
+    with steps.lock(root):
+        if not mending.is_linked(root) or mending.is_merging(root):
+            return
+        if leftovers.load(root).before is None:
+            found = status.read(steps.git, root)
+            if found.branch == author.branch:
+                commits.commit(steps.git, root, found, author.bot, author.message)
