@@ -21,6 +21,7 @@ from bus.store.transaction import Tx
 OPERATION_MODULES = {
     "bus.work.messages": "messages",
     "bus.queue.waiting": "waiting",
+    "bus.work.gathering": "waiting",
     "bus.admin.status": "status",
     "bus.board.threads": "threads",
     "bus.work.context": "context",

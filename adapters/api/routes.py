@@ -101,7 +101,7 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
     model = invoke.arguments_model(function)
 
     async def endpoint(request: Request, arguments: Any = None) -> Response:
-        caller, given = Caller(store, request.state.actor), dict(arguments or ())
+        caller, given = Caller(store, request.state.actor), invoke.keywords(arguments)
         if SPECS[function].procedure:
             result = await _while_connected(request, lambda: caller.ablock(function, **given))
         else:

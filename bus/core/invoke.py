@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
 from bus.base.operation import SPECS
@@ -16,7 +16,7 @@ from bus.errors import Invalid
 def invoke(caller: Caller, function: Callable[..., Any], args: dict[str, Any]) -> Any:
     """Validate the arguments as the HTTP API does, run the operation, and return JSON values."""
     try:
-        given = dict(arguments_model(function).model_validate(args))
+        given = keywords(arguments_model(function).model_validate(args))
     except ValidationError as error:
         first = error.errors()[0]
         raise Invalid(explain(first["loc"], first["msg"])) from None
@@ -28,11 +28,20 @@ def invoke(caller: Caller, function: Callable[..., Any], args: dict[str, Any]) -
 def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
     """Build a model with a field for each of an operation's parameters but the first."""
     fields: Mapping[str, Any] = {
-        name: (one.annotation, ... if one.default is one.empty else one.default)
+        # The underscore keeps a name such as `schema` apart from the model's own attributes.
+        f"{name}_": (
+            one.annotation,
+            Field(... if one.default is one.empty else one.default, alias=name),
+        )
         for name, one in list(inspect.signature(function).parameters.items())[1:]
     }
     name = f"{function.__name__.title().replace('_', '')}Arguments"
     return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+
+def keywords(arguments: BaseModel | None) -> dict[str, Any]:
+    """Return what an `arguments_model` has validated, by the names of the parameters."""
+    return {name[:-1]: value for name, value in arguments or ()}
 
 
 def explain(location: Sequence[object], rule: str) -> str:

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bus.base.states import EventKind, Outcome, State, Status, Topic, answer_topic
 from bus.core import bots, decisions, events, lookup, workflows
 from bus.core.workflows import Ending
-from bus.queue import delegation, merge_states, subtasks
+from bus.queue import delegation, fan_out, merge_states, subtasks
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
@@ -65,6 +65,7 @@ def end(
         events.emit(tx, event, task, "" if answered else text, message_id=id, actor=actor)
     delegation.resume_causes(tx, ended)
     if task.root_id:
+        fan_out.follow(tx, task)
         subtasks.move_root(tx, task)
 
 

@@ -1,16 +1,18 @@
 """Detect deadlocks among waits, delegations, `after` dependencies and bots' concurrency limits."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 
 from bus.core import current, lookup, tasks
 from bus.errors import Brake
 from bus.queue import delegation
-from bus.store.models import OUTBOX, WAIT, MessageRow
+from bus.store.models import OUTBOX, WAIT, MessageRow, RunRow, WaitRow
 from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-_AWAITED = only(WAIT.select(), "run_id", "message_id").where(
+_AWAITED = only(WAIT.select(), "run_id", "message_id", "either").where(
     WAIT.c.message_id.is_not(None), WAIT.c.expires_at > arg("now")
 )
 # A task's messages run in order, so waiting for its last pending one means waiting for them all.
@@ -34,19 +36,29 @@ def check_follow_up(tx: Tx, message: MessageRow) -> None:
     Only a dependent of its task can lead back to it, and the task's earlier messages had no cycle.
     """
     if tx.value(_A_DEPENDENT, task_id=message.task_id):
-        refuse_cycle(tx, message, new=message.id)
+        graph = _Graph(tx, new=message.id)
+        if message.id in (blocked := graph.blocked(message.id)):
+            run = current.own_run(tx)
+            key, task_id = (run.message_id, run.task_id) if run else (message.task_id,) * 2
+            raise _brake(graph.cycle(message.id, blocked), key, task_id)
 
 
-def refuse_cycle(tx: Tx, message: MessageRow, new: int | None = None) -> None:
-    """Raise if a message can never be answered. The search skips what precedes `new`."""
-    if steps := _Graph(tx, new).deadlock(message.id):
-        run = current.own_run(tx)
-        raise Brake(
-            f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
-            "Send without waiting, or raise the bot's concurrency.",
-            key=f"cycle {run.message_id if run else message.task_id}",
-            task_id=run.task_id if run else message.task_id,
-        )
+def refuse_wait(tx: Tx, run: RunRow, ids: Sequence[int], *, any: bool) -> None:
+    """Raise if one of the messages can never be answered or, with `any`, if none can."""
+    graph = _Graph(tx)
+    blocked = graph.blocked(*ids)
+    stuck = [id for id in ids if id in blocked]
+    if len(stuck) >= (len(ids) if any else 1):
+        raise _brake(graph.cycle(stuck[0], blocked), run.message_id, run.task_id)
+
+
+def _brake(steps: list[str], key: int, task_id: int) -> Brake:
+    return Brake(
+        f"That would be a cycle in which nobody can finish: {'; '.join(steps)}. "
+        "Send without waiting, or raise the bot's concurrency.",
+        key=f"cycle {key}",
+        task_id=task_id,
+    )
 
 
 def never_answered(tx: Tx, id: int) -> list[int]:
@@ -59,30 +71,32 @@ def never_answered(tx: Tx, id: int) -> list[int]:
 
 
 class _Graph:
-    """What blocks each message: any that it needs, or all those that fill its bot's slots."""
+    """What blocks each message: any that it needs, or all those that fill its bot's slots.
+
+    The messages of a wait for the first answer count as slots, as one of them is enough.
+    """
 
     def __init__(self, tx: Tx, new: int | None = None, *, with_runs: bool = True) -> None:
         self.tx = tx
-        self.new = new
+        self.new = new  # the search skips what precedes it
         self.live = {run.message_id: run for run in tx.all(current.LIVE_RUNS) if with_runs}
-        self.waits: dict[int, list[int | None]] = {}
+        self.waits: dict[int, list[WaitRow]] = {}
         for wait in tx.all(_AWAITED, now=tx.now):
-            self.waits.setdefault(wait.run_id, []).append(wait.message_id)
+            self.waits.setdefault(wait.run_id, []).append(wait)
         self.needs: dict[int, dict[int, str]] = {}  # by message: those that it needs, and why
         self.slots: dict[int, tuple[int, dict[int, str]]] = {}  # how many, and who holds them
 
-    def deadlock(self, start: int) -> list[str]:
-        """Describe each step of the cycle that blocks `start`. Empty if there is none."""
-        blocked = self.blocked(start)
+    def cycle(self, start: int, blocked: set[int]) -> list[str]:
+        """Describe each step of the cycle that blocks `start`."""
         steps: dict[int, str] = {}
-        while start in blocked and start not in steps:
+        while start not in steps:
             following, step = next(iter(self._obstacles(start, blocked).items()))
             steps[start], start = step, following
         return list(steps.values())
 
-    def blocked(self, start: int) -> set[int]:
-        """Return the messages that can never end, among `start` and those that hold it up."""
-        frontier = [start]
+    def blocked(self, *starts: int) -> set[int]:
+        """Return the messages that can never end, among these and those that hold them up."""
+        frontier = [*starts]
         while frontier and len(self.needs) < LARGEST_SEARCH:
             if (id := frontier.pop()) not in self.needs:
                 self._explore(id)
@@ -113,9 +127,12 @@ class _Graph:
             return
         bot = message.to_bot
         if run := self.live.get(id):
-            for awaited_id in self.waits.get(run.id, ()):
-                if awaited := tx.get(OUTBOX, awaited_id):
-                    needs[awaited.id] = f"{bot} (message {id}) waits for {awaited.to_bot}"
+            choices: dict[int, str] = {}
+            for wait in self.waits.get(run.id, ()):
+                if awaited := tx.one(_HEADER, id=wait.message_id):
+                    step = f"{bot} (message {id}) waits for {awaited.to_bot}"
+                    (choices if wait.either else needs)[awaited.id] = step
+            self.slots[id] = len(choices), choices
             return
         for owed in tx.all(delegation.AWAITED, cause=id) if message.suspended else ():
             needs[owed.id] = f"{bot} (message {id}) waits for {owed.to_bot}"

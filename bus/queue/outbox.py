@@ -12,7 +12,7 @@ from bus.base.times import parse_time
 from bus.core import access, boards, events, lookup, moves, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
-from bus.queue import brakes, delegation
+from bus.queue import brakes, delegation, fan_out, typed_answers
 from bus.store import kv
 from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
@@ -45,6 +45,7 @@ class Draft:
     after: Sequence[Ref] | Ref = ()
     reply: bool = True  # an agent's task waits for the answer
     fresh: bool = False  # the task's agent starts a new session
+    schema: dict[str, Any] | None = None  # the answer must be JSON that fits this JSON Schema
 
 
 @dataclass(slots=True)
@@ -65,6 +66,8 @@ class Message:
     finished_at: float | None
     joined: int | None = None  # the message whose turn it joined, and whose answer it shares
     resumes_sender: bool = False  # its sender's task waits for it, and has yet to get the outcome
+    schema: dict[str, Any] | None = None  # the JSON Schema that its answer fits
+    notice: str | None = None  # for a person to read beside a JSON answer, such as a denied tool
 
 
 def view(row: MessageRow) -> Message:
@@ -85,6 +88,8 @@ def view(row: MessageRow) -> Message:
         finished_at=row.finished_at,
         joined=row.joined,
         resumes_sender=bool(row.owed_to),
+        schema=typed_answers.schema_of(row),
+        notice=row.notice,
     )
 
 
@@ -99,6 +104,7 @@ def post(
     """Send a message. `origin` is the chat for its answer. `files` go to a spawned worker."""
     sender, to = sender or tx.actor.name, lookup.bot(tx, draft.to)
     _validate(tx, draft)
+    schema = None if draft.schema is None else typed_answers.admit(tx, draft.schema)
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
         return _view_duplicate(tx, sent, to, draft)
     cause = brakes.admit(tx, to)
@@ -118,6 +124,10 @@ def post(
         extras["owed_to"] = delegation.record_send(tx, to, due_at, needs, reply=draft.reply)
     if not draft.reply:
         extras["no_reply"] = True
+    if schema:
+        if task and task.staged:
+            raise Invalid("A staged card's answers are its stages' reports, so it takes no schema.")
+        extras["answer_schema"] = schema
     if draft.fresh:
         extras["fresh"] = True
     if private_to:
@@ -151,6 +161,7 @@ def post(
         reopening = moves.for_event(tx, task, "reopened") if task.finished_itself else {}
         task = tasks.settle(tx, task, **reopening)
         workflows.of(task).message_added(tx, task, id, new_task=new_task)
+        fan_out.follow(tx, task)
         return view(tx.require(OUTBOX, id))
     return Message(  # built by hand to save the hot path a read
         id=id,
@@ -168,6 +179,7 @@ def post(
         due_at=due_at,
         finished_at=None,
         resumes_sender=bool(extras.get("owed_to")),
+        schema=draft.schema,
     )
 
 
@@ -198,11 +210,13 @@ def _dependencies(tx: Tx, after: Sequence[Ref] | Ref) -> list[TaskRow]:
     refs = [after] if isinstance(after, int | str) else after
     if len(refs) > MOST_DEPENDENCIES:
         raise Invalid(f"A message can come after at most {MOST_DEPENDENCIES:,} tasks.")
-    return list({task.id: task for task in (lookup.task(tx, ref) for ref in refs)}.values())
+    found = (task for ref in refs for task in fan_out.members(tx, lookup.task(tx, ref)))
+    return list({task.id: task for task in found}.values())
 
 
 def _view_duplicate(tx: Tx, sent: MessageRow, to: str, draft: Draft) -> Message:
-    if sent.body != draft.body or sent.to_bot != to or not access.may_read(tx, sent):
+    stored = sent.to_bot, sent.body, typed_answers.schema_of(sent)
+    if stored != (to, draft.body, draft.schema) or not access.may_read(tx, sent):
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
     return view(sent)
 

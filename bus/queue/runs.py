@@ -1,15 +1,17 @@
 """Start and finish runs. A run is one attempt at a message."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bus.base.schemas import Fit
 from bus.base.states import EventKind, Outcome, Status, Topic
 from bus.base.text import one_line, pluralize
 from bus.base.times import backoff
 from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
 from bus.core.agent_sessions import Usage
-from bus.queue import bot_faults, completion, deadlocks, delegation
+from bus.queue import bot_faults, completion, deadlocks, delegation, typed_answers
 from bus.queue.bot_faults import Blame
 from bus.store import kv
 from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
@@ -20,6 +22,7 @@ _INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST, Outcome.CONTEXT_FUL
 _ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _COMPLETED = (Outcome.ANSWERED, Outcome.DELEGATED, Outcome.UNVERIFIED)  # the turn ran to its end
 LONGEST_ERROR = 8000
+_BETWEEN_NOTICES = re.compile(r"(?<=\]) (?=\[)")
 
 # By message id: the notices of its turns that delegated, which go with its last turn's answer.
 _NOTICES = kv.Bucket("notices", list[str])
@@ -33,6 +36,7 @@ class Result:
     review: bool = False  # a person should look at the answer
     notice: str = ""  # goes with the answer, even one given by `reply`
     unstarted: bool = False  # its program could not be started
+    fit: Fit | None = None  # how the answer fits its schema, if that has been checked
 
 
 def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
@@ -74,6 +78,8 @@ def finish(
     if run.agent and (denied := decisions.denied_earlier(tx, run)):
         notices = (f"[{row.asker} was denied: {one_line(row.text, 300)}]" for row in denied)
         result = replace(result, review=True, notice=" ".join([*notices, result.notice]).strip())
+    if message.answer_schema:
+        result = _with_notice_apart(tx, message, result)
     outcome, text = _final_outcome(tx, task, run, message, result)
     record: dict[str, Any] = {}
     if outcome is Outcome.DELEGATED:
@@ -120,6 +126,14 @@ def _as_one_of_several_turns(tx: Tx, run: RunRow, result: Result) -> Result:
     return replace(result, notice=" ".join(notices), review=result.review or bool(earlier))
 
 
+def _with_notice_apart(tx: Tx, message: MessageRow, result: Result) -> Result:
+    """Store a notice beside a JSON answer. It outlasts an attempt that only got the shape wrong."""
+    each = _BETWEEN_NOTICES.split(f"{message.notice or ''} {result.notice}".strip())
+    if notice := " ".join(dict.fromkeys(each)):
+        tx.update(OUTBOX, message.id, notice=notice)
+    return replace(result, notice="", review=result.review or bool(notice))
+
+
 def _wait_for_answers(tx: Tx, run: RunRow, message: MessageRow) -> None:
     delegation.suspend(tx, message)
     for id in deadlocks.never_answered(tx, message.id):
@@ -161,6 +175,10 @@ def _final_outcome(
     answer = result.text if run.draft is None else run.draft
     if objection := workflows.of(task).objection(run, answer):
         return Outcome.UNVERIFIED, objection
+    if message.answer_schema:
+        answer, fault = result.fit or typed_answers.fit(tx, message, answer)
+        if fault:
+            return Outcome.UNVERIFIED, fault
     if result.notice:
         # A stage's answer ends in sections that are parsed, so there the notice comes first.
         answer = "\n\n".join((result.notice, answer) if run.stage else (answer, result.notice))

@@ -4,7 +4,7 @@ A run that waits is recorded in the `wait` table. Meanwhile its timeout is pause
 under `max_workers` is free.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -25,6 +25,7 @@ RENEW_EVERY = 5.0
 LEASE = 3 * RENEW_EVERY  # so that a wait ends with its waiter, even a killed one
 
 OF_RUN = WAIT.select().where(WAIT.c.run_id == arg("run_id"))
+_ONE_OF_RUN = OF_RUN.limit(1)
 # Also those that expire later than any lease could, which a wrong clock renewed.
 _LAPSED = WAIT.select().where(~WAIT.c.expires_at.between(arg("now"), arg("latest")))
 
@@ -51,7 +52,7 @@ def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message
         timeout,
         look=lambda known: caller(_read_message, known or id),
         record=lambda tx, known: begin(tx, message_id=known),
-        acknowledge=None if caller.actor.person else _mark_seen,
+        acknowledge=None if caller.actor.person else lambda tx, known: mark_seen(tx, [known]),
     )
 
 
@@ -60,7 +61,7 @@ def until_ended(
     timeout: float | None,
     *,
     look: Callable[[int | None], T],
-    record: Callable[[Tx, int], int | None],
+    record: Callable[[Tx, int], list[int]],
     acknowledge: Callable[[Tx, int], None] | None,
 ) -> Steps[T]:
     """Call `look` until its result is no longer pending, then `acknowledge` it.
@@ -68,7 +69,7 @@ def until_ended(
     If the caller is in a run, `record` begins its wait and keeps renewing it.
     """
     left, renew_in = countdown(timeout), countdown(0)
-    found, wait_id = look(None), None
+    found, waits = look(None), set[int]()
     # Checked in a read transaction, as the dispatcher needs the write lock just now.
     in_a_run = not caller.actor.person and found.status is Status.PENDING and caller(_in_a_run)
     try:
@@ -76,38 +77,49 @@ def until_ended(
             # A brief database outage does not end the wait.
             with suppress(StoreError):
                 if in_a_run and renew_in() <= 0:
-                    wait_id = caller(record, found.id)
-                    renew_in = countdown(RENEW_EVERY if wait_id else None)
+                    waits.update(renewed := caller(record, found.id))
+                    renew_in = countdown(RENEW_EVERY if renewed else None)
             yield left()
             with suppress(StoreError):
                 found = look(found.id)
     finally:
-        if wait_id:
-            with suppress(StoreError, Forbidden):  # it then expires by itself
-                caller(_end_wait, wait_id)
+        if waits:
+            with suppress(StoreError, Forbidden):  # they then expire by themselves
+                caller(_end_waits, waits)
     if acknowledge and found.status is not Status.PENDING:
         with suppress(StoreError):
             caller(acknowledge, found.id)
     return found
 
 
-def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> int | None:
-    """Start or renew the caller's wait, and return its id. None if the caller is in no live run."""
+def begin(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> list[int]:
+    """Start or renew the caller's wait. Return its id in a list, which is empty outside a run."""
+    return begin_many(tx, [message_id], decision_id=decision_id)
+
+
+def begin_many(
+    tx: Tx, messages: Sequence[int | None], *, any: bool = False, decision_id: int | None = None
+) -> list[int]:
+    """Like `begin`, for each message. With `any`, one answer is enough."""
     run = current.own_run(tx)
-    if not run or run.outcome:
-        return None
-    if waits := _waits_for(tx, run, message_id, decision_id):
-        tx.update(WAIT, id := waits[0].id, expires_at=tx.now + LEASE)
-    else:
-        target = {"message_id": message_id, "decision_id": decision_id}
-        id = tx.insert(WAIT, run_id=run.id, expires_at=tx.now + LEASE, **target)
-    if message_id:
-        deadlocks.refuse_cycle(tx, tx.require(OUTBOX, message_id))
+    if not run or run.outcome or not messages:
+        return []
+    begun = {wait.message_id: wait.id for wait in _waits_for(tx, run, set(messages), decision_id)}
+    terms = {"expires_at": tx.now + LEASE, "either": any}
+    for id in messages:
+        if id in begun:
+            tx.update(WAIT, begun[id], **terms)
+        else:
+            begun[id] = tx.insert(
+                WAIT, run_id=run.id, message_id=id, decision_id=decision_id, **terms
+            )
+    if awaited := [id for id in messages if id]:
+        deadlocks.refuse_wait(tx, run, awaited, any=any)
     _pause(tx, run)
     if run.lease_until:
         lease = max(tx.settings.bot(run.bot).lease, LEASE)
         tx.update(RUN, run.id, lease_until=max(run.lease_until, tx.now + lease))
-    return id
+    return [*begun.values()]
 
 
 def hold(tx: Tx, run: RunRow, decision_id: int) -> None:
@@ -136,13 +148,14 @@ def _pause(tx: Tx, run: RunRow) -> None:
 def end_all_for(tx: Tx, *, message_id: int | None = None, decision_id: int | None = None) -> None:
     """End the caller's waits for a message or a decision, such as one that `send` began."""
     if run := current.own_run(tx):
-        for wait in _waits_for(tx, run, message_id, decision_id):
-            _end_wait(tx, wait.id)
+        _end_waits(tx, [wait.id for wait in _waits_for(tx, run, {message_id}, decision_id)])
 
 
-def _waits_for(tx: Tx, run: RunRow, message: int | None, decision: int | None) -> list[WaitRow]:
+def _waits_for(
+    tx: Tx, run: RunRow, messages: Collection[int | None], decision: int | None
+) -> list[WaitRow]:
     waits = [wait for wait in tx.all(OF_RUN, run_id=run.id) if wait.expires_at]
-    return [wait for wait in waits if (wait.message_id, wait.decision_id) == (message, decision)]
+    return [wait for wait in waits if wait.message_id in messages and wait.decision_id == decision]
 
 
 def expire(tx: Tx) -> None:
@@ -150,12 +163,17 @@ def expire(tx: Tx) -> None:
         _end_wait(tx, wait.id)
 
 
+def _end_waits(tx: Tx, ids: Collection[int]) -> None:
+    for id in ids:
+        _end_wait(tx, id)
+
+
 def _end_wait(tx: Tx, id: int) -> None:
     if not (wait := tx.get(WAIT, id)):
         return
     tx.delete(WAIT, wait.id)
     run = tx.require(RUN, wait.run_id)
-    if run.waiting_since and not tx.one(OF_RUN, run_id=run.id):
+    if run.waiting_since and not tx.one(_ONE_OF_RUN, run_id=run.id):
         waited = max(min(tx.now, wait.expires_at or tx.now) - run.waiting_since, 0)
         tx.update(RUN, run.id, waiting_since=None, waited=run.waited + waited)
         tx.wake.add(Topic.WORK)
@@ -171,10 +189,12 @@ def _read_message(tx: Tx, id: Ref) -> Message:
     return outbox.view(lookup.message(tx, id))
 
 
-def _mark_seen(tx: Tx, id: int) -> None:
-    """Record that the sender has its answer, so that a context block need not repeat it."""
-    end_all_for(tx, message_id=id)
-    if (message := tx.get(OUTBOX, id)) and message.from_bot == tx.actor.name:
-        delegation.waive(tx, message)
-        if not message.seen:
-            tx.update(OUTBOX, id, seen=True)
+def mark_seen(tx: Tx, ids: Sequence[int]) -> None:
+    """Record that the sender has these answers, so that a context block need not repeat them."""
+    if run := current.own_run(tx):
+        _end_waits(tx, [wait.id for wait in _waits_for(tx, run, set(ids), None)])
+    for id in ids:
+        if (message := tx.get(OUTBOX, id)) and message.from_bot == tx.actor.name:
+            delegation.waive(tx, message)
+            if not message.seen:
+                tx.update(OUTBOX, id, seen=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from bus import settings
 from bus.base.actor import Actor
@@ -13,7 +13,7 @@ from bus.store import schema
 from bus.store.backend import Backend, Connection
 from bus.store.ledger import Ledger
 from bus.store.sql import Compiler
-from bus.store.transaction import Tx
+from bus.store.transaction import Call, StartOver, Tx
 
 T = TypeVar("T")
 MAX_IDLE_CONNECTIONS = 4
@@ -67,20 +67,31 @@ class Store:
     def transact(self, actor: Actor, work: Callable[[Tx], T], *, writes: bool) -> T:
         if self._follow and self.config_changed:
             self._reload_if_valid()
-        backend = self.backend
+        results: dict[Call, Any] = {}
         while True:
-            with suppress(_StaleConnection), self.connection() as connection:
-                tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor)
-                with (
-                    backend.writing(connection, tx.wake) if writes else backend.reading(connection)
-                ) as now:
-                    if backend.is_stale(connection):
-                        raise _StaleConnection
-                    tx.now = now + self.clock_offset
-                    result = work(tx)
-                if tx.inserted:
-                    self._ledger.count(connection, tx.inserted)
-                return result
+            try:
+                return self._attempt(actor, work, writes, results)
+            except _StaleConnection:
+                pass
+            except StartOver as request:
+                results |= {(call, args): call(*args) for call, args in request.args}
+
+    def _attempt(
+        self, actor: Actor, work: Callable[[Tx], T], writes: bool, results: dict[Call, Any]
+    ) -> T:
+        backend = self.backend
+        with self.connection() as connection:
+            tx = Tx(backend, connection, self._compiler, self.home, self.settings, actor, results)
+            with (
+                backend.writing(connection, tx.wake) if writes else backend.reading(connection)
+            ) as now:
+                if backend.is_stale(connection):
+                    raise _StaleConnection
+                tx.now = now + self.clock_offset
+                result = work(tx)
+            if tx.inserted:
+                self._ledger.count(connection, tx.inserted)
+            return result
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:

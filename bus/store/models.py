@@ -169,6 +169,7 @@ class TaskRow(Base, table=True):
     chat_until: float | None = _real()  # when the lease of a `bus chat` with it ends
     delegates: bool = False  # one of its runs has sent a message
     merging: bool = False  # the merge queue is using its worktree, so no run may start
+    fans_out: bool = False  # it stands for its children, which were sent together
     staged: bool = False
     stage: str | None  # the stage that its last gate allowed
     host: str | None  # the host that has its agent session or worktree
@@ -325,6 +326,8 @@ class MessageRow(Base, table=True):
     by_token: bool = False  # sent with a bot token, so its prompt omits other bots' data
     trail: str | None  # when the cause is unknown, the brakes' guess at it
     # Long texts come last, so that SQLite reaches the rest without paging through them.
+    answer_schema: str | None  # the JSON Schema that its answer must fit
+    notice: str | None  # what would have been added to its answer, if that were not JSON
     subject: str = ""
     error: str | None
     body: str
@@ -418,6 +421,7 @@ class WaitRow(Base, table=True):
     run_id: int = _owner("run")
     message_id: int | None = _link("outbox")
     decision_id: int | None = _link("decision")
+    either: bool = False  # one answer will end all of its run's waits that have this
     expires_at: float | None = _real()  # none while its program waits for a permission
 
 

@@ -1,8 +1,8 @@
 """`Tx`, the first argument of every operation: a transaction, its actor, settings and time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Table
 
@@ -13,6 +13,13 @@ from bus.store import sql
 from bus.store.backend import Backend, Connection
 from bus.store.rows import Query, R, TableOf
 from bus.store.sql import Compiler, Statement
+
+T = TypeVar("T")
+Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and its arguments
+
+
+class StartOver(BaseException):
+    """Asks the store to roll back, make the calls in `args`, and run the transaction again."""
 
 
 class Tx:
@@ -26,6 +33,7 @@ class Tx:
         home: Home,
         settings: Settings,
         actor: Actor,
+        results: dict[Call, Any],
     ) -> None:
         self.backend = backend
         self.connection = connection
@@ -35,6 +43,7 @@ class Tx:
         self.wake: set[str] = set()  # the topics to notify after the commit
         self.cache: dict[Any, Any] = {}  # for look-ups that a batch would otherwise repeat
         self.inserted = 0  # the number of rows
+        self._results = results
         self._compile = compiler
         self._cursor = connection.cursor()
         self._last_ids: dict[Table, int] = {}
@@ -64,6 +73,19 @@ class Tx:
             self.cache = cache
             self._last_ids.clear()
             raise
+
+    def outside(self, function: Callable[..., T], *args: Any) -> T:
+        """Return `function(*args)`, a slow and pure call that is made with no transaction open.
+
+        The first time, this transaction is rolled back for the call, and then starts over.
+        """
+        self.prepare(function, [args])
+        return self._results[function, args]  # type: ignore[no-any-return]
+
+    def prepare(self, function: Callable[..., Any], many: Iterable[tuple[Any, ...]]) -> None:
+        """Make several of the calls for `outside`, and start over only once."""
+        if calls := {(function, args) for args in many if (function, args) not in self._results}:
+            raise StartOver(*calls)
 
     def all(self, query: Query[R], /, **args: Any) -> list[R]:
         compiled = self._execute(query, args)

@@ -11,7 +11,7 @@ from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
 from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
-from bus.queue import completion, delegation, outbox, runs
+from bus.queue import completion, delegation, fan_out, outbox, runs, typed_answers
 from bus.queue.outbox import Draft, Message
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
@@ -39,8 +39,11 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
     if lookup.is_message_id(id):
         messages = [lookup.message(tx, id)]
     else:
-        pending = tx.all(lookup.PENDING_MESSAGES, task_id=lookup.task(tx, id).id)
-        messages = pending or [lookup.message(tx, id)]
+        members = fan_out.members(tx, lookup.task(tx, id))
+        pending = [
+            row for task in members for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id)
+        ]
+        messages = pending or [lookup.message(tx, lookup.task_ref(members[0].id))]
     for message in messages:
         _require_party(tx, message, "cancel")
         if message.status != Status.PENDING:
@@ -142,7 +145,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     """
     given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
-    given["reply"] = not message.no_reply
+    given |= {"reply": not message.no_reply, "schema": typed_answers.schema_of(message)}
     copied = (field.name for field in fields(Draft) if field.name not in given)
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 

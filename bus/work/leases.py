@@ -13,7 +13,7 @@ from bus.base.times import MAX_DURATION, countdown, format_duration
 from bus.core import access, bots, current, lookup, uptime
 from bus.core.caller import Caller
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
-from bus.queue import ready_queue, runs
+from bus.queue import ready_queue, runs, typed_answers
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.settings import Settings
@@ -49,6 +49,8 @@ class Claim:
     attempt: int
     run: str  # the token to reply with
     lease: float  # seconds
+    schema: dict[str, Any] | None  # the JSON Schema that the answer must fit
+    rejected: str | None  # why the last attempt's answer was not accepted
 
 
 @dataclass(slots=True)
@@ -139,7 +141,8 @@ def take(
 
 def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched: bool) -> Claim:
     token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
-    parts = prompts.parts(tx, task, message)
+    parts = prompts.request(tx, task, message)
+    rejected = prompts.rejected_run(tx, task, message)
     texts = [part for part in parts if isinstance(part, str)]
     claim = Claim(
         id=message.id,
@@ -151,6 +154,8 @@ def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched:
         attempt=message.attempts + 1,
         run=token,
         lease=lease,
+        schema=typed_answers.schema_of(message),
+        rejected=rejected.error if rejected else None,
     )
     return (
         claim if len(texts) == len(parts) else PartialClaim(**_fields(claim, body=""), parts=parts)
@@ -196,10 +201,15 @@ def exchange(
         span = {"first": min(ids), "last": max(ids)}
         tasks = {row.id: row for row in tx.all(_BATCH_TASKS, **span)}
         messages = {row.id: row for row in tx.all(_BATCH_MESSAGES, **span)}
-        for run in tx.all(_BATCH_RUNS, **span):
-            if result := given.get(current.run_token(run)):
-                with contained(tx, run.task_id) if apart else _NO_SAVEPOINT:
-                    runs.finish(tx, run, result, messages[run.message_id], tasks[run.task_id])
+        live = tx.all(_BATCH_RUNS, **span)
+        ended = [(run, found) for run in live if (found := given.get(current.run_token(run)))]
+        answers = (pair for pair in ended if pair[1].outcome is Outcome.ANSWERED)
+        typed_answers.prepare_to_fit(
+            tx, ((messages[run.message_id], one.text) for run, one in answers)
+        )
+        for run, result in ended:
+            with contained(tx, run.task_id) if apart else _NO_SAVEPOINT:
+                runs.finish(tx, run, result, messages[run.message_id], tasks[run.task_id])
     return take(tx, count, batched=True, apart=apart) if count else ([], 0)
 
 

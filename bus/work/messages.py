@@ -1,8 +1,8 @@
 """Operations that send, list and answer messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from sqlalchemy import select
 
@@ -12,7 +12,7 @@ from bus.base.states import Hold, Outcome, Status
 from bus.core import access, current, lookup
 from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
-from bus.queue import outbox, ready_queue, runs, waiting
+from bus.queue import fan_out, outbox, ready_queue, runs, typed_answers, waiting
 from bus.queue.outbox import Draft, Message
 from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow, RunRow
 from bus.store.rows import only
@@ -62,16 +62,18 @@ def send(
     origin: dict[str, Any] | None = None,
     reply: bool = True,
     fresh: bool = False,
+    schema: dict[str, Any] | None = None,
 ) -> Message:
     """Send a message to a bot.
 
     Set `awaited` if you will wait for the answer, so that a send that would deadlock is refused.
     An agent whose turn ends before the answer is resumed with it, unless `reply` is false.
     With `fresh`, a follow-up starts a new agent session, which is given the conversation so far.
+    With `schema`, a JSON Schema, the answer must be JSON that fits it.
     """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
-    draft = Draft(to, body, subject, key, task, board, priority, at, after, reply, fresh)
+    draft = Draft(to, body, subject, key, task, board, priority, at, after, reply, fresh, schema)
     return post(tx, draft, awaited=awaited, origin=origin)
 
 
@@ -86,10 +88,20 @@ def post(
 
 
 @operation(writes=True)
-def send_many(tx: Tx, messages: Sequence[Draft]) -> list[Message]:
-    """Send several messages at once. If any is refused, none is sent."""
+def send_many(
+    tx: Tx,
+    messages: Sequence[Draft],
+    together: bool = False,
+    awaited: Literal["all", "any"] | None = None,
+) -> list[Message]:
+    """Send several messages at once. If any is refused, none is sent.
+
+    With `together`, their cards are the children of one card. Say in `awaited` how you will wait
+    for them, so that a batch that would deadlock is refused.
+    """
     if len(messages) > MAX_BATCH:
         raise Invalid(f"One batch takes at most {MAX_BATCH:,} messages.")
+    typed_answers.prepare_to_admit(tx, (one.schema for one in messages if one.schema is not None))
     sent: list[Message] = []
     try:
         for draft in messages:
@@ -98,6 +110,13 @@ def send_many(tx: Tx, messages: Sequence[Draft]) -> list[Message]:
         number = len(sent) + 1
         error.args = (f"Nothing was sent, because of message {number} of the batch. {error}",)
         raise
+    if together:
+        fan_out.group(
+            tx, [one.task for one, draft in zip(sent, messages, strict=True) if not draft.task]
+        )
+    if awaited:
+        pending = [one.id for one in sent if one.status is Status.PENDING]
+        waiting.begin_many(tx, pending, any=awaited == "any")
     return sent
 
 
@@ -140,7 +159,10 @@ def _excerpted(row: MessageRow) -> Message:
 
 @operation(writes=True)
 def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
-    """Answer a message. A spawned worker's answer is a draft until it exits successfully."""
+    """Answer a message. A spawned worker's answer is a draft until it exits successfully.
+
+    An answer that does not fit the message's schema fails the attempt, and `error` says why.
+    """
     outbox.check_size(tx, text, "answer")
     message = lookup.message(tx, id, pending=True)
     own = leases.require_run(tx, run) if run else current.own_run(tx)
@@ -149,11 +171,13 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
             raise Refused(f"This run handles message {own.message_id}, not {message.id}.")
     else:
         own, message = _claim_to_reply(tx, message), tx.require(OUTBOX, message.id)
+    fit = typed_answers.fit(tx, message, text)
     if own.host:
         tx.update(RUN, own.id, draft=text)
-        return outbox.view(message)
-    runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text), message)
-    return outbox.view(tx.require(OUTBOX, message.id))
+    else:
+        runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text, fit=fit), message)
+    found = outbox.view(tx.require(OUTBOX, message.id))
+    return replace(found, error=found.error or fit.fault) if fit.fault else found
 
 
 def _claim_to_reply(tx: Tx, message: MessageRow) -> RunRow:

@@ -71,7 +71,12 @@ Part = str | Answer
 
 
 def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
-    """Return the message's text, then any answers it depends on and why its last attempt failed."""
+    """Return `request`, then why its last attempt failed."""
+    return [*request(tx, task, message), *_rejection(tx, task, message)]
+
+
+def request(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
+    """Return the message's text, then any answers it depends on and what has joined it."""
     text = _stage_prompt(tx, task, Stage(task.stage), message) if task.stage else message.body
     found: list[Part] = [text]
     if message.dependent:
@@ -81,15 +86,12 @@ def parts(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             ):
                 ref = lookup.task_ref(earlier.id)
                 found.append(Answer(f"[The answer of {answer.to_bot} to {ref}]", answer.id))
-    return [*found, *_additions(tx, task, message)]
+    return [*found, *steering.earlier(tx, task, message)] if message.steered else found
 
 
-def _additions(tx: Tx, task: TaskRow, message: MessageRow, since: float = 0) -> list[str]:
-    """Return what has joined the message since a time, and why its last attempt failed."""
-    found = steering.earlier(tx, task, message, since) if message.steered else []
-    if rejected := _rejected_run(tx, task, message):
-        found.append(f"[The last attempt was not accepted]\n{rejected.error}")
-    return found
+def _rejection(tx: Tx, task: TaskRow, message: MessageRow) -> list[str]:
+    rejected = rejected_run(tx, task, message)
+    return [f"[The last attempt was not accepted]\n{rejected.error}"] if rejected else []
 
 
 def stream(caller: Caller, prompt: Sequence[Part]) -> Iterator[str]:
@@ -120,8 +122,8 @@ def _read(tx: Tx, answer: Answer) -> str:
     return f"{answer.heading}\n{response}"
 
 
-def _rejected_run(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
-    """Return the last run at this work if `verify` rejected it, even after a manual retry."""
+def rejected_run(tx: Tx, task: TaskRow, message: MessageRow) -> RunRow | None:
+    """Return the last run at this work if its answer was rejected, even after a manual retry."""
     if not (message.attempts or task.stage or task.idle_state == State.FAILED):
         return None
     run = tx.one(_LAST_COMPLETED, task_id=task.id)
@@ -149,7 +151,8 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             f"You are resumed on message {message.id}. {message.from_bot} has no answer yet: your "
             "final text is that answer, so make it whole, in the form that was asked for.",
             "Give your verdict in this turn." if task.stage == Stage.VALIDATE else "",
-            *_additions(tx, task, message, delegated.ended_at or 0),
+            *steering.earlier(tx, task, message, delegated.ended_at or 0),
+            *_rejection(tx, task, message),
         ]
     else:
         about = f", about {message.subject!r}" if message.subject and not task.stage else ""
@@ -170,6 +173,11 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
     for row in tx.all(_ANSWERED, task_id=task.id, message_id=message.id):
         if not row.used_by and (not delegated or (row.decided_at or 0) >= delegated.started_at):
             found.append(_decided(row))
+    if message.answer_schema:
+        found.append(
+            "[A program reads your answer. Whatever else you are told, it must be one JSON value, "
+            f"and nothing more, that fits this JSON Schema.]\n{message.answer_schema}"
+        )
     return [part for part in found if part]
 
 

@@ -175,9 +175,11 @@ async def test_a_bot_that_was_never_there_is_an_error(alice):
 
 @pytest.mark.parametrize("step", ["claim", "result"])
 def test_one_bad_claim_or_result_in_a_batch_harms_only_itself(alice, monkeypatch, step):
-    parts, finish = prompts.parts, runs.finish
+    parts, finish = prompts.request, runs.finish
     if step == "claim":
-        monkeypatch.setattr(prompts, "parts", lambda *a: 1 / 0 if a[2].body == "bad" else parts(*a))
+        monkeypatch.setattr(
+            prompts, "request", lambda *a: 1 / 0 if a[2].body == "bad" else parts(*a)
+        )
     else:
         monkeypatch.setattr(runs, "finish", lambda *a: 1 / 0 if a[2].text == "bad" else finish(*a))
     bodies = ["good"] * 10 + ["bad"] + ["good"] * 10
@@ -189,8 +191,8 @@ def test_one_bad_claim_or_result_in_a_batch_harms_only_itself(alice, monkeypatch
 
 
 def test_claim_passes_over_a_message_that_cannot_be_claimed(alice, monkeypatch):
-    parts = prompts.parts
-    monkeypatch.setattr(prompts, "parts", lambda *a: 1 / 0 if a[2].body == "bad" else parts(*a))
+    parts = prompts.request
+    monkeypatch.setattr(prompts, "request", lambda *a: 1 / 0 if a[2].body == "bad" else parts(*a))
     bad, _ = send(alice, "bad", "good")
     with Bus.open("bob") as bob:
         assert bob.claim().body == "good"

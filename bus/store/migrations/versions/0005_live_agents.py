@@ -33,8 +33,11 @@ def upgrade() -> None:
     _add_delegation()
     _add_checkouts()
     _add_merges()
+    _add_typed_answers_and_fan_out()
     # Last, so that the long texts stay behind every column that was added.
-    with rebuild("outbox", last=("subject", "error", "body", "response")) as outbox:
+    with rebuild(
+        "outbox", last=("answer_schema", "notice", "subject", "error", "body", "response")
+    ) as outbox:
         outbox.alter_column("steered", nullable=False)  # any change makes SQLite copy the table
 
 
@@ -126,6 +129,13 @@ def _add_merges() -> None:
     op.add_column(
         "task", sa.Column("merging", sa.Boolean, nullable=False, server_default=sa.false())
     )
+
+
+def _add_typed_answers_and_fan_out() -> None:
+    for name in ("answer_schema", "notice"):
+        op.add_column("outbox", sa.Column(name, sa.String))
+    for table, name in (("task", "fans_out"), ("wait", "either")):
+        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
 
 
 def _add_permissions() -> None:
