@@ -26,6 +26,18 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]
     ]
 
 
+def changes(work: Json) -> str:
+    """Describe a task's branch in a line."""
+    if work["state"] == "empty":
+        return f"{work['branch']}: no changes"
+    into = f" into {work['base']}" if work["base"] else ""
+    state = {"merged": f"merged{into}", "discarded": "discarded"}.get(
+        work["state"], f"not merged{into}"
+    )
+    counts = f"{pluralize(work['files'], 'file')}, +{work['added']:,} -{work['removed']:,}"
+    return f"{work['branch']}: {counts}, {state}"
+
+
 class _Renderer:
     def __init__(self, report: Json, paint: Paint, width: int) -> None:
         self.report = report

@@ -5,8 +5,13 @@ from typing import Any
 
 from bus.base.states import EventKind, WorkState
 from bus.core import events
-from bus.store.models import CHECKOUT, TASK, CheckoutRow, TaskRow
+from bus.store import kv
+from bus.store.models import CHECKOUT, OUTBOX, TASK, CheckoutRow, MessageRow, TaskRow
+from bus.store.sql import arg
 from bus.store.transaction import Tx
+
+_HAS_A_COPY = OUTBOX.c.task_id == arg("task"), OUTBOX.c.changes.is_not(None)
+_REFRESH = OUTBOX.update().where(*_HAS_A_COPY).values(changes=arg("copy"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +39,15 @@ def changes(tx: Tx, task: TaskRow) -> Changes | None:
     return view(row) if (row := of(tx, task)) else None
 
 
+def for_messages(tx: Tx, task_id: int) -> str:
+    """Return the copy that an ended message keeps. `update` keeps it current."""
+    return kv.to_json(view(tx.require(CHECKOUT, task_id)))
+
+
+def on_message(message: MessageRow) -> Changes | None:
+    return kv.from_json(Changes, message.changes) if message.changes else None
+
+
 def is_unmerged(tx: Tx, task: TaskRow) -> bool:
     return bool((row := of(tx, task)) and row.state == WorkState.UNMERGED)
 
@@ -41,4 +55,5 @@ def is_unmerged(tx: Tx, task: TaskRow) -> bool:
 def update(tx: Tx, task_id: int, detail: str = "", **values: Any) -> None:
     """Change the record, and tell whoever shows the card."""
     tx.update(CHECKOUT, task_id, **values)
+    tx.post(_REFRESH, task=task_id, copy=for_messages(tx, task_id))
     events.emit(tx, EventKind.CHANGED, tx.require(TASK, task_id), detail)

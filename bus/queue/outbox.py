@@ -9,10 +9,11 @@ from pydantic import ConfigDict
 
 from bus.base.states import EventKind, Kind, Status
 from bus.base.times import parse_time
-from bus.core import access, boards, events, lookup, moves, tasks, workflows
+from bus.core import access, boards, checkouts, events, lookup, moves, tasks, workflows
+from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
-from bus.queue import brakes, delegation, fan_out, typed_answers
+from bus.queue import bases, brakes, delegation, fan_out, typed_answers
 from bus.store import kv
 from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
@@ -46,6 +47,7 @@ class Draft:
     reply: bool = True  # an agent's task waits for the answer
     fresh: bool = False  # the task's agent starts a new session
     schema: dict[str, Any] | None = None  # the answer must be JSON that fits this JSON Schema
+    base: str | None = None  # the branch or commit that its worktree starts from
 
 
 @dataclass(slots=True)
@@ -68,6 +70,7 @@ class Message:
     resumes_sender: bool = False  # its sender's task waits for it, and has yet to get the outcome
     schema: dict[str, Any] | None = None  # the JSON Schema that its answer fits
     notice: str | None = None  # for a person to read beside a JSON answer, such as a denied tool
+    changes: Changes | None = None  # on its task's branch, once it has ended in a worktree
 
 
 def view(row: MessageRow) -> Message:
@@ -90,6 +93,7 @@ def view(row: MessageRow) -> Message:
         resumes_sender=bool(row.owed_to),
         schema=typed_answers.schema_of(row),
         notice=row.notice,
+        changes=checkouts.on_message(row),
     )
 
 
@@ -117,6 +121,7 @@ def post(
     else:
         ids, ready = _create_task(tx, draft, to, due_at, private_to, held=bool(after))
         task = None if ready else tx.require(TASK, ids.id)
+    bases.record(tx, ids.id, ids.board_id, to, draft.base, task)
 
     extras: dict[str, Any] = dict(cause)
     if "cause_id" in cause:

@@ -314,7 +314,7 @@ class MessageRow(Base, table=True):
     offered_to: int | None = _big()  # the run of its task whose turn it may join, or has joined
     joined: int | None = _big()  # the earlier message of its task that it ends with
     steered: bool = False  # other messages have joined it
-    in_worktree: bool = False  # its task had a worktree when it ended
+    changes: str | None  # a copy of its task's checkout, so that reading it takes no join
     created_at: float = _real()
     due_at: float = _real()
     retry_at: float | None = _real()

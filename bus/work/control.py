@@ -143,7 +143,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     Fields not named here are copied from the column of the same name, so a new field is never
     dropped silently: it is either copied or raises.
     """
-    given: dict[str, Any] = dict.fromkeys(("key", "board", "at"))
+    given: dict[str, Any] = dict.fromkeys(("key", "board", "at", "base"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
     given |= {"reply": not message.no_reply, "schema": typed_answers.schema_of(message)}
     copied = (field.name for field in fields(Draft) if field.name not in given)

@@ -63,6 +63,7 @@ def send(
     reply: bool = True,
     fresh: bool = False,
     schema: dict[str, Any] | None = None,
+    base: str | None = None,
 ) -> Message:
     """Send a message to a bot.
 
@@ -70,10 +71,13 @@ def send(
     An agent whose turn ends before the answer is resumed with it, unless `reply` is false.
     With `fresh`, a follow-up starts a new agent session, which is given the conversation so far.
     With `schema`, a JSON Schema, the answer must be JSON that fits it.
+    `base` is the branch or commit that the task's worktree starts from.
     """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
-    draft = Draft(to, body, subject, key, task, board, priority, at, after, reply, fresh, schema)
+    draft = Draft(
+        to, body, subject, key, task, board, priority, at, after, reply, fresh, schema, base
+    )
     return post(tx, draft, awaited=awaited, origin=origin)
 
 

@@ -162,6 +162,7 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
             f"{lookup.task_ref(task.id)}), from {message.from_bot}{about}. Your final text is your "
             "answer, and goes back to the sender; you need call no tool to reply. If you `send` "
             "work to other bots, end your turn: you are resumed with their answers.",
+            *recap.worktree(tx, task),
             *(() if earlier else recap.conversation(tx, message)),
             *parts(tx, task, message),
             "[You began on this in an earlier turn. Go on from there, and redo nothing.]"

@@ -1,14 +1,16 @@
 """The parts of an agent's prompt that tell of other messages. Each has a bounded size."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from sqlalchemy import func, select
 
+from bus.base import status_text
 from bus.base.states import Status
 from bus.base.text import quoted
-from bus.core import access, lookup
-from bus.queue import delegation
-from bus.store.models import OUTBOX, MessageRow, TaskRow
+from bus.core import access, checkouts, lookup
+from bus.queue import bases, delegation
+from bus.store.models import OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
@@ -74,7 +76,7 @@ def outcomes(tx: Tx, task: TaskRow, message: MessageRow, *, new_session: bool) -
         asked = tx.value(_START["body"], id=row.id, size=200) if new_session else ""
         about = f", {quoted(asked, 80)}," if asked else ""
         how = "was answered" if row.status == Status.DONE else f"ended as {row.status}"
-        yield f"[Your {_name(row)}{about} {how}]\n{text}"
+        yield f"[Your {_name(row)}{about} {how}{_changes(tx, row)}]\n{text}"
     if pending := delegation.awaited(tx, message.id, MOST_NAMED + 1):
         names = ", ".join(map(_name, pending[:MOST_NAMED]))
         more = ", and more" if len(pending) > MOST_NAMED else ""
@@ -83,6 +85,24 @@ def outcomes(tx: Tx, task: TaskRow, message: MessageRow, *, new_session: bool) -
 
 def _name(row: MessageRow) -> str:
     return f"message {row.id} to {row.to_bot} (task {lookup.task_ref(row.task_id)})"
+
+
+def _changes(tx: Tx, row: MessageRow) -> str:
+    work = checkouts.changes(tx, tx.require(TASK, row.task_id))
+    return f". Its work is on {status_text.changes(asdict(work))}" if work and work.files else ""
+
+
+def worktree(tx: Tx, task: TaskRow) -> Iterator[str]:
+    """Yield what an agent should know of its task's worktree."""
+    if not (row := checkouts.of(tx, task)) or not task.worktree:
+        return
+    origin = f"the work of {lookup.task_ref(row.base_task_id)}" if row.base_task_id else row.base
+    yield (
+        f"You work in a git worktree, on the branch {row.branch}"
+        f"{f', which builds on {origin}' if origin else ''}. The bus commits what you leave there."
+    )
+    if clash := bases.CLASHES.get(tx, task.id):
+        yield f"[Left out of your branch]\n{clash} `git show BRANCH:FILE` reads it."
 
 
 def _fit(tx: Tx, texts: Sequence[tuple[int, str]], room: int) -> Iterator[str]:

@@ -86,9 +86,7 @@ def _add_checkouts() -> None:
     op.create_index(
         "checkout_unmerged", "checkout", ["id"], sqlite_where=where, postgresql_where=where
     )
-    op.add_column(
-        "outbox", sa.Column("in_worktree", sa.Boolean, nullable=False, server_default=sa.false())
-    )
+    op.add_column("outbox", sa.Column("changes", sa.String))
     # Earlier worktrees started from their project's HEAD, and any of them may hold work.
     earlier = sa.text(
         "SELECT task.id, worktree, branch, path, role FROM task "
