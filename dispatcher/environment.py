@@ -18,7 +18,7 @@ from dispatcher import systemd
 _NEVER_INHERITED = {
     *systemd.VARIABLES,
     *HOST_VARIABLES,
-    *("BUS_URL", "BUS_TOKEN", "BUS_DATABASE_URL", "BUS_STAGE", "BUS_FILES"),
+    *("BUS_URL", "BUS_TOKEN", "BUS_DATABASE_URL", "BUS_STAGE", "BUS_SCHEMA", "BUS_FILES"),
 }
 # A worker's own `Bus` must see that these are set, but must not see their values.
 _PLACEHOLDERS: dict[str, Any] = {
@@ -51,6 +51,8 @@ def for_run(home: Home, job: Assignment, base: dict[str, str]) -> dict[str, str]
         env["PATH"] += f"{os.pathsep}{home.path / 'bin'}"
     if job.has_files:
         env["BUS_FILES"] = str(home.run_folder(job.token) / "files")
+    if job.schema and not job.agent:  # an agent has it in its prompt
+        env["BUS_SCHEMA"] = job.schema
     return env
 
 

@@ -17,7 +17,7 @@ from bus.core.caller import Caller
 from bus.errors import BusError, Refused, StoreError
 from bus.queue import bases, delegation
 from bus.queue.runs import Result
-from bus.work import dispatch
+from bus.work import assignments, dispatch
 from bus.work.assignments import Assignment
 from dispatcher import environment, launching, pinning, results, workspaces
 from dispatcher.agent_turns import AgentTurn
@@ -119,6 +119,8 @@ class Worker:
             result = aborted.result
         try:
             result = self._check(result)
+            if self.job.schema and result.outcome is Outcome.ANSWERED:
+                result.fit = self._caller(assignments.fit_of, self.job.token, result.text)
         except RunAborted as aborted:
             result = replace(aborted.result, usage=result.usage)
         failed = result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED)

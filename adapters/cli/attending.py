@@ -5,25 +5,26 @@ import select
 import sys
 import termios
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from adapters.cli import console
 from adapters.cli.console import Json
 from adapters.client import Client
 from bus.base.permissions import Answer
-from bus.base.text import printable
+from bus.base.text import one_line, printable
 from bus.errors import BusError
 
 FIRST_LOOK = 0.4  # seconds, so that a quick answer shows nothing
 LOOK_EVERY = 1.0
 KEY_POLL = 0.1
+MOST_LINES = 10  # of progress
 
 
 @contextmanager
-def attend(bus: Client, task: str, label: str) -> Iterator[None]:
-    """For as long as the block lasts, follow a task and whatever it has delegated."""
-    attendant = _Attendant(bus, task, label)
+def attend(bus: Client, ids: Sequence[str], label: str) -> Iterator[None]:
+    """For as long as the block lasts, follow messages or tasks and whatever they have delegated."""
+    attendant = _Attendant(bus, ids, label)
     (thread := threading.Thread(target=attendant.run, daemon=True)).start()
     try:
         yield
@@ -33,9 +34,10 @@ def attend(bus: Client, task: str, label: str) -> Iterator[None]:
 
 
 class _Attendant:
-    def __init__(self, bus: Client, task: str, label: str) -> None:
+    def __init__(self, bus: Client, ids: Sequence[str], label: str) -> None:
         self.finished = threading.Event()
-        self._bus, self._task, self._label = bus, task, label
+        self._bus, self._ids, self._label = bus, ids, label
+        self._pending = ids
         self._person = console.client() if bus.actor.is_agent else bus  # in spite of --from
         self._shown: set[int] = set()
 
@@ -72,13 +74,18 @@ class _Attendant:
     def _open(self) -> Json:
         if self._person.actor.is_agent or self._person.url:
             return []
-        return self._person.read("decisions", under=self._task)
+        return self._person.read("decisions", under=self._ids)
 
     def _progress(self) -> str:
         with suppress(BusError):
-            return (
-                f"{self._label} on {console.progress_line(self._bus.read('show', id=self._task))}"
-            )
+            if len(self._ids) == 1:
+                card = self._bus.read("show", id=self._ids[0])
+                return f"{self._label} on {console.progress_line(card)}"
+            self._pending = self._bus.read("still_awaited", ids=self._pending, timeout=0)
+            shown = self._ids if len(self._ids) <= MOST_LINES else self._pending[:MOST_LINES]
+            lines = [_describe(self._bus.read("show", id=id)) for id in shown]
+            heading = f"{self._label} for {len(self._pending):,} of {len(self._ids):,}"
+            return "\n".join([heading, *lines])
         return self._label
 
     def _prompt(self, asked: Json) -> None:
@@ -117,6 +124,11 @@ class _Attendant:
         if ending:
             console.say(ending)
         return None
+
+
+def _describe(card: Json) -> str:
+    step = f": {one_line(card['step'], 50)}" if card["step"] else ""
+    return f"  {card['assignee']} on {console.progress_line(card)}{step}"
 
 
 def _can_prompt() -> bool:

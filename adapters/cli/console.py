@@ -65,6 +65,12 @@ def print_raw(text: str, end: str = "\n") -> None:
     target.buffer.flush()
 
 
+def print_answer(message: Json) -> None:
+    print_raw(message["response"])
+    if message.get("notice"):
+        say(message["notice"])
+
+
 def text_or_stdin(given: str | None) -> str:
     if given is not None and given != "-":
         return given

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from adapters import fan_out
 from adapters.cli import console
 from adapters.cli.console import Json
 from adapters.client import Client
@@ -13,23 +14,41 @@ from bus.base.times import parse_time
 from bus.errors import BusError, Unanswered, WaitTimeout
 
 
-def send(sender: str | None = None, as_json: bool = False, **fields: Any) -> None:
-    message = _send(console.client(sender), **fields)
-    console.show(message, as_json, [str(message["id"])])
+def send(to: str, sender: str | None = None, as_json: bool = False, **fields: Any) -> None:
+    bus = console.client(sender)
+    if "," in to:
+        sent = fan_out.send(bus, to, **_prepared(**fields))
+        console.show(sent, as_json, [str(message["id"]) for message in sent])
+    else:
+        message = bus.send(to=to, **_prepared(**fields))
+        console.show(message, as_json, [str(message["id"])])
 
 
 def ask(
-    sender: str | None = None, as_json: bool = False, timeout: float | None = None, **fields: Any
+    to: str,
+    sender: str | None = None,
+    as_json: bool = False,
+    timeout: float | None = None,
+    first: bool = False,
+    cancel_rest: bool = False,
+    **fields: Any,
 ) -> None:
     bus = console.client(sender)
-    message = _send(bus, awaited=timeout != 0, **fields)
-    await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
+    if "," in to or first:
+        from adapters.cli.several import await_answers
+
+        awaited = None if timeout == 0 else "any" if first else "all"
+        ids = [one["id"] for one in fan_out.send(bus, to, awaited, **_prepared(**fields))]
+        await_answers(bus, ids, timeout, as_json, first=first, cancel_rest=cancel_rest)
+    else:
+        message = bus.send(to=to, awaited=timeout != 0, **_prepared(**fields))
+        await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
 
 
-def _send(bus: Client, body: str | None = None, at: str | None = None, **fields: Any) -> Json:
+def _prepared(body: str | None = None, at: str | None = None, **fields: Any) -> dict[str, Any]:
     # Parsed here, as the sender may be in a different time zone from the daemon.
     due = None if at is None else max(parse_time(at, now := time.time()), now)
-    return bus.send(body=console.text_or_stdin(body), at=due, **fields)
+    return fields | {"body": console.text_or_stdin(body), "at": due}
 
 
 def await_answer(
@@ -38,7 +57,7 @@ def await_answer(
     from adapters.cli.attending import attend
 
     try:
-        with attend(bus, str(id), label):
+        with attend(bus, [str(id)], label):
             message = bus.wait("wait", console.has_ended, timeout, id=id)
     except KeyboardInterrupt:
         console.say(
@@ -49,7 +68,7 @@ def await_answer(
     if as_json:
         console.show(message, as_json)
     elif status == "done":
-        console.print_raw(message["response"])
+        console.print_answer(message)
     if status == "pending":
         with suppress(BusError):
             console.say(f"{label} on {console.progress_line(bus.read('show', id=id))}")

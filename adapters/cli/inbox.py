@@ -1,5 +1,6 @@
 """Commands for a bot that reads its own inbox, and the message history."""
 
+import json
 import time
 from collections.abc import Iterator
 
@@ -10,7 +11,7 @@ from adapters.cli.common import Duration, Json, bot_option, json_option, paint, 
 from bus.base.status_text import table
 from bus.base.text import one_line
 from bus.base.times import ago
-from bus.errors import WaitTimeout
+from bus.errors import Refused, WaitTimeout
 
 
 @click.command()
@@ -44,6 +45,10 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
         common.show(job, as_json)
     else:
         common.print_raw(f"{job['id']} {job['run']}\n{job['body']}")
+        if job["schema"] is not None:
+            common.say(_shape(job))
+        if job["rejected"]:
+            common.say(f"[The last attempt was not accepted]\n{job['rejected']}")
 
 
 @click.command()
@@ -58,7 +63,10 @@ def reply(id: str, text: str | None, bot: str | None, run: str | None, as_json: 
     With no TEXT, or "-", it is read from stdin.
     """
     answer = text if text not in (None, "-") else common.text_or_stdin(None).removesuffix("\n")
-    common.show(common.client(bot).write("reply", id=id, text=answer, run=run), as_json)
+    message = common.client(bot).write("reply", id=id, text=answer, run=run)
+    common.show(message, as_json)
+    if message["error"]:
+        raise Refused(message["error"])
 
 
 @click.command()
@@ -91,7 +99,12 @@ def _format_message(message: Json) -> str:
     subject = f" · {one_line(message['subject'])}" if message["subject"] else ""
     age = ago(time.time() - message["created_at"])
     heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{subject}"
-    return common.indented(heading, message["body"])
+    shape = "" if message["schema"] is None else f"\n{_shape(message)}"
+    return common.indented(heading, message["body"] + shape)
+
+
+def _shape(message: Json) -> str:
+    return f"[Answer with JSON that fits this JSON Schema] {json.dumps(message['schema'])}"
 
 
 def _history_row(message: Json) -> list[str]:

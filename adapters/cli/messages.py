@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 import click
 
-from adapters.cli import common, frequent
+from adapters.cli import common, frequent, several
 from adapters.cli.common import board_option, json_option, timeout_option
-from bus.errors import Invalid
+from bus.base import json_text
+from bus.errors import Invalid, NotFound
+
+
+def _read_schema(_: click.Context, __: click.Parameter, file: IO[bytes] | None) -> object:
+    return file and json_text.parse_schema(common.read_text(file, "The schema"))
+
 
 _SEND_PARAMETERS = (
     click.argument("to", shell_complete=common.complete_bots),
@@ -24,7 +31,18 @@ _SEND_PARAMETERS = (
         "--after", multiple=True, metavar="TASK", help="Run once it is done, with its answer."
     ),
     click.option("--fresh", is_flag=True, help="With --task: start a new agent session."),
+    click.option(
+        "--schema",
+        type=click.File("rb"),
+        metavar="FILE",
+        callback=_read_schema,
+        help="A JSON Schema that the answer must fit.",
+    ),
     json_option,
+)
+_any_option = click.option("--any", "first", is_flag=True, help="End at the first answer.")
+_cancel_rest_option = click.option(
+    "--cancel-rest", is_flag=True, help="With --any: then cancel the others."
 )
 
 
@@ -46,7 +64,7 @@ def _send_parameters(command: Callable[..., None]) -> Callable[..., None]:
 def send(**fields: Any) -> None:
     """Queue a message, and print its id.
 
-    With no BODY, or "-", it is read from stdin.
+    With no BODY, or "-", it is read from stdin. TO may be several bots, such as a,b,c.
     """
     frequent.send(**fields)
 
@@ -54,19 +72,44 @@ def send(**fields: Any) -> None:
 @click.command()
 @_send_parameters
 @timeout_option
+@_any_option
+@_cancel_rest_option
 def ask(**fields: Any) -> None:
-    """Send a message, wait, and print the answer."""
+    """Send a message, wait, and print the answer.
+
+    TO may be several bots, such as a,b,c.
+    """
+    _require_any(fields["first"], fields["cancel_rest"])
     frequent.ask(**fields)
 
 
 @click.command()
-@click.argument("id")
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @common.bot_option
 @timeout_option
+@_any_option
+@_cancel_rest_option
 @json_option
-def wait(id: str, bot: str | None, timeout: float | None, as_json: bool) -> None:
-    """Wait for a message's answer, and print it."""
-    frequent.await_answer(common.client(bot), id, timeout, as_json, "Waiting")
+def wait(
+    ids: tuple[str, ...],
+    bot: str | None,
+    timeout: float | None,
+    first: bool,
+    cancel_rest: bool,
+    as_json: bool,
+) -> None:
+    """Wait for the answers to messages, and print them."""
+    _require_any(first, cancel_rest)
+    bus = common.client(bot)
+    if len(ids) == 1 and not first:
+        with suppress(NotFound):  # it may be the card of several, which has no message itself
+            return frequent.await_answer(bus, ids[0], timeout, as_json, "Waiting")
+    return several.await_answers(bus, ids, timeout, as_json, first=first, cancel_rest=cancel_rest)
+
+
+def _require_any(first: bool, cancel_rest: bool) -> None:
+    if cancel_rest and not first:
+        raise click.UsageError("--cancel-rest needs --any.")
 
 
 @click.command("send-many")
@@ -75,7 +118,8 @@ def wait(id: str, bot: str | None, timeout: float | None, as_json: bool) -> None
 def send_many(sender: str | None, as_json: bool) -> None:
     """Queue all the messages on stdin, or none.
 
-    Each line is a JSON object with "to", "body" and any of the options of `bus send`.
+    Each line is a JSON object with "to", "body" and any of the options of `bus send`. Its
+    "schema" is the schema itself.
     """
     drafts = []
     for number, line in enumerate(common.text_or_stdin(None).split("\n"), 1):

@@ -3,6 +3,7 @@
 Anything else, such as `--help` or a mistake, is left to click's command of the same name.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,6 +26,12 @@ FORMS = {
 }
 _RENAMED = {"--from": "sender"}
 _TYPES: dict[str, Callable[[str], Any]] = dict.fromkeys(("--timeout", "--patience"), parse_duration)
+_OPTION = re.compile(r"--|--?[A-Za-z][\w-]*(=.*)?", re.DOTALL)
+
+
+def is_option(word: str) -> bool:
+    """Whether a word is shaped like an option. Any other is text, such as "- fix it" or "-5"."""
+    return bool(_OPTION.fullmatch(word))
 
 
 def run(words: list[str]) -> bool:
@@ -48,7 +55,7 @@ def parse(form: Form, words: list[str]) -> dict[str, Any] | None:
     given: dict[str, Any] = {}
     for word in rest:
         option, equals, joined = word.partition("=")
-        if not word.startswith("-"):
+        if not is_option(word):
             arguments.append(word)
         elif option not in form.options:
             return None

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from adapters.cli import MODULES, SECTIONS
+from adapters.cli import MODULES, SECTIONS, plain
 from bus import __version__
 from bus.errors import suggest
 
@@ -21,6 +21,12 @@ class LazyGroup(click.Group):
         members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
         return next(one for one in members if isinstance(one, click.Command) and one.name == name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        return name, command, _options_first(command, words) if command else words
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, modules in SECTIONS.items():
             names = " ".join(modules.values()).split()
@@ -29,6 +35,28 @@ class LazyGroup(click.Group):
                 formatter.write_dl(
                     [(f"{one.name:<10}", one.get_short_help_str(64)) for one in commands]
                 )
+
+
+def _options_first(command: click.Command, words: list[str]) -> list[str]:
+    """Put the arguments behind "--" if one starts with a dash, or click takes it for an option."""
+    options = (one for one in command.params if isinstance(one, click.Option))
+    takes_a_value = {name for one in options if not one.is_flag for name in one.opts}
+    first: list[str] = []
+    arguments: list[str] = []
+    for word in (rest := iter(words)):
+        if word == "--":
+            arguments += rest
+        elif word in takes_a_value:
+            if (value := next(rest, None)) is None:
+                return [*first, word]  # for click to complain of
+            first += (word, value)
+        elif plain.is_option(word):
+            first.append(word)
+        elif isinstance(command, click.Group) and word in command.commands:
+            return [*first, word, *_options_first(command.commands[word], [*rest])]
+        else:
+            arguments.append(word)
+    return [*first, "--", *arguments] if any(one[:1] == "-" for one in arguments) else words
 
 
 @click.group("bus", cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

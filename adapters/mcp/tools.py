@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
+from adapters import fan_out
 from adapters.client import Client
-from bus.errors import Unanswered
+from bus.base import json_text
+from bus.errors import Refused, Unanswered
 
 Json = dict[str, Any]
 # No unions: some models' APIs refuse a schema with alternatives.
@@ -16,12 +18,18 @@ Card = Annotated[str, "A card such as t12. Default: your own."]
 Task = Annotated[str, "To follow up in the same session: its task, such as t12."]
 Reply = Annotated[bool, "False for work whose answer you do not need."]
 Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
+Bots = Annotated[str, "A bot, or several, as a,b,c."]
+Schema = Annotated[str, "A JSON Schema, as text, that the answer must fit."]
+Until = Annotated[
+    Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
+]
 
 READING = ("peers", "wait", "inbox", "history", "board", "status")
 WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "propose", "verdict")
 EXCERPT = 300
 MAX_LIMIT = 100
+WAIT_HINT = 'No answer yet. To go on waiting, call wait with id "{}".'
 RESUME_HINT = " Or end your turn: you are resumed once, with all the answers that you are owed."
 END_TURN_HINT = (
     " If the bus started this turn, you may end it instead: you are woken with the answer."
@@ -43,17 +51,37 @@ class Tools:
         return {"peers": self._bus.read("peers")}
 
     def send(
-        self, to: str, body: str, subject: str = "", task: Task = "", reply: Reply = True
+        self,
+        to: Bots,
+        body: str,
+        subject: str = "",
+        task: Task = "",
+        reply: Reply = True,
+        schema: Schema = "",
     ) -> Json:
         """Send a bot a message, without waiting. You may end your turn: the answer comes to you."""
-        sent = self._send(to, body, subject, task, reply=reply)
+        fields = self._fields(body, subject, task, schema) | {"reply": reply}
+        if "," in to:
+            return _results(fan_out.send(self._bus, to, **fields), settled=not reply)
+        sent = self._bus.send(to=to, **fields)
         return _message_result(sent) if reply else _pick(sent, "id task to_bot")
 
     def ask(
-        self, to: str, body: str, subject: str = "", task: Task = "", timeout: Timeout = 0
+        self,
+        to: Bots,
+        body: str,
+        subject: str = "",
+        task: Task = "",
+        timeout: Timeout = 0,
+        schema: Schema = "",
+        until: Until = "all",
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        sent = self._send(to, body, subject, task, awaited=True)
+        fields = self._fields(body, subject, task, schema)
+        if "," in to:
+            sent = fan_out.send(self._bus, to, "all" if until == "all" else "any", **fields)
+            return self._wait_many([one["id"] for one in sent], timeout, until)
+        sent = self._bus.send(to=to, awaited=True, **fields)
         return _message_result(self._wait("wait", sent["id"], timeout))
 
     def tell(self, id: Annotated[str, "Its task, such as t12."], text: str) -> Json:
@@ -61,8 +89,11 @@ class Tools:
         told = self._bus.write("tell", id=self._bus.read("own_card", id=id), text=text)
         return _pick(told, "id task to_bot") | {"joined": bool(told["joined"])}
 
-    def wait(self, id: str, timeout: Timeout = 0) -> Json:
-        """Wait for the answer to a message (such as 7), or to a question or review (such as d3)."""
+    def wait(self, id: str, timeout: Timeout = 0, until: Until = "all") -> Json:
+        """Wait for the answer to a message (7), to several (7,8), or to a question or review (d3)."""
+        if "," in id:
+            ids = self._bus.read("own_messages", ids=fan_out.split(id))
+            return self._wait_many(ids, timeout, until)
         if re.fullmatch(r"[dD][0-9]+", id.strip()):
             asked = self._bus.read("decision", id=id)
             self._check_card(asked["task"])  # refuses another project's decision
@@ -73,11 +104,13 @@ class Tools:
     def inbox(self, limit: int = 20) -> Json:
         """List the messages that wait for your reply, the oldest first."""
         found = self._bus.read("inbox", limit=min(limit, MAX_LIMIT))
-        return {"messages": [_pick(one, "id task from_bot subject body") for one in found]}
+        return {"messages": [_pick(one, "id task from_bot subject body schema") for one in found]}
 
     def reply(self, id: str, text: str) -> Json:
         """Answer a message in your inbox. The one that started your turn needs no reply."""
-        return _pick(self._bus.write("reply", id=id, text=text), "id task to_bot")
+        if (message := self._bus.write("reply", id=id, text=text))["error"]:
+            raise Refused(message["error"])
+        return _pick(message, "id task to_bot")
 
     def history(self, limit: int = 20, id: str = "") -> Json:
         """List excerpts of what you sent and received, the newest first; or with `id`, one whole."""
@@ -86,7 +119,7 @@ class Tools:
         else:
             listed = self._bus.read("history", limit=min(limit, MAX_LIMIT), excerpts=True)
             found = [*map(_excerpts, listed)]
-        fields = "id task from_bot to_bot subject body status response error"
+        fields = "id task from_bot to_bot subject body status response error schema notice"
         return {"messages": [_pick(one, fields) for one in found]}
 
     def board(self, limit: int = 20) -> Json:
@@ -128,9 +161,9 @@ class Tools:
         card = self._bus.write("verdict", result=result, findings=findings)
         return {"id": card["id"], "verdict": result}
 
-    def _send(self, to: str, body: str, subject: str, task: str, **options: bool) -> Any:
-        card = self._check_card(task)
-        return self._bus.send(to=to, body=body, subject=subject, task=card, **options)
+    def _fields(self, body: str, subject: str, task: str, schema: str) -> Json:
+        typed = {"schema": json_text.parse_schema(schema)} if schema else {}
+        return {"body": body, "subject": subject, "task": self._check_card(task)} | typed
 
     def _check_card(self, id: str) -> Any:
         return self._bus.read("own_card", id=id) if id else None
@@ -140,8 +173,22 @@ class Tools:
             self._checkpoint()
             return bool(found["status"] != "pending")
 
-        longest = timeout if 0 < timeout < self._patience else self._patience
-        return self._bus.wait(name, ended, longest, id=id)
+        return self._bus.wait(name, ended, self._longest(timeout), id=id)
+
+    def _wait_many(self, ids: list[int], timeout: float, until: str) -> Json:
+        first, cancel_rest = until != "all", until == "any_cancel_rest"
+        found = fan_out.wait(
+            self._bus,
+            ids,
+            self._longest(timeout),
+            any=first,
+            cancel_rest=cancel_rest,
+            checkpoint=self._checkpoint,
+        )
+        return _results(found, settled=first and any(one["status"] == "done" for one in found))
+
+    def _longest(self, timeout: float) -> float:
+        return timeout if 0 < timeout < self._patience else self._patience
 
     def _wait_for_decision(self, asked: Json, timeout: float) -> Json:
         found = self._wait("await_decision", asked["id"], timeout)
@@ -156,11 +203,24 @@ def _message_result(message: Json) -> Json:
     if status not in ("pending", "done"):
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
     hint = RESUME_HINT if message["resumes_sender"] else ""
-    return _with_wait_hint(_pick(message, "id task to_bot status response"), hint)
+    return _with_wait_hint(_pick(message, "id task to_bot status response notice"), hint)
+
+
+def _results(messages: list[Json], *, settled: bool) -> Json:
+    """Report on several messages. Unless `settled`, say how to wait for those that are pending."""
+    result = {
+        "messages": [_pick(one, "id task to_bot status response error notice") for one in messages]
+    }
+    if settled or not (pending := [one for one in messages if one["status"] == "pending"]):
+        return result
+    ids = ",".join(str(one["id"]) for one in pending)
+    return result | {
+        "next": WAIT_HINT.format(ids) + (RESUME_HINT if pending[0]["resumes_sender"] else "")
+    }
 
 
 def _with_wait_hint(result: Json, extra: str = "") -> Json:
-    hint = f'No answer yet. To go on waiting, call wait with id "{result["id"]}".{extra}'
+    hint = WAIT_HINT.format(result["id"]) + extra
     return result | {"next": hint} if result["status"] == "pending" else result
 
 

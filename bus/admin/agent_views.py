@@ -1,5 +1,6 @@
 """Compact views for an agent's tools, limited to its project's board and its own messages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bus.admin import status
@@ -104,6 +105,12 @@ def own_message(tx: Tx, id: Ref) -> Message:
     if tx.actor.name not in (message.from_bot, message.to_bot):
         raise NotFound(f"Message {message.id} is neither from nor to {tx.actor.name}.")
     return outbox.view(message)
+
+
+@operation()
+def own_messages(tx: Tx, ids: Sequence[Ref]) -> list[int]:
+    """Return the messages' numbers, if the caller sent or received each."""
+    return [own_message(tx, id).id for id in ids]
 
 
 @operation()

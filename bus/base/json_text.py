@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from typing import Any
 
+from bus.errors import Invalid
+
 _FENCE = re.compile(r"^[ \t]*```+[ \t]*([^\s`]*)[ \t]*\r?$", re.MULTILINE)
 
 
@@ -17,6 +19,16 @@ def parse(text: str) -> Any:
         )
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def parse_schema(text: str) -> dict[str, Any]:
+    try:
+        schema = parse(text)
+    except ValueError as error:
+        raise Invalid(f"The schema is not JSON: {error}.") from None
+    if not isinstance(schema, dict):
+        raise Invalid('A schema is a JSON object, such as {"type": "string"}.')
+    return schema
 
 
 def extract(answer: str) -> str:

@@ -16,7 +16,7 @@ from bus.core.caller import Caller
 from bus.core.decisions import MAX_OPEN, Decision, DecisionKind
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
-from bus.queue import outbox, waiting
+from bus.queue import fan_out, outbox, waiting
 from bus.staged import transitions
 from bus.staged.gates import SEND_BACK
 from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
@@ -89,16 +89,17 @@ def decision(tx: Tx, id: Ref) -> Decision:
 
 @operation(who=Who.LOCAL)
 def decisions(
-    tx: Tx, all: bool = False, limit: int = 100, under: Ref | None = None
+    tx: Tx, all: bool = False, limit: int = 100, under: Sequence[Ref] | Ref | None = None
 ) -> list[Decision]:
     """List the open decisions, oldest first. With `all`, include those that have ended.
 
-    With `under`, list only those of that task and of the work that it has delegated.
+    With `under`, list only those of these tasks and of the work that they have delegated.
     """
-    limit, task = max(limit, 0), None if under is None else lookup.task(tx, under)
-    most = MOST_SEARCHED if task else limit
+    limit, refs = max(limit, 0), [under] if isinstance(under, int | str) else under or ()
+    above = {task.id for ref in refs for task in fan_out.members(tx, lookup.task(tx, ref))}
+    most = MOST_SEARCHED if above else limit
     rows = tx.all(_LATEST if all else _OPEN, limit=most, scope=access.scope(tx))
-    rows = [row for row in rows if not task or _is_under(tx, row, task)][:limit]
+    rows = [row for row in rows if not above or _is_under(tx, row, above)][:limit]
     return [*map(bus.core.decisions.view, reversed(rows))]
 
 
@@ -181,12 +182,12 @@ def _ask(
     return bus.core.decisions.view(tx.require(DECISION, id))
 
 
-def _is_under(tx: Tx, decision: DecisionRow, task: TaskRow) -> bool:
-    """Whether a decision is on the task, or comes of a message that the task caused."""
+def _is_under(tx: Tx, decision: DecisionRow, above: set[int]) -> bool:
+    """Whether a decision is on one of the tasks, or comes of a message that one of them caused."""
     task_id, cause_id = decision.task_id, decision.message_id
-    while task_id != task.id and (message := tx.one(_CAUSE, id=cause_id)):
+    while task_id not in above and (message := tx.one(_CAUSE, id=cause_id)):
         task_id, cause_id = message.task_id, message.cause_id
-    return task_id == task.id
+    return task_id in above
 
 
 def _in_own_conversation(tx: Tx, decision: DecisionRow) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
+from bus.base.states import Status
 from bus.core import current, lookup, tasks
 from bus.errors import Brake
 from bus.queue import delegation
@@ -24,7 +25,7 @@ _LAST = (
 )
 _BEFORE = _LAST.where(OUTBOX.c.id < arg("id"))
 _HEADER = only(
-    OUTBOX.select(), "id", "task_id", "to_bot", "finished_at", "dependent", "suspended"
+    OUTBOX.select(), "id", "task_id", "to_bot", "status", "finished_at", "dependent", "suspended"
 ).where(OUTBOX.c.id == arg("id"))
 _A_DEPENDENT = tasks.DEPENDENTS.limit(1)
 LARGEST_SEARCH = 10_000
@@ -129,7 +130,8 @@ class _Graph:
         if run := self.live.get(id):
             choices: dict[int, str] = {}
             for wait in self.waits.get(run.id, ()):
-                if awaited := tx.one(_HEADER, id=wait.message_id):
+                awaited = tx.one(_HEADER, id=wait.message_id)
+                if awaited and awaited.status in (Status.PENDING, Status.DONE):
                     step = f"{bot} (message {id}) waits for {awaited.to_bot}"
                     (choices if wait.either else needs)[awaited.id] = step
             self.slots[id] = len(choices), choices

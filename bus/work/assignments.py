@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bus.base.operation import reading
+from bus.base.schemas import Fit
 from bus.base.states import Outcome, Stage
 from bus.core import agent_sessions, current, lookup
-from bus.queue import bases, outbox
+from bus.queue import bases, outbox, typed_answers
 from bus.queue.bases import Start
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
@@ -19,7 +20,7 @@ from bus.store.transaction import Tx
 from bus.work import leases, prompts
 
 # A message's columns without its texts, which are too large to read under the write lock.
-HEADER = ("id", "from_bot", "to_bot", "attempts", "attached", "fresh")
+HEADER = ("id", "from_bot", "to_bot", "attempts", "attached", "fresh", "answer_schema")
 _HEADER_OF = only(OUTBOX.select(), *HEADER).where(OUTBOX.c.id == arg("id"))
 
 
@@ -36,6 +37,7 @@ class Assignment:
     age: float  # seconds since it was claimed
     stop: Outcome | None  # a stop that was already requested, perhaps by an earlier daemon
     has_files: bool
+    schema: str | None  # the JSON Schema that its answer must fit
     agent: str | None
     session: str | None
     stage: Stage | None
@@ -83,6 +85,7 @@ def for_run(
         age=tx.now - run.started_at,
         stop=Outcome(run.stop) if run.stop else None,
         has_files=bool(header.attached),
+        schema=header.answer_schema,
         agent=run.agent,
         session=earlier.session if earlier else None,
         stage=Stage(run.stage) if run.stage else None,
@@ -99,6 +102,14 @@ def for_run(
 def for_token(tx: Tx, token: str) -> Assignment:
     """Return the assignment of an ended run, so that a person can take over its session."""
     return for_run(tx, leases.require_run(tx, token))
+
+
+@reading
+def fit_of(tx: Tx, token: str, output: str) -> Fit:
+    """Check a run's answer on the run's own thread, so that the dispatcher need not."""
+    run = leases.require_run(tx, token)
+    (header,) = tx.all(_HEADER_OF, id=run.message_id)
+    return typed_answers.fit(tx, header, output if run.draft is None else run.draft)
 
 
 @reading

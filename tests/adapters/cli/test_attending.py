@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 
 import pytest
 
@@ -72,3 +73,20 @@ def test_without_a_terminal_it_says_what_waits(rig):
     assert run.ask(request).allowed
     run.end()
     assert waiter.communicate(timeout=PATIENCE)[0] == "Done.\n"
+
+
+def test_a_wait_for_several_shows_each_and_prompts_for_any(rig, terminal):
+    ours, theirs = terminal
+    first, second = Run(rig.configure(BOTS), "Build it"), Run(rig, "Test it", bot="helper")
+    waiter = rig.start("wait", 1, 2, stdin=theirs, stderr=theirs, env={"TERM": "xterm"})
+    assert "coder on t1" in read_until(ours, "helper on t2")
+    first.end()
+    read_until(ours, "Waiting for 1 of 2")
+    second.ask(request := command("make test"))
+    read_until(ours, "and why: ")
+    os.write(ours, b"allow\n")
+    rig.until(lambda: not rig.person(questions.decisions))
+    assert second.ask(request).allowed
+    waiter.send_signal(signal.SIGINT)
+    read_until(ours, "`bus wait 1 2` picks it up")
+    assert waiter.wait(PATIENCE) == 130

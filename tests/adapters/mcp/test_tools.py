@@ -318,3 +318,18 @@ async def test_codex_names_its_session_in_each_call(rig):
 def test_the_tools_need_only_the_standard_library():
     load = f"import sys; sys.path.append({http.__file__.rsplit('/', 3)[0]!r}); import adapters.mcp.tools"
     subprocess.run([sys.executable, "-I", "-S", "-c", load], check=True)
+
+
+async def test_ask_and_wait_take_several_and_one_failure_hides_no_answer(rig, agent):
+    async with agent() as alice, agent("bob") as bob:
+        asked = await alice.ask(to="bob, bob", body="n?", schema='{"type":"integer"}', timeout=0.01)
+        assert 'call wait with id "1,2"' in asked["next"]
+        assert (await bob.inbox())["messages"][0]["schema"] == {"type": "integer"}
+        await bob.reply(id=1, text="7")
+        assert "not JSON" in await bob.refused("reply", id=2, text="seven")
+        assert "next" not in await alice.wait(id="1,2", until="any")
+        rig.person(control.cancel, 2)
+        second, first = (await alice.wait(id="2,1"))["messages"]
+        assert (second["error"], first["response"]) == ("Cancelled by operator", "7")
+        other = rig.person(messages.send, "bob", "Not alice's")
+        assert "neither from nor to" in await alice.refused("wait", id=f"1,{other.id}")

@@ -105,6 +105,7 @@ class Arguments(Random):
         self._named = {
             **dict.fromkeys(("id", "task", "below", "parent", "session", "kanban_task_id"), ids),
             **dict.fromkeys(("to", "bot", "host"), BOTS),
+            "ids": [[id] for id in ids],
             "after": [0, *([ref] for ref in self.refs)],
             "messages": [[{"to": "lead", "body": "Hi", "after": [ref]}] for ref in self.refs],
             "origin": [{"chat": GROUP}, {"chat": BEN}],

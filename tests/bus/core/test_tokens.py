@@ -90,6 +90,10 @@ def refused_calls(folder, run):
         **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
         **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply", "tell"]},
         **dict.fromkeys(["wait", "await_decision"], ({"id": 1, "timeout": 0},)),
+        **{
+            key: [{"ids": [id]} for id in REFS]
+            for key in ["wait_many", "still_awaited", "own_messages"]
+        },
         "rename": [{"id": id, "title": "x"} for id in REFS],
         "move": [{"id": "t1", "column": "todo"}, {"id": "mine", "column": "todo", "below": "t1"}],
         "send": [

@@ -1,0 +1,62 @@
+"""Wait for several messages, and print how each ended."""
+
+import sys
+from collections.abc import Sequence
+
+from adapters import fan_out
+from adapters.cli import console
+from adapters.cli.attending import attend
+from adapters.cli.console import Json
+from adapters.client import Client
+from bus.base.text import pluralize
+from bus.errors import Unanswered, WaitTimeout
+
+
+def await_answers(
+    bus: Client,
+    ids: Sequence[int | str],
+    timeout: float | None,
+    as_json: bool,
+    *,
+    first: bool,
+    cancel_rest: bool,
+) -> None:
+    again = " ".join(["bus wait", *(["--any"] if first else []), *map(str, ids)])
+    again = f"`{again}`" if len(ids) <= 20 else "The same `bus wait`"
+    try:
+        with attend(bus, [*map(str, ids)], "Waiting"):
+            found = fan_out.wait(bus, ids, timeout, any=first, cancel_rest=cancel_rest)
+    except KeyboardInterrupt:
+        console.say(f"\nThe work goes on. {again} picks it up, and `bus cancel ID` stops it.")
+        sys.exit(130)
+    answered = [one for one in found if one["status"] == "done"]
+    if as_json:
+        console.show(found, as_json)
+    elif first and answered:
+        winner = min(answered, key=lambda one: one["finished_at"])
+        console.say(f"{winner['to_bot']} answered first (message {winner['id']}).")
+        console.print_answer(winner)
+    else:
+        _print_each(found)
+    if first and answered:
+        return
+    if pending := sum(one["status"] == "pending" for one in found):
+        raise WaitTimeout(
+            f"No answer yet to {pluralize(pending, 'message')}, and the work goes on. "
+            f"{again} picks it up."
+        )
+    if unanswered := len(found) - len(answered):
+        raise Unanswered(f"{unanswered:,} of {len(found):,} ended without an answer.")
+
+
+def _print_each(found: Json) -> None:
+    gap = ""
+    for one in found:
+        if one["status"] == "done":
+            heading = f"## {one['to_bot']} (message {one['id']})"
+            print(f"{gap}{console.paint(heading, 'bold')}", flush=True)
+            console.print_answer(one)
+            gap = "\n"
+    for one in found:
+        if one["error"]:
+            console.say(f"Message {one['id']} to {one['to_bot']}: {one['status']}. {one['error']}")
