@@ -1,17 +1,17 @@
 """Turn an assignment into a command line and its input, or into an agent's turn."""
 
 import os
-import re
 import time
-from collections.abc import Mapping
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 from bus.admin.checks import find_program, why_unrunnable
-from bus.base import tool_rules
+from bus.base import file_names, tool_rules
 from bus.base.agents import PROGRAMS
 from bus.base.home import Home, bus_command
+from bus.core import file_store
+from bus.core.attachments import File
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.work import allowances, assignments, prompts
@@ -42,7 +42,7 @@ def _input(caller: Caller, job: Assignment) -> tuple[list[prompts.Part], str]:
     folder = caller.store.home.run_folder(job.token)
     prompt, files = caller(assignments.input_of, job.token)
     folder.mkdir(parents=True, exist_ok=True)
-    return prompt, _unpack_files(files, folder / "files")
+    return prompt, _unpack_files(caller, files, folder / "files")
 
 
 def turn(
@@ -94,13 +94,11 @@ def _locate(name: str, cwd: Path, search_path: str, _second: int) -> str:
     return os.path.abspath(program)  # noqa: PTH100 (a link keeps its name)
 
 
-def _unpack_files(files: Mapping[str, bytes], folder: Path) -> str:
+def _unpack_files(caller: Caller, files: list[File], folder: Path) -> str:
     """Write the attachments to a folder. Return the text that tells the worker where they are."""
     lines = []
-    for number, (name, content) in enumerate(files.items(), 1):
+    for file, name in zip(files, file_names.distinct(one.name for one in files), strict=True):
         folder.mkdir(parents=True, exist_ok=True)
-        safe = re.sub(r"[^\w.-]", "_", Path(name).name)[-60:].lstrip(".")
-        file = folder / (safe if safe and len(files) == 1 else f"{number}-{safe}")
-        file.write_bytes(content)
-        lines.append(f"\n[Attached file: {file}]")
+        file_names.write(folder / name, file_store.read(caller, file))
+        lines.append(f"\n[Attached file: {folder / name}]")
     return "\n" + "".join(lines) if lines else ""

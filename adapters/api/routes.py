@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from adapters.api import files
 from bus import __version__, errors
 from bus.app import OPERATION_MODULES, operations
 from bus.base.operation import SPECS
@@ -51,21 +52,30 @@ class Api(FastAPI):
         )
         self._store = store
         self._unrouted = dict(operations())
+        self._has_file_routes = False
         protect(self, store)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (name := scope["path"].removeprefix(f"{PREFIX}/")) in self._unrouted:
             self._add_route(name)
+        elif name.startswith(("upload", "download/")):
+            self._add_file_routes()
         await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         for name in list(self._unrouted):
             self._add_route(name)
+        self._add_file_routes()
         description = super().openapi()
         description["components"]["securitySchemes"] = {
             "token": {"type": "http", "scheme": "bearer"}
         }
         return description | {"security": [{"token": []}]}
+
+    def _add_file_routes(self) -> None:
+        if not self._has_file_routes:
+            self._has_file_routes = True
+            files.add_routes(self, self._store, PREFIX)
 
     def _add_route(self, name: str) -> None:
         function = self._unrouted.pop(name)
@@ -155,6 +165,9 @@ class SizeLimit:
         self._store = store
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == f"{PREFIX}/upload":  # it is streamed, and has a limit of its own
+            await self._app(scope, receive, send)
+            return
         limit = max(MIN_BODY_LIMIT, 6 * self._store.settings.limits.max_message_bytes + 2**20)
         declared = dict(scope.get("headers", ())).get(b"content-length", b"0")
         if int(declared) > limit:

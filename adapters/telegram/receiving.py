@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 
 import anyio
+from anyio import to_thread
 from telegram import Bot, CallbackQuery, Message, Update
 from telegram.error import BadRequest, Conflict, TelegramError
 
@@ -18,7 +19,7 @@ from adapters.telegram.updates import Attachment
 from bus.base.operation import reading
 from bus.base.text import one_line
 from bus.base.times import backoff
-from bus.core import strangers
+from bus.core import file_store, strangers
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
 from bus.integrations.chat import addresses, inbound, outbound, routing
@@ -111,7 +112,12 @@ class Receiver:
             elif kind := updates.unsupported_kind(album):
                 raise Invalid(f"I can take text, photos and documents, but no {kind}.")
             else:
-                files = {one.name: await self._download(one) for one in updates.attachments(album)}
+                files = [
+                    await to_thread.run_sync(
+                        file_store.store, person, one.name, [await self._download(one)]
+                    )
+                    for one in updates.attachments(album)
+                ]
                 if told := await once(lambda tx: inbound.submit(tx, incoming, intent, files)):
                     await person.ablock(steering.outcome, told)
                     await person.soon(inbound.report_told, incoming.origin, told)

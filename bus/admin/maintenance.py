@@ -12,7 +12,7 @@ from bus.admin import abandon, clock_repair
 from bus.base.locks import is_held
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Kind, Progress, State, Status
-from bus.core import bots, current, hosts, tasks, uptime
+from bus.core import bots, current, file_store, hosts, tasks, uptime
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.queue import outbox
@@ -98,6 +98,9 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
         for ids in _batches(caller(_old_requests, now - rules.keep_finished)):
             cleaned.deleted += caller(_delete_unneeded, ids, now - rules.keep_finished)
             yield PAUSE
+        for id in caller(file_store.unused, now):
+            while caller(file_store.delete_some, id, now):
+                yield PAUSE
         lifetimes = [(statement, rules.keep_finished) for statement in _EXPIRING]
         for statement, lifetime in (*lifetimes, (_OLD_LOGS, rules.keep_logs)):
             while caller(_expire, statement, now - lifetime):

@@ -2,21 +2,21 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ConfigDict
 
 from bus.base.states import EventKind, Kind, Status
 from bus.base.times import parse_time
-from bus.core import access, boards, checkouts, events, lookup, moves, tasks, workflows
+from bus.core import access, attachments, boards, checkouts, events, lookup, moves, tasks, workflows
+from bus.core.attachments import File
 from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
 from bus.errors import Invalid, Refused
 from bus.queue import bases, brakes, delegation, fan_out, typed_answers
 from bus.store import kv
-from bus.store.models import ATTACHMENT, BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
-from bus.store.rows import only
+from bus.store.models import BOARD, BRIEF, DEPENDENCY, OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -28,7 +28,6 @@ HIGHEST_PRIORITY = 1_000_000
 DELETED_INPUTS = kv.Bucket("input deleted", int)
 
 BY_KEY = OUTBOX.select().where(OUTBOX.c.from_bot == arg("from_bot"), OUTBOX.c.key == arg("key"))
-_FILES = only(ATTACHMENT.select(), "name", "content").where(ATTACHMENT.c.message_id == arg("id"))
 
 
 @dataclass(slots=True)
@@ -48,6 +47,7 @@ class Draft:
     fresh: bool = False  # the task's agent starts a new session
     schema: dict[str, Any] | None = None  # the answer must be JSON that fits this JSON Schema
     base: str | None = None  # the branch or commit that its worktree starts from
+    files: Sequence[str] = ()  # the ids of uploads, or of other messages' files
 
 
 @dataclass(slots=True)
@@ -71,6 +71,8 @@ class Message:
     schema: dict[str, Any] | None = None  # the JSON Schema that its answer fits
     notice: str | None = None  # for a person to read beside a JSON answer, such as a denied tool
     changes: Changes | None = None  # on its task's branch, once it has ended in a worktree
+    files: list[File] = field(default_factory=list)
+    response_files: list[File] = field(default_factory=list)
 
 
 def view(row: MessageRow) -> Message:
@@ -91,6 +93,8 @@ def view(row: MessageRow) -> Message:
         finished_at=row.finished_at,
         joined=row.joined,
         resumes_sender=bool(row.owed_to),
+        files=attachments.load(row.files),
+        response_files=attachments.load(None if row.response is None else row.response_files),
         schema=typed_answers.schema_of(row),
         notice=row.notice,
         changes=checkouts.on_message(row),
@@ -103,10 +107,12 @@ def post(
     *,
     sender: str | None = None,
     origin: Mapping[str, Any] | None = None,
-    files: Mapping[str, bytes] | None = None,
 ) -> Message:
-    """Send a message. `origin` is the chat for its answer. `files` go to a spawned worker."""
+    """Send a message. `origin` is the chat for its answer."""
     sender, to = sender or tx.actor.name, lookup.bot(tx, draft.to)
+    files = attachments.resolve(tx, draft.files) if draft.files else []
+    if files and not draft.body.strip():
+        draft = replace(draft, body=f"See {', '.join(file.name for file in files)}.")
     _validate(tx, draft)
     schema = None if draft.schema is None else typed_answers.admit(tx, draft.schema)
     if draft.key and (sent := tx.one(BY_KEY, from_bot=sender, key=draft.key)):
@@ -141,8 +147,10 @@ def post(
         extras["by_person"] = True
     if access.is_by_token(tx, sender, task):
         extras["by_token"] = True
-    if draft.key or after or files or origin:
-        extras |= {"key": draft.key or None, "dependent": bool(after), "attached": bool(files)}
+    if files:
+        extras |= {"attached": True, "files": attachments.dump(files)}
+    if draft.key or after or origin:
+        extras |= {"key": draft.key or None, "dependent": bool(after)}
         extras["origin"] = json.dumps(origin, ensure_ascii=False) if origin else None
     id = tx.insert(
         OUTBOX,
@@ -158,8 +166,8 @@ def post(
     )
     for earlier in after:
         tx.append(DEPENDENCY, message_id=id, task_id=earlier.id)
-    for name, content in files.items() if files else ():
-        tx.append(ATTACHMENT, message_id=id, name=name, content=content)
+    if files:
+        attachments.hold(tx, id, files)
     new_task = draft.task is None
     events.emit(tx, EventKind.CREATED if new_task else EventKind.SENT, ids, to, message_id=id)
     if task:
@@ -184,13 +192,9 @@ def post(
         due_at=due_at,
         finished_at=None,
         resumes_sender=bool(extras.get("owed_to")),
+        files=files,
         schema=draft.schema,
     )
-
-
-def files(tx: Tx, message: MessageRow) -> dict[str, bytes]:
-    rows = tx.all(_FILES, id=message.id) if message.attached else ()
-    return {row.name: row.content for row in rows}
 
 
 def check_size(tx: Tx, text: str, what: str) -> None:
@@ -223,6 +227,8 @@ def _view_duplicate(tx: Tx, sent: MessageRow, to: str, draft: Draft) -> Message:
     stored = sent.to_bot, sent.body, typed_answers.schema_of(sent)
     if stored != (to, draft.body, draft.schema) or not access.may_read(tx, sent):
         raise Refused(f"The key {draft.key!r} was used for message {sent.id}, which differs.")
+    if not attachments.are_same(tx, attachments.load(sent.files), draft.files):
+        raise Refused(f"The key {draft.key!r} was used for message {sent.id}, with other files.")
     return view(sent)
 
 

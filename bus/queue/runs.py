@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,17 @@ from bus.base.schemas import Fit
 from bus.base.states import EventKind, Outcome, Status, Topic
 from bus.base.text import one_line, pluralize
 from bus.base.times import backoff
-from bus.core import agent_sessions, bots, decisions, events, hosts, moves, tasks, workflows
+from bus.core import (
+    agent_sessions,
+    attachments,
+    bots,
+    decisions,
+    events,
+    hosts,
+    moves,
+    tasks,
+    workflows,
+)
 from bus.core.agent_sessions import Usage
 from bus.queue import bot_faults, completion, deadlocks, delegation, typed_answers
 from bus.queue.bot_faults import Blame
@@ -21,6 +32,7 @@ _USES_AN_ATTEMPT = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome
 _INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _COMPLETED = (Outcome.ANSWERED, Outcome.DELEGATED, Outcome.UNVERIFIED)  # the turn ran to its end
+_KEEPS_FILES = {Outcome.ANSWERED, Outcome.DELEGATED, Outcome.RELEASED}
 LONGEST_ERROR = 8000
 _BETWEEN_NOTICES = re.compile(r"(?<=\]) (?=\[)")
 
@@ -36,6 +48,7 @@ class Result:
     review: bool = False  # a person should look at the answer
     notice: str = ""  # goes with the answer, even one given by `reply`
     unstarted: bool = False  # its program could not be started
+    files: Sequence[str] = ()  # ids; they replace any that `reply` attached
     fit: Fit | None = None  # how the answer fits its schema, if that has been checked
 
 
@@ -90,6 +103,8 @@ def finish(
         record["receipt"] = one_line(run.findings or text, 300)
     if run.draft is not None:
         record["draft"] = None
+    if result.files or run.files or message.response_files:
+        message = _keep_files(tx, run, message, result, outcome)
     tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
     suspect = _record_turn(tx, task, run, result) if run.agent or result.usage else False
     if run.host and not hosts.is_single_host(tx):
@@ -111,6 +126,26 @@ def finish(
     else:
         tasks.settle(tx, task, run_id=None)
         events.emit(tx, EventKind.REQUEUED, task, text, message_id=message.id, actor=run.bot)
+
+
+def hold_files(tx: Tx, run: RunRow, ids: Sequence[str]) -> str | None:
+    """Keep files for a run's answer, and return them as a column's value."""
+    if files := attachments.resolve(tx, ids):
+        attachments.hold(tx, run.message_id, files)
+    return attachments.dump(files)
+
+
+def _keep_files(
+    tx: Tx, run: RunRow, message: MessageRow, result: Result, outcome: Outcome
+) -> MessageRow:
+    """Give the message the files of a turn that succeeded, for its answer or for its next turn."""
+    if not {result.outcome, outcome} <= _KEEPS_FILES or result.outcome is Outcome.RELEASED:
+        return message
+    files = hold_files(tx, run, result.files) if result.files else run.files
+    for row in (message, *completion.joined_to(tx, message)):
+        attachments.hold(tx, row.id, attachments.load(files))
+        tx.update(OUTBOX, row.id, response_files=files)
+    return message._replace(response_files=files)
 
 
 def _as_one_of_several_turns(tx: Tx, run: RunRow, result: Result) -> Result:

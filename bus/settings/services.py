@@ -27,6 +27,8 @@ class Limits(Section):
     max_interruptions: Count = 5
     max_message_bytes: int = Field(8 * 2**20, ge=1, le=2**28)
     max_input_bytes: Count = 64 * 2**20
+    max_file_bytes: Count = 100 * 2**20
+    max_files: Count = 100
     max_log_bytes: Count = 64 * 2**20
     stuck_after: Period = 600
 

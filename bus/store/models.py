@@ -306,7 +306,7 @@ class MessageRow(Base, table=True):
     attempts: int = 0
     interruptions: int = 0
     dependent: bool = False  # has rows in `dependency`
-    attached: bool = False  # has rows in `attachment`
+    attached: bool = False  # it has `files`
     seen: bool = False  # its sender has received the answer
     fresh: bool = False  # it starts a new agent session
     suspended: bool = False  # it does not run until the messages owed to it have ended
@@ -327,6 +327,8 @@ class MessageRow(Base, table=True):
     by_person: bool = False  # a person sent it
     by_token: bool = False  # sent with a bot token, so its prompt omits other bots' data
     trail: str | None  # when the cause is unknown, the brakes' guess at it
+    files: str | None  # see `core.attachments`
+    response_files: str | None  # while it is pending, those that earlier turns left for its answer
     # Long texts come last, so that SQLite reaches the rest without paging through them.
     answer_schema: str | None  # the JSON Schema that its answer must fit
     notice: str | None  # what would have been added to its answer, if that were not JSON
@@ -345,13 +347,38 @@ class DependencyRow(Base, table=True):
 
 
 class AttachmentRow(Base, table=True):
-    """A file attached to a message."""
+    """A message's hold on a file: its own, its answer's, or one that was handed on to it."""
 
-    __table_args__ = (Index("attachment_message", "message_id"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("attachment_message", "message_id"),
+        Index("attachment_file", "file_id", "message_id", unique=True),
+        _partial("attachment_task", "task_id", where="task_id IS NOT NULL"),
+        _NEVER_REUSE_IDS,
+    )
     id: int = _key()
-    message_id: int = _owner("outbox")
+    message_id: int | None = _owner("outbox")
+    task_id: int | None = _owner("task")  # in place of a message, for a card's own file
+    file_id: str = Field(foreign_key="file.id")
+
+
+class FileRow(Base, table=True):
+    """A stored file. It never changes, so any number of messages can share it."""
+
+    id: str = Field(primary_key=True)
     name: str
-    content: bytes
+    media_type: str
+    size: int = _big()
+    checksum: int | None = _big()  # none while it is being written or deleted
+    uploader: str
+    expires_at: float | None = _real()  # none once it has been attached
+
+
+class ChunkRow(Base, table=True):
+    """A piece of a file."""
+
+    file_id: str = Field(foreign_key="file.id", ondelete="CASCADE", primary_key=True)
+    start: int = _big(primary_key=True)
+    data: bytes
 
 
 class RunRow(Base, table=True):
@@ -393,6 +420,7 @@ class RunRow(Base, table=True):
     receipt: str | None  # a line about a stage's run, or the text of a turn that delegated
     findings: str | None
     error: str | None
+    files: str | None  # attached to its answer so far
     draft: str | None  # the answer that the bot gave before its process exited
 
 
@@ -586,12 +614,14 @@ BOARD = _table(BoardRow)
 BOT = _table(BotRow)
 BRIEF = _table(BriefRow)
 CHECKOUT = _table(CheckoutRow)
+CHUNK = _table(ChunkRow)
 COLUMN = _table(ColumnRow)
 DECISION = _table(DecisionRow)
 DELIVERY = _table(DeliveryRow)
 DEPENDENCY = _table(DependencyRow)
 DISPATCHER = _table(DispatcherRow)
 EVENT = _table(EventRow)
+FILE = _table(FileRow)
 LOG = _table(LogRow)
 MEMO = _table(MemoRow)
 MERGE = _table(MergeRow)

@@ -1,14 +1,14 @@
 """A run's assignment, built when it is claimed, and its input, read after the claim commits."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from bus.base.operation import reading
 from bus.base.schemas import Fit
 from bus.base.states import Outcome, Stage
-from bus.core import agent_sessions, current, lookup
-from bus.queue import bases, outbox, typed_answers
+from bus.core import agent_sessions, attachments, current, lookup
+from bus.core.attachments import File
+from bus.queue import bases, typed_answers
 from bus.queue.bases import Start
 from bus.settings.boards import BoardSettings, StageSettings
 from bus.settings.bots import BotSettings
@@ -63,7 +63,7 @@ class Assignment:
 
 class Input(NamedTuple):
     prompt: list[prompts.Part]
-    files: Mapping[str, bytes]
+    files: list[File]
 
 
 def for_run(
@@ -119,4 +119,4 @@ def input_of(tx: Tx, token: str) -> Input:
     task = tx.require(TASK, run.task_id)._replace(stage=run.stage)
     message = tx.require(OUTBOX, run.message_id)
     prompt = (prompts.for_agent if run.agent else prompts.parts)(tx, task, message)
-    return Input(prompt, outbox.files(tx, message))
+    return Input(prompt, attachments.load(message.files))

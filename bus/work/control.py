@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from bus.base.operation import Who, operation
 from bus.base.states import EventKind, Hold, Kind, Outcome, State, Status
-from bus.core import agent_sessions, bots, events, hosts, lookup, tasks, workflows
+from bus.core import agent_sessions, attachments, bots, events, hosts, lookup, tasks, workflows
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Refused
 from bus.queue import completion, delegation, fan_out, outbox, runs, typed_answers
@@ -133,7 +133,6 @@ def _resend(tx: Tx, message: MessageRow, after: list[str]) -> Message:
         _draft_of(message, after),
         sender=message.from_bot,
         origin=json.loads(message.origin or "null"),
-        files=outbox.files(tx, message),
     )
 
 
@@ -146,6 +145,7 @@ def _draft_of(message: MessageRow, after: list[str]) -> Draft:
     given: dict[str, Any] = dict.fromkeys(("key", "board", "at", "base"))
     given |= {"to": message.to_bot, "task": lookup.task_ref(message.task_id), "after": after}
     given |= {"reply": not message.no_reply, "schema": typed_answers.schema_of(message)}
+    given["files"] = [file.id for file in attachments.load(message.files)]
     copied = (field.name for field in fields(Draft) if field.name not in given)
     return Draft(**given, **{name: getattr(message, name) for name in copied})
 

@@ -10,7 +10,8 @@ from sqlalchemy import func
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
 from bus.base.times import MAX_DURATION, countdown, format_duration
-from bus.core import access, bots, current, lookup, uptime
+from bus.core import access, attachments, bots, current, lookup, uptime
+from bus.core.attachments import File
 from bus.core.caller import Caller
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
 from bus.queue import ready_queue, runs, typed_answers
@@ -51,6 +52,7 @@ class Claim:
     lease: float  # seconds
     schema: dict[str, Any] | None  # the JSON Schema that the answer must fit
     rejected: str | None  # why the last attempt's answer was not accepted
+    files: list[File]  # its own, then those of the answers that it comes after
 
 
 @dataclass(slots=True)
@@ -154,6 +156,7 @@ def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched:
         attempt=message.attempts + 1,
         run=token,
         lease=lease,
+        files=attachments.load(message.files),
         schema=typed_answers.schema_of(message),
         rejected=rejected.error if rejected else None,
     )

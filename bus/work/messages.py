@@ -64,6 +64,7 @@ def send(
     fresh: bool = False,
     schema: dict[str, Any] | None = None,
     base: str | None = None,
+    files: Sequence[str] = (),
 ) -> Message:
     """Send a message to a bot.
 
@@ -72,12 +73,14 @@ def send(
     With `fresh`, a follow-up starts a new agent session, which is given the conversation so far.
     With `schema`, a JSON Schema, the answer must be JSON that fits it.
     `base` is the branch or commit that the task's worktree starts from.
+    `files` are the ids of uploads, or of files on messages that you may read.
     """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
     draft = Draft(
         to, body, subject, key, task, board, priority, at, after, reply, fresh, schema, base
     )
+    draft.files = files
     return post(tx, draft, awaited=awaited, origin=origin)
 
 
@@ -162,7 +165,7 @@ def _excerpted(row: MessageRow) -> Message:
 
 
 @operation(writes=True)
-def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
+def reply(tx: Tx, id: Ref, text: str, run: str | None = None, files: Sequence[str] = ()) -> Message:
     """Answer a message. A spawned worker's answer is a draft until it exits successfully.
 
     An answer that does not fit the message's schema fails the attempt, and `error` says why.
@@ -177,9 +180,9 @@ def reply(tx: Tx, id: Ref, text: str, run: str | None = None) -> Message:
         own, message = _claim_to_reply(tx, message), tx.require(OUTBOX, message.id)
     fit = typed_answers.fit(tx, message, text)
     if own.host:
-        tx.update(RUN, own.id, draft=text)
+        tx.update(RUN, own.id, draft=text, files=runs.hold_files(tx, own, files))
     else:
-        runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text, fit=fit), message)
+        runs.finish(tx, own, runs.Result(Outcome.ANSWERED, text, files=files, fit=fit), message)
     found = outbox.view(tx.require(OUTBOX, message.id))
     return replace(found, error=found.error or fit.fault) if fit.fault else found
 

@@ -4,6 +4,8 @@ The message is an ordinary follow-up that is also offered to the task's live run
 takes or declines it, or the offer lapses. Once taken, it is `joined` to the run's message.
 """
 
+from collections.abc import Sequence
+
 from bus.base.actor import OPERATOR
 from bus.base.operation import Steps, procedure, reading
 from bus.base.states import EventKind, Hold, Status, Topic
@@ -26,12 +28,12 @@ _JOINED = only(lookup.PENDING_MESSAGES, "id").where(OUTBOX.c.joined == arg("id")
 
 
 @procedure(Topic.ANSWER)
-def tell(caller: Caller, id: Ref, text: str) -> Steps[Message]:
+def tell(caller: Caller, id: Ref, text: str, files: Sequence[str] = ()) -> Steps[Message]:
     """Say something to the turn that is running on a task.
 
     If the message is `joined`, it ends with that turn's answer. If not, it is a follow-up.
     """
-    return (yield from outcome(caller, caller(_post, id, text).id))
+    return (yield from outcome(caller, caller(_post, id, text, files).id))
 
 
 @procedure(Topic.ANSWER, publish=False)
@@ -120,14 +122,14 @@ def recipient(tx: Tx, task: TaskRow) -> str | None:
     return thread.handle if thread and thread.handle else task.assignee
 
 
-def _post(tx: Tx, id: Ref, text: str) -> Message:
+def _post(tx: Tx, id: Ref, text: str, files: Sequence[str] = ()) -> Message:
     task = lookup.task(tx, id)
     ref, own = lookup.task_ref(task.id), current.own_run(tx)
     if own and own.task_id == task.id:
         raise Refused(f"{ref} is your own task.")
     if not (to := recipient(tx, task)):
         raise Refused(f"No bot works on {ref}. `bus send BOT --task {ref}` gives it to one.")
-    message = outbox.post(tx, Draft(to, text, task=ref))
+    message = outbox.post(tx, Draft(to, text, task=ref, files=files))
     offer(tx, message.id)
     return message
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bus.base import status_text
@@ -10,6 +10,7 @@ from bus.base.permissions import Answer
 from bus.base.states import Status
 from bus.board import questions
 from bus.core import access, lookup
+from bus.core.attachments import File
 from bus.errors import Invalid, NotFound
 from bus.integrations.chat import outbound, routing
 from bus.integrations.chat.addresses import Origin, origin_of
@@ -83,7 +84,7 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
     return Intent(bots, about) if bots else None
 
 
-def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes]) -> int | None:
+def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File]) -> int | None:
     """Pass a message on. If it is for a task that is running, return its id for `report_told`."""
     if intent.about.decision and not intent.bots:
         if files:
@@ -104,11 +105,11 @@ def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Mapping[str, bytes
         follows = None
         if task and not task.removed and bot == about.bot == task.assignee:
             follows = lookup.task_ref(task.id) if access.may_see(tx, task) else None
-        body = incoming.text or f"See {', '.join(files)}."
+        body = incoming.text or f"See {', '.join(file.name for file in files)}."
         if incoming.quote and incoming.quote.text and not follows:
             body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
-        draft = outbox.Draft(bot, body, task=follows)
-        sent = outbox.post(tx, draft, origin=incoming.origin.stored(), files=files)
+        draft = outbox.Draft(bot, body, task=follows, files=[file.id for file in files])
+        sent = outbox.post(tx, draft, origin=incoming.origin.stored())
         if follows and task:
             steering.offer(tx, sent.id)
             told = sent.id if task.run_id or tx.require(OUTBOX, sent.id).joined else None

@@ -7,7 +7,7 @@ import pytest
 from bus.admin import copying, maintenance
 from bus.base.locks import locked
 from bus.board import cards, questions
-from bus.core import tokens
+from bus.core import file_store, tokens
 from bus.errors import ConfigError, NotFound, Refused, StoreError
 from bus.queue import outbox
 from bus.queue.outbox import Draft
@@ -31,7 +31,8 @@ def url(postgres_server):
 def used(rig):
     """A bus with something in most tables, whose newest task has been deleted."""
     person, alice = rig.configure(BOTS).person, rig.agent("alice")
-    person(outbox.post, Draft("alice", "nul \0 \1 é"), files={"all": bytes(range(256))})
+    file = file_store.store(person, "all", [bytes(range(256))])
+    person(outbox.post, Draft("alice", "nul \0 \1 é", files=[file.id]))
     alice(leases.take, 1)
     alice(questions.question, "Why?")
     person(messages.send_many, [Draft("bob", f"{n}", after=["t1"]) for n in range(120)])

@@ -9,11 +9,10 @@ import pytest
 
 from bus.base.home import Home
 from bus.board import listing, questions
-from bus.core import deliveries, tokens
+from bus.core import deliveries, file_store, tokens
 from bus.errors import StoreError
-from bus.queue import outbox
 from bus.store import engine, formats, migrating, schema
-from bus.store.models import OUTBOX, TASK, THREAD
+from bus.store.models import TASK, THREAD
 from bus.store.sqlite import Sqlite
 from bus.store.transfer import Database
 from bus.work import logs, messages
@@ -102,6 +101,8 @@ def test_an_upgrade_keeps_every_value(old):
         thread = threads.get(task["id"], dict.fromkeys(THREAD.c.keys()))
         task |= thread | {"id": task["id"], "thread": thread["external_id"]}
         task["rest"] = task["idle_state"]
+    (file,), (chunk,) = after["rows"]["file"], after["rows"]["chunk"]
+    after["rows"]["attachment"][0] |= {"name": file["name"], "content": chunk["data"]}
     for table, rows in before["rows"].items():
         for row, upgraded in zip(rows, after["rows"][table], strict=True):
             if table == "memo":
@@ -127,8 +128,8 @@ def test_a_released_home_keeps_its_messages_with_their_keys_logs_and_files(old):
     assert "no such luck" in history[2].error
     assert old.person(messages.send, "echo", "héllo, wörld", key="greeting").id == 1
     assert old.person(logs.logs, 1).stdout.text == "héllo, wörld"
-    files = old.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, 4)))
-    assert files == {"notes.bin": b"\0\1\xff"}
+    (file,) = history[4].files
+    assert (file.name, *file_store.read(old.person, file)) == ("notes.bin", b"\0\1\xff")
 
 
 def test_a_released_home_keeps_its_cards(old):

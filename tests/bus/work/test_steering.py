@@ -8,7 +8,7 @@ import pytest
 from bus.admin import status
 from bus.base.states import Outcome, Status
 from bus.board import compose
-from bus.core import deliveries
+from bus.core import deliveries, file_store
 from bus.core.agent_sessions import Usage
 from bus.errors import Brake, Refused
 from bus.queue import outbox
@@ -185,7 +185,8 @@ def test_a_waiting_lead_is_woken_passes_it_on_and_hears_each_thing_once(rig, wor
 
 
 def test_files_do_not_join(rig, turn):
-    sent = rig.person(outbox.post, outbox.Draft("lead", "See", task="t1"), files={"a": b"b"})
+    files = [file_store.store(rig.person, "a", [b"b"]).id]
+    sent = rig.person(outbox.post, outbox.Draft("lead", "See", task="t1", files=files))
     rig.person(steering.offer, sent.id)
     assert take(turn) == {}
 

@@ -1,8 +1,15 @@
 """Add what live agents need."""
 
+import json
+import mimetypes
+import zlib
+from pathlib import PurePath
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
+from bus.base import file_names
 from bus.base.git import current_branch, project_root
 from bus.store.migrating import rebuild
 
@@ -34,6 +41,7 @@ def upgrade() -> None:
     _add_checkouts()
     _add_merges()
     _add_typed_answers_and_fan_out()
+    _add_files()
     # Last, so that the long texts stay behind every column that was added.
     with rebuild(
         "outbox", last=("answer_schema", "notice", "subject", "error", "body", "response")
@@ -136,6 +144,71 @@ def _add_typed_answers_and_fan_out() -> None:
         op.add_column("outbox", sa.Column(name, sa.String))
     for table, name in (("task", "fans_out"), ("wait", "either")):
         op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+
+
+def _add_files() -> None:
+    big = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    file = op.create_table(
+        "file",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("media_type", sa.String, nullable=False),
+        sa.Column("size", big, nullable=False),
+        sa.Column("checksum", big),
+        sa.Column("uploader", sa.String, nullable=False),
+        sa.Column("expires_at", sa.Double),
+    )
+    chunk = op.create_table(
+        "chunk",
+        sa.Column(
+            "file_id", sa.String, sa.ForeignKey("file.id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("start", big, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    for table, name in (("outbox", "files"), ("outbox", "response_files"), ("run", "files")):
+        op.add_column(table, sa.Column(name, sa.String))
+    op.add_column("attachment", sa.Column("file_id", sa.String))
+    _move_attachments(file, chunk)
+    with rebuild("attachment") as batch:
+        batch.drop_column("name")
+        batch.drop_column("content")
+        batch.alter_column("file_id", nullable=False)
+        batch.alter_column("message_id", nullable=True)
+        batch.add_column(sa.Column("task_id", big))
+        batch.create_foreign_key(
+            "attachment_task_id_fkey", "task", ["task_id"], ["id"], ondelete="CASCADE"
+        )
+        batch.create_foreign_key("attachment_file_id_fkey", "file", ["file_id"], ["id"])
+    op.create_index("attachment_file", "attachment", ["file_id", "message_id"], unique=True)
+    where = sa.text("task_id IS NOT NULL")
+    op.create_index(
+        "attachment_task", "attachment", ["task_id"], sqlite_where=where, postgresql_where=where
+    )
+
+
+def _move_attachments(file: sa.Table, chunk: sa.Table) -> None:
+    """Turn each attachment into a file, with one in memory at a time."""
+
+    def run(statement: str, **values: object) -> sa.CursorResult[*tuple[Any, ...]]:
+        return op.get_bind().execute(sa.text(statement), values)
+
+    listed: dict[int, list[dict[str, object]]] = {}
+    for id, message, name in run("SELECT id, message_id, name FROM attachment ORDER BY id").all():
+        data = run("SELECT content FROM attachment WHERE id = :id", id=id).scalar_one()
+        name, file_id = file_names.clean(name), file_names.new_id()
+        kind = mimetypes.guess_type(f"a{PurePath(name).suffix}")[0] or "application/octet-stream"
+        fields = {"id": file_id, "name": name, "media_type": kind, "size": len(data)}
+        listed.setdefault(message, []).append(fields)
+        op.bulk_insert(file, [fields | {"checksum": zlib.crc32(data), "uploader": "bus"}])
+        for at in range(0, len(data), 2**18):
+            op.bulk_insert(
+                chunk, [{"file_id": file_id, "start": at, "data": data[at : at + 2**18]}]
+            )
+        moved = "UPDATE attachment SET file_id = :file_id, content = '' WHERE id = :id"
+        run(moved, id=id, file_id=file_id)
+    for message, files in listed.items():
+        run("UPDATE outbox SET files = :files WHERE id = :id", id=message, files=json.dumps(files))
 
 
 def _add_permissions() -> None:
