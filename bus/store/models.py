@@ -192,7 +192,7 @@ class CheckoutRow(Base, table=True):
     # Commits. A worktree from release 0.1.0 has no `start`, and no `head` until it is measured.
     start: str | None
     head: str | None
-    fork: str | None  # its merge base, from when it last had work that the base lacked
+    span: str | None  # MERGE_BASE..HEAD, from when it last had work that the base lacked
     reviewed: str | None  # its head when a person last reviewed it
     # Against the base. Once it is merged, they say what was merged.
     files: int = 0

@@ -12,13 +12,15 @@ _WORDS = {"files": "file", "added": "insertion", "removed": "deletion"}
 
 
 def measure(git: Git, row: CheckoutRow) -> dict[str, Any]:
-    """Return the record's `head`, `files`, `added` and `removed`, as they are now."""
+    """Return the record's `head`, `span`, `files`, `added` and `removed`, as they are now."""
     folder = Path(row.repository)
     head = git(folder, "rev-parse", "--verify", f"refs/heads/{row.branch}")
-    summary = row.base and attempt(git, folder, *_DIFF, f"refs/heads/{row.base}...{head}", "--")
-    if summary is None:  # it has no base, or has lost it
-        summary = git(folder, *_DIFF, f"{row.start or 'HEAD'}...{head}", "--")
-    return {"head": head} | _counts(summary)
+    fork = row.base and attempt(git, folder, "merge-base", f"refs/heads/{row.base}", head)
+    if not fork:  # it has no base, or has lost it
+        fork = git(folder, "merge-base", row.start or "HEAD", head)
+    return {"head": head, "span": f"{fork}..{head}"} | _counts(
+        git(folder, *_DIFF, fork, head, "--")
+    )
 
 
 def measure_staged(git: Git, root: Path, row: CheckoutRow) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def _add_checkouts() -> None:
         sa.Column("base_task_id", big),
         sa.Column("start", sa.String),
         sa.Column("head", sa.String),
-        sa.Column("fork", sa.String),
+        sa.Column("span", sa.String),
         sa.Column("reviewed", sa.String),
         sa.Column("files", sa.Integer, nullable=False),
         sa.Column("added", big, nullable=False),
