@@ -36,6 +36,7 @@ class Excerpt(NamedTuple):
     at: float  # when it ended, or when it was sent if it is pending
     body: str
     ending: str  # its answer or error
+    typed: bool  # its answer must fit a schema
 
 
 _HEADERS = only(
@@ -62,6 +63,7 @@ _EXCERPT = select_as(
         func.coalesce(OUTBOX.c.finished_at, OUTBOX.c.created_at).label("at"),
         func.substr(OUTBOX.c.body, 1, 2000).label("body"),
         func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, ""), 1, 2000).label("ending"),
+        OUTBOX.c.answer_schema.is_not(None).label("typed"),
     ).where(OUTBOX.c.id == arg("id")),
 )
 # A worker's questions are answered in its next prompt instead.
@@ -229,7 +231,8 @@ def _request_line(tx: Tx, row: Excerpt) -> str:
     subject = f", about {quoted(row.subject, 80)}" if row.subject else ""
     origin = f"{ago(tx.now - row.at)}, from {one_line(row.from_bot)}{subject}"
     text = _quote_start(row.body, BODY_WIDTH, f"bus show {row.id}")
-    return f"- message {row.id}, {origin}: {text}"
+    shape = f" (answer in JSON: `bus show {row.id}` has the schema)" if row.typed else ""
+    return f"- message {row.id}, {origin}: {text}{shape}"
 
 
 def _answer_line(tx: Tx, row: Excerpt) -> str:
