@@ -31,6 +31,10 @@ class NeedsConfirmation(Refused):
     """The action is destructive. Ask a person, then call again with `confirm`."""
 
 
+class HasUnmergedWork(Refused):
+    """The card has unmerged work. Ask a person what `unmerged` returns, then call `finish`."""
+
+
 class Brake(Refused):
     """A loop, flood or deadlock was stopped. Errors with the same key raise one alert."""
 

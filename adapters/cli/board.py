@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 import time
 from collections.abc import Iterator
 from operator import itemgetter
@@ -12,12 +13,14 @@ import click
 from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option, paint, paint_state
 from adapters.client import Client
-from bus.base.text import one_line
+from bus.base import status_text
+from bus.base.text import one_line, printable
 from bus.base.times import countdown, format_duration
-from bus.errors import NeedsConfirmation, Refused, WaitTimeout
+from bus.errors import HasUnmergedWork, NeedsConfirmation, Refused, WaitTimeout
 
 THREAD_EVENTS = ("created", "started", "waiting", "idle", "failed", "archived", "deleted")
 ARCHIVE_TIMEOUT = 15  # seconds to wait for a thread's host
+_ACTIVE = ("running", "waiting", "queued", "failed")
 
 
 @click.command()
@@ -49,20 +52,36 @@ def _board_lines(view: Json) -> Iterator[str]:
                 yield paint(f"         {one_line(text, 90)}", "warn" if card["trouble"] else "dim")
             if card.get("step"):
                 yield paint(f"         ▸ {one_line(card['step'], 88)}", "dim")
+            yield from _work_lines(card, 9)
             for child in card["children"]:
-                if child["state"] in ("running", "waiting", "queued", "failed"):
+                if child["state"] in _ACTIVE or _work_state(child) == "unmerged":
                     yield f"       └{_card_line(child, with_board=False)[1:]}"
+                    yield from _work_lines(child, 16)
         if (hidden := column["count"] - len(column["tasks"])) > 0:
             yield paint(f"  and {hidden:,} more (--limit shows them)", "dim")
+    if hidden := view.get("unmerged"):
+        yield f"\n{paint('Unmerged, though done or removed', 'warn')}"
+        yield from (f"  {work['task']} {work['summary']}" for work in hidden)
+
+
+def _work_state(card: Json) -> str | None:
+    return (card.get("changes") or {}).get("state")
+
+
+def _work_lines(card: Json, indent: int) -> Iterator[str]:
+    if _work_state(card) not in (None, "empty"):
+        style = "warn" if _work_state(card) == "unmerged" else "dim"
+        yield from (paint(" " * indent + line, style) for line in status_text.card_work(card))
 
 
 def _card_line(card: Json, *, with_board: bool) -> str:
     facts = (
         card["board"] if with_board else "",
         card["assignee"],
-        card["branch"],
+        "" if _work_state(card) else card["branch"],
         f"{card['child_count']} under it" if card["child_count"] else "",
         f"{card['failed_children']} failed" if card["failed_children"] else "",
+        f"{card['unmerged_children']} unmerged" if card.get("unmerged_children") else "",
         format_duration(max(time.time() - card["moved_at"], 1)),
     )
     state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
@@ -99,17 +118,34 @@ def add(body: str, as_json: bool, **args: Any) -> None:
 def move(as_json: bool, **args: Any) -> None:
     """Move a card, by default your own.
 
-    COLUMN is a name, an id or a role: todo, doing, review or done.
+    COLUMN is a name, an id or a role: todo, doing, review or done. On a terminal, moving unmerged
+    work to Done asks whether to merge, keep or discard it. A script keeps it.
     """
     _refuse_id_first(args["column"], args["id"])
     bus = common.client()
     try:
-        card = bus.write("move", **args)
+        card = bus.write(
+            "move", ask=not as_json and sys.stdin.isatty() and sys.stderr.isatty(), **args
+        )
+    except HasUnmergedWork:
+        card = _finish(bus, args["id"], args["note"])
     except NeedsConfirmation as question:
         raise Refused(f"{question} To go ahead, add --yes.") from None
     should_wait = card["moving_to"] and not bus.actor.is_agent
     card = _wait_for_host(bus, card) if should_wait else _print_notice(card)
     common.show(card, as_json, [f"{card['id']} is in {card['column']}."])
+
+
+def _finish(bus: Client, id: str, note: str | None) -> Json:
+    """Ask what to do with a card's unmerged work, do it, and return the card."""
+    asked = bus.read("unmerged", id=id)
+    choices = click.Choice(["merge", "keep", "discard"], case_sensitive=False)
+    work = click.prompt(printable(asked["question"]), type=choices, err=True)
+    if work == "discard":
+        click.confirm(f"{printable(asked['warning'])}\nDiscard it?", abort=True, err=True)
+    if note is not None:
+        _print_notice(bus.write("note", text=note, id=id))
+    return bus.write("finish", id=id, work=work, stamp=asked["stamp"])
 
 
 def _refuse_id_first(first: str, id: str | None) -> None:
@@ -168,7 +204,8 @@ def rename(title: str, id: str | None, as_json: bool) -> None:
 @click.argument("id")
 def remove(id: str) -> None:
     """Take a card off the board. `bus move` brings it back."""
-    common.say(f"{common.client().write('remove', id=id)['id']} is off the board.")
+    card = _print_notice(common.client().write("remove", id=id))
+    common.say(f"{card['id']} is off the board.")
 
 
 @click.command()

@@ -106,7 +106,9 @@ def _clashes(bus: Client, id: str) -> Iterator[str]:
 def _task_lines(task: Json) -> Iterator[str]:
     yield paint(f"{task['id']}  {task['title']}", "bold")
     place = f"{task['board']} / {task['column']}" + (" (off the board)" if task["removed"] else "")
-    summary = paint_state(task["state"]), place, task["assignee"], task["branch"]
+    work = status_text.card_work(task)
+    branch = None if work else task["branch"]
+    summary = paint_state(task["state"]), place, task["assignee"], branch
     yield " · ".join(filter(None, summary))
     remedy = f"  → {task['remedy']}" if task["remedy"] else ""
     fields = {
@@ -115,6 +117,8 @@ def _task_lines(task: Json) -> Iterator[str]:
         "Note": task["note"],
         "Trouble": task["trouble"],
         "Thread": task["thread"],
+        "Changes": work and work[0],
+        "Merge": "".join(work[1:]),
         "Worktree": task["worktree"],
         "Parent": task["parent"],
         "Children": ", ".join(f"{child['id']} ({child['state']})" for child in task["children"]),
@@ -122,6 +126,11 @@ def _task_lines(task: Json) -> Iterator[str]:
     for name, text in fields.items():
         if text:
             yield paint(f"{name:<9}", "dim") + printable(text)
+    below = [one for one in task.get("unmerged", ()) if one["task"] != task["id"]]
+    if below:
+        yield _block("Unmerged", "\n".join(f"{one['task']} {one['summary']}" for one in below))
+    if output := (task.get("merge") or {}).get("output"):
+        yield _block("Output of its merge", output)
     for section in ("request", "refined", "scope"):
         if task[section]:
             yield _block(section.capitalize(), task[section])

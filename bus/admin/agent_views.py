@@ -9,6 +9,7 @@ from bus.base.states import Hold, Role, State
 from bus.board import listing
 from bus.board.card_views import Card
 from bus.core import access, lookup
+from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.queue import outbox
@@ -25,6 +26,9 @@ class Glimpse:
     waits_for: Hold | None
     assignee: str | None
     note: str | None
+    changes: Changes | None
+    merge: str | None  # how its merge stands
+    unmerged_children: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,7 @@ class OwnBoard:
     name: str | None
     own_card: str | None
     columns: list[ColumnGlimpse]
+    unmerged: list[str]  # the work on cards that are in Done, or removed
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +82,8 @@ def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
         for column in view.columns
         if column.count or column.role or has_a_project
     ]
-    return OwnBoard(view.name, _own_ref(tx), columns)
+    hidden = [f"{work.task} {work.summary}" for work in view.unmerged]
+    return OwnBoard(view.name, _own_ref(tx), columns, hidden)
 
 
 @operation()
@@ -142,4 +148,7 @@ def _summarize(card: Card) -> Glimpse:
         waits_for=card.waits_for,
         assignee=card.assignee or card.handle,
         note=card.note,
+        changes=card.changes,
+        merge=card.merge.summary if card.merge else None,
+        unmerged_children=[child.id for child in card.children if child.is_unmerged],
     )

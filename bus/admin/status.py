@@ -12,11 +12,23 @@ from bus.base.text import one_line
 from bus.base.version import __version__
 from bus.board import diagnosis, listing
 from bus.board.diagnosis import Delay, Reason
-from bus.core import access, boards, bots, current, decisions, deliveries, hosts, lookup, strangers
+from bus.core import (
+    access,
+    boards,
+    bots,
+    current,
+    decisions,
+    deliveries,
+    hosts,
+    lookup,
+    strangers,
+    unmerged,
+)
 from bus.core.hosts import Check
 from bus.queue import ready_queue
 from bus.store.models import (
     ALERT,
+    CHECKOUT,
     DECISION,
     DEPENDENCY,
     OUTBOX,
@@ -72,6 +84,8 @@ _BLOCKED_BY_DEAD_TASK = limited(
 _IS_OPEN = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
 _DECISIONS = limited(DECISION.select().where(_IS_OPEN).order_by(DECISION.c.id.desc()))
 _DECISION_COUNT = select(func.count()).where(_IS_OPEN)
+_UNMERGED = unmerged.ALL.where(access.in_scope()).order_by(CHECKOUT.c.id.desc())
+_KEPT = limited(unmerged.KEPT.where(access.in_scope()).order_by(CHECKOUT.c.id.desc()))
 _ALERTS = (
     ALERT.select()
     .where(access.task_in_scope(ALERT.c.task_id))
@@ -100,6 +114,7 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     (delivery_counts,) = tx.all(deliveries.COUNTS)
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
     limits, scope = tx.settings.limits, access.scope(tx)
+    with_work = [row for row in tx.all(_UNMERGED, scope=scope) if bot in (None, "", row.assignee)]
     return Report(
         healthy=all(check.ok for check in found)
         and not delivery_counts.dead
@@ -129,6 +144,9 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         stuck=stuck,
         decisions=[_decision(tx, row) for row in tx.all(_DECISIONS, limit=MAX_LISTED, scope=scope)],
         decisions_open=tx.value(_DECISION_COUNT, scope=scope),
+        unmerged=[unmerged.view(tx, row) for row in with_work[:MAX_LISTED]],
+        unmerged_count=len(with_work),
+        kept=[lookup.task_ref(row.id) for row in tx.all(_KEPT, limit=MAX_LISTED, scope=scope)],
         alerts=[
             Alert(row.at, lookup.task_ref(row.task_id) if row.task_id else None, row.text)
             for row in tx.all(_ALERTS, scope=scope)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from bus.core import unmerged
 from bus.core.hosts import Check, WarmProcess
 
 
@@ -82,6 +83,9 @@ class Report:
     stuck: list[Stuck]
     decisions: list[Work]
     decisions_open: int
+    unmerged: list[unmerged.Work]  # the newest 20
+    unmerged_count: int
+    kept: list[str]  # the newest 20 tasks whose work was left on its branch
     alerts: list[Alert]
     turned_away: dict[str, Any]  # strangers on Telegram, by id
     checks: list[Check]

@@ -38,6 +38,14 @@ def changes(work: Json) -> str:
     return f"{work['branch']}: {counts}, {state}"
 
 
+def card_work(card: Json) -> list[str]:
+    """Return a line for the work on a card's branch, and one for a merge that has not landed it."""
+    lines = [changes(card["changes"])] if card.get("changes") else []
+    if (merge := card.get("merge")) and merge["state"] != "merged":
+        lines.append(f"It {merge['summary']}")
+    return [one_line(line, 500) for line in lines]
+
+
 class _Renderer:
     def __init__(self, report: Json, paint: Paint, width: int) -> None:
         self.report = report
@@ -56,6 +64,7 @@ class _Renderer:
             ("", "", [*self.bots()]),
             ("Stuck", "bad", [*self.stuck()]),
             ("Waiting for you", "warn", [*self.decisions()]),
+            ("Unmerged work", "warn", [*self.unmerged()]),
             ("Alerts", "warn", [*self.alerts()]),
             ("Failing checks", "bad", [*self.failures()]),
         ):
@@ -80,6 +89,8 @@ class _Renderer:
         yield "Warm", [one_line(" · ".join(warm), self.width - 12)] if warm else []
         yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
         yield "Boards", [*self.boards()]
+        kept = f"unmerged, on the branches of {', '.join(report.get('kept', ()))}"
+        yield "Kept", [one_line(kept, self.width - 12)] if report.get("kept") else []
         counts = report["messages"].items()
         outbox = [f"{n:,} {name}" for name, n in counts if n or name in ("pending", "done")]
         if report["oldest_wait"] is not None:
@@ -176,6 +187,13 @@ class _Renderer:
         for work in self.report["decisions"][:MAX_ITEMS]:
             yield f"  {work['task']}: {one_line(work['title'], 60)}{self.remedy(work['detail'])}"
         for line in self.more(self.report["decisions_open"], "bus decisions"):
+            yield f"  {line}"
+
+    def unmerged(self) -> Iterator[str]:
+        for work in self.report.get("unmerged", [])[:MAX_ITEMS]:
+            remedy = None if work["merge"] else f"bus diff {work['task']}"
+            yield f"  {work['task']} {work['summary']}{self.remedy(remedy)}"
+        for line in self.more(self.report.get("unmerged_count", 0), "bus board"):
             yield f"  {line}"
 
     def alerts(self) -> Iterator[str]:

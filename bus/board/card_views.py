@@ -4,17 +4,21 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import case, func, select
+from sqlalchemy import case, exists, func, select
 
-from bus.base.states import Hold, Kind, Outcome, Role, Stage, State
+from bus.base.states import Hold, Kind, Outcome, Role, Stage, State, WorkState
 from bus.base.text import one_line
 from bus.board import diagnosis, thread_requests
-from bus.core import access, boards, decisions, lookup, tasks
+from bus.core import access, boards, checkouts, decisions, lookup, merges, tasks, unmerged
+from bus.core.checkouts import Changes
 from bus.core.decisions import Decision
+from bus.core.merges import Merge
+from bus.core.unmerged import Work
 from bus.queue import delegation, outbox
 from bus.queue.outbox import Message
 from bus.store.models import (
     BRIEF,
+    CHECKOUT,
     OUTBOX,
     TASK,
     THREAD,
@@ -68,10 +72,17 @@ class Card:
     moved_at: float
     children: list["Card"] = field(
         default_factory=list
-    )  # up to 20, the active and failed ones first
+    )  # up to 20, the active, failed and unmerged first
     child_count: int = 0
     failed_children: int = 0
     waiting_on: list[str] = field(default_factory=list)  # the bots that it has delegated to
+    changes: Changes | None = None  # the work on its branch, if it has had a worktree
+    merge: Merge | None = None
+    unmerged_children: int = 0  # its subtasks with unmerged work, at any depth
+
+    @property
+    def is_unmerged(self) -> bool:
+        return bool(self.changes and self.changes.state is WorkState.UNMERGED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +118,7 @@ class TaskView(Card):
     decisions: list[Decision]
     reason: str | None  # why it is not moving
     remedy: str | None
+    unmerged: list[Work] = field(default_factory=list)  # its own, kept or not, and its subtasks'
     messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
     notice: str | None = None  # how the operation differed from what was asked
 
@@ -119,8 +131,15 @@ _EXCERPT = select(
 _excerpts: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _IS_FAILED = TASK.c.state == State.FAILED
+_IS_UNMERGED = TASK.c.branch.is_not(None) & exists().where(
+    CHECKOUT.c.id == TASK.c.id, CHECKOUT.c.state == WorkState.UNMERGED
+)
 _ACTIVE_FIRST = case(
-    (TASK.c.hold == Hold.PERSON, 0), (TASK.c.state == State.RUNNING, 1), (_IS_FAILED, 2), else_=3
+    (TASK.c.hold == Hold.PERSON, 0),
+    (TASK.c.state == State.RUNNING, 1),
+    (_IS_FAILED, 2),
+    (_IS_UNMERGED, 3),
+    else_=4,
 )
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
@@ -165,6 +184,8 @@ def _view(
     reason = diagnosis.of_task(tx, task)
     readable = {row.id: row for row in messages if access.may_read(tx, row)}
     asked = tx.all(decisions.OF_TASK, task_id=task_id)
+    may_have_work = task.branch or task.delegates or task.kind == Kind.THREAD
+    work = unmerged.readable(tx, unmerged.open_work(tx, task)) if may_have_work else []
     return TaskView(
         **_card_fields(tx, task, thread),
         request=brief.request if brief else "",
@@ -181,6 +202,7 @@ def _view(
         decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
         reason=reason.text if reason else None,
         remedy=reason.remedy if reason else None,
+        unmerged=[unmerged.view(tx, row) for row in work[:CHILDREN_SHOWN]],
         messages_left_out=left_out,
         notice=notice,
     )
@@ -195,6 +217,8 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
     if reads_all and not task.root_id:
         children = tx.all(_CHILDREN, limit=CHILDREN_SHOWN, **of_root)
     waits = reads_all and task.hold == Hold.ANSWERS
+    may_have_children = children or (task.root_id and task.delegates)
+    below = unmerged.readable(tx, unmerged.below(tx, task)) if may_have_children else []
     has_more = len(children) == CHILDREN_SHOWN
     may_have_decisions = task.questions or task.staged or task.kind == Kind.CARD
     pending = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if may_have_decisions else []
@@ -234,6 +258,9 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "child_count": tx.value(_CHILD_COUNT, **of_root) if has_more else len(children),
         "failed_children": tx.value(_FAILED_COUNT, **of_root) if children else 0,
         "waiting_on": tx.values(delegation.AWAITED_BOTS, cause=task.pending_from) if waits else [],
+        "changes": checkouts.changes(tx, task) if reads_all else None,
+        "merge": merges.of(tx, task) if reads_all else None,
+        "unmerged_children": len(below),
     }
 
 

@@ -9,14 +9,15 @@ from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line, printable
 from bus.board import card_views, thread_requests, threads
 from bus.board.card_views import TaskView
-from bus.core import boards, card_texts, events, lookup, moves, tasks, workflows
+from bus.core import boards, card_texts, events, lookup, moves, tasks, unmerged, workflows
 from bus.core.lookup import Ref
-from bus.errors import Forbidden, Invalid
-from bus.queue import outbox
+from bus.errors import Forbidden, HasUnmergedWork, Invalid
+from bus.queue import outbox, subtasks
 from bus.staged import transitions
 from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD, ColumnRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+from bus.work import merging
 
 LONGEST_NOTE = 300
 STEP = 1e-4  # between the positions of cards that were put next to each other
@@ -80,10 +81,20 @@ def move(
     note: str | None = None,
     below: Ref | None = None,
     confirm: bool = False,
+    ask: bool = False,
 ) -> TaskView:
-    """Move a card to the top of a column, or to just under the card `below`."""
+    """Move a card to the top of a column, or to just under the card `below`.
+
+    A move to Done keeps any unmerged work on its branch. With `ask`, it is refused instead.
+    """
     task = _find_card(tx, id)
     target, notice = _allowed_column(tx, task, boards.layout(tx, task.board_id).find(column))
+    if rows := _work_left(tx, task, target):
+        if ask:
+            raise HasUnmergedWork(unmerged.describe(tx, rows))
+        refs = " ".join(lookup.task_ref(row.id) for row in rows)
+        kept = f"That work is kept, and `bus merge {refs}` merges it."
+        notice = f"{unmerged.describe(tx, rows)}\n{kept}"
     if note is not None:
         outbox.check_size(tx, note, "note")
         cut = annotate(tx, task, note)
@@ -159,7 +170,9 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     thread_requests.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     events.emit(tx, EventKind.REMOVED, task)
-    return card_views.recent_view(tx, task.id)
+    subtasks.reconsider(tx, task)
+    left = unmerged.describe(tx, unmerged.readable(tx, unmerged.on_card(tx, task)))
+    return card_views.recent_view(tx, task.id, left or None)
 
 
 def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) -> None:
@@ -174,7 +187,18 @@ def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) ->
         changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
         changes["idle_state"] = State.DONE
+    left = _work_left(tx, task, column)
     workflows.of(task).move(tx, task, column, changes)
+    for row in left:
+        merging.keep(tx, lookup.task_ref(row.id))
+    subtasks.reconsider(tx, task)
+
+
+def _work_left(tx: Tx, task: TaskRow, column: ColumnRow) -> list[TaskRow]:
+    """Return the tasks whose work would be left unmerged by this move, if it is to Done."""
+    if column.role != Role.DONE or column.id == task.column_id:
+        return []
+    return unmerged.undecided(tx, unmerged.readable(tx, unmerged.on_card(tx, task)))
 
 
 def _find_card(tx: Tx, id: Ref | None) -> TaskRow:

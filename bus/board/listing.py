@@ -1,6 +1,6 @@
 """List the cards of one board, or of all boards with their columns merged by role."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import ColumnElement, case, exists, func, or_, select
@@ -11,8 +11,9 @@ from bus.base.states import Kind, Role, Stage
 from bus.board import card_views
 from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
-from bus.core import access, lookup
-from bus.store.models import BOARD, TASK, THREAD, BoardRow, ColumnRow
+from bus.core import access, lookup, unmerged
+from bus.core.unmerged import Work
+from bus.store.models import BOARD, CHECKOUT, TASK, THREAD, BoardRow, ColumnRow
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
@@ -40,6 +41,7 @@ class BoardView:
     path: str | None
     workflow: str
     columns: list[ColumnView]
+    unmerged: list[Work] = field(default_factory=list)  # up to 20; on a card in Done, or removed
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,7 @@ class Project:
 
 
 _STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: Stage.VALIDATE}
+_UNMERGED = unmerged.ALL.order_by(CHECKOUT.c.id.desc())
 _child = TASK.alias("child")
 
 
@@ -58,15 +61,15 @@ def _task_or_child(condition: Any) -> ColumnElement[bool]:
     return or_(condition(TASK), exists().where(is_child, condition(_child)))
 
 
-def _thread_field(task: Any, field: str) -> ColumnElement[Any]:
+def _thread_field(task: Any, name: str) -> ColumnElement[Any]:
     """Select a field of the task's thread. Tasks of other kinds skip the look-up."""
-    value = select(THREAD.c[field]).where(THREAD.c.id == task.c.id).correlate_except(THREAD)
+    value = select(THREAD.c[name]).where(THREAD.c.id == task.c.id).correlate_except(THREAD)
     return case((task.c.kind == Kind.THREAD, value.scalar_subquery()))
 
 
 def _matches_search(task: Any) -> ColumnElement[bool]:
     fields = (*task.c["title", "note", "branch", "assignee"], _thread_field(task, "last_message"))
-    found = (func.lower(field).like(func.lower(arg("pattern")), escape="!") for field in fields)
+    found = (func.lower(text).like(func.lower(arg("pattern")), escape="!") for text in fields)
     return or_(task.c.id == arg("number"), *found)
 
 
@@ -133,9 +136,10 @@ def board(
         for key, members in _merge_columns(tx, rows).items()
         if column is None or column.casefold() in (key.casefold(), members[0].name.casefold())
     ]
+    hidden = [] if column or filters else _out_of_sight(tx, {row.id for row in rows})
     if everywhere and (len(rows) > 1 or board):
-        return BoardView(None, None, "simple", columns)
-    return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns)
+        return BoardView(None, None, "simple", columns, hidden)
+    return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns, hidden)
 
 
 def resolve_board(tx: Tx, name: str | None) -> BoardRow | None:
@@ -146,6 +150,17 @@ def resolve_board(tx: Tx, name: str | None) -> BoardRow | None:
 
 def count(tx: Tx, column: ColumnRow) -> int:
     return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
+
+
+def _out_of_sight(tx: Tx, board_ids: set[int]) -> list[Work]:
+    """Return the unmerged work that no open card on these boards shows."""
+    found = []
+    for task in unmerged.readable(tx, tx.all(_UNMERGED)):
+        top = tx.get(TASK, task.root_id) or task
+        is_closed = task.removed or top.removed or bus.core.boards.role_of(tx, top) == Role.DONE
+        if is_closed and top.board_id in board_ids:
+            found.append(task)
+    return [unmerged.view(tx, task) for task in found[: card_views.CHILDREN_SHOWN]]
 
 
 def _merge_columns(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:

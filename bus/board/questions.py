@@ -10,14 +10,14 @@ from bus.base.operation import Steps, Who, operation, procedure
 from bus.base.permissions import Answer
 from bus.base.states import Kind, Role, State, Status, Topic
 from bus.base.text import one_line
-from bus.board import move_requests
+from bus.board import finishing, move_requests
 from bus.core import access, boards, current, lookup, moves, tasks
 from bus.core.caller import Caller
 from bus.core.decisions import MAX_OPEN, Decision, DecisionKind
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound, Refused
 from bus.queue import fan_out, outbox, waiting
-from bus.staged import transitions
+from bus.staged import offers, transitions
 from bus.staged.gates import SEND_BACK
 from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
 from bus.store.rows import only
@@ -117,6 +117,8 @@ def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     task = tx.require(TASK, row.task_id)
     if row.column_id:
         move_requests.decide(tx, task, row, answer, feedback)
+    elif offers.stamp_of(row) and answer != SEND_BACK:
+        finishing.answer_offer(tx, task, row, answer, feedback)
     elif row.kind == "gate":
         transitions.decide(tx, task, row, answer, feedback)
     elif row.kind == "permission":

@@ -7,13 +7,13 @@ from sqlalchemy import func, select
 from bus.base.operation import Who, operation
 from bus.base.states import Kind, Role, Stage
 from bus.base.text import one_line
-from bus.board import card_views, cards
+from bus.board import card_views, cards, finishing
 from bus.board.card_views import TaskView
 from bus.core import access, boards, card_texts, current, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid, Refused
 from bus.queue import outbox
-from bus.staged import gates, transitions
+from bus.staged import gates, offers, transitions
 from bus.store.models import BOARD, BRIEF, RUN, TASK, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -38,7 +38,10 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
     if not decision or not gate:
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref} waits at no gate: {_why_no_gate(tx, task, ref)}.")
-    transitions.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
+    if offers.stamp_of(decision) and not back:
+        finishing.answer_offer(tx, task, decision, offers.MERGE, feedback)
+    else:
+        transitions.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
     return card_views.recent_view(tx, task.id)
 
 

@@ -16,6 +16,7 @@ MOVES: dict[str, tuple[set[Role], Role]] = {
     "failed": ({Role.DOING}, Role.REVIEW),
     "archived": ({Role.TODO, Role.DOING, Role.REVIEW}, Role.DONE),
     "answered": ({Role.TODO, Role.DOING}, Role.DONE),
+    "held": ({Role.TODO, Role.DOING}, Role.REVIEW),  # answered, but a subtask needs a person
     "merged": ({Role.TODO, Role.DOING, Role.REVIEW}, Role.DONE),
     "reopened": ({Role.DONE}, Role.TODO),
 }
@@ -32,8 +33,9 @@ def for_event(tx: Tx, task: TaskRow, event: str) -> dict[str, Any]:
         return for_event(tx, task, "idle")
     if task.finished_itself and event == "started":  # a follow-up was already queued
         role = Role.TODO
-    if column and layout.settings.auto_advance and role in sources:
-        return to_column(tx, column, by_itself=event in ("answered", "merged"))
+    is_bound = task.finished_itself and event == "merged" and role != Role.DONE
+    if column and (is_bound or (layout.settings.auto_advance and role in sources)):
+        return to_column(tx, column, by_itself=event in ("answered", "held", "merged"))
     return {}
 
 

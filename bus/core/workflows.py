@@ -44,6 +44,9 @@ class Workflow(Protocol):
     def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
         """Move a merged card to Done or, if there is a problem, leave it to a person."""
 
+    def work_changed(self, tx: Tx, task: TaskRow) -> None:
+        """Move on a card that stayed out of Done only for the work on it or under it."""
+
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         """Convert a card whose board has changed to this workflow."""
 

@@ -66,7 +66,7 @@ def end(
     delegation.resume_causes(tx, ended)
     if task.root_id:
         fan_out.follow(tx, task)
-        subtasks.move_root(tx, task)
+        subtasks.reconsider(tx, task)
 
 
 def joined_to(tx: Tx, message: MessageRow) -> list[MessageRow]:

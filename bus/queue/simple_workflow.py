@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bus.base.states import EventKind, Kind, Role, State
-from bus.core import boards, events, lookup, merges, moves, tasks
+from bus.base.states import EventKind, Kind, Role, State, WorkState
+from bus.core import boards, checkouts, events, lookup, merges, moves, tasks, unmerged
 from bus.core.workflows import Ending
 from bus.errors import Forbidden
 from bus.queue import deadlocks, outbox, subtasks
@@ -20,9 +20,9 @@ class SimpleWorkflow:
         return None
 
     def message_ended(self, tx: Tx, task: TaskRow, changes: dict[str, Any], ending: Ending) -> None:
-        only_a_request = task.kind == Kind.REQUEST and not task.worktree and not ending.review
-        answered = ending.state is State.DONE and only_a_request
-        event = subtasks.event_for(tx, task) if answered else "idle"
+        answered = ending.state is State.DONE and task.kind == Kind.REQUEST and not ending.review
+        is_finished = answered and not checkouts.is_unmerged(tx, task)
+        event = subtasks.event_for(tx, task) if is_finished else "idle"
         changes = changes | moves.for_event(tx, task, event)
         task = tasks.settle(tx, task, idle_state=ending.state, **changes)
         accepted = task.worktree and ending.state is State.DONE and not ending.review
@@ -51,12 +51,29 @@ class SimpleWorkflow:
         outbox.post(tx, outbox.Draft(bot, text, subject="Merge", task=lookup.task_ref(task.id)))
 
     def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
-        if not problem and (changes := moves.for_event(tx, task, "merged")):
-            column = boards.layout(tx, task.board_id).by_id[changes["column_id"]]
-            self.move(tx, task, column, changes | {"idle_state": State.DONE})
+        if not problem:
+            self._move_on(tx, task, "merged")
+
+    def work_changed(self, tx: Tx, task: TaskRow) -> None:
+        if task.state not in (State.DONE, State.IDLE) or checkouts.is_unmerged(tx, task):
+            return
+        role, own = boards.role_of(tx, task), checkouts.of(tx, task)
+        is_merged = role == Role.REVIEW and own and own.state == WorkState.MERGED
+        if role == Role.DOING and task.kind == Kind.REQUEST and not task.finished_itself:
+            if task.delegates and task.state == State.DONE:
+                self._move_on(tx, task, subtasks.event_for(tx, task))
+        elif role != Role.DONE and (task.finished_itself or is_merged):
+            has_work = unmerged.below(tx, task)  # a session's card has subtasks, but no runs
+            if not has_work and not subtasks.objection(tx, task):
+                self._move_on(tx, task, "merged")
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         tasks.settle(tx, task, staged=False)
 
     def settings_changed(self, tx: Tx) -> None:
         pass
+
+    def _move_on(self, tx: Tx, task: TaskRow, event: str) -> None:
+        if changes := moves.for_event(tx, task, event):
+            column = boards.layout(tx, task.board_id).by_id[changes["column_id"]]
+            self.move(tx, task, column, changes | {"idle_state": State.DONE})

@@ -1,11 +1,13 @@
-"""Keep a card out of Done while work under it is unfinished, or has failed unseen."""
+"""Keep a card out of Done while work under it is unfinished, failed unseen, or needs a person."""
+
+from typing import NamedTuple
 
 from sqlalchemy import exists, select
 
 from bus.base.actor import OPERATOR
-from bus.base.states import EventKind, Kind, Role, State, Status
-from bus.core import boards, events, lookup, moves, tasks
-from bus.store.models import OUTBOX, TASK, THREAD, TaskRow
+from bus.base.states import Role, State, Status, WorkState
+from bus.core import lookup, unmerged, workflows
+from bus.store.models import CHECKOUT, COLUMN, OUTBOX, TASK, THREAD, TaskRow
 from bus.store.sql import among, arg
 from bus.store.transaction import Tx
 
@@ -27,31 +29,47 @@ _FAILED_UNSEEN = _WORK.where(
         ~OUTBOX.c.seen,
     ),
 ).limit(1)
+# Answered, but left for a person to look at. Whether work is unmerged is asked separately.
+_IN_REVIEW = _WORK.where(
+    TASK.c.state == State.DONE,
+    exists().where(COLUMN.c.id == TASK.c.column_id, COLUMN.c.role == Role.REVIEW),
+    ~exists().where(CHECKOUT.c.id == TASK.c.id, CHECKOUT.c.state != WorkState.EMPTY),
+).limit(1)
 
 
 def objection(tx: Tx, task: TaskRow) -> str | None:
     """Return why the work under a card keeps it out of Done, if it does."""
-    for query, how in ((_FAILED_UNSEEN, "failed"), (_UNFINISHED, "is unfinished")):
-        if task.delegates and (id := tx.value(query, root_id=task.id)):
-            return f"Its subtask {lookup.task_ref(id)} {how}."
-    return None
+    found = _obstacle(tx, task)
+    return found and f"Its subtask {lookup.task_ref(found.id)} {found.how}."
 
 
 def event_for(tx: Tx, task: TaskRow) -> str:
     """Return the event in `moves` for an answered request. With none, it stays in progress."""
+    found = _obstacle(tx, task)
+    return found.event if found else "answered"
+
+
+def reconsider(tx: Tx, task: TaskRow) -> None:
+    """Move on the cards above a task that has changed, if they stayed only for their subtasks."""
+    for above in unmerged.ancestors(tx, task):
+        workflows.of(above).work_changed(tx, above)
+
+
+class _Obstacle(NamedTuple):
+    id: int
+    how: str
+    event: str
+
+
+def _obstacle(tx: Tx, task: TaskRow) -> _Obstacle | None:
     if not task.delegates:
-        return "answered"
-    if tx.value(_FAILED_UNSEEN, root_id=task.id):
-        return "failed"
-    return "" if tx.value(_UNFINISHED, root_id=task.id) else "answered"
-
-
-def move_root(tx: Tx, child: TaskRow) -> None:
-    """Move on the card above a task whose message has ended, if it stayed for its subtasks."""
-    root = tx.get(TASK, child.root_id)
-    if not root or root.state != State.DONE or root.kind != Kind.REQUEST or root.worktree:
-        return
-    stayed = root.delegates and boards.role_of(tx, root) == Role.DOING
-    if stayed and (changes := moves.for_event(tx, root, event_for(tx, root))):
-        column = boards.layout(tx, root.board_id).by_id[changes["column_id"]]
-        events.emit(tx, EventKind.MOVED, tasks.settle(tx, root, **changes), column.name)
+        return None
+    if id := tx.value(_FAILED_UNSEEN, root_id=task.id):
+        return _Obstacle(id, "failed", "failed")
+    if id := tx.value(_UNFINISHED, root_id=task.id):
+        return _Obstacle(id, "is unfinished", "")
+    if rows := unmerged.below(tx, task):
+        return _Obstacle(rows[0].id, "is unmerged", "held")
+    if id := tx.value(_IN_REVIEW, root_id=task.id):
+        return _Obstacle(id, "needs review", "held")
+    return None

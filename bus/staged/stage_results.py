@@ -6,7 +6,7 @@ from bus.base.states import Role, Stage, State
 from bus.core import boards, card_texts, lookup, merges, tasks
 from bus.core.workflows import Ending
 from bus.queue import subtasks
-from bus.staged import gates, transitions
+from bus.staged import gates, offers, transitions
 from bus.store.models import BOARD, BRIEF, TASK, RunRow, TaskRow
 from bus.store.transaction import Tx
 
@@ -65,11 +65,10 @@ def _save_refinement(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> str:
 
 
 def _apply_verdict(tx: Tx, task: TaskRow, run: RunRow, answer: str) -> None:
-    if run.verdict == "pass" and (news := subtasks.objection(tx, task)):
-        transitions.stop_at_gate(tx, task, auto=False, news=f"Validation passed. {news}")
-    elif run.verdict == "pass":
-        if not merges.enqueue_if_auto(tx, task):
-            transitions.move_to_role(tx, task, Role.DONE)
+    if run.verdict == "pass":
+        if not subtasks.objection(tx, task):
+            merges.enqueue_if_auto(tx, task)
+        offers.conclude(tx, task, "Validation passed.")
     elif run.verdict == "fail":
         returns = tx.require(BRIEF, task.id).returns + 1
         tx.update(BRIEF, task.id, returns=returns)

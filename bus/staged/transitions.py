@@ -95,7 +95,7 @@ def pass_gate(tx: Tx, task: TaskRow, gate: Gate, instruction: str = "") -> None:
         default = "" if held else gates.DEFAULT_INSTRUCTIONS[stage]
         _instruct(tx, task, stage, instruction.strip() or default)
         readdress(tx, task := tx.require(TASK, task.id), stage)
-        tasks.settle(tx, task, stage=stage)
+        tasks.settle(tx, task, stage=stage, finished_itself=False)
         return
     tx.update(BRIEF, task.id, approved_scope=tx.require(BRIEF, task.id).scope)
     if boards.layout(tx, task.board_id).settings.reset_on_approve:

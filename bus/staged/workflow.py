@@ -5,10 +5,10 @@ from typing import Any
 from sqlalchemy import select
 
 from bus.base.states import EventKind, Role, Stage, State
-from bus.core import boards, events, tasks
+from bus.core import boards, events, tasks, unmerged
 from bus.core.workflows import Ending
 from bus.errors import Forbidden, Refused
-from bus.staged import gates, stage_results, transitions
+from bus.staged import gates, offers, stage_results, transitions
 from bus.store.models import BOARD, BRIEF, COLUMN, RUN, TASK, ColumnRow, RunRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -74,8 +74,14 @@ class StagedWorkflow:
     def merge_ended(self, tx: Tx, task: TaskRow, problem: str | None) -> None:
         if not problem:
             transitions.move_to_gate(tx, task, Role.DONE, auto=False, news="")
+        elif _is_concluding(tx, task) and unmerged.on_card(tx, task):
+            offers.conclude(tx, task, problem)
         elif not task.stage and not transitions.open_gate(tx, task):
             transitions.stop_at_gate(tx, task, auto=False, news=problem)
+
+    def work_changed(self, tx: Tx, task: TaskRow) -> None:
+        if (task.finished_itself or transitions.open_gate(tx, task)) and _is_concluding(tx, task):
+            offers.conclude(tx, task)
 
     def take_over(self, tx: Tx, task: TaskRow) -> None:
         transitions.stop_at_gate(tx, tasks.settle(tx, task, staged=True), auto=False)
@@ -87,6 +93,14 @@ class StagedWorkflow:
                 if task.stage and transitions.readdress(tx, task, task.stage):
                     tasks.settle(tx, task)
                     events.emit(tx, EventKind.CHANGED, task, "bot")
+
+
+def _is_concluding(tx: Tx, task: TaskRow) -> bool:
+    """Whether a card has only its merge left: it waits at the offer, or at no gate at all."""
+    if task.stage or task.removed or boards.role_of(tx, task) != Role.REVIEW:
+        return False
+    gate = transitions.open_gate(tx, task)
+    return not gate or bool(offers.stamp_of(gate))
 
 
 def _crosses_manual_gate(tx: Tx, task: TaskRow, column: ColumnRow) -> bool:

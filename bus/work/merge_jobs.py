@@ -164,8 +164,7 @@ def mark_merged(tx: Tx, task: TaskRow, commit: str | None, summary: str) -> None
         merge_states.change(tx, row, MergeState.MERGED, summary, **cleared)
     if commit and not tx.value(lookup.NEXT_MESSAGE, task_id=task.id):
         workflows.of(task).merge_ended(tx, task, subtasks.objection(tx, task))
-        if task.root_id:
-            subtasks.move_root(tx, task)
+    subtasks.reconsider(tx, task)
 
 
 def _has_room(tx: Tx, work: CheckoutRow, running: list[CheckoutRow]) -> bool:

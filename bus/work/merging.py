@@ -15,7 +15,7 @@ from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
 from bus.core.merges import Merge
 from bus.errors import Brake, Forbidden, Invalid, NotFound, Refused, StoreError
-from bus.queue import completion, merge_states, waiting
+from bus.queue import completion, merge_states, subtasks, waiting
 from bus.store.models import CHECKOUT, MERGE, TASK, CheckoutRow, MergeRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -55,6 +55,7 @@ def merge(tx: Tx, ids: Sequence[Ref], into: str | None = None) -> list[Merge]:
             tx.update(MERGE, task.id, owed_to=run.message_id, given_to=None)
             tx.update(TASK, run.task_id, delegates=True)
         found.append(_view(tx, tx.require(MERGE, task.id)))
+        _decided(tx, task.id)
     return found
 
 
@@ -95,6 +96,7 @@ def keep(tx: Tx, id: Ref) -> Changes:
             row = tx.require(MERGE, task.id)
             _withdraw(tx, task, row, f"{tx.actor.name} chose to keep it on its branch")
         checkouts.update(tx, task.id, "kept unmerged", state=WorkState.KEPT)
+        _decided(tx, task.id)
     return checkouts.view(tx.require(CHECKOUT, task.id))
 
 
@@ -114,6 +116,7 @@ def discard(tx: Tx, id: Ref) -> Discarded:
         checkouts.update(tx, task.id, "discarded", state=WorkState.DISCARDED)
         task = tasks.settle(tx, tx.require(TASK, task.id), merging=True)
         workflows.of(task).merge_ended(tx, task, f"{why}.")
+        _decided(tx, task.id)
     changes = checkouts.view(tx.require(CHECKOUT, task.id))
     return Discarded(lookup.task_ref(task.id), changes, discarded_ref(work), work.repository)
 
@@ -129,6 +132,13 @@ def cancel(tx: Tx, task: TaskRow) -> bool:
     _require_permission(tx, task, _work(tx, task), None)
     _withdraw(tx, task, row, f"{tx.actor.name} cancelled the merge")
     return True
+
+
+def _decided(tx: Tx, task_id: int) -> None:
+    """Move on the cards that waited for a decision about this task's work."""
+    task = tx.require(TASK, task_id)
+    workflows.of(task).work_changed(tx, task)
+    subtasks.reconsider(tx, task)
 
 
 def _withdraw(tx: Tx, task: TaskRow, row: MergeRow, why: str) -> None:
