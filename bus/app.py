@@ -36,6 +36,7 @@ OPERATION_MODULES = {
     "bus.work.control": "steering",
     "bus.work.steering": "steering",
     "bus.work.merging": "merging",
+    "bus.board.finishing": "merging",
     "bus.board.questions": "asking",
     "bus.admin.agent_views": "outlook",
     "bus.board.stage_actions": "staging",
