@@ -23,6 +23,11 @@ def visible(text: str) -> str:
     return _UNUSUAL.sub(lambda match: _spelt_out(match[0]), text)
 
 
+def visible_line(text: str) -> str:
+    """Like `visible`, for a name that must stay on its line."""
+    return visible(text).replace("\n", _spelt_out("\n"))
+
+
 def _spelt_out(character: str) -> str:
     shows = character.isprintable() and not _BLANK.match(character)
     return character if shows else f"<U+{ord(character):04X}>"

@@ -18,9 +18,8 @@ def measure(git: Git, row: CheckoutRow) -> dict[str, Any]:
     fork = row.base and attempt(git, folder, "merge-base", f"refs/heads/{row.base}", head)
     if not fork:  # it has no base, or has lost it
         fork = git(folder, "merge-base", row.start or "HEAD", head)
-    return {"head": head, "span": f"{fork}..{head}"} | _counts(
-        git(folder, *_DIFF, fork, head, "--")
-    )
+    counts = _counts(git(folder, *_DIFF, fork, head, "--"))
+    return {"head": head, "span": f"{fork}..{head}"} | counts
 
 
 def measure_staged(git: Git, root: Path, row: CheckoutRow) -> dict[str, Any]:
