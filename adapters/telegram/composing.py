@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 
+from adapters.telegram.files import MAX_UPLOAD_BYTES
 from adapters.telegram.rendering import MAX_MESSAGE_LENGTH, StyledText, markdown, plain, split
 from bus.base import permissions
 from bus.base.operation import reading
@@ -12,13 +13,16 @@ from bus.base.states import Status
 from bus.base.text import one_line
 from bus.board import questions
 from bus.core import lookup
+from bus.core.attachments import File
 from bus.core.decisions import Decision
 from bus.core.deliveries import Delivery
 from bus.integrations.chat import outbound
 from bus.integrations.chat.outbound import Posted
 from bus.integrations.chat.routing import Account
+from bus.queue import outbox
+from bus.queue.outbox import Message
 from bus.staged import gates
-from bus.store.models import MessageRow, TaskRow
+from bus.store.models import TaskRow
 from bus.store.transaction import Tx
 
 MAX_INLINE_LENGTH = 4 * MAX_MESSAGE_LENGTH  # characters; a longer text goes as a file
@@ -30,12 +34,12 @@ _NO_ANSWER: dict[str, str] = {
 }
 
 
-class File(NamedTuple):
+class TextFile(NamedTuple):
     name: str
     text: str
 
 
-Part = StyledText | File
+Part = StyledText | TextFile | File
 
 
 class Outgoing(NamedTuple):
@@ -45,8 +49,11 @@ class Outgoing(NamedTuple):
 
 
 @reading
-def compose(tx: Tx, delivery: Delivery, account: Account) -> Outgoing:
-    """Build what to send for a delivery. It has no parts if the delivery is out of date."""
+def compose(tx: Tx, delivery: Delivery, account: Account, board: str) -> Outgoing:
+    """Build what to send for a delivery. It has no parts if the delivery is out of date.
+
+    `board` is the web board's address, if it is served.
+    """
     task, message = outbound.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:
@@ -57,7 +64,17 @@ def compose(tx: Tx, delivery: Delivery, account: Account) -> Outgoing:
         return Outgoing([], Posted())
     if "decision" in details:
         return _decision(tx, questions.decision(tx, details["decision"]), task, account)
-    return _message(delivery.kind, message, task, account) if message else Outgoing([], Posted())
+    if not message:
+        return Outgoing([], Posted())
+    return _message(delivery.kind, outbox.view(message), task, account, board)
+
+
+def file_note(
+    file: File, trouble: str, message: int | None, task: str | None, board: str
+) -> StyledText:
+    """Return the text that goes in place of a file, which says where to get it."""
+    link = f"{board}?card={task}" if board else f"bus files {message} --save ."
+    return plain(f"{file.name} {trouble}. Get it here: {link}")
 
 
 def outcome_button(decision: Decision) -> InlineKeyboardMarkup:
@@ -67,12 +84,14 @@ def outcome_button(decision: Decision) -> InlineKeyboardMarkup:
     return InlineKeyboardMarkup.from_button(_button(decision, 0, label))
 
 
-def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) -> Outgoing:
+def _message(kind: str, message: Message, task: TaskRow, account: Account, board: str) -> Outgoing:
     ref, title = lookup.task_ref(task.id), one_line(task.title, 60)
     about = Posted(message.to_bot, task.id)
     if kind == "request":
         head = f"{message.from_bot} asks {message.to_bot} · {ref} {one_line(message.subject, 200)}"
-        parts = _parts(message.body, f"{ref}-request.md", head=head.strip())
+        parts = _parts(
+            message.body, f"{ref}-request.md", head=head.strip(), foot=_names(message.files)
+        )
         return Outgoing(parts, Posted(message.from_bot, task.id))
     if kind == "review":
         return Outgoing([plain(f"{ref} needs review: {title} ({message.to_bot})")], about)
@@ -82,16 +101,30 @@ def _message(kind: str, message: MessageRow, task: TaskRow, account: Account) ->
         error = message.error or ""
         parts = _parts(error, f"{ref}-error.txt", head=head, foot=foot, as_markdown=False)
         return Outgoing(parts, about)
+    answer, name, files = message.response or "", f"{ref}-answer.md", message.response_files
+    if not answer.strip():
+        answer = "" if files else "(The answer is empty.)"
     if kind == "response":
         head = f"{message.to_bot} answers {message.from_bot} · {ref}"
-    else:  # name the bot only if the account's own name does not identify it
-        head = "" if list(account.bots) == [message.to_bot] else message.to_bot
-    answer = (
-        message.response
-        if message.response and message.response.strip()
-        else "(The answer is empty.)"
+        return Outgoing(_parts(answer, name, head=head, foot=_names(files)), about)
+    # Name the bot only if the account's own name does not identify it.
+    parts = _parts(
+        answer, name, head="" if list(account.bots) == [message.to_bot] else message.to_bot
     )
-    return Outgoing(_parts(answer, f"{ref}-answer.md", head=head), about)
+    for file in files:
+        if not file.size:  # Telegram refuses it
+            parts.append(plain(f"{file.name} is empty."))
+        elif file.size > MAX_UPLOAD_BYTES:
+            trouble = "is over 50 MB, the most that a bot can send"
+            parts.append(file_note(file, trouble, message.id, ref, board))
+        else:
+            parts.append(file)
+    return Outgoing(parts, about)
+
+
+def _names(files: Sequence[File]) -> str:
+    """List the files of a message between bots, which a mirror does not post."""
+    return one_line(f"Files: {', '.join(file.name for file in files)}", 300) if files else ""
 
 
 def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Outgoing:
@@ -153,7 +186,7 @@ def _parts(
         return [*split(top.followed_by(body, "\n").followed_by(bottom))]
     pieces = [text[at : at + MAX_FILE_LENGTH] for at in range(0, len(text), MAX_FILE_LENGTH)]
     files = [
-        File(f"{number}-{file_name}" if len(pieces) > 1 else file_name, piece)
+        TextFile(f"{number}-{file_name}" if len(pieces) > 1 else file_name, piece)
         for number, piece in enumerate(pieces, 1)
     ]
     preview = plain(f"{one_line(text, 300)}\n\nThe whole text is in the file.")

@@ -7,19 +7,17 @@ from contextlib import suppress
 from itertools import groupby
 
 import anyio
-from anyio import to_thread
 from telegram import Bot, CallbackQuery, Message, Update
-from telegram.error import BadRequest, Conflict, TelegramError
+from telegram.error import Conflict, TelegramError
 
-from adapters.telegram import updates
+from adapters.telegram import files, updates
 from adapters.telegram.commands import COMMANDS
 from adapters.telegram.connection import explain, retry_after
 from adapters.telegram.pacing import RateLimiter
-from adapters.telegram.updates import Attachment
 from bus.base.operation import reading
 from bus.base.text import one_line
 from bus.base.times import backoff
-from bus.core import file_store, strangers
+from bus.core import strangers
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
 from bus.integrations.chat import addresses, inbound, outbound, routing
@@ -31,8 +29,6 @@ from bus.work import steering
 LONG_POLL = 50  # seconds
 RETRY_POLL = 2  # after a failure, so that status soon shows the recovery
 ALBUM_WAIT = 1.0
-MAX_DOWNLOAD_BYTES = 20 * 2**20
-DOWNLOAD_ATTEMPTS = 3
 _KINDS = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY)
 _BUTTON_DATA = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
 
@@ -110,32 +106,18 @@ class Receiver:
                 command = COMMANDS[intent.command].run
                 await once(lambda tx: command(tx, incoming, intent))
             elif kind := updates.unsupported_kind(album):
-                raise Invalid(f"I can take text, photos and documents, but no {kind}.")
+                raise Invalid(f"I can take text and files, but no {kind}.")
             else:
-                files = [
-                    await to_thread.run_sync(
-                        file_store.store, person, one.name, [await self._download(one)]
-                    )
-                    for one in updates.attachments(album)
-                ]
-                if told := await once(lambda tx: inbound.submit(tx, incoming, intent, files)):
+                own = await files.fetch(self._client, person, updates.attachments(album))
+                quoted = await files.fetch(
+                    self._client, person, updates.quoted_attachments(album[0])
+                )
+                if told := await once(lambda tx: inbound.submit(tx, incoming, intent, own, quoted)):
                     await person.ablock(steering.outcome, told)
                     await person.soon(inbound.report_told, incoming.origin, told)
         except Exception as error:
             why = _error_reply(error)
             await once(lambda tx: outbound.enqueue_reply(tx, incoming.origin, why))
-
-    async def _download(self, file: Attachment, attempt: int = 1) -> bytes:
-        if file.size > MAX_DOWNLOAD_BYTES:
-            raise Invalid(f"{file.name} is over 20 MB, the most that Telegram gives to a bot.")
-        try:
-            return bytes(await (await self._client.get_file(file.id)).download_as_bytearray())
-        except TelegramError as error:
-            if isinstance(error, BadRequest) or attempt == DOWNLOAD_ATTEMPTS:
-                why = f"{file.name} could not be fetched ({explain(error)}). Send it again."
-                raise Invalid(why) from None
-            await anyio.sleep(max(retry_after(error), backoff(0.5, attempt)))
-        return await self._download(file, attempt + 1)
 
     async def _handle_button(self, query: CallbackQuery) -> None:
         """Handle a button press. A repeat is harmless, since only the first answer counts."""

@@ -1,6 +1,7 @@
 """Sends one token's deliveries, and shows the typing indicator while its bots work."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,14 +10,15 @@ import httpx
 from telegram import Bot, Message, ReplyParameters
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
 
-from adapters.telegram import composing
-from adapters.telegram.composing import File, Part
+from adapters.telegram import composing, files
+from adapters.telegram.composing import TextFile
 from adapters.telegram.connection import explain, retry_after
 from adapters.telegram.pacing import RateLimiter
-from adapters.telegram.rendering import split
+from adapters.telegram.rendering import StyledText, split
 from bus.base.states import Topic
 from bus.board import questions
 from bus.core import deliveries
+from bus.core.attachments import File
 from bus.core.caller import Alarm, Caller
 from bus.core.deliveries import Delivery
 from bus.errors import NotFound, StoreError
@@ -28,15 +30,23 @@ from dispatcher.courier import DeliveryFailed, Postponed, write_with_retry
 
 MAX_COPIES = 3  # of a message that Telegram may have taken without saying so
 TYPING_DURATION = 4.0  # seconds
-_NEVER_SENT = httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout
+_NEVER_SENT = httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.WriteTimeout
 
 
 class Sender:
-    def __init__(self, caller: Caller, client: Bot, account: Account, limiter: RateLimiter) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        client: Bot,
+        account: Account,
+        limiter: RateLimiter,
+        board: Callable[[], str],
+    ) -> None:
         self._caller = caller
         self._client = client
         self._account = account
         self._limiter = limiter
+        self._board = board  # returns the web board's address
 
     async def send(self, delivery: Delivery) -> None:
         chat = await self._caller.soon(addresses.current_id, delivery.payload["chat"])
@@ -75,7 +85,9 @@ class Sender:
             self._limiter.hold(place.chat, retry_after(error))
 
     async def _post(self, delivery: Delivery, to: Origin) -> None:
-        outgoing = await self._caller.soon(composing.compose, delivery, self._account)
+        outgoing = await self._caller.soon(
+            composing.compose, delivery, self._account, self._board()
+        )
         if delivery.kind == "response" and await self._caller.soon(
             outbound.is_early, delivery.message, outgoing.about.task
         ):
@@ -96,11 +108,31 @@ class Sender:
             if count == len(outgoing.parts):
                 options["reply_markup"] = outgoing.buttons
             async with self._limiter.slot(to.place.chat, background=background):
-                message = await self._send_part(to.place.chat, part, options)
+                if isinstance(part, File):
+                    message = await self._send_file(delivery, to.place.chat, part, options)
+                else:
+                    message = await self._send_part(to.place.chat, part, options)
                 await write_with_retry(self._caller, record_part, count, message)
 
-    async def _send_part(self, chat: int, part: Part, options: dict[str, Any]) -> Message:
-        if isinstance(part, File):
+    async def _send_file(
+        self, delivery: Delivery, chat: int, file: File, options: dict[str, Any]
+    ) -> Message:
+        """Upload a file at most once. If nobody knows whether it arrived, say where it is."""
+        if not await self._caller.soon(outbound.begin_upload, delivery, file.id):
+            trouble, task = "may not have arrived", delivery.task
+            note = composing.file_note(file, trouble, delivery.message, task, self._board())
+            return await self._send_part(chat, note, options)
+        try:
+            return await files.send(self._client, self._caller, chat, file, options)
+        except (TelegramError, StoreError) as error:
+            if isinstance(error, StoreError) or not _maybe_arrived(error):
+                await write_with_retry(self._caller, outbound.forget_upload, delivery)
+            raise
+
+    async def _send_part(
+        self, chat: int, part: StyledText | TextFile, options: dict[str, Any]
+    ) -> Message:
+        if isinstance(part, TextFile):
             content = part.text.encode()
             return await self._client.send_document(chat, content, filename=part.name, **options)
         try:
@@ -147,6 +179,10 @@ class Sender:
             return Postponed(why, 0)
         if isinstance(error, BadRequest | Forbidden | InvalidToken):
             return DeliveryFailed(why, final=True)
-        maybe_arrived = error.__cause__ is not None and not isinstance(error.__cause__, _NEVER_SENT)
+        maybe_arrived = _maybe_arrived(error)
         final = maybe_arrived and delivery.maybe_doubled and delivery.attempts + 1 >= MAX_COPIES
         return DeliveryFailed(why, final=final, maybe_arrived=maybe_arrived)
+
+
+def _maybe_arrived(error: TelegramError) -> bool:
+    return error.__cause__ is not None and not isinstance(error.__cause__, _NEVER_SENT)

@@ -95,7 +95,7 @@ class _Connection:
 
     async def _work(self, account: Account) -> None:
         caller, limiter = self._daemon.caller, RateLimiter()
-        sender = Sender(caller, self._client, account, limiter)
+        sender = Sender(caller, self._client, account, limiter, lambda: self._daemon.web_address)
         async with anyio.create_task_group() as group:
             for bot in account.bots:
                 group.start_soon(Courier(caller.store, outbound.channel(bot), sender.send).rounds)

@@ -6,21 +6,33 @@ from typing import NamedTuple
 
 from telegram import Chat, Message, User
 
+from bus.base import file_names
 from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.inbound import Incoming, Quote
 from bus.integrations.chat.routing import Account, Person
 
 # Any other message without text is a notice from Telegram, such as that someone has joined.
 _UNSUPPORTED = (
-    *("voice", "audio", "video", "video_note", "animation", "sticker", "story", "paid_media"),
-    *("location", "venue", "contact", "poll", "dice", "game", "checklist"),
+    *("sticker", "story", "paid_media", "location", "venue"),
+    *("contact", "poll", "dice", "game", "checklist"),
 )
+# Each kind of file, and what to call one that has no name. An animation is also a document.
+_FILES = {
+    "animation": "animation.mp4",
+    "document": "document",
+    "photo": "photo.jpg",
+    "audio": "audio.mp3",
+    "voice": "voice.ogg",
+    "video": "video.mp4",
+    "video_note": "video.mp4",
+}
 
 
 class Attachment(NamedTuple):
     id: str
     name: str
     size: int
+    unique_id: str  # the same for every bot
 
 
 def person(user: User) -> Person:
@@ -38,7 +50,7 @@ def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
     origin = Origin(place, first.id, account.bots[0])
     if first.chat.type == Chat.GROUP:
         # In a basic group each bot sees a different message id, so use who said what, and when.
-        files = [file.file_unique_id for file in (first.document, *first.photo) if file]
+        files = [file.unique_id for file in attachments([first])]
         digest = sha256(repr((text, files)).encode()).hexdigest()[:16]
         mark = f"{place.chat} {first.from_user.id} {first.date.timestamp():.0f} {digest}"
         origin = origin._replace(mark=mark)
@@ -52,14 +64,25 @@ def incoming(album: Sequence[Message], account: Account) -> Incoming | None:
 
 
 def attachments(album: Sequence[Message]) -> list[Attachment]:
-    found: dict[str, Attachment] = {}
-    for number, message in enumerate(album, 1):
-        if file := message.document or (message.photo and message.photo[-1]):  # the largest
-            name = (message.document.file_name or "document") if message.document else "photo.jpg"
-            while name in found:
-                name = f"{number}-{name}"
-            found[name] = Attachment(file.file_id, name, file.file_size or 0)
-    return list(found.values())
+    found = [*filter(None, map(_attachment, album))]
+    names = file_names.distinct(one.name for one in found)
+    return [one._replace(name=name) for one, name in zip(found, names, strict=True)]
+
+
+def quoted_attachments(message: Message) -> list[Attachment]:
+    """Return the file of the message replied to, as a voice note cannot mention a bot itself."""
+    original = message.reply_to_message
+    by_person = original and original.from_user and not original.from_user.is_bot
+    return attachments([original]) if original and by_person else []
+
+
+def _attachment(message: Message) -> Attachment | None:
+    for kind, default in _FILES.items():
+        if found := getattr(message, kind):
+            file = found[-1] if kind == "photo" else found  # the largest of its sizes
+            name = getattr(file, "file_name", None) or default
+            return Attachment(file.file_id, name, file.file_size or 0, file.file_unique_id)
+    return None
 
 
 def unsupported_kind(album: Sequence[Message]) -> str | None:

@@ -11,7 +11,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qsl, unquote
 
-from tests.fakes.telegram_rules import Refusal, check_buttons, check_flood, check_text
+from tests.fakes.telegram_rules import (
+    Refusal,
+    check_buttons,
+    check_flood,
+    check_photo,
+    check_text,
+    check_upload,
+)
 
 FORUM, GROUP = -1001000, -2000
 ANN, EVE = 11, 66
@@ -202,6 +209,9 @@ class Telegram:
             raise Refusal("file is too big")
         return {"file_id": id, "file_unique_id": id, "file_path": f"documents/{id}"}
 
+    def _download(self, _, args):
+        return self.files[args["file_id"]]
+
     def _send_chat_action(self, account, args):
         return bool(self._place(account, args))
 
@@ -212,9 +222,16 @@ class Telegram:
 
     def _send_document(self, account, args):
         name, content = args["document"]
-        if not 0 < len(content) <= 50 * 10**6:
-            raise Refusal("file must be non-empty, and at most 50 MB")
+        check_upload(content, args.get("caption", ""))
         result = self._send(account, args, {"document": self.upload(content, file_name=name)})
+        self.posts[-1].content = content
+        return result
+
+    def _send_photo(self, account, args):
+        content, caption = args["photo"][1], args.get("caption", "")
+        check_upload(content, caption)
+        sizes = [self.upload(content, **check_photo(content))]
+        result = self._send(account, args, {"photo": sizes, "caption": caption})
         self.posts[-1].content = content
         return result
 
@@ -302,7 +319,14 @@ def _kind(chat):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._answer(200, self.server.telegram.files[self.path.rpartition("/")[2]])
+        telegram, id = self.server.telegram, self.path.rpartition("/")[2]
+        token = unquote(self.path).removeprefix("/file/bot").partition("/")[0]
+        try:
+            self._answer(200, telegram.call(token, "download", {"file_id": id}))
+        except Refusal as refusal:
+            self._answer(refusal.status, json.dumps(refusal.answer).encode())
+        except Dropped:
+            self._answer(200, telegram.files[id], cut=True)
 
     def do_POST(self):
         telegram = self.server.telegram
@@ -329,11 +353,11 @@ class _Handler(BaseHTTPRequestHandler):
             for content in [part.get_payload(decode=True)]
         }
 
-    def _answer(self, status, body):
+    def _answer(self, status, body, cut=False):
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:-1] if cut else body)
 
     def log_message(self, *_):
         pass

@@ -1,6 +1,7 @@
 """The Bot API's limits on what is sent, for the stand-in to enforce."""
 
 import math
+import struct
 import time
 from itertools import combinations
 from urllib.parse import urlsplit
@@ -40,6 +41,25 @@ def check_text(text, entities, parse_mode=None):
             one[2] == other[2] == "blockquote" and other[0] < one[1]
         ):
             raise Refusal("can't parse entities: they overlap")
+
+
+def check_upload(content, caption):
+    if not content:
+        raise Refusal("file must be non-empty")
+    if len(content) > 50 * 10**6:
+        raise Refusal("Request Entity Too Large", 413)
+    if len(caption.encode("utf-16-le")) > 1024 * 2:
+        raise Refusal("message caption is too long")
+
+
+def check_photo(content):
+    """Return a photo's width and height. Only a PNG counts as a picture here."""
+    if not content.startswith(b"\x89PNG") or len(content) > 10 * 10**6:
+        raise Refusal("IMAGE_PROCESS_FAILED")
+    width, height = struct.unpack(">II", content[16:24])
+    if width + height > 10_000 or max(width, height) > 20 * min(width, height):
+        raise Refusal("PHOTO_INVALID_DIMENSIONS")
+    return {"width": width, "height": height}
 
 
 def check_buttons(markup):

@@ -84,8 +84,13 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
     return Intent(bots, about) if bots else None
 
 
-def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File]) -> int | None:
-    """Pass a message on. If it is for a task that is running, return its id for `report_told`."""
+def submit(
+    tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File], quoted: Sequence[File]
+) -> int | None:
+    """Pass a message on. If it is for a task that is running, return its id for `report_told`.
+
+    `quoted` has the files of the message that it replies to.
+    """
     if intent.about.decision and not intent.bots:
         if files:
             raise Invalid("An answer to a question can only be text.")
@@ -98,17 +103,14 @@ def submit(tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File]) ->
         about = Posted(own.to_bot, own.task_id)
     task = tx.get(TASK, about.task)
     for bot in intent.bots:
-        if files and not tx.settings.bot(bot).spawned:
-            refusal = f"{bot} reads its own inbox, which takes no files. Send it text."
-            outbound.enqueue_reply(tx, incoming.origin, refusal)
-            continue
         follows = None
         if task and not task.removed and bot == about.bot == task.assignee:
             follows = lookup.task_ref(task.id) if access.may_see(tx, task) else None
         body = incoming.text or f"See {', '.join(file.name for file in files)}."
         if incoming.quote and incoming.quote.text and not follows:
             body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
-        draft = outbox.Draft(bot, body, task=follows, files=[file.id for file in files])
+        ids = [file.id for file in (files if follows else (*files, *quoted))]
+        draft = outbox.Draft(bot, body, task=follows, files=ids)
         sent = outbox.post(tx, draft, origin=incoming.origin.stored())
         if follows and task:
             steering.offer(tx, sent.id)

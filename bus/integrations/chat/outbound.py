@@ -48,6 +48,7 @@ class Buttons(NamedTuple):
 
 _POSTED = kv.Bucket("chat posted", Posted)  # by account, chat and message
 _BUTTONS = kv.Bucket("chat buttons", list[Buttons])  # by decision
+_UPLOADING = kv.Bucket("chat uploading", str)  # by delivery and channel: the last file begun
 
 
 def channel(bot: str) -> str:
@@ -95,8 +96,7 @@ def is_early(tx: Tx, message_id: int | None, task_id: int | None) -> bool:
 
 def subject(tx: Tx, delivery: Delivery) -> tuple[TaskRow | None, MessageRow | None]:
     """Return a delivery's task and message. Each is None if it has none, or that was deleted."""
-    task_id = int(delivery.task.removeprefix("t")) if delivery.task else None
-    return tx.get(TASK, task_id), tx.get(OUTBOX, delivery.message)
+    return tx.get(TASK, _task_id(delivery)), tx.get(OUTBOX, delivery.message)
 
 
 def gate_context(tx: Tx, decision_id: int) -> str:
@@ -118,6 +118,20 @@ def record(
         _POSTED.put(tx, f"{account} {sent.place.chat} {sent.message}", about, about.task)
 
 
+def begin_upload(tx: Tx, delivery: Delivery, file_id: str) -> bool:
+    """Note that a file is about to be posted. Return False if it may have been already."""
+    key = f"{delivery.id} {delivery.channel}"
+    if _UPLOADING.get(tx, key) == file_id:
+        return False
+    _UPLOADING.put(tx, key, file_id, _task_id(delivery))
+    return True
+
+
+def forget_upload(tx: Tx, delivery: Delivery) -> None:
+    """Allow another try at a file that is known not to have arrived."""
+    _UPLOADING.delete(tx, f"{delivery.id} {delivery.channel}")
+
+
 def posted(tx: Tx, account: int, chat: int, message: int) -> Posted:
     return _POSTED.get(tx, f"{account} {chat} {message}", Posted())
 
@@ -136,3 +150,7 @@ def remove_buttons(tx: Tx, decision_id: int, task_id: int | None) -> None:
         to = Origin(Address(shown.chat, shown.topic), shown.message)
         enqueue(tx, "outcome", to, shown.speaker, task_id=task_id, decision=decision_id)
     _BUTTONS.delete(tx, decision_id)
+
+
+def _task_id(delivery: Delivery) -> int | None:
+    return int(delivery.task.removeprefix("t")) if delivery.task else None

@@ -16,6 +16,7 @@ class Host:
 
     def __init__(self, store):
         self.store, self.caller, self.health = store, Caller(store), {}
+        self.web_address = "https://bus.example/"
 
     async def started(self, name):
         await self.report(name, True, "running")

@@ -1,11 +1,9 @@
 import pytest
 
 from bus.admin import status
-from bus.core import strangers
+from bus.core import file_store, strangers
 from bus.errors import StoreError
 from bus.integrations.chat import routing
-from bus.queue import outbox
-from bus.store.models import OUTBOX
 from bus.work import messages
 from tests.fakes.telegram import ANN, EVE, FORUM, GROUP, Account
 from tests.rig import eventually
@@ -20,7 +18,7 @@ def addressed(chat):
 
 
 def files_of(chat, message):
-    return chat.rig.system(lambda tx: outbox.files(tx, tx.get(OUTBOX, message.id)))
+    return {one.name: b"".join(file_store.read(chat.rig.person, one)) for one in message.files}
 
 
 @pytest.mark.parametrize("place", [{"topic": 7}, {"chat": FORUM}, {"chat": GROUP}])
@@ -119,9 +117,9 @@ def test_what_cannot_be_handled_gets_one_plain_reply(chat, telegram):
     chat.configure("[limits]\nmax_message_bytes = 30", alpha=WORKER, beta="").start()
     small = telegram.upload(b"x", file_name="a.txt")
     cases = [
-        ({"voice": telegram.upload(b"x", duration=1), "caption": "@alpha_bot"}, "no voice"),
+        ({"location": {"latitude": 0, "longitude": 0}, "topic": 7}, "no location"),
         ({"document": small | {"file_size": 21 * 2**20}, "caption": "@alpha_bot"}, "over 20 MB"),
-        ({"document": small, "caption": "@beta_bot"}, "takes no files"),
+        ({"document": small | {"file_size": 2**30}, "caption": "@beta_bot"}, "max_file_bytes"),
         ({"text": "@alpha_bot " + "x" * 30}, "limits.max_message_bytes"),
     ]
     for fields, words in cases:
