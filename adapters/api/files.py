@@ -52,15 +52,16 @@ def add_routes(app: FastAPI, store: Store, prefix: str) -> None:
         return await response(Caller(store, request.state.actor), id)
 
 
-async def response(caller: Caller, id: str) -> Response:
-    """Stream a file as a download, which no browser runs as a page of this site."""
+async def response(caller: Caller, id: str, *, show_pictures: bool = False) -> Response:
+    """Stream a file so that no browser runs it as a page of this site."""
     file = await caller.soon(files.file, id)
+    kind = file.media_type if file.media_type in PICTURES else _BYTES
+    how = "inline" if show_pictures and kind in PICTURES else "attachment"
     headers = {
         "Content-Length": str(file.size),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+        "Content-Disposition": f"{how}; filename*=UTF-8''{quote(file.name, safe='')}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "no-store",
     }
-    kind = file.media_type if file.media_type in PICTURES else _BYTES
     return StreamingResponse(file_store.read(caller, file), headers=headers, media_type=kind)

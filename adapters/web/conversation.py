@@ -1,11 +1,12 @@
 """Merge a card's messages, answers and answered questions into one conversation, by time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bus.base.permissions import LABELS
 from bus.base.states import Status
 from bus.board.card_views import TaskView
+from bus.core.attachments import File
 
 SHOWN = 60  # turns shown by default; each takes milliseconds to render, on every refresh
 
@@ -18,6 +19,7 @@ class Entry(NamedTuple):
     aside: str = ""
     failed: bool = False
     exact: bool = False  # it is not Markdown
+    files: Sequence[File] = ()
 
 
 def turns(card: TaskView) -> list[Entry]:
@@ -34,11 +36,14 @@ def _unordered(card: TaskView) -> Iterator[Entry]:
             aside += " · joined the turn"
         elif running and not ended and message.id not in running:
             aside += " · waits as a follow-up"
-        yield Entry(message.created_at, id, message.from_bot, message.body, aside)
+        yield Entry(
+            message.created_at, id, message.from_bot, message.body, aside, files=message.files
+        )
         if message.joined and ended == ends.get(message.joined):
             continue  # that turn's answer is shown once
         if ended and message.status is Status.DONE:
-            yield Entry(ended, f"{id}-answer", bot, message.response or "")
+            answer = message.response or ""
+            yield Entry(ended, f"{id}-answer", bot, answer, files=message.response_files)
         elif ended:
             yield Entry(ended, f"{id}-end", bot, message.error or message.status, failed=True)
     for asked in card.decisions:

@@ -4,6 +4,7 @@ import ipaddress
 import re
 import socket
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -23,6 +24,7 @@ LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 RELAY = "/relay/"  # for Plannotator's sandboxed page; the relay checks its own key
 MAX_TICKET_BYTES = 256
 _FRAME = re.compile(r"/plannotator/[0-9]+")
+_FILE = re.compile(r"/files/([\w-]+)", re.ASCII)
 
 
 class Guard:
@@ -70,13 +72,19 @@ class Guard:
             return problem(403, "Forbidden", "A bot's token opens no page.")
         if (request.method, path) == ("POST", "/pass"):
             return self._sessions.issue_pass(request)
-        request.scope["state"] = {"actor": actor}
+        request.scope["state"] = {
+            "actor": actor,
+            "file_url": partial(self._sessions.file_url, request),
+        }
         return None
 
     async def _identify(self, request: HTTPConnection) -> Actor | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # other schemes may be a proxy's own authentication
             if _FRAME.fullmatch(request.scope["path"]) and self._sessions.redeem_pass(request):
+                return PERSON
+            file = _FILE.fullmatch(request.scope["path"])
+            if file and self._sessions.opens_file(request, file[1]):
                 return PERSON
             return PERSON if self._sessions.is_signed_in(request) else None
         if same(secret.strip(), self._token):

@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, StreamingResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from adapters.api import routes
+from adapters.api import files, routes
 from adapters.web import live, templating, views
 from bus.base.actor import PERSON
 from bus.base.states import Stage
@@ -27,6 +27,7 @@ HEADERS = {
     "Content-Security-Policy": f"{_POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
+    "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
@@ -51,7 +52,12 @@ def create_app(daemon: Daemon) -> ASGIApp:
     @app.get("/")
     def board(request: Request) -> Response:
         values = caller(views.board_page, dict(request.query_params))
+        values["file_url"] = request.state.file_url
         return HTMLResponse(templating.render("board.html", values))
+
+    @app.get("/files/{id}")
+    async def file(id: str) -> Response:
+        return await files.response(caller, id, show_pictures=True)
 
     @app.get("/status")
     def status() -> Response:

@@ -46,6 +46,17 @@ class Sessions:
         key = self._browser_id(request), request.query_params.get("pass", "")
         return self._passes.pop(key, 0) > time.monotonic()
 
+    def file_url(self, request: HTTPConnection, id: str) -> str:
+        """Return a file's address for this browser. A picture or a link cannot send the header."""
+        return f"files/{id}?key={self._file_key(request, id)}"
+
+    def opens_file(self, request: HTTPConnection, id: str) -> bool:
+        given = request.query_params.get("key", "")
+        return bool(self._browser_id(request)) and same(given, self._file_key(request, id))
+
+    def _file_key(self, request: HTTPConnection, id: str) -> str:
+        return derive(self._token, f"file {self._browser_id(request)} {id}")
+
     def _browser_id(self, request: HTTPConnection) -> str:
         given = request.cookies.get(self._cookie, "")
         return given if re.fullmatch("[0-9a-f]{32}", given) else ""

@@ -6,15 +6,18 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from adapters.api.files import PICTURES
 from adapters.web import markdown
 from bus.base.permissions import LABELS
 from bus.base.states import Hold, Kind, State
 from bus.base.text import pluralize
 from bus.base.times import format_duration
 from bus.board.card_views import Card
+from bus.core.attachments import File
 
 HUES = 8
 LONGEST_NAMES = 16  # characters that fit beside a card's own bot
+LARGEST_PICTURE = 20 * 10**6  # bytes that a panel loads unasked
 _HOLD_LABELS = {
     Hold.PERSON: "Waiting on you",
     Hold.GATE: "Held at its gate",
@@ -49,6 +52,10 @@ def needs_a_person(card: Card) -> bool:
     return bool(card.gate) or any(one.waits_for is Hold.PERSON for one in (card, *card.children))
 
 
+def is_picture(file: File) -> bool:
+    return file.media_type in PICTURES and file.size <= LARGEST_PICTURE
+
+
 def age(at: float) -> str:
     elapsed = time.time() - at
     return "just now" if elapsed < 60 else f"{format_duration(elapsed)} ago"
@@ -78,7 +85,7 @@ _templates.filters |= {
     "strip_marks": markdown.strip_marks,
     "time_left": lambda at: format_duration(max(at - time.time(), 0)),
 }
-_templates.tests |= {"active": is_active, "needing_a_person": needs_a_person}
+_templates.tests |= {"active": is_active, "needing_a_person": needs_a_person, "picture": is_picture}
 
 
 def render(name: str, values: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from bus.base.operation import reading
 from bus.base.states import Progress
 from bus.board import cards, columns, listing, versions
 from bus.board.listing import ColumnView
-from bus.core import deliveries
+from bus.core import card_files, deliveries
 from bus.errors import NotFound
 from bus.store.transaction import Tx
 from bus.work import messages
@@ -77,6 +77,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "layouts": {
             name: columns.columns(tx, name) for name in {one.board for one in (*shown, card) if one}
         },
+        "with_files": {one.id for one in shown if card_files.has_any(tx, int(one.id[1:]))},
         "card": card,
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         "plannotator": tx.settings.plannotator.enabled,

@@ -9,7 +9,18 @@ from sqlalchemy import case, exists, func, select
 from bus.base.states import Hold, Kind, Outcome, Role, Stage, State, WorkState
 from bus.base.text import one_line
 from bus.board import diagnosis, thread_requests
-from bus.core import access, boards, checkouts, decisions, lookup, merges, tasks, unmerged
+from bus.core import (
+    access,
+    boards,
+    card_files,
+    checkouts,
+    decisions,
+    lookup,
+    merges,
+    tasks,
+    unmerged,
+)
+from bus.core.attachments import File
 from bus.core.checkouts import Changes
 from bus.core.decisions import Decision
 from bus.core.merges import Merge
@@ -113,6 +124,7 @@ class TaskView(Card):
     scope: str
     worktree: str | None
     thread_message: str | None  # a longer `last_message`, for a thread
+    files: list[File]  # the card's own, beside those of its messages
     messages: list[Message]
     runs: list[Run]
     decisions: list[Decision]
@@ -193,6 +205,7 @@ def _view(
         scope=brief.scope if brief else "",
         worktree=task.worktree,
         thread_message=thread.last_message if thread else None,
+        files=card_files.of(tx, task) if access.may_read_task(tx, task) else [],
         messages=[*map(outbox.view, readable.values())],
         runs=[
             _run_view(row)

@@ -1,5 +1,6 @@
 """Operations on a card: show, add, move, note, rename and remove."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import func, select
@@ -9,7 +10,17 @@ from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line, printable
 from bus.board import card_views, thread_requests, threads
 from bus.board.card_views import TaskView
-from bus.core import boards, card_texts, events, lookup, moves, tasks, unmerged, workflows
+from bus.core import (
+    boards,
+    card_files,
+    card_texts,
+    events,
+    lookup,
+    moves,
+    tasks,
+    unmerged,
+    workflows,
+)
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, HasUnmergedWork, Invalid
 from bus.queue import outbox, subtasks
@@ -51,8 +62,9 @@ def add(
     board: str | None = None,
     column: int | str | None = None,
     bot: str | None = None,
+    files: Sequence[str] = (),
 ) -> TaskView:
-    """Add a card to a board. With `bot`, send it to that bot to work on."""
+    """Add a card to a board. With `bot`, send it and its `files` to that bot to work on."""
     check_texts(tx, title, body)
     own = None if board else lookup.own_task(tx)
     row = tx.require(BOARD, own.board_id) if own else boards.ensure(tx, board)
@@ -66,7 +78,9 @@ def add(
     id = transitions.add_card(tx, row, title, body, column=target, auto=not tx.actor.is_agent)
     if bot:
         text = body if body.strip() else title
-        outbox.post(tx, outbox.Draft(bot, text, task=lookup.task_ref(id)))
+        outbox.post(tx, outbox.Draft(bot, text, task=lookup.task_ref(id), files=files))
+    elif files:
+        card_files.replace(tx, id, files)
     task = tx.require(TASK, id)
     return card_views.recent_view(
         tx, task.id, _shorten(tx, task, "title", title, tasks.LONGEST_TITLE)[1]

@@ -12,7 +12,7 @@ from bus.base import file_names
 from bus.core import access
 from bus.errors import Invalid, NotFound
 from bus.settings.services import Limits
-from bus.store.models import ATTACHMENT, FILE, OUTBOX, FileRow
+from bus.store.models import ATTACHMENT, FILE, OUTBOX, TASK, FileRow
 from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -23,6 +23,7 @@ _HOLDERS = limited(
     .where(ATTACHMENT.c.file_id == arg("file_id"))
     .order_by(ATTACHMENT.c.message_id.desc())
 )
+_CARDS = TASK.select().join(ATTACHMENT).where(ATTACHMENT.c.file_id == arg("file_id"))
 _HELD = only(ATTACHMENT.select(), "file_id").where(ATTACHMENT.c.message_id == arg("message_id"))
 
 
@@ -58,11 +59,13 @@ def check(limits: Limits, sizes: Sequence[tuple[str, int]]) -> None:
 
 
 def require(tx: Tx, id: str) -> FileRow:
-    """Return a file of a message that the caller may read, or one that it has yet to send."""
+    """Return a file of a message or card that the caller may read, or one it has yet to send."""
     row = tx.get(FILE, id.strip().lower())
     if row and row.checksum is not None:
         is_own = (row.expires_at or 0) > tx.now and row.uploader == tx.actor.name
         if is_own or access.readable(tx, _HOLDERS, 1, file_id=row.id):
+            return row
+        if any(access.may_read_task(tx, card) for card in tx.all(_CARDS, file_id=row.id)):
             return row
     raise NotFound(f"There is no file {id[:80]!r}.")
 

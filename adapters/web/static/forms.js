@@ -1,6 +1,7 @@
 // A form with `data-op` calls that operation, with its fields as the arguments.
 
 import { callOperation } from "./api.js";
+import { clearSent, uploadedIds } from "./attach.js";
 import { all, askToConfirm, on, one, toast } from "./dom.js";
 import { baseOf, trackDraft } from "./drafts.js";
 import { navigate, refresh } from "./page.js";
@@ -13,17 +14,22 @@ on("submit", "form[data-op]", async (event, form) => {
   event.preventDefault();
   if (sending.has(form)) return;
   sending.add(form);
+  form.ariaBusy = true;
   try {
     await submit(form, event.submitter);
   } finally {
     sending.delete(form);
+    form.ariaBusy = null;
   }
 });
 
 async function submit(form, button) {
   const { op, url, confirm } = form.dataset;
+  const files = await uploadedIds(form);
+  if (!files) return;
   const typed = () => JSON.stringify(all("textarea", form).map((field) => field.value));
   const values = Object.fromEntries(new FormData(form, button));
+  if (files.length) values.files = files;
   const sent = typed();
   const edit = one("[data-edits]", form);
   if (edit) values.base = baseOf(edit);
@@ -34,6 +40,7 @@ async function submit(form, button) {
   }
   if (op === "decide") blockDoubleClick();
   const result = await callOperation(op, values, url);
+  if (result && files.length) clearSent(form, files);
   // Keep the text if it was refused, or if the user typed more during the call.
   if (result ? typed() === sent : one("[data-submit]", form)) form.reset();
   else if (result && edit && !result.notice) trackDraft(edit, values[edit.name]);

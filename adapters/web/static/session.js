@@ -3,9 +3,11 @@
 const ROOT = new URL("..", import.meta.url);
 const KEY = `crossbus-session ${ROOT.pathname}`;
 
+export const sessionHeader = () => ["Bus-Session", localStorage.getItem(KEY) ?? ""];
+
 /** `fetch`, with the session's header. */
 export function request(address, { headers, ...options } = {}) {
-  const session = { "Bus-Session": localStorage.getItem(KEY) ?? "" };
+  const session = Object.fromEntries([sessionHeader()]);
   return fetch(address, { cache: "no-store", ...options, headers: { ...headers, ...session } });
 }
 
