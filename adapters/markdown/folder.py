@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from adapters.markdown import disk, merging
+from adapters.markdown import disk, merging, pictures
 from adapters.markdown.disk import FileChanged, Stamp
 from adapters.markdown.merging import Link
 from adapters.markdown.task_file import TaskFile
 from bus.base.times import countdown
-from bus.core import boards
+from bus.core import boards, card_files
 from bus.core.caller import Caller
 from bus.errors import Invalid
 from bus.integrations import task_files
@@ -47,6 +47,7 @@ class Folder:
         self._stored = kv.Bucket(f"task files {self._board_id} {settings.tasks_folder}", Link)
         self._links = {int(id): link for id, link in self._caller(self._stored.all).items()}
         self._stamps: dict[str, Stamp] = {}  # of the files that are in sync
+        self._pictures: dict[str, list[str]] = {}  # by file name, the ids to give to its card
         self._changed_cards: set[int] = set()
         self._cursor: int | None = None
         self._first_sync = True
@@ -74,6 +75,8 @@ class Folder:
             self._first_sync, stamps = True, {}
         self._refilling = was_missing and not stamps
         steps = deque(() if self.missing else self._plan(stamps))
+        if not self.missing:
+            steps += self._plan_pictures(stamps, {name for name, _ in steps})
         while steps:
             self._caller(self._run_steps, steps)
         self._first_sync = not self.path.is_dir()
@@ -110,6 +113,22 @@ class Folder:
             if id in self._changed_cards or not links[id].gone:
                 name = links[id].name if id in links else "a new file"
                 yield name, partial(self._sync_fileless_card, id=id)
+
+    def _plan_pictures(self, stamps: dict[str, Stamp], planned: set[str]) -> list[Step]:
+        """Store new pictures first, so that a new card has them before its first stage starts."""
+        owners = {link.name: id for id, link in self._links.items() if not link.gone}
+        cards = {name: owners.get(name) for name in stamps.keys() & (planned | owners.keys())}
+        self._pictures = dict(
+            pictures.changes(self._caller, self.path, self._board_id, cards, self._record_problem)
+        )
+        return [
+            (name, partial(self._give_pictures, id=owners[name], name=name))
+            for name in self._pictures.keys() - planned
+        ]
+
+    def _give_pictures(self, tx: Tx, id: int, name: str) -> None:
+        if name in self._pictures:
+            card_files.replace(tx, id, self._pictures.pop(name))
 
     def _read(self, name: str, stamp: Stamp, link: Link | None) -> SavedFile | None:
         limit = self._caller.store.settings.limits.max_message_bytes
@@ -167,6 +186,7 @@ class Folder:
                 self._save_link(tx, id, replace(link, gone=True))
                 return
             task_files.restore(tx, id)
+        self._give_pictures(tx, id, name)
         link = merging.merge(tx, id, replace(link, name=name), file, saved_at)
         if link.text != text:
             disk.write(self.path / name, str(file), stamp)

@@ -7,15 +7,17 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from zlib import crc32
 
 import anyio
 from anyio import to_thread
 from watchfiles import awatch
 
+from adapters.markdown import task_sets
 from adapters.markdown.folder import Folder
 from bus.base.states import Topic
 from bus.base.text import one_line, pluralize
-from bus.core import hosts
+from bus.core import events, hosts
 from bus.core.caller import Alarm
 from dispatcher.courier import run_on_one_host
 from dispatcher.daemon import Daemon
@@ -43,15 +45,16 @@ async def run(daemon: Daemon) -> None:
 async def _keep_in_sync(daemon: Daemon, board: str) -> None:
     folder = await to_thread.run_sync(Folder, daemon.store, board)
     lock = anyio.Lock()
+    other_sets = await _name_other_sets(daemon, board, folder)
 
     async def sync() -> None:
         async with lock:
             try:
                 await to_thread.run_sync(folder.sync)
-                report = _health(folder)
+                ok, detail = _health(folder)
             except (PermissionError, NotADirectoryError) as error:
-                report = False, f"{folder.path} cannot be read: {error.strerror}"
-            await daemon.report(f"{NAME} of {board}", *report)
+                ok, detail = False, f"{folder.path} cannot be read: {error.strerror}"
+            await daemon.report(f"{NAME} of {board}", ok, detail + other_sets)
 
     async def follow_the_board() -> None:
         with Alarm(daemon.store, Topic.EVENT) as alarm:
@@ -68,6 +71,17 @@ async def _keep_in_sync(daemon: Daemon, board: str) -> None:
         while True:
             await sync()
             await _watch(folder.path, sync)
+
+
+async def _name_other_sets(daemon: Daemon, board: str, folder: Folder) -> str:
+    """Alert the operator to task sets that are not shown. Return the words for the folder's check."""
+    if not (
+        sets := ", ".join(await to_thread.run_sync(task_sets.others, folder.project, folder.path))
+    ):
+        return ""
+    text = f"To show another task set, set boards.{board}.tasks_dir. Not shown: {sets}."
+    await daemon.caller.soon(events.alert, f"task sets {board} {crc32(sets.encode())}", text)
+    return f". {text}"
 
 
 async def _watch(path: Path, sync: Callable[[], Awaitable[None]]) -> None:

@@ -1,0 +1,67 @@
+import pytest
+
+from adapters.markdown import task_sets
+from bus.board import compose
+from bus.core import file_store
+from tests.adapters.markdown.sample import sample
+from tests.adapters.markdown.test_folder import Files
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content)
+
+
+def contents(caller, files):
+    return {file.name: b"".join(file_store.read(caller, file)) for file in files}
+
+
+def test_a_cards_files_follow_its_attachments_folder(rig):
+    board = Files(rig)
+    given = file_store.store(rig.person, "given.txt", [b"on the board"]).id
+    rig.person(compose.start_work, "Greet", board="app", files=[given])
+    board.sync()
+    folder = board.tasks / "TASK-001.attachments"
+    for name in "a.png", "b.png", ".DS_Store":
+        put(folder / name, "old")
+    board.sync()
+    before = rig.show("t1").files
+    assert [file.name for file in before] == ["given.txt", "a.png", "b.png"]
+    board.restart()
+    assert rig.show("t1").files == before
+
+    put(folder / "a.png", "new")
+    (folder / "b.png").unlink()
+    board.sync()
+    assert contents(rig.person, rig.show("t1").files) == {
+        "given.txt": b"on the board",
+        "a.png": b"new",
+    }
+
+
+@pytest.mark.parametrize("linked", ["TASK-001.attachments", "TASK-001.attachments/a.png"])
+def test_a_link_is_reported_and_not_followed(rig, linked):
+    board = Files(rig, sample())
+    put(rig.folder / "private" / "a.png", "secret")
+    (link := board.tasks / linked).parent.mkdir(exist_ok=True)
+    link.symlink_to(rig.folder / "private" / linked.partition("/")[2])
+    board.sync()
+    assert [*board.folder.problems] == [linked]
+    assert not rig.show("t1").files
+
+
+@pytest.mark.parametrize(
+    ("index", "name"),
+    [('\ufeff{"sets": [{"id": "set-a", "name": "0.2.0"}]}', "0.2.0"), ("{", "set-a")],
+)
+def test_every_other_set_with_cards_is_listed(tmp_path, index, name):
+    root = tmp_path / ".kanban-pilot"
+    put(root / "task-sets.json", index)
+    for path in "tasks/1.md", "task-sets/set-a/tasks/1.md", "task-sets/set-a/tasks/2.md":
+        put(root / path, "")
+    put(root / "task-sets/shown/tasks/1.md", "")
+    (root / "task-sets/empty/tasks").mkdir(parents=True)
+    assert task_sets.others(tmp_path, root / "task-sets/shown/tasks") == [
+        "default (1 card in .kanban-pilot/tasks)",
+        f"{name} (2 cards in .kanban-pilot/task-sets/set-a/tasks)",
+    ]
