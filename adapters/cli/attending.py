@@ -78,10 +78,13 @@ class _Attendant:
 
     def _progress(self) -> str:
         with suppress(BusError):
-            if len(self._ids) == 1:
-                card = self._bus.read("show", id=self._ids[0])
+            if (
+                len(self._ids) == 1
+                and (card := self._bus.read("show", id=self._ids[0]))["messages"]
+            ):
                 return f"{self._label} on {console.progress_line(card)}"
             self._pending = self._bus.read("still_awaited", ids=self._pending, timeout=0)
+            self._ids = max(self._ids, self._pending, key=len)  # one card may stand for several
             shown = self._ids if len(self._ids) <= MOST_LINES else self._pending[:MOST_LINES]
             lines = [_describe(self._bus.read("show", id=id)) for id in shown]
             heading = f"{self._label} for {len(self._pending):,} of {len(self._ids):,}"

@@ -52,8 +52,9 @@ _OLD = TASK.select().where(
     ~TASK.c.touched,
     TASK.c.moved_at <= arg("cutoff"),
 )
-# Newest first, as a task cannot be deleted before its children and its dependents.
-_OLD_IDS = _OLD.with_only_columns(TASK.c.id).order_by(TASK.c.id.desc())
+# Newest first, as a task cannot be deleted before its children and its dependents. The card of a
+# fan-out is newer than its children.
+_OLD_IDS = _OLD.with_only_columns(TASK.c.id).order_by(TASK.c.fans_out, TASK.c.id.desc())
 _IF_OLD = _OLD.where(TASK.c.id == arg("id"))
 _OUTCOME = only(OUTBOX.select(), "id", "task_id", "to_bot", "cause_id", "status", "finished_at")
 _OUTCOMES = _OUTCOME.where(OUTBOX.c.task_id == arg("task_id"))

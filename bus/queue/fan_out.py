@@ -45,13 +45,22 @@ def group(tx: Tx, refs: Sequence[str]) -> None:
 
 def members(tx: Tx, task: TaskRow) -> list[TaskRow]:
     """Return the tasks that a card stands for: its children if it fans out, or else itself."""
-    return (task.fans_out and tx.all(_MEMBERS, id=task.id)) or [task]
+    return (_follows_children(task) and children(tx, task)) or [task]
+
+
+def children(tx: Tx, card: TaskRow) -> list[TaskRow]:
+    return tx.all(_MEMBERS, id=card.id)
 
 
 def follow(tx: Tx, child: TaskRow) -> None:
     """Update the card above a task that has been given a message, or whose message has ended."""
-    if child.root_id and (card := tx.require(TASK, child.root_id)).fans_out:
+    if child.root_id and _follows_children(card := tx.require(TASK, child.root_id)):
         _follow(tx, card)
+
+
+def _follows_children(card: TaskRow) -> bool:
+    """A card that has been sent a message of its own is from then on like any other."""
+    return bool(card.fans_out and not card.pending_from)
 
 
 def _follow(tx: Tx, card: TaskRow) -> None:

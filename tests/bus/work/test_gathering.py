@@ -3,13 +3,14 @@ from contextlib import closing
 
 import pytest
 
+from bus.admin import maintenance
 from bus.base.states import Role, State
 from bus.board import listing
 from bus.core.caller import Caller
 from bus.errors import Brake, Invalid
 from bus.queue import waiting
 from bus.queue.outbox import Draft
-from bus.store.models import RUN
+from bus.store.models import RUN, TASK
 from bus.store.transaction import Tx
 from bus.work import control, dispatch, gathering, leases, messages
 
@@ -154,3 +155,16 @@ def test_their_card_cancels_them_all(bus):
     send(bus.person, "a", "b", together=True)
     assert [one.status for one in bus.person(control.cancel, "t3")] == ["cancelled"] * 2
     assert bus.show("t3").state == State.CANCELLED
+
+
+def test_their_card_takes_a_message_of_its_own_and_is_cleaned_up_with_them(bus):
+    for bot, id in zip("ab", send(bus.person, "a", "b", together=True), strict=True):
+        bus.agent(bot)(messages.reply, id, "yes")
+    bus.person(messages.send, "a", "Sum them up", task="t3")
+    assert [one.id for one in bus.person(control.cancel, "t3")] == [3]
+    bus.person(messages.send_many, [Draft("a", "x")] * 2, together=True)
+    for id in (4, 5):
+        bus.agent("a")(messages.reply, id, "yes")
+    bus.skip_ahead(60 * 86400)
+    bus.person.block(maintenance.clean)
+    assert not any(bus.system(lambda tx: [tx.get(TASK, id) for id in (4, 5, 6)]))
