@@ -69,6 +69,10 @@ def print_answer(message: Json) -> None:
     print_raw(message["response"])
     if message.get("notice"):
         say(message["notice"])
+    if (changes := message.get("changes")) and changes["files"]:
+        from bus.base import status_text
+
+        say(f"{message['task']} is on {status_text.changes(changes)}")
 
 
 def text_or_stdin(given: str | None) -> str:

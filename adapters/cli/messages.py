@@ -30,6 +30,7 @@ _SEND_PARAMETERS = (
     click.option(
         "--after", multiple=True, metavar="TASK", help="Run once it is done, with its answer."
     ),
+    click.option("--base", metavar="REF", help="The branch that its worktree starts from."),
     click.option("--fresh", is_flag=True, help="With --task: start a new agent session."),
     click.option(
         "--schema",

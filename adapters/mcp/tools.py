@@ -20,6 +20,7 @@ Reply = Annotated[bool, "False for work whose answer you do not need."]
 Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
 Bots = Annotated[str, "A bot, or several, as a,b,c."]
 Schema = Annotated[str, "A JSON Schema, as text, that the answer must fit."]
+Base = Annotated[str, "A branch to work from, such as one to review. Default: yours."]
 Until = Annotated[
     Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
 ]
@@ -58,9 +59,10 @@ class Tools:
         task: Task = "",
         reply: Reply = True,
         schema: Schema = "",
+        base: Base = "",
     ) -> Json:
         """Send a bot a message, without waiting. You may end your turn: the answer comes to you."""
-        fields = self._fields(body, subject, task, schema) | {"reply": reply}
+        fields = self._fields(body, subject, task, schema, base) | {"reply": reply}
         if "," in to:
             return _results(fan_out.send(self._bus, to, **fields), settled=not reply)
         sent = self._bus.send(to=to, **fields)
@@ -75,9 +77,10 @@ class Tools:
         timeout: Timeout = 0,
         schema: Schema = "",
         until: Until = "all",
+        base: Base = "",
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        fields = self._fields(body, subject, task, schema)
+        fields = self._fields(body, subject, task, schema, base)
         if "," in to:
             sent = fan_out.send(self._bus, to, "all" if until == "all" else "any", **fields)
             return self._wait_many([one["id"] for one in sent], timeout, until)
@@ -161,9 +164,10 @@ class Tools:
         card = self._bus.write("verdict", result=result, findings=findings)
         return {"id": card["id"], "verdict": result}
 
-    def _fields(self, body: str, subject: str, task: str, schema: str) -> Json:
+    def _fields(self, body: str, subject: str, task: str, schema: str, base: str) -> Json:
+        fields = {"body": body, "subject": subject, "task": self._check_card(task)}
         typed = {"schema": json_text.parse_schema(schema)} if schema else {}
-        return {"body": body, "subject": subject, "task": self._check_card(task)} | typed
+        return fields | typed | ({"base": base} if base else {})
 
     def _check_card(self, id: str) -> Any:
         return self._bus.read("own_card", id=id) if id else None
@@ -203,13 +207,15 @@ def _message_result(message: Json) -> Json:
     if status not in ("pending", "done"):
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
     hint = RESUME_HINT if message["resumes_sender"] else ""
-    return _with_wait_hint(_pick(message, "id task to_bot status response notice"), hint)
+    return _with_wait_hint(_pick(message, "id task to_bot status response notice changes"), hint)
 
 
 def _results(messages: list[Json], *, settled: bool) -> Json:
     """Report on several messages. Unless `settled`, say how to wait for those that are pending."""
     result = {
-        "messages": [_pick(one, "id task to_bot status response error notice") for one in messages]
+        "messages": [
+            _pick(one, "id task to_bot status response error notice changes") for one in messages
+        ]
     }
     if settled or not (pending := [one for one in messages if one["status"] == "pending"]):
         return result

@@ -10,8 +10,7 @@ from bus.store.models import CHECKOUT, OUTBOX, TASK, CheckoutRow, MessageRow, Ta
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-_HAS_A_COPY = OUTBOX.c.task_id == arg("task"), OUTBOX.c.changes.is_not(None)
-_REFRESH = OUTBOX.update().where(*_HAS_A_COPY).values(changes=arg("copy"))
+_REFRESH = OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(changes=arg("copy"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +38,9 @@ def changes(tx: Tx, task: TaskRow) -> Changes | None:
     return view(row) if (row := of(tx, task)) else None
 
 
-def for_messages(tx: Tx, task_id: int) -> str:
-    """Return the copy that an ended message keeps. `update` keeps it current."""
-    return kv.to_json(view(tx.require(CHECKOUT, task_id)))
+def for_messages(row: CheckoutRow) -> str:
+    """Return the copy that a message has. `update` keeps it current."""
+    return kv.to_json(view(row))
 
 
 def on_message(message: MessageRow) -> Changes | None:
@@ -55,5 +54,5 @@ def is_unmerged(tx: Tx, task: TaskRow) -> bool:
 def update(tx: Tx, task_id: int, detail: str = "", **values: Any) -> None:
     """Change the record, and tell whoever shows the card."""
     tx.update(CHECKOUT, task_id, **values)
-    tx.post(_REFRESH, task=task_id, copy=for_messages(tx, task_id))
+    tx.post(_REFRESH, task=task_id, copy=for_messages(tx.require(CHECKOUT, task_id)))
     events.emit(tx, EventKind.CHANGED, tx.require(TASK, task_id), detail)

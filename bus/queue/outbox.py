@@ -70,7 +70,7 @@ class Message:
     resumes_sender: bool = False  # its sender's task waits for it, and has yet to get the outcome
     schema: dict[str, Any] | None = None  # the JSON Schema that its answer fits
     notice: str | None = None  # for a person to read beside a JSON answer, such as a denied tool
-    changes: Changes | None = None  # on its task's branch, once it has ended in a worktree
+    changes: Changes | None = None  # on its task's branch, if it has a worktree
     files: list[File] = field(default_factory=list)
     response_files: list[File] = field(default_factory=list)
 
@@ -139,6 +139,8 @@ def post(
         if task and task.staged:
             raise Invalid("A staged card's answers are its stages' reports, so it takes no schema.")
         extras["answer_schema"] = schema
+    if task and (checkout := checkouts.of(tx, task)):
+        extras["changes"] = checkouts.for_messages(checkout)
     if draft.fresh:
         extras["fresh"] = True
     if private_to:

@@ -30,12 +30,13 @@ def mend(git: Git, root: Path, row: CheckoutRow, source: Path) -> Iterator[str]:
 
     A new one is made from the checkout `source`, and is as sparse as that is.
     """
-    if not is_linked(root) and root.exists():
+    has_files = root.exists() and any(root.iterdir())
+    if has_files and not is_linked(root):
         attempt(git, source, "worktree", "repair")  # its `.git` is lost, or the repository moved
         if not is_linked(root):
             attempt(git, source, "worktree", "repair", str(root))  # or the home did
     if not is_linked(root):
-        if root.exists() and any(root.iterdir()):
+        if has_files:
             names = (root.with_name(f"{root.name}-broken-{number}") for number in count(1))
             aside = root.rename(next(name for name in names if not name.exists()))
             yield f"git had lost the worktree, so its files were moved to {aside}."
