@@ -5,74 +5,54 @@ A file is a dict with `id`, `name`, `media_type` and `size`. Bytes are streamed 
 
 import json
 import os
-import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import quote
 
 from adapters.client import ACTOR_HEADER, Client, connect
-from bus.base import file_names, wire
-from bus.errors import Busy, Invalid, NoResponse, Unreachable
-
-BLOCK = 2**20
+from bus.base import file_names, uploads, wire
+from bus.errors import Busy, NoResponse, Unreachable
 
 File = dict[str, Any]
 
 
-def open_file(path: str) -> BinaryIO:
-    """Open a file to read. A FIFO does not block this."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
-
-
 def attach(
-    client: Client, given: Sequence[str], opener: Callable[[str], BinaryIO] = open_file
+    client: Client, given: Sequence[str], opener: Callable[[str], BinaryIO] = uploads.open_file
 ) -> list[str]:
     """Upload the paths among `given`, and return every file's id. Checks all of them first."""
-    if not (paths := [one for one in dict.fromkeys(given) if not file_names.is_id(one)]):
-        return list(given)
-    sizes = {}
-    for path in paths:
-        with _opened(path, opener) as stream:
-            sizes[path] = os.fstat(stream.fileno()).st_size
-    client.read("check_files", sizes=[(file_names.clean(one), sizes.get(one, 0)) for one in given])
-    ids = {}
-    for path in paths:
-        with _opened(path, opener) as stream:
-            ids[path] = upload(client, path, stream)["id"]
-    return [ids.get(one, one) for one in given]
+    return uploads.attach(
+        given,
+        check=lambda sizes: client.read("check_files", sizes=sizes),
+        store=lambda name, stream: upload(client, name, stream)["id"],
+        opener=opener,
+    )
 
 
 def upload(client: Client, name: str, stream: BinaryIO) -> File:
     """Store a seekable stream as a file, to be attached by its id."""
-    name, size = file_names.clean(name), stream.seek(0, os.SEEK_END)
-    path = f"upload?name={quote(name, safe='')}"
     try:
-        with _request(client, "POST", path, _blocks(stream, name, size), size) as response:
-            return dict(wire.read(response))
+        return uploads.upload(partial(_request, client), name, stream)
     except (Unreachable, NoResponse, Busy):  # an upload that is never attached does no harm
         if client.url:
             raise
     store = client.store()
     from bus.core import caller, file_store
 
-    blocks = _blocks(stream, name, size)
+    size = stream.seek(0, os.SEEK_END)
+    blocks = uploads.blocks(stream, name, size)
     return asdict(file_store.store(caller.Caller(store, client.actor), name, blocks, size))
 
 
 def download(client: Client, file: File) -> Iterator[bytes]:
     """Yield a file's bytes. Raises if they stop short."""
-    left = file["size"]
     try:
-        with _request(client, "GET", f"download/{quote(file['id'], safe='')}") as response:
-            if response.status != 200:
-                wire.read(response)
-            while data := response.read(BLOCK):
-                left -= len(data)
-                yield data
+        yield from uploads.download(
+            partial(_request, client), file["id"], file["name"], file["size"]
+        )
     except (Unreachable, Busy):
         if client.url:
             raise
@@ -80,9 +60,6 @@ def download(client: Client, file: File) -> Iterator[bytes]:
         from bus.core import attachments, caller, file_store
 
         yield from file_store.read(caller.Caller(store, client.actor), attachments.File(**file))
-    else:
-        if left:
-            raise NoResponse(f"The download of {file['name']} was cut short.")
 
 
 def save(
@@ -95,9 +72,9 @@ def save(
 
 @contextmanager
 def _request(
-    client: Client, method: str, path: str, body: Iterable[bytes] = (), size: int = 0
+    client: Client, method: str, path: str, body: Iterable[bytes], size: int
 ) -> Iterator[HTTPResponse]:
-    path, headers = f"{wire.PREFIX}/{path}", {"Content-Length": str(size)}
+    headers = {"Content-Length": str(size)}
     if client.url:
         headers["Bus-Run"] = os.environ.get("BUS_RUN", "")
         with client.server.open(method, path, body, headers) as response:
@@ -112,34 +89,3 @@ def _request(
             yield connection.getresponse()
         except (OSError, HTTPException):
             raise NoResponse(wire.NO_ANSWER) from None
-
-
-@contextmanager
-def _opened(path: str, opener: Callable[[str], BinaryIO]) -> Iterator[BinaryIO]:
-    with ExitStack() as stack:
-        with _reading(path):
-            stream = stack.enter_context(opener(path))
-        if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
-            raise Invalid(f"{path} is not a regular file.")
-        yield stream
-
-
-def _blocks(stream: BinaryIO, name: str, size: int) -> Iterator[bytes]:
-    stream.seek(0)
-    while size:
-        with _reading(name):
-            data = stream.read(min(size, BLOCK))
-        if not data:
-            raise Invalid(f"{name} shrank while it was being read.")
-        size -= len(data)
-        yield data
-
-
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
-    except ValueError:
-        raise Invalid(f"{path!r} is not a path.") from None

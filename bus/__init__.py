@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from bus.api.asynchronous import AsyncJob as AsyncJob
     from bus.api.synchronous import Bus as Bus
     from bus.api.synchronous import Job as Job
+    from bus.api.values import File as File
+    from bus.api.values import Message as Message
     from bus.compat.kanban_api import crossbot_get_history as crossbot_get_history
     from bus.compat.kanban_api import crossbot_respond as crossbot_respond
     from bus.compat.kanban_api import crossbot_send as crossbot_send
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from bus.errors import BusError as BusError
     from bus.errors import Unanswered as Unanswered
     from bus.errors import WaitTimeout as WaitTimeout
-    from bus.queue.outbox import Message as Message
 
 
 # Imported on first use, as the command line loads this package on every turn of every agent.
@@ -26,7 +27,7 @@ _MODULES = {
     "api.synchronous": ("Bus", "Job"),
     "api.asynchronous": ("AsyncBus", "AsyncJob"),
     "errors": ("BusError", "Unanswered", "WaitTimeout"),
-    "queue.outbox": ("Message",),
+    "api.values": ("File", "Message"),
     "compat.kanban_api": (
         "crossbot_send",
         "crossbot_respond",

@@ -28,6 +28,7 @@ OPERATION_MODULES = {
     "bus.integrations.sessions": "interactive",
     "bus.integrations.waking": "interactive",
     "bus.work.leases": "leases",
+    "bus.work.pulling": "leases",
     "bus.work.files": "files",
     "bus.board.listing": "board",
     "bus.board.cards": "cards",

@@ -1,6 +1,7 @@
 """The errors that the bus raises on purpose. Each message names the cause, and can be printed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class BusError(Exception):
@@ -71,9 +72,10 @@ class Unanswered(BusError):
 class WaitTimeout(BusError, TimeoutError):
     """The wait timed out. The work itself continues."""
 
-    def __init__(self, reason: str, id: int | None = None) -> None:
+    def __init__(self, reason: str, id: int | None = None, messages: Sequence[Any] = ()) -> None:
         super().__init__(reason)
         self.id = id
+        self.messages = messages  # all those of a wait for several, as they stand
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -10,11 +10,13 @@ from functools import cache
 from tempfile import TemporaryDirectory
 from textwrap import dedent
 
+from bus.admin.status import status
 from bus.app import open_store
 from bus.base.actor import PERSON, Actor
 from bus.base.home import Home, bus_command
 from bus.base.states import Topic
 from bus.board import cards
+from bus.core import tokens
 from bus.core.caller import Alarm, Caller
 from bus.store import schema
 from bus.store.sqlite import Sqlite
@@ -124,6 +126,14 @@ class Rig:
         eventually(lambda: self.daemon.poll() is not None or self.log.count("is ready") > readies)
         assert self.daemon.poll() is None, self.log
         return self.daemon
+
+    @property
+    def url(self):
+        """The address of the running daemon's port."""
+        return next(check.detail for check in self.person(status).checks if check.name == "web")
+
+    def token(self, bot):
+        return self.person(tokens.issue_token, bot).token
 
     def kill_daemon(self, number=signal.SIGKILL):
         self.daemon.send_signal(number)

@@ -1,174 +1,226 @@
 """Claim messages and store their answers for `work`, in batches while the handler is quick."""
 
 import logging
+import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from traceback import TracebackException
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from time import monotonic
 from typing import Self
 
-from bus.base.states import Outcome
-from bus.core.caller import Caller
-from bus.errors import NotFound, Refused, Stale, StoreError
-from bus.queue.runs import Result
-from bus.work import leases
+from bus.api import endings
+from bus.api.jobs import BaseJob
+from bus.api.links import Link
+from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale, StoreError
+from bus.work import leases, pulling
 from bus.work.leases import Claim
+from bus.work.pulling import Ending
 
-MAX_BATCH_SIZE = 256
-BATCH_TIME = 0.05  # seconds that an answer, or a claim not yet started, may be held back
+BATCH_TIME = 0.05  # seconds that an answer, or a claim with no free slot, may be held back
+START_TIME = 1.0  # and a claim that has one
 RECHECK = 0.5  # the minimum seconds between checks of a job that is near its timeout
-_NOT_STARTED = Result(Outcome.RELEASED, "it was claimed, and handed back unanswered")
+RETRY_AFTER = 1.0
 
 log = logging.getLogger("bus")
 
 
-class Batches:
-    """The batch in hand. A thread renews the lease, enforces the timeout and ends a slow batch."""
+@dataclass(slots=True)
+class _Running:
+    claim: Claim
+    on_timeout: Callable[[Claim], None]
+    started_at: float
+    renewed_at: float
+    deadline: float
 
-    def __init__(self, caller: Caller, on_timeout: Callable[[Claim], None]) -> None:
-        self._caller = caller
-        self._on_timeout = on_timeout
-        self._lock = threading.Lock()
-        self._claims: deque[Claim] = deque()
-        self._results: list[tuple[str, Result]] = []
-        self._current: Claim | None = None
-        self._size = 1
-        self._fetched_at = self._renewed_at = self._timeout = self._deadline = 0.0
-        self._last_error = ""
+
+class _Whenever(threading.Event):
+    """An event that is set while a condition holds, for an alarm to poll."""
+
+    def __init__(self, condition: Callable[[], bool]) -> None:
+        self.is_set = condition  # type: ignore[method-assign]
+
+
+class Batches:
+    """The claims in hand, which `concurrency` threads or tasks share.
+
+    A thread of its own renews the leases, enforces the timeout and ends a slow batch.
+    """
+
+    def __init__(self, link: Link, concurrency: int | None) -> None:
+        self._bot = link.bot
+        self.concurrency = self._bot.concurrency if concurrency is None else concurrency
+        if not isinstance(self.concurrency, int) or self.concurrency < 1:
+            raise Invalid("concurrency is a whole number, 1 or more.")
+        self.claims: deque[Claim] = deque()  # not yet started
+        self.endings: list[Ending] = []  # not yet stored
+        self._running: dict[str, _Running] = {}
+        self._state = threading.Lock()  # for those three. An event loop takes it, so it is brief.
+        self._calling = threading.Lock()
+        self._sleeping = threading.Lock()  # so that a new message wakes only one free slot
+        self._patient_link, self._link = link, link.within(0)
+        self._size, self._spent = 1, 0.0
+        self._fetched_at = self._idle_until = 0.0
+        self._lost_key = self._last_error = ""
         self._busy = threading.Event()
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._resources = ExitStack()
 
     def __enter__(self) -> Self:
+        self._alarm = self._resources.enter_context(self._link.work_alarm())
         self._watcher.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._busy.set()
+        """Store the answers so far, and hand back every message that has none."""
+        with self._state:
+            self._closed.set()
+            self._busy.set()
         self._watcher.join()
-        with self._lock:
-            if self._current:
-                self._claims.append(self._current)
-                self._current = None
+        with self._sleeping, self._resources, self._calling:
+            with self._state:
+                self.claims.extend(job.claim for job in self._running.values())
+                self._running.clear()
+            self._link = self._patient_link
             self._flush()
 
-    def next_needs_database(self) -> bool:
-        with suppress(IndexError):
-            return isinstance(self._claims[0], leases.PartialClaim)
-        return False
+    def next(self, on_timeout: Callable[[Claim], None]) -> Claim | None:
+        """Start and return the next claim, or None if the batch is used up. It does not block."""
+        with self._state:
+            if not self.claims or self._closed.is_set():
+                return None
+            claim, now = self.claims.popleft(), monotonic()
+            deadline = now + self._bot.timeout
+            self._running[claim.run] = _Running(claim, on_timeout, now, now, deadline)
+            return claim
 
-    def next(self) -> Claim | None:
-        """Start and return the next claim of the batch, or None if it is used up."""
-        while True:
-            with self._lock:
-                claim = self._claims.popleft() if self._claims else None
-                if not isinstance(claim, leases.PartialClaim):
-                    return self._begin(claim)
-                if isinstance(read := claim.read(self._caller), Claim):
-                    return self._begin(read)
-                self._results.append((claim.run, read))
-
-    def fetch(self) -> float:
-        """Store the answers so far and claim more. Return the seconds to sleep if none came."""
-        with self._lock:
-            if self._closed.is_set():
-                return 0
-            quick = time.monotonic() - self._fetched_at < BATCH_TIME / 2
-            self._size = min(self._size * 4, MAX_BATCH_SIZE) if quick and self._results else 1
-            try:
-                claims, idle_for = self._exchange(self._size)
-            except StoreError as error:
-                return self._log_and_back_off(error)
-            except (NotFound, Refused) as error:  # bus.toml no longer lists it as a pulling bot
-                if not self._fetched_at:
-                    raise
-                with suppress(StoreError):
-                    self._flush()
-                return self._log_and_back_off(error)
-            self._claims.extend(claims)
-            self._last_error = ""
-            self._timeout = self._caller.store.settings.bot(self._caller.actor.name).timeout
-            self._fetched_at = self._renewed_at = time.monotonic()
-            (self._busy.set if claims else self._busy.clear)()
-            return 0 if claims else max(idle_for, 0.001)
-
-    def finish(
-        self, claim: Claim, answer: object, error: BaseException | None, settled: bool
-    ) -> bool:
+    def finish(self, job: BaseJob, answer: object, error: BaseException | None) -> bool:
         """Record a handler's result. Return False if the attempt has already timed out."""
-        if error is None:
-            result = leases.result_of_answer(self._caller.store.settings, answer)
-        else:
-            log.error("The handler failed on message %d", claim.id, exc_info=error)
-            result = Result(Outcome.FAILED, describe(error))
-        return self._end(claim, None if settled else result)
+        if error is not None:
+            log.error("The handler failed on message %d", job.id, exc_info=error)
+        ending = None if job.settled else endings.of(job, answer, error, self._bot)
+        return self._end(job._claim, ending)
 
     def release(self, claim: Claim) -> bool:
         """Put a claim and the rest of its batch back in the queue, without using an attempt."""
-        in_time = self._end(claim, _NOT_STARTED)
-        with self._lock, suppress(StoreError):
+        in_time = self._end(claim, endings.released(claim))
+        with self._calling, suppress(StoreError):
             self._flush()
         return in_time
 
-    def _begin(self, claim: Claim | None) -> Claim | None:
-        self._current, self._deadline = claim, time.monotonic() + self._timeout
-        return claim
+    def store(self) -> None:
+        """Store the answers so far, and claim more in the same commit."""
+        with self._calling:
+            if self.endings:
+                self._fetch()
 
-    def _end(self, claim: Claim, result: Result | None) -> bool:
-        with self._lock:
-            if self._current is not claim:
+    def wait(self, stopped: Callable[[], bool] = bool) -> None:
+        """Block until there is a claim to start."""
+        over = _Whenever(lambda: bool(self.claims) or self._closed.is_set() or stopped())
+        with self._sleeping:
+            while not over.is_set():
+                if (idle_for := self._idle_until - monotonic()) <= 0:
+                    with self._calling:
+                        self._fetch()
+                elif self._last_error:
+                    self._closed.wait(BATCH_TIME)
+                else:
+                    self._alarm.sleep(idle_for, over)
+                    self._idle_until = 0
+
+    def _end(self, claim: Claim, ending: Ending | None) -> bool:
+        with self._state:
+            if not (job := self._running.pop(claim.run, None)):
                 return False
-            self._current = None
-            if result:
-                self._results.append((claim.run, result))
+            self._spent += monotonic() - job.started_at
+            if ending:
+                self.endings.append(ending)
             return True
+
+    def _fetch(self) -> None:
+        if self.claims or self._closed.is_set():
+            return None
+        quick = self.endings and self._spent < BATCH_TIME / 2
+        self._size = min(self._size * 4, pulling.MAX_BATCH_SIZE) if quick else 1
+        self._spent = 0
+        try:
+            batch = self._exchange(max(self._size, self.concurrency - len(self._running)))
+        except Forbidden:  # the token has been revoked
+            raise
+        except StoreError as error:
+            return self._back_off(error)
+        except (NotFound, Refused) as error:  # bus.toml no longer lists it as a pulling bot
+            if not self._fetched_at:
+                raise
+            with suppress(StoreError):
+                self._flush()
+            return self._back_off(error)
+        self._bot, self._last_error, self._fetched_at = batch.bot, "", monotonic()
+        self._idle_until = 0 if batch.claims else self._fetched_at + max(batch.idle_for, 0.001)
+        with self._state:
+            self.claims.extend(batch.claims)
+            busy = self.claims or self._running or self.endings or self._closed.is_set()
+            (self._busy.set if busy else self._busy.clear)()
+        return None
+
+    def _flush(self, *, release: bool = True) -> None:
+        """Store the answers so far, and release the claims that were not started."""
+        if release:
+            with self._state:
+                self.endings += map(endings.released, self.claims)
+                self.claims.clear()
+        if self.endings or self._lost_key:
+            self._exchange(0)
+
+    def _exchange(self, count: int) -> pulling.Batch:
+        """Store the endings, in as many calls as their size takes. The last call claims."""
+        while True:
+            some = endings.one_call_of(waiting := self.endings[:])
+            is_last, again = len(some) == len(waiting), bool(self._lost_key)
+            key = self._lost_key = self._lost_key or os.urandom(4).hex()
+            batch = self._link.block(pulling.claim_batch, some, count if is_last else 0, key, again)
+            self._lost_key = ""
+            with self._state:
+                del self.endings[: len(some)]
+            if is_last:
+                return batch
 
     def _watch(self) -> None:
         while self._busy.wait() and not self._closed.wait(BATCH_TIME):
             try:
-                with self._lock:
-                    if self._current and time.monotonic() - self._fetched_at >= BATCH_TIME:
-                        self._check_slow_claim(self._current)
+                with self._calling:
+                    if (age := monotonic() - self._fetched_at) >= BATCH_TIME:
+                        is_full = len(self._running) >= self.concurrency
+                        self._flush(release=is_full or age >= START_TIME)
+                with self._state:
+                    running = list(self._running.values())
+                for job in running:
+                    self._check(job)
             except Exception as error:
-                self._closed.wait(self._log_and_back_off(error))
+                self._back_off(error)
+                self._closed.wait(RETRY_AFTER)
 
-    def _check_slow_claim(self, claim: Claim) -> None:
-        self._flush()
-        if (now := time.monotonic()) >= self._deadline:
-            if not (left := self._caller(leases.time_out, claim.run, self._timeout)):
-                log.error("The handler timed out on message %d.", claim.id)
-                self._current = None
-                self._on_timeout(claim)
-                return
-            self._deadline = now + max(left, RECHECK)
-        if now - self._renewed_at > claim.lease / 3:
+    def _check(self, job: _Running) -> None:
+        claim, left = job.claim, 0.0
+        if (now := monotonic()) >= job.deadline:
             with suppress(Stale):
-                self._caller(leases.renew, claim.run, claim.lease)
-            self._renewed_at = now
+                left = self._link(pulling.time_out, claim.run)
+            if not left:
+                if self._end(claim, None):
+                    log.error("The handler timed out on message %d.", claim.id)
+                    job.on_timeout(claim)
+                return
+            job.deadline = now + max(left, RECHECK)
+        if now - job.renewed_at > claim.lease / 3:
+            with suppress(Stale):
+                self._link(leases.renew, claim.run, claim.lease)
+            job.renewed_at = now
 
-    def _flush(self) -> None:
-        """Store the results so far, and release the claims that were not started."""
-        self._results += [(claim.run, _NOT_STARTED) for claim in self._claims]
-        self._claims.clear()
-        if self._results:
-            self._exchange(0)
-
-    def _exchange(self, count: int) -> tuple[list[Claim], float]:
-        taken = leases.call_isolating_failures(self._caller, leases.exchange, self._results, count)
-        self._results = []
-        return taken
-
-    def _log_and_back_off(self, error: Exception) -> float:
-        """Log an error, unless it repeats the last. Return the seconds until the next try."""
-        if (text := describe(error)) != self._last_error:
+    def _back_off(self, error: Exception) -> None:
+        """Put off the next try, and log the error unless it repeats the last."""
+        self._idle_until = monotonic() + RETRY_AFTER
+        if (text := endings.describe(error)) != self._last_error:
             self._last_error = text
             log.warning("%s Trying again.", text)
-        return 1
-
-
-def describe(error: BaseException) -> str:
-    """Return an error's type and message, even if its `__str__` raises."""
-    return f"{type(error).__name__}: {TracebackException(type(error), error, None)}"

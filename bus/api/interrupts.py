@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from bus.api.common import current_run
+from bus.api.jobs import current_job
 from bus.work.leases import Claim
 
 SIGNAL = signal.SIGURG  # ignored by default and seldom used, so nothing else is disturbed
@@ -35,6 +35,6 @@ def interrupt(claim: Claim) -> None:
 
 
 def _raise_in_handler(*_: object) -> None:
-    if (run := current_run()) and run in _overdue:
-        _overdue.remove(run)
+    if (job := current_job.get()) and not job.settled and job._claim.run in _overdue:
+        _overdue.remove(job._claim.run)
         raise TimedOut

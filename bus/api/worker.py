@@ -1,15 +1,17 @@
-"""The loop of `Bus.work`. Handlers run on the caller's thread, or a spare while that is stuck."""
+"""The loop of `Bus.work`. The caller's thread fills the first slot, and new threads the others."""
 
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any
 
 from bus.api import interrupts
-from bus.api.batches import Batches, describe
-from bus.api.common import BaseJob, current_job
-from bus.base.states import Topic
-from bus.core.caller import Alarm, Caller
+from bus.api.batches import BATCH_TIME, Batches
+from bus.api.endings import describe
+from bus.api.jobs import BaseJob, current_job
 from bus.work.leases import Claim
 
 # How sqlite3, asyncio, greenlet and signal say that something belongs to another thread.
@@ -19,64 +21,95 @@ log = logging.getLogger("bus")
 
 
 class HandlerLoop:
-    """The thread that holds `_serving` takes the messages. A timeout releases that lock."""
+    """The thread that holds `_first_slot` takes its messages. A timeout releases that lock."""
 
     def __init__(
         self,
-        caller: Caller,
-        job: Callable[[Caller, Claim], BaseJob],
-        handler: Callable[..., object],
+        batches: Batches,
+        job: Callable[[Claim], BaseJob],
+        handler: Callable[[Any], object],
         stop: threading.Event,
     ) -> None:
-        self._caller = caller
+        self._batches = batches
         self._job = job
         self._handler = handler
         self._stop = stop
-        self._batches = Batches(caller, self._on_timeout)
-        self._serving = threading.Lock()
-        self._spare_must_stop = threading.Event()
+        self._context = copy_context()
+        self._first_slot = threading.Lock()
+        self._spare_must_stop = False
         self._interruptible = interrupts.enable()
+        self._others: set[threading.Thread] = set()
+        self._failure: BaseException | None = None
+        self._is_over = False
 
     def run(self) -> None:
         with self._batches:
             try:
-                self._serving.acquire()
-                while not self._serve(until=self._stop):
-                    self._spare_must_stop.set()
-                    self._serving.acquire()
-                    self._spare_must_stop.clear()
+                for _ in range(self._batches.concurrency - 1):
+                    self._fill_another_slot()
+                self._first_slot.acquire()
+                while not self._serve(self._on_first_timeout):
+                    self._spare_must_stop = True
+                    self._first_slot.acquire()
+                    self._spare_must_stop = False
+                while self._others:  # not joined, as one that times out is left behind
+                    time.sleep(BATCH_TIME / 5)
             finally:
-                self._spare_must_stop.set()
+                self._is_over = True
+        if self._failure:
+            raise self._failure
 
-    def _serve(self, until: threading.Event) -> bool:
-        """Handle messages. Return False if this thread lost `_serving` to a timeout."""
-        batches, spare = self._batches, until is self._spare_must_stop
-        with Alarm(self._caller.store, Topic.WORK) as alarm:
-            while not (until.is_set() or self._stop.is_set()):
-                if not (claim := batches.next()):
-                    if idle_for := batches.fetch():
-                        alarm.sleep(idle_for, unless=until)
-                    continue
-                job, answer, error = self._job(self._caller, claim), None, None
+    def _serve(self, on_timeout: Callable[[Claim], None], *, spare: bool = False) -> bool:
+        """Handle messages until told to stop. Return False if a timeout took the slot away."""
+
+        def stopped() -> bool:
+            return self._is_over or self._stop.is_set() or (spare and self._spare_must_stop)
+
+        batches = self._batches
+        while not stopped():
+            if not (claim := batches.next(on_timeout)):
+                batches.store()
+                if not batches.claims:
+                    batches.wait(stopped)
+                continue
+            job, answer, error = self._job(claim), None, None
+            try:
+                outer = current_job.set(job)
                 try:
-                    outer = current_job.set(job)
-                    try:
-                        answer = self._handler(job)
-                    finally:
-                        current_job.reset(outer)
-                except BaseException as raised:
-                    if not (spare or isinstance(raised, Exception | interrupts.TimedOut)):
-                        raise
-                    error = raised
-                if spare and error is not None and _WRONG_THREAD.search(describe(error)):
-                    log.error("Messages wait for the handler's own thread. %s", describe(error))
-                    return batches.release(claim)
-                if not batches.finish(claim, answer, error, job.settled):
-                    return False
+                    answer = self._handler(job)
+                finally:
+                    current_job.reset(outer)
+            except BaseException as raised:
+                if not (spare or isinstance(raised, Exception | interrupts.TimedOut)):
+                    raise
+                error = raised
+            if spare and error is not None and _WRONG_THREAD.search(describe(error)):
+                log.error("Messages wait for the handler's own thread. %s", describe(error))
+                return batches.release(claim)
+            if not batches.finish(job, answer, error):
+                return False
         return True
 
-    def _on_timeout(self, claim: Claim) -> None:
-        self._serving.release()
+    def _fill_another_slot(self) -> None:
+        def serve() -> None:
+            try:
+                self._serve(on_timeout)
+            except BaseException as error:  # such as SystemExit, which ends `work` on any thread
+                if thread in self._others:
+                    self._failure, self._is_over = error, True
+            finally:
+                self._others.discard(thread)
+
+        def on_timeout(_: Claim) -> None:
+            self._fill_another_slot()
+            self._others.discard(thread)
+
+        thread = threading.Thread(target=self._context.copy().run, args=[serve], daemon=True)
+        self._others.add(thread)
+        thread.start()
+
+    def _on_first_timeout(self, claim: Claim) -> None:
+        self._first_slot.release()
         if self._interruptible:
             interrupts.interrupt(claim)
         spare = threading.Timer(
@@ -86,11 +119,11 @@ class HandlerLoop:
         spare.start()
 
     def _serve_as_spare(self) -> None:
-        if self._spare_must_stop.is_set() or not self._serving.acquire(blocking=False):
+        if self._spare_must_stop or not self._first_slot.acquire(blocking=False):
             return
         try:
-            if not self._serve(until=self._spare_must_stop):
+            if not self._serve(self._on_first_timeout, spare=True):
                 return
         except Exception:
             log.exception("The thread that stood in for a stuck handler has failed")
-        self._serving.release()
+        self._first_slot.release()

@@ -122,7 +122,9 @@ class Remote:
                 connection.request(method, self._parts.path + path, body, headers)
             with connection.getresponse() as response:
                 yield response
-                reusable = response.status == 200 and response.isclosed() and connection.sock
+                reusable = (
+                    response.status == 200 and response.isclosed() and not response.will_close
+                )
         except (OSError, HTTPException):
             raise NoResponse(NO_ANSWER) from None
         finally:

@@ -34,6 +34,7 @@ _ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _COMPLETED = (Outcome.ANSWERED, Outcome.DELEGATED, Outcome.UNVERIFIED)  # the turn ran to its end
 _KEEPS_FILES = {Outcome.ANSWERED, Outcome.DELEGATED, Outcome.RELEASED}
 LONGEST_ERROR = 8000
+SECRET_LENGTH = 24
 _BETWEEN_NOTICES = re.compile(r"(?<=\]) (?=\[)")
 
 # By message id: the notices of its turns that delegated, which go with its last turn's answer.
@@ -52,9 +53,9 @@ class Result:
     fit: Fit | None = None  # how the answer fits its schema, if that has been checked
 
 
-def start(tx: Tx, task: TaskRow, message: MessageRow, **fields: Any) -> str:
-    """Start a run and return its token. The schema refuses a second live run of a task."""
-    secret = os.urandom(12).hex()
+def start(tx: Tx, task: TaskRow, message: MessageRow, tag: str = "", **fields: Any) -> str:
+    """Start a run and return its token, ending in `tag`. The schema refuses a task's second one."""
+    secret = os.urandom(SECRET_LENGTH // 2).hex() + tag
     if task.stage:
         fields["stage"] = task.stage
     id = tx.insert(

@@ -9,7 +9,7 @@ from sqlalchemy import func
 
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
-from bus.base.times import MAX_DURATION, countdown, format_duration
+from bus.base.times import MAX_DURATION, countdown
 from bus.core import access, attachments, bots, current, lookup, uptime
 from bus.core.attachments import File
 from bus.core.caller import Caller
@@ -17,7 +17,6 @@ from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
 from bus.queue import ready_queue, runs, typed_answers
 from bus.queue.containment import contained
 from bus.queue.runs import Result
-from bus.settings import Settings
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import Query
 from bus.store.sql import arg
@@ -110,9 +109,12 @@ def call_isolating_failures(caller: Caller, work: Callable[..., Taken], *args: A
 
 @unpublished(writes=True, who=Who.BOTS)
 def take(
-    tx: Tx, count: int, lease: float | None = None, *, batched: bool = False, apart: bool = False
+    tx: Tx, count: int, lease: float | None = None, *, batch: str | None = None, apart: bool = False
 ) -> Taken:
-    """Claim up to `count` messages. With `apart`, one that cannot be claimed fails alone."""
+    """Claim up to `count` messages. With `apart`, one that cannot be claimed fails alone.
+
+    `batch` marks the runs as a batch's, and is the end of each one's token.
+    """
     name = lookup.bot(tx, tx.actor.name)
     settings = tx.settings.bot(name)
     if settings.spawned:
@@ -133,7 +135,7 @@ def take(
         if claims and message.interruptions:
             break
         with contained(tx, task.id) if apart else _NO_SAVEPOINT:
-            claims.append(_start(tx, task, message, lease, batched=batched))
+            claims.append(_start(tx, task, message, lease, batch))
         room -= len(message.body)
         # An interrupted message may kill its handler again, so it gets a batch to itself.
         if message.interruptions or room <= 0:
@@ -141,8 +143,10 @@ def take(
     return claims, 0 if taken else (wake_at or float("inf")) - tx.now
 
 
-def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, *, batched: bool) -> Claim:
-    token = runs.start(tx, task, message, lease_until=tx.now + lease, batched=batched)
+def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, batch: str | None) -> Claim:
+    token = runs.start(
+        tx, task, message, batch or "", lease_until=tx.now + lease, batched=batch is not None
+    )
     parts = prompts.request(tx, task, message)
     rejected = prompts.rejected_run(tx, task, message)
     texts = [part for part in parts if isinstance(part, str)]
@@ -179,32 +183,18 @@ def expire(tx: Tx) -> None:
 
 
 @unpublished(writes=True, who=Who.BOTS)
-def time_out(tx: Tx, token: str, timeout: float) -> float:
-    """End the run if it has worked for `timeout` seconds, waits aside. Return the seconds left."""
-    run = current.run_by_token(tx, token)
-    if not run or run.outcome:
-        return 0
-    worked: float = (run.waiting_since or tx.now) - run.started_at - run.waited
-    if worked < timeout:
-        return timeout - worked
-    why = f"The handler timed out after {format_duration(timeout)}"
-    with contained(tx, run.task_id):
-        runs.finish(tx, run, Result(Outcome.TIMEOUT, why))
-    return 0
-
-
-@unpublished(writes=True, who=Who.BOTS)
 def exchange(
-    tx: Tx, results: Sequence[tuple[str, Result]], count: int, *, apart: bool = False
+    tx: Tx, results: Sequence[tuple[str, Result]], count: int, key: str = "", *, apart: bool = False
 ) -> Taken:
     """Record a batch's results and claim the next batch, in one commit. Drop stale results."""
+    name = tx.actor.name
     if given := dict(results):
         # A batch's runs have neighbouring ids, so three range queries fetch all of it.
         ids = [int(token.partition("-")[0]) for token in given]
         span = {"first": min(ids), "last": max(ids)}
         tasks = {row.id: row for row in tx.all(_BATCH_TASKS, **span)}
         messages = {row.id: row for row in tx.all(_BATCH_MESSAGES, **span)}
-        live = tx.all(_BATCH_RUNS, **span)
+        live = [run for run in tx.all(_BATCH_RUNS, **span) if run.bot == name and not run.host]
         ended = [(run, found) for run in live if (found := given.get(current.run_token(run)))]
         answers = (pair for pair in ended if pair[1].outcome is Outcome.ANSWERED)
         typed_answers.prepare_to_fit(
@@ -213,21 +203,7 @@ def exchange(
         for run, result in ended:
             with contained(tx, run.task_id) if apart else _NO_SAVEPOINT:
                 runs.finish(tx, run, result, messages[run.message_id], tasks[run.task_id])
-    return take(tx, count, batched=True, apart=apart) if count else ([], 0)
-
-
-def result_of_answer(settings: Settings, answer: object) -> Result:
-    """Turn a handler's return value into a result, so that a bad one cannot fail its batch."""
-    text = "" if answer is None else answer
-    if not isinstance(text, str):
-        return Result(Outcome.UNUSABLE, f"The handler returned {type(text).__name__}, not text.")
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError:
-        return Result(Outcome.UNUSABLE, "The answer is not valid Unicode.")
-    if size > (limit := settings.limits.max_message_bytes):
-        return Result(Outcome.UNUSABLE, f"The answer is over limits.max_message_bytes ({limit:,}).")
-    return Result(Outcome.ANSWERED, text)
+    return take(tx, count, batch=key, apart=apart) if count else ([], 0)
 
 
 @operation(writes=True)

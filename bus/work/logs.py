@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bus.base import transcript
 from bus.base.operation import Who, operation, reading
+from bus.base.states import Outcome
 from bus.base.transcript import Entry
 from bus.core import access, current, hosts, lookup
 from bus.core.lookup import Ref
@@ -71,6 +72,10 @@ def logs(
     With `transcript_at`, an agent's run gives what it said and did, in place of its output.
     """
     row = _find_run(tx, id, run)
+    if not row.host:  # a handler's, whose traceback is in its error
+        error = f"{row.error}\n".encode()
+        unread = _Part(error[(start := _position(stderr_at, len(error))) :], start, len(error))
+        return Log(row.id, False, Chunk("", 0, 0), _chunk(unread, final=True))
     folder, live = tx.home.run_folder(current.run_token(row)), not row.outcome
     shared = None if folder.exists() else tx.get(LOG, row.id)
     if row.outcome and not folder.exists() and not shared:
@@ -125,9 +130,8 @@ def share(tx: Tx, token: str) -> None:
 
 def _find_run(tx: Tx, id: Ref, run: int | None) -> RunRow:
     task = lookup.task(tx, id)
-    rows = [
-        row for row in tx.all(lookup.RUNS, task_id=task.id) if row.host and run in (None, row.id)
-    ]
+    rows = [row for row in tx.all(lookup.RUNS, task_id=task.id) if run in (None, row.id)]
+    rows = [row for row in rows if row.host or row.outcome == Outcome.FAILED]
     if lookup.is_message_id(id):
         message = lookup.message(tx, id)
         rows = [row for row in rows if row.message_id == (message.joined or message.id)]

@@ -28,12 +28,14 @@ _JOINED = only(lookup.PENDING_MESSAGES, "id").where(OUTBOX.c.joined == arg("id")
 
 
 @procedure(Topic.ANSWER)
-def tell(caller: Caller, id: Ref, text: str, files: Sequence[str] = ()) -> Steps[Message]:
+def tell(
+    caller: Caller, id: Ref, text: str, files: Sequence[str] = (), key: str | None = None
+) -> Steps[Message]:
     """Say something to the turn that is running on a task.
 
     If the message is `joined`, it ends with that turn's answer. If not, it is a follow-up.
     """
-    return (yield from outcome(caller, caller(_post, id, text, files).id))
+    return (yield from outcome(caller, caller(_post, id, text, files, key).id))
 
 
 @procedure(Topic.ANSWER, publish=False)
@@ -122,15 +124,17 @@ def recipient(tx: Tx, task: TaskRow) -> str | None:
     return thread.handle if thread and thread.handle else task.assignee
 
 
-def _post(tx: Tx, id: Ref, text: str, files: Sequence[str] = ()) -> Message:
+def _post(tx: Tx, id: Ref, text: str, files: Sequence[str] = (), key: str | None = None) -> Message:
     task = lookup.task(tx, id)
     ref, own = lookup.task_ref(task.id), current.own_run(tx)
     if own and own.task_id == task.id:
         raise Refused(f"{ref} is your own task.")
     if not (to := recipient(tx, task)):
         raise Refused(f"No bot works on {ref}. `bus send BOT --task {ref}` gives it to one.")
-    message = outbox.post(tx, Draft(to, text, task=ref, files=files))
-    offer(tx, message.id)
+    is_repeat = key and tx.one(outbox.BY_KEY, from_bot=tx.actor.name, key=key)
+    message = outbox.post(tx, Draft(to, text, key=key, task=ref, files=files))
+    if not is_repeat:
+        offer(tx, message.id)
     return message
 
 

@@ -1,13 +1,16 @@
 import threading
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import anyio
 import pytest
 
 from bus import AsyncBus, Bus, Unanswered, WaitTimeout
-from bus.errors import ConfigError, Invalid, Stale
+from bus.api import waits
+from bus.api.jobs import current_job
+from bus.errors import Invalid, Stale
 from bus.store.models import RUN
+from tests.bus.api.working import working
 from tests.rig import eventually
 
 SETTINGS = "[bots.alice]\n[bots.bob]\nattempts = 2\nretry_delay = 0\n[bots.carol]\n"
@@ -18,19 +21,6 @@ def alice(rig):
     rig.configure(SETTINGS)
     with Bus.open("alice") as bus:
         yield bus
-
-
-@contextmanager
-def working(handler, name="bob"):
-    stop = threading.Event()
-    with Bus.open(name) as bus:
-        worker = threading.Thread(target=bus.work, args=(handler, stop))
-        worker.start()
-        try:
-            yield bus
-        finally:
-            stop.set()
-            worker.join()
 
 
 def test_claim_and_reply(alice):
@@ -154,13 +144,44 @@ def test_replying_by_id_ends_the_job_as_the_cause(alice):
         assert bob.send("carol", "on my own").cause is None
 
 
-def test_a_bus_elsewhere_is_not_mistaken_for_the_one_here(rig, monkeypatch):
-    rig.configure(SETTINGS)
-    monkeypatch.setenv("BUS_URL", "http://127.0.0.1:8737")
-    with pytest.raises(ConfigError, match="BUS_URL is set"):
-        Bus.open("alice")
-    with Bus.open("alice", home=rig.home.path) as bus:
-        assert bus.send("bob", "hello").to_bot == "bob"
+def test_a_handlers_traceback_is_in_show_and_logs(rig, alice):
+    with working(lambda job: str(1 / (job.attempt - 1))):
+        assert alice.ask("bob", "hello") == "1.0"
+    for command in ("show", "logs"):
+        assert f'File "{__file__}"' in rig.run(command, "t1").stdout
+
+
+def test_a_wait_with_no_daemon_says_so_and_goes_on(rig, alice, caplog, monkeypatch):
+    monkeypatch.setattr(waits, "WARN_AFTER", 0)
+    rig.configure(f'{SETTINGS}[bots.echo]\ncommand = ["cat"]\n')
+    sent = alice.send("echo", "hello")
+    with ThreadPoolExecutor() as pool:
+        ended = pool.submit(alice.wait, sent)
+        eventually(lambda: "no dispatcher is running" in caplog.text)
+        assert alice.cancel(sent) == [ended.result()]
+
+
+@pytest.mark.anyio
+async def test_events_are_followed_from_the_call_or_from_an_id(alice):
+    alice.send("bob", "before")
+    async with AsyncBus.open() as bus:
+        events, sent = bus.events(), alice.send("bob", "after")
+        assert (created := await anext(events)).message == sent.id
+    alice.cancel(sent)
+    assert next(alice.events(after=created.id)).kind == "cancelled"
+    assert [*alice.events(timeout="1ms")] == []
+    assert alice.status().messages["pending"] == 1
+
+
+@pytest.mark.anyio
+async def test_a_job_claimed_in_a_task_is_the_cause_until_it_is_answered(alice):
+    sent = alice.send("bob", "hello")
+    async with AsyncBus.open("bob") as bob:
+        job = await bob.claim()
+        assert current_job.get() is job
+        assert (await bob.send("carol", "help")).cause == sent.id
+        await job.reply({"n": 1})
+        assert (await bob.send("carol", "on my own")).cause is None
 
 
 def test_a_job_from_one_home_is_not_the_cause_of_what_is_sent_in_another(alice, tmp_path):

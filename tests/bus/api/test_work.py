@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import anyio
 import pytest
@@ -14,7 +14,8 @@ from bus.api import interrupts
 from bus.base.operation import SPECS
 from bus.errors import NotFound, Stale, Unanswered
 from bus.queue import runs
-from bus.work import leases, messages, prompts
+from bus.work import leases, messages, prompts, pulling
+from tests.bus.api.working import working
 from tests.rig import PATIENCE, eventually
 
 SETTINGS = "[bots.alice]\n[bots.carol]\n[bots.bob]\nattempts = 1\n"
@@ -27,19 +28,6 @@ def alice(rig, monkeypatch):
     rig.configure(SETTINGS)
     with Bus.open("alice") as bus:
         yield bus
-
-
-@contextmanager
-def working(handler):
-    stop = threading.Event()
-    with Bus.open("bob") as bob:
-        thread = threading.Thread(target=bob.work, args=(handler, stop))
-        thread.start()
-        try:
-            yield bob
-        finally:
-            stop.set()
-            thread.join()
 
 
 def send(bus, *bodies):
@@ -110,9 +98,9 @@ def test_a_handler_that_needs_its_stuck_thread_costs_no_other_message(rig, alice
 
 def test_waiting_for_another_bot_does_not_count(rig, alice, monkeypatch):
     rig.configure(HASTY)
-    looks, time_out = [], leases.time_out
-    monkeypatch.setattr(leases, "time_out", lambda *a: looks.append(time_out(*a)) or looks[-1])
-    monkeypatch.setitem(SPECS, leases.time_out, SPECS[time_out])
+    looks, time_out = [], pulling.time_out
+    monkeypatch.setattr(pulling, "time_out", lambda *a: looks.append(time_out(*a)) or looks[-1])
+    monkeypatch.setitem(SPECS, pulling.time_out, SPECS[time_out])
     with working(lambda job: bob.ask("carol", "help")) as bob, Bus.open("carol") as carol:
         (sent,) = send(alice, "hello")
         job = carol.claim(timeout=PATIENCE)
