@@ -138,7 +138,7 @@ def move(as_json: bool, **args: Any) -> None:
 
 def _finish(bus: Client, id: str, note: str | None) -> Json:
     """Ask what to do with a card's unmerged work, do it, and return the card."""
-    asked = bus.read("unmerged", id=id)
+    asked = bus.read("unmerged_work", id=id)
     choices = click.Choice(["merge", "keep", "discard"], case_sensitive=False)
     work = click.prompt(printable(asked["question"]), type=choices, err=True)
     if work == "discard":

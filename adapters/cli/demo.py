@@ -1,6 +1,7 @@
 """`bus demo`: a few bots that delegate to each other, in a temporary home."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from adapters.cli import demo_board
+from adapters.cli import demo_board, demo_repository
 from adapters.cli.common import has_ended, paint
 from adapters.cli.monitoring import event_line
 from adapters.cli.web import sign_in_link
@@ -50,10 +51,9 @@ TEXT = "agents hand each other work, and nothing gets lost"
 @click.option("--serve", is_flag=True, help="Stay up, with the web board.")
 def demo(serve: bool) -> None:
     """Watch a few bots delegate, in a temporary home."""
-    settings = SETTINGS + demo_board.SETTINGS if serve else SETTINGS
     with (
         TemporaryDirectory(prefix="crossbus-") as folder,
-        _running_daemon(Home(folder), settings) as daemon,
+        _running_daemon(Home(folder), _prepare(Path(folder)) if serve else SETTINGS) as daemon,
     ):
         bus = Client(PERSON, Home(folder))
         _ask(bus, "count", "Count the words")
@@ -66,8 +66,17 @@ def demo(serve: bool) -> None:
             with suppress(KeyboardInterrupt):
                 demo_board.fill(bus)
                 click.echo(f"\nThe board, with sample work on it: {sign_in_link(bus.home)}")
+                click.echo(f'"{demo_repository.TITLE}" has a diff to review and merge.')
                 click.echo(f"In another terminal: export BUS_HOME={folder}\nCtrl-C ends the demo.")
                 daemon.wait()
+
+
+def _prepare(home: Path) -> str:
+    """Make what the sample board needs, and return the settings."""
+    if not shutil.which("git"):
+        raise BusError("The sample board needs git, for its card with code to review.")
+    demo_repository.create(home)
+    return SETTINGS + demo_board.SETTINGS + demo_repository.SETTINGS
 
 
 def _ask(bus: Client, bot: str, subject: str) -> None:

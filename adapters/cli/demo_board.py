@@ -1,5 +1,6 @@
 """Sample cards and threads for `bus demo --serve`, with shell scripts as bots."""
 
+from adapters.cli import demo_repository
 from adapters.client import Client
 
 SETTINGS = """
@@ -73,6 +74,7 @@ _CARDS = (
     ("api", "Store a currency on every order", "migrator"),
     ("api", "Rate limits for the public API", "planner"),
     ("shop", "One-page checkout", "builder"),
+    ("shop", demo_repository.TITLE, "coder"),
 )
 # Host, project, title, branch, last message, and the last event.
 _THREADS = (

@@ -13,10 +13,10 @@ from ruamel.yaml.error import YAMLError
 
 from bus.errors import Invalid
 
-# In Kanban Pilot's order.
+# In Kanban Pilot's order, and then the bus's own.
 KEYS = ("id", "title", "type", "state", "status", "position", "created", "updated", "run",
         "pending_outcome", "chat", "copilot_session_id", "scope_hash", "chat_reset_required",
-        "checkpoint", "origin_task")  # fmt: skip
+        "checkpoint", "origin_task", "unmerged")  # fmt: skip
 _TIMES = ("created", "updated")
 _KEY = re.compile(r"""(["']?)(\w[\w -]*?)\1[ \t]*:""")
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^']|'')*')(\s+#.*)?""")

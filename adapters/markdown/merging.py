@@ -109,6 +109,8 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
         _write_state(tx, card, link, file)
     if card.status != link.status or not link.sheet:
         file["status"] = card.status
+    if file["unmerged"] != card.unmerged:
+        file["unmerged"] = card.unmerged
     if not _hash_is_current(file, card):
         file["scope_hash"] = file.scope_hash if card.approved else ""
     if str(file) != as_saved:

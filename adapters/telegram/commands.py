@@ -11,7 +11,7 @@ from bus.base.text import one_line
 from bus.board import listing, questions
 from bus.core import lookup
 from bus.errors import Invalid
-from bus.integrations.chat import inbound, notify, outbound, routing
+from bus.integrations.chat import inbound, notify, outbound, routing, unmerged_work
 from bus.integrations.chat.inbound import Incoming, Intent
 from bus.store.transaction import Tx
 from bus.work import control
@@ -32,12 +32,15 @@ def _status(tx: Tx, incoming: Incoming, intent: Intent) -> None:
 
 
 def _board(tx: Tx, incoming: Incoming, intent: Intent) -> None:
-    lines = []
-    for column in listing.board(tx, intent.argument or None, limit=MAX_SHOWN).columns:
+    lines, view = [], listing.board(tx, intent.argument or None, limit=MAX_SHOWN)
+    for column in view.columns:
         lines.append(f"{column.name} ({column.count:,}{'' if column.count_is_exact else '+'})")
         for card in column.tasks:
             who = ", ".join(filter(None, [card.assignee, card.state]))
             lines.append(f"  {card.id} {one_line(card.title, WIDTH - 20)} ({who})")
+            for one in (one for one in (card, *card.children) if one.is_unmerged):
+                lines.append(f"    {one.id}: {'. '.join(status_text.card_work(asdict(one)))}")
+    lines += [f"{work.task} {work.summary}" for work in view.unmerged]
     outbound.enqueue_reply(tx, incoming.origin, "\n".join(lines))
 
 
@@ -69,12 +72,17 @@ def _retry(tx: Tx, incoming: Incoming, intent: Intent) -> None:
     outbound.enqueue_reply(tx, incoming.origin, text)
 
 
+def _done(tx: Tx, incoming: Incoming, intent: Intent) -> None:
+    unmerged_work.move_to_done(tx, _target(tx, incoming, intent), incoming.origin)
+
+
 def _target(tx: Tx, incoming: Incoming, intent: Intent, *statuses: Status) -> lookup.Ref:
     if intent.argument or intent.about.task:
         return intent.argument or lookup.task_ref(intent.about.task or 0)
     if message := inbound.last_asked(tx, incoming, *statuses):
         return int(message.id)
-    raise Invalid(f"You have nothing here to {intent.command}. Name a task: /{intent.command} t12")
+    nothing = f"You have nothing here to {intent.command}. " if statuses else ""
+    raise Invalid(f"{nothing}Name a task: /{intent.command} t12")
 
 
 def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
@@ -104,6 +112,7 @@ COMMANDS = {
     "decisions": Command(_decisions, "[TASK]", "What waits for a person"),
     "cancel": Command(_cancel, "[TASK]", "Stop a task, or what you last asked here"),
     "retry": Command(_retry, "[TASK]", "Run a task again, or what last failed here"),
+    "done": Command(_done, "[TASK]", "Move a card to Done, and merge, keep or discard its work"),
     "help": Command(_help, "", "The bots, the commands and this chat's id"),
     "kanban_status": Command(_status),
     "start": Command(_help),

@@ -54,6 +54,21 @@ def compose(tx: Tx, delivery: Delivery, account: Account, board: str) -> Outgoin
 
     `board` is the web board's address, if it is served.
     """
+    outgoing, details = _outgoing(tx, delivery, account, board), delivery.payload
+    if outgoing.parts and (work := details.get("work")):
+        *parts, last = outgoing.parts
+        if not isinstance(last, StyledText):
+            parts, last = [*parts, last], plain("")
+        outgoing = outgoing._replace(
+            parts=[*parts, *split(last.followed_by(plain(work, "italic")))]
+        )
+    if account.receives and (pairs := details.get("buttons")):
+        buttons = [InlineKeyboardButton(label, callback_data=data) for label, data in pairs]
+        outgoing = outgoing._replace(buttons=InlineKeyboardMarkup.from_column(buttons))
+    return outgoing
+
+
+def _outgoing(tx: Tx, delivery: Delivery, account: Account, board: str) -> Outgoing:
     task, message = outbound.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:

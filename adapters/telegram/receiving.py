@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import cast
 
 import anyio
 from telegram import Bot, CallbackQuery, Message, Update
@@ -20,7 +21,8 @@ from bus.base.times import backoff
 from bus.core import strangers
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
-from bus.integrations.chat import addresses, inbound, outbound, routing
+from bus.integrations.chat import addresses, inbound, outbound, routing, unmerged_work
+from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.inbound import Incoming, Intent
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
@@ -31,6 +33,7 @@ RETRY_POLL = 2  # after a failure, so that status soon shows the recovery
 ALBUM_WAIT = 1.0
 _KINDS = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY)
 _BUTTON_DATA = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
+_WORK_BUTTON_DATA = re.compile(r"(merge|keep|warn|discard) (t[0-9]{1,18}) ([0-9a-f]{16})")
 
 log = logging.getLogger("bus")
 
@@ -125,18 +128,31 @@ class Receiver:
         if outsider := await self._caller.soon(routing.unauthorized, person):
             await self._caller.soon(strangers.record, *outsider)
             reply = "You are not on this bus's list."
-        elif not (button := _BUTTON_DATA.fullmatch(query.data or "")):
-            reply = "That button is not one of this bus's."
         else:
             chat = query.message.chat.id if query.message else None
-            caller = Caller(self._caller.store, person.actor(chat))
             try:
-                reply = await caller.soon(inbound.press_button, *map(int, button.groups()))
+                reply = await self._press(Caller(self._caller.store, person.actor(chat)), query)
                 refused = False
             except Exception as error:
                 reply = _error_reply(error)
         with suppress(TelegramError):  # a press that waited through a restart is too old to answer
             await self._client.answer_callback_query(query.id, one_line(reply, 100), refused)
+
+    async def _press(self, person: Caller, query: CallbackQuery) -> str:
+        if button := _BUTTON_DATA.fullmatch(query.data or ""):
+            return await person.soon(inbound.press_button, *map(int, button.groups()))
+        if (button := _WORK_BUTTON_DATA.fullmatch(query.data or "")) and (post := query.message):
+            topic = (
+                post.message_thread_id
+                if isinstance(post, Message) and post.is_topic_message
+                else None
+            )
+            to = Origin(Address(post.chat.id, topic), post.message_id)
+            action, speaker = cast(unmerged_work.Action, button[1]), self._account.bots[0]
+            return await person.soon(
+                unmerged_work.press_button, action, button[2], button[3], to, speaker
+            )
+        raise Invalid("That button is not one of this bus's.")
 
 
 @reading

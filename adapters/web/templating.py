@@ -9,11 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from adapters.api.files import PICTURES
 from adapters.web import markdown
 from bus.base.permissions import LABELS
-from bus.base.states import Hold, Kind, State
+from bus.base.states import Hold, Kind, MergeState, State, WorkState
 from bus.base.text import pluralize
 from bus.base.times import format_duration
 from bus.board.card_views import Card
+from bus.board.finishing import DISCARDING
 from bus.core.attachments import File
+from bus.core.checkouts import Changes
+from bus.core.merges import Merge
 
 HUES = 8
 LONGEST_NAMES = 16  # characters that fit beside a card's own bot
@@ -26,6 +29,19 @@ _HOLD_LABELS = {
     Hold.CHAT: "In a chat",
     Hold.ANSWERS: "Waiting for answers",
     Hold.MERGE: "After its merge",
+}
+_WORK_LABELS = {
+    WorkState.UNMERGED: ("person", "Unmerged"),
+    WorkState.MERGED: ("done", "Merged"),
+    WorkState.KEPT: ("idle", "Kept unmerged"),
+    WorkState.DISCARDED: ("idle", "Discarded"),
+}
+_MERGE_LABELS: dict[MergeState | None, tuple[str, str]] = {
+    MergeState.QUEUED: ("queued", "In line to merge"),
+    MergeState.MERGING: ("running", "Merging"),
+    MergeState.WAITING: ("person", "Merge is waiting"),
+    MergeState.SENT_BACK: ("running", "Merge sent back"),
+    MergeState.NEEDS_PERSON: ("failed", "Merge needs you"),
 }
 
 
@@ -44,8 +60,13 @@ def condition(card: Card) -> tuple[str, str]:
     return card.state, card.state.capitalize()
 
 
+def work_condition(changes: Changes, merge: Merge | None) -> tuple[str, str]:
+    """Return the CSS class and the label for what has become of a card's work."""
+    return _MERGE_LABELS.get(merge.state if merge else None) or _WORK_LABELS[changes.state]
+
+
 def is_active(card: Card) -> bool:
-    return card.state is State.RUNNING or card.waits_for is Hold.PERSON
+    return card.state is State.RUNNING or card.waits_for is Hold.PERSON or card.is_unmerged
 
 
 def needs_a_person(card: Card) -> bool:
@@ -84,7 +105,9 @@ _templates.filters |= {
     "pluralize": pluralize,
     "strip_marks": markdown.strip_marks,
     "time_left": lambda at: format_duration(max(at - time.time(), 0)),
+    "work_condition": work_condition,
 }
+_templates.globals["discarding"] = DISCARDING
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person, "picture": is_picture}
 
 

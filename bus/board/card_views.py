@@ -89,6 +89,7 @@ class Card:
     waiting_on: list[str] = field(default_factory=list)  # the bots that it has delegated to
     changes: Changes | None = None  # the work on its branch, if it has had a worktree
     merge: Merge | None = None
+    stamp: str | None = None  # of its own work, for `finish`
     unmerged_children: int = 0  # its subtasks with unmerged work, at any depth
 
     @property
@@ -232,6 +233,7 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
     waits = reads_all and task.hold == Hold.ANSWERS
     may_have_children = children or (task.root_id and task.delegates)
     below = unmerged.readable(tx, unmerged.below(tx, task)) if may_have_children else []
+    changes = checkouts.changes(tx, task) if reads_all else None
     has_more = len(children) == CHILDREN_SHOWN
     may_have_decisions = task.questions or task.staged or task.kind == Kind.CARD
     pending = tx.all(decisions.OPEN_ON_TASK, task_id=task.id) if may_have_decisions else []
@@ -271,8 +273,9 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "child_count": tx.value(_CHILD_COUNT, **of_root) if has_more else len(children),
         "failed_children": tx.value(_FAILED_COUNT, **of_root) if children else 0,
         "waiting_on": tx.values(delegation.AWAITED_BOTS, cause=task.pending_from) if waits else [],
-        "changes": checkouts.changes(tx, task) if reads_all else None,
-        "merge": merges.of(tx, task) if reads_all else None,
+        "changes": changes,
+        "merge": changes and merges.of(tx, task),
+        "stamp": changes and unmerged.stamp(tx, [task]),
         "unmerged_children": len(below),
     }
 

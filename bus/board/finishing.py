@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import bus.core.unmerged as work_on
 from bus.base.operation import Who, operation
 from bus.base.states import Role, WorkState
 from bus.board import card_views, cards
 from bus.board.card_views import TaskView
-from bus.core import boards, checkouts, decisions, lookup
+from bus.core import boards, checkouts, decisions, lookup, unmerged
 from bus.core.lookup import Ref
 from bus.errors import Refused
 from bus.staged import offers
@@ -17,6 +16,11 @@ from bus.store.transaction import Tx
 from bus.work import merging
 
 Choice = Literal["merge", "keep", "discard"]
+
+DISCARDING = (
+    "Discarding stops any run, and deletes the branch and the worktree, ignored files and all. "
+    "Only the commits can be recovered, from refs/discarded/."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +34,12 @@ class Unmerged:
 
 
 @operation(who=Who.PERSON)
-def unmerged(tx: Tx, id: Ref) -> Unmerged:
+def unmerged_work(tx: Tx, id: Ref) -> Unmerged:
     """Describe the unmerged work on a card and under it, with the `stamp` that `finish` takes."""
     task = lookup.task(tx, id)
     rows = _all_work(tx, task)
-    question = f"{work_on.describe(tx, rows)}\nMerge it, keep it on its branch, or discard it?"
-    return Unmerged(lookup.task_ref(task.id), question, warning(tx, rows), work_on.stamp(tx, rows))
+    question = f"{unmerged.describe(tx, rows)}\nMerge it, keep it on its branch, or discard it?"
+    return Unmerged(lookup.task_ref(task.id), question, warning(tx, rows), unmerged.stamp(tx, rows))
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -48,7 +52,7 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
     rows = shown(tx, task, stamp)
     refs = [lookup.task_ref(row.id) for row in rows]
     if work == "merge":
-        merging.merge(tx, [*refs, *_bases(tx, task, rows)])
+        merging.merge(tx, [*refs, *(lookup.task_ref(row.id) for row in bases(tx, task, rows))])
         if boards.role_of(tx, task) != Role.DONE:
             tx.update(TASK, task.id, finished_itself=True)  # once the merges have ended
         return card_views.recent_view(tx, task.id, f"The merge of {', '.join(refs)} is queued.")
@@ -56,7 +60,7 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
         (merging.keep if work == "keep" else merging.discard)(tx, ref)
     task = tx.require(TASK, task.id)
     done = boards.layout(tx, task.board_id).by_role.get(Role.DONE)
-    if done and not task.removed and not work_on.on_card(tx, task):
+    if done and not task.removed and not unmerged.on_card(tx, task):
         cards.move(tx, done.id, lookup.task_ref(task.id))
     how = "kept unmerged" if work == "keep" else "discarded"
     return card_views.recent_view(tx, task.id, f"The work of {', '.join(refs)} is {how}.")
@@ -71,10 +75,10 @@ def answer_offer(tx: Tx, task: TaskRow, offer: DecisionRow, answer: str, feedbac
 
 def shown(tx: Tx, task: TaskRow, stamp: str | None) -> list[TaskRow]:
     """Return the tasks whose work a stamp stands for: the card's own, or all on it and under it."""
-    if task in work_on.open_work(tx, task) and stamp == work_on.stamp(tx, [task]):
+    if task in unmerged.open_work(tx, task) and stamp == unmerged.stamp(tx, [task]):
         return [task]
     rows = _all_work(tx, task)
-    if stamp not in (None, work_on.stamp(tx, rows)):
+    if stamp not in (None, unmerged.stamp(tx, rows)):
         ref = lookup.task_ref(task.id)
         raise Refused(f"{ref}'s work has changed since you were shown it, so nothing was done.")
     return rows
@@ -82,29 +86,26 @@ def shown(tx: Tx, task: TaskRow, stamp: str | None) -> list[TaskRow]:
 
 def warning(tx: Tx, rows: list[TaskRow]) -> str:
     """Say what discarding the tasks' work would lose."""
-    return (
-        f"{work_on.describe(tx, rows)}\nDiscarding stops any run, and deletes each worktree, with "
-        "its ignored files, and its branch. The commits stay under refs/discarded/."
-    )
+    return f"{unmerged.describe(tx, rows)}\n{DISCARDING}"
 
 
 def _all_work(tx: Tx, task: TaskRow) -> list[TaskRow]:
-    if rows := work_on.readable(tx, work_on.on_card(tx, task)):
+    if rows := unmerged.readable(tx, unmerged.on_card(tx, task)):
         return rows
     own = checkouts.of(tx, task)
     how = f" Its own is {own.state}." if own and own.state != WorkState.EMPTY else ""
     raise Refused(f"{lookup.task_ref(task.id)} has no unmerged work to decide on.{how}")
 
 
-def _bases(tx: Tx, card: TaskRow, rows: list[TaskRow]) -> list[str]:
+def bases(tx: Tx, card: TaskRow, rows: list[TaskRow]) -> list[TaskRow]:
     """Return the tasks on the card whose branches this work goes into. They are merged after it."""
-    found: set[int] = set()
+    found = {}
     for row in rows:
         base = tx.require(CHECKOUT, row.id).base_task_id
-        for above in work_on.ancestors(tx, row) if row.id != card.id else ():
+        for above in unmerged.ancestors(tx, row) if row.id != card.id else ():
             if above.id == base and (own := checkouts.of(tx, above)):
-                found.add(above.id)
+                found[above.id] = above
                 base = own.base_task_id
             if above.id == card.id:
                 break
-    return [*map(lookup.task_ref, sorted(found))]
+    return [*found.values()]

@@ -29,6 +29,7 @@ class Work:
     merge: Merge | None
     summary: str  # one line, to follow the task's id
     stamp: str  # changes when the work does
+    busy: bool  # it has a message to answer, so more work may come
 
 
 def ancestors(tx: Tx, task: TaskRow) -> Iterator[TaskRow]:
@@ -78,7 +79,9 @@ def view(tx: Tx, task: TaskRow) -> Work:
     summary = f"has {size(changes)} {how} on {one_line(changes.branch, 100)}"
     if merge:
         summary += f", and {one_line(merge.summary, 400).rstrip('.')}"
-    return Work(lookup.task_ref(task.id), task.title, changes, merge, summary, stamp(tx, [task]))
+    busy = bool(task.run_id or tx.value(lookup.NEXT_MESSAGE, task_id=task.id))
+    ref = lookup.task_ref(task.id)
+    return Work(ref, task.title, changes, merge, summary, stamp(tx, [task]), busy)
 
 
 def size(changes: Changes) -> str:

@@ -12,7 +12,7 @@ from sqlalchemy import or_, select
 from bus.base.operation import reading
 from bus.base.states import Hold, Kind, Outcome, Role, State
 from bus.board import cards, move_requests
-from bus.core import boards, card_texts, events, hosts, lookup
+from bus.core import boards, card_texts, events, hosts, lookup, unmerged
 from bus.staged import gates, transitions
 from bus.store.models import (
     BOARD,
@@ -75,6 +75,7 @@ class CardSnapshot:
     id: int
     sheet: CardFields
     status: str
+    unmerged: str  # the work on it or under it that is not merged, if any
     approved: bool | None  # none where nothing needs approving
     removed: bool
     parent_id: int | None
@@ -85,6 +86,8 @@ class CardSnapshot:
 def snapshot(tx: Tx, id: int) -> CardSnapshot:
     task, brief = tx.require(TASK, id), tx.require(BRIEF, id)
     statuses = {State.QUEUED: "running", State.RUNNING: "running", State.FAILED: "failed"}
+    work = unmerged.open_work(tx, task) if task.branch or task.delegates else []
+    shared = [row for row in work if not row.private_to]
     return CardSnapshot(
         id=id,
         sheet=CardFields(
@@ -95,6 +98,7 @@ def snapshot(tx: Tx, id: int) -> CardSnapshot:
             scope=brief.scope,
         ),
         status="blocked" if task.hold == Hold.PERSON else statuses.get(State(task.state), "idle"),
+        unmerged=unmerged.describe(tx, shared, 3).replace("\n", " "),
         approved=transitions.is_approved(brief) if task.staged else None,
         removed=bool(task.removed),
         parent_id=task.parent_id,

@@ -1,4 +1,4 @@
-import { askToConfirm, toast } from "./dom.js";
+import { askToConfirm, choose, toast } from "./dom.js";
 import { request } from "./session.js";
 
 export async function post(url, values) {
@@ -13,9 +13,18 @@ export async function callOperation(operation, values, url = `api/v1/${operation
     const { ok, answer } = await post(url, values);
     if (answer?.notice) toast(answer.notice, "notice");
     if (ok) return answer ?? {};
+    if (answer.error === "HasUnmergedWork") return finish(values.id);
     if (answer.error !== "NeedsConfirmation") toast(answer.message);
     else if (await askToConfirm(answer.message)) return callOperation(operation, { ...values, confirm: true }, url);
   } catch {
     toast("The bus did not answer. Check whether that was done before trying again.");
   }
+}
+
+/** Asks what to do with the unmerged work of a card that was moved to Done, and does it. */
+async function finish(id) {
+  const asked = await callOperation("unmerged_work", { id });
+  const work = asked && (await choose("unmerged", asked.question));
+  if (!work || (work === "discard" && !(await askToConfirm(asked.warning)))) return;
+  return callOperation("finish", { id, work, stamp: asked.stamp });
 }

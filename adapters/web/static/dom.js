@@ -19,10 +19,13 @@ export function toast(text, kind = "failed") {
   setTimeout(note.onclick, kind === "failed" ? 10000 : 4000);
 }
 
-export function askToConfirm(text) {
-  const dialog = one("#confirm");
-  one("#confirm-text").textContent = text;
+/** Shows a text in the dialog with that id, and returns the value of the button that closed it. */
+export function choose(id, text) {
+  const dialog = one(`#${id}`);
+  one(`#${id}-text`).textContent = text;
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
 }
+
+export const askToConfirm = async (text) => (await choose("confirm", text)) === "yes";

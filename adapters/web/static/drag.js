@@ -39,7 +39,7 @@ export async function drop() {
   endDrag();
   if (place()[0] !== list || place()[1] !== index) {
     const below = card.previousElementSibling?.dataset.id ?? (column.dataset.above || null);
-    await callOperation("move", { id: card.dataset.id, column: column.dataset.column, below });
+    await callOperation("move", { id: card.dataset.id, column: column.dataset.column, below, ask: true });
   }
   pauseUpdates(Boolean(dragged));
 }

@@ -6,12 +6,13 @@ from sqlalchemy import func, select
 
 from bus.base.operation import reading
 from bus.base.states import EventKind, Kind, Role, State
-from bus.core import boards, lookup
+from bus.core import boards, checkouts, lookup, merges, unmerged
 from bus.core.events import Emitted
 from bus.integrations import telegram
-from bus.integrations.chat import addresses, outbound
+from bus.integrations.chat import addresses, outbound, unmerged_work
 from bus.integrations.chat.addresses import Address, Origin, bots_with_tokens, origin_of
 from bus.queue import completion
+from bus.staged import offers
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
 from bus.store.rows import only
@@ -70,6 +71,8 @@ def announce(tx: Tx, event: Emitted) -> None:
             _notify_decision(tx, tx.require(DECISION, event.decision_id))
         case EventKind.DECIDED | EventKind.WITHDRAWN if event.decision_id:
             outbound.remove_buttons(tx, event.decision_id, event.task_id)
+        case EventKind.CHANGED if event.task_id:
+            unmerged_work.report_merge(tx, event.task_id)
         case EventKind.ALERT if place := addresses.operator_address(tx.settings):
             if _may_post(tx, place, event.task_id):
                 _enqueue(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
@@ -86,6 +89,9 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
         (bot for bot in candidates if addresses.receives(tx.settings, bot)), candidates[0]
     )
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
+    if offers.stamp_of(decision):
+        rows = unmerged.on_card(tx, tx.require(TASK, decision.task_id))
+        unmerged_work.tell_later(tx, rows, to, speaker)
     details: dict[str, Any] = {"decision": decision.id, "stand_in": stand_in}
     outbound.enqueue(tx, "decision", to, speaker, task_id=decision.task_id, **details)
 
@@ -117,10 +123,11 @@ def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
         if origin and origin.place not in notified and _may_post(tx, origin.place, one.task_id):
             speaker = _answering_bot(tx, one, origin)
             stand_in = None if origin.heard_by else _stand_in(tx, speaker, one.from_bot)
-            outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **_ids(one))
+            details = _ids(one) | unmerged_work.offer(tx, one.task_id, origin, speaker)
+            outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **details)
             notified.add(origin.place)
     operator = addresses.operator_address(tx.settings)
-    if operator and operator not in notified and (news := _operator_news(tx, how, message.task_id)):
+    if operator and operator not in notified and (news := _operator_news(tx, how, message)):
         if _may_post(tx, operator, message.task_id):
             _enqueue(tx, news, operator, NEWS, message.to_bot, **_ids(message))
         notified.add(operator)
@@ -185,13 +192,17 @@ def _alert_without_text(tx: Tx, place: Address, task_id: int | None, what: str) 
     )
 
 
-def _operator_news(tx: Tx, how: str, task_id: int) -> str | None:
+def _operator_news(tx: Tx, how: str, message: MessageRow) -> str | None:
     """Return the kind of post that the operator gets for a message's outcome, if any."""
-    task = tx.require(TASK, task_id)
+    task = tx.require(TASK, message.task_id)
     if task.staged and not task.stage:
         return None  # the gate that it now waits at says what happened
     if how in (EventKind.FAILED, EventKind.ABANDONED):
         return "failure"
+    if (work := checkouts.of(tx, task)) and work.base_task_id and message.owed_to:
+        return None  # its lead merges it, or else the lead's own post offers it
+    if merges.under_way(tx, task):
+        return None
     # A session reaches Needs review after every turn, which is not news.
     dispatched = how == EventKind.ANSWERED and not task.staged and task.kind != Kind.THREAD
     return "review" if dispatched and boards.role_of(tx, task) == Role.REVIEW else None
@@ -203,6 +214,8 @@ def _enqueue(
     if _use_quota(tx, quota, place):
         speaker = bots_with_tokens(tx.settings, author)[0]
         stand_in = _stand_in(tx, speaker)
+        if kind in ("review", "failure"):
+            details |= unmerged_work.offer(tx, details["task_id"], Origin(place), speaker)
         outbound.enqueue(tx, kind, Origin(place), speaker, stand_in=stand_in, **details)
 
 

@@ -138,7 +138,7 @@ def test_work_under_a_card_that_is_done_old_or_removed_stays_in_sight(rig, team)
 def test_merging_a_card_takes_its_subtasks_and_then_its_own_branch(rig, team):
     delegated(team, own_branch=True)
     commit(rig, "t1", "b")
-    asked = rig.person(finishing.unmerged, "t1")
+    asked = rig.person(finishing.unmerged_work, "t1")
     assert rig.person(finishing.finish, "t1", "merge", asked.stamp).column == "Needs review"
     assert [end_merge(rig) for _ in range(3)] == ["t2", "t3", "t1"]
     assert rig.show("t1").column == "Done"
@@ -153,7 +153,10 @@ def test_a_lead_with_a_branch_needs_review_once_a_subtask_is_merged_into_it(rig,
 @pytest.mark.parametrize("choice", ["merge", "keep", "discard"])
 def test_a_stale_choice_does_nothing(rig, team, choice):
     first, second = delegated(team)
-    family, own = rig.person(finishing.unmerged, "t1").stamp, rig.show(second).unmerged[0].stamp
+    family, own = (
+        rig.person(finishing.unmerged_work, "t1").stamp,
+        rig.show(second).unmerged[0].stamp,
+    )
     commit(rig, second, "b")
     for task, stamp in (("t1", family), (second, own)):
         with pytest.raises(Refused, match="has changed since"):
