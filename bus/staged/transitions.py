@@ -6,7 +6,17 @@ A staged task runs only while its `stage` is set. Only passing a gate sets it.
 from typing import Any
 
 from bus.base.states import EventKind, Kind, Role, Stage, State
-from bus.core import agent_sessions, boards, card_texts, decisions, events, lookup, moves, tasks
+from bus.core import (
+    agent_sessions,
+    boards,
+    card_texts,
+    checkouts,
+    decisions,
+    events,
+    lookup,
+    moves,
+    tasks,
+)
 from bus.errors import Invalid, Refused
 from bus.queue import completion, outbox
 from bus.staged import gates
@@ -72,6 +82,8 @@ def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: 
             raise Refused(f"{lookup.task_ref(task.id)} has not started, so it cannot go back.")
         if not feedback.strip():
             raise Invalid("Say what should change, as feedback.")
+        if work := checkouts.of(tx, task):
+            checkouts.update(tx, task.id, "reviewed", reviewed=work.head)
         gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
     answer_gate(tx, task, decision, gate, answer, feedback)
 
