@@ -142,10 +142,14 @@ def _task_lines(task: Json) -> Iterator[str]:
         if joined := message.get("joined"):
             route += f", joined the turn of message {joined}"
         yield _block(f"Message {message['id']}: {route}", message["body"])
+        if message["schema"] is not None:
+            yield _block("The answer's JSON Schema", json.dumps(message["schema"]))
         if joined and ends.get(joined) == message["finished_at"]:
             continue  # that turn's answer is shown once
         if message["status"] == "done":
             yield _block(f"{message['to_bot']} answered", message["response"])
+            if message["notice"]:
+                yield _block("Notice", message["notice"])
         elif message["status"] != "pending":
             yield _block(message["status"].capitalize(), message["error"])
     for decision in task["decisions"]:

@@ -43,7 +43,10 @@ def _unordered(card: TaskView) -> Iterator[Entry]:
             continue  # that turn's answer is shown once
         if ended and message.status is Status.DONE:
             answer = message.response or ""
-            yield Entry(ended, f"{id}-answer", bot, answer, files=message.response_files)
+            typed, files = message.schema is not None, message.response_files
+            yield Entry(ended, f"{id}-answer", bot, answer, exact=typed, files=files)
+            if message.notice:
+                yield Entry(ended, f"{id}-notice", bot, message.notice, "notice")
         elif ended:
             yield Entry(ended, f"{id}-end", bot, message.error or message.status, failed=True)
     for asked in card.decisions:

@@ -10,7 +10,7 @@ from adapters.web.templating import HUES
 from bus.admin.status import status
 from bus.base.operation import reading
 from bus.base.states import Progress
-from bus.board import cards, columns, listing, versions
+from bus.board import attempts, cards, columns, listing, versions
 from bus.board.listing import ColumnView
 from bus.core import card_files, deliveries
 from bus.errors import NotFound
@@ -79,6 +79,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         },
         "with_files": {one.id for one in shown if card_files.has_any(tx, int(one.id[1:]))},
         "card": card,
+        "attempts": attempts.of(tx, card.id) if card and card.children else [],
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         "plannotator": tx.settings.plannotator.enabled,
         "turns": turns[earlier:],

@@ -50,7 +50,7 @@ class Claim:
     run: str  # the token to reply with
     lease: float  # seconds
     schema: dict[str, Any] | None  # the JSON Schema that the answer must fit
-    rejected: str | None  # why the last attempt's answer was not accepted
+    rejected: str | None  # why the last attempt's answer did not fit it
     files: list[File]  # its own, then those of the answers that it comes after
 
 
@@ -147,8 +147,9 @@ def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, batch: str 
     token = runs.start(
         tx, task, message, batch or "", lease_until=tx.now + lease, batched=batch is not None
     )
-    parts = prompts.request(tx, task, message)
-    rejected = prompts.rejected_run(tx, task, message)
+    # A program that is asked for JSON may well parse the body, so nothing is added to that.
+    rejected = prompts.rejected_run(tx, task, message) if message.answer_schema else None
+    parts = (prompts.request if rejected else prompts.parts)(tx, task, message)
     texts = [part for part in parts if isinstance(part, str)]
     claim = Claim(
         id=message.id,
