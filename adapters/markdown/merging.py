@@ -81,7 +81,8 @@ def merge(tx: Tx, id: int, link: Link, file: TaskFile, saved_at: float) -> Link:
     """Apply the file's edits to the card, and the card's changes to `file`. Return the new link."""
     as_saved, card = str(file), task_files.snapshot(tx, id)
     misread = _title_was_misread(file, card)
-    if link == _linked(link.name, as_saved, card) and _hash_is_current(file, card) and not misread:
+    is_current = _hash_is_current(file, card) and file["unmerged"] == card.unmerged
+    if link == _linked(link.name, as_saved, card) and is_current and not misread:
         return link
     ours, theirs = card.sheet, file.sheet
     base = TaskFile(link.text) if link.text else None

@@ -7,7 +7,7 @@ a person must confirm any move that an agent may not make. No edit approves a sc
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 
 from bus.base.operation import reading
 from bus.base.states import Hold, Kind, Outcome, Role, State
@@ -43,8 +43,11 @@ class _RunSpan(NamedTuple):
 
 _CRITERIA = ("refined", "request", "title")  # besides the scope, whose edits always need approval
 _CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
-_CHANGED_CARDS = _CARDS.join(EVENT, EVENT.c.task_id == TASK.c.id).where(
-    EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after")
+_changed = TASK.alias("changed")  # a card or a subtask, whose unmerged work its file names
+_CHANGED_CARDS = (
+    _CARDS.join(_changed, func.coalesce(_changed.c.root_id, _changed.c.id) == TASK.c.id)
+    .join(EVENT, EVENT.c.task_id == _changed.c.id)
+    .where(EVENT.c.board_id == arg("board_id"), EVENT.c.id > arg("after"))
 )
 _RUNS_SINCE = select_as(
     _RunSpan,
