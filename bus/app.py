@@ -37,6 +37,7 @@ OPERATION_MODULES = {
     "bus.work.control": "steering",
     "bus.work.steering": "steering",
     "bus.work.merging": "merging",
+    "bus.work.branches": "merging",
     "bus.board.finishing": "merging",
     "bus.board.questions": "asking",
     "bus.admin.agent_views": "outlook",

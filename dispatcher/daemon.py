@@ -29,6 +29,7 @@ from bus.store.transaction import Tx
 from bus.work import dispatch, logs, schedules
 from dispatcher import systemd
 from dispatcher.loop import DispatchLoop
+from dispatcher.merge_queue import MergeQueue
 from dispatcher.process import Process
 from dispatcher.scheduler import Scheduler
 
@@ -85,6 +86,7 @@ class Daemon:
         self._services = services
         self._running: dict[str, _RunningService] = {}
         self._dispatcher = DispatchLoop(store)
+        self._merges = MergeQueue(store, self._dispatcher.keeper)
         self._scheduler = Scheduler(store)
         self._reloading = anyio.Lock()
 
@@ -95,6 +97,7 @@ class Daemon:
             async with anyio.create_task_group() as self._group:
                 self._group.start_soon(self._handle_signals, signals)
                 self._scheduler.start()
+                self._merges.start()
                 await self._apply_settings()
                 self._group.start_soon(self._announce_ready)
                 await to_thread.run_sync(self._dispatcher.run, limiter=anyio.CapacityLimiter(1))
@@ -112,6 +115,7 @@ class Daemon:
         if workers_too and (running := len(self._dispatcher.workers)):
             workers = pluralize(running, "worker")
             log.info("Stopping %s, whose work goes back in the queue.", workers)
+        self._merges.shut_down(stop_workers=workers_too)
         self._dispatcher.shut_down(stop_workers=workers_too)
 
     async def reload(self) -> None:

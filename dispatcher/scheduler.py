@@ -5,19 +5,20 @@ import logging
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from bus.admin import clock_repair, maintenance
-from bus.core import events, uptime
+from bus.base.run_git import git
+from bus.core import events, hosts, lookup, uptime
 from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.store.engine import Store
 from bus.work import dispatch, schedules, worktrees
-from dispatcher import workspaces
+from dispatcher.git import removing
+from dispatcher.git.elsewhere import Lookout
 
 HEARTBEAT = 60  # seconds between the events that say a long run is still going
 MAX_SLEEP = 60  # timers stop while a laptop sleeps, so a long one is set in steps
@@ -41,6 +42,7 @@ class Scheduler:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._caller = Caller(store)
+        self._lookout = Lookout(self._caller)
         self._jobs = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
     def start(self) -> None:
@@ -55,6 +57,7 @@ class Scheduler:
         """Set the jobs that depend on the settings, at the start and after each reload."""
         settings = self._store.settings
         self.every(HEARTBEAT, self._heartbeat)
+        self.every(hosts.heartbeat_interval(settings), self._lookout.look)
         self.every(CLOCK_REPAIR, self._repair_times)
         self.every(min(settings.maintenance.interval, 3600), self._maintain, first_in=1)
         for name in settings.schedules:
@@ -117,10 +120,10 @@ class Scheduler:
             log.info("Maintenance: %s", cleaned)
         if self._caller(uptime.clock_uncertainty):
             return
-        for task in self._caller(worktrees.removable):
-            path, branch = task.worktree, task.branch
-            if path and branch and workspaces.remove_if_merged(Path(path), branch):
-                self._caller(worktrees.forget, task.id)
+        for work in self._caller(worktrees.removable):
+            root = worktrees.root(self._store.home, lookup.task_ref(work.id))
+            if removing.remove_if_merged(git, root, work):
+                self._caller(worktrees.forget, work.id)
 
 
 def _in(seconds: float) -> datetime:

@@ -1,4 +1,4 @@
-"""Choose the folder that a worker runs in, and remove git worktrees."""
+"""Choose the folder that a worker runs in, and tell whether a run changed it."""
 
 import hashlib
 from contextlib import suppress
@@ -8,7 +8,7 @@ from bus.base.home import Home
 from bus.errors import Refused
 from bus.work import worktrees
 from bus.work.assignments import Assignment
-from dispatcher.git.running import Git, git
+from dispatcher.git.running import Git
 
 
 def folder(home: Home, job: Assignment) -> Path:
@@ -16,22 +16,6 @@ def folder(home: Home, job: Assignment) -> Path:
     if job.worktree and Path(job.worktree).is_dir():
         return Path(job.worktree)
     return worktrees.base_folder(home, job)
-
-
-def remove_if_merged(path: Path, branch: str) -> bool:
-    """Remove a worktree that is merged and has no stray or ignored file. True if it is gone."""
-    try:
-        root = Path(git(path, "rev-parse", "--show-toplevel"))
-        if git(root, "status", "--porcelain", "--ignored", "-uall", "--ignore-submodules=none"):
-            return False
-        main = Path(git(root, "worktree", "list", "--porcelain").splitlines()[0].partition(" ")[2])
-        for tip in (git(root, "rev-parse", "HEAD"), branch):
-            git(main, "merge-base", "--is-ancestor", tip, "HEAD")
-        git(main, "worktree", "remove", str(root))
-        git(main, "branch", "--delete", branch)
-    except Refused:
-        return not path.exists()
-    return True
 
 
 def snapshot(home: Home, job: Assignment, cwd: Path, git: Git) -> str:

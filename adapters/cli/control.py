@@ -27,9 +27,10 @@ def tell(id: str, text: str | None, sender: str | None, as_json: bool) -> None:
 @click.argument("id")
 @json_option
 def cancel(id: str, as_json: bool) -> None:
-    """Cancel a message or a task, and what it caused."""
+    """Cancel a message, a task or its merge, and what it caused."""
     cancelled = common.client().write("cancel", id=id)
-    common.show(cancelled, as_json, [f"Cancelled message {one['id']}." for one in cancelled])
+    lines = [f"Cancelled message {one['id']}." for one in cancelled]
+    common.show(cancelled, as_json, lines, "Cancelled the merge.")
 
 
 @click.command()

@@ -4,10 +4,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bus.base.actor import OPERATOR
-from bus.base.states import Hold, Kind, State
+from bus.base.states import Hold, Kind, MergeState, State
 from bus.base.text import one_line
 from bus.base.times import format_duration
-from bus.core import access, bots, current, decisions, hosts, lookup, tasks
+from bus.core import access, bots, current, decisions, hosts, lookup, merges, tasks
+from bus.core.merges import Merge
 from bus.queue import delegation, waiting
 from bus.store.models import BOT, OUTBOX, RUN, TASK, DecisionRow, RunRow, TaskRow
 from bus.store.transaction import Tx
@@ -37,6 +38,8 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
         return Reason(Delay.PERSON, text, how_to_decide(asked))
     if task.run_id:
         return of_run(tx, tx.require(RUN, task.run_id))
+    if (merge := merges.of(tx, task)) and (reason := _of_merge(tx, task, merge)):
+        return reason
     is_due = task.state == State.QUEUED or (task.wake_at and task.wake_at <= tx.now)
     if is_due and task.assignee:
         return _of_host(tx, task, task.assignee) or of_bot(tx, task.assignee)
@@ -49,6 +52,8 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
             return _of_dependencies(tx, message.id)
         case Hold.ANSWERS:
             return _of_delegations(tx, task)
+        case Hold.MERGE:
+            return Reason(Delay.PASSING, "the merge queue is using its worktree")
         case Hold.CHAT:
             return Reason(Delay.PERSON, "a person is chatting in its session")
         case Hold.GATE:
@@ -118,9 +123,23 @@ def _of_host(tx: Tx, task: TaskRow, bot: str) -> Reason | None:
     return None
 
 
+def _of_merge(tx: Tx, task: TaskRow, merge: Merge) -> Reason | None:
+    """Explain a merge that is all that a task waits for."""
+    if merge.state == MergeState.MERGED or task.state in (State.QUEUED, State.WAITING):
+        return None
+    text = f"it {merge.summary}" if access.may_read_task(tx, task) else "it is not merged yet"
+    if merge.state in (MergeState.WAITING, MergeState.NEEDS_PERSON):
+        return Reason(Delay.PERSON, text)
+    if not hosts.live(tx):
+        return Reason(Delay.NO_DISPATCHER, f"{text}, and no dispatcher is running", "bus serve")
+    return Reason(Delay.PASSING, text)
+
+
 def _of_delegations(tx: Tx, task: TaskRow) -> Reason:
     """A subtask that is stuck is reported, and abandoned, by itself. That resumes this task."""
     awaited = delegation.awaited(tx, task.pending_from, MOST_NAMED + 1)
+    if not awaited and (rows := delegation.awaited_merges(tx, task.pending_from)):
+        return Reason(Delay.PASSING, f"it waits for the merge of {lookup.task_ref(rows[0].id)}")
     if not awaited or not access.may_read_task(tx, task):
         return Reason(Delay.PASSING, "it waits for the answers to what it delegated")
     names = [f"{row.to_bot} ({lookup.task_ref(row.task_id)})" for row in awaited[:MOST_NAMED]]

@@ -85,6 +85,8 @@ def hold_session(tx: Tx, id: Ref) -> Session:
     ref = lookup.task_ref(task.id)
     if task.run_id:
         raise Refused(f"A worker is running {ref}. Wait for it, or `bus cancel {ref}`.")
+    if task.merging:
+        raise Refused(f"{ref} is being merged. Wait for that, or `bus cancel {ref}`.")
     if not (run := tx.one(_WITH_SESSION, task_id=task.id)) or run.session is None:
         raise NotFound(f"{ref} has no agent session yet.")
     if not hosts.is_local(tx, run.host):

@@ -16,7 +16,7 @@ from bus.queue.outbox import Draft, Message
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import steering
+from bus.work import merging, steering
 
 _FAILED = (
     select(TASK.c.id)
@@ -35,14 +35,17 @@ _LAST_ENDED = (
 
 @operation(writes=True)
 def cancel(tx: Tx, id: Ref) -> list[Message]:
-    """Cancel a message, or all of a task's pending messages, and any pending ones they caused."""
+    """Cancel a message, or a task's merge and pending messages, and any that those caused."""
     if lookup.is_message_id(id):
         messages = [lookup.message(tx, id)]
     else:
         members = fan_out.members(tx, lookup.task(tx, id))
+        stopped = [task for task in members if merging.cancel(tx, task)]
         pending = [
             row for task in members for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id)
         ]
+        if stopped and not pending:
+            return []
         messages = pending or [lookup.message(tx, lookup.task_ref(members[0].id))]
     for message in messages:
         _require_party(tx, message, "cancel")

@@ -16,7 +16,7 @@ from bus.queue.runs import Result
 from bus.store.models import BOT, DISPATCHER, RUN, TASK, RunRow
 from bus.store.rows import only
 from bus.store.transaction import Tx
-from bus.work import assignments, control, leases, permissions
+from bus.work import assignments, control, leases, merge_jobs, permissions
 from bus.work.assignments import Assignment
 
 _NEXT_HEADER = only(lookup.NEXT_MESSAGE, *assignments.HEADER)
@@ -114,8 +114,10 @@ def request_stop(tx: Tx, token: str, outcome: Outcome) -> None:
 
 def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
     """Return the tokens of the runs to stop, given how far each is past its timeout."""
-    tokens = []
+    tokens, merges = [], merge_jobs.tokens(tx)
     for token, overrun in overruns.items():
+        if merges.get(token) and overrun <= 0:
+            continue
         run = current.run_by_token(tx, token)
         late = run and not run.waiting_since and overrun > run.waited
         if late:
@@ -127,8 +129,9 @@ def runs_to_stop(tx: Tx, overruns: Mapping[str, float]) -> list[str]:
 
 @reading
 def live_tokens(tx: Tx) -> list[str]:
-    """Return the tokens of this host's live runs."""
-    return [current.run_token(run) for run in tx.all(current.LIVE_RUNS) if run.host == tx.home.host]
+    """Return the tokens of this host's live runs, and of merges."""
+    own = (run for run in tx.all(current.LIVE_RUNS) if run.host == tx.home.host)
+    return [*map(current.run_token, own), *merge_jobs.tokens(tx)]
 
 
 def report_stuck(tx: Tx, token: str, why: str) -> None:

@@ -2,20 +2,20 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
 from bus.base.operation import reading
-from bus.base.states import MergeState, Outcome, Stage, Topic, WorkState
+from bus.base.states import MergeState, Outcome, Stage, State, Topic, WorkState
 from bus.base.text import pluralize
 from bus.core import boards, checkouts, hosts, lookup, tasks, workflows
 from bus.errors import BusError
 from bus.queue import merge_states, subtasks
 from bus.store.models import CHECKOUT, MERGE, RUN, TASK, CheckoutRow, MergeRow, RunRow, TaskRow
-from bus.store.sql import arg
+from bus.store.sql import among, arg
 from bus.store.transaction import Tx
 from bus.work import assignments
 from bus.work.assignments import Assignment
@@ -26,6 +26,14 @@ _LATEST_OF_BOTS = (
     .where(RUN.c.task_id == arg("task_id"), RUN.c.host.is_not(None))
     .group_by(RUN.c.bot)
     .order_by(func.min(RUN.c.id))
+)
+_LEFT_UNMERGED = (
+    CHECKOUT.select()
+    .join(TASK)
+    .where(TASK.c.worktree.is_not(None), TASK.c.host == arg("host"), CHECKOUT.c.base.is_not(None))
+    .where(among(CHECKOUT.c.state, (WorkState.UNMERGED, WorkState.KEPT)))
+    .where(~among(TASK.c.state, (State.QUEUED, State.RUNNING)), TASK.c.run_id.is_(None))
+    .where(~TASK.c.merging)
 )
 _GOING_ON = (MergeState.MERGING, MergeState.DISCARDING)
 _CONFLICT = """Your work is being merged into {base}, and conflicts with what is there now. \
@@ -50,7 +58,8 @@ class Job:
     row: MergeRow
     work: CheckoutRow
     run: Assignment  # as for a run of the task's bot, but with the job's own token
-    verify: list[str] | None
+    verify: Sequence[str] | None
+    lead: CheckoutRow | None  # the work whose branch is its base
 
     @property
     def conflicts(self) -> list[str]:
@@ -79,7 +88,7 @@ def claim(tx: Tx, known: Collection[str], blocked: Collection[int]) -> Claimed:
     Safe to repeat: a job whose token is not `known` is returned again, to be started over.
     """
     rows = [(row, tx.require(CHECKOUT, row.id)) for row in tx.all(_OPEN)]
-    live = {row.host for row in hosts.live(tx)}
+    live = {tx.home.host, *(row.host for row in hosts.live(tx))}
     running = [work for row, work in rows if row.token and tx.require(TASK, row.id).host in live]
     # Subtasks that were asked for go first, so that they are part of their lead's merge.
     leads = {work.base_task_id for row, work in rows if row.state != MergeState.WAITING}
@@ -144,7 +153,7 @@ def finish(tx: Tx, job: Job, report: Report) -> None:
     if job.row.state == MergeState.DISCARDING:
         _discarded(tx, task, row, report)
     elif report.state is MergeState.MERGED:
-        mark_merged(tx, task, report.commit, report.why)
+        _mark_merged(tx, task, report.commit, report.why)
     elif row.state != MergeState.MERGING:
         pass  # it was cancelled
     elif report.state is MergeState.SENT_BACK:
@@ -155,7 +164,19 @@ def finish(tx: Tx, job: Job, report: Report) -> None:
         merge_states.change(tx, row, report.state, report.why)
 
 
-def mark_merged(tx: Tx, task: TaskRow, commit: str | None, summary: str) -> None:
+@reading
+def left_unmerged(tx: Tx) -> list[CheckoutRow]:
+    """Return this host's unmerged work that no run and no merge is using."""
+    return tx.all(_LEFT_UNMERGED, host=tx.home.host)
+
+
+def merged_elsewhere(tx: Tx, seen: CheckoutRow, commit: str) -> None:
+    """Record that a base has a task's work, unless the task has moved on since that was `seen`."""
+    if seen in left_unmerged(tx):
+        _mark_merged(tx, tx.require(TASK, seen.id), commit, f"is merged into {seen.base}")
+
+
+def _mark_merged(tx: Tx, task: TaskRow, commit: str | None, summary: str) -> None:
     """Record that a task's base has all its work, and move its card to Done."""
     if commit:
         checkouts.update(tx, task.id, summary, state=WorkState.MERGED, head=commit)
@@ -188,7 +209,8 @@ def _job(tx: Tx, task: TaskRow, row: MergeRow, work: CheckoutRow) -> Job:
     run = assignments.for_run(tx, _authors_run(tx, task))
     verify = run.board.verify or run.board.stages.develop.verify or run.settings.verify
     stop = None if row.state in _GOING_ON else Outcome.CANCELLED
-    return Job(row, work, replace(run, token=str(row.token), age=0, stop=stop), verify)
+    run = replace(run, token=str(row.token), age=0, stop=stop)
+    return Job(row, work, run, verify, tx.get(CHECKOUT, work.base_task_id))
 
 
 def _authors_run(tx: Tx, task: TaskRow) -> RunRow:
@@ -230,8 +252,6 @@ def _discarded(tx: Tx, task: TaskRow, row: MergeRow, report: Report) -> None:
     if report.state is MergeState.NEEDS_PERSON:
         checkouts.update(tx, task.id, state=WorkState.UNMERGED)
         merge_states.change(tx, row, report.state, f"was not discarded: {report.why}")
-    elif report.state is MergeState.QUEUED:
-        tasks.settle(tx, task, merging=True)
     else:
         tx.update(TASK, task.id, worktree=None)
         checkouts.update(tx, task.id, state=WorkState.DISCARDED)

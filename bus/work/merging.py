@@ -9,7 +9,7 @@ from sqlalchemy import select
 from bus.base.operation import Steps, Who, operation, procedure, reading
 from bus.base.states import MergeState, Topic, WorkState
 from bus.base.times import countdown
-from bus.core import access, checkouts, current, hosts, lookup, merges, tasks, workflows
+from bus.core import checkouts, current, hosts, lookup, merges, tasks, workflows
 from bus.core.caller import Caller
 from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
@@ -19,6 +19,7 @@ from bus.queue import completion, merge_states, subtasks, waiting
 from bus.store.models import CHECKOUT, MERGE, TASK, CheckoutRow, MergeRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+from bus.work import branches
 
 MOST_AT_ONCE = 1000
 
@@ -45,7 +46,7 @@ def merge(tx: Tx, ids: Sequence[Ref], into: str | None = None) -> list[Merge]:
     """
     found = []
     for task in _tasks(tx, ids):
-        work = _work(tx, task)
+        work = branches.require(tx, task)
         _require_permission(tx, task, work, into)
         if into and into != work.base:
             work = _change_base(tx, task, into)
@@ -91,7 +92,7 @@ def await_merges(
 def keep(tx: Tx, id: Ref) -> Changes:
     """Mark a task's work as knowingly left unmerged, and cancel any merge. Its branch stays."""
     task = lookup.task(tx, id)
-    if _work(tx, task).state == WorkState.UNMERGED:
+    if branches.require(tx, task).state == WorkState.UNMERGED:
         if merges.of(tx, task):
             row = tx.require(MERGE, task.id)
             _withdraw(tx, task, row, f"{tx.actor.name} chose to keep it on its branch")
@@ -104,7 +105,7 @@ def keep(tx: Tx, id: Ref) -> Changes:
 def discard(tx: Tx, id: Ref) -> Discarded:
     """Stop a task, and delete its worktree and branch. Its commits stay under the returned `ref`."""
     task = lookup.task(tx, id)
-    work = _work(tx, task)
+    work = branches.require(tx, task)
     if work.state == WorkState.MERGED:
         raise Refused(f"{lookup.task_ref(task.id)} is in {work.base}, so git must take it out.")
     if work.state != WorkState.DISCARDED:
@@ -129,7 +130,7 @@ def cancel(tx: Tx, task: TaskRow) -> bool:
     """Cancel a task's merge. Return False if none is under way."""
     if not (row := merges.under_way(tx, task)):
         return False
-    _require_permission(tx, task, _work(tx, task), None)
+    _require_permission(tx, task, branches.require(tx, task), None)
     _withdraw(tx, task, row, f"{tx.actor.name} cancelled the merge")
     return True
 
@@ -156,16 +157,7 @@ def _tasks(tx: Tx, ids: Sequence[Ref]) -> list[TaskRow]:
     if not 0 < len(ids) <= MOST_AT_ONCE:
         raise Invalid(f"Name from 1 to {MOST_AT_ONCE:,} tasks.")
     found = {task.id: task for task in (lookup.task(tx, id) for id in ids)}
-    for task in found.values():
-        if not access.may_read_task(tx, task):
-            raise Forbidden(f"{lookup.task_ref(task.id)} is private.")
     return [*found.values()]
-
-
-def _work(tx: Tx, task: TaskRow) -> CheckoutRow:
-    if not (work := checkouts.of(tx, task)):
-        raise Refused(f"{lookup.task_ref(task.id)} has no worktree, so it has no work of its own.")
-    return work
 
 
 def _require_permission(tx: Tx, task: TaskRow, work: CheckoutRow, into: str | None) -> None:
@@ -193,7 +185,7 @@ def _enqueue(tx: Tx, task: TaskRow, work: CheckoutRow) -> None:
     ref = lookup.task_ref(task.id)
     if work.state == WorkState.DISCARDED:
         raise Refused(f"{ref}'s work was discarded. Its commits are in {discarded_ref(work)}.")
-    if task.run_id or tx.value(lookup.NEXT_MESSAGE, task_id=task.id):
+    if branches.is_busy(tx, task):
         raise Refused(
             f"{ref} is {task.state}, so its work is not finished. Wait for its answer, or cancel it."
         )
@@ -229,7 +221,7 @@ def _view(tx: Tx, row: MergeRow) -> Merge:
 
 
 def _rows(tx: Tx, ids: Sequence[Ref]) -> list[MergeRow]:
-    rows = {task.id: tx.get(MERGE, task.id) for task in _tasks(tx, ids)}
+    rows = {task.id: tx.get(MERGE, branches.require(tx, task).id) for task in _tasks(tx, ids)}
     if missing := [lookup.task_ref(id) for id, row in rows.items() if not row]:
         raise NotFound(f"Nobody has asked to merge {missing[0]}.")
     return [*filter(None, rows.values())]

@@ -21,6 +21,7 @@ CONVERSATION_SIZE = 40_000
 SHORTEST_SHARE = 100
 MOST_EXCHANGES = 20
 MOST_NAMED = 20
+LONGEST_MERGE = 2000
 
 _TEXTS = {"body": OUTBOX.c.body, "ending": func.coalesce(OUTBOX.c.response, OUTBOX.c.error, "")}
 _BY_ID = OUTBOX.c.id == arg("id")
@@ -77,6 +78,9 @@ def outcomes(tx: Tx, task: TaskRow, message: MessageRow, *, new_session: bool) -
         about = f", {quoted(asked, 80)}," if asked else ""
         how = "was answered" if row.status == Status.DONE else f"ended as {row.status}"
         yield f"[Your {_name(row)}{about} {how}{_changes(tx, row)}]\n{text}"
+    for merge in tx.all(delegation.OWED_MERGES, cause=message.id):
+        later = "" if merge.given_to else " End your turn, and you will be resumed."
+        yield f"[Your merge: {lookup.task_ref(merge.id)} {merge.detail[:LONGEST_MERGE]}]{later}"
     if pending := delegation.awaited(tx, message.id, MOST_NAMED + 1):
         names = ", ".join(map(_name, pending[:MOST_NAMED]))
         more = ", and more" if len(pending) > MOST_NAMED else ""

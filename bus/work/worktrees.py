@@ -11,12 +11,13 @@ from bus.base.home import Home
 from bus.base.operation import reading
 from bus.base.states import Role, State, WorkState
 from bus.base.text import one_line
-from bus.core import boards, checkouts, hosts, lookup
+from bus.core import boards, checkouts, hosts, lookup, merges
 from bus.queue import bases
 from bus.queue.bases import Start
 from bus.store.models import CHECKOUT, DEPENDENCY, OUTBOX, TASK, CheckoutRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
+from bus.work import branches
 from bus.work.assignments import Assignment
 
 LONGEST_SUBJECT = 72
@@ -157,12 +158,18 @@ def record_changes(tx: Tx, task: str, measured: dict[str, Any]) -> None:
 
 
 @reading
-def removable(tx: Tx) -> list[TaskRow]:
-    """Return this host's tasks that have a worktree and have been in Done for `keep_logs`."""
+def removable(tx: Tx) -> list[CheckoutRow]:
+    """Return this host's worktrees that have been in Done for `keep_logs`, and that nothing needs."""
     cutoff = tx.now - tx.settings.maintenance.keep_logs
-    rows = tx.all(_DONE_WITH_WORKTREE, host=tx.home.host, cutoff=cutoff)
-    return [row for row in rows if boards.role_of(tx, row) == Role.DONE]
+    return [
+        tx.require(CHECKOUT, task.id)
+        for task in tx.all(_DONE_WITH_WORKTREE, host=tx.home.host, cutoff=cutoff)
+        if boards.role_of(tx, task) == Role.DONE
+        and not (task.merging or merges.under_way(tx, task))
+        and not tx.value(branches.BASED_ON, task_id=task.id)
+    ]
 
 
 def forget(tx: Tx, task_id: int) -> None:
-    tx.update(TASK, task_id, worktree=None, branch=None)
+    """Record that a worktree is gone. The record of its work stays."""
+    tx.update(TASK, task_id, worktree=None)

@@ -23,6 +23,10 @@ class Notes:
     # Paths that are not work: for good, or while a file keeps this size and time.
     left: dict[str, str | None] = field(default_factory=dict)
     before: list[str] | None = None  # while a command runs, the work that was there already
+    # What may be deleted with the worktree: ignored paths that a command made, and any copied
+    # file that has not changed since it was set up.
+    made: list[str] = field(default_factory=list)
+    set_up_at: float = 0
 
 
 def load(root: Path) -> Notes:
@@ -52,7 +56,7 @@ def watch(git: Git, root: Path) -> None:
     """Begin to count all that changes as left by a command, until `collect`."""
     if load(root).before is None:
         entries = work(root, status.read(git, root, folders=True).entries)
-        note(root, before=[entry.path for entry in entries])
+        note(root, before=[entry.path for entry in entries] + _ignored(git, root))
 
 
 def collect(git: Git, root: Path) -> None:
@@ -64,7 +68,45 @@ def collect(git: Git, root: Path) -> None:
             if entry.path not in before and notes.left.get(entry.path, "") is not None:
                 whole = entry.path.endswith("/")
                 notes.left[entry.path] = None if whole else _stamp(root / entry.path)
-        note(root, left=notes.left, before=None)
+        made = {*notes.made, *_ignored(git, root)} - (before - {*notes.made})
+        note(root, left=notes.left, made=sorted(made), before=None)
+
+
+def give_way(git: Git, root: Path, commit: str) -> None:
+    """Undo the leftovers, such as a rewritten lockfile, that merging `commit` would overwrite."""
+    if not (notes := load(root)).left:
+        return
+    listing = "diff", "-z", "--name-only", "--no-renames", "--no-relative", f"HEAD...{commit}", "--"
+    incoming = {*git(root, *listing).split("\0")}
+    for entry in status.read(git, root).entries:
+        if (
+            entry.path in incoming
+            and notes.left.get(entry.path)
+            and is_leftover(root, notes, entry)
+        ):
+            if entry.is_new:
+                (root / entry.path).unlink()
+            else:
+                git(root, "checkout-index", "--force", "--index", "--", entry.path)
+
+
+def has_ignored_strays(git: Git, root: Path) -> bool:
+    """Whether an ignored file is neither a command's, nor a copy that is still as it was."""
+    notes = load(root)
+    made = {*notes.made}
+    options = "-z", "--others", "--ignored", "--exclude-standard"
+    for path in git(root, "ls-files", *options).split("\0")[:-1]:
+        folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
+        is_copy = path in notes.left and (root / path).lstat().st_mtime <= notes.set_up_at
+        if not is_copy and made.isdisjoint((path, *folders)):
+            return True
+    return False
+
+
+def _ignored(git: Git, root: Path) -> list[str]:
+    """List the ignored paths. A folder that is ignored as a whole is one."""
+    listed = git(root, "status", "--porcelain", "-z", "-unormal", "--ignored=matching").split("\0")
+    return [entry[3:] for entry in listed if entry.startswith("!! ")]
 
 
 def _stamp(file: Path) -> str:

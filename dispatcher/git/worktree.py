@@ -1,6 +1,7 @@
 """A task's worktree during one run: made ready before its worker, and committed afterwards."""
 
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -147,7 +148,7 @@ class Worktree:
                 process, code = self.run(f"setup-{number}", command, cwd)
                 if code:
                     raise Refused(results.command_failure("setup", process, code))
-            leftovers.note(root, set_up=True)
+            leftovers.note(root, set_up=True, set_up_at=time.time())
 
     def run(self, name: str, command: Sequence[str], cwd: Path) -> tuple[Process, int]:
         """Like `Steps.run`, and nothing that the command leaves is ever committed."""
