@@ -45,6 +45,8 @@ OPERATION_MODULES = {
     "bus.board.versions": "versions",
     "bus.core.feed": "events",
     "bus.work.logs": "logs",
+    "bus.work.diffs": "reviews",
+    "bus.board.reviews": "reviews",
     "bus.core.deliveries": "deliveries",
     "bus.admin.maintenance": "maintenance",
     "bus.core.agent_sessions": "sessions",
