@@ -14,8 +14,8 @@ from bus.base.states import Outcome
 from bus.core import agent_sessions
 from bus.core.caller import Caller
 from bus.queue.runs import Result
-from bus.work import permissions, steering
-from dispatcher import environment, launching, results
+from bus.work import files, permissions, steering
+from dispatcher import environment, launching, results, run_folders
 from dispatcher.agents import AGENTS
 from dispatcher.agents.events import Ended
 from dispatcher.live_process import LiveProcess
@@ -150,7 +150,8 @@ class AgentTurn:
     def _join_messages(self, talk: Talk) -> None:
         joined = self._caller(steering.take, self._steps.job.token, can_join=talk.driver.can_steer)
         for id in sorted(joined.keys() - talk.told):
-            talk.steer(id, joined[id])
+            given = dict.fromkeys(self._caller(files.files, id).files)
+            talk.steer(id, joined[id] + run_folders.add(self._caller, self._steps.job, given))
 
     def _settle_requests(self, talk: Talk, due: dict[str, float]) -> dict[str, float]:
         """Answer the requests that have a verdict, and return when to ask about the others."""
@@ -182,5 +183,5 @@ class AgentTurn:
 
     def _setup(self, cwd: Path) -> object:
         job = self._steps.job
-        env = self._steps.env | {"BUS_RUN": "", "BUS_MESSAGE": ""}
+        env = self._steps.env | {"BUS_RUN": "", "BUS_MESSAGE": "", "BUS_KEY": ""}
         return job.settings, job.stage_settings, cwd, inode(cwd), env  # it may have been made anew

@@ -19,6 +19,7 @@ _NEVER_INHERITED = {
     *systemd.VARIABLES,
     *HOST_VARIABLES,
     *("BUS_URL", "BUS_TOKEN", "BUS_DATABASE_URL", "BUS_STAGE", "BUS_SCHEMA", "BUS_FILES"),
+    *("BUS_OUT", "BUS_KEY"),
 }
 # A worker's own `Bus` must see that these are set, but must not see their values.
 _PLACEHOLDERS: dict[str, Any] = {
@@ -49,8 +50,12 @@ def for_run(home: Home, job: Assignment, base: dict[str, str]) -> dict[str, str]
     env = base | job.settings.env | identity(home, job)
     if "PATH" in job.settings.env:
         env["PATH"] += f"{os.pathsep}{home.path / 'bin'}"
-    if job.has_files:
-        env["BUS_FILES"] = str(home.run_folder(job.token) / "files")
+    files, out = job.folders(home)
+    env["BUS_OUT"] = str(out)
+    if job.has_files or job.agent:
+        env["BUS_FILES"] = str(files)
+    if job.key and "\0" not in job.key:  # no variable can hold that
+        env["BUS_KEY"] = job.key
     if job.schema and not job.agent:  # an agent has it in its prompt
         env["BUS_SCHEMA"] = job.schema
     return env
@@ -70,7 +75,7 @@ def identity(home: Home, job: Assignment) -> dict[str, str]:
 
 def lasting(job: Assignment) -> dict[str, str | None]:
     """Unset what would be untrue in a later turn, if the process may be kept for one."""
-    return {"BUS_MESSAGE": None} if job.settings.keep_warm else {}
+    return {"BUS_MESSAGE": None, "BUS_KEY": None} if job.settings.keep_warm else {}
 
 
 def install_shim(home: Home) -> None:

@@ -7,15 +7,14 @@ from itertools import chain
 from pathlib import Path
 
 from bus.admin.checks import find_program, why_unrunnable
-from bus.base import file_names, tool_rules
+from bus.base import tool_rules
 from bus.base.agents import PROGRAMS
 from bus.base.home import Home, bus_command
-from bus.core import file_store
-from bus.core.attachments import File
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.work import allowances, assignments, prompts
 from bus.work.assignments import Assignment
+from dispatcher import run_folders
 from dispatcher.agents.common import TOOL_TIMEOUT
 from dispatcher.agents.contract import Launch, Turn
 from dispatcher.environment import identity, lasting
@@ -39,10 +38,9 @@ def agent_prompt(caller: Caller, job: Assignment) -> str:
 
 def _input(caller: Caller, job: Assignment) -> tuple[list[prompts.Part], str]:
     """Make the run's folder, with its files. Return the prompt, and the text that names them."""
-    folder = caller.store.home.run_folder(job.token)
-    prompt, files = caller(assignments.input_of, job.token)
-    folder.mkdir(parents=True, exist_ok=True)
-    return prompt, _unpack_files(caller, files, folder / "files")
+    prompt, given, kept = caller(assignments.input_of, job.token)
+    caller.store.home.run_folder(job.token).mkdir(parents=True, exist_ok=True)
+    return prompt, run_folders.prepare(caller, job, given, kept)
 
 
 def turn(
@@ -71,6 +69,7 @@ def turn(
         memory=stage.memory if stage else True,
         command=bot.acp or (),
         args=bot.args,
+        folders=job.folders(home),
     )
 
 
@@ -92,13 +91,3 @@ def _locate(name: str, cwd: Path, search_path: str, _second: int) -> str:
     if trouble := why_unrunnable(program):
         raise Refused(f"{trouble}.")
     return os.path.abspath(program)  # noqa: PTH100 (a link keeps its name)
-
-
-def _unpack_files(caller: Caller, files: list[File], folder: Path) -> str:
-    """Write the attachments to a folder. Return the text that tells the worker where they are."""
-    lines = []
-    for file, name in zip(files, file_names.distinct(one.name for one in files), strict=True):
-        folder.mkdir(parents=True, exist_ok=True)
-        file_names.write(folder / name, file_store.read(caller, file))
-        lines.append(f"\n[Attached file: {folder / name}]")
-    return "\n" + "".join(lines) if lines else ""

@@ -19,7 +19,7 @@ from bus.queue import bases, delegation
 from bus.queue.runs import Result
 from bus.work import assignments, dispatch
 from bus.work.assignments import Assignment
-from dispatcher import environment, launching, pinning, results, workspaces
+from dispatcher import environment, launching, pinning, results, run_folders, workspaces
 from dispatcher.agent_turns import AgentTurn
 from dispatcher.git.commits import NotCommitted
 from dispatcher.git.worktree import Worktree
@@ -82,6 +82,7 @@ class Worker:
                     self._turn.release(result.outcome)
                 if result.outcome is not Outcome.ANSWERED:
                     self._wait_for_survivors()
+                run_folders.discard_given(self._caller, self.job)
                 return replace(result, outcome=Outcome.DELEGATED) if self._delegated else result
             except Exception as error:
                 if _is_shortage(error):
@@ -119,6 +120,9 @@ class Worker:
             result = aborted.result
         try:
             result = self._check(result)
+            if result.outcome is Outcome.ANSWERED:
+                result = run_folders.collect(self._caller, self.job, result)
+                self._delegated &= result.outcome is Outcome.ANSWERED
             if self.job.schema and result.outcome is Outcome.ANSWERED:
                 result.fit = self._caller(assignments.fit_of, self.job.token, result.text)
         except RunAborted as aborted:

@@ -31,7 +31,7 @@ from bus.store.models import (
 from bus.store.rows import only
 from bus.store.sql import Statement, among, arg
 from bus.store.transaction import Tx
-from bus.work import leases
+from bus.work import leases, run_files
 
 BATCH = 100
 PAUSE = 0.001
@@ -178,12 +178,14 @@ def _expire(tx: Tx, statement: Statement, cutoff: float) -> int:
 
 def _delete_logs(caller: Caller, cutoff: float) -> int:
     """Delete old, unused run folders. They are listed before the live runs, so a new one is safe."""
-    old = [one for one in caller.store.home.runs.glob("*-*") if _last_written(one) <= cutoff]
+    home = caller.store.home
+    folders = *home.runs.glob("*-*"), *home.agent_files.glob("*-*")
+    old = [one for one in folders if _last_written(one) <= cutoff]
     live = caller(_live_folders)
     expired = [folder for folder in old if folder not in live and not is_held(folder)]
     for folder in expired:
         shutil.rmtree(folder, ignore_errors=True)
-    return len(expired)
+    return sum(folder.parent == home.runs for folder in expired)
 
 
 def _last_written(folder: Path) -> float:
@@ -196,7 +198,9 @@ def _last_written(folder: Path) -> float:
 
 @reading
 def _live_folders(tx: Tx) -> set[Path]:
-    return {tx.home.run_folder(current.run_token(run)) for run in tx.all(current.LIVE_RUNS)}
+    live = tx.all(current.LIVE_RUNS)
+    of_files = {run_files.folders_of(tx, run).out.parent for run in live}
+    return of_files | {tx.home.run_folder(current.run_token(run)) for run in live}
 
 
 def backup(store: Store, target: Path) -> None:

@@ -22,6 +22,7 @@ class Home:
         self.daemon_lock = self.path / "daemon.lock"
         self.backups = self.path / "backups"
         self.runs = self.path / "runs"
+        self.agent_files = self.path / "files"
 
     def make(self) -> None:
         try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from bus.base.home import Home
 from bus.base.operation import reading
 from bus.base.schemas import Fit
 from bus.base.states import Outcome, Stage
@@ -17,10 +18,20 @@ from bus.store.models import BOARD, OUTBOX, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import leases, prompts
+from bus.work import leases, prompts, run_files
 
 # A message's columns without its texts, which are too large to read under the write lock.
-HEADER = ("id", "from_bot", "to_bot", "attempts", "attached", "fresh", "answer_schema")
+HEADER = (
+    "id",
+    "from_bot",
+    "to_bot",
+    "attempts",
+    "attached",
+    "dependent",
+    "key",
+    "fresh",
+    "answer_schema",
+)
 _HEADER_OF = only(OUTBOX.select(), *HEADER).where(OUTBOX.c.id == arg("id"))
 
 
@@ -36,7 +47,8 @@ class Assignment:
     attempt: int
     age: float  # seconds since it was claimed
     stop: Outcome | None  # a stop that was already requested, perhaps by an earlier daemon
-    has_files: bool
+    key: str | None
+    has_files: bool  # or may have, from the answers that it comes after
     schema: str | None  # the JSON Schema that its answer must fit
     agent: str | None
     session: str | None
@@ -60,10 +72,14 @@ class Assignment:
     def read_only(self) -> bool:
         return self.stage in (Stage.REFINE, Stage.SPLIT)
 
+    def folders(self, home: Home) -> run_files.Folders:
+        return run_files.folders(home, self.token, self.task, self.bot, self.agent)
+
 
 class Input(NamedTuple):
     prompt: list[prompts.Part]
-    files: list[File]
+    given: run_files.Given
+    kept: list[File]  # what its earlier turns left for the answer
 
 
 def for_run(
@@ -84,7 +100,8 @@ def for_run(
         attempt=run.attempt,
         age=tx.now - run.started_at,
         stop=Outcome(run.stop) if run.stop else None,
-        has_files=bool(header.attached),
+        key=header.key,
+        has_files=bool(header.attached or header.dependent),
         schema=header.answer_schema,
         agent=run.agent,
         session=earlier.session if earlier else None,
@@ -119,4 +136,6 @@ def input_of(tx: Tx, token: str) -> Input:
     task = tx.require(TASK, run.task_id)._replace(stage=run.stage)
     message = tx.require(OUTBOX, run.message_id)
     prompt = (prompts.for_agent if run.agent else prompts.parts)(tx, task, message)
-    return Input(prompt, attachments.load(message.files))
+    return Input(
+        prompt, run_files.given(tx, task, message), attachments.load(message.response_files)
+    )

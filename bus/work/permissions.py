@@ -24,6 +24,7 @@ from bus.store.transaction import Tx
 from bus.work import allowances, worktrees
 from bus.work.allowances import Place
 from bus.work.assignments import Assignment
+from bus.work.run_files import Folders
 
 # The texts may be too large to read under the write lock.
 _SHORT_COLUMNS = [column.name for column in DECISION.c if column.name not in ("text", "document")]
@@ -101,6 +102,8 @@ def _by_rules(
     cwd, home = _folder(tx, job, task), tx.home.path.resolve()
     if tool_rules.denies(allowances.denied(job), request, cwd):
         return Verdict(False, "That is in denied_tools, so it is never allowed.")
+    if _is_about_its_files(job.folders(tx.home), request):
+        return Verdict(True)
     if job.read_only and request.kind == "edit":
         return Verdict(False, f"A {job.stage} run may only read.")
     if request.routine:
@@ -118,6 +121,14 @@ def _by_rules(
         return Verdict(True)
     rules += allowances.in_file(tx, _place(tx, task, job.bot, job.stage))
     return Verdict(True) if tool_rules.allows(rules, request, cwd, home) else None
+
+
+def _is_about_its_files(folders: Folders, request: PermissionRequest) -> bool:
+    """Whether a request only reads the run's files, or writes those of its answer."""
+    files, out = (folder.parent.resolve() / folder.name for folder in folders)
+    rules = [*tool_rules.under(out), tool_rules.under(files)[0]]
+    is_file = request.kind in ("edit", "read") and request.targets
+    return bool(is_file) and tool_rules.allows(rules, request, out, out.parent)
 
 
 def _why_not_ask(tx: Tx, job: Assignment, task: TaskRow, request: PermissionRequest) -> str | None:

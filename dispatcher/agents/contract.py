@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bus.base.permissions import Verdict
+from bus.work.run_files import Folders
 from dispatcher.agents.events import Ended, Event, Json
 
 
@@ -30,6 +31,7 @@ class Turn:
     memory: bool = True  # False denies cross-session memory, where the program can
     command: Sequence[str] = ()  # the bot's `acp`
     args: Sequence[str] = ()
+    folders: Folders | None = None  # it may read both and write to `out`, even when `read_only`
 
 
 @dataclass(frozen=True)
