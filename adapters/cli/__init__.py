@@ -24,7 +24,7 @@ SECTIONS = {
         "versions": "versions recover",
         "web": "open",
     },
-    "Code": {"merging": "merge pr keep discard"},
+    "Code": {"diff": "diff", "merging": "merge pr keep discard"},
     "People": {"questions": "question review decisions decide"},
     "Staged work": {"stages": "advance reopen split edit propose verdict"},
     "Agents": {"context": "context peers", "chat": "chat", "mcp": "mcp", "hook": "hook"},

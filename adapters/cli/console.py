@@ -58,8 +58,11 @@ def show(data: Json, as_json: bool, lines: Iterable[str] = (), empty: str = "") 
 
 def print_raw(text: str, end: str = "\n") -> None:
     """Print text byte for byte, except that control characters are escaped on a terminal."""
-    target = sys.stdout
-    left = memoryview(((printable(text) if target.isatty() else text) + end).encode())
+    write_bytes(((printable(text) if sys.stdout.isatty() else text) + end).encode())
+
+
+def write_bytes(data: bytes) -> None:
+    target, left = sys.stdout, memoryview(data)
     while left:  # under PYTHONUNBUFFERED, one write may take only a part
         left = left[target.buffer.write(left) :]
     target.buffer.flush()
