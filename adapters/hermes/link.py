@@ -57,7 +57,8 @@ class Link:
         session = session or session_variable("HERMES_SESSION_ID") or None
         in_a_chat = session_variable("HERMES_SESSION_CHAT_ID")  # a gateway's folder is no project
         project = None if in_a_chat else project_root(".")
-        actor = Actor(self.bot(), run=self.run, thread=session, project=project)
+        folder = project and str(Path.cwd())
+        actor = Actor(self.bot(), run=self.run, thread=session, project=project, folder=folder)
         return PluginClient(with_chat(actor, session_variable), self)
 
     def functions(self) -> kanban_api.KanbanContext:

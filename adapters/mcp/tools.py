@@ -62,7 +62,7 @@ class Tools:
         base: Base = "",
     ) -> Json:
         """Send a bot a message, without waiting. You may end your turn: the answer comes to you."""
-        fields = self._fields(body, subject, task, schema, base) | {"reply": reply}
+        fields: Json = self._fields(body, subject, task, schema, base) | {"reply": reply}
         if "," in to:
             return _results(fan_out.send(self._bus, to, **fields), settled=not reply)
         sent = self._bus.send(to=to, **fields)
