@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import files, routes
-from adapters.web import live, templating, views
+from adapters.web import changes, live, templating, views
 from bus.base.actor import PERSON
 from bus.base.states import Stage
 from bus.core import card_texts
@@ -39,6 +39,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     routes.protect(app, daemon.store)
     app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
+    app.include_router(changes.routes(caller))
 
     @app.get("/shell")
     async def shell() -> Response:

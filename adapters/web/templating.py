@@ -10,7 +10,7 @@ from adapters.api.files import PICTURES
 from adapters.web import markdown
 from bus.base.permissions import LABELS
 from bus.base.states import Hold, Kind, MergeState, State, WorkState
-from bus.base.text import pluralize
+from bus.base.text import pluralize, visible_line
 from bus.base.times import format_duration
 from bus.board.card_views import Card
 from bus.board.finishing import DISCARDING
@@ -21,6 +21,7 @@ from bus.core.merges import Merge
 HUES = 8
 LONGEST_NAMES = 16  # characters that fit beside a card's own bot
 LARGEST_PICTURE = 20 * 10**6  # bytes that a panel loads unasked
+_MODES = {"100644": "plain", "100755": "executable", "120000": "link", "160000": "submodule"}
 _HOLD_LABELS = {
     Hold.PERSON: "Waiting on you",
     Hold.GATE: "Held at its gate",
@@ -101,6 +102,8 @@ _templates.filters |= {
     "hue": hue,
     "label": LABELS.get,
     "markdown": markdown.render,
+    "mode": lambda mode: _MODES.get(mode, mode),
+    "name": visible_line,
     "number": "{:,}".format,
     "pluralize": pluralize,
     "strip_marks": markdown.strip_marks,

@@ -12,8 +12,9 @@ from bus.base.operation import reading
 from bus.base.states import Progress
 from bus.board import attempts, cards, columns, listing, versions
 from bus.board.listing import ColumnView
-from bus.core import card_files, deliveries
+from bus.core import card_files, deliveries, lookup
 from bus.errors import NotFound
+from bus.store.models import CHECKOUT, MERGE
 from bus.store.transaction import Tx
 from bus.work import messages
 
@@ -81,6 +82,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "card": card,
         "attempts": attempts.of(tx, card.id) if card and card.children else [],
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
+        **(_changes(tx, card.id) if card else {}),
         "plannotator": tx.settings.plannotator.enabled,
         "turns": turns[earlier:],
         "earlier": earlier,
@@ -100,6 +102,14 @@ def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:
         "clashes": versions.versions(tx, id, clashed=True) if count else [],
         "versions": versions.versions(tx, id) if listed else [],
     }
+
+
+def _changes(tx: Tx, id: str) -> dict[str, Any]:
+    """Return a card's checkout, and the earlier points that its changes can be shown since."""
+    row = tx.get(CHECKOUT, lookup.task(tx, id).id)
+    merge = row and tx.get(MERGE, row.id)
+    points = {"review": row and row.reviewed, "merge": merge and merge.fixes}
+    return {"checkout": row, "since_choices": [name for name, known in points.items() if known]}
 
 
 def _paginate(tx: Tx, filters: tuple[str, str, str], column: ColumnView, asked: str) -> ColumnPage:

@@ -5,6 +5,7 @@ import "./keys.js";
 import "./navigation.js";
 import "./panel.js";
 import "./pointer.js";
+import "./remarks.js";
 import "./review.js";
 import { subscribe } from "./page.js";
 

@@ -60,6 +60,7 @@ function warn(text) {
 /** Changes the address's parameters, where an empty value removes one, and shows the result. */
 export function navigate(changes, { replace = false } = {}) {
   const address = new URL(location);
+  if ("card" in changes) changes = { tab: "", since: "", ...changes }; // they were the last card's
   for (const [name, value] of Object.entries(changes)) {
     if (value) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
