@@ -16,14 +16,15 @@ function filesIn(tray) {
   return trays.get(tray);
 }
 
-/** Waits for a form's uploads, and returns their ids. Returns undefined if one has failed. */
+/** Waits for a form's uploads, and returns their ids. Returns undefined if it must not be sent. */
 export async function uploadedIds(form) {
   const tray = trayName(form);
   const files = tray ? filesIn(tray) : [];
   for (const file of files) await file.upload;
   const failed = [...files].find((file) => !file.id);
-  if (!failed) return [...files].map((file) => file.id);
-  toast(`${failed.name} was not uploaded. Retry it, or remove it.`);
+  if (failed) return toast(`${failed.name} was not uploaded. Retry it, or remove it.`);
+  if (!form.isConnected) return toast("Your reply was not sent, as you left during its upload. It is still on that card.");
+  return [...files].map((file) => file.id);
 }
 
 /** Takes the files that were sent out of a form's tray. */
