@@ -85,7 +85,7 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
 
 
 def submit(
-    tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File], quoted: Sequence[File]
+    tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File], quoted: Sequence[File] = ()
 ) -> int | None:
     """Pass a message on. If it is for a task that is running, return its id for `report_told`.
 
