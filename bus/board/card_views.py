@@ -275,7 +275,7 @@ def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, A
         "waiting_on": tx.values(delegation.AWAITED_BOTS, cause=task.pending_from) if waits else [],
         "changes": changes,
         "merge": changes and merges.of(tx, task),
-        "stamp": changes and unmerged.stamp(tx, [task]),
+        "stamp": unmerged.stamp(tx, [task]) if changes else None,
         "unmerged_children": len(below),
     }
 
