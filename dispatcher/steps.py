@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from bus.base import run_git
 from bus.base.git import project_root
 from bus.base.home import Home
 from bus.base.states import Outcome
@@ -20,7 +21,6 @@ from bus.queue.runs import Result
 from bus.work.assignments import Assignment
 from dispatcher import launching, pinning, results
 from dispatcher.agents.contract import Launch
-from dispatcher.git import running
 from dispatcher.keeper import client
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.live_process import LiveProcess
@@ -115,7 +115,7 @@ class Steps:
 
     def git(self, cwd: Path, *args: str, hooks: bool = False) -> str:
         process = Process(self.folder / f"git-{os.urandom(4).hex()}")
-        plan = Launch(running.command(cwd, *args, hooks=hooks), running.ENVIRONMENT)
+        plan = Launch(run_git.command(cwd, *args, hooks=hooks), run_git.ENVIRONMENT)
         # git fails if another run is halfway through adding a worktree.
         lists_worktrees = args[0] in ("branch", "worktree", "checkout")
         with self.lock(project_root(cwd)) if lists_worktrees else nullcontext():
@@ -123,7 +123,7 @@ class Steps:
             status = self.finish(process)
         output = process.stdout.read_bytes(), results.tail(process.stderr)
         shutil.rmtree(process.folder, ignore_errors=True)
-        return running.output(cwd, args, status, *output)
+        return run_git.output(cwd, args, status, *output)
 
     def run(self, name: str, command: Sequence[str], cwd: Path) -> tuple[Process, int]:
         """Run a user's command, unless this run has started it already. Return its exit status."""

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from bus.base.home import Home
+from bus.base.run_git import Git
 from bus.errors import Refused
 from bus.work import worktrees
 from bus.work.assignments import Assignment
-from dispatcher.git.running import Git
 
 
 def folder(home: Home, job: Assignment) -> Path:

@@ -90,7 +90,7 @@ def diff(
         patch=text,
         encoding=encoding,
         next=offset + len(piece) if more else None,
-        notice=UNDER_WAY if work.running else None,
+        notice=_notice(work, whole),
     )
 
 
@@ -111,6 +111,13 @@ def find(tx: Tx, id: Ref | None) -> Work:
         )
     merge = tx.get(MERGE, task.id)
     return Work(row, bool(task.run_id), merge.fixes.split() if merge else [])
+
+
+def _notice(work: Work, whole: Span) -> str | None:
+    notes = [UNDER_WAY] if work.running else []
+    if whole.start == whole.head and work.row.base_task_id:  # such as a reviewer's task
+        notes.append(f"It starts from the changes of {lookup.task_ref(work.row.base_task_id)}.")
+    return " ".join(notes) or None
 
 
 def _whole(row: CheckoutRow) -> Span:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from bus.base.run_git import Git, GitFailed, attempt
 from bus.base.text import one_line
 from bus.errors import Refused
 from dispatcher.git import leftovers, mending
-from dispatcher.git.running import Git, GitFailed, attempt
 from dispatcher.git.status import Entry, Status
 
 PATHS_AT_ONCE = 1000

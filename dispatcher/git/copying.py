@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from dispatcher.git.running import Git, attempt
+from bus.base.run_git import Git, attempt
 
 INCLUDE_FILE = ".worktreeinclude"
 

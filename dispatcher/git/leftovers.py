@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 
 from bus.base.files import save
 from bus.base.git import git_folder
+from bus.base.run_git import Git
 from bus.store.kv import from_json, to_json
 from dispatcher.git import status
-from dispatcher.git.running import Git
 from dispatcher.git.status import Entry
 
 FILE = "crossbus.json"

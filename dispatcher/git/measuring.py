@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from bus.base.run_git import Git, attempt
 from bus.store.models import CheckoutRow
-from dispatcher.git.running import Git, attempt
 
 _DIFF = "diff", "--shortstat", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-relative"
 _WORDS = {"files": "file", "added": "insertion", "removed": "deletion"}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from dispatcher.git.running import Git
+from bus.base.run_git import Git
 
 _OPTIONS = "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}

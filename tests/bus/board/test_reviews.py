@@ -33,13 +33,16 @@ def test_a_review_is_one_follow_up_with_each_comments_place_and_quotation(rig):
     assert [file.path for file in work.diff(since="review").files] == ["unread"]
 
 
-@pytest.mark.parametrize("where", ["at the gate", "validating", "done"])
+@pytest.mark.parametrize("where", ["at the gate", "validating", "offered", "done"])
 def test_a_staged_card_goes_back_to_develop_with_the_comments(rig, where):
     board = Board(rig)
     id = board.card_in("Done" if where == "done" else "Validation")
-    if where == "validating":
-        board.advance(id)
     Branch(rig, id).commit({"a.py": "1"})
+    if where in ("validating", "offered"):
+        board.advance(id)
+    if where == "offered":
+        board.answer(verdict="pass")
+        assert board.place(id) == ("Validation", "Merge")
     card = rig.person(reviews.request_changes, id, "", COMMENTS)
     assert (card.role, card.stage, card.gate) == ("doing", "develop", None)
     assert "Name it." in board.answer()

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bus.base.git import git_folder
+from bus.base.run_git import git as plain_git
 from bus.work import messages
 from dispatcher.git import commits, status
-from dispatcher.git.running import git as plain_git
 from tests.rig import eventually
 from tests.staged_board import git, repository
 from tests.workshop import commit, hook
