@@ -7,7 +7,7 @@ from bus.base.home import Home
 from bus.base.operation import reading
 from bus.base.schemas import Fit
 from bus.base.states import Outcome, Stage
-from bus.core import agent_sessions, attachments, current, lookup
+from bus.core import agent_sessions, attachments, card_files, current, lookup
 from bus.core.attachments import File
 from bus.queue import bases, typed_answers
 from bus.queue.bases import Start
@@ -101,7 +101,7 @@ def for_run(
         age=tx.now - run.started_at,
         stop=Outcome(run.stop) if run.stop else None,
         key=header.key,
-        has_files=bool(header.attached or header.dependent),
+        has_files=bool(header.attached or header.dependent or card_files.of(tx, task)),
         schema=header.answer_schema,
         agent=run.agent,
         session=earlier.session if earlier else None,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bus.base.home import Home
 from bus.base.states import Status
-from bus.core import attachments, current, lookup
+from bus.core import access, attachments, card_files, current, lookup
 from bus.core.attachments import File
 from bus.queue import completion, runs
 from bus.store.models import OUTBOX, RUN, MessageRow, RunRow, TaskRow
@@ -43,9 +43,11 @@ def folders_of(tx: Tx, run: RunRow) -> Folders:
 
 
 def given(tx: Tx, task: TaskRow, message: MessageRow) -> Given:
-    """Return a message's files, then those of the answers that it comes after or waited for."""
+    """Return a message's files, its card's, and those of the answers it comes after or waited for."""
     own = (message, *completion.joined_to(tx, message))
     found: Given = dict.fromkeys(file for row in own for file in attachments.load(row.files))
+    if task.stage or not access.token_sender(message):  # a token may not read the card
+        found |= dict.fromkeys(card_files.of(tx, task))
     answers: list[MessageRow] = []
     for part in prompts.parts(tx, task, message) if message.dependent else ():
         if isinstance(part, prompts.Answer):

@@ -1,10 +1,11 @@
 import pytest
 
 from adapters.markdown import task_sets
-from bus.board import compose
+from bus.board import compose, listing
 from bus.core import file_store
 from tests.adapters.markdown.sample import sample
 from tests.adapters.markdown.test_folder import Files
+from tests.staged_board import Board, repository
 
 
 def put(path, content):
@@ -48,6 +49,22 @@ def test_a_link_is_reported_and_not_followed(rig, linked):
     board.sync()
     assert [*board.folder.problems] == [linked]
     assert not rig.show("t1").files
+
+
+def test_a_worker_has_the_pictures_and_other_task_sets_are_named(rig):
+    root = repository(rig.folder / "app") / ".kanban-pilot"
+    put(root / "tasks" / "TASK-001.md", sample("backlog"))
+    put(root / "tasks" / "TASK-001.attachments" / "bug.png", "picture")
+    put(root / "task-sets" / "set-a" / "tasks" / "TASK-001.md", sample())
+    board = Board(
+        rig, bot="""command = ["sh", "-c", 'cat "$BUS_FILES/bug.png"; exit 1']\nattempts = 1"""
+    )
+    rig.serve()
+    assert "Not shown: set-a (1 card in" in rig.run("status").stdout
+    rig.until(lambda: rig.person(listing.board, "app").columns[0].tasks)
+    board.advance("t1")
+    rig.until(lambda: rig.show("t1").state == "failed")
+    assert rig.show("t1").runs[0].error.endswith(": picture")
 
 
 @pytest.mark.parametrize(
