@@ -19,7 +19,15 @@ from bus.queue import bases, delegation
 from bus.queue.runs import Result
 from bus.work import assignments, dispatch
 from bus.work.assignments import Assignment
-from dispatcher import environment, launching, pinning, results, run_folders, workspaces
+from dispatcher import (
+    environment,
+    launching,
+    media_lines,
+    pinning,
+    results,
+    run_folders,
+    workspaces,
+)
 from dispatcher.agent_turns import AgentTurn
 from dispatcher.git.commits import NotCommitted
 from dispatcher.git.worktree import Worktree
@@ -121,6 +129,9 @@ class Worker:
         try:
             result = self._check(result)
             if result.outcome is Outcome.ANSWERED:
+                if self._turn:  # a command may just be repeating its sender's text
+                    where = self._workdir(), self.steps.env
+                    result = media_lines.attach(self._caller, self.job, result, *where)
                 result = run_folders.collect(self._caller, self.job, result)
                 self._delegated &= result.outcome is Outcome.ANSWERED
             if self.job.schema and result.outcome is Outcome.ANSWERED:

@@ -54,6 +54,7 @@ class AgentProgram(NamedTuple):
     folder_variable: str  # overrides ~/.NAME
     folder_variable_is_home: bool = False  # it overrides only the ~
     profiles_folder: str | None = None  # holds a folder for each profile, and each is a bot
+    media_folders: tuple[str, ...] = ()  # in its folder, for the pictures and sounds that it makes
     reports_cost: bool = False  # well enough to keep a budget in dollars
     writing_tools: tuple[str, ...] = ()
     session_variables: tuple[str, ...] = ()  # give its session's id to the commands that it runs
@@ -71,6 +72,14 @@ class AgentProgram(NamedTuple):
         if chosen and not self.folder_variable_is_home:
             return Path(chosen).expanduser()
         return Path(chosen or env.get("HOME") or Path.home()) / f".{self.name}"
+
+    def media(self, env: Mapping[str, str], profile: str | None) -> list[Path]:
+        """Return the folders where its tools put what they make."""
+        folder = self.folder(env)
+        if profile and self.profiles_folder:
+            root = self.locate(folder)[0]
+            folder = root if profile == "default" else root / self.profiles_folder / profile
+        return [folder / name for name in self.media_folders]
 
     def locate(self, folder: Path) -> tuple[Path, str]:
         """Split a profile's folder into the program's root folder and the profile's name."""

@@ -162,6 +162,10 @@ HERMES = AgentProgram(
     },
     folder_variable="HERMES_HOME",
     profiles_folder="profiles",
+    media_folders=(
+        *("cache/images", "cache/audio", "cache/videos", "cache/screenshots"),
+        *("image_cache", "audio_cache", "video_cache", "browser_screenshots"),  # in older homes
+    ),
     reports_cost=False,  # it prices only the models that it knows
     session_variables=("HERMES_SESSION_ID",),
     shares_process=True,
