@@ -72,6 +72,15 @@ def _add(git: Git, root: Path, row: CheckoutRow, source: Path) -> None:
     return add(str(root), row.branch) if known else add(*from_start)
 
 
+def refill(git: Git, root: Path, found: Status) -> bool:
+    """Undo an `rm -rf *`, which would else be committed as work. Return whether there was one."""
+    deleted = any(entry.unstaged == "D" for entry in found.entries)
+    if wiped := deleted and all(file.name.startswith(".") for file in root.iterdir()):
+        git(root, "checkout-index", "--all", "--quiet")
+        leftovers.note(root, set_up=False)
+    return wiped
+
+
 def is_rebasing(root: Path) -> bool:
     return any((git_folder(root) / name).exists() for name in ("rebase-merge", "rebase-apply"))
 

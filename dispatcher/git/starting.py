@@ -7,8 +7,7 @@ from bus.base.states import WorkState
 from bus.errors import Refused
 from bus.queue.bases import Start
 from bus.store.models import CheckoutRow
-from dispatcher.git import commits, status
-from dispatcher.git.running import Git, GitFailed, attempt, is_ancestor
+from dispatcher.git.running import Git, attempt, is_ancestor
 
 
 class Branches(NamedTuple):
@@ -66,16 +65,3 @@ def choose(
 
 def _commit(git: Git, folder: Path, ref: str) -> str | None:
     return attempt(git, folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-
-
-def merge_in(git: Git, root: Path, bot: str, name: str, commit: str) -> str | None:
-    """Merge a source into a clean worktree. If it conflicts, leave it out, and return why."""
-    options = "--quiet", "--ff", "--no-overwrite-ignore", "-m", f"Merge {name}"
-    try:
-        commits.as_someone(git, root, bot, "merge", *options, commit)
-    except GitFailed as error:
-        conflicts = [entry.path for entry in status.read(git, root).entries if entry.conflicted]
-        attempt(git, root, "merge", "--abort")
-        why = f"It conflicts in {commits.names(conflicts)}." if conflicts else error.output
-        return f"{name} could not be merged with the other work that this starts from. {why}"
-    return None

@@ -8,15 +8,24 @@ from functools import cached_property
 from pathlib import Path
 
 from bus.base.git import project_root, same_repository, subfolder, work_tree
+from bus.base.run_git import GitFailed
 from bus.base.states import Outcome, WorkState
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.store.models import CheckoutRow
 from bus.work import worktrees
 from dispatcher import results
-from dispatcher.git import commits, copying, leftovers, measuring, mending, starting, status
+from dispatcher.git import (
+    catching_up,
+    commits,
+    copying,
+    leftovers,
+    measuring,
+    mending,
+    starting,
+    status,
+)
 from dispatcher.git.commits import NotCommitted
-from dispatcher.git.running import GitFailed, attempt
 from dispatcher.git.starting import Origin
 from dispatcher.process import Process
 from dispatcher.steps import RunAborted, Steps
@@ -47,9 +56,11 @@ class Worktree:
             row, origin = self._begin(plan)
         with self._steps.lock(self.root):
             found = self._mend(row)
+            if mending.refill(self._git, self.root, found):
+                found = status.read(self._git, self.root)
             leftovers.collect(self._git, self.root)
-        if not origin or len(origin.sources) > 1:
-            self._catch_up(plan, row, found, origin)
+            if catching_up.is_possible(self._git, self.root, row, found):
+                self._catch_up(plan, row, origin)
         cwd = Path(job.worktree or self.root / subfolder(self._project))
         cwd.mkdir(parents=True, exist_ok=True)
         self._furnish(row, cwd)
@@ -93,41 +104,18 @@ class Worktree:
             self.notices += mending.return_to_branch(self._git, self.root, row.branch, found)
         return status.read(self._git, self.root)
 
-    def _catch_up(
-        self, plan: worktrees.Plan, row: CheckoutRow, found: status.Status, origin: Origin | None
-    ) -> None:
-        """Bring a branch that has no work of its own up to date with what it starts from."""
+    def _catch_up(self, plan: worktrees.Plan, row: CheckoutRow, origin: Origin | None) -> None:
         git, root, job = self._git, self.root, self._steps.job
-        if leftovers.load(root).catching_up:  # it was clean, and then this was cut short
-            git(root, "reset", "--quiet", "--hard", str(row.head))
-            leftovers.note(root, catching_up=False)
-            found = status.read(git, root)
-        busy = leftovers.work(root, found.entries) or mending.is_merging(root)
-        if busy or (found.branch, found.head) != (row.branch, row.head):
-            return
-        if row.state == WorkState.MERGED and row.base:
-            if attempt(git, root, "merge", "--ff-only", "--no-overwrite-ignore", row.base):
-                self._caller(
-                    worktrees.record_start, job.task, row.base, git(root, "rev-parse", "HEAD")
-                )
-            return
-        if row.state != WorkState.EMPTY or row.head != row.start:
+
+        def record(base: str | None, start: str, clash: str) -> None:
+            self._caller(worktrees.record_start, job.task, base, start, clash)
+            copying.submodules(git, self._source(row), root)
+
+        if row.state == WorkState.MERGED:
+            catching_up.follow_base(git, root, row, record)
             return
         origin = origin or self._origin(plan)[0]
-        (_, head), *others = origin.sources.items()
-        if origin.pinned or (head == row.head and not others):
-            return
-        with self._steps.lock(root):
-            leftovers.note(root, catching_up=True)
-            switch = "checkout", "--quiet", "--no-overwrite-ignore", "-B", row.branch, head
-            clash = ""
-            if head == row.head or attempt(git, root, *switch) is not None:
-                clash = " ".join(
-                    filter(None, (starting.merge_in(git, root, job.bot, *x) for x in others))
-                )
-                head = git(root, "rev-parse", "HEAD") if others else head
-                self._caller(worktrees.record_start, job.task, origin.base, head, clash)
-            leftovers.note(root, catching_up=False)
+        clash = catching_up.restart(git, root, row, origin, job.bot, record)
         if clash and not job.agent:  # an agent is told in its prompt
             raise Refused(f"{clash} Merge that work first, and then retry.")
 

@@ -3,6 +3,7 @@
 import shutil
 
 from bus.base.git import git_folder
+from tests import released
 from tests.staged_board import git
 from tests.workshop import commit, hook
 
@@ -10,6 +11,7 @@ DAMAGE = {
     "deleted": shutil.rmtree,
     "deleted and locked": lambda root: (git(root, "worktree", "lock", root), shutil.rmtree(root)),
     "emptied": lambda root: (shutil.rmtree(root), root.mkdir()),
+    "wiped": lambda root: [file.unlink() for file in root.glob("[!.]*")],
     "without its .git": lambda root: (root / ".git").unlink(),
     "pruned": lambda root: shutil.rmtree(git_folder(root)),
     "without an index": lambda root: (git_folder(root) / "index").unlink(),
@@ -39,6 +41,23 @@ def test_a_damaged_worktree_comes_back_with_its_work(shop):
         assert shop.committed(done) == ["README.md", "more", "work"], how
     aside = f"{shop.root(second['pruned'])}-broken-1"
     assert aside in shop.wait(second["pruned"]).response
+
+
+def test_a_worktree_of_the_first_release_goes_on_with_its_uncommitted_work(shop, rig, monkeypatch):
+    root, fixture = rig.home.path / "worktrees/t2", rig.folder / "fixture"
+    shutil.copytree(released.FIXTURE, fixture, ignore=shutil.ignore_patterns("runs"))
+    with (fixture / "bus.sql").open("a") as sql:
+        sql.write("DELETE FROM delivery;")
+        sql.write(f"UPDATE task SET worktree = '{root}', branch = 'bus/t2-old' WHERE id = 2;")
+    monkeypatch.setattr(released, "FIXTURE", fixture)
+    released.lay_out(rig, webhook_port=0)
+    git(shop.app, "worktree", "add", "-b", "bus/t2-old", root)
+    (root / "earlier").touch()
+    shop.open('setup = "touch installed"')
+    before = rig.show("t2").changes
+    assert (before.base, before.state) == ("main", "unmerged")
+    done = shop.ask("touch later", task="t2")
+    assert (shop.committed(done), done.changes.files) == (["README.md", "earlier", "later"], 2)
 
 
 def test_a_failing_post_checkout_hook_does_not_fail_the_task(shop):
