@@ -34,3 +34,13 @@ def test_a_message_gives_its_tasks_changes_as_they_are_now(rig):
     changes = team.now(sent).changes
     assert (changes.branch, changes.base, changes.state) == ("bus/t1", "main", "unmerged")
     assert (changes.files, changes.added, changes.removed) == (2, 2**40, 0)
+
+
+def test_an_agent_is_told_of_its_branch_and_of_work_that_was_left_out(rig):
+    team = Team(rig)
+    task = team.ask("coder").task
+    rig.system(worktrees.record, task, "folder", "app", "bus/t1", "main", "abc")
+    rig.system(worktrees.record_start, task, "main", "def", "bus/t9 conflicts in a.")
+    prompt = team.start("coder").prompt
+    assert "on the branch bus/t1, which builds on main" in prompt
+    assert "bus/t9 conflicts in a." in prompt
