@@ -7,9 +7,9 @@ from itertools import count
 from pathlib import Path
 
 from bus.base.git import common_folder, git_folder
+from bus.base.run_git import Git, GitFailed, attempt, is_ancestor
 from bus.store.models import CheckoutRow
 from dispatcher.git import leftovers
-from dispatcher.git.running import Git, GitFailed, attempt, is_ancestor
 from dispatcher.git.status import Status
 
 log = logging.getLogger("bus")

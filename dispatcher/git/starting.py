@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from bus.base.run_git import Git, attempt, is_ancestor
 from bus.base.states import WorkState
 from bus.errors import Refused
 from bus.queue.bases import Start
 from bus.store.models import CheckoutRow
-from dispatcher.git.running import Git, attempt, is_ancestor
 
 
 class Branches(NamedTuple):
