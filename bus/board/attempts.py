@@ -7,10 +7,8 @@ from sqlalchemy import func, select
 from bus.base.states import Status
 from bus.board import card_views
 from bus.board.card_views import Card
-from bus.core import access, checkouts, lookup, merges, unmerged
-from bus.core.checkouts import Changes
+from bus.core import access, lookup
 from bus.core.lookup import Ref
-from bus.core.merges import Merge
 from bus.queue import fan_out
 from bus.store.models import OUTBOX, TaskRow
 from bus.store.rows import only
@@ -33,9 +31,6 @@ class Attempt:
     text: str  # the start of the answer, or of the error
     is_json: bool
     notice: str | None
-    changes: Changes | None
-    merge: Merge | None
-    stamp: str | None  # for `finish`, so that it acts on the work that was shown
 
 
 def of(tx: Tx, ref: Ref) -> list[Attempt]:
@@ -50,14 +45,10 @@ def of(tx: Tx, ref: Ref) -> list[Attempt]:
 def _view(tx: Tx, task: TaskRow, card: Card) -> Attempt:
     (message,) = tx.all(_NEWEST, task_id=task.id)
     text = tx.value(_ENDING, id=message.id)
-    changes = checkouts.changes(tx, task)
     return Attempt(
         card=card,
         status=Status(message.status),
         text=text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]} […]",
         is_json=bool(message.answer_schema),
         notice=message.notice,
-        changes=changes,
-        stamp=changes and unmerged.stamp(tx, [task]),
-        merge=merges.of(tx, task),
     )

@@ -52,6 +52,8 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
     rows = shown(tx, task, stamp)
     refs = [lookup.task_ref(row.id) for row in rows]
     if work == "merge":
+        if task.fans_out and sum(row.parent_id == task.id for row in rows) > 1:
+            raise Refused("Its attempts are at the same work, so open it and merge one of them.")
         merging.merge(tx, [*refs, *(lookup.task_ref(row.id) for row in bases(tx, task, rows))])
         if boards.role_of(tx, task) != Role.DONE:
             tx.update(TASK, task.id, finished_itself=True)  # once the merges have ended

@@ -23,7 +23,9 @@ MOST_EXCHANGES = 20
 MOST_NAMED = 20
 LONGEST_MERGE = 2000
 
-_TEXTS = {"body": OUTBOX.c.body, "ending": func.coalesce(OUTBOX.c.response, OUTBOX.c.error, "")}
+_NOTICE = func.coalesce("\n\n" + OUTBOX.c.notice, "")
+_ENDING = func.coalesce(OUTBOX.c.response + _NOTICE, OUTBOX.c.error, "")
+_TEXTS = {"body": OUTBOX.c.body, "ending": _ENDING}
 _BY_ID = OUTBOX.c.id == arg("id")
 _LENGTH = {name: select(func.length(text)).where(_BY_ID) for name, text in _TEXTS.items()}
 _START = {

@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 
 import pytest
 from hypothesis import given
@@ -168,3 +170,21 @@ def test_only_a_leads_last_turn_must_fit_and_its_notices_stay_beside_the_json(bu
     assert [one.response for one in card.messages] == ['{"n": 3}'] * 2
     assert told.joined == 1
     assert (card.messages[0].notice, card.role) == ("[Denied rm.] [Denied curl.]", Role.REVIEW)
+
+
+def test_a_lead_is_resumed_with_a_typed_answer_and_its_notice(bus):
+    bus.person(messages.send, "lead", "count")
+    job = turn(bus)
+    bus.agent("lead", run=job.token)(messages.send, "lead", "help", schema={})
+    helper = turn(bus, job, "I have asked for help.")
+    assert "was answered]\n3\n\n[Denied rm.]" in bus.prompt(
+        turn(bus, helper, "3", notice="[Denied rm.]")
+    )
+
+
+def test_a_checker_that_ended_while_idle_is_replaced():
+    assert not schemas.fit("{}", "1").fault
+    for checker in schemas._idle[os.getpid()]:
+        checker.send_signal(signal.SIGALRM)
+        checker.wait()
+    assert not schemas.fit("{}", "2").fault
