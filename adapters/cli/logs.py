@@ -48,7 +48,8 @@ def _follow_runs(bus: Client, id: str) -> Iterator[int]:
         named = [one for one in task["messages"] if str(one["id"]) == id.strip()]
         messages = named or task["messages"]
         ids = {one["joined"] or one["id"] for one in messages}
-        runs = [run for run in task["runs"] if run["host"] and run["message"] in ids]
+        logged = (run for run in task["runs"] if run["host"] or run["outcome"] == "failed")
+        runs = [run for run in logged if run["message"] in ids]
         new = [run for run in runs if run["id"] > last] if last or said else runs[-1:]
         for run in new:
             if last:

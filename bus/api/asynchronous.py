@@ -1,7 +1,7 @@
 """`AsyncBus` and `AsyncJob`: the methods of `Bus` and `Job`, for asyncio and trio."""
 
 from collections.abc import AsyncIterator, Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 from anyio import CancelScope, to_thread
 
@@ -9,10 +9,15 @@ from bus.api import calls, jobs
 from bus.api.async_worker import AsyncHandlerLoop
 from bus.api.batches import Batches
 from bus.api.common import BaseBus
-from bus.api.drafts import Duration, seconds
+from bus.api.drafts import Duration, Options, seconds
 from bus.api.scripts import awaiting
 from bus.api.waits import EventReader
 from bus.core.feed import Event
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+    from bus.api.values import Answer, Body
 
 
 class AsyncJob(jobs.BaseJob):
@@ -30,7 +35,6 @@ class AsyncBus(BaseBus[AsyncJob]):
 
     send = awaiting(calls.send)
     send_many = awaiting(calls.send_many)
-    ask = awaiting(calls.ask)
     wait = awaiting(calls.wait)
     gather = awaiting(calls.gather)
     first = awaiting(calls.first)
@@ -43,6 +47,21 @@ class AsyncBus(BaseBus[AsyncJob]):
     cancel = awaiting(calls.cancel)
     retry = awaiting(calls.retry)
     status = awaiting(calls.status)
+
+    if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default
+
+        async def ask(
+            self,
+            to: str,
+            body: Body,
+            *,
+            returns: TypeForm[Answer] = ...,
+            timeout: Duration | None = None,
+            **options: Unpack[Options],
+        ) -> Answer: ...
+
+    else:
+        ask = awaiting(calls.ask)
 
     def events(
         self, after: int | None = None, timeout: Duration | None = None

@@ -13,6 +13,7 @@ from typing import Self
 from bus.api import endings
 from bus.api.jobs import BaseJob
 from bus.api.links import Link
+from bus.base.states import Outcome
 from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale, StoreError
 from bus.work import leases, pulling
 from bus.work.leases import Claim
@@ -83,8 +84,12 @@ class Batches:
             with self._state:
                 self.claims.extend(job.claim for job in self._running.values())
                 self._running.clear()
-            self._link = self._patient_link
-            self._flush()
+            if any(ending.outcome is not Outcome.RELEASED for ending in self.endings):
+                self._link = self._patient_link
+                self._flush()
+            else:
+                with suppress(StoreError):  # their leases lapse, so no work is lost
+                    self._flush()
 
     def next(self, on_timeout: Callable[[Claim], None]) -> Claim | None:
         """Start and return the next claim, or None if the batch is used up. It does not block."""

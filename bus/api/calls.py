@@ -13,6 +13,7 @@ from bus.api.links import Link
 from bus.api.scripts import Script, wait_for
 from bus.api.values import Body, Message
 from bus.base.states import Status
+from bus.base.text import one_line
 from bus.board import questions
 from bus.errors import Invalid, Unanswered, WaitTimeout
 from bus.queue import outbox
@@ -51,7 +52,7 @@ def ask(
     to: str,
     body: Body,
     *,
-    returns: "TypeForm[Answer] | None" = None,
+    returns: "TypeForm[Answer]" = values.NO_TYPE,
     timeout: Duration | None = None,
     **options: Unpack[Options],
 ) -> "Script[Answer]":
@@ -89,7 +90,7 @@ def first(
     )
     if answered := [message for message in found if message.status is Status.DONE]:
         return min(answered, key=lambda message: message.finished_at or 0)
-    fates = (f"{one.id} to {one.to_bot}: {one.status}. {one.error}" for one in found[:20])
+    fates = (one_line(f"{m.id} to {m.to_bot}: {m.status}. {m.error}", 300) for m in found[:20])
     raise Unanswered("\n".join([f"None of the {len(found)} messages was answered.", *fates]))
 
 

@@ -74,6 +74,8 @@ def _plain(fields: dict[str, Any]) -> dict[str, Any]:
 
 def upload(link: Link, files: Attachments) -> list[str]:
     """Store those of the files that are not on the bus yet, and return every one's id."""
+    if not files:
+        return []
     if isinstance(files, str | os.PathLike | attachments.File):
         files = [files]
     return uploads.attach(

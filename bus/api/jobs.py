@@ -48,7 +48,7 @@ class BaseJob:
     def files(self) -> list[File]:
         return [File.of(self._link, file) for file in self._claim.files]
 
-    def json(self, kind: "TypeForm[Value] | None" = None) -> "Value":
+    def json(self, kind: "TypeForm[Value]" = values.NO_TYPE) -> "Value":
         """Parse the message as JSON, or as a type that pydantic validates."""
         text, what = self.body.lstrip("\ufeff \t\r\n"), f"Message {self.id}"
         try:

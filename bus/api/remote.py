@@ -62,6 +62,7 @@ class RemoteLink:
     bot: pulling.Identity
     run: str | None = None
     patience: float = PATIENCE
+    timeout: float = wire.WRITE_TIMEOUT  # for one response
     hangup: wire.Hangup | None = None
 
     @classmethod
@@ -100,7 +101,9 @@ class RemoteLink:
         return replace(self, run=run)
 
     def within(self, seconds: float | None) -> Self:
-        return self if seconds is None else replace(self, patience=min(seconds, self.patience))
+        if seconds is None or seconds >= self.patience:
+            return self
+        return replace(self, patience=seconds, timeout=wire.WAIT_SLICE)
 
     def send(self, draft: Draft, *, awaited: bool = False) -> Message:
         return self(messages.send, **_keyed(draft), awaited=awaited)
@@ -159,7 +162,9 @@ class RemoteLink:
         left = countdown(args["timeout"])
 
         def one_slice() -> Any:
-            return self._post(work, args | {"timeout": max(0, min(left(), wire.WAIT_SLICE))})
+            seconds = max(0, min(left(), wire.WAIT_SLICE))
+            link = replace(self, timeout=seconds + wire.READ_TIMEOUT)
+            return link._post(work, args | {"timeout": seconds})
 
         while True:
             result = replace(self, patience=left())._repeat(one_slice, (StoreError,))
@@ -186,7 +191,9 @@ class RemoteLink:
             request = to_json(args)
         except PydanticSerializationError:
             raise Invalid("The text is not valid Unicode. Is it in UTF-8?") from None
-        answer = self.server.call(work.__name__, request, run=self.run, hangup=self.hangup)
+        answer = self.server.call(
+            work.__name__, request, self.timeout, run=self.run, hangup=self.hangup
+        )
         return _result_type(work).validate_python(answer)
 
 

@@ -4,17 +4,22 @@ import threading
 from collections.abc import Callable, Iterator
 from inspect import iscoroutinefunction
 from itertools import chain
-from typing import Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 from bus.api import calls, jobs
 from bus.api.batches import Batches
 from bus.api.common import BaseBus
-from bus.api.drafts import Duration, seconds
+from bus.api.drafts import Duration, Options, seconds
 from bus.api.scripts import blocking
 from bus.api.waits import EventReader
 from bus.api.worker import HandlerLoop
 from bus.core.feed import Event
 from bus.errors import Invalid
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+    from bus.api.values import Answer, Body
 
 
 class Job(jobs.BaseJob):
@@ -32,7 +37,6 @@ class Bus(BaseBus[Job]):
 
     send = blocking(calls.send)
     send_many = blocking(calls.send_many)
-    ask = blocking(calls.ask)
     wait = blocking(calls.wait)
     gather = blocking(calls.gather)
     first = blocking(calls.first)
@@ -45,6 +49,21 @@ class Bus(BaseBus[Job]):
     cancel = blocking(calls.cancel)
     retry = blocking(calls.retry)
     status = blocking(calls.status)
+
+    if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default
+
+        def ask(
+            self,
+            to: str,
+            body: Body,
+            *,
+            returns: TypeForm[Answer] = ...,
+            timeout: Duration | None = None,
+            **options: Unpack[Options],
+        ) -> Answer: ...
+
+    else:
+        ask = blocking(calls.ask)
 
     def events(self, after: int | None = None, timeout: Duration | None = None) -> Iterator[Event]:
         """Follow what happens from now on, or after an event's id, until `timeout` has passed."""

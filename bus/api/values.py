@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     Answer = TypeVar("Answer", default=str)  # what `returns` names, or else text
 
+NO_TYPE: Any = None  # mypy takes no union as a `TypeForm | None`
+
 Body: TypeAlias = "str | Mapping[str, Any] | Sequence[Any] | BaseModel | DataclassInstance"
 
 
@@ -66,7 +68,7 @@ class Message(outbox.Message):
             message.response_files = [File.of(link, file) for file in stored.response_files]
         return message
 
-    def answer(self, returns: "TypeForm[Answer] | None" = None) -> "Answer":
+    def answer(self, returns: "TypeForm[Answer]" = NO_TYPE) -> "Answer":
         """Return the answer, as text or as the type `returns`. Raise `Unanswered` if there is none."""
         if self.response is None:
             why = "It has not ended yet." if self.status is Status.PENDING else self.error

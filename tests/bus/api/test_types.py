@@ -30,6 +30,8 @@ def blocking(bus: Bus, job: Job, plan: Plan) -> None:
     assert_type(next(bus.events()).kind, str)
     assert_type(job.json(), Any)
     assert_type(job.json(Plan), Plan)
+    assert_type(job.json(Plan | None), Plan | None)
+    assert_type(bus.wait(1).answer(), str)
     assert_type(job.bus, Bus)
     bus.ask("a", "b", subjet="c")  # type: ignore[call-arg]
     bus.send("a", 42)  # type: ignore[arg-type]
