@@ -10,7 +10,7 @@ from sqlalchemy import func
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
 from bus.base.times import MAX_DURATION, countdown
-from bus.core import access, attachments, bots, current, lookup, uptime
+from bus.core import access, bots, current, lookup, uptime
 from bus.core.attachments import File
 from bus.core.caller import Caller
 from bus.errors import Forbidden, Invalid, Refused, Stale, StoreError
@@ -21,7 +21,7 @@ from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import Query
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import prompts
+from bus.work import prompts, run_files
 
 MAX_BATCH_CHARS = 2**23  # characters; a batch ends with the message that takes it past this
 _NO_SAVEPOINT = nullcontext()
@@ -161,7 +161,7 @@ def _start(tx: Tx, task: TaskRow, message: MessageRow, lease: float, batch: str 
         attempt=message.attempts + 1,
         run=token,
         lease=lease,
-        files=attachments.load(message.files),
+        files=run_files.for_claim(tx, task, message),
         schema=typed_answers.schema_of(message),
         rejected=rejected.error if rejected else None,
     )

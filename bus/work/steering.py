@@ -140,7 +140,7 @@ def _post(tx: Tx, id: Ref, text: str, files: Sequence[str] = (), key: str | None
 
 def _may_join(tx: Tx, told: MessageRow, running: MessageRow) -> bool:
     """Whether one turn can answer both, with neither sender reading what it otherwise could not."""
-    if running.status != Status.PENDING or told.to_bot != running.to_bot or told.attached:
+    if running.status != Status.PENDING or told.to_bot != running.to_bot:
         return False
     same_reader = access.token_sender(told) == access.token_sender(running)
     return same_reader and access.may_read(tx, running)

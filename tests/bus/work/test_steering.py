@@ -184,11 +184,11 @@ def test_a_waiting_lead_is_woken_passes_it_on_and_hears_each_thing_once(rig, wor
     assert outcomes(rig) == [("done", "Built")] * 3
 
 
-def test_files_do_not_join(rig, turn):
+def test_a_message_with_files_joins(rig, turn):
     files = [file_store.store(rig.person, "a", [b"b"]).id]
     sent = rig.person(outbox.post, outbox.Draft("lead", "See", task="t1", files=files))
     rig.person(steering.offer, sent.id)
-    assert take(turn) == {}
+    assert [*take(turn)] == [sent.id]
 
 
 def test_the_brakes_count_it(rig, world, turn):
