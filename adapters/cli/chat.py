@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -42,7 +43,7 @@ def chat(id: str) -> None:
         inherited = environment.inherited(home, caller.store.settings)
         env = environment.for_run(home, job, inherited)
         with TemporaryDirectory(dir=home.path, prefix="chat-") as folder:
-            turn = launching.turn(home, job, "", Path(folder), cwd, env)
+            turn = replace(launching.turn(home, job, "", Path(folder), cwd, env), folders=None)
             try:
                 argv, env = launching.resolve(AGENTS[str(job.agent)].chat(turn), cwd, env)
             except ValueError as error:

@@ -188,7 +188,10 @@ def _options(turn: Turn) -> list[str]:
         *option("disallowedTools", *common.denied_tools(turn, CLAUDE)),
         *option("model", turn.model),
         *option("resume", turn.session),
+        *option("add-dir", *(turn.folders or ())),
     ]
+    if asked := common.asked_tools(turn, CLAUDE):
+        options += option("settings", json.dumps({"permissions": {"ask": asked}}))
     if turn.persona:
         persona = common.write(turn.folder / "persona.md", turn.persona)
         # A snapshot would keep the session's first persona through every later turn.

@@ -19,6 +19,7 @@ from dispatcher.agents.contract import Turn
 from dispatcher.agents.events import Json
 
 NO_SANDBOX = "danger-full-access"
+READ_ONLY = "crossbus-read-only"  # a permission profile
 LOCAL_MODELS = {"ollama": "gpt-oss:20b", "lmstudio": "openai/gpt-oss-20b"}  # as for `--oss`
 PATH_KEYS = ("_file", "_dir", "_json", "writable_roots")  # how the keys that hold paths end
 NOT_SHELL = ("mcp__", "WebFetch", "Read")  # how the rules for neither commands nor edits begin
@@ -112,11 +113,18 @@ def thread_settings(turn: Turn, args: argparse.Namespace) -> Json:
         # This asks about every command, so a stage that asks no person could not even read.
         if sandbox != "read-only" and not all(r.startswith(NOT_SHELL) for r in turn.denied_tools):
             config["approval_policy"] = "untrusted"
-    folders = (args.cd or ".", *args.add_dir)
+    folders = [args.cd or ".", *args.add_dir]
+    confinement = {"sandbox": sandbox}
+    if turn.folders:
+        folders.append(turn.folders.out)
+        if (sandbox or config.get("sandbox_mode")) == "read-only":  # where no root is writable
+            only_out = {"extends": ":read-only", "filesystem": {str(turn.folders.out): "write"}}
+            config = _merge(config, {"permissions": {READ_ONLY: only_out}})
+            confinement = {"permissions": READ_ONLY}
     return {
         # A resumed thread would keep its old values of these five.
         "model": model,
-        "sandbox": sandbox,
+        **confinement,
         "approvalPolicy": config.pop("approval_policy"),
         "approvalsReviewer": config.pop("approvals_reviewer"),
         "runtimeWorkspaceRoots": [str((turn.cwd / folder).resolve()) for folder in folders],

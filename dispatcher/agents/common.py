@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,15 @@ def tool_server(turn: Turn) -> dict[str, Any]:
 
 
 def denied_tools(turn: Turn, program: AgentProgram) -> list[str]:
-    return [*turn.denied_tools, *(program.writing_tools if turn.read_only else ())]
+    return [
+        *turn.denied_tools,
+        *(program.writing_tools if turn.read_only and not turn.folders else ()),
+    ]
+
+
+def asked_tools(turn: Turn, program: AgentProgram) -> Sequence[str]:
+    """Return the tools to ask about whatever allows them, as only the bus can limit them to `out`."""
+    return program.writing_tools if turn.read_only and turn.folders else ()
 
 
 def option(name: str, *values: object) -> list[str]:

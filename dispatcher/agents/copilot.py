@@ -13,13 +13,18 @@ from dispatcher.agents.contract import Driver, Launch, Turn
 from dispatcher.agents.events import Denied, Event, Json
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
+ALLOWING = ("--allow-all", "--allow-tool", "--yolo")
 EMPTY_REPLY = "Error: No response was returned."  # the one error that uses tokens
 
 
 def launch(turn: Turn) -> Launch:
     # Over ACP it would allow `git init && anything` under `shell(git:*)`, so the bus judges those.
-    allowed = [rule for rule in turn.allowed_tools if rule.partition("(")[0] != "shell"]
+    judged = "shell", *common.asked_tools(turn, COPILOT)
+    allowed = [rule for rule in turn.allowed_tools if rule.partition("(")[0] not in judged]
     turn = replace(turn, allowed_tools=allowed)
+    if turn.env.get("COPILOT_ALLOW_ALL") or any(arg.startswith(ALLOWING) for arg in turn.args):
+        # It would not ask, so a read-only turn must not write at all.
+        turn = replace(turn, denied_tools=[*turn.denied_tools, *common.asked_tools(turn, COPILOT)])
     argv = ["copilot", "--acp", "--no-ask-user", "--no-auto-update", *_options(turn), *turn.args]
     return Launch(argv, env=_environment(turn))
 
@@ -80,6 +85,7 @@ def _options(turn: Turn) -> list[str]:
         *option("allow-tool", SERVER, *turn.allowed_tools),
         *option("deny-tool", *common.denied_tools(turn, COPILOT)),
         *option("model", turn.model),
+        *option("add-dir", *(turn.folders or ())),
     ]
 
 

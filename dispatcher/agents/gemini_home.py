@@ -63,6 +63,7 @@ def _settings(turn: Turn, theirs: Path, headless: bool) -> dict[str, Any]:
         # Not `tools.allowed`, where a rule for one command denies all the others.
         *_rules(turn.allowed_tools, "allow", 300),
         *_rules(common.denied_tools(turn, GEMINI), "deny", 999),
+        *_rules(common.asked_tools(turn, GEMINI), "ask_user", 998),
     ]
     if headless:
         rules.append(NO_PLAN_MODE)
@@ -79,6 +80,9 @@ def _settings(turn: Turn, theirs: Path, headless: bool) -> dict[str, Any]:
     # Naming any policy turns the default folder off.
     policies = settings.get("policyPaths") or [str(theirs / "policies")]
     settings["policyPaths"] = [*policies, str(policy)]
+    if turn.folders:  # its tools refuse any path outside its workspace
+        included = settings.setdefault("context", {}).setdefault("includeDirectories", [])
+        included.extend(map(str, turn.folders))
     if turn.persona:
         context = settings.setdefault("context", {})
         names = context.get("fileName") or "GEMINI.md"
