@@ -15,7 +15,11 @@ SECTIONS = {
         "setup": "init config doctor install",
         "daemon": "serve reload stop",
     },
-    "Messages": {"messages": "send ask wait send-many", "inbox": "inbox claim reply fail history"},
+    "Messages": {
+        "messages": "send ask wait send-many",
+        "files": "files",
+        "inbox": "inbox claim reply fail history",
+    },
     "Watch": {"monitoring": "status tail show", "logs": "logs"},
     "Steer": {"control": "tell cancel retry pause resume"},
     "The board": {

@@ -1,6 +1,7 @@
 """What click's commands share: their common options, and everything in `console`."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -34,6 +35,20 @@ board_option = click.option(
     "--board", help="A board's name. Default: the current directory's project."
 )
 bot_option = click.option("--bot", help="Act as this bot.", shell_complete=complete_bots)
+file_option = click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=click.Path(readable=False),
+    help="Attach a file, by its path or its id. Repeatable.",
+)
+save_option = click.option(
+    "--save",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write the answer's files into this folder.",
+)
+overwrite_option = click.option("--overwrite", is_flag=True, help="With --save: replace files.")
 timeout_option = click.option(
     "--timeout", type=Duration(), help="Exit with status 3 after this long."
 )

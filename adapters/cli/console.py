@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
 from adapters.client import Client
@@ -76,6 +76,19 @@ def print_answer(message: Json) -> None:
         from bus.base import status_text
 
         say(f"{message['task']} is on {status_text.changes(changes)}")
+
+
+def attach(bus: Client, files: Sequence[str]) -> dict[str, list[str]]:
+    """Upload files, and return the argument that attaches them."""
+    if not files:
+        return {}
+    from adapters import file_client
+
+    return {"files": file_client.attach(bus, files)}
+
+
+def attached(files: Json) -> str:
+    return "".join(f"\n[Attached file: {file['name']}]" for file in files)
 
 
 def text_or_stdin(given: str | None) -> str:

@@ -11,13 +11,17 @@ from bus.base.status_text import told
 @click.argument("id")
 @click.argument("text", required=False)
 @click.option("--from", "sender", help="Send as this bot.")
+@common.file_option
 @json_option
-def tell(id: str, text: str | None, sender: str | None, as_json: bool) -> None:
+def tell(
+    id: str, text: str | None, sender: str | None, files: tuple[str, ...], as_json: bool
+) -> None:
     """Say something to a task's running turn, and print the message's id.
 
     If it cannot join the turn, it is the next follow-up. With no TEXT, or "-", it is read from stdin.
     """
-    message = common.client(sender).write("tell", id=id, text=common.text_or_stdin(text))
+    bus, text = common.client(sender), common.text_or_stdin(text)
+    message = bus.write("tell", id=id, text=text, **common.attach(bus, files))
     common.show(message, as_json, [str(message["id"])])
     if not as_json:
         common.say(told(message["task"], message["to_bot"], message["joined"]))

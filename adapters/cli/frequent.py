@@ -3,12 +3,15 @@
 import json
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from adapters import fan_out
 from adapters.cli import console
 from adapters.cli.console import Json
+from adapters.cli.saving import Saving
 from adapters.client import Client
 from bus.base.times import parse_time
 from bus.errors import BusError, Unanswered, WaitTimeout
@@ -17,10 +20,10 @@ from bus.errors import BusError, Unanswered, WaitTimeout
 def send(to: str, sender: str | None = None, as_json: bool = False, **fields: Any) -> None:
     bus = console.client(sender)
     if "," in to:
-        sent = fan_out.send(bus, to, **_prepared(**fields))
+        sent = fan_out.send(bus, to, **_prepared(bus, **fields))
         console.show(sent, as_json, [str(message["id"]) for message in sent])
     else:
-        message = bus.send(to=to, **_prepared(**fields))
+        message = bus.send(to=to, **_prepared(bus, **fields))
         console.show(message, as_json, [str(message["id"])])
 
 
@@ -31,28 +34,38 @@ def ask(
     timeout: float | None = None,
     first: bool = False,
     cancel_rest: bool = False,
+    save: Path | None = None,
+    overwrite: bool = False,
     **fields: Any,
 ) -> None:
-    bus = console.client(sender)
+    bus, saving = console.client(sender), Saving(save, overwrite)
     if "," in to or first:
         from adapters.cli.several import await_answers
 
         awaited = None if timeout == 0 else "any" if first else "all"
-        ids = [one["id"] for one in fan_out.send(bus, to, awaited, **_prepared(**fields))]
-        await_answers(bus, ids, timeout, as_json, first=first, cancel_rest=cancel_rest)
+        ids = [one["id"] for one in fan_out.send(bus, to, awaited, **_prepared(bus, **fields))]
+        await_answers(bus, ids, timeout, as_json, saving, first=first, cancel_rest=cancel_rest)
     else:
-        message = bus.send(to=to, awaited=timeout != 0, **_prepared(**fields))
-        await_answer(bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}")
+        message = bus.send(to=to, awaited=timeout != 0, **_prepared(bus, **fields))
+        await_answer(
+            bus, message["id"], timeout, as_json, f"Waiting for {message['to_bot']}", saving
+        )
 
 
-def _prepared(body: str | None = None, at: str | None = None, **fields: Any) -> dict[str, Any]:
+def _prepared(
+    bus: Client,
+    body: str | None = None,
+    at: str | None = None,
+    files: Sequence[str] = (),
+    **fields: Any,
+) -> dict[str, Any]:
     # Parsed here, as the sender may be in a different time zone from the daemon.
     due = None if at is None else max(parse_time(at, now := time.time()), now)
-    return fields | {"body": console.text_or_stdin(body), "at": due}
+    return fields | {"body": console.text_or_stdin(body), "at": due} | console.attach(bus, files)
 
 
 def await_answer(
-    bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str
+    bus: Client, id: int | str, timeout: float | None, as_json: bool, label: str, saving: Saving
 ) -> None:
     from adapters.cli.attending import attend
 
@@ -69,6 +82,7 @@ def await_answer(
         console.show(message, as_json)
     elif status == "done":
         console.print_answer(message)
+    saving.answer(bus, message)
     if status == "pending":
         with suppress(BusError):
             console.say(f"{label} on {console.progress_line(bus.read('show', id=id))}")

@@ -45,6 +45,8 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
         common.show(job, as_json)
     else:
         common.print_raw(f"{job['id']} {job['run']}\n{job['body']}")
+        for file in job["files"]:
+            common.say(f"Attached: {file['name']}. To save: `bus files {file['id']} --save DIR`.")
         if job["schema"] is not None:
             common.say(_shape(job))
         if job["rejected"]:
@@ -56,14 +58,23 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
 @click.argument("text", required=False)
 @bot_option
 @click.option("--run", help="The token from `bus claim`, so that an expired claim is refused.")
+@common.file_option
 @json_option
-def reply(id: str, text: str | None, bot: str | None, run: str | None, as_json: bool) -> None:
+def reply(
+    id: str,
+    text: str | None,
+    bot: str | None,
+    run: str | None,
+    files: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Answer a message.
 
     With no TEXT, or "-", it is read from stdin.
     """
+    bus = common.client(bot)
     answer = text if text not in (None, "-") else common.text_or_stdin(None).removesuffix("\n")
-    message = common.client(bot).write("reply", id=id, text=answer, run=run)
+    message = bus.write("reply", id=id, text=answer, run=run, **common.attach(bus, files))
     common.show(message, as_json)
     if message["error"]:
         raise Refused(message["error"])
@@ -100,7 +111,7 @@ def _format_message(message: Json) -> str:
     age = ago(time.time() - message["created_at"])
     heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{subject}"
     shape = "" if message["schema"] is None else f"\n{_shape(message)}"
-    return common.indented(heading, message["body"] + shape)
+    return common.indented(heading, message["body"] + shape + common.attached(message["files"]))
 
 
 def _shape(message: Json) -> str:

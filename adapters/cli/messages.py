@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 import click
 
 from adapters.cli import common, frequent, several
 from adapters.cli.common import board_option, json_option, timeout_option
+from adapters.cli.saving import Saving
 from bus.base import json_text
 from bus.errors import Invalid, NotFound
 
@@ -39,6 +41,7 @@ _SEND_PARAMETERS = (
         callback=_read_schema,
         help="A JSON Schema that the answer must fit.",
     ),
+    common.file_option,
     json_option,
 )
 _any_option = click.option("--any", "first", is_flag=True, help="End at the first answer.")
@@ -75,6 +78,8 @@ def send(**fields: Any) -> None:
 @timeout_option
 @_any_option
 @_cancel_rest_option
+@common.save_option
+@common.overwrite_option
 def ask(**fields: Any) -> None:
     """Send a message, wait, and print the answer.
 
@@ -90,6 +95,8 @@ def ask(**fields: Any) -> None:
 @timeout_option
 @_any_option
 @_cancel_rest_option
+@common.save_option
+@common.overwrite_option
 @json_option
 def wait(
     ids: tuple[str, ...],
@@ -97,15 +104,19 @@ def wait(
     timeout: float | None,
     first: bool,
     cancel_rest: bool,
+    save: Path | None,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Wait for the answers to messages, and print them."""
     _require_any(first, cancel_rest)
-    bus = common.client(bot)
+    bus, saving = common.client(bot), Saving(save, overwrite)
     if len(ids) == 1 and not first:
         with suppress(NotFound):  # it may be the card of several, which has no message itself
-            return frequent.await_answer(bus, ids[0], timeout, as_json, "Waiting")
-    return several.await_answers(bus, ids, timeout, as_json, first=first, cancel_rest=cancel_rest)
+            return frequent.await_answer(bus, ids[0], timeout, as_json, "Waiting", saving)
+    return several.await_answers(
+        bus, ids, timeout, as_json, saving, first=first, cancel_rest=cancel_rest
+    )
 
 
 def _require_any(first: bool, cancel_rest: bool) -> None:
@@ -120,7 +131,7 @@ def send_many(sender: str | None, as_json: bool) -> None:
     """Queue all the messages on stdin, or none.
 
     Each line is a JSON object with "to", "body" and any of the options of `bus send`. Its
-    "schema" is the schema itself.
+    "schema" is the schema itself, and its "files" are ids.
     """
     drafts = []
     for number, line in enumerate(common.text_or_stdin(None).split("\n"), 1):

@@ -141,13 +141,16 @@ def _task_lines(task: Json) -> Iterator[str]:
         route = f"{message['from_bot']} → {message['to_bot']}, {ago(time.time() - message['created_at'])}"
         if joined := message.get("joined"):
             route += f", joined the turn of message {joined}"
-        yield _block(f"Message {message['id']}: {route}", message["body"])
+        yield _block(
+            f"Message {message['id']}: {route}", message["body"] + common.attached(message["files"])
+        )
         if message["schema"] is not None:
             yield _block("The answer's JSON Schema", json.dumps(message["schema"]))
         if joined and ends.get(joined) == message["finished_at"]:
             continue  # that turn's answer is shown once
         if message["status"] == "done":
-            yield _block(f"{message['to_bot']} answered", message["response"])
+            files = common.attached(message["response_files"])
+            yield _block(f"{message['to_bot']} answered", message["response"] + files)
             if message["notice"]:
                 yield _block("Notice", message["notice"])
         elif message["status"] != "pending":

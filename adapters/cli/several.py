@@ -7,6 +7,7 @@ from adapters import fan_out
 from adapters.cli import console
 from adapters.cli.attending import attend
 from adapters.cli.console import Json
+from adapters.cli.saving import Saving
 from adapters.client import Client
 from bus.base.text import pluralize
 from bus.errors import Unanswered, WaitTimeout
@@ -17,6 +18,7 @@ def await_answers(
     ids: Sequence[int | str],
     timeout: float | None,
     as_json: bool,
+    saving: Saving,
     *,
     first: bool,
     cancel_rest: bool,
@@ -30,16 +32,19 @@ def await_answers(
         console.say(f"\nThe work goes on. {again} picks it up, and `bus cancel ID` stops it.")
         sys.exit(130)
     answered = [one for one in found if one["status"] == "done"]
+    winner = min(answered, key=lambda one: one["finished_at"]) if first and answered else None
     if as_json:
         console.show(found, as_json)
-    elif first and answered:
-        winner = min(answered, key=lambda one: one["finished_at"])
+    elif winner:
         console.say(f"{winner['to_bot']} answered first (message {winner['id']}).")
         console.print_answer(winner)
     else:
         _print_each(found)
-    if first and answered:
+    if winner:
+        saving.answer(bus, winner)
         return
+    for one in answered:
+        saving.answer(bus, one, apart=True)
     if pending := sum(one["status"] == "pending" for one in found):
         raise WaitTimeout(
             f"No answer yet to {pluralize(pending, 'message')}, and the work goes on. "
