@@ -49,7 +49,7 @@ class Outgoing(NamedTuple):
 
 
 @reading
-def compose(tx: Tx, delivery: Delivery, account: Account, board: str) -> Outgoing:
+def compose(tx: Tx, delivery: Delivery, account: Account, board: str = "") -> Outgoing:
     """Build what to send for a delivery. It has no parts if the delivery is out of date.
 
     `board` is the web board's address, if it is served.
