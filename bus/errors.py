@@ -33,7 +33,7 @@ class NeedsConfirmation(Refused):
 
 
 class HasUnmergedWork(Refused):
-    """The card has unmerged work. Ask a person what `unmerged` returns, then call `finish`."""
+    """The card has unmerged work. Ask a person, with `unmerged_work`, and then call `finish`."""
 
 
 class Brake(Refused):

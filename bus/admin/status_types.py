@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bus.core import unmerged
 from bus.core.hosts import Check, WarmProcess
+from bus.core.unmerged import UnmergedWork
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class Report:
     stuck: list[Stuck]
     decisions: list[Work]
     decisions_open: int
-    unmerged: list[unmerged.Work]  # the newest 20
+    unmerged: list[UnmergedWork]  # the newest 20
     unmerged_count: int
     kept: list[str]  # the newest 20 tasks whose work was left on its branch
     alerts: list[Alert]

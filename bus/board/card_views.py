@@ -24,7 +24,7 @@ from bus.core.attachments import File
 from bus.core.checkouts import Changes
 from bus.core.decisions import Decision
 from bus.core.merges import Merge
-from bus.core.unmerged import Work
+from bus.core.unmerged import UnmergedWork
 from bus.queue import delegation, outbox
 from bus.queue.outbox import Message
 from bus.store.models import (
@@ -131,7 +131,9 @@ class TaskView(Card):
     decisions: list[Decision]
     reason: str | None  # why it is not moving
     remedy: str | None
-    unmerged: list[Work] = field(default_factory=list)  # its own, kept or not, and its subtasks'
+    unmerged: list[UnmergedWork] = field(
+        default_factory=list
+    )  # its own, kept or not, and its subtasks'
     messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
     notice: str | None = None  # how the operation differed from what was asked
 

@@ -24,22 +24,23 @@ DISCARDING = (
 
 
 @dataclass(frozen=True, slots=True)
-class Unmerged:
+class WorkQuestion:
     """What to ask a person who moves a card to Done."""
 
-    task: str
+    merges: list[str]  # the tasks that a merge would take
     question: str
     warning: str  # what discarding would lose
     stamp: str
 
 
 @operation(who=Who.PERSON)
-def unmerged_work(tx: Tx, id: Ref) -> Unmerged:
+def unmerged_work(tx: Tx, id: Ref) -> WorkQuestion:
     """Describe the unmerged work on a card and under it, with the `stamp` that `finish` takes."""
     task = lookup.task(tx, id)
     rows = _all_work(tx, task)
     question = f"{unmerged.describe(tx, rows)}\nMerge it, keep it on its branch, or discard it?"
-    return Unmerged(lookup.task_ref(task.id), question, warning(tx, rows), unmerged.stamp(tx, rows))
+    merges = [lookup.task_ref(row.id) for row in with_bases(tx, task, rows)]
+    return WorkQuestion(merges, question, warning(tx, rows), unmerged.stamp(tx, rows))
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -54,7 +55,7 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
     if work == "merge":
         if task.fans_out and sum(row.parent_id == task.id for row in rows) > 1:
             raise Refused("Its attempts are at the same work, so open it and merge one of them.")
-        merging.merge(tx, [*refs, *(lookup.task_ref(row.id) for row in bases(tx, task, rows))])
+        merging.merge(tx, [lookup.task_ref(row.id) for row in with_bases(tx, task, rows)])
         if boards.role_of(tx, task) != Role.DONE:
             tx.update(TASK, task.id, finished_itself=True)  # once the merges have ended
         return card_views.recent_view(tx, task.id, f"The merge of {', '.join(refs)} is queued.")
@@ -99,9 +100,9 @@ def _all_work(tx: Tx, task: TaskRow) -> list[TaskRow]:
     raise Refused(f"{lookup.task_ref(task.id)} has no unmerged work to decide on.{how}")
 
 
-def bases(tx: Tx, card: TaskRow, rows: list[TaskRow]) -> list[TaskRow]:
-    """Return the tasks on the card whose branches this work goes into. They are merged after it."""
-    found = {}
+def with_bases(tx: Tx, card: TaskRow, rows: list[TaskRow]) -> list[TaskRow]:
+    """Add the tasks on the card whose branches this work goes into. They are merged after it."""
+    found = {row.id: row for row in rows}
     for row in rows:
         base = tx.require(CHECKOUT, row.id).base_task_id
         for above in unmerged.ancestors(tx, row) if row.id != card.id else ():

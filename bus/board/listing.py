@@ -12,7 +12,7 @@ from bus.board import card_views
 from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup, unmerged
-from bus.core.unmerged import Work
+from bus.core.unmerged import UnmergedWork
 from bus.store.models import BOARD, CHECKOUT, TASK, THREAD, BoardRow, ColumnRow
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -41,7 +41,9 @@ class BoardView:
     path: str | None
     workflow: str
     columns: list[ColumnView]
-    unmerged: list[Work] = field(default_factory=list)  # up to 20; on a card in Done, or removed
+    unmerged: list[UnmergedWork] = field(
+        default_factory=list
+    )  # up to 20; on a card in Done, or removed
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +154,7 @@ def count(tx: Tx, column: ColumnRow) -> int:
     return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 
-def _out_of_sight(tx: Tx, board_ids: set[int]) -> list[Work]:
+def _out_of_sight(tx: Tx, board_ids: set[int]) -> list[UnmergedWork]:
     """Return the unmerged work that no open card on these boards shows."""
     found = []
     for task in unmerged.readable(tx, tx.all(_UNMERGED)):

@@ -20,7 +20,7 @@ _IN_FAMILY = ALL.where(TASK.c.root_id == arg("root_id")).order_by(CHECKOUT.c.id)
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class UnmergedWork:
     """One task's work, which is not in its base."""
 
     task: str
@@ -73,7 +73,7 @@ def stamp(tx: Tx, rows: Iterable[TaskRow]) -> str:
     return hashlib.sha256(heads.encode()).hexdigest()[:16]
 
 
-def view(tx: Tx, task: TaskRow) -> Work:
+def view(tx: Tx, task: TaskRow) -> UnmergedWork:
     changes, merge = checkouts.view(tx.require(CHECKOUT, task.id)), merges.of(tx, task)
     how = "kept unmerged" if changes.state is WorkState.KEPT else "unmerged"
     summary = f"has {size(changes)} {how} on {one_line(changes.branch, 100)}"
@@ -81,7 +81,7 @@ def view(tx: Tx, task: TaskRow) -> Work:
         summary += f", and {one_line(merge.summary, 400).rstrip('.')}"
     busy = bool(task.run_id or tx.value(lookup.NEXT_MESSAGE, task_id=task.id))
     ref = lookup.task_ref(task.id)
-    return Work(ref, task.title, changes, merge, summary, stamp(tx, [task]), busy)
+    return UnmergedWork(ref, task.title, changes, merge, summary, stamp(tx, [task]), busy)
 
 
 def size(changes: Changes) -> str:

@@ -63,10 +63,14 @@ def test_a_card_goes_from_backlog_to_done_in_its_own_worktree(rig, app):
     assert (rig.show("t3").title, rig.show("t3").column) == ("Say goodbye", "Backlog")
 
     rig.run("advance", id)
-    rig.until(lambda: rig.show(id).column == "Done")
+    assert at_gate(rig, id).gate.choices[0] == "Merge"
     assert git(card.worktree, "branch", "--show-current") == card.branch
     assert git(card.worktree, "ls-files").split() == ["README.md", "hello.txt", "newer.txt"]
     assert not (app / "hello.txt").exists()
+
+    rig.run("advance", id)
+    rig.until(lambda: rig.show(id).column == "Done")
+    assert (app / "hello.txt").read_text() == "hello\n"
 
 
 @pytest.mark.parametrize("change", ["echo more >> README.md", "touch stray; exit 1"])

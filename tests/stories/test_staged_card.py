@@ -86,7 +86,10 @@ def test_a_card_goes_from_backlog_to_done(rig, model, browser):
         press("Approve", "Approved")
         assert {request.model for request in model.requests} == {"thinker"}
         press("Develop", "Validation")
-        press("Validate", "Done")
+        press("Validate", "Validation")
+        expect(card(page, TITLE)).to_contain_text("Validation passed", timeout=PATIENCE * 1000)
+        assert not (project / "hello.txt").exists()
+        press("Merge", "Done")
         expect(page.locator("#runs")).to_contain_text("verdict: pass")
 
     done = rig.show("t1")
@@ -97,11 +100,10 @@ def test_a_card_goes_from_backlog_to_done(rig, model, browser):
         ("validate", "answered"),
     ]
 
-    # The work is on the card's own branch, and the project has only the card's file.
+    # The work was done on the card's own branch, and merged.
     assert Path(done.worktree) == worktree
     assert git(worktree, "branch", "--show-current") == done.branch
-    assert git(worktree, "status", "--porcelain") == "?? hello.txt"
-    assert (worktree / "hello.txt").read_text() == "Hello\n"
+    assert (project / "hello.txt").read_text() == "Hello\n"
     assert git(project, "status", "--porcelain") == "?? .kanban-pilot/"
     [file] = (project / ".kanban-pilot/tasks").glob("*.md")
     eventually(lambda: "state: done" in file.read_text())

@@ -72,7 +72,7 @@ def press_button(tx: Tx, action: Action, ref: str, stamp: str, to: Origin, speak
         outbound.enqueue(tx, "reply", to, speaker, task_id=task.id, text=text, buttons=buttons)
         return "Nothing is discarded until you confirm it."
     if action == "merge":
-        tell_later(tx, [*rows, *finishing.bases(tx, task, rows)], to, speaker)
+        tell_later(tx, finishing.with_bases(tx, task, rows), to, speaker)
     notice = str(finishing.finish(tx, ref, action, stamp).notice)
     if action != "merge":
         outbound.enqueue(tx, "reply", to, speaker, task_id=task.id, text=notice)

@@ -33,7 +33,11 @@ def test_the_board_shows_the_work_and_a_script_keeps_it(rig, lead):
 
 @pytest.mark.parametrize(
     ("typed", "column", "work"),
-    [("discard\nn\n", "Needs review", "unmerged"), ("\nDISCARD\ny\n", "Done", "discarded")],
+    [
+        ("merge\n", "Needs review", "unmerged"),
+        ("discard\nn\n", "Needs review", "unmerged"),
+        ("\nDISCARD\ny\n", "Done", "discarded"),
+    ],
 )
 def test_a_terminal_is_asked(rig, lead, typed, column, work):
     keyboard, terminal = pty.openpty()

@@ -40,6 +40,15 @@ def test_the_demo_serves_a_board_with_work_on_it(rig):
         link = next(line for line in demo.stdout if "#token=" in line).split()[-1]
         live = "412 orders", "Review the plan", "Run the checkout tests", "Approve this scope?"
         eventually(lambda: (page := fetch(link)) and all(text in page for text in live))
+        home = {
+            "BUS_HOME": next(line for line in demo.stdout if "BUS_HOME" in line)
+            .split("=")[1]
+            .strip()
+        }
+        [work] = eventually(lambda: rig.json("status", env=home)["unmerged"])
+        rig.run("wait", work["task"], env=home)
+        assert "+FREE_FROM = 5000" in rig.run("diff", work["task"], env=home).stdout
+        assert "is merged into main" in rig.run("merge", work["task"], env=home).stdout
     finally:
         demo.send_signal(signal.SIGINT)
         assert demo.wait(PATIENCE) == 0
