@@ -56,6 +56,8 @@ def condition(card: Card) -> tuple[str, str]:
         return "person" if card.waits_for is Hold.PERSON else "waiting", _HOLD_LABELS[
             card.waits_for
         ]
+    if card.state is State.DONE and (card.is_unmerged or card.unmerged_children):
+        return "idle", "Answered"
     if card.state is State.IDLE and card.kind is not Kind.THREAD:
         return "idle", ""
     return card.state, card.state.capitalize()
@@ -71,7 +73,9 @@ def is_active(card: Card) -> bool:
 
 
 def needs_a_person(card: Card) -> bool:
-    return bool(card.gate) or any(one.waits_for is Hold.PERSON for one in (card, *card.children))
+    if card.gate or card.is_unmerged or card.unmerged_children:
+        return True
+    return any(one.waits_for is Hold.PERSON for one in (card, *card.children))
 
 
 def is_picture(file: File) -> bool:

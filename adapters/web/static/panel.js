@@ -14,7 +14,7 @@ afterRender(() => {
   panel = one(".panel");
   lastTurn = all("#conversation > [id]").at(-1);
   if (panel !== oldPanel) (panel ?? document.getElementById(`title-${oldPanel.dataset.id}`))?.focus();
-  const following = panel === oldPanel ? isScrolledTo(oldTurn) : !one(".decision, .brief");
+  const following = panel === oldPanel ? isScrolledTo(oldTurn) : !one(".decision, .work, .brief");
   if (lastTurn !== oldTurn && following) lastTurn?.scrollIntoView({ block: "nearest" });
   all("[open] > .log").forEach(followLog);
 });
