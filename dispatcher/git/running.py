@@ -1,3 +1,0 @@
-"""Moved to `bus.base.run_git`."""
-
-from bus.base.run_git import *  # noqa: F403
