@@ -3,9 +3,10 @@ import pytest
 from adapters.markdown import task_sets
 from bus.board import compose, listing
 from bus.core import file_store
+from bus.work import messages
 from tests.adapters.markdown.sample import sample
 from tests.adapters.markdown.test_folder import Files
-from tests.staged_board import Board, repository
+from tests.staged_board import REFINEMENT, Board, repository
 
 
 def put(path, content):
@@ -49,6 +50,18 @@ def test_a_link_is_reported_and_not_followed(rig, linked):
     board.sync()
     assert [*board.folder.problems] == [linked]
     assert not rig.show("t1").files
+
+
+def test_a_bot_that_pulls_has_the_pictures_at_each_stage(rig):
+    board = Files(rig, auto=["backlog_to_refine"])
+    put(board.tasks / "TASK-001.attachments" / "bug.png", "picture")
+    board.file().write_text(sample("backlog"))
+    board.sync()
+    for _ in "refine", "develop":
+        while not (claim := board.claim()):
+            board.advance("t1")
+        assert contents(board.coder, claim.files) == {"bug.png": b"picture"}
+        board.coder(messages.reply, claim.id, REFINEMENT, claim.run)
 
 
 def test_a_worker_has_the_pictures_and_other_task_sets_are_named(rig):
