@@ -91,10 +91,11 @@ def test_every_slot_outlives_a_hung_handler(rig, alice):
 
 def test_every_running_jobs_lease_is_renewed(rig, alice):
     rig.configure(f"{SETTINGS}lease = 0.9\n")
+    system = rig.system
 
     def handler(job):
         def lease():
-            return rig.system(lambda tx: tx.get(RUN, int(job._claim.run.split("-")[0])).lease_until)
+            return system(lambda tx: tx.get(RUN, int(job._claim.run.split("-")[0])).lease_until)
 
         first = lease()
         return str(eventually(lambda: lease() > first))
