@@ -42,7 +42,8 @@ class MergeQueue:
         """Start nothing more. The next daemon starts each unfinished job over."""
         self._stopping = True
         for worker in list(self._workers.values()) if stop_workers else ():
-            worker.stop_verifying()
+            if not worker.moving:
+                worker.steps.stop(Outcome.RELEASED)
 
     def _run(self) -> None:
         with closing(self._store.backend.listen(Topic.MERGE)) as listener:

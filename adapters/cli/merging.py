@@ -72,7 +72,7 @@ def pr(id: str, remote: str | None, draft: bool, as_json: bool) -> None:
     """
     from dispatcher.git import pull_requests
 
-    work = common.client().read("work", id=id)
+    work = common.client().read("describe_work", id=id)
     url = pull_requests.publish(work, remote, draft=draft)
     common.show({"task": work["task"], "url": url}, as_json, [printable(url)])
 
@@ -95,7 +95,7 @@ def keep(id: str, as_json: bool) -> None:
 def discard(id: str, yes: bool, as_json: bool) -> None:
     """Stop a task, and throw away its worktree and branch, after asking."""
     bus = common.client()
-    work = bus.read("work", id=id)
+    work = bus.read("describe_work", id=id)
     if work["changes"]["state"] not in ("merged", "discarded"):
         common.say(_losses(work))
         if not yes and not sys.stdin.isatty():

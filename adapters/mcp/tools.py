@@ -27,11 +27,12 @@ Until = Annotated[
 
 READING = ("peers", "wait", "inbox", "history", "board", "status")
 WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
-NAMES = (*READING, *WRITING, "propose", "verdict")
+NAMES = (*READING, *WRITING, "merge", "propose", "verdict")
 EXCERPT = 300
 MAX_LIMIT = 100
 WAIT_HINT = 'No answer yet. To go on waiting, call wait with id "{}".'
 RESUME_HINT = " Or end your turn: you are resumed once, with all the answers that you are owed."
+MERGE_HINT = "End your turn: the merges go on, and you are resumed with their outcomes."
 END_TURN_HINT = (
     " If the bus started this turn, you may end it instead: you are woken with the answer."
 )
@@ -154,6 +155,22 @@ class Tools:
     def status(self) -> Json:
         """Say who you are, whether the bus is working, how busy each bot is, and what is stuck."""
         return dict(self._bus.read("own_status"))
+
+    def merge(
+        self, ids: Annotated[Sequence[str], "Their tasks, such as t12."], timeout: Timeout = 0
+    ) -> Json:
+        """Verify your subtasks' work and merge it into your branch. Conflicts go back to their bots."""
+
+        def is_over(found: list[Json]) -> bool:
+            self._checkpoint()
+            return all(x["ended"] for x in found) or any(x["after_your_turn"] for x in found)
+
+        cards = [self._bus.read("own_card", id=id) for id in ids]
+        self._bus.write("merge", ids=cards)
+        found = self._bus.wait("await_merges", is_over, self._longest(timeout), ids=cards)
+        fields = "task", "state", "summary", "output", "fixes"
+        merges = [{name: one[name] for name in fields if one[name]} for one in found]
+        return {"merges": merges} | ({} if all(x["ended"] for x in found) else {"next": MERGE_HINT})
 
     def propose(self, title: str, body: str = "") -> Json:
         """In a develop or validate run: put follow-up work in Backlog, for a person to weigh."""

@@ -46,7 +46,7 @@ class Work:
 
 
 @operation(who=Who.PERSON)
-def work(tx: Tx, id: Ref) -> Work:
+def describe_work(tx: Tx, id: Ref) -> Work:
     """Describe the work on a task's branch, and say where it is."""
     task = lookup.task(tx, id)
     row, ref = require(tx, task), lookup.task_ref(task.id)

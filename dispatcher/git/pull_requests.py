@@ -17,7 +17,7 @@ LONGEST_BODY = 60_000  # characters; GitHub takes 65,536
 
 
 def publish(work: Mapping[str, Any], remote: str | None, *, draft: bool) -> str:
-    """Take what the operation `work` returns, and return the pull request's address."""
+    """Take what `describe_work` returns, and return the pull request's address."""
     _check(work)
     folder = Path(work["repository"])
     branch, base = work["changes"]["branch"], work["changes"]["base"]

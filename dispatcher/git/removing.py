@@ -52,9 +52,9 @@ def _remove(git: Git, root: Path, row: CheckoutRow, *, save: bool) -> None:
     if head and save:
         git(folder, "update-ref", "--create-reflog", discarded_ref(row), head)
     remove = "worktree", "remove", "--force", "--force", str(root)
-    if root.exists():
+    if mending.is_linked(root):
         git(folder, *remove)
-    else:
+    elif not root.exists():
         attempt(git, folder, *remove)  # git may still count it
     if head:
         git(folder, "branch", "--delete", "--force", row.branch)

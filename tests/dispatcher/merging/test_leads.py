@@ -4,7 +4,8 @@ import pytest
 
 from bus.errors import Forbidden
 from bus.work import merging
-from tests.dispatcher.agents.conftest import *  # noqa: F403 (the real programs' fixtures)
+from tests.dispatcher.agents.conftest import hire as hire
+from tests.dispatcher.agents.conftest import model as model
 from tests.dispatcher.agents.test_workers import answer, send
 from tests.fakes.model import in_turn
 from tests.fakes.model_apis import Call
@@ -64,7 +65,7 @@ def test_a_real_lead_that_holds_its_bots_only_slot_is_resumed_with_its_merge(hir
     sends = (Call("send", {"to": "coder", "body": f"Paint it {x}"}) for x in ("red", "blue"))
     scripts = {
         "[Your merge: t3 is merged": shell("cat colour", lambda request: request.results[-1]),
-        "was answered]": in_turn(Call("merge", {"ids": ["t2", "t3"]}), "Waiting"),
+        "[Your message 2 ": in_turn(Call("merge", {"ids": ["t2", "t3"]}), "Waiting"),
         "in conflict": shell("echo purple > colour", "Mixed"),
         "Paint it red\n": shell("echo red > colour", "Red"),
         "Paint it blue\n": shell("echo blue > colour", "Blue"),

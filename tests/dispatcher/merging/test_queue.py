@@ -1,13 +1,14 @@
 import shutil
 import signal
+from contextlib import closing
 
 import pytest
 
 from bus.board import stage_actions
 from bus.errors import Refused
-from bus.work import merging
+from bus.work import merge_jobs, merging
 from tests.merge_shop import KEEP_BOTH
-from tests.rig import eventually
+from tests.rig import Rig, eventually
 from tests.staged_board import git
 from tests.workshop import commit
 
@@ -210,3 +211,25 @@ def test_kept_work_can_still_be_merged(shop, rig):
     assert "stays on" in rig.run("keep", work.task).stdout
     assert rig.person(merging.keep, work.task).state == "kept"
     assert (shop.merge(work).state, shop.state(work)) == ("merged", "merged")
+
+
+@pytest.mark.postgres_only
+def test_each_host_merges_its_own_worktrees_and_they_take_turns_at_a_base(shop, rig):
+    theirs = shop.open().ask("touch theirs")
+    rig.kill_daemon()
+    with closing(Rig(rig.folder / "other", rig.database_url)) as other:
+        other.home.make()
+        shutil.copy(rig.home.config, other.home.config)
+        other.env = rig.env | other.env
+        other.serve()
+        ours = shop.ask("touch ours")
+        release = shop.hold_verify()
+        shop.queue(ours)
+        eventually(lambda: shop.read("tried"))
+        assert "no daemon is running on" in rig.run("merge", theirs.task, status=1).stdout
+        rig.serve()
+        assert rig.system(merge_jobs.claim, (), ()).new == []
+        release()
+        assert [one.state for one in shop.ended(ours, theirs)] == ["merged"] * 2
+    assert shop.files() == ["README.md", "ours", "theirs"]
+    assert len(shop.read("tried").split()) == 2
