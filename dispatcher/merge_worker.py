@@ -10,7 +10,6 @@ from pathlib import Path
 from bus.base.git import git_folder
 from bus.base.run_git import GitFailed
 from bus.base.states import MergeState, Outcome, WorkState
-from bus.base.text import one_line
 from bus.core import lookup
 from bus.core.caller import Caller
 from bus.errors import BusError, Refused, StoreError
@@ -172,22 +171,27 @@ class MergeWorker:
                 return again
             places, obstacle = found = self._survey(old, new)
             roots = [place.root for place in places]
-            if not obstacle:
-                self.moving = True
-                self._note()
-                try:
-                    ref, hooks = f"refs/heads/{self._base}", self.steps.folder / "hooks"
-                    return fast_forward.move(git, hooks, repository, roots, ref, old, new)
-                except GitFailed as error:
-                    paths = obstacles.changed(git, repository, old, new)
-                    said = one_line(error.output.partition("\n")[0], 300)
-                    obstacle = Obstacle(f"git says: {said}", [x / y for x in roots for y in paths])
+            if not (obstacle := obstacle or self._fast_forward(roots, old, new)):
+                return None
         folders = [git_folder(root) for root in roots]
         self.obstacle = Watch([*obstacle.files, *folders, *ref_files(repository, self._base)])
         # Look again, as it may have gone just before the watch began.
-        if self._base_tip() != old or self._survey(old, new) != found:
+        is_unlocked = obstacle.lock and not obstacle.lock.exists()
+        if is_unlocked or self._base_tip() != old or self._survey(old, new) != found:
             return again
         return Report(MergeState.WAITING, f"waits to merge into {self._base}, as {obstacle.why}")
+
+    def _fast_forward(self, roots: list[Path], old: str, new: str) -> Obstacle | None:
+        git, repository = self._git, Path(self._work.repository)
+        ref, hooks = f"refs/heads/{self._base}", self.steps.folder / "hooks"
+        self.moving = True
+        self._note()
+        try:
+            fast_forward.move(git, hooks, repository, roots, ref, old, new)
+        except GitFailed as error:
+            paths = obstacles.changed(git, repository, old, new)
+            return obstacles.refusal(error, [root / path for root in roots for path in paths])
+        return None
 
     def _survey(self, old: str, new: str) -> tuple[list[Checkout], Obstacle | None]:
         repository = Path(self._work.repository)

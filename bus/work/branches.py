@@ -32,7 +32,7 @@ _LAST_ANSWER = (
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class BranchDetails:
     task: str
     title: str
     description: str  # its bot's last answer; empty for a private task
@@ -46,12 +46,12 @@ class Work:
 
 
 @operation(who=Who.PERSON)
-def describe_work(tx: Tx, id: Ref) -> Work:
+def describe_work(tx: Tx, id: Ref) -> BranchDetails:
     """Describe the work on a task's branch, and say where it is."""
     task = lookup.task(tx, id)
     row, ref = require(tx, task), lookup.task_ref(task.id)
     answer = None if task.private_to else tx.value(_LAST_ANSWER, task_id=task.id)
-    return Work(
+    return BranchDetails(
         task=ref,
         title=f"Work on {ref}" if task.private_to else task.title,
         description=answer or "",

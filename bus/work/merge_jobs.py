@@ -130,7 +130,7 @@ def tokens(tx: Tx) -> dict[str, bool]:
     return {row.token: row.state in _GOING_ON for row in tx.all(_OPEN) if row.token}
 
 
-def note(tx: Tx, job: Job, doing: str | None = None, **values: Any) -> bool:
+def note(tx: Tx, job: Job, doing: str | None, /, **values: Any) -> bool:
     """Record a job's progress. Return False if it should stop."""
     row = tx.get(MERGE, job.row.id)
     if not row or (row.token, row.state) != (job.row.token, MergeState.MERGING):

@@ -23,7 +23,7 @@ class Lookout:
         self._looked: dict[tuple[object, ...], Watch] = {}
 
     def look(self) -> None:
-        looked = {}
+        looked: dict[tuple[object, ...], Watch] = {}
         for row in self._caller(merge_jobs.left_unmerged):
             key = row.id, row.base, row.head
             with suppress(OSError, ValueError, Refused):  # its repository is gone

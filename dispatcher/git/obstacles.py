@@ -1,13 +1,15 @@
 """Find where a branch is checked out, and what there keeps it from moving."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from bus.base.git import git_folder
-from bus.base.run_git import Git
+from bus.base.run_git import Git, GitFailed
+from bus.base.text import one_line
 from dispatcher.git import commits
 
 # The files in a git folder that show unfinished work. The first ones name the branch it is on.
@@ -52,6 +54,7 @@ def checkouts(git: Git, repository: Path, branch: str) -> list[Checkout]:
 class Obstacle(NamedTuple):
     why: str  # to follow "waits, as"
     files: list[Path]  # it may be gone once one of these, or the git folder, changes
+    lock: Path | None = None  # if that is all it is
 
 
 def find(git: Git, checkout: Checkout, old: str, new: str) -> Obstacle | None:
@@ -61,11 +64,22 @@ def find(git: Git, checkout: Checkout, old: str, new: str) -> Obstacle | None:
         return Obstacle(f"{checkout.unfinished} is in progress in {root}", [])
     for lock in (git_folder(root) / name for name in ("index.lock", "HEAD.lock")):
         if lock.exists():
-            return Obstacle(f"git is at work in {root}. If it has crashed, delete {lock}", [])
+            return _locked(lock)
     if paths := sorted(set(_in_the_way(git, root, changed(git, root, old, new), new))):
         why = f"it would overwrite what is uncommitted in {root}: {commits.names(paths)}"
         return Obstacle(why, [root / path for path in paths])
     return None
+
+
+def refusal(error: GitFailed, files: list[Path]) -> Obstacle:
+    """Describe git's refusal to update these files."""
+    if lock := re.search(r"'(/.*\.lock)': File exists", error.output):
+        return _locked(Path(lock[1]))
+    return Obstacle(f"git says: {one_line(error.output, 300)}", files)
+
+
+def _locked(lock: Path) -> Obstacle:
+    return Obstacle(f"git is at work there. If it has crashed, delete {lock}", [lock], lock)
 
 
 def changed(git: Git, root: Path, old: str, new: str) -> set[str]:

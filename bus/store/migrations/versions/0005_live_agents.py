@@ -130,8 +130,10 @@ def _add_merges() -> None:
         *(sa.Column(name, sa.String, nullable=False) for name in ("fixes", "conflicts", "detail")),
         sa.CheckConstraint(check, "merge_state"),
     )
-    is_open = {"sqlite_where": sa.text("open = 1"), "postgresql_where": sa.text("open")}
-    op.create_index("merge_open", "merge", ["asked_at"], **is_open)
+    on_sqlite, on_postgres = sa.text("open = 1"), sa.text("open")
+    op.create_index(
+        "merge_open", "merge", ["asked_at"], sqlite_where=on_sqlite, postgresql_where=on_postgres
+    )
     owed = sa.text("owed_to IS NOT NULL")
     op.create_index("merge_owed", "merge", ["owed_to"], sqlite_where=owed, postgresql_where=owed)
     op.add_column(
