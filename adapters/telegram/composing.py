@@ -62,7 +62,7 @@ def compose(tx: Tx, delivery: Delivery, account: Account, board: str = "") -> Ou
         outgoing = outgoing._replace(
             parts=[*parts, *split(last.followed_by(plain(work, "italic")))]
         )
-    if account.receives and (pairs := details.get("buttons")):
+    if account.takes_answers and (pairs := details.get("buttons")):
         buttons = [InlineKeyboardButton(label, callback_data=data) for label, data in pairs]
         outgoing = outgoing._replace(buttons=InlineKeyboardMarkup.from_column(buttons))
     return outgoing
@@ -165,7 +165,7 @@ def _decision(tx: Tx, decision: Decision, task: TaskRow, account: Account) -> Ou
     buttons = [
         _button(decision, at, _label(decision, one)) for at, one in enumerate(decision.choices)
     ]
-    if not account.receives:
+    if not account.takes_answers:
         choices = f" ({', '.join(decision.choices)})" if decision.choices else ""
         hint, buttons = f"To answer{choices}: bus decide {decision.id} ANSWER", []
     if decision.expires_at:  # a permission, which is shown exactly as it is

@@ -39,7 +39,16 @@ log = logging.getLogger("bus")
 
 
 class Receiver:
-    def __init__(self, caller: Caller, client: Bot, account: Account, limiter: RateLimiter) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        client: Bot,
+        account: Account,
+        limiter: RateLimiter,
+        get_updates: Callable[..., Awaitable[Sequence[Update]]],
+    ) -> None:
+        """`get_updates` is the client's, or one like it for what a gateway hands over."""
+        self._get_updates = get_updates
         self._caller = caller
         self._client = client
         self._account = account
@@ -67,7 +76,7 @@ class Receiver:
         """Fetch updates. An album arrives a picture at a time, so refetch while it grows."""
         before: Sequence[Update] = ()
         while True:
-            batch = await self._client.get_updates(offset, timeout=timeout, allowed_updates=_KINDS)
+            batch = await self._get_updates(offset, timeout=timeout, allowed_updates=_KINDS)
             if len(batch) <= len(before) or isinstance(_album_key(batch[-1]), int):
                 return batch
             before = batch
@@ -125,7 +134,7 @@ class Receiver:
     async def _handle_button(self, query: CallbackQuery) -> None:
         """Handle a button press. A repeat is harmless, since only the first answer counts."""
         person, refused = updates.person(query.from_user), True
-        if outsider := await self._caller.soon(routing.unauthorized, person):
+        if outsider := await self._caller.soon(routing.unauthorized, self._account, person):
             await self._caller.soon(strangers.record, *outsider)
             reply = "You are not on this bus's list."
         else:
@@ -160,7 +169,7 @@ def _classify(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str
     """Return a message's intent, any unlisted user or chat, and whether it is a repeat."""
     return (
         inbound.interpret(tx, incoming, COMMANDS.keys()),
-        routing.unauthorized(tx, incoming.person, incoming.origin.place.chat),
+        routing.unauthorized(tx, incoming.account, incoming.person, incoming.origin.place.chat),
         bool(routing.received_by(tx, incoming.mark)),
     )
 

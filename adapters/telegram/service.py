@@ -19,13 +19,14 @@ from adapters.telegram.connection import (
     retry_after,
 )
 from adapters.telegram.doctor import ELSEWHERE, daemon_check, describe, diagnose
+from adapters.telegram.handover import Handover
 from adapters.telegram.pacing import RateLimiter
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
 from bus.base.times import backoff
 from bus.core import hosts
 from bus.errors import StoreError
-from bus.integrations.chat import outbound, routing
+from bus.integrations.chat import addresses, outbound, routing
 from bus.integrations.chat.routing import Account
 from dispatcher.courier import Courier, run_on_one_host, write_with_retry
 from dispatcher.daemon import Daemon
@@ -74,13 +75,19 @@ class _Connection:
     async def run(self, connections: Sequence["_Connection"]) -> None:
         me = await self._identify()  # first, so that a host with a bad token never takes the lease
         self._description = describe(me, self._token)
-        account = Account(me.id, me.username or "", self._token.bots, self._token.receives)
+        bots, store = self._token.bots, self._daemon.store
+        has_gateway = any(addresses.has_gateway(store.settings, bot) for bot in bots)
+        account = Account(me.id, me.username or "", bots, self._token.receives, has_gateway)
         await write_with_retry(self._daemon.caller, routing.register_account, account)
         self.tried.set()
         await self._report(None)
         for other in connections:  # routing a mention needs every bot's handle
             await other.tried.wait()
-        await run_on_one_host(self._daemon.store, f"telegram {me.id}", partial(self._work, account))
+        limiter = RateLimiter()
+        async with anyio.create_task_group() as group:
+            if not account.receives:  # on every host, as a gateway knows only its own host's daemon
+                group.start_soon(Handover(self._daemon.caller, self._client, account, limiter).run)
+            await run_on_one_host(store, f"telegram {me.id}", partial(self._work, account, limiter))
 
     async def _identify(self) -> User:
         failures = 0
@@ -93,15 +100,17 @@ class _Connection:
                 await self._report(explain(error))
                 await anyio.sleep(max(retry_after(error), backoff(0.5, failures, 60)))
 
-    async def _work(self, account: Account) -> None:
-        caller, limiter = self._daemon.caller, RateLimiter()
+    async def _work(self, account: Account, limiter: RateLimiter) -> None:
+        caller = self._daemon.caller
         sender = Sender(caller, self._client, account, limiter, lambda: self._daemon.web_address)
         async with anyio.create_task_group() as group:
             for bot in account.bots:
                 group.start_soon(Courier(caller.store, outbound.channel(bot), sender.send).rounds)
             group.start_soon(sender.show_typing)
             if account.receives:
-                receiver = Receiver(caller, self._client, account, limiter)
+                receiver = Receiver(
+                    caller, self._client, account, limiter, self._client.get_updates
+                )
                 group.start_soon(receiver.run, self._report)
                 menu = [(name, one.summary) for name, one in COMMANDS.items() if one.summary]
                 with suppress(TelegramError):  # the commands work without their menu

@@ -61,6 +61,10 @@ class Home:
     def mcp_socket(self) -> Path:
         return self.sockets / "mcp.sock"
 
+    def gateway_socket(self, account: int) -> Path:
+        """Where the gateway that polls a Telegram account hands its updates over."""
+        return self.sockets / f"telegram-{account}.sock"
+
     @cached_property
     def host(self) -> str:
         """This home's name among dispatchers. It is saved, as a laptop's host name changes."""

@@ -18,6 +18,8 @@ from tests.fakes.telegram_rules import (
     check_photo,
     check_text,
     check_upload,
+    marked,
+    parse_markdown,
 )
 
 FORUM, GROUP = -1001000, -2000
@@ -110,7 +112,9 @@ class Telegram:
         sender = user.user if isinstance(user, Account) else _person(user)
         if replying:
             chat, topic = replying.chat, replying.topic
-        fields |= {"text": text} if text else {}
+        fields |= (
+            {"text": text, "entities": marked(text) + fields.get("entities", [])} if text else {}
+        )
         with self._changed:
             post = self._post(user if to else chat, topic, sender, fields, replying)
             for account in [self.accounts[to]] if to else self.accounts.values():
@@ -171,8 +175,10 @@ class Telegram:
         self.calls.append({"method": method, "bot": account.id, "at": time.monotonic(), **args})
         if self.before[method]:
             self.before[method].pop(0)()
+        if not (run := getattr(self, "_" + re.sub("([A-Z])", r"_\1", method).lower(), None)):
+            raise Refusal("Not Found", 404)
         with self._changed:
-            result = getattr(self, "_" + re.sub("([A-Z])", r"_\1", method).lower())(account, args)
+            result = run(account, args)
         if self.after[method] and result:
             self.after[method].pop(0)()
         return result
@@ -182,6 +188,12 @@ class Telegram:
 
     def _get_webhook_info(self, account, _):
         return {"url": account.webhook, "has_custom_certificate": False, "pending_update_count": 0}
+
+    def _delete_webhook(self, account, args):
+        account.webhook = ""
+        if args.get("drop_pending_updates") == "true":
+            account.updates = []
+        return True
 
     def _set_my_commands(self, account, args):
         account.menu = [command["command"] for command in json.loads(args["commands"])]
@@ -216,9 +228,11 @@ class Telegram:
         return bool(self._place(account, args))
 
     def _send_message(self, account, args):
-        entities = json.loads(args.get("entities", "[]"))
-        check_text(args.get("text", ""), entities, args.get("parse_mode"))
-        return self._send(account, args, {"text": args["text"], "entities": entities})
+        entities, text = json.loads(args.get("entities", "[]")), args.get("text", "")
+        if args.get("parse_mode") == "MarkdownV2":
+            text = parse_markdown(text)
+        check_text(text, entities)
+        return self._send(account, args, {"text": text, "entities": entities})
 
     def _send_document(self, account, args):
         name, content = args["document"]
@@ -292,6 +306,8 @@ class Telegram:
             post.ids[account.id] = next(self._numbers[post.chat, account.id])
         view = {"message_id": post.ids[account.id], "date": post.date, "from": post.sender}
         view |= {"chat": {"id": post.chat, "type": _kind(post.chat)}} | post.fields
+        if post.chat == FORUM:
+            view["chat"]["is_forum"] = True
         if post.topic:
             opening = {"forum_topic_created": {"name": "A topic", "icon_color": 0}}
             opening |= {"message_id": post.topic, "date": 1, "chat": view["chat"]}

@@ -1,12 +1,22 @@
 """The Bot API's limits on what is sent, for the stand-in to enforce."""
 
 import math
+import re
 import struct
 import time
 from itertools import combinations
 from urllib.parse import urlsplit
 
 STYLES = {"bold", "italic", "strikethrough", "code", "pre", "text_link", "blockquote"}
+_MARKED = re.compile(r"(?<![\w/@])(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w+))", re.ASCII)
+_MARKDOWN = re.compile(
+    r"\\(?P<escaped>.)|^>"
+    r"|(?P<ticks>```|`)(?P<code>(?:\\.|[^`\\])*)(?P=ticks)"
+    r"|(?P<style>__|\|\||[*_~])(?P<styled>(?:\\.|[^\\])+?)(?P=style)"
+    r"|\[(?P<label>(?:\\.|[^]\\])*)]\((?:\\.|[^)\\])*\)"
+    r"|(?P<reserved>[][_*()~`>#+=|{}.!-])",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 class Refusal(Exception):
@@ -18,13 +28,37 @@ class Refusal(Exception):
         self.answer |= {"parameters": parameters} if parameters else {}
 
 
-def check_text(text, entities, parse_mode=None):
+def marked(text):
+    """The entities that Telegram finds in what a person types: commands and mentions."""
+
+    def units(part):
+        return len(part.encode("utf-16-le")) // 2
+
+    return [
+        {"type": one.lastgroup, "offset": units(text[: one.start()]), "length": len(one[0])}
+        for one in _MARKED.finditer(text)
+    ]
+
+
+def parse_markdown(text):
+    """The plain text of MarkdownV2, without its styles. A reserved character must be escaped."""
+
+    def plain(token):
+        if token["reserved"]:
+            raise Refusal(f"can't parse entities: Character '{token[0]}' is reserved")
+        code = re.sub(r"\\(.)", r"\1", token["code"] or "")
+        return token["escaped"] or code or parse_markdown(token["styled"] or token["label"] or "")
+
+    return _MARKDOWN.sub(plain, text)
+
+
+def check_text(text, entities):
     units = text.encode("utf-16-le")
     if not text.strip():
         raise Refusal("message text is empty")
     if len(units) > 4096 * 2:
         raise Refusal("message is too long")
-    if parse_mode or len(entities) > 100:
+    if len(entities) > 100:
         raise Refusal("can't parse entities")
     ranges = [(one["offset"], one["offset"] + one["length"], one["type"]) for one in entities]
     for (start, end, style), entity in zip(ranges, entities, strict=True):

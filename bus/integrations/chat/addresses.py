@@ -109,6 +109,12 @@ def receives(settings: Settings, name: str) -> bool:
     )
 
 
+def has_gateway(settings: Settings, name: str) -> bool:
+    """Whether a gateway polls a bot's token, and so its plugin hands the bus what is the bus's."""
+    agents = (settings.bot(one).agent for one in bots_sharing_token(settings, name))
+    return any(agent in GATEWAYS for agent in agents) and not receives(settings, name)
+
+
 def is_allowed(tx: Tx, chat: int) -> bool:
     allowed, operator = tx.settings.telegram.allowed_chats, operator_address(tx.settings)
     known = {*allowed, operator and operator.chat}

@@ -12,7 +12,7 @@ from bus.board import questions
 from bus.core import access, lookup
 from bus.core.attachments import File
 from bus.errors import Invalid, NotFound
-from bus.integrations.chat import outbound, routing
+from bus.integrations.chat import addresses, outbound, routing
 from bus.integrations.chat.addresses import Origin, origin_of
 from bus.integrations.chat.outbound import Posted
 from bus.integrations.chat.routing import Account, Person
@@ -27,7 +27,7 @@ from bus.work import steering
 _COMMAND = re.compile(r"/([a-z][\w-]*)(?:@(\w+))?(?:\s+(.*))?", re.I | re.S | re.A)
 _NEED_FEEDBACK = (gates.SEND_BACK, questions.REQUEST_CHANGES)
 _RECENTLY_SENT = (
-    only(OUTBOX.select(), "id", "task_id", "to_bot", "status", "origin")
+    only(OUTBOX.select(), "id", "task_id", "from_bot", "to_bot", "status", "origin")
     .where(OUTBOX.c.from_bot == arg("sender"))
     .order_by(OUTBOX.c.id.desc())
     .limit(100)
@@ -61,22 +61,29 @@ class Intent(NamedTuple):
 def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent | None:
     """Work out what a message asks for. Return None if this account should ignore it."""
     account, place, quote = incoming.account, incoming.origin.place, incoming.quote
-    known = routing.accounts(tx).values()
-    quoted = next((one for one in known if quote and one.id == quote.author.id), None)
+    quoted = routing.account_with_id(tx, quote.author.id) if quote else None
     command = _COMMAND.fullmatch(incoming.text.strip())
     # Whatever its privacy mode, a bot sees the commands that name it and the replies to it.
     if command and command[2]:
         if command[2].lower() != account.username.lower():
             return None
-    elif quoted and quoted.receives and quoted.id != account.id:
+    elif quoted and quoted.id != account.id and (quoted.receives or not account.receives):
         return None
+    elif quoted and quoted.id != account.id and quoted.has_gateway and command:
+        return None  # that gateway hands it over, if it is one of ours
     about = Posted()
     if quote and quoted and (quoted.id == account.id or not incoming.origin.mark):
         about = outbound.posted(tx, quoted.id, place.chat, quote.message)
     if command and (name := command[1].lower().replace("-", "_")) in commands:
         return Intent([], about, name, (command[3] or "").strip())
-    if about.decision and quoted and quoted.receives:
+    if about.decision and quoted and (quoted.receives or not account.receives):
         return Intent([], about)
+    if not account.receives:  # its gateway answers all but what goes on with a task
+        task = tx.get(TASK, about.task)
+        if command or not (task and about.bot and about.bot == task.assignee):
+            return None
+        bots = routing.addressed(tx, place, incoming.text, about.bot)
+        return Intent([about.bot], about) if about.bot in bots else None
     replied_to = (about.bot or quoted.bots[0]) if quoted else None
     bots = routing.addressees(tx, account, place, incoming.text, replied_to)
     if quoted and not quoted.receives and bots == [about.bot]:
@@ -138,12 +145,18 @@ def press_button(tx: Tx, decision_id: int, stamp: int, index: int) -> str:
 
 
 def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | None:
-    """Return the person's latest message here with one of the statuses, or the one quoted."""
+    """Return the person's latest message here with one of the statuses, or the one quoted.
+
+    What a gateway's bot delegated from here counts as theirs.
+    """
+    gateways = [bot for bot in tx.settings.bots if addresses.has_gateway(tx.settings, bot)]
+    senders = (tx.actor.name, *gateways)
+    sent = [row for sender in senders for row in tx.all(_RECENTLY_SENT, sender=sender)]
     asked = [
         (row, origin)
-        for row in tx.all(_RECENTLY_SENT, sender=tx.actor.name)
+        for row in sorted(sent, key=lambda row: -row.id)
         if (origin := origin_of(row)) and origin.place == incoming.origin.place
-        if not origin.place.private or origin.heard_by == incoming.origin.heard_by
+        if not origin.place.private or (origin.heard_by or row.from_bot) == incoming.origin.heard_by
     ]
     if incoming.quote:
         asked = [(row, origin) for row, origin in asked if origin.message == incoming.quote.message]

@@ -84,16 +84,25 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
     """Post a decision in a chat, if possible through a bot that can receive the answer."""
     decision = tx.require(DECISION, decision_id)
     asker = None if to.place.private and to.heard_by else decision.asker
-    candidates = bots_with_tokens(tx.settings, asker, to.heard_by)
-    speaker = next(
-        (bot for bot in candidates if addresses.receives(tx.settings, bot)), candidates[0]
-    )
+    candidates = bots_with_tokens(tx.settings, asker, to.heard_by, gateway)
+    gateways = [bot for bot in candidates if addresses.has_gateway(tx.settings, bot)]
+    polled = [bot for bot in candidates if addresses.receives(tx.settings, bot)]
+    # The gateway that the person spoke to serves them, where another token might not.
+    spoken_to = [bot for bot in gateways if bot == (to.heard_by or gateway)]
+    speaker = [*spoken_to, *polled, *gateways, *candidates][0]
     stand_in = _stand_in(tx, speaker, to.heard_by, gateway, decision.asker)
     if offers.stamp_of(decision):
         rows = unmerged.on_card(tx, tx.require(TASK, decision.task_id))
         unmerged_work.tell_later(tx, rows, to, speaker)
     details: dict[str, Any] = {"decision": decision.id, "stand_in": stand_in}
     outbound.enqueue(tx, "decision", to, speaker, task_id=decision.task_id, **details)
+
+
+def post_answer(tx: Tx, message: MessageRow, to: Origin) -> None:
+    speaker = _answering_bot(tx, message, to)
+    stand_in = None if to.heard_by else _stand_in(tx, speaker, message.from_bot)
+    details = _ids(message) | unmerged_work.offer(tx, message.task_id, to, speaker)
+    outbound.enqueue(tx, "answer", to, speaker, stand_in=stand_in, **details)
 
 
 def is_origin(tx: Tx, place: Address, message_id: int) -> bool:
@@ -121,10 +130,7 @@ def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
     for one in (message, *completion.joined_to(tx, message)):
         origin = addresses.answer_goes_to(one)
         if origin and origin.place not in notified and _may_post(tx, origin.place, one.task_id):
-            speaker = _answering_bot(tx, one, origin)
-            stand_in = None if origin.heard_by else _stand_in(tx, speaker, one.from_bot)
-            details = _ids(one) | unmerged_work.offer(tx, one.task_id, origin, speaker)
-            outbound.enqueue(tx, "answer", origin, speaker, stand_in=stand_in, **details)
+            post_answer(tx, one, origin)
             notified.add(origin.place)
     operator = addresses.operator_address(tx.settings)
     if operator and operator not in notified and (news := _operator_news(tx, how, message)):

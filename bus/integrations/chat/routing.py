@@ -36,6 +36,12 @@ class Account(NamedTuple):
     username: str
     bots: Sequence[str]
     receives: bool
+    has_gateway: bool = False
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether replies and button presses on its posts reach the bus."""
+        return self.receives or self.has_gateway
 
 
 _ACCOUNTS = kv.Bucket("chat account", Account)  # by bot
@@ -56,6 +62,10 @@ def accounts(tx: Tx) -> dict[str, Account]:
     return {bot: known[bot] for bot in addresses.bots_with_tokens(tx.settings) if bot in known}
 
 
+def account_with_id(tx: Tx, id: int) -> Account | None:
+    return next((one for one in accounts(tx).values() if one.id == id), None)
+
+
 @reading
 def received_by(tx: Tx, mark: str) -> dict[str, int | None]:
     """Return the accounts that have received an update, each with its number for the message.
@@ -70,9 +80,14 @@ def mark_received(tx: Tx, mark: str, account: int, message: int | None = None) -
 
 
 @reading
-def unauthorized(tx: Tx, person: Person, chat: int | None = None) -> tuple[int, str] | None:
-    """Return the id and name of the person or the chat, if either is not on its allow list."""
-    if person.id not in tx.settings.telegram.allowed_users:
+def unauthorized(
+    tx: Tx, account: Account, person: Person, chat: int | None = None
+) -> tuple[int, str] | None:
+    """Return the id and name of the person or the chat, if either is not on its allow list.
+
+    A gateway has its own list of people, and hands over only what they send.
+    """
+    if account.receives and person.id not in tx.settings.telegram.allowed_users:
         return person.id, person.name
     if chat and not addresses.is_allowed(tx, chat):
         return chat, "a chat not in allowed_chats"
@@ -83,6 +98,15 @@ def addressees(
     tx: Tx, account: Account, place: Address, text: str, replied_to: str | None
 ) -> list[str]:
     """Return the bots that a message addresses, except those that another program serves."""
+    bots, known = addressed(tx, place, text, replied_to), accounts(tx)
+    if place.private:
+        own = [bot for bot in (*bots, replied_to) if bot and _uses_account(tx, bot, account)]
+        return [bot for bot in bots if bot in own] or own or [account.bots[0]]
+    return [bot for bot in bots if not _served_elsewhere(tx, bot, known.get(bot))]
+
+
+def addressed(tx: Tx, place: Address, text: str, replied_to: str | None) -> list[str]:
+    """Return the bots that a message in a group addresses, whoever serves them."""
     rules, known = tx.settings.telegram, accounts(tx)
     ids = (place.chat, addresses.former_id(tx, place.chat))
     owner = next(filter(None, (mentions.owner(rules.topics, id, place.topic) for id in ids)), None)
@@ -95,11 +119,7 @@ def addressees(
         replied_to=None if named else replied_to,
         topic_owner=None if named else owner,
     )
-    bots = [bot for bot in dict.fromkeys([*named, *found]) if bot in tx.settings.bots]
-    if place.private:
-        own = [bot for bot in (*bots, replied_to) if bot and _uses_account(tx, bot, account)]
-        return [bot for bot in bots if bot in own] or own or [account.bots[0]]
-    return [bot for bot in bots if not _served_elsewhere(tx, bot, known.get(bot))]
+    return [bot for bot in dict.fromkeys([*named, *found]) if bot in tx.settings.bots]
 
 
 def handles(tx: Tx) -> dict[str, str]:

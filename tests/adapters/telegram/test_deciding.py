@@ -63,7 +63,7 @@ def test_a_send_only_bots_question_goes_through_one_that_receives(chat):
 
 
 def test_with_no_bot_that_receives_a_question_shows_the_command(chat):
-    chat.configure(OPERATOR, beta='agent = "hermes"').start()
+    chat.configure(OPERATOR, beta="telegram.receive = false").start()
     chat.rig.agent("beta")(questions.question, "Now?", ["Yes", "No"])
     [post] = chat.settle()
     assert post.text.endswith("To answer (Yes, No): bus decide 1 ANSWER")
