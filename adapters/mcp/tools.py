@@ -4,6 +4,7 @@ This needs only the standard library, so that a plugin can load it in an agent's
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -25,11 +26,13 @@ Until = Annotated[
     Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
 ]
 
-READING = ("peers", "wait", "inbox", "history", "board", "status")
+READING = ("peers", "wait", "inbox", "history", "board", "status", "diff")
 WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "merge", "propose", "verdict")
 EXCERPT = 300
 MAX_LIMIT = 100
+DIFF_FILES = 200
+DIFF_PIECE = 20_000  # bytes
 WAIT_HINT = 'No answer yet. To go on waiting, call wait with id "{}".'
 RESUME_HINT = " Or end your turn: you are resumed once, with all the answers that you are owed."
 MERGE_HINT = "End your turn: the merges go on, and you are resumed with their outcomes."
@@ -172,6 +175,26 @@ class Tools:
         merges = [{name: one[name] for name in fields if one[name]} for one in found]
         return {"merges": merges} | ({} if all(x["ended"] for x in found) else {"next": MERGE_HINT})
 
+    def diff(
+        self,
+        id: Card = "",
+        path: Annotated[str, "One file or folder."] = "",
+        offset: Annotated[int, "The last result's next_offset."] = 0,
+    ) -> Json:
+        """List the files that a task has changed on its branch, and read the patch in pieces."""
+        card = self._check_card(id)
+        found = self._bus.read(
+            "diff", id=card, path=path, offset=offset, limit=DIFF_PIECE, files=not offset
+        )
+        if found["encoding"] == "base64":
+            found["patch"] = b64decode(found["patch"]).decode(errors="backslashreplace")
+        found["next_offset"] = found["next"]
+        listed = [*map(_file_summary, found["files"][:DIFF_FILES])]
+        if unlisted := len(found["files"]) - len(listed):
+            listed.append(f"and {unlisted} more")
+        found["files"] = listed or None
+        return _pick(found, "task branch base head notice files patch next_offset")
+
     def propose(self, title: str, body: str = "") -> Json:
         """In a develop or validate run: put follow-up work in Backlog, for a person to weigh."""
         return _card_summary(self._bus.write("propose", title=title, body=body))
@@ -249,6 +272,12 @@ def _with_wait_hint(result: Json, extra: str = "") -> Json:
 
 def _card_summary(card: Json) -> Json:
     return _pick(card, "id title column note notice")
+
+
+def _file_summary(file: Json) -> str:
+    name = f"{file['old_path']} -> {file['path']}" if file["status"] == "renamed" else file["path"]
+    counts = "binary" if file["binary"] else f"+{file['added']} -{file['removed']}"
+    return f"{file['status']} {name} {counts}"
 
 
 def _excerpts(message: Json) -> Json:
