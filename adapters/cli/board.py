@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from adapters.cli import common
+from adapters.cli import common, merging
 from adapters.cli.common import Json, board_option, json_option, paint, paint_state
 from adapters.client import Client
 from bus.base import status_text
@@ -147,7 +147,10 @@ def _finish(bus: Client, id: str, note: str | None) -> Json:
         click.confirm(f"{printable(asked['warning'])}\nDiscard it?", abort=True, err=True)
     if note is not None:
         _print_notice(bus.write("note", text=note, id=id))
-    return bus.write("finish", id=id, work=work, stamp=asked["stamp"])
+    card = bus.write("finish", id=id, work=work, stamp=asked["stamp"])
+    if work == "merge":
+        merging.watch(bus, bus.read("await_merges", ids=asked["merges"], timeout=0), None, False)
+    return card
 
 
 def _refuse_id_first(first: str, id: str | None) -> None:

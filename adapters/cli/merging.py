@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from typing import NoReturn
 
 import click
 
@@ -22,7 +23,11 @@ from bus.errors import Refused, WaitTimeout
 def merge(ids: tuple[str, ...], into: str | None, timeout: float | None, as_json: bool) -> None:
     """Verify tasks' work and merge it into their base. Exit 0 means that all of it is there."""
     bus = common.client()
-    queued = bus.write("merge", ids=ids, into=into)
+    watch(bus, bus.write("merge", ids=ids, into=into), timeout, as_json)
+
+
+def watch(bus: Client, queued: Json, timeout: float | None, as_json: bool) -> NoReturn:
+    """Wait for queued merges, print how each ended, and exit."""
     tasks = [one["task"] for one in queued]
     goes_on = f"`bus merge {' '.join(tasks)}` picks it up, and `bus cancel ID` stops it."
     try:
