@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from adapters.client import Client
 from bus import errors
@@ -14,7 +14,7 @@ from bus.base.git import project_root
 from bus.base.home import Home
 from bus.base.wire import WAIT_SLICE, WRITE_TIMEOUT
 from bus.compat import kanban_api
-from bus.errors import BusError, ConfigError
+from bus.errors import BusError, ConfigError, Unreachable
 
 
 class Pins(NamedTuple):
@@ -82,6 +82,9 @@ class PluginClient(Client):
             chat["awaited"] = True
         return super().send(**args, origin=chat)
 
+    def store(self) -> NoReturn:
+        raise Unreachable("From Hermes, files need the daemon. Start it with `bus serve`.")
+
     def local(self, name: str, args: dict[str, Any]) -> Any:
         self.home.require()
         call = {"home": str(self.home.path), "actor": self.actor._asdict(), "name": name}
@@ -114,6 +117,13 @@ def hermes_home() -> Path:
     except ImportError:
         return HERMES.folder()
     return Path(get_hermes_home())
+
+
+def own_folders() -> list[Path]:
+    """Return where Hermes works, and where its gateway keeps the files that people send it."""
+    caches = "cache/documents", "cache/images", "document_cache", "image_cache"
+    working = Path(os.environ.get("TERMINAL_CWD") or ".").expanduser().absolute()
+    return [working, *filter(Path.is_dir, (hermes_home() / name for name in caches))]
 
 
 def _profile() -> str:

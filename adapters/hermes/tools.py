@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from adapters.hermes.link import Link
+from adapters.hermes.link import Link, own_folders
 from adapters.mcp.tools import NAMES, Tools
 from bus.errors import BusError, Invalid
 
@@ -48,7 +48,7 @@ def _json_schema(annotation: Any) -> Json:
 
 def _call(link: Link, name: str, args: Json, session_id: str | None = None, **_: Any) -> str:
     try:
-        tools = Tools(link.client(session_id), MAX_WAIT, _raise_if_interrupted)
+        tools = Tools(link.client(session_id), MAX_WAIT, _raise_if_interrupted, own_folders())
         result = getattr(tools, name)(**_validate_args(args, schema(name)["parameters"]))
     except BusError as error:
         result = {"error": str(error)}

@@ -6,10 +6,12 @@ This needs only the standard library, so that a plugin can load it in an agent's
 import re
 from base64 import b64decode
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from adapters import fan_out
 from adapters.client import Client
+from adapters.mcp.files import AgentFiles
 from bus.base import json_text
 from bus.errors import Refused, Unanswered
 
@@ -22,13 +24,14 @@ Timeout = Annotated[float, "Seconds to wait. Default: as long as one call can."]
 Bots = Annotated[str, "A bot, or several, as a,b,c."]
 Schema = Annotated[str, "A JSON Schema, as text, that the answer must fit."]
 Base = Annotated[str, "A branch to work from, such as one to review. Default: yours."]
+Files = Annotated[Sequence[str], "To attach: paths in your folders, or ids of files."]
 Until = Annotated[
     Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
 ]
 
 READING = ("peers", "wait", "inbox", "history", "board", "status", "diff")
 WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
-NAMES = (*READING, *WRITING, "merge", "propose", "verdict")
+NAMES = (*READING, *WRITING, "merge", "propose", "verdict", "fetch_file")
 EXCERPT = 300
 MAX_LIMIT = 100
 DIFF_FILES = 200
@@ -42,14 +45,22 @@ END_TURN_HINT = (
 
 
 class Tools:
-    """One method per tool. `patience` caps a wait; `checkpoint` runs during it and may raise."""
+    """One method per tool. `patience` caps a wait; `checkpoint` runs during it and may raise.
+
+    `folders` are the agent's own, if they are not just the one that it calls from.
+    """
 
     def __init__(
-        self, bus: Client, patience: float, checkpoint: Callable[[], None] = lambda: None
+        self,
+        bus: Client,
+        patience: float,
+        checkpoint: Callable[[], None] = lambda: None,
+        folders: Sequence[Path] = (),
     ) -> None:
         self._bus = bus
         self._patience = patience
         self._checkpoint = checkpoint
+        self._files = AgentFiles(bus, folders or [*map(Path, filter(None, [bus.actor.folder]))])
 
     def peers(self) -> Json:
         """List the bots that you can write to, and what each does."""
@@ -64,9 +75,11 @@ class Tools:
         reply: Reply = True,
         schema: Schema = "",
         base: Base = "",
+        files: Files = (),
     ) -> Json:
         """Send a bot a message, without waiting. You may end your turn: the answer comes to you."""
         fields: Json = self._fields(body, subject, task, schema, base) | {"reply": reply}
+        fields |= self._files.attach(files)
         if "," in to:
             return _results(fan_out.send(self._bus, to, **fields), settled=not reply)
         sent = self._bus.send(to=to, **fields)
@@ -82,18 +95,22 @@ class Tools:
         schema: Schema = "",
         until: Until = "all",
         base: Base = "",
+        files: Files = (),
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        fields = self._fields(body, subject, task, schema, base)
+        fields = self._fields(body, subject, task, schema, base) | self._files.attach(files)
         if "," in to:
             sent = fan_out.send(self._bus, to, "all" if until == "all" else "any", **fields)
             return self._wait_many([one["id"] for one in sent], timeout, until)
         sent = self._bus.send(to=to, awaited=True, **fields)
         return _message_result(self._wait("wait", sent["id"], timeout))
 
-    def tell(self, id: Annotated[str, "Its task, such as t12."], text: str) -> Json:
+    def tell(
+        self, id: Annotated[str, "Its task, such as t12."], text: str, files: Files = ()
+    ) -> Json:
         """Correct or add to work that a bot is doing now. Unless `joined`, it is a follow-up."""
-        told = self._bus.write("tell", id=self._bus.read("own_card", id=id), text=text)
+        card = self._bus.read("own_card", id=id)
+        told = self._bus.write("tell", id=card, text=text, **self._files.attach(files))
         return _pick(told, "id task to_bot") | {"joined": bool(told["joined"])}
 
     def wait(self, id: str, timeout: Timeout = 0, until: Until = "all") -> Json:
@@ -111,13 +128,20 @@ class Tools:
     def inbox(self, limit: int = 20) -> Json:
         """List the messages that wait for your reply, the oldest first."""
         found = self._bus.read("inbox", limit=min(limit, MAX_LIMIT))
-        return {"messages": [_pick(one, "id task from_bot subject body schema") for one in found]}
+        return {
+            "messages": [_pick(one, "id task from_bot subject body schema files") for one in found]
+        }
 
-    def reply(self, id: str, text: str) -> Json:
+    def reply(self, id: str, text: str, files: Files = ()) -> Json:
         """Answer a message in your inbox. The one that started your turn needs no reply."""
-        if (message := self._bus.write("reply", id=id, text=text))["error"]:
+        message = self._bus.write("reply", id=id, text=text, **self._files.attach(files))
+        if message["error"]:
             raise Refused(message["error"])
         return _pick(message, "id task to_bot")
+
+    def fetch_file(self, id: Annotated[str, "Such as file-0a1b2c3d4e5f6a7b."]) -> Json:
+        """Get a file of a message or an answer, at a path that you can read."""
+        return self._files.fetch(id)
 
     def history(self, limit: int = 20, id: str = "") -> Json:
         """List excerpts of what you sent and received, the newest first; or with `id`, one whole."""
@@ -127,6 +151,7 @@ class Tools:
             listed = self._bus.read("history", limit=min(limit, MAX_LIMIT), excerpts=True)
             found = [*map(_excerpts, listed)]
         fields = "id task from_bot to_bot subject body status response error schema notice"
+        fields += " files response_files"
         return {"messages": [_pick(one, fields) for one in found]}
 
     def board(self, limit: int = 20) -> Json:
@@ -247,14 +272,17 @@ def _message_result(message: Json) -> Json:
     if status not in ("pending", "done"):
         raise Unanswered(f"Message {id} to {message['to_bot']}: {status}. {message['error']}")
     hint = RESUME_HINT if message["resumes_sender"] else ""
-    return _with_wait_hint(_pick(message, "id task to_bot status response notice changes"), hint)
+    return _with_wait_hint(
+        _pick(message, "id task to_bot status response response_files notice changes"), hint
+    )
 
 
 def _results(messages: list[Json], *, settled: bool) -> Json:
     """Report on several messages. Unless `settled`, say how to wait for those that are pending."""
     result = {
         "messages": [
-            _pick(one, "id task to_bot status response error notice changes") for one in messages
+            _pick(one, "id task to_bot status response response_files error notice changes")
+            for one in messages
         ]
     }
     if settled or not (pending := [one for one in messages if one["status"] == "pending"]):
@@ -286,4 +314,5 @@ def _excerpts(message: Json) -> Json:
 
 
 def _pick(record: Json, fields: str) -> Json:
-    return {name: record[name] for name in fields.split() if record[name] is not None}
+    found = {name: record[name] for name in fields.split() if record[name] is not None}
+    return {name: value for name, value in found.items() if value or not name.endswith("files")}
