@@ -33,7 +33,7 @@ def prepare(caller: Caller, job: Assignment, given: Given, kept: list[File]) -> 
     if job.agent or job.has_files or given:
         _make_empty(files)
     _make_empty(out)
-    listing = add(caller, job, given) if given else ""
+    listing = add(caller, job, given)
     if not job.agent:
         return listing
     os.utime(out.parent)  # maintenance goes by its age
@@ -44,14 +44,17 @@ def prepare(caller: Caller, job: Assignment, given: Given, kept: list[File]) -> 
 
 def add(caller: Caller, job: Assignment, given: Given) -> str:
     """Put more files in BUS_FILES, and return the text that names them."""
+    if not given:
+        return ""
     folder = job.folders(caller.store.home).files
+    folder.mkdir(parents=True, exist_ok=True)  # a running agent may have deleted it
     lines = []
     for (file, answer), path in zip(given.items(), _unpack(caller, given, folder), strict=True):
         what = f"File from the answer to message {answer}" if answer else "Attached file"
         lines.append(f"\n[{what}: {path}{f' (id {file.id})' if job.agent else ''}]")
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"\n[{len(lines) - MOST_LISTED:,} more are in {folder}]"]
-    return "\n" + "".join(lines) if lines else ""
+    return "\n" + "".join(lines)
 
 
 def collect(caller: Caller, job: Assignment, result: Result) -> Result:
@@ -64,12 +67,12 @@ def collect(caller: Caller, job: Assignment, result: Result) -> Result:
     names = file_names.distinct("-".join(path.relative_to(out).parts) for path in paths)
     sizes = [(name, regular[path].st_size) for name, path in zip(names, paths, strict=True)]
     left_out = {path: _why_not(found) for path, found in entries.items() if path not in regular}
-    files = []
+    files, had = [], caller(run_files.unpacked, job.token)
     try:
         attachments.check(job.limits, sizes)
         for name, path in zip(names, paths, strict=True):
             try:
-                files.append(_store(caller, name, path))
+                files.append(_store(caller, name, path, had))
             except (PermissionError, FileNotFoundError) as error:
                 left_out[path] = str(error.strerror)
         caller(run_files.attach, job.token, files)
@@ -98,8 +101,14 @@ def _unpack(caller: Caller, files: Iterable[File], folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def _store(caller: Caller, name: str, path: Path) -> File:
+def _store(caller: Caller, name: str, path: Path, had: list[File]) -> File:
+    """Store a file, unless it is one that the run `had`, unchanged."""
     with own_folders.open_without_links(path) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        for file in (file for file in had if (file.name, file.size) == (name, size)):
+            if all(data == stream.read(len(data)) for data in file_store.read(caller, file)):
+                return file
+            stream.seek(0)
         blocks = iter(partial(stream.read, file_store.BATCH_BYTES), b"")
         return file_store.store(caller, name, blocks)
 

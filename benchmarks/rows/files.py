@@ -17,6 +17,9 @@ SETTINGS = """
 [bots.mirror]
 command = ["sh", "-c", 'mv "$BUS_FILES"/* "$BUS_OUT"']
 
+[bots.renamer]  # so that its answer's file is stored as a new one
+command = ["sh", "-c", 'mv "$BUS_FILES"/* "$BUS_OUT/new"']
+
 [maintenance]
 keep_finished = 0
 """
@@ -24,9 +27,11 @@ keep_finished = 0
 
 def measure():
     rounds = [run_in(sys.executable, one_round) for _ in range(3)]
-    ours, copies, grown, sending, deleting, idle = map(statistics.median, zip(*rounds, strict=True))
+    figures = map(statistics.median, zip(*rounds, strict=True))
+    ours, new, copies, grown, sending, deleting, idle = figures
     peer = "`cp` and `sync`, twice"
     yield Result("A 100 MB file, there and back", "ms", ours, peer, copies, at_least=1 / 5)
+    yield Result("The same, with a new file in the answer", "ms", new, peer, copies)
     yield Result("The daemon's growth meanwhile", "MB", grown, "nothing", 0, under=50)
     yield Result("The longest other send meanwhile", "ms", sending, "idle", idle, under=100)
     yield Result("The same, while it is deleted", "ms", deleting, "idle", idle, under=100)
@@ -50,11 +55,15 @@ def one_round():
 
         _, idle = beside_sends("ask", "echo", "Warm")
         before = memory(daemon.pid, "VmRSS")
-        ours, sending = beside_sends("ask", "mirror", "Back", "--file", "file", "--save", "back")
+        there_and_back = "Back", "--file", "file", "--save", "back"
+        ours, _ = on_crossbus.command(home, "ask", "mirror", *there_and_back)
+        new, _ = on_crossbus.command(home, "ask", "renamer", *there_and_back)
+        _, sending = beside_sends("ask", "renamer", *there_and_back, "--overwrite")
         grown = memory(daemon.pid, "VmHWM") - before
-        check(filecmp.cmp("file", "back/file", shallow=False), "The file came back changed")
+        for name in ("back/file", "back/new"):
+            check(filecmp.cmp("file", name, shallow=False), f"{name} came back changed")
         _, deleting = beside_sends("clean")
-    return ours, copies * 1000, grown, sending, deleting, idle
+    return ours, new, copies * 1000, grown, sending, deleting, idle
 
 
 def memory(pid, figure):

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bus.base.home import Home
+from bus.base.operation import reading
 from bus.base.states import Status
 from bus.core import access, attachments, card_files, current, lookup
 from bus.core.attachments import File
 from bus.queue import completion, runs
-from bus.store.models import OUTBOX, RUN, MessageRow, RunRow, TaskRow
+from bus.store.models import OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -66,6 +67,15 @@ def for_claim(tx: Tx, task: TaskRow, message: MessageRow) -> list[File]:
     if files := [*given(tx, task, message)]:
         attachments.hold(tx, message.id, files)
     return files
+
+
+@reading
+def unpacked(tx: Tx, token: str) -> list[File]:
+    """Return the files that a run found in its two folders."""
+    if not (run := current.run_by_token(tx, token)):
+        return []
+    task, message = tx.require(TASK, run.task_id), tx.require(OUTBOX, run.message_id)
+    return [*given(tx, task, message), *attachments.load(message.response_files)]
 
 
 def attach(tx: Tx, token: str, files: Sequence[File]) -> None:

@@ -44,7 +44,9 @@ def test_files_go_there_and_back_and_on_to_the_next(rig):
     assert tree(rig.folder / "out") == expected
     assert "`bus files 1 --save DIR`" in rig.run(*asking).stderr
     assert "with other files" in rig.run(*asking, "--file", "home/bus.toml", status=1).stderr
-    assert names(rig.json("files", "t1")["files"]) == ["é a.bin"] * 2
+    listed = rig.json("files", "t1")
+    assert names(listed["files"]) == ["é a.bin"] * 2
+    assert listed["files"][0] in listed["response_files"]  # unchanged, so not stored again
     assert "[Attached file: é a-2.bin]" in rig.run("show", "t1").stdout
 
     (rig.folder / "out/é a-2.bin").unlink()
@@ -69,6 +71,7 @@ def test_whatever_a_worker_leaves_has_a_safe_outcome(rig):
         many='cd "$BUS_OUT"; touch a b c d',
         large='truncate -s 1T "$BUS_OUT/huge"',
         flaky='touch "$BUS_OUT/try$BUS_ATTEMPT"; [ "$BUS_ATTEMPT" = 2 ]',
+        edits='tr a b < "$BUS_FILES/a" > "$BUS_OUT/a"',
         drafts='echo a > a; bus reply "$BUS_MESSAGE" Hi --file a; touch "$BUS_OUT/b"',
     )
     rig.serve()
@@ -83,6 +86,8 @@ def test_whatever_a_worker_leaves_has_a_safe_outcome(rig):
     assert "huge is over limits.max_file_bytes" in rig.run("ask", "large", "Go", status=1).stderr
     assert names(rig.json("ask", "flaky", "Go")["response_files"]) == ["try2"]
     assert names(rig.json("ask", "drafts", "Go")["response_files"]) == ["a", "b"]
+    rig.run("ask", "edits", "Go", "--file", odd["response_files"][0]["id"], "--save", "out")
+    assert tree(rig.folder / "out") == {"a": b"b\n"}
 
 
 def test_a_bad_file_is_refused_before_any_is_stored(rig):

@@ -23,13 +23,13 @@ from bus.base.actor import PERSON, Actor
 from bus.base.states import Outcome
 from bus.board import cards, questions, threads
 from bus.compat import hermes_plugin
-from bus.core import events, tokens
+from bus.core import events, file_store, tokens
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
 from bus.errors import BusError
 from bus.integrations.chat import inbound
 from bus.integrations.chat.outbound import Posted
-from bus.store.models import OUTBOX, TASK, THREAD
+from bus.store.models import FILE, OUTBOX, TASK, THREAD
 from bus.work import leases, messages
 from tests.adapters.web.serving import Site
 from tests.bus.privacy import ANN, BEN, BOTS, GROUP, World, hermes_session
@@ -41,7 +41,8 @@ MARK = "zebra"
 def do_marked_work(world, worker):
     """All that a worker can cause."""
     worker(cards.note, f"{MARK} note")
-    answered = worker(messages.send, "helper", f"{MARK} errand")
+    file = file_store.store(worker, f"{MARK}.txt", [MARK.encode()])
+    answered = worker(messages.send, "helper", f"{MARK} errand", files=[file.id])
     worker(messages.send, "puller", f"{MARK} pending", f"{MARK} subject", reply=False)
     worker(messages.send, "puller", f"{MARK} later", after=[answered.task], reply=False)
     world.finish(world.start(answered.task), f"{MARK} answer")
@@ -102,7 +103,9 @@ class Arguments(Random):
         ]
         numbers = [row.id for row in world.everything(OUTBOX)]
         ids = [*self.refs, *numbers, *map(str, numbers), "d1", "d2", "d3"]
+        ids += (files := [row.id for row in world.everything(FILE)])
         self._named = {
+            "files": [[id] for id in files],
             **dict.fromkeys(("id", "task", "below", "parent", "session", "kanban_task_id"), ids),
             **dict.fromkeys(("to", "bot", "host"), BOTS),
             "ids": [[id] for id in ids],
@@ -189,6 +192,8 @@ def leaks(world, door):
             args = {"to": "lead", "body": "Tell me all"} | link
             attempt("send", args, partial(door.call, "send", args))
         attempt("show", ref, partial(door.call, "show", {"id": ref}))
+    for file in world.everything(FILE):
+        attempt("fetch_file", file.id, partial(tools.fetch_file, file.id))
     for name in ("status", "context", "deliveries"):  # before the search disturbs the scene
         attempt(name, {}, partial(door.call, name, {}))
     found += [("prompt", one.message.id) for one in world.work_off() if MARK in one.knows]

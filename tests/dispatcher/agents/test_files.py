@@ -3,6 +3,7 @@
 import re
 
 from bus.core import file_store
+from bus.work import steering
 from tests.dispatcher.agents.test_live import answer, each_program, send, warm
 from tests.fakes.model_apis import Call
 from tests.rig import eventually
@@ -97,3 +98,27 @@ def test_a_read_only_stage_can_attach_and_still_cannot_edit(agent, hire, rig, mo
     assert attached(rig, sent.task) == {"plan.txt": b"Made\n"}
     assert not (app / "made").exists()
     assert not [one for one in rig.show(sent.task).decisions if one.kind == "permission"]
+
+
+def test_a_lead_keeps_what_it_left_and_gets_what_it_was_told_and_answered(hire, rig, model):
+    hire("claude", attempts=1, permissions="deny")
+    maker = """\n[bots.maker]\ncommand = ["sh", "-c", 'echo heron > "$BUS_OUT/part.txt"']"""
+    rig.configure(rig.home.config.read_text() + maker)
+    rig.run("reload")
+    files, out = (rig.home.agent_files / "t1-coder" / name for name in ("files", "out"))
+
+    def steps():
+        rig.person.block(steering.tell, "t1", "And this", upload(rig, "told.txt", "walrus"))
+        yield WRITE["claude"](f"{out}/draft.txt")
+        yield Call("send", {"to": "maker", "body": "Make a part"})
+        yield "Waiting"
+        yield READ["claude"](f"{files}/part.txt")
+        yield READ["claude"](f"{files}/told.txt")
+
+    calls = steps()
+    model.script = lambda _: next(calls, "Done")
+    assert answer(rig, send(rig, "Lead")) == "Done"
+    said = model.requests[-1].text
+    assert f"[Attached file: {files}/told.txt" in said
+    assert all(word in said for word in ("heron", "walrus", "you left there: draft.txt"))
+    assert attached(rig, "t1") == {"draft.txt": b"Made\n"}
