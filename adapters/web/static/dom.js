@@ -1,3 +1,5 @@
+import { guarded } from "./deliberate.js";
+
 export const one = (selector, root = document) => root.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
@@ -24,8 +26,12 @@ export function choose(id, text) {
   const dialog = one(`#${id}`);
   one(`#${id}-text`).textContent = text;
   dialog.returnValue = "";
-  dialog.showModal();
+  guarded(() => dialog.showModal());
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
 }
 
-export const askToConfirm = async (text) => (await choose("confirm", text)) === "yes";
+/** Says what an act will do, and returns whether the person went on, by a button named `label`. */
+export async function askToConfirm(text, label = "Go ahead") {
+  one("#confirm .danger").textContent = label;
+  return (await choose("confirm", text)) === "yes";
+}

@@ -2,11 +2,11 @@
 
 import { callOperation } from "./api.js";
 import { clearSent, uploadedIds } from "./attach.js";
+import { guarded } from "./deliberate.js";
 import { all, askToConfirm, on, one, toast } from "./dom.js";
 import { baseOf, trackDraft } from "./drafts.js";
 import { navigate, refresh } from "./page.js";
 
-const DOUBLE_CLICK = 600;
 const sending = new WeakSet();
 const isEdited = (field) => field.value !== field.defaultValue;
 
@@ -38,11 +38,10 @@ async function submit(form, button) {
   if (form.matches(".panel .gate") && all(".editor[open] textarea").some(isEdited)) {
     return toast("Save or discard your edit first.");
   }
-  if (op === "decide") blockDoubleClick();
   const result = await callOperation(op, values, url);
   if (result && files.length) clearSent(form, files);
   // Keep the text if it was refused, or if the user typed more during the call.
-  if (result ? typed() === sent : one("[data-submit]", form)) form.reset();
+  if (result ? typed() === sent : one("[data-submit]", form)) guarded(() => form.reset());
   else if (result && edit && !result.notice) trackDraft(edit, values[edit.name]);
   if (result && op === "start_work") await navigate({ card: result.id });
   else if (result && op === "remove") await navigate({ card: "", full: "" });
@@ -50,12 +49,6 @@ async function submit(form, button) {
   // This text keeps no versions. The user has now seen the newer one, so let the next save replace it.
   if (!result && edit?.dataset.edits === "refusing") trackDraft(edit, edit.defaultValue);
   if (edit && result?.notice) one("#clashes")?.scrollIntoView({ block: "nearest" });
-}
-
-// The next gate's button appears where the last one was, so a double click would pass both.
-function blockDoubleClick() {
-  document.body.classList.add("deciding");
-  setTimeout(() => document.body.classList.remove("deciding"), DOUBLE_CLICK);
 }
 
 on("change", "[data-submit]", (_, field) => field.value && field.form.requestSubmit());

@@ -1,5 +1,6 @@
 // The server renders everything. To show a change, the page fetches its own address again.
 
+import { guarded } from "./deliberate.js";
 import { one } from "./dom.js";
 import "./load.js";
 import { morph } from "./morph.js";
@@ -36,7 +37,7 @@ async function fetchWhileStale() {
       const text = await response.text();
       if (response.status === 401) return warn("You are signed out. Run `bus open` to sign in.");
       if (!response.ok) return warn(`This page is out of date: the bus answered ${response.status}.`);
-      if (address === location.href && !paused) show(text);
+      if (address === location.href && !paused) guarded(() => show(text));
     } catch {
       return warn("Cannot reach the bus. Trying again…");
     }

@@ -9,6 +9,12 @@ from tests.rig import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 500)
 
+# The page holds a new control by an animation, which a test can finish at once, or pause.
+HOLDS = """
+const animate = Element.prototype.animate;
+Element.prototype.animate = function (...given) { animate.apply(this, given).%s(); };
+"""
+
 
 # Playwright keeps an event loop running in this thread, so it must not outlive the module.
 @pytest.fixture(scope="module")
@@ -34,10 +40,11 @@ def visit(browser, site):
     """Opens a signed-in page, and fails the test on a script error or a request to another site."""
     contexts, faults = [], []
 
-    def visit(query="", *, width=1400, link=None, **options):
+    def visit(query="", *, width=1400, link=None, holds="finish", **options):
         link = link or site.start().link
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
+        page.add_init_script(HOLDS % holds)
         ours = link.partition("#")[0], "blob:"
         page.on("pageerror", faults.append)
         page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))

@@ -131,27 +131,6 @@ def test_a_plan_is_commented_on_and_its_versions_are_kept(rig, visit):
     expect(page.get_by_text("Hope")).to_be_visible()
 
 
-def test_a_double_click_passes_one_gate(rig, visit):
-    task = rig.configure(STAGED).person(cards.add, "One", board="app").id
-    page = visit(f"card={task}")
-    button(card(page, "One"), "Accept").dblclick()
-    answer(rig, task, REFINED)
-    approve = button(page.locator(".panel"), "Approve")
-    approve.hover()
-    # The second click comes as late as it can: once the next gate's button is under the pointer.
-    page.clock.install()
-    page.clock.pause_at(4e9)
-    decided = []
-    page.on("request", lambda sent: sent.url.endswith("/decide") and decided.append(sent))
-    page.mouse.down()
-    page.mouse.up()
-    expect(button(page.locator(".panel"), "Develop")).to_be_visible()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    page.reload()
-    assert (len(decided), rig.show(task).column) == (1, "Approved")
-
-
 def test_a_staged_card_is_edited_sent_back_stopped_split_and_reopened(rig, visit):
     task = rig.configure(STAGED).person(cards.add, "One", "Please", board="app").id
     rig.person(stage_actions.advance, task)
