@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import exists, select
+from sqlalchemy import exists
 
 from bus.base.actor import OPERATOR
 from bus.base.states import Role, State, Status, WorkState
@@ -12,15 +12,13 @@ from bus.store.sql import among, arg
 from bus.store.transaction import Tx
 
 # What is sent to a person or their session is often a report, which nobody answers.
-_WORK = select(TASK.c.id).where(
+_WORK = TASK.select().where(
     TASK.c.root_id == arg("root_id"),
     ~TASK.c.removed,
     TASK.c.assignee != OPERATOR,
     ~exists().where(THREAD.c.handle == TASK.c.assignee),
 )
-_UNFINISHED = _WORK.where(among(TASK.c.state, (State.QUEUED, State.RUNNING, State.WAITING))).limit(
-    1
-)
+_UNFINISHED = _WORK.where(among(TASK.c.state, (State.QUEUED, State.RUNNING, State.WAITING)))
 _FAILED_UNSEEN = _WORK.where(
     TASK.c.state == State.FAILED,
     exists().where(
@@ -28,13 +26,23 @@ _FAILED_UNSEEN = _WORK.where(
         among(OUTBOX.c.status, (Status.FAILED, Status.ABANDONED)),
         ~OUTBOX.c.seen,
     ),
-).limit(1)
+)
 # Answered, but left for a person to look at. Whether work is unmerged is asked separately.
 _IN_REVIEW = _WORK.where(
     TASK.c.state == State.DONE,
     exists().where(COLUMN.c.id == TASK.c.column_id, COLUMN.c.role == Role.REVIEW),
     ~exists().where(CHECKOUT.c.id == TASK.c.id, CHECKOUT.c.state != WorkState.EMPTY),
-).limit(1)
+)
+
+
+_QUERIES = {
+    name: (query.limit(1), query.where(TASK.c.id > arg("id")))
+    for name, query in {
+        "failed": _FAILED_UNSEEN,
+        "unfinished": _UNFINISHED,
+        "review": _IN_REVIEW,
+    }.items()
+}
 
 
 def objection(tx: Tx, task: TaskRow) -> str | None:
@@ -64,12 +72,26 @@ class _Obstacle(NamedTuple):
 def _obstacle(tx: Tx, task: TaskRow) -> _Obstacle | None:
     if not task.delegates:
         return None
-    if id := tx.value(_FAILED_UNSEEN, root_id=task.id):
+    if id := _find(tx, task, "failed"):
         return _Obstacle(id, "failed", "failed")
-    if id := tx.value(_UNFINISHED, root_id=task.id):
+    if id := _find(tx, task, "unfinished"):
         return _Obstacle(id, "is unfinished", "")
     if rows := unmerged.below(tx, task):
         return _Obstacle(rows[0].id, "is unmerged", "held")
-    if id := tx.value(_IN_REVIEW, root_id=task.id):
+    if id := _find(tx, task, "review"):
         return _Obstacle(id, "needs review", "held")
     return None
+
+
+def _find(tx: Tx, task: TaskRow, kind: str) -> int | None:
+    """Return the id of one such subtask, at any depth."""
+    first, later = _QUERIES[kind]
+    if task.root_id:
+        rows = tx.all(later, root_id=task.root_id, id=task.id)
+        return next((row.id for row in rows if _is_under(tx, row, task)), None)
+    row = tx.one(first, root_id=task.id)
+    return row.id if row else None
+
+
+def _is_under(tx: Tx, row: TaskRow, task: TaskRow) -> bool:
+    return any(above.id == task.id for above in unmerged.ancestors(tx, row))

@@ -335,3 +335,16 @@ def test_in_any_tree_each_outcome_is_given_once_and_everything_ends(rig, seed):
         if ended[one.id].status == "done":
             runs = [run for run in rig.show(one.task).runs if run.message == one.id]
             assert woken[one.id] == sum(run.outcome == "delegated" for run in runs)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "column"), [(Outcome.ANSWERED, "Done"), (Outcome.FAILED, "Needs review")]
+)
+def test_a_subtask_stays_out_of_done_over_its_own_subtasks_only(rig, team, outcome, column):
+    _, *middles = delegate(team, "coder", "coder")
+    for turn, to in zip(team.start_all("coder"), ("script", "operator"), strict=True):
+        turn.send(to, reply=False)
+        turn.end()
+    assert [rig.show(one.task).column for one in middles] == ["In progress", "Done"]
+    team.start("script").end("Over", outcome)
+    assert [rig.show(one.task).column for one in middles] == [column, "Done"]
