@@ -54,10 +54,15 @@ def record_send(
         tx.cache["delegates"] = True
         tx.update(TASK, run.task_id, delegates=True)
     chain, _ = causes.of_run(tx, run)
+    waits = run.agent and reply and due_at <= tx.now and can_wait(chain, to, needs)
+    return run.message_id if waits else None
+
+
+def can_wait(chain: list[MessageRow], to: str, needs: Iterable[TaskRow]) -> bool:
+    """Whether the first message of a chain of causes can wait for one that it causes."""
     # Whoever is above it may be blocked on its answer, and their tasks cannot go on before it.
-    is_report = to != run.bot and to in (OPERATOR, *(row.from_bot for row in chain))
-    comes_later = due_at > tx.now or {task.id for task in needs} & {row.task_id for row in chain}
-    return run.message_id if run.agent and reply and not (is_report or comes_later) else None
+    is_report = to != chain[0].to_bot and to in (OPERATOR, *(row.from_bot for row in chain))
+    return not (is_report or {task.id for task in needs} & {row.task_id for row in chain})
 
 
 def give(tx: Tx, message_id: int, run_id: int) -> None:

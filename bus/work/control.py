@@ -16,7 +16,7 @@ from bus.queue.outbox import Draft, Message
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import merging, steering
+from bus.work import merging, reattaching, steering
 
 _FAILED = (
     select(TASK.c.id)
@@ -90,7 +90,9 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
         steering.join(tx, _resend(tx, told, []).id, again.id)
     if tx.actor.person:
         workflows.of(task).retried(tx, tx.require(TASK, task.id))
-    return again
+        if message.status != Status.DONE:
+            reattaching.reattach(tx, message, again.id)
+    return outbox.view(tx.require(OUTBOX, again.id))
 
 
 @operation(writes=True, who=Who.PERSON)
