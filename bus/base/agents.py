@@ -7,6 +7,10 @@ A program also has a driver, dispatcher/agents/NAME.py, and an installer, adapte
 from bus.base.agent_program import AgentProgram, Gateway, Hooks, Trace, Wake
 
 _ONE_PROMPT = r" (-p|--prompt|--acp)([ =]|$)"
+_ACCOUNT_CLOSED = (
+    r"|(account|organization|workspace) (has been|is|was) (disabled|deactivated|suspended)"
+    r"|disabled organization|account_deactivated|CONSUMER_SUSPENDED"
+)
 _SESSION_HOOKS = {"SessionStart": "opened", "SessionEnd": "ended"}
 _TURN_HOOKS = {
     "UserPromptSubmit": "prompted",
@@ -24,7 +28,7 @@ ACP = AgentProgram(
         "context_full": r"context.?(length|window|overflow)|prompt is too long|prompt budget",
         "rate_limited": r"\b429\b|(rate|usage).?limit|too many requests|quota|hit your .*limit",
         "logged_out": r"\b401\b|unauthorized|authentication|(invalid|incorrect).{1,3}api.key"
-        r"|not logged in|ProviderAuthError",
+        r"|not logged in|ProviderAuthError" + _ACCOUNT_CLOSED,
     },
     folder_variable="",
 )
@@ -37,7 +41,8 @@ CLAUDE = AgentProgram(
         "session_lost": r"No conversation found with session ID",
         "context_full": r"prompt is too long|exceed context limit|Conversation too long",
         "rate_limited": r"\bHTTP (429|529)\b|You've hit your|usage limit reached",
-        "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low",
+        "logged_out": r"\bHTTP 401\b|/login|Failed to authenticate|Credit balance is too low"
+        + _ACCOUNT_CLOSED,
     },
     folder_variable="CLAUDE_CONFIG_DIR",
     reports_cost=True,
@@ -65,7 +70,8 @@ CODEX = AgentProgram(
         "session_lost": r"no rollout found",
         "context_full": r"context_?(length|window)_?exceeded|context window",
         "rate_limited": r"429 Too Many Requests|(usage|rate) ?limit|quota exceeded|serverOverloaded",
-        "logged_out": r"Unauthorized|Not logged in|sign in again|Missing environment var|SpendLimit",
+        "logged_out": r"Unauthorized|Not logged in|sign in again|Missing environment var|SpendLimit"
+        + _ACCOUNT_CLOSED,
     },
     folder_variable="CODEX_HOME",
     session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
@@ -128,7 +134,8 @@ GEMINI = AgentProgram(
     failure_signs={
         "context_full": r"input token count.* exceeds",
         "rate_limited": r"^HTTP 429|RESOURCE_EXHAUSTED|exhausted your .*(quota|capacity)",
-        "logged_out": r"^HTTP 401|API_KEY_INVALID|API key not valid|UNAUTHENTICATED",
+        "logged_out": r"^HTTP 401|API_KEY_INVALID|API key not valid|UNAUTHENTICATED"
+        + _ACCOUNT_CLOSED,
     },
     folder_variable="GEMINI_CLI_HOME",
     folder_variable_is_home=True,
@@ -158,7 +165,8 @@ HERMES = AgentProgram(
         "session_lost": r"(?m)^Session not found",
         "context_full": r"\(context_full\)$",
         "rate_limited": r"\bHTTP 429\b|rate.limit|usage limit",
-        "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate",
+        "logged_out": r"\bHTTP 40[12]\b|isn't configured|credentials found|empty API key|authenticate"
+        + _ACCOUNT_CLOSED,
     },
     folder_variable="HERMES_HOME",
     profiles_folder="profiles",

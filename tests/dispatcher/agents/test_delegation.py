@@ -97,9 +97,15 @@ def test_a_task_goes_on_when_its_session_is_lost_or_full(agent, hire, rig, model
 def test_a_closed_account_pauses_the_bot_and_keeps_its_queue(agent, hire, rig, model):
     hire(agent, attempts=1, retry_delay=0)
     model.script = refusal("This organization has been disabled.")
+    lone = send(rig, "Hello")
+    rig.until(lambda: coder(rig).paused)
+    rig.person(control.cancel, lone.id)
+    rig.person(control.resume, "coder")
+
+    model.script = refusal("Your contract has lapsed.")  # in words that the bus does not know
     sent = rig.person(messages.send_many, [messages.Draft("coder", f"<{one}>") for one in "abcd"])
     rig.until(lambda: coder(rig).paused)
-    assert "disabled" in coder(rig).reason
+    assert "lapsed" in coder(rig).reason
     assert (coder(rig).queued, coder(rig).failed) == (4, 0)
 
     rig.person(control.cancel, sent.pop().id)
