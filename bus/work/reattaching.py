@@ -43,7 +43,7 @@ def _follow_up(tx: Tx, cause: MessageRow) -> MessageRow | None:
         "Go on from its new outcome, and answer that message again."
     )
     for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id):
-        if (row := tx.require(OUTBOX, row.id)).body == body:
+        if row.body == body:
             return row
     draft = outbox.Draft(cause.to_bot, body, task=lookup.task_ref(task.id), priority=cause.priority)
     draft.schema = typed_answers.schema_of(cause)
