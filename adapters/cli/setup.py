@@ -74,7 +74,7 @@ def doctor(as_json: bool) -> None:
     from bus.app import open_store
     from bus.core.caller import Caller
     from bus.core.hosts import Check
-    from dispatcher.agents import hermes_python
+    from dispatcher.agents import gemini_guards, hermes_python
 
     home = Home()
     home.require()
@@ -83,6 +83,7 @@ def doctor(as_json: bool) -> None:
         with open_store(home) as store:
             caller = Caller(store, identify())
             found += hermes_python.diagnose(store.settings, caller(checks.doctor))
+            found = gemini_guards.diagnose(store.settings, home.path, found)
             found.append(caller(checks.writable))
             found += services.diagnose(store)
     except BusError as error:

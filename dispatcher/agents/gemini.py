@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from bus.base.agents import GEMINI
 from bus.base.permissions import Verdict
-from dispatcher.agents import common, gemini_home
+from bus.errors import Refused
+from dispatcher.agents import common, gemini_guards, gemini_home
 from dispatcher.agents.acp_tools import Call
 from dispatcher.agents.acp_turn import AcpTurn
 from dispatcher.agents.common import option
@@ -15,6 +16,8 @@ TOO_LONG = "The conversation is too long for the model's context window"
 
 
 def launch(turn: Turn) -> Launch:
+    if why := gemini_guards.objection(turn.env, turn.cwd):
+        raise Refused(why)
     common.tool_server(turn)
     argv = ["gemini", "--acp", "--skip-trust", *option("model", turn.model), *turn.args]
     return Launch(argv, env=gemini_home.make(turn, headless=True))
