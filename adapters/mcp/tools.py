@@ -98,7 +98,7 @@ class Tools:
         files: Files = (),
     ) -> Json:
         """Send a bot a message, and wait for its answer. It knows only what the body tells it."""
-        fields = self._fields(body, subject, task, schema, base) | self._files.attach(files)
+        fields: Json = self._fields(body, subject, task, schema, base) | self._files.attach(files)
         if "," in to:
             sent = fan_out.send(self._bus, to, "all" if until == "all" else "any", **fields)
             return self._wait_many([one["id"] for one in sent], timeout, until)
