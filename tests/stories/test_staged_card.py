@@ -87,9 +87,11 @@ def test_a_card_goes_from_backlog_to_done(rig, model, browser):
         assert {request.model for request in model.requests} == {"thinker"}
         press("Develop", "Validation")
         press("Validate", "Validation")
-        expect(card(page, TITLE)).to_contain_text("Validation passed", timeout=PATIENCE * 1000)
+        expect(card(page, TITLE)).to_contain_text("judge it yourself", timeout=PATIENCE * 1000)
         assert not (project / "hello.txt").exists()
-        press("Merge", "Done")
+        button(page.locator(".panel"), "Merge into main").click()
+        expect(titles(page, "Done")).to_have_text([TITLE], timeout=PATIENCE * 1000)
+        page.get_by_role("link", name="Overview").click()
         expect(page.locator("#runs")).to_contain_text("verdict: pass")
 
     done = rig.show("t1")
@@ -112,7 +114,7 @@ def test_a_card_goes_from_backlog_to_done(rig, model, browser):
     for name, request in last.items():
         system = "\n".join(text for role, text in request.messages if role == "system")
         assert [persona for persona in PERSONAS.values() if persona in system] == [PERSONAS[name]]
-    assert "denied" in last["thinker"].results[0]
+    assert "rejected" in last["thinker"].results[0]
     assert "denied" in last["checker"].results[0]
     assert "Hello" in last["checker"].results[1]
     assert "- [ ] Write hello.txt" in last["maker"].prompt
