@@ -8,6 +8,7 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup
 from adapters.telegram.files import MAX_UPLOAD_BYTES
 from adapters.telegram.rendering import MAX_MESSAGE_LENGTH, StyledText, markdown, plain, split
 from bus.base import permissions
+from bus.base.actor import SYSTEM
 from bus.base.operation import reading
 from bus.base.states import Status
 from bus.base.text import one_line
@@ -123,9 +124,10 @@ def _message(kind: str, message: Message, task: TaskRow, account: Account, board
         head = f"{message.to_bot} answers {message.from_bot} · {ref}"
         return Outgoing(_parts(answer, name, head=head, foot=_names(files)), about)
     # Name the bot only if the account's own name does not identify it.
-    parts = _parts(
-        answer, name, head="" if list(account.bots) == [message.to_bot] else message.to_bot
-    )
+    head = "" if list(account.bots) == [message.to_bot] else message.to_bot
+    if message.from_bot == SYSTEM.name:  # a schedule's answer is a reply to nothing
+        head = f"{title} · {message.to_bot}"
+    parts = _parts(answer, name, head=head)
     for file in files:
         if not file.size:  # Telegram refuses it
             parts.append(plain(f"{file.name} is empty."))

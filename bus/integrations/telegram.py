@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bus.base.actor import conversation_name
+from bus.base.actor import SYSTEM, conversation_name
 from bus.core.access import Chat
 from bus.errors import Invalid
 
@@ -14,7 +14,10 @@ def chat_of(origin: Mapping[str, Any], sender: str) -> Chat:
     if type(id) is not int or type(origin.get("topic") or 0) is not int:
         raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
     private_to = conversation_name("telegram", id, origin.get("heard_by") or sender)
-    return Chat(conversation_name("telegram", id), private_to if id > 0 else None)
+    is_private = (
+        id > 0 and sender != SYSTEM.name
+    )  # a schedule's work is shared, wherever it is posted
+    return Chat(conversation_name("telegram", id), private_to if is_private else None)
 
 
 def may_post(private_to: str | None, chat: int) -> bool:

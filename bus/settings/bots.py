@@ -19,7 +19,7 @@ from bus.settings.fields import (
     UserPath,
     Words,
 )
-from bus.settings.telegram import BotTelegram
+from bus.settings.telegram import BotTelegram, chat_and_topic
 
 if TYPE_CHECKING:
     AgentName = str
@@ -136,6 +136,12 @@ class Schedule(Section):
     body: str = Field(pattern=r"\S")
     subject: str = ""
     board: str | None = None
+    chat: str | Literal[False] | None = None  # by default, the operator chat
+
+    @field_validator("chat", mode="before")
+    @classmethod
+    def _check_chat(cls, chat: Any) -> Any:
+        return chat if chat is False or chat is None else chat_and_topic(chat)
 
     @model_validator(mode="after")
     def _check_cron(self) -> Self:

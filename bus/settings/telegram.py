@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from bus.settings.fields import Name, Section, Url, UserPath, distinct_keys
+from bus.settings.fields import Duration, Name, Section, Url, UserPath, distinct_keys
 
 
-def _chat_and_topic(value: Any) -> str:
+def chat_and_topic(value: Any) -> str:
     match = re.fullmatch(r"(-?[0-9]{1,18})(?::([0-9]{1,10}))?", "".join(str(value).split()))
     if not match:
         raise ValueError(
@@ -48,16 +48,17 @@ class BotTelegram(Section):
 class Telegram(Section):
     allowed_users: Ids = Field(default_factory=list)
     allowed_chats: Ids = Field(default_factory=list)
-    operator_chat: Annotated[str, BeforeValidator(_chat_and_topic)] | None = None
+    operator_chat: Annotated[str, BeforeValidator(chat_and_topic)] | None = None
     topics: dict[str, Name] = Field(default_factory=dict)
     mentions: dict[Name, str] = Field(default_factory=dict)
     mirror: bool | Literal["topics"] = True
+    progress_after: Duration = 10
     api_url: Url = "https://api.telegram.org"
 
     @field_validator("topics", mode="before")
     @classmethod
     def _check_topics(cls, topics: Any) -> Any:
-        return distinct_keys(topics, _chat_and_topic) if isinstance(topics, dict) else topics
+        return distinct_keys(topics, chat_and_topic) if isinstance(topics, dict) else topics
 
     @field_validator("mentions")
     @classmethod

@@ -1,6 +1,7 @@
 import pytest
 
 from bus.admin import maintenance
+from bus.errors import BusError, NotFound
 from bus.work import leases, messages, schedules
 
 SETTINGS = """
@@ -65,3 +66,22 @@ def test_it_recovers_from_a_clock_that_was_ahead_long_enough_to_be_believed(rig)
     assert [fire_after(rig, days) for days in (0, 365)] == [0, 1]
     bob(messages.reply, 1, "ok")
     assert [fire_after(rig, days) for days in (-365, 1)] == [1, 2]
+
+
+def test_firing_one_now_keeps_its_next_time_and_shows_how_it_ended(rig):
+    bob = rig.configure(SETTINGS).agent("bob")
+    [before] = rig.person(schedules.schedules)
+    message = rig.person(schedules.run_schedule, " StandUp ")
+    bob(messages.reply, message.id, "Nothing")
+    [after] = rig.person(schedules.schedules)
+    assert (before.last_at, message.from_bot) == (None, "bus")
+    assert (after.next_at, after.last_at) == (before.next_at, message.created_at)
+    assert (after.last_task, after.last_status) == (message.task, "done")
+    assert fire_after(rig, 1) == 2
+    with pytest.raises(NotFound, match="standup"):
+        rig.person(schedules.run_schedule, "standap")
+
+
+def test_a_chat_that_is_no_chat_is_refused(rig):
+    with pytest.raises(BusError, match="not CHAT or CHAT:TOPIC"):
+        rig.configure(SETTINGS + 'chat = "general"').person(schedules.schedules)
