@@ -11,7 +11,7 @@ from telegram import Bot, InputFile, Message
 from telegram.error import BadRequest, NetworkError, TelegramError
 
 from adapters.telegram.connection import TIMEOUT, explain, retry_after
-from adapters.telegram.updates import Attachment
+from adapters.telegram.fields import Attachment
 from bus.base.times import backoff
 from bus.core import attachments, file_store
 from bus.core.attachments import File

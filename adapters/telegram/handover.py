@@ -41,7 +41,7 @@ class Handover:
         self._taken: list[Update] = []
         self._ids = count(1)  # Telegram's own start again at random after a quiet week
         self._arrival = anyio.Event()
-        self._previous: dict[int, tuple[Message, Taker]] = {}  # by chat
+        self._previous: dict[object, tuple[Message, Taker]] = {}  # by sender
 
     async def run(self) -> None:
         receiver = Receiver(self._caller, self._client, self._account, self._limiter, self._fetch)
@@ -101,19 +101,15 @@ class Handover:
         )
 
     async def _message_taker(self, message: Message) -> Taker:
-        previous, taker = self._previous.get(message.chat_id, (None, Taker.GATEWAY))
-        if not (previous and _continues(previous, message)):
+        previous, taker = self._previous.get(updates.sender(message), (None, Taker.GATEWAY))
+        if not (previous and updates.continues(previous, message)):
             if not (incoming := updates.incoming([message], self._account)):
                 return Taker.GATEWAY
             if incoming.quote:
                 await self._limiter.wait_for_send(message.chat_id)
             taker = await self._caller.soon(gateways.message_taker, incoming, COMMANDS.keys())
-        self._previous[message.chat_id] = message, taker
+        self._previous[updates.sender(message)] = message, taker
         return taker
-
-
-def _continues(previous: Message, message: Message) -> bool:
-    return bool(message.media_group_id) and message.media_group_id == previous.media_group_id
 
 
 async def _log_error(error: str | None) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from itertools import groupby
 from typing import cast
 
 import anyio
@@ -14,14 +14,16 @@ from telegram.error import Conflict, TelegramError
 from adapters.telegram import files, updates
 from adapters.telegram.commands import COMMANDS
 from adapters.telegram.connection import explain, retry_after
+from adapters.telegram.grouping import Group, Grouper
 from adapters.telegram.pacing import RateLimiter
 from bus.base.operation import reading
 from bus.base.text import one_line
 from bus.base.times import backoff
 from bus.core import strangers
+from bus.core.attachments import File
 from bus.core.caller import Caller
 from bus.errors import BusError, Invalid, StoreError
-from bus.integrations.chat import addresses, inbound, outbound, routing, unmerged_work
+from bus.integrations.chat import addresses, inbound, outbound, progress, routing, unmerged_work
 from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.inbound import Incoming, Intent
 from bus.integrations.chat.routing import Account
@@ -30,10 +32,15 @@ from bus.work import steering
 
 LONG_POLL = 50  # seconds
 RETRY_POLL = 2  # after a failure, so that status soon shows the recovery
-ALBUM_WAIT = 1.0
+REPOLL = 0.25  # while a message is unfinished, as a poll then returns at once
 _KINDS = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY)
 _BUTTON_DATA = re.compile(r"decide ([0-9]{1,18}) ([0-9]{1,18}) ([0-9]{1,2})")
+_STOP_BUTTON_DATA = re.compile(r"stop ([0-9]{1,18}) ([0-9]{1,18})")
 _WORK_BUTTON_DATA = re.compile(r"(merge|keep|warn|discard) (t[0-9]{1,18}) ([0-9a-f]{16})")
+_EDITED = "An edit is not passed on. Send it as a new message."
+_ANONYMOUS = "That was not passed on, as it hides who sent it. Send it in your own name."
+
+Act = Callable[[Tx], int | None]
 
 log = logging.getLogger("bus")
 
@@ -56,80 +63,96 @@ class Receiver:
 
     async def run(self, report: Callable[[str | None], Awaitable[None]]) -> None:
         """Poll until cancelled. After each poll, `report` gets the error, or None."""
-        offset, failures = None, 0
+        grouper, failures = Grouper(), 0
         while True:
             try:
-                batch = await self._fetch(offset, RETRY_POLL if failures else LONG_POLL)
-                for _, group in groupby(batch, _album_key):
-                    await self._handle_updates([*group])
+                asked_at, timeout = time.monotonic(), RETRY_POLL if failures else LONG_POLL
+                batch = await self._get_updates(
+                    grouper.offset, timeout=timeout, allowed_updates=_KINDS
+                )
+                for group in grouper.take(batch, asked_at):
+                    await self._handle(group)
+                    grouper.done(group)
             except (TelegramError, StoreError) as error:
                 failures += 1
                 await report(_describe_error(error))
                 wait = retry_after(error) if isinstance(error, TelegramError) else 0
                 await anyio.sleep(max(wait, backoff(0.5, failures, 15)))
             else:
-                # After a quiet week ids restart at random, so an old offset could discard updates.
-                offset, failures = batch[-1].update_id + 1 if batch else None, 0
+                failures = 0
                 await report(None)
+                await anyio.sleep(REPOLL if grouper.is_waiting else 0)
 
-    async def _fetch(self, offset: int | None, timeout: int) -> Sequence[Update]:
-        """Fetch updates. An album arrives a picture at a time, so refetch while it grows."""
-        before: Sequence[Update] = ()
-        while True:
-            batch = await self._get_updates(offset, timeout=timeout, allowed_updates=_KINDS)
-            if len(batch) <= len(before) or isinstance(_album_key(batch[-1]), int):
-                return batch
-            before = batch
-            await anyio.sleep(ALBUM_WAIT)
-
-    async def _handle_updates(self, group: Sequence[Update]) -> None:
-        if query := group[0].callback_query:
+    async def _handle(self, group: Group) -> None:
+        update = group.parts[0]
+        if query := update.callback_query:
             await self._handle_button(query)
-        elif album := [*filter(None, (one.message or one.edited_message for one in group))]:
-            chat = album[0].chat_id
-            old, new = album[0].migrate_from_chat_id, album[0].migrate_to_chat_id
+        elif edited := update.edited_message:
+            await self._handle_edit(edited)
+        elif parts := [one.message for one in group.parts if one.message]:
+            chat = parts[0].chat_id
+            old, new = parts[0].migrate_from_chat_id, parts[0].migrate_to_chat_id
             if old or new:
                 await self._caller.soon(addresses.migrate, old or chat, new or chat)
-            elif incoming := updates.incoming(album, self._account):
-                await self._handle_message(incoming, album)
+            else:
+                await self._handle_message(parts, group.handled)
 
-    async def _handle_message(self, incoming: Incoming, album: Sequence[Message]) -> None:
-        if incoming.quote:
-            await self._limiter.wait_for_send(incoming.origin.place.chat)
-        intent, outsider, seen = await self._caller.soon(_classify, incoming)
-        if seen:
-            if incoming.origin.mark:
-                await self._caller.soon(_once, incoming, lambda _: None)
-        elif intent and outsider:
-            await self._caller.soon(strangers.record, *outsider)
-        elif intent:
-            await self._execute(incoming, intent, album)
+    async def _handle_edit(self, message: Message) -> None:
+        """A reaction also arrives as an edit, but leaves the version as it was, and so is a repeat."""
+        if updates.may_be_edit(message) and (found := updates.incoming([message], self._account)):
+            incoming = found._replace(mark=updates.version(message, self._account))
+            if await self._intent(incoming):
+                await self._caller.soon(_once, incoming, (), _replying(incoming, _EDITED))
 
-    async def _execute(self, incoming: Incoming, intent: Intent, album: Sequence[Message]) -> None:
+    async def _handle_message(self, parts: Sequence[Message], handled: int) -> None:
+        marks = [updates.mark(part, self._account) for part in parts]
+        if len(parts) > 1:  # some may have been passed on before a restart, or through another bot
+            received = await self._caller.soon(_count_received, marks)
+            handled = max(handled, received) if received < len(parts) else 0  # all: a plain repeat
+        incoming = updates.incoming(parts, self._account, handled)
+        if not incoming or not (intent := await self._intent(incoming)):
+            return
+        marks = [*marks[handled + 1 :], *(updates.version(one, self._account) for one in parts)]
         person = Caller(self._caller.store, incoming.person.actor(incoming.origin.place.chat))
 
-        async def once(act: Callable[[Tx], int | None]) -> int | None:
-            return await person.soon(_once, incoming, act)
+        async def once(act: Act) -> int | None:
+            return await person.soon(_once, incoming, marks, act)
 
         try:
-            if album[0].edit_date:
-                raise Invalid("An edit is not passed on. Send it as a new message.")
-            if intent.command:
+            if incoming.anonymous:
+                await once(_replying(incoming, _ANONYMOUS, "notice"))
+            elif intent.command:
                 command = COMMANDS[intent.command].run
                 await once(lambda tx: command(tx, incoming, intent))
-            elif kind := updates.unsupported_kind(album):
-                raise Invalid(f"I can take text and files, but no {kind}.")
             else:
-                own = await files.fetch(self._client, person, updates.attachments(album))
-                quoted = await files.fetch(
-                    self._client, person, updates.quoted_attachments(album[0])
-                )
-                if told := await once(lambda tx: inbound.submit(tx, incoming, intent, own, quoted)):
+                got = await self._download(person, parts[handled:], quoted=bool(intent.bots))
+                if told := await once(lambda tx: inbound.submit(tx, incoming, intent, *got)):
                     await person.ablock(steering.outcome, told)
                     await person.soon(inbound.report_told, incoming.origin, told)
         except Exception as error:
-            why = _error_reply(error)
-            await once(lambda tx: outbound.enqueue_reply(tx, incoming.origin, why))
+            await once(_replying(incoming, _error_reply(error)))
+
+    async def _intent(self, incoming: Incoming) -> Intent | None:
+        """Return what a message asks for, unless it is a repeat or comes from a stranger."""
+        if incoming.quote:
+            await self._limiter.wait_for_send(incoming.origin.place.chat)
+        intent, outsider, seen = await self._caller.soon(_classify, incoming)
+        if seen and incoming.origin.mark:
+            await self._caller.soon(_once, incoming, (), lambda _: None)
+        elif intent and outsider and not seen:
+            await self._caller.soon(strangers.record, *outsider)
+        return None if seen or outsider else intent
+
+    async def _download(
+        self, person: Caller, parts: Sequence[Message], *, quoted: bool
+    ) -> tuple[list[File], list[File], list[str]]:
+        """Fetch a message's files and those of the one it replies to. Also name what is lost."""
+        own = await files.fetch(self._client, person, updates.attachments(parts))
+        wanted, lost = updates.quoted_attachments(parts[0]) if quoted else [], updates.lost(parts)
+        try:
+            return own, await files.fetch(self._client, person, wanted), lost
+        except Invalid as error:
+            return own, [], [*lost, f"quoted file ({error})"]
 
     async def _handle_button(self, query: CallbackQuery) -> None:
         """Handle a button press. A repeat is harmless, since only the first answer counts."""
@@ -150,13 +173,14 @@ class Receiver:
     async def _press(self, person: Caller, query: CallbackQuery) -> str:
         if button := _BUTTON_DATA.fullmatch(query.data or ""):
             return await person.soon(inbound.press_button, *map(int, button.groups()))
-        if (button := _WORK_BUTTON_DATA.fullmatch(query.data or "")) and (post := query.message):
-            topic = (
-                post.message_thread_id
-                if isinstance(post, Message) and post.is_topic_message
-                else None
-            )
-            to = Origin(Address(post.chat.id, topic), post.message_id)
+        if not (post := query.message):
+            raise Invalid("That button is not one of this bus's.")
+        place = updates.place(post) if isinstance(post, Message) else Address(post.chat.id)
+        to = Origin(place, post.message_id)
+        if button := _STOP_BUTTON_DATA.fullmatch(query.data or ""):
+            id, stamp = map(int, button.groups())
+            return await person.soon(progress.stop, id, stamp, self._account.id, to)
+        if button := _WORK_BUTTON_DATA.fullmatch(query.data or ""):
             action, speaker = cast(unmerged_work.Action, button[1]), self._account.bots[0]
             return await person.soon(
                 unmerged_work.press_button, action, button[2], button[3], to, speaker
@@ -167,18 +191,33 @@ class Receiver:
 @reading
 def _classify(tx: Tx, incoming: Incoming) -> tuple[Intent | None, tuple[int, str] | None, bool]:
     """Return a message's intent, any unlisted user or chat, and whether it is a repeat."""
-    return (
-        inbound.interpret(tx, incoming, COMMANDS.keys()),
-        routing.unauthorized(tx, incoming.account, incoming.person, incoming.origin.place.chat),
-        bool(routing.received_by(tx, incoming.mark)),
-    )
+    chat = incoming.origin.place.chat
+    outsider = routing.unauthorized(tx, incoming.account, incoming.person, chat)
+    if incoming.anonymous and addresses.is_allowed(tx, chat):
+        outsider = None  # it may be someone on the list, so they are told why nothing starts
+    seen = bool(routing.received_by(tx, incoming.mark))
+    return inbound.interpret(tx, incoming, COMMANDS.keys()), outsider, seen
 
 
-def _once(tx: Tx, incoming: Incoming, act: Callable[[Tx], int | None]) -> int | None:
-    """Run `act` and mark the message in one commit, so no restart or second bot repeats it."""
-    result = None if routing.received_by(tx, incoming.mark) else act(tx)
-    routing.mark_received(tx, incoming.mark, incoming.account.id, incoming.origin.message)
+@reading
+def _count_received(tx: Tx, marks: Sequence[str]) -> int:
+    return sum(bool(routing.received_by(tx, mark)) for mark in marks)
+
+
+def _once(tx: Tx, incoming: Incoming, marks: Sequence[str], act: Act) -> int | None:
+    """Run `act` and mark the message in one commit, so no restart or second bot repeats it.
+
+    `marks` are those of its later parts, and its versions.
+    """
+    is_new = not routing.received_by(tx, incoming.mark)
+    result = act(tx) if is_new else None
+    for mark in (*(marks if is_new else ()), incoming.mark):
+        routing.mark_received(tx, mark, incoming.account.id, incoming.origin.message)
     return result
+
+
+def _replying(incoming: Incoming, text: str, kind: str = "reply") -> Act:
+    return lambda tx: outbound.enqueue_reply(tx, incoming.origin, text, kind=kind)
 
 
 def _error_reply(error: Exception) -> str:
@@ -189,11 +228,6 @@ def _error_reply(error: Exception) -> str:
         return str(error)
     log.error("A Telegram update could not be handled.", exc_info=error)
     return "That could not be handled. The daemon's log says why."
-
-
-def _album_key(update: Update) -> str | int:
-    """Return the album's id, or the update's own number if it is in no album."""
-    return (update.message and update.message.media_group_id) or update.update_id
 
 
 def _describe_error(error: TelegramError | StoreError) -> str:

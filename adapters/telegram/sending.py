@@ -1,11 +1,9 @@
-"""Sends one token's deliveries, and shows the typing indicator while its bots work."""
+"""Sends one token's deliveries."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import anyio
 import httpx
 from telegram import Bot, Message, ReplyParameters
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
@@ -15,21 +13,19 @@ from adapters.telegram.composing import TextFile
 from adapters.telegram.connection import explain, retry_after
 from adapters.telegram.pacing import RateLimiter
 from adapters.telegram.rendering import StyledText, split
-from bus.base.states import Topic
 from bus.board import questions
 from bus.core import deliveries
 from bus.core.attachments import File
-from bus.core.caller import Alarm, Caller
+from bus.core.caller import Caller
 from bus.core.deliveries import Delivery
 from bus.errors import NotFound, StoreError
-from bus.integrations.chat import addresses, notify, outbound, routing
+from bus.integrations.chat import addresses, outbound, routing
 from bus.integrations.chat.addresses import Address, Origin
 from bus.integrations.chat.routing import Account
 from bus.store.transaction import Tx
 from dispatcher.courier import DeliveryFailed, Postponed, write_with_retry
 
 MAX_COPIES = 3  # of a message that Telegram may have taken without saying so
-TYPING_DURATION = 4.0  # seconds
 _NEVER_SENT = httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.WriteTimeout
 
 
@@ -62,27 +58,6 @@ class Sender:
             raise Postponed("The group has become a supergroup.", 0) from None
         except TelegramError as error:
             raise await self._failure(delivery, to.place, error) from None
-
-    async def show_typing(self) -> None:
-        shown: dict[Address, float] = {}
-        with Alarm(self._caller.store, Topic.EVENT) as alarm:
-            while True:
-                now = time.monotonic()
-                shown = {place: at for place, at in shown.items() if now - at < TYPING_DURATION}
-                with suppress(StoreError):
-                    for bot, place in await self._caller.soon(notify.typing_bots):
-                        if bot in self._account.bots and place not in shown:
-                            shown[place] = now
-                            await self._send_typing(place)
-                await anyio.sleep(0.25)  # limits the polling on a busy bus
-                await alarm.asleep(0.25 if shown else float("inf"))
-
-    async def _send_typing(self, place: Address) -> None:
-        try:
-            if not self._limiter.is_held(place.chat):
-                await self._client.send_chat_action(place.chat, "typing", place.topic)
-        except TelegramError as error:
-            self._limiter.hold(place.chat, retry_after(error))
 
     async def _post(self, delivery: Delivery, to: Origin) -> None:
         outgoing = await self._caller.soon(
@@ -125,7 +100,7 @@ class Sender:
         try:
             return await files.send(self._client, self._caller, chat, file, options)
         except (TelegramError, StoreError) as error:
-            if isinstance(error, StoreError) or not _maybe_arrived(error):
+            if isinstance(error, StoreError) or not may_have_arrived(error):
                 await write_with_retry(self._caller, outbound.forget_upload, delivery)
             raise
 
@@ -179,10 +154,10 @@ class Sender:
             return Postponed(why, 0)
         if isinstance(error, BadRequest | Forbidden | InvalidToken):
             return DeliveryFailed(why, final=True)
-        maybe_arrived = _maybe_arrived(error)
+        maybe_arrived = may_have_arrived(error)
         final = maybe_arrived and delivery.maybe_doubled and delivery.attempts + 1 >= MAX_COPIES
         return DeliveryFailed(why, final=final, maybe_arrived=maybe_arrived)
 
 
-def _maybe_arrived(error: TelegramError) -> bool:
+def may_have_arrived(error: TelegramError) -> bool:
     return error.__cause__ is not None and not isinstance(error.__cause__, _NEVER_SENT)

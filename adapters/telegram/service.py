@@ -21,6 +21,7 @@ from adapters.telegram.connection import (
 from adapters.telegram.doctor import ELSEWHERE, daemon_check, describe, diagnose
 from adapters.telegram.handover import Handover
 from adapters.telegram.pacing import RateLimiter
+from adapters.telegram.progress import Progress
 from adapters.telegram.receiving import Receiver
 from adapters.telegram.sending import Sender
 from bus.base.times import backoff
@@ -106,7 +107,7 @@ class _Connection:
         async with anyio.create_task_group() as group:
             for bot in account.bots:
                 group.start_soon(Courier(caller.store, outbound.channel(bot), sender.send).rounds)
-            group.start_soon(sender.show_typing)
+            group.start_soon(Progress(caller, self._client, account, limiter).run)
             if account.receives:
                 receiver = Receiver(
                     caller, self._client, account, limiter, self._client.get_updates

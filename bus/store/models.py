@@ -287,6 +287,7 @@ class MessageRow(Base, table=True):
         _partial("outbox_pending", "to_bot", "status", "id", where="status = 'pending'"),
         _partial("outbox_key", "from_bot", "key", where="key IS NOT NULL", unique=True),
         _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
+        _partial("outbox_chat", "id", where="status = 'pending' AND origin IS NOT NULL"),
         _partial("outbox_owed", "owed_to", "status", where="owed_to IS NOT NULL"),
         *_one_of("outbox", status=Status),
         CheckConstraint("(status = 'pending') = (finished_at IS NULL)", "outbox_finished"),

@@ -82,7 +82,7 @@ class World:
     def write(self, chat, bot, text):
         def hand_over(tx, incoming):
             meant = inbound.Intent([bot], Posted())
-            inbound.submit(tx, incoming._replace(text=text), meant, {})
+            inbound.submit(tx, incoming._replace(text=text, body=text), meant, {})
 
         self.in_telegram(chat, hand_over)
         return self.rig.person(messages.history, limit=1)[0].task

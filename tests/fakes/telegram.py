@@ -58,6 +58,8 @@ class Post:
     date: int = field(default_factory=lambda: int(time.time()))
     content: bytes | None = None
     deleted: bool = False
+    silent: bool = False  # it made no sound
+    edits: list = field(default_factory=list)  # when its text was changed
 
     @property
     def text(self):
@@ -83,7 +85,7 @@ class Telegram:
     def __init__(self, chat_gap=1.0):
         self.chat_gap = chat_gap
         self.accounts, self.posts, self.calls, self.toasts, self.refusals = {}, [], [], [], []
-        self.topics = {5, 7, 9}
+        self.topics, self.typing = {5, 7, 9}, []
         self.migrated, self.shut_out, self.files = {}, set(), {}
         self.before, self.after = defaultdict(list), defaultdict(list)
         self._numbers = defaultdict(lambda: count(100 * (len(self._numbers) + 1)))
@@ -110,6 +112,8 @@ class Telegram:
     def say(self, text=None, *, chat=FORUM, topic=None, user=ANN, to=None, replying=None, **fields):
         """`to` names the bot of a private chat. `user` may be an `Account`."""
         sender = user.user if isinstance(user, Account) else _person(user)
+        if "sender_chat" in fields:  # a group or a channel speaks, and Telegram makes up the user
+            sender = _person(777000) | {"is_bot": not fields.get("is_automatic_forward")}
         if replying:
             chat, topic = replying.chat, replying.topic
         fields |= (
@@ -124,11 +128,23 @@ class Telegram:
                     self._queue(account, message=self._view(post, account))
         return post
 
-    def edit(self, post, text):
-        post.fields |= {"text": text, "edit_date": int(time.time())}
+    def edit(self, post, text=None, **fields):
+        post.fields |= fields | {"edit_date": int(time.time())} | ({"text": text} if text else {})
         with self._changed:
-            for account in self.accounts.values():
+            for account in (one for one in self.accounts.values() if one.id in post.ids):
                 self._queue(account, edited_message=self._view(post, account))
+
+    def react(self, post):
+        """A reaction can arrive as an edit that changes nothing."""
+        self.edit(post)
+
+    def paste(self, text, **options):
+        """As an app does, send a long text in parts, cut at a line's end if there is one."""
+        while len(text) > 4096:
+            cut = text.rfind("\n", 2048, 4096)
+            self.say(text[: cut if cut > 0 else 4096], **options)
+            text = text[cut + 1 if cut > 0 else 4096 :]
+        return self.say(text, **options)
 
     def upload(self, content, **fields):
         self.files[id := f"file{len(self.files)}"] = content
@@ -157,7 +173,14 @@ class Telegram:
 
     @property
     def sent(self):
-        return [post for post in self.posts if post.sender["id"] in self._ours]
+        """What the bots have posted, but for the progress that any slow test may see."""
+        progress = {id(post) for post in self.progress}
+        ours = (post for post in self.posts if post.sender["id"] in self._ours)
+        return [post for post in ours if id(post) not in progress]
+
+    @property
+    def progress(self):
+        return [post for post in self.posts if "Stop" in post.buttons]
 
     @property
     def _ours(self):
@@ -225,14 +248,24 @@ class Telegram:
         return self.files[args["file_id"]]
 
     def _send_chat_action(self, account, args):
-        return bool(self._place(account, args))
+        """Typing shows in General only with its id, which sending refuses."""
+        general = int(args["chat_id"]) == FORUM and args.get("message_thread_id") == "1"
+        chat, topic = self._place(account, args | ({"message_thread_id": 0} if general else {}))
+        if topic or general or chat != FORUM:
+            self.typing.append((chat, topic))
+        return True
+
+    def _get_chat(self, account, args):
+        chat, _ = self._place(account, args)
+        gifts = (
+            "unlimited_gifts limited_gifts unique_gifts premium_subscription gifts_from_channels"
+        )
+        info = {"id": chat, "type": _kind(chat), "accent_color_id": 0, "max_reaction_count": 11}
+        info |= {"accepted_gift_types": dict.fromkeys(gifts.split(), False)}
+        return info | ({"is_forum": True} if chat == FORUM else {})
 
     def _send_message(self, account, args):
-        entities, text = json.loads(args.get("entities", "[]")), args.get("text", "")
-        if args.get("parse_mode") == "MarkdownV2":
-            text = parse_markdown(text)
-        check_text(text, entities)
-        return self._send(account, args, {"text": text, "entities": entities})
+        return self._send(account, args, _text(args))
 
     def _send_document(self, account, args):
         name, content = args["document"]
@@ -250,11 +283,39 @@ class Telegram:
         return result
 
     def _edit_message_reply_markup(self, account, args):
-        post = self._find(account, int(args["chat_id"]), int(args["message_id"]))
-        if not post or post.sender["id"] != account.id:
-            raise Refusal("message to edit not found")
+        post = self._own(account, args, "edit")
         post.fields["reply_markup"] = check_buttons(json.loads(args["reply_markup"]))
         return self._view(post, account)
+
+    def _edit_message_text(self, account, args):
+        """An edit drops the buttons that it does not repeat, and counts toward the flood limits."""
+        post, fields = self._own(account, args, "edit"), _text(args)
+        self._check_flood(account, post.chat)
+        if "reply_markup" in args:
+            fields["reply_markup"] = check_buttons(json.loads(args["reply_markup"]))
+        if fields == post.fields:
+            raise Refusal("message is not modified")
+        post.fields = fields
+        post.edits.append(time.monotonic())
+        return self._view(post, account)
+
+    def _delete_message(self, account, args):
+        post = self._own(account, args, "delete")
+        if time.time() - post.date > 48 * 3600:
+            raise Refusal("message can't be deleted")
+        post.deleted = True
+        return True
+
+    def _own(self, account, args, verb):
+        post = self._find(account, int(args["chat_id"]), int(args["message_id"]))
+        if not post or post.sender["id"] != account.id:
+            raise Refusal(f"message to {verb} not found")
+        return post
+
+    def _check_flood(self, account, chat):
+        own = (post for post in self.posts if (post.sender["id"], post.chat) == (account.id, chat))
+        times = sorted(at for post in own for at in (post.at, *post.edits))
+        check_flood(times, chat < 0, self.chat_gap)
 
     def _answer_callback_query(self, _, args):
         if len(args["text"]) > 200:
@@ -264,15 +325,16 @@ class Telegram:
 
     def _send(self, account, args, fields):
         chat, topic = self._place(account, args)
-        own = [post for post in self.posts if post.sender["id"] == account.id]
-        check_flood([post.at for post in own if post.chat == chat], chat < 0, self.chat_gap)
+        self._check_flood(account, chat)
         if "reply_markup" in args:
             fields["reply_markup"] = check_buttons(json.loads(args["reply_markup"]))
         reply = json.loads(args.get("reply_parameters", "{}"))
         original = self._find(account, chat, reply.get("message_id"))
         if reply and not original and not reply.get("allow_sending_without_reply"):
             raise Refusal("message to be replied not found")
-        return self._view(self._post(chat, topic, account.user, fields, original), account)
+        post = self._post(chat, topic, account.user, fields, original)
+        post.silent = args.get("disable_notification") == "true"
+        return self._view(post, account)
 
     def _place(self, account, args):
         chat, topic = int(args["chat_id"]), int(args.get("message_thread_id", 0)) or None
@@ -322,6 +384,14 @@ class Telegram:
         account.updates.append({"update_id": account.next_update} | update)
         account.next_update += 1
         self._changed.notify_all()
+
+
+def _text(args):
+    entities, text = json.loads(args.get("entities", "[]")), args.get("text", "")
+    if args.get("parse_mode") == "MarkdownV2":
+        text = parse_markdown(text)
+    check_text(text, entities)
+    return {"text": text, "entities": entities}
 
 
 def _person(id):

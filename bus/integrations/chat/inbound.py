@@ -40,6 +40,7 @@ class Quote(NamedTuple):
     message: int
     author: Person
     text: str
+    selected: str = ""  # the part of it that the person picked
 
 
 class Incoming(NamedTuple):
@@ -47,8 +48,11 @@ class Incoming(NamedTuple):
     account: Account
     origin: Origin
     person: Person
-    text: str
+    text: str  # the person's own words, in which mentions and commands count
     quote: Quote | None = None
+    body: str = ""  # all that they sent, as Markdown
+    continues: int | None = None  # its first part, if that has been passed on without it
+    anonymous: bool = False  # it was sent in the name of a group or a channel
 
 
 class Intent(NamedTuple):
@@ -92,36 +96,50 @@ def interpret(tx: Tx, incoming: Incoming, commands: Collection[str]) -> Intent |
 
 
 def submit(
-    tx: Tx, incoming: Incoming, intent: Intent, files: Sequence[File], quoted: Sequence[File] = ()
+    tx: Tx,
+    incoming: Incoming,
+    intent: Intent,
+    files: Sequence[File],
+    quoted: Sequence[File] = (),
+    lost: Sequence[str] = (),
 ) -> int | None:
     """Pass a message on. If it is for a task that is running, return its id for `report_told`.
 
-    `quoted` has the files of the message that it replies to.
+    `quoted` has the files of the message that it replies to. `lost` names what no bot can be given.
     """
+    missing = f"This did not arrive: {', '.join(lost)}." if lost else ""
+    if not (incoming.body or files):
+        raise Invalid(f"{missing} Send text or a file.".strip())
     if intent.about.decision and not intent.bots:
-        if files:
+        if files or lost or not incoming.text:
             raise Invalid("An answer to a question can only be text.")
-        answer = _decide_by_reply(tx, intent.about.decision, incoming.text)
+        answer = _decide_by_reply(tx, intent.about.decision, incoming)
         outbound.enqueue_reply(tx, incoming.origin, answer)
         return None
     about, told = intent.about, None
-    # Until the answer comes, the person's own request is all that there is to reply to.
-    if incoming.quote and not about.task and (own := last_asked(tx, incoming, Status.PENDING)):
+    if own := _own_request(tx, incoming, about):
         about = Posted(own.to_bot, own.task_id)
     task = tx.get(TASK, about.task)
     for bot in intent.bots:
         follows = None
         if task and not task.removed and bot == about.bot == task.assignee:
             follows = lookup.task_ref(task.id) if access.may_see(tx, task) else None
-        body = incoming.text or f"See {', '.join(file.name for file in files)}."
-        if incoming.quote and incoming.quote.text and not follows:
-            body += f"\n\n[In reply to {incoming.quote.author.name}:]\n{incoming.quote.text}"
-        ids = [file.id for file in (files if follows else (*files, *quoted))]
+        theirs = () if follows and own else quoted
+        paragraphs = [incoming.body or f"See {_names(files)}.", missing and f"[{missing}]"]
+        if quote := incoming.quote:
+            if theirs or (quote.text and not follows):
+                said = filter(None, (quote.text, f"[Attached: {_names(theirs)}]" if theirs else ""))
+                paragraphs.append("\n".join([f"[In reply to {quote.author.name}:]", *said]))
+            if quote.selected:
+                paragraphs.append(f"[Quoting {quote.author.name}:]\n{quote.selected}")
+        body, ids = "\n\n".join(filter(None, paragraphs)), [file.id for file in (*files, *theirs)]
         draft = outbox.Draft(bot, body, task=follows, files=ids)
         sent = outbox.post(tx, draft, origin=incoming.origin.stored())
         if follows and task:
             steering.offer(tx, sent.id)
             told = sent.id if task.run_id or tx.require(OUTBOX, sent.id).joined else None
+    if missing:
+        outbound.enqueue_reply(tx, incoming.origin, f"{missing} The rest was passed on.")
     return told
 
 
@@ -163,9 +181,27 @@ def last_asked(tx: Tx, incoming: Incoming, *statuses: Status) -> MessageRow | No
     return next((row for row, _ in asked if row.status in statuses), None)
 
 
-def _decide_by_reply(tx: Tx, decision_id: int, text: str) -> str:
+def _own_request(tx: Tx, incoming: Incoming, about: Posted) -> MessageRow | None:
+    """Return the person's earlier request that a message goes on with, if any."""
+    if incoming.continues:
+        first = Quote(incoming.continues, incoming.person, "")
+        return last_asked(tx, incoming._replace(quote=first), *Status)
+    # Until the answer comes, their own request may be all that there is to reply to.
+    return last_asked(tx, incoming, Status.PENDING) if incoming.quote and not about.task else None
+
+
+def _names(files: Sequence[File]) -> str:
+    return ", ".join(file.name for file in files)
+
+
+def _decide_by_reply(tx: Tx, decision_id: int, incoming: Incoming) -> str:
     """Answer a decision with a reply. Other words than a choice send a card back, or deny."""
-    decision = questions.decision(tx, decision_id)
+    decision, text = questions.decision(tx, decision_id), incoming.text
+    is_free = decision.kind == "question" or questions.is_feedback(text, decision.choices)
+    if is_free and not questions.is_choice(text, decision):
+        text = incoming.body
+        if incoming.quote and incoming.quote.selected:
+            text += f"\n\n[Quoting:]\n{incoming.quote.selected}"
     can_go_back = decision.kind == "gate" and gates.SEND_BACK in decision.choices
     if can_go_back and questions.is_feedback(text, decision.choices):
         decision = questions.decide(tx, decision_id, gates.SEND_BACK, text)

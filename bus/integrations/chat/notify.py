@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
-from bus.base.operation import reading
-from bus.base.states import EventKind, Kind, Role, State
+from bus.base.states import EventKind, Kind, Role
 from bus.core import boards, checkouts, lookup, merges, unmerged
 from bus.core.events import Emitted
 from bus.integrations import telegram
@@ -15,7 +14,6 @@ from bus.queue import completion
 from bus.staged import offers
 from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
-from bus.store.rows import only
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
@@ -48,12 +46,6 @@ _LAST_FROM_A_CHAT = (
 )
 _ANY_RUN = select(RUN.c.id).where(RUN.c.task_id == arg("task_id")).limit(1)
 _ANSWERS = select(func.count(DECISION.c.answer)).where(DECISION.c.task_id == arg("task_id"))
-_BEING_ANSWERED = (
-    only(OUTBOX.select(), "from_bot", "to_bot", "origin")
-    .select_from(RUN.join(OUTBOX, OUTBOX.c.id == RUN.c.message_id))
-    .join(TASK, TASK.c.id == RUN.c.task_id)
-    .where(RUN.c.outcome.is_(None), OUTBOX.c.origin.is_not(None), TASK.c.state == State.RUNNING)
-)
 
 
 def announce(tx: Tx, event: Emitted) -> None:
@@ -99,7 +91,7 @@ def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> 
 
 
 def post_answer(tx: Tx, message: MessageRow, to: Origin) -> None:
-    speaker = _answering_bot(tx, message, to)
+    speaker = answering_bot(tx, message, to)
     stand_in = None if to.heard_by else _stand_in(tx, speaker, message.from_bot)
     details = _ids(message) | unmerged_work.offer(tx, message.task_id, to, speaker)
     outbound.enqueue(tx, "answer", to, speaker, stand_in=stand_in, **details)
@@ -109,17 +101,6 @@ def is_origin(tx: Tx, place: Address, message_id: int) -> bool:
     """Whether a message came from this chat and topic, so that its outcome is posted there."""
     origin = addresses.answer_goes_to(tx.get(OUTBOX, message_id))
     return bool(origin and origin.place == place)
-
-
-@reading
-def typing_bots(tx: Tx) -> set[tuple[str, Address]]:
-    """Return the bots that are working on an answer, each with the chat that waits for it."""
-    return {
-        (_answering_bot(tx, message, origin), Address(addresses.current_id(tx, chat), topic))
-        for message in tx.all(_BEING_ANSWERED)
-        if (origin := addresses.answer_goes_to(message))
-        for chat, topic in [origin.place]
-    }
 
 
 def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
@@ -161,7 +142,7 @@ def _notify_decision(tx: Tx, decision: DecisionRow) -> None:
             ask(tx, decision.id, Origin(operator))
 
 
-def _answering_bot(tx: Tx, message: MessageRow, origin: Origin) -> str:
+def answering_bot(tx: Tx, message: MessageRow, origin: Origin) -> str:
     """Choose the bot that posts an answer: a private chat's own, or in a group the one asked."""
     wanted = [origin.heard_by, message.from_bot]
     wanted.insert(len(wanted) if origin.place.private else 0, message.to_bot)

@@ -79,11 +79,17 @@ def enqueue(
 
 
 def enqueue_reply(
-    tx: Tx, to: Origin, text: str, *, style: str | None = None, task_id: int | None = None
+    tx: Tx,
+    to: Origin,
+    text: str,
+    *,
+    kind: str = "reply",
+    style: str | None = None,
+    task_id: int | None = None,
 ) -> None:
     """Queue a reply from the bus itself, through the bot that received the message."""
     speaker = addresses.bots_with_tokens(tx.settings, to.heard_by)[0]
-    enqueue(tx, "reply", to, speaker, task_id=task_id, text=text, style=style)
+    enqueue(tx, kind, to, speaker, task_id=task_id, text=text, style=style)
 
 
 @reading
@@ -114,6 +120,10 @@ def record(
 ) -> None:
     """Record that one more part of a delivery was posted, as the message `sent`."""
     deliveries.record_progress(tx, delivery_id, parts_sent)
+    record_post(tx, account, sent, about)
+
+
+def record_post(tx: Tx, account: int, sent: Origin, about: Posted) -> None:
     if tx.get(TASK, about.task):
         _POSTED.put(tx, f"{account} {sent.place.chat} {sent.message}", about, about.task)
 

@@ -1,7 +1,7 @@
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from adapters.telegram import pacing, receiving, service
+from adapters.telegram import grouping, pacing, progress, receiving, service
 from bus.core import deliveries
 from bus.core.caller import Caller
 from bus.work import messages
@@ -107,7 +107,10 @@ def telegram():
 def chat(rig, telegram, monkeypatch):
     monkeypatch.setattr(pacing, "CHAT_GAP", GAP)
     monkeypatch.setattr(pacing, "TOKEN_GAP", 0)
-    monkeypatch.setattr(receiving, "ALBUM_WAIT", 0.2)
+    monkeypatch.setattr(pacing, "PROGRESS_GAP", GAP)
+    monkeypatch.setattr(progress, "TICK", GAP)
+    monkeypatch.setattr(receiving, "REPOLL", GAP)
+    monkeypatch.setattr(grouping, "WAIT", 0.2)
     monkeypatch.setenv("PTB_TIMEDELTA", "1")  # or a 429 raises a deprecation warning
     with start_blocking_portal() as portal:
         chat = Chat(rig, telegram, monkeypatch, portal)

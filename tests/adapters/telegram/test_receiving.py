@@ -117,7 +117,7 @@ def test_what_cannot_be_handled_gets_one_plain_reply(chat, telegram):
     chat.configure("[limits]\nmax_message_bytes = 30", alpha=WORKER, beta="").start()
     small = telegram.upload(b"x", file_name="a.txt")
     cases = [
-        ({"location": {"latitude": 0, "longitude": 0}, "topic": 7}, "no location"),
+        ({"story": {"chat": {"id": 1, "type": "private"}, "id": 1}, "topic": 7}, "story"),
         ({"document": small | {"file_size": 21 * 2**20}, "caption": "@alpha_bot"}, "over 20 MB"),
         ({"document": small | {"file_size": 2**30}, "caption": "@beta_bot"}, "max_file_bytes"),
         ({"text": "@alpha_bot " + "x" * 30}, "limits.max_message_bytes"),

@@ -42,6 +42,8 @@ def upgrade() -> None:
     _add_merges()
     _add_typed_answers_and_fan_out()
     _add_files()
+    waits = sa.text("status = 'pending' AND origin IS NOT NULL")
+    op.create_index("outbox_chat", "outbox", ["id"], sqlite_where=waits, postgresql_where=waits)
     # Last, so that the long texts stay behind every column that was added.
     with rebuild(
         "outbox", last=("answer_schema", "notice", "subject", "error", "body", "response")
