@@ -44,7 +44,8 @@ class Link:
         self.pins = pins
         self.run = os.environ.get("BUS_RUN")
         self.home = Home(os.environ.get("BUS_HOME", pins.home) if self.run else pins.home)
-        self._launch_profile = _profile()
+        # Not `_profile()`: one gateway may load the plugin once for each of its profiles.
+        self._launch_profile = HERMES.locate(HERMES.folder())[1]
 
     def bot(self, profile: str | None = None) -> str:
         """Return a profile's bot. Variables name it only for the profile that launched Hermes."""
@@ -75,12 +76,6 @@ class PluginClient(Client):
     def __init__(self, actor: Actor, link: Link) -> None:
         super().__init__(actor, link.home)
         self._pins = link.pins
-
-    def send(self, **args: Any) -> Any:
-        """Send from the chat. The model relays an awaited answer, so the bus must not as well."""
-        if (chat := kanban_api.origin(session_variable)) and args.get("awaited"):
-            chat["awaited"] = True
-        return super().send(**args, origin=chat)
 
     def store(self) -> NoReturn:
         raise Unreachable("From Hermes, files need the daemon. Start it with `bus serve`.")

@@ -6,7 +6,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from adapters.hermes import groups, tools
+from adapters.hermes import groups, tools, updates
+from adapters.hermes.gateway import Gateway
 from adapters.hermes.link import Link
 from adapters.hermes.maintenance import Maintenance
 from adapters.hermes.sessions import Sessions
@@ -24,13 +25,16 @@ FUNCTIONS = (
 
 def register(ctx: Any, link: Link) -> None:
     os.environ["BUS_HOME"] = str(link.home.path)  # for `bus` in the agent's terminal
-    sessions, maintenance = Sessions(link, Waker(ctx.inject_message)), Maintenance(link)
+    chats, maintenance = Gateway(link), Maintenance(link)
+    sessions = Sessions(link, Waker(ctx.inject_message), chats)
 
-    def pre_gateway_dispatch(event: Any, **_: Any) -> dict[str, str] | None:
-        if groups.in_a_group(event):
+    def pre_gateway_dispatch(event: Any, gateway: Any = None, **_: Any) -> dict[str, str] | None:
+        if groups.in_a_group(event):  # for when there was no daemon to ask
             setup, bot = maintenance.setup(), link.bot(getattr(event.source, "profile", None))
             if groups.is_for_others(event, bot, setup["topics"], setup["mentions"]):
                 return {"action": "skip", "reason": "addressed to another bot"}
+        if gateway:
+            chats.hear(event, gateway)
         return None
 
     async def kanban_status(_: str = "") -> str:
@@ -46,6 +50,7 @@ def register(ctx: Any, link: Link) -> None:
     ctx.register_hook("pre_gateway_dispatch", pre_gateway_dispatch)
     ctx.register_command("kanban-status", kanban_status, description="The state of the bus")
     tools.register(ctx, link)
+    updates.register(ctx, link.home)
     old = sys.modules["plugins.kanban_context"] = ModuleType("plugins.kanban_context")
     vars(old).update(functions(link))
 

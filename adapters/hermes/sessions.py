@@ -12,6 +12,7 @@ from typing import Any
 from adapters.client import Client
 from adapters.hermes import kanban
 from adapters.hermes.call_queue import CallQueue
+from adapters.hermes.gateway import Gateway
 from adapters.hermes.link import Link, hermes_home, old_variables, session_variable
 from adapters.hermes.waker import Waker
 from bus.base import processes, session_files
@@ -48,9 +49,10 @@ class Turn:
 class Sessions:
     """Each public method is registered as the Hermes hook of the same name."""
 
-    def __init__(self, link: Link, waker: Waker) -> None:
+    def __init__(self, link: Link, waker: Waker, gateway: Gateway) -> None:
         self._link = link
         self._waker = waker
+        self._gateway = gateway
         self._calls = CallQueue(link.home)
         self._turns: dict[str, Turn] = {}  # running turns, by session, if it has a card
         self._late_context: dict[str, list[Future[str | None]]] = {}
@@ -131,6 +133,8 @@ class Sessions:
         if not turn.in_a_chat:
             self._waker.turn_ended(turn.client, turn.session)
         self._calls.submit(partial(turn.finish, event))
+        if key := session_variable("HERMES_SESSION_KEY"):
+            self._calls.submit(partial(self._gateway.turn_ended, turn.client, key))
 
     def _report(self, turn: Turn | None, event: str) -> None:
         if turn:

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from adapters.hermes.link import Link, own_folders
+from adapters.client import Client
+from adapters.hermes import chat_answers
+from adapters.hermes.link import Link, own_folders, session_variable
 from adapters.mcp.tools import NAMES, Tools
+from bus.compat import kanban_api
 from bus.errors import BusError, Invalid
 
 Json = dict[str, Any]
@@ -47,9 +50,16 @@ def _json_schema(annotation: Any) -> Json:
 
 
 def _call(link: Link, name: str, args: Json, session_id: str | None = None, **_: Any) -> str:
+    def run(client: Client) -> Any:
+        tools = Tools(client, MAX_WAIT, _raise_if_interrupted, own_folders())
+        return getattr(tools, name)(**args)
+
     try:
-        tools = Tools(link.client(session_id), MAX_WAIT, _raise_if_interrupted, own_folders())
-        result = getattr(tools, name)(**_validate_args(args, schema(name)["parameters"]))
+        client, args = link.client(session_id), _validate_args(args, schema(name)["parameters"])
+        if name in chat_answers.TOOLS and (chat := kanban_api.origin(session_variable)):
+            result = chat_answers.ChatClient(client.actor, link, chat).run(name, args, run)
+        else:
+            result = run(client)
     except BusError as error:
         result = {"error": str(error)}
     return json.dumps(result, ensure_ascii=False)

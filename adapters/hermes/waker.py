@@ -1,4 +1,4 @@
-"""Wakes the idle session of Hermes's terminal. Hermes lets a plugin wake no other."""
+"""Wakes the idle session of Hermes's terminal."""
 
 import threading
 import time

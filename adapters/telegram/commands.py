@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from bus.admin import status
 from bus.base import status_text
-from bus.base.states import Status
+from bus.base.states import State, Status
 from bus.base.text import one_line
 from bus.board import listing, questions
+from bus.board.card_views import Card
 from bus.core import lookup
 from bus.errors import Invalid
 from bus.integrations.chat import inbound, notify, outbound, routing, unmerged_work
@@ -18,6 +19,7 @@ from bus.work import control
 
 MAX_SHOWN = 5  # cards in a column, or decisions
 WIDTH = 60
+_UNDER_WAY = (State.QUEUED, State.RUNNING, State.WAITING)
 
 
 class Command(NamedTuple):
@@ -36,12 +38,17 @@ def _board(tx: Tx, incoming: Incoming, intent: Intent) -> None:
     for column in view.columns:
         lines.append(f"{column.name} ({column.count:,}{'' if column.count_is_exact else '+'})")
         for card in column.tasks:
-            who = ", ".join(filter(None, [card.assignee, card.state]))
-            lines.append(f"  {card.id} {one_line(card.title, WIDTH - 20)} ({who})")
+            under_way = [one for one in card.children if one.state in _UNDER_WAY][:MAX_SHOWN]
+            lines += [f"  {_card_line(card)}", *(f"    {_card_line(one)}" for one in under_way)]
             for one in (one for one in (card, *card.children) if one.is_unmerged):
                 lines.append(f"    {one.id}: {'. '.join(status_text.card_work(asdict(one)))}")
     lines += [f"{work.task} {work.summary}" for work in view.unmerged]
     outbound.enqueue_reply(tx, incoming.origin, "\n".join(lines))
+
+
+def _card_line(card: Card) -> str:
+    who = ", ".join(filter(None, [card.assignee, card.state]))
+    return f"{card.id} {one_line(card.title, WIDTH - 20)} ({who})"
 
 
 def _decisions(tx: Tx, incoming: Incoming, intent: Intent) -> None:

@@ -6,18 +6,20 @@ from typing import Any
 from bus.admin import checks
 from bus.base.agents import HERMES
 from bus.base.operation import Who, operation
+from bus.base.states import Status
 from bus.base.text import one_line
 from bus.base.version import __version__
 from bus.board import threads
 from bus.core import access, current, lookup, uptime
 from bus.errors import NotFound
 from bus.integrations import sessions
+from bus.integrations.chat import gateways, routing
 from bus.queue.outbox import Message
 from bus.settings import Settings, kanban_context
 from bus.store.models import OUTBOX, TASK, TaskRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
-from bus.work import context, messages
+from bus.work import context, control, messages
 
 _MAKE_PRIVATE = (
     OUTBOX.update().where(OUTBOX.c.task_id == arg("task")).values(private_to=arg("conversation"))
@@ -91,8 +93,8 @@ def plugin_setup(tx: Tx, variables: dict[str, str]) -> PluginSetup:
             )
     settings = _with_variables(tx.settings, values)
     due = uptime.is_due(tx, settings.maintenance.interval)
-    chats = settings.telegram
-    return PluginSetup(__version__, problems, chats.topics, chats.mentions, due)
+    handles = routing.handles(tx) | settings.telegram.mentions
+    return PluginSetup(__version__, problems, settings.telegram.topics, handles, due)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -124,6 +126,33 @@ def plugin_turn(
     text = "" if tx.actor.run else context.news(tx, session)
     rules = tx.settings.context
     return PluginNews(text, before, rules.events, tx.now - rules.lookback)
+
+
+@operation(who=Who.LOCAL)
+def plugin_owed(tx: Tx) -> list[int]:
+    """List the messages that the caller's session has sent and that have yet to end."""
+    own = current.own_task_unchecked(tx)
+    tasks = [own, *threads.descendants(tx, own)] if own else []
+    pending = (row for task in tasks for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id))
+    return [row.id for row in pending if row.from_bot == tx.actor.name and not row.cause_id]
+
+
+@operation(writes=True, who=Who.LOCAL)
+def plugin_stop(tx: Tx) -> None:
+    """Cancel all that the caller's session is waiting for, as a person has stopped it."""
+    for id in reversed(plugin_owed(tx)):
+        if tx.require(OUTBOX, id).status == Status.PENDING:
+            control.cancel(tx, id)
+
+
+@operation(writes=True, who=Who.LOCAL)
+def plugin_answer_to(tx: Tx, ids: list[int], origin: dict[str, Any]) -> list[int]:
+    """Have the answers to the caller's messages posted in a chat, unless `origin` has `awaited`.
+
+    Return the ids of those that were posted there before now.
+    """
+    own = [row for id in ids if (row := lookup.message(tx, id)).from_bot == tx.actor.name]
+    return [row.id for row in own if gateways.answer_to(tx, row, origin)]
 
 
 def _make_private_if_needed(tx: Tx, task: TaskRow) -> None:

@@ -7,18 +7,20 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import bus
-from adapters.hermes import call_queue, link, plugin
+from adapters import client
+from adapters.hermes import call_queue, chat_answers, link, plugin, tools
 from adapters.mcp.tools import NAMES
 from bus import app
 from bus.base import processes
 from bus.board import cards
-from bus.core import uptime
+from bus.core import deliveries, uptime
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
 from bus.integrations import sessions
@@ -257,8 +259,61 @@ def test_a_send_from_a_chat_records_where_to_answer(rig, load, monkeypatch, sess
     assert (
         recorded(sys.modules["plugins.kanban_context"].crossbot_send("bravo", "", "Hi")) == origin
     )
-    asked = host.call("ask", to="bravo", body="Hi", timeout=0.01)
-    assert recorded(asked["id"]) == (origin and origin | {"awaited": True})
+
+
+@pytest.fixture
+def chatting(rig, load, monkeypatch):
+    """A session in a Telegram topic, on a bus that has a token to post with."""
+    host = load()
+    rig.configure(SETTINGS + '[bots.poster]\ntelegram.token_env = "TOKEN"\n')
+    in_chat(monkeypatch)
+    host.prompt(platform="telegram")
+    return host
+
+
+def posted(rig):
+    return [one.message for one in rig.person(deliveries.deliveries) if one.kind == "answer"]
+
+
+def test_an_answer_is_posted_unless_the_model_gets_it_by_waiting(rig, chatting, monkeypatch):
+    def answer(id):
+        rig.agent("bravo")(messages.reply, id, "Here")
+
+    assert chatting.call("send", to="bravo", body="Hi")["next"] == chat_answers.WILL_BE_POSTED
+    answer(1)
+    assert chatting.call("wait", id="1")["next"] == chat_answers.WAS_POSTED
+
+    chatting.call("send", to="bravo", body="Hi")
+    monkeypatch.setattr(tools, "_raise_if_interrupted", lambda: answer(2))
+    assert chatting.call("wait", id="2", timeout=0.01)["status"] == "pending"  # it came just late
+
+    chatting.call("send", to="bravo", body="Hi")
+    once = [partial(answer, 3), lambda: None]
+    monkeypatch.setattr(tools, "_raise_if_interrupted", lambda: once.pop(0)())
+    monkeypatch.setattr(client, "WAIT_SLICE", 0)
+    assert chatting.call("wait", id="3")["response"] == "Here"
+    assert sorted(posted(rig)) == [1, 2]
+
+
+def test_answers_that_the_model_stopped_waiting_for_are_posted(rig, chatting, monkeypatch):
+    asked = chatting.call("ask", to="bravo,bravo", body="Hi", timeout=0.01)
+    assert asked["next"] == chat_answers.WILL_BE_POSTED
+    chatting.call("send", to="bravo,bravo", body="Hi")
+    monkeypatch.setitem(sys.modules, "tools.interrupt", SimpleNamespace(is_interrupted=lambda: 1))
+    assert "interrupted" in chatting.call("ask", to="bravo", body="Hi", timeout=0.01)["error"]
+    for id in range(1, 6):
+        rig.agent("bravo")(messages.reply, id, "Here")
+    assert sorted(posted(rig)) == [1, 2, 3, 4, 5]
+
+
+def test_each_profile_that_one_gateway_loads_has_its_own_name(rig, hermes_root, monkeypatch):
+    monkeypatch.setenv("CROSSBOT_BOT_NAME", "launcher")
+    names = []
+    for folder in (hermes_root, hermes_root / "profiles/ops"):
+        constants = SimpleNamespace(get_hermes_home=lambda folder=folder: folder)
+        monkeypatch.setitem(sys.modules, "hermes_constants", constants)
+        names.append(link.Link(link.Pins(str(rig.home.path), "", "", {"ops": "bravo"})).bot())
+    assert names == ["launcher", "bravo"]
 
 
 def group_message(text, topic, chat_type="group", replying_to=None, opens_topic=False):

@@ -1,0 +1,87 @@
+"""Shows the daemon each Telegram update before the gateway handles it, busy or not.
+
+The daemon decides whose it is. `adapters/telegram/handover.py` is the other end.
+"""
+
+import asyncio
+import hmac
+import json
+import logging
+import sys
+from functools import partial
+from typing import Any
+
+from adapters.client import connect
+from bus.base.home import Home
+from bus.base.wire import WRITE_TIMEOUT
+from bus.errors import Unreachable
+
+FIRST = -100  # the library tries its groups of handlers from the lowest up
+
+log = logging.getLogger("crossbus")
+
+
+def register(ctx: Any, home: Home) -> None:
+    if hasattr(ctx, "register_platform_handler"):
+        ctx.register_platform_handler("telegram", partial(_listen, home))
+    elif module := sys.modules.get("gateway.platform_registry"):
+        _watch_adapters(module.platform_registry, home)
+
+
+def _watch_adapters(registry: Any, home: Home) -> None:
+    """Do for Hermes 0.19 what `register_platform_handler` does: catch each new application."""
+    create = registry.create_adapter
+
+    def set_attribute(adapter: Any, name: str, value: Any) -> None:
+        object.__setattr__(adapter, name, value)
+        if name == "_app" and value:
+            _listen(home, value, adapter)
+
+    def create_adapter(name: str, config: Any) -> Any:
+        if (adapter := create(name, config)) and name == "telegram":
+            kind = type(adapter)
+            adapter.__class__ = type(kind.__name__, (kind,), {"__setattr__": set_attribute})
+        return adapter
+
+    registry.create_adapter = create_adapter
+
+
+def _listen(home: Home, application: Any, adapter: Any) -> None:
+    library = sys.modules["telegram.ext"]  # Hermes's own copy
+
+    async def offer(update: Any, _: Any) -> None:
+        sent = {"update": update.to_dict(), "served": _is_served(adapter, update)}
+        if await asyncio.to_thread(_hand_over, home, application.bot, sent) == b"drop":
+            raise library.ApplicationHandlerStop
+
+    application.add_handler(library.TypeHandler(object, offer), FIRST)
+
+
+def _is_served(adapter: Any, update: Any) -> bool:
+    """Whether the profile's own settings let this person talk to it here."""
+    user, chat, message = update.effective_user, update.effective_chat, update.effective_message
+    if not (user and chat):
+        return False
+    kind = "dm" if chat.type == "private" else "group"
+    if not adapter._is_sender_authorized(str(user.id), kind, str(chat.id)):
+        return False
+    return bool(
+        update.callback_query
+        or (
+            adapter._is_user_authorized_from_message(message)
+            and adapter._should_process_message(message)
+        )
+    )
+
+
+def _hand_over(home: Home, bot: Any, sent: dict[str, Any]) -> bytes:
+    """Return the daemon's answer, which is empty if it gave none."""
+    body = json.dumps(sent).encode()
+    signature = hmac.new(bot.token.encode(), body, "sha256").hexdigest().encode()
+    try:
+        with connect(home, home.gateway_socket(bot.id), WRITE_TIMEOUT) as daemon:
+            daemon.sendall(signature + b" " + body + b"\n")
+            return daemon.recv(16)
+    except (Unreachable, OSError) as error:
+        log.info("An update was not shown to the bus: %s", error)
+        return b""

@@ -1,0 +1,53 @@
+"""One real gateway that serves two profiles, on Telegram and on IRC."""
+
+import json
+from contextlib import closing
+
+from bus.work import messages
+from tests.fakes.gateway import Gateways
+from tests.fakes.irc import CHANNEL, Irc
+from tests.fakes.model import calls
+from tests.fakes.telegram import EVE, Telegram
+from tests.rig import eventually
+
+
+def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer(rig, model):
+    def script(request):
+        if "was answered" in request.prompt:
+            return "It is Paris" if "Paris" in request.prompt else "I was not told"
+        ask = {"to": "clerk", "body": "The capital?"}
+        return calls("send", ask, lambda got: f"Sent {json.loads(got)['id']}")
+
+    model.script = script
+    with (
+        closing(Telegram()) as telegram,
+        closing(Irc()) as irc,
+        Gateways(rig, model, telegram) as gateways,
+    ):
+        rig.configure(f"[telegram]\napi_url = '{telegram.url}'\n[bots.clerk]\n")
+        variables = f"IRC_SERVER=127.0.0.1\nIRC_PORT={irc.port}\nIRC_CHANNEL='{CHANNEL}'\n"
+        variables += "IRC_USE_TLS=false\nIRC_NICKNAME=front\nIRC_ALLOWED_USERS=ann\n"
+        variables += "CROSSBOT_BOT_NAME=front"
+        gateways.add_profile("default", variables, multiplex_profiles=True)
+        gateways.add_profile("ops", f"TELEGRAM_ALLOWED_USERS={EVE}")
+        gateways.install()
+        rig.serve()
+        gateways.start("default")
+
+        eventually(lambda: irc.member)
+        irc.say("front: ask the clerk")
+        eventually(lambda: "Sent 1" in irc.heard)
+        rig.agent("clerk")(messages.reply, 1, "Paris")
+        eventually(lambda: "It is Paris" in irc.heard)
+
+        telegram.say("Ask the clerk", to="ops", user=EVE)
+        eventually(lambda: any(post.text == "Sent 2" for post in telegram.sent))
+        rig.agent("clerk")(messages.reply, 2, "Rome")
+        answer = eventually(lambda: [post for post in telegram.sent if "Rome" in post.text])[0]
+        telegram.say("Are you sure?", to="ops", user=EVE, replying=answer)
+        eventually(lambda: rig.person(messages.inbox, "clerk"))
+
+    sent = sorted(rig.person(messages.history), key=lambda one: one.id)
+    assert [one.from_bot for one in sent] == ["front", "ops", "tg-eve"]
+    assert sent[2].task == sent[1].task
+    assert irc.heard.count("It is Paris") == 1
