@@ -42,6 +42,7 @@ class Folder:
         self.path = self.project / str(settings.tasks_folder)
         self.problems: dict[str, str] = {}  # by file name
         self.missing = False
+        self._shared_problems: dict[int, str] | None = None  # by card, as last recorded
         self._caller = Caller(store, task_files.EDITOR, admitted=True)
         self._board_id: int = Caller(store)(boards.ensure, board).id
         self._stored = kv.Bucket(f"task files {self._board_id} {settings.tasks_folder}", Link)
@@ -80,6 +81,17 @@ class Folder:
         while steps:
             self._caller(self._run_steps, steps)
         self._first_sync = not self.path.is_dir()
+        self._share_problems()
+
+    def _share_problems(self) -> None:
+        problems = {
+            id: f"{link.name}: {self.problems[link.name]}"
+            for id, link in self._links.items()
+            if link.name in self.problems and not link.gone
+        }
+        if problems != self._shared_problems:
+            self._caller(task_files.set_problems, self._board_id, problems)
+            self._shared_problems = problems
 
     def _scan(self) -> dict[str, Stamp]:
         stamps = disk.scan(self.path)

@@ -23,7 +23,7 @@ from bus.core import (
 )
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, HasUnmergedWork, Invalid
-from bus.queue import outbox, subtasks
+from bus.queue import completion, outbox, subtasks
 from bus.staged import transitions
 from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD, ColumnRow, TaskRow
 from bus.store.sql import arg
@@ -178,9 +178,12 @@ def annotate(tx: Tx, task: TaskRow, text: str) -> str | None:
 
 @operation(writes=True, who=Who.PERSON)
 def remove(tx: Tx, id: Ref) -> TaskView:
-    """Take a card off the board, leaving its thread alone. Moving the card brings it back."""
-    task = lookup.task(tx, id)
-    task = workflows.of(task).halt(tx, task, "Its card was removed")
+    """Take a card off the board and cancel its work, but not a thread's. A move brings it back."""
+    task, why = lookup.task(tx, id), "Its card was removed"
+    task = workflows.of(task).halt(tx, task, why)
+    if task.kind != Kind.THREAD:
+        completion.cancel_all(tx, task, why)
+        task = tx.require(TASK, task.id)
     thread_requests.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     events.emit(tx, EventKind.REMOVED, task)

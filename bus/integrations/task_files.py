@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, or_, select
 
 from bus.base.operation import reading
-from bus.base.states import Hold, Kind, Outcome, Role, State
+from bus.base.states import EventKind, Hold, Kind, Outcome, Role, State
 from bus.board import cards, move_requests
 from bus.core import boards, card_texts, events, hosts, lookup, unmerged
 from bus.staged import gates, transitions
+from bus.store import kv
 from bus.store.models import (
     BOARD,
     BRIEF,
@@ -41,6 +42,7 @@ class _RunSpan(NamedTuple):
     ended_at: float | None
 
 
+_PROBLEMS = kv.Bucket("task file problems", dict[int, str])  # by board, and then by card
 _CRITERIA = ("refined", "request", "title")  # besides the scope, whose edits always need approval
 _CARDS = select(TASK.c.id).where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
 _changed = TASK.alias("changed")  # a card or a subtask, whose unmerged work its file names
@@ -226,6 +228,20 @@ def report_losses(tx: Tx) -> None:
         refs = " ".join(map(lookup.task_ref, sorted(ids)))
         text = f"Task files {what}. To undo that: `bus recover {refs}`."
         events.alert(tx, f"files {what} {min(ids)} {tx.now}", text, min(ids))
+
+
+def set_problems(tx: Tx, board_id: int, problems: dict[int, str]) -> None:
+    """Record which of a board's cards are out of step with their files, and why."""
+    known = _PROBLEMS.get(tx, board_id, {})
+    _PROBLEMS.put(tx, board_id, problems)
+    for id in {id for id, _ in known.items() ^ problems.items()}:
+        if task := tx.get(TASK, id):
+            events.emit(tx, EventKind.CHANGED, task, "file")
+
+
+def problem(tx: Tx, task: TaskRow) -> str | None:
+    has_files = boards.layout(tx, task.board_id).settings.tasks_folder
+    return _PROBLEMS.get(tx, task.board_id, {}).get(task.id) if has_files else None
 
 
 def restore(tx: Tx, id: int) -> None:

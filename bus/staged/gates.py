@@ -33,12 +33,17 @@ BY_ROLE = {
     Role.REVIEW: VALIDATE,
 }
 NEEDS_APPROVAL = (Role.APPROVED, Role.DOING, Role.REVIEW)
-SEND_BACK = "Send back"
+SEND_BACK, MERGE = "Send back", "Merge"
 MOST_CHILDREN = 20
 # What a stage is told when nobody gave it instructions.
 DEFAULT_INSTRUCTIONS = {stage: f"{stage.capitalize()} this card." for stage in Stage}
 
 _HEADING = re.compile(r" {0,3}##[ \t](.*)")
+
+
+def sent_back_from(button: str) -> Gate:
+    """Return the gate that "Send back" passes, given the first button beside it."""
+    return DEVELOP if button in (VALIDATE.button, MERGE) else ACCEPT
 
 
 def sections(answer: str) -> list[tuple[str, str]]:

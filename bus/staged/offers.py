@@ -7,7 +7,7 @@ from bus.staged import gates, transitions
 from bus.store.models import TASK, DecisionRow, TaskRow
 from bus.store.transaction import Tx
 
-MERGE, KEEP = "Merge", "Keep"
+MERGE, KEEP = gates.MERGE, "Keep"
 _PREFIX = "merge "  # of the decision's `gate`, before the stamp of the work that it offers
 
 

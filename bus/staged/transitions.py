@@ -64,8 +64,8 @@ def stop_at_gate(tx: Tx, task: TaskRow, *, auto: bool = True, news: str = "") ->
     if task.removed or not (gate := gate_of(tx, task)):
         return
     settings = boards.layout(tx, task.board_id).settings
-    has_bot = not gate.starts or settings.stage(gate.starts).bot
-    if auto and has_bot and getattr(settings.gates, gate.setting) == "auto":
+    can_pass = settings.stage(gate.starts).bot if gate.starts else not _lacks_scope(tx, task, gate)
+    if auto and can_pass and getattr(settings.gates, gate.setting) == "auto":
         pass_gate(tx, task, gate)
     else:
         choices = [gate.button] if role == Role.TODO else [gate.button, gates.SEND_BACK]
@@ -84,7 +84,9 @@ def decide(tx: Tx, task: TaskRow, decision: DecisionRow, answer: str, feedback: 
             raise Invalid("Say what should change, as feedback.")
         if work := checkouts.of(tx, task):
             checkouts.update(tx, task.id, "reviewed", reviewed=work.head)
-        gate = gates.DEVELOP if gate is gates.VALIDATE else gates.ACCEPT
+        gate = gates.sent_back_from(gate.button)
+    elif _lacks_scope(tx, task, gate):
+        raise Refused("The scope is empty. Write one, or send the card back to be refined.")
     answer_gate(tx, task, decision, gate, answer, feedback)
 
 
@@ -216,6 +218,10 @@ def move_to_role(tx: Tx, task: TaskRow, role: Role) -> TaskRow:
     if changes:
         events.emit(tx, EventKind.MOVED, task, column.name)
     return moved
+
+
+def _lacks_scope(tx: Tx, task: TaskRow, gate: Gate) -> bool:
+    return gate is gates.APPROVE and not tx.require(BRIEF, task.id).scope.strip()
 
 
 def _withdraw_gate(tx: Tx, task: TaskRow) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bus.base.states import EventKind, Role, Stage, State
-from bus.core import boards, events, tasks, unmerged
+from bus.core import boards, events, lookup, tasks, unmerged
 from bus.core.workflows import Ending
 from bus.errors import Forbidden, Refused
 from bus.staged import gates, offers, stage_results, transitions
@@ -43,6 +43,9 @@ class StagedWorkflow:
     def retried(self, tx: Tx, task: TaskRow) -> None:
         """Restart the stage that failed or was cancelled here. Pass no further gate."""
         decision, gate = transitions.open_gate(tx, task), transitions.gate_of(tx, task)
+        if decision and gate is gates.APPROVE:
+            ref = lookup.task_ref(task.id)
+            raise Refused(f"{ref} cannot run until its scope is approved: `bus advance {ref}`.")
         if decision and gate and gate.starts and task.idle_state in (State.FAILED, State.CANCELLED):
             splitting = tx.value(_LAST_STAGE, task_id=task.id) == Stage.SPLIT
             again = gates.SPLIT if splitting and gate.starts is Stage.REFINE else gate
