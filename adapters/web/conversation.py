@@ -53,7 +53,8 @@ def _unordered(card: TaskView) -> Iterator[Entry]:
         if asked.kind == "question" and asked.decided_at and asked.answer:
             id = f"question-{asked.id}"
             yield Entry(asked.created_at, id, asked.asker, asked.text, "asked")
-            yield Entry(asked.decided_at, f"{id}-answer", asked.decided_by or "", asked.answer)
+            said = "\n\n".join(filter(None, (asked.answer, asked.feedback)))
+            yield Entry(asked.decided_at, f"{id}-answer", asked.decided_by or "", said)
         elif asked.kind == "permission" and asked.decided_at and asked.answer:
             id, answer = f"permission-{asked.id}", LABELS[asked.answer]
             yield Entry(asked.created_at, id, asked.asker, asked.text, "asked", exact=True)

@@ -7,8 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.api.files import PICTURES
-from adapters.web import markdown
-from bus.base.permissions import LABELS
+from adapters.web import choices, markdown
 from bus.base.states import Hold, Kind, MergeState, State, WorkState
 from bus.base.text import pluralize, visible_line
 from bus.base.times import format_duration
@@ -101,10 +100,10 @@ _templates = Environment(
 )
 _templates.filters |= {
     "age": age,
+    "choices": choices.of,
     "condition": condition,
     "duration": format_duration,
     "hue": hue,
-    "label": LABELS.get,
     "markdown": markdown.render,
     "mode": lambda mode: _MODES.get(mode, mode),
     "name": visible_line,

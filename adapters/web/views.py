@@ -10,10 +10,11 @@ from adapters.web.templating import HUES
 from bus.admin.status import status
 from bus.base.operation import reading
 from bus.base.states import Progress
-from bus.board import attempts, cards, columns, listing, versions
+from bus.board import attempts, cards, columns, effects, listing, versions
 from bus.board.listing import ColumnView
 from bus.core import card_files, deliveries, lookup
 from bus.errors import NotFound
+from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
 from bus.store.transaction import Tx
 from bus.work import messages
@@ -83,6 +84,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "attempts": attempts.of(tx, card.id) if card and card.children else [],
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         **(_changes(tx, card.id) if card else {}),
+        **(_effects(tx, card.id) if card else {}),
         "plannotator": tx.settings.plannotator.enabled,
         "turns": turns[earlier:],
         "earlier": earlier,
@@ -101,6 +103,15 @@ def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:
         "version_count": count,
         "clashes": versions.versions(tx, id, clashed=True) if count else [],
         "versions": versions.versions(tx, id) if listed else [],
+    }
+
+
+def _effects(tx: Tx, id: str) -> dict[str, Any]:
+    task = lookup.task(tx, id)
+    return {
+        "reply_effect": effects.of_reply(tx, task),
+        "removal": effects.of_removal(tx, task),
+        "file_problem": task_files.problem(tx, task),
     }
 
 

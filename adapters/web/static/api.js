@@ -25,6 +25,6 @@ export async function callOperation(operation, values, url = `api/v1/${operation
 async function finish(id) {
   const asked = await callOperation("unmerged_work", { id });
   const work = asked && (await choose("unmerged", asked.question));
-  if (!work || (work === "discard" && !(await askToConfirm(asked.warning)))) return;
+  if (!work || (work === "discard" && !(await askToConfirm(asked.warning, "Discard")))) return;
   return callOperation("finish", { id, work, stamp: asked.stamp });
 }

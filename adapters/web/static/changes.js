@@ -24,7 +24,7 @@ const announce = () => document.dispatchEvent(new Event("changes-shown"));
 
 afterRender(async () => {
   // Which tab opens first depends on the card's state. Once open, it should stay.
-  const [tab, address] = [one(".tabs [aria-current]"), new URL(location)];
+  const [tab, address] = [one(".tabs:has([data-tab=changes]) [aria-current]"), new URL(location)];
   if (tab && !address.searchParams.has("tab")) {
     address.searchParams.set("tab", tab.dataset.tab);
     history.replaceState(null, "", address);

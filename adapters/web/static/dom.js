@@ -2,6 +2,7 @@ import { guarded } from "./deliberate.js";
 
 export const one = (selector, root = document) => root.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+export const isSendKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
 
 /** Handles an event by delegation, so it also covers elements that are added later. */
 export function on(type, selector, handle) {
@@ -14,7 +15,7 @@ export function on(type, selector, handle) {
 export function toast(text, kind = "failed") {
   const tray = one("#toasts");
   const note = Object.assign(document.createElement("p"), { textContent: text, className: kind });
-  note.onclick = () => note.remove();
+  note.onclick = () => guarded(() => note.remove());
   tray.append(note);
   tray.hidePopover(); // showing it again puts it above any dialog
   tray.showPopover();

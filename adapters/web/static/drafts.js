@@ -26,6 +26,12 @@ export function trackDraft(field, base) {
   saveDraft(baseKey(field), edited ? base : null);
 }
 
+/** Empties a field whose text was sent, unless more has been typed since. It may have left the page. */
+export function clearIfSent({ dataset: { draft } }, text) {
+  if (sessionStorage.getItem(draft) === text) saveDraft(draft, null);
+  for (const field of all("[data-draft]")) if (field.dataset.draft === draft && field.value === text) field.value = "";
+}
+
 on("input", "[data-draft]", (_, field) => trackDraft(field, baseOf(field)));
 
 on("reset", "form", (_, form) => {

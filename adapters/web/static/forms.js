@@ -1,11 +1,13 @@
-// A form with `data-op` calls that operation, with its fields as the arguments.
+// A form with `data-op` calls that operation, with its fields as the arguments. With `data-words`,
+// the text of its card's reply box is an argument too.
 
 import { callOperation } from "./api.js";
 import { clearSent, uploadedIds } from "./attach.js";
-import { guarded } from "./deliberate.js";
-import { all, askToConfirm, on, one, toast } from "./dom.js";
-import { baseOf, trackDraft } from "./drafts.js";
+import { guarded, isHeld } from "./deliberate.js";
+import { all, askToConfirm, isSendKey, on, one, toast } from "./dom.js";
+import { baseOf, clearIfSent, trackDraft } from "./drafts.js";
 import { navigate, refresh } from "./page.js";
+import { withComments } from "./review.js";
 
 const sending = new WeakSet();
 const isEdited = (field) => field.value !== field.defaultValue;
@@ -23,8 +25,15 @@ on("submit", "form[data-op]", async (event, form) => {
   }
 });
 
+/** Returns the reply box that a form belongs to. A card's is there while its panel is open. */
+function replyBox(form) {
+  const dock = form.closest(".dock") ?? one(`#dock-${form.closest(".card")?.dataset.id}`);
+  return dock && one(".reply textarea", dock);
+}
+
 async function submit(form, button) {
-  const { op, url, confirm } = form.dataset;
+  const { op, url, confirm, words } = form.dataset;
+  const box = (words || op === "respond") && replyBox(form);
   const files = await uploadedIds(form);
   if (!files) return;
   const typed = () => JSON.stringify(all("textarea", form).map((field) => field.value));
@@ -33,22 +42,25 @@ async function submit(form, button) {
   const sent = typed();
   const edit = one("[data-edits]", form);
   if (edit) values.base = baseOf(edit);
-  if (confirm && !(await askToConfirm(confirm))) return;
+  const text = box?.value;
+  if (words && box) values[words] = withComments(box.closest(".dock").dataset.review, text);
   // Passing a gate approves the saved text, which an unsaved edit would hide.
-  if (form.matches(".panel .gate") && all(".editor[open] textarea").some(isEdited)) {
+  if (box && words && form.closest(".gate") && all(".editor[open] textarea").some(isEdited)) {
     return toast("Save or discard your edit first.");
   }
+  if (confirm && !(await askToConfirm(confirm, button.textContent.replace("…", "")))) return;
   const result = await callOperation(op, values, url);
   if (result && files.length) clearSent(form, files);
   // Keep the text if it was refused, or if the user typed more during the call.
-  if (result ? typed() === sent : one("[data-submit]", form)) guarded(() => form.reset());
+  if (box) result && clearIfSent(box, text);
+  else if (result ? typed() === sent : one("[data-submit]", form)) guarded(() => form.reset());
   else if (result && edit && !result.notice) trackDraft(edit, values[edit.name]);
   if (result && op === "start_work") await navigate({ card: result.id });
   else if (result && op === "remove") await navigate({ card: "", full: "" });
+  else if (result && op === "respond" && one("#history")) await navigate({ tab: "overview" });
   else await refresh();
   // This text keeps no versions. The user has now seen the newer one, so let the next save replace it.
   if (!result && edit?.dataset.edits === "refusing") trackDraft(edit, edit.defaultValue);
-  if (edit && result?.notice) one("#clashes")?.scrollIntoView({ block: "nearest" });
 }
 
 on("change", "[data-submit]", (_, field) => field.value && field.form.requestSubmit());
@@ -59,7 +71,12 @@ on("reset", "form[data-op]", (_, form) => {
 });
 
 on("keydown", "form[data-op] textarea:not([data-no-shortcut])", (event, field) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) field.form.requestSubmit();
+  if (isSendKey(event)) field.form.requestSubmit();
+});
+
+on("keydown", ".reply textarea", (event, box) => {
+  const button = one(".shortcut", box.closest(".dock"));
+  if (isSendKey(event) && button && !isHeld(button)) button.click();
 });
 
 on("click", "[data-new]", (_, button) => {

@@ -6,29 +6,50 @@ import { afterRender } from "./page.js";
 
 const LOG_INTERVAL = 1000;
 const LOG_TAIL = 100_000;
-let panel = null;
-let lastTurn = null;
+// Escape sequences, such as colour codes. One that is cut off at the end waits for its rest.
+const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-Z^-~])/g;
+const CUT_ESCAPE = /\x1b(\[[0-?]*)?$/;
+let [panel, story, newest, liveLog] = [null, null];
+let following = true; // the newest part of the story is in view
 
 afterRender(() => {
-  const [oldPanel, oldTurn] = [panel, lastTurn];
-  panel = one(".panel");
-  lastTurn = all("#conversation > [id]").at(-1);
+  const [oldPanel, oldStory, oldNewest, oldLog] = [panel, story, newest, liveLog];
+  [panel, story, liveLog] = [one(".panel"), one("#story"), one("#story .log")];
+  newest = all("#story :is(#conversation > [id], .review)").at(-1);
   if (panel !== oldPanel) (panel ?? document.getElementById(`title-${oldPanel.dataset.id}`))?.focus();
-  const following = panel === oldPanel ? isScrolledTo(oldTurn) : !one(".decision, .work, .brief");
-  if (lastTurn !== oldTurn && following) lastTurn?.scrollIntoView({ block: "nearest" });
   all("[open] > .log").forEach(followLog);
+  if (story !== oldStory) {
+    // A gate is about the card's texts, and attempts are compared from their top.
+    if (one("#story .review") || !one(".panel:has(.dock.gate) .brief, #attempts")) showNewest();
+    noteScroll();
+  } else if (newest !== oldNewest && newest) {
+    if (following || newest.matches(".mine, .review")) showNewest();
+    else one("#news button").hidden = false;
+  } else if (liveLog !== oldLog && following) showNewest();
 });
 
-function isScrolledTo(turn) {
-  if (!turn?.isConnected) return false;
-  return turn.getBoundingClientRect().bottom <= one("#story").getBoundingClientRect().bottom + 1;
+/** Scrolls to the end, or as near to it as leaves the start of the newest part in view. */
+function showNewest() {
+  if (!story) return;
+  story.scrollTop = story.scrollHeight;
+  if (newest?.getBoundingClientRect().top < story.getBoundingClientRect().top) newest.scrollIntoView();
 }
+
+on("click", "#news button", showNewest);
+
+function noteScroll() {
+  following = !newest || newest.getBoundingClientRect().top < story.getBoundingClientRect().bottom;
+  if (story && following) one("#news button").hidden = true;
+}
+
+on("scroll", "#story", noteScroll);
 
 on("toggle", "details:has(> .log)", (_, details) => followLog(one(".log", details)));
 
 async function followLog(log) {
   if (log.following) return;
   log.following = true;
+  log.unfinished ??= {};
   const where = (log.where ??= { stdout_at: -LOG_TAIL, stderr_at: -LOG_TAIL, transcript_at: -LOG_TAIL });
   const run = { id: log.closest(".panel").dataset.id, run: log.dataset.run };
   while (log.isConnected && log.parentNode.open) {
@@ -48,7 +69,10 @@ async function appendLog(log, run, where) {
   for (const stream of answer.transcript ? ["transcript"] : ["stderr", "stdout"]) {
     const { text, next, size, entries = [{ kind: stream, text }] } = answer[stream];
     for (const entry of entries.filter((one) => one.text)) {
-      log.append(Object.assign(document.createElement("span"), { textContent: entry.text, className: entry.kind }));
+      const raw = (log.unfinished[stream] ?? "") + entry.text;
+      log.unfinished[stream] = raw.match(CUT_ESCAPE)?.[0];
+      const textContent = raw.replace(CUT_ESCAPE, "").replace(ESCAPES, "");
+      log.append(Object.assign(document.createElement("span"), { textContent, className: entry.kind }));
     }
     if (where[`${stream}_at`] < 0 && size > LOG_TAIL) log.dataset.cut = run.id;
     where[`${stream}_at`] = next;

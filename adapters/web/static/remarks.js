@@ -3,7 +3,8 @@
 
 import { callOperation } from "./api.js";
 import { focusLine, loadLines, pathOf } from "./changes.js";
-import { all, on, one, toast } from "./dom.js";
+import { all, isSendKey, on, one, toast } from "./dom.js";
+import { clearIfSent } from "./drafts.js";
 import { navigate } from "./page.js";
 
 const LONGEST_QUOTE = 500;
@@ -109,16 +110,12 @@ function discard(box) {
 
 on("click", ".remark button", (_, button) => discard(button.parentNode));
 
-const isSendKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
-
 on("keydown", ".remark", (event, box) => {
   if (event.key !== "Escape" && !isSendKey(event)) return;
   event.preventDefault();
   if (box.previousElementSibling.matches(".line")) focusLine(box.previousElementSibling);
   if (!box.remark.text.trim()) discard(box);
 });
-
-on("keydown", "#request-changes", (event, form) => isSendKey(event) && form.requestSubmit());
 
 on("submit", "#request-changes", async (event, form) => {
   event.preventDefault();
@@ -138,6 +135,6 @@ on("submit", "#request-changes", async (event, form) => {
   for (const remark of sent) {
     if (JSON.parse(localStorage.getItem(start + remark.id))?.text === remark.text) localStorage.removeItem(start + remark.id);
   }
-  if (form.elements.text.value === text) form.reset();
+  clearIfSent(form.elements.text, text);
   if (form.isConnected) await navigate({ tab: "overview" });
 });

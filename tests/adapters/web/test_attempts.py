@@ -18,6 +18,7 @@ def test_a_fan_outs_card_shows_each_answer_and_cancels_the_rest(rig, visit):
     expect(page.locator("#attempt-t1")).to_contain_text('"*<b>7</b>*"')
     expect(page.locator("#attempt-t2")).to_contain_text("No disk")
     page.get_by_role("button", name="Cancel work").click()
+    page.locator("#confirm").get_by_role("button", name="Cancel work").click()
     expect(page.locator("#attempt-t3")).to_contain_text("Cancelled by operator")
     page.locator("#attempt-t1 header a").click()
     expect(page.locator("#message-1-answer")).to_contain_text('"*<b>7</b>*"')
@@ -40,9 +41,10 @@ def test_a_person_compares_attempts_in_worktrees_and_merges_one(rig, visit):
     page.go_back()
 
     second.get_by_role("button", name="Merge into").click()
+    page.locator("#confirm").get_by_role("button", name="Merge into").click()
     expect(second).to_contain_text("Merged")
     assert rig.show("t3").role == "review"
     first.get_by_role("button", name="Discard").click()
-    page.get_by_role("button", name="Go ahead").click()
+    page.locator("#confirm").get_by_role("button", name="Discard").click()
     rig.until(lambda: rig.show("t3").role == "done")
     assert {file.name for file in shop.app.glob("?.txt")} == {"b.txt", "c.txt"}

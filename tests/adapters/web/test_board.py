@@ -91,7 +91,7 @@ def test_archiving_a_worktree_is_confirmed_first(rig, visit):
     )
     rig.system(remote_threads.THREADS.put, seen.id, seen)
     page = visit()
-    for answer in "Cancel", "Go ahead":
+    for answer in "Go back", "Go ahead":
         expect(titles(page, "Backlog")).to_have_text(["Parser"])
         assert rig.person(deliveries.deliveries) == []
         drag(page, card(page, "Parser"), column(page, "Done"))
@@ -166,7 +166,7 @@ def test_one_projects_columns_are_edited(rig, visit):
     edit("Soon", "Move left")
     expect(names).to_have_text(["Soon", "Backlog", "In progress", "Needs review", "Done"])
     edit("Backlog", "Delete column")
-    button(page, "Go ahead").click()
+    button(page.locator("#confirm"), "Delete column").click()
     expect(titles(page, "Soon")).to_have_text(["One"])
 
 

@@ -51,7 +51,7 @@ def test_comments_outlast_a_reload_and_a_moving_branch_and_are_all_sent(rig, wor
     expect(page.locator("#stray pre")).to_have_text("line XX")
     page.keyboard.type(" so?")
     expect(page.locator(".line + .remark textarea")).to_have_value("Keep")
-    page.get_by_label("General comments").fill("Nearly.")
+    page.get_by_label("Reply").fill("Nearly.")
     page.locator("#request-changes button").click()
     expect(page.locator("#conversation")).to_contain_text("Nearly.")
     assert rig.show(work.task).messages[-1].body.split("\n\n")[2:] == [

@@ -37,6 +37,7 @@ def test_of_two_browsers_the_second_to_save_is_shown_both_texts(rig, site, visit
 
     button(second, "Use this scope instead").click()
     expect(first.locator("#brief-scope .prose")).to_have_text("Second")
+    first.get_by_role("link", name="History").click()
     first.get_by_text("Show versions").click()
     button(first.locator(".version", has_text="First"), "Restore").click()
     expect(second.locator("#brief-scope .prose")).to_have_text("First")
@@ -45,12 +46,12 @@ def test_of_two_browsers_the_second_to_save_is_shown_both_texts(rig, site, visit
 def test_a_draft_remembers_what_it_began_from(rig, visit, task):
     page = visit(f"card={task}")
     type_scope(page, "Draft")
-    page.locator("#rename summary").click()
+    page.get_by_label("More actions").click()
     page.locator("#rename").get_by_label("Title").fill("Drafted")
     rig.person(stage_actions.edit, task, scope="Newer")
     rig.person(cards.rename, "Renamed", task)
     page.reload()
-    button(page.locator("#rename"), "Save").click()
+    button(page.locator("#rename"), "Rename").click()
     save_scope(page)
     expect(page.locator("#clashes pre")).to_have_text(["Drafted", "Draft"])
     button(page.locator(".version", has_text="Drafted"), "Keep the current one").click()
@@ -88,4 +89,5 @@ def test_findings_are_whole_at_the_gate_and_under_their_run(rig, visit):
     app.answer(verdict="fail", findings=findings)
     page = visit(f"card={task}")
     expect(page.locator(".panel .gate")).to_contain_text(findings)
+    page.get_by_role("link", name="History").click()
     expect(page.locator("#runs")).to_contain_text(findings)

@@ -1,4 +1,4 @@
-"""A card's panel, in Chromium."""
+"""A card's panel, in a browser."""
 
 import os
 
@@ -79,15 +79,18 @@ def test_new_work_is_started_cancelled_retried_renamed_and_removed(rig, visit):
         ("bob", "cancelled"),
         ("bob", "pending"),
     ]
-    page.locator("#rename summary").click()
+    page.get_by_label("More actions").click()
     page.locator("#rename").get_by_label("Title").fill("Two")
     page.keyboard.press("Enter")
     expect(page.locator(".card .title")).to_have_text("Two")
     page.get_by_label("Open the full thread").click()
     expect(page.locator(".panel.full")).to_be_visible()
-    button(page, "Remove").click()
-    button(page, "Go ahead").click()
+    page.get_by_label("More actions").click()
+    button(page, "Remove from the board").click()
+    expect(page.locator("#confirm")).to_contain_text("The work that bob has on it is cancelled.")
+    button(page.locator("#confirm"), "Remove from the board").click()
     expect(page.locator(".card, .panel")).to_have_count(0)
+    assert rig.show("t1").state == "cancelled"
 
 
 def test_questions_are_answered_by_a_choice_or_in_words(rig, visit):
@@ -101,7 +104,7 @@ def test_questions_are_answered_by_a_choice_or_in_words(rig, visit):
     assert rig.until(lambda: ada(questions.decision, first.id).answer) == "Live"
 
     second = ada(questions.question, "When?")
-    page.locator(".decision", has_text="When?").get_by_label("Your answer").fill("At noon")
+    page.locator(".dock", has_text="When?").get_by_label("Reply").fill("At noon")
     button(page, "Answer").click()
     expect(page.locator(".said").last).to_contain_text("At noon")
     assert ada(questions.decision, second.id).answer == "At noon"
@@ -117,7 +120,7 @@ def test_a_plan_is_commented_on_and_its_versions_are_kept(rig, visit):
     page.reload()
     page.get_by_text("Soon").dblclick(position={"x": 8, "y": 8})
     page.keyboard.type("When?")
-    page.get_by_label("Feedback").fill("Nearly")
+    page.get_by_label("Reply").fill("Nearly")
     button(page, "Request changes").click()
     assert rig.until(lambda: ada(questions.decision, first.id).feedback) == (
         "Nearly\n\n> Drop the table\n\nBack it up first\n\n> Soon\n\nWhen?"
@@ -138,21 +141,23 @@ def test_a_staged_card_is_edited_sent_back_stopped_split_and_reopened(rig, visit
     page = visit(f"card={task}")
     panel = page.locator(".panel")
     expect(page.locator(".brief .prose")).to_have_text(["Please", "The problem", "☐ Mend it"])
+    page.get_by_role("link", name="History").click()
     expect(page.locator(".receipt")).to_have_text(rig.show(task).runs[0].receipt)
+    page.get_by_role("link", name="Overview").click()
 
-    panel.get_by_label("Feedback").fill("Smaller")
+    panel.get_by_label("Reply").fill("Smaller")
     panel.get_by_label("Edit scope").click()
     panel.get_by_label("Scope", exact=True).fill("- [ ] Less")
     button(panel, "Approve").click()
     expect(page.locator("#toasts")).to_contain_text("Save or discard")
     button(page.locator("#brief-scope"), "Save").click()
     expect(page.locator("#brief-scope .prose")).to_have_text("☐ Less")
-    button(panel, "Send back").click()
+    button(panel, "Send back to refine").click()
     button(panel, "Stop").click()
     expect(button(panel, "Continue")).to_be_visible()
     assert (rig.show(task).messages[-1].body, rig.show(task).state) == ("Smaller", "cancelled")
 
-    page.locator("#split summary").click()
+    page.get_by_label("More actions").click()
     button(panel, "Split into smaller cards").click()
     answer(rig, task, "## Left\nA\n## Right\nB")
     expect(card(page, "Left")).to_be_attached()

@@ -18,10 +18,10 @@ def test_a_request_is_allowed_only_where_all_of_it_shows(rig, visit):
     assert short.ask(request).allowed
 
     page.locator(f"#title-{long.job.task}").click()
-    form = page.locator("#decision-2")
+    form = page.locator(".dock")
     expect(form).to_contain_text("+ the end")
     expect(form).to_contain_text("bots.coder.allowed_tools: Edit(//srv/app/a.py)")
-    form.get_by_label("Why it is denied").fill("Edit b.py")
+    form.get_by_label("Reply").fill("Edit b.py")
     form.get_by_role("button", name="Deny").click()
     rig.until(lambda: not rig.person(questions.decisions))
     assert long.ask(change).reason.endswith("Edit b.py")

@@ -41,7 +41,7 @@ def test_every_way_of_moving_to_done_asks(rig, worked, visit):
     button(asked, "Discard…").click()
     expect(page.locator("#confirm")).to_contain_text("deletes the branch")
     assert rig.show("t2").changes.state == "unmerged"
-    button(page.locator("#confirm"), "Go ahead").click()
+    button(page.locator("#confirm"), "Discard").click()
     expect(column(page, "Done")).to_contain_text("Discarded")
 
     page.locator("#title-t3").click()
@@ -55,11 +55,14 @@ def test_a_card_shows_how_its_merge_goes(rig, worked, visit):
     worked("Mend it")
     page = visit("card=t1")
     button(card(page, "Mend it"), "Merge").click()
+    expect(page.locator("#confirm")).to_contain_text("Merge 2 changed files of t1 into main?")
+    button(page.locator("#confirm"), "Merge").click()
     expect(button(page.locator("#landing"), "Cancel the merge")).to_be_visible()
     end_merge(rig, MergeState.NEEDS_PERSON, "verify failed\n<b>1 test failed</b>")
     expect(card(page, "Mend it")).to_contain_text("Merge needs you")
     expect(page.locator("#landing pre")).to_have_text("<b>1 test failed</b>")
     button(page.locator("#landing"), "Merge into main").click()
+    button(page.locator("#confirm"), "Merge into main").click()
     expect(card(page, "Mend it")).to_contain_text("In line to merge")
     end_merge(rig)
     expect(column(page, "Done")).to_contain_text("Merged")

@@ -16,6 +16,7 @@ def test_the_panel_shows_a_turn_as_it_happens_and_its_reply_box_joins_it(rig, si
     write(turn, line("tool", "Read: notes"))
     expect(page.locator(".card .step")).to_have_text("Read: notes")
 
+    expect(page.locator(".purpose b")).to_have_text("Steer")
     page.get_by_label("Reply").fill("In blue")
     page.get_by_role("button", name="Send").click()
     eventually(lambda: rig.system(steering.take, turn.actor.run, can_join=True))
@@ -23,3 +24,19 @@ def test_the_panel_shows_a_turn_as_it_happens_and_its_reply_box_joins_it(rig, si
     world.finish(turn, "Built in blue")
     expect(page.locator("#conversation").get_by_text("Built in blue")).to_have_count(1)
     expect(page.locator(".step")).to_have_count(0)
+    expect(page.locator(".purpose b")).to_have_text("Follow up")
+
+
+def test_an_old_log_hides_no_live_one_and_colour_codes_are_dropped(rig, site, visit):
+    world = World(rig)
+    first = world.start(rig.person(messages.send, "lead", "Build it").task)
+    write(first, line("text", "\x1b[1;32mOld\x1b[0m"))
+    world.finish(first, "Built")
+    page = visit("card=t1&tab=history")
+    page.locator("#runs summary").click()
+    expect(page.locator(".log")).to_have_text("Old")
+    page.get_by_label("Reply").fill("Again")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#message-2")).to_be_visible()
+    write(world.start("t1"), line("text", "\x1b[3"), line("text", "1mNew"))
+    expect(page.locator("[open] > .log")).to_have_text("New")
