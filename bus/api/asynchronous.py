@@ -46,6 +46,10 @@ class AsyncBus(BaseBus[AsyncJob]):
     tell = awaiting(calls.tell)
     cancel = awaiting(calls.cancel)
     retry = awaiting(calls.retry)
+    diff = awaiting(calls.diff)
+    merge = awaiting(calls.merge)
+    keep = awaiting(calls.keep)
+    discard = awaiting(calls.discard)
     status = awaiting(calls.status)
 
     if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default

@@ -15,9 +15,11 @@ from bus.api.values import Body, Message
 from bus.base.states import Status
 from bus.base.text import one_line
 from bus.board import questions
+from bus.core.checkouts import Changes
+from bus.core.merges import Merge
 from bus.errors import Invalid, Unanswered, WaitTimeout
 from bus.queue import outbox
-from bus.work import control, leases, messages, steering
+from bus.work import control, diffs, leases, merging, messages, steering
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -152,6 +154,34 @@ def cancel(bus: AnyBus, id: Id) -> list[Message]:
 def retry(bus: AnyBus, id: Id, *, force: bool = False) -> Message:
     """Send an ended message again, or run a delayed one now. Return the one to wait for."""
     return Message.of(bus._link, bus._link(control.retry, ref(id), force))
+
+
+def diff(bus: AnyBus, id: Id, path: str = "", *, since: diffs.Since | None = None) -> diffs.Diff:
+    """Return a task's changed files, and up to 64 MiB of its patch. `path` picks a file or folder."""
+    return bus._link.block(diffs.diff, ref(id), path, since, limit=diffs.MAX_PIECE)
+
+
+def merge(
+    bus: AnyBus, id: Id, *, into: str | None = None, timeout: Duration | None = None
+) -> Script[Merge]:
+    """Merge a task's work, and return the merge however it ended. May raise `WaitTimeout`."""
+    link, limit = bus._link, seconds(timeout)
+    (merge,) = link(merging.merge, [ref(id)], into)
+    if not (merge.ended or merge.unserved):
+        (merge,) = yield from wait_for(link, merging.await_merges, [merge.task], timeout=limit)
+    if not merge.ended:
+        raise WaitTimeout(f"{merge.task} {merge.summary}")
+    return merge
+
+
+def keep(bus: AnyBus, id: Id) -> Changes:
+    """Mark a task's work as knowingly left unmerged, on its branch."""
+    return bus._link(merging.keep, ref(id))
+
+
+def discard(bus: AnyBus, id: Id) -> merging.Discarded:
+    """Stop a task, and have the daemon delete its worktree and branch. It does not ask."""
+    return bus._link(merging.discard, ref(id))
 
 
 def status(bus: AnyBus, bot: str | None = None) -> Report:

@@ -27,7 +27,7 @@ from bus.core.caller import EVENT_POLL
 from bus.errors import BusError, Busy, ConfigError, Invalid, NoResponse, StoreError, Unreachable
 from bus.queue import waiting
 from bus.queue.outbox import Draft, Message
-from bus.work import gathering, leases, messages, pulling, steering
+from bus.work import gathering, leases, merging, messages, pulling, steering
 
 PATIENCE = 15.0  # seconds that a call waits for a daemon to come back
 LONGEST_PAUSE = 1.0
@@ -49,6 +49,7 @@ _ENDS_THE_WAIT: dict[Callable[..., Any], Callable[[Any], object]] = {
     waiting.wait: lambda message: message.status is not Status.PENDING,
     questions.await_decision: lambda decision: decision.status is not Status.PENDING,
     gathering.still_awaited: lambda pending: not pending,
+    merging.await_merges: lambda found: all(one.ended or one.after_your_turn for one in found),
     feed.events: lambda page: page.events,
     leases.claim: bool,
     pulling.await_work: bool,

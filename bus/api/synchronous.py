@@ -48,6 +48,10 @@ class Bus(BaseBus[Job]):
     tell = blocking(calls.tell)
     cancel = blocking(calls.cancel)
     retry = blocking(calls.retry)
+    diff = blocking(calls.diff)
+    merge = blocking(calls.merge)
+    keep = blocking(calls.keep)
+    discard = blocking(calls.discard)
     status = blocking(calls.status)
 
     if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default
