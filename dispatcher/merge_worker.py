@@ -7,25 +7,25 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-from bus.base.git import git_folder
-from bus.base.run_git import GitFailed
+from bus.base import git_status
+from bus.base.git import current_branch, git_folder
+from bus.base.run_git import GitFailed, is_ancestor
 from bus.base.states import MergeState, Outcome, WorkState
 from bus.core import lookup
 from bus.core.caller import Caller
 from bus.errors import BusError, Refused, StoreError
-from bus.work import merge_jobs, merging, worktrees
+from bus.work import leftovers, merge_jobs, merging, worktrees
 from bus.work.merge_jobs import Job, Report
 from dispatcher import results
 from dispatcher.git import (
     commits,
     elsewhere,
     fast_forward,
-    leftovers,
     measuring,
     mending,
     obstacles,
     removing,
-    status,
+    starting,
 )
 from dispatcher.git.commits import NotCommitted
 from dispatcher.git.obstacles import Checkout, Obstacle
@@ -124,8 +124,12 @@ class MergeWorker:
 
     def _bring_in(self, base: str) -> Report | None:
         """Merge the base into the branch. A conflict is left in the files, for the bot to edit."""
+        if is_ancestor(self._git, self._root, base, "HEAD"):
+            return None
         settings = "-c", "rerere.enabled=false", "-c", f"branch.{self._work.branch}.mergeOptions="
-        options = "--quiet", "--ff", "--no-autostash", "--no-verify-signatures"
+        options = ["--quiet", "--ff", "--no-autostash", "--no-verify-signatures"]
+        if starting.began_empty(self._git, self._work):
+            options.append("--allow-unrelated-histories")
         message = f"Merge {self._base} into {self._work.branch}"
         with self.steps.lock(self._root):
             leftovers.give_way(self._git, self._root, base)
@@ -201,6 +205,9 @@ class MergeWorker:
 
     def _base_tip(self) -> str:
         if not (commit := elsewhere.tip(self._git, self._work.repository, self._base)):
+            is_unborn = current_branch(self._work.repository) == self._base
+            if is_unborn and starting.began_empty(self._git, self._work):
+                return str(self._work.start)
             raise Refused(
                 f"{self._work.repository} has no branch {self._base}. Make it again, or name "
                 "another with `--into`."
@@ -210,8 +217,8 @@ class MergeWorker:
     def _head(self) -> str:
         return self._git(self._root, "rev-parse", "HEAD")
 
-    def _conflicts(self) -> dict[str, status.Entry]:
-        entries = status.read(self._git, self._root).entries
+    def _conflicts(self) -> dict[str, git_status.Entry]:
+        entries = git_status.read(self._git, self._root).entries
         return {entry.path: entry for entry in entries if entry.conflicted}
 
     def _conflicted(self, paths: list[str]) -> Report:
@@ -226,6 +233,6 @@ class MergeWorker:
             raise RunAborted(Outcome.CANCELLED, "it was cancelled")
 
 
-def _is_text(root: Path, conflict: status.Entry) -> bool:
+def _is_text(root: Path, conflict: git_status.Entry) -> bool:
     file, on_both_sides = root / conflict.path, conflict.staged == conflict.unstaged
     return on_both_sides and file.is_file() and b"\0" not in file.read_bytes()

@@ -5,6 +5,7 @@ All go through the keeper, so a timeout or a cancellation stops whichever is run
 
 import os
 import shutil
+import signal
 import threading
 import time
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,7 +17,7 @@ from bus.base import run_git
 from bus.base.git import project_root
 from bus.base.home import Home
 from bus.base.states import Outcome
-from bus.base.times import format_duration
+from bus.base.times import countdown, format_duration
 from bus.queue.runs import Result
 from bus.work.assignments import Assignment
 from dispatcher import launching, pinning, results
@@ -113,14 +114,15 @@ class Steps:
             raise RunAborted(Outcome.INTERRUPTED, "The worker was interrupted before it finished")
         return status
 
-    def git(self, cwd: Path, *args: str, hooks: bool = False) -> str:
+    def git(self, cwd: Path, *args: str, hooks: bool = False, timeout: float | None = None) -> str:
         process = Process(self.folder / f"git-{os.urandom(4).hex()}")
         plan = Launch(run_git.command(cwd, *args, hooks=hooks), run_git.ENVIRONMENT)
         # git fails if another run is halfway through adding a worktree.
         lists_worktrees = args[0] in ("branch", "worktree", "checkout")
         with self.lock(project_root(cwd)) if lists_worktrees else nullcontext():
             self.start(process, plan, self._home.path)
-            status = self.finish(process)
+            with _killed_after(timeout, process) if timeout else nullcontext():
+                status = self.finish(process)
         output = process.stdout.read_bytes(), results.tail(process.stderr)
         shutil.rmtree(process.folder, ignore_errors=True)
         return run_git.output(cwd, args, status, *output)
@@ -169,3 +171,17 @@ class Steps:
             yield
         finally:
             lock.release()
+
+
+@contextmanager
+def _killed_after(seconds: float, process: Process) -> Iterator[None]:
+    left = countdown(seconds)
+    (timer := threading.Timer(seconds, process.signal, [signal.SIGKILL])).start()
+    try:
+        yield
+    except RunAborted as aborted:
+        if aborted.result.outcome is Outcome.INTERRUPTED and left() <= 0:
+            raise run_git.TooSlow(f"git took over {seconds:g} s.") from None
+        raise
+    finally:
+        timer.cancel()

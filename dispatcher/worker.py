@@ -207,6 +207,8 @@ class Worker:
             final = not self._delegated
         if job.worktree and not job.read_only and outcome is not Outcome.RELEASED:
             self._commit(result, final=final)
+        if job.worktree:
+            self._worktree.end_run()
         if command and final:
             run = self._worktree.run if job.worktree else steps.run
             process, status = run("verify", command, self._workdir())
@@ -226,6 +228,9 @@ class Worker:
         except NotCommitted as error:
             if final and error.fixable:
                 raise RunAborted(Outcome.UNVERIFIED, str(error)) from None
+            if self._delegated and error.fixable:
+                with suppress(Refused, RunAborted):
+                    self._worktree.checkpoint()
             if final:
                 where = f"The work is in {self._worktree.root}, and is not committed"
                 self._worktree.notices.append(f"{where}: {error}")

@@ -64,7 +64,7 @@ def names_for(span: Span, path: str) -> list[str]:
 def patch(span: Span, paths: Sequence[str], limit: int, *options: str) -> bytes:
     """Return up to `limit` bytes of the patch."""
     words = *_DIFF, "--patch", "--full-index", *options, span.start, span.head, "--", *paths
-    return _git(span.repository, *words, limit=limit)
+    return plumbing(span.repository, *words, limit=limit)
 
 
 def since(span: Span, earlier: str) -> Span:
@@ -76,17 +76,23 @@ def since(span: Span, earlier: str) -> Span:
     folder = span.repository
     if run_git.is_ancestor(run_git.git, folder, span.start, earlier):
         return span._replace(start=earlier)
-    pattern = r"^merge\..*\.driver$"
-    drivers = run_git.attempt(run_git.git, folder, "config", "--name-only", "--get-regexp", pattern)
-    disabled = dict.fromkeys((drivers or "").splitlines(), "false")
+    disabled = overriding(folder, r"^merge\..*\.driver$", "false")
     words = "merge-tree", "--write-tree", earlier, span.start
     try:
-        tree = _git(folder, *words, settings=disabled, allowed=(0, 1))[:65].split()  # 1: conflicts
+        tree = plumbing(folder, *words, settings=disabled, allowed=(0, 1))[
+            :65
+        ].split()  # 1: conflicts
     except Refused:
         tree = []
     if not tree:
         raise Refused(f"Comparing with {earlier[:12]} needs that commit, and git 2.38 or later.")
     return span._replace(start=tree[0].decode())
+
+
+def overriding(folder: Path, pattern: str, value: str) -> dict[str, str]:
+    """Return settings that give `value` to each configured key that matches."""
+    keys = run_git.attempt(run_git.git, folder, "config", "--name-only", "--get-regexp", pattern)
+    return dict.fromkeys((keys or "").splitlines(), value)
 
 
 @lru_cache(2)  # the board asks for one file after another
@@ -97,7 +103,7 @@ def _all_names(span: Span) -> list[tuple[ChangedFile, set[str]]]:
 def _list(span: Span, paths: Sequence[str], *, counts: bool) -> list[tuple[ChangedFile, set[str]]]:
     """Return each file, with its names as the file system has them."""
     formats = ("--raw", "--numstat") if counts else ("--raw",)
-    output = _git(span.repository, *_DIFF, "-z", *formats, span.start, span.head, "--", *paths)
+    output = plumbing(span.repository, *_DIFF, "-z", *formats, span.start, span.head, "--", *paths)
     fields, found = iter(output.split(b"\0")), []
     while (field := next(fields)).startswith(b":"):
         old_mode, mode, old_blob, blob, letter = field[1:].decode().split()
@@ -116,11 +122,12 @@ def _list(span: Span, paths: Sequence[str], *, counts: bool) -> list[tuple[Chang
     return found
 
 
-def _git(
+def plumbing(
     folder: Path,
     *words: str,
     limit: int = -1,
     settings: dict[str, str] | None = None,
+    variables: dict[str, str] | None = None,
     allowed: tuple[int, ...] = (0,),
 ) -> bytes:
     """Return git's output, and stop git once `limit` bytes have been read."""
@@ -128,7 +135,7 @@ def _git(
         name: value
         for name, value in run_git.environment().items()
         if name != "GIT_DIFF_OPTS" and not name.endswith("_PATHSPECS")
-    }
+    } | (variables or {})
     options = ["--literal-pathspecs", "--no-replace-objects"]
     # Unlike -c, this takes a key that has "=" in it.
     for number, (key, value) in enumerate((_SETTINGS | (settings or {})).items()):

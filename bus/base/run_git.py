@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 from bus.errors import Refused
 
 TIMEOUT = 300  # seconds, outside a run
+PATHS_AT_ONCE = 1000
 
 # None unsets a variable. Nobody is there to answer an editor or a prompt.
 ENVIRONMENT = {
@@ -21,7 +23,9 @@ _SETTINGS = ("core.fsmonitor=false", "color.ui=false", "gc.auto=0", "maintenance
 
 
 class Git(Protocol):
-    def __call__(self, cwd: Path, *args: str, hooks: bool = False) -> str:
+    def __call__(
+        self, cwd: Path, *args: str, hooks: bool = False, timeout: float | None = None
+    ) -> str:
         """Return what git printed, or raise `GitFailed`. `args` may begin with `-c KEY=VALUE`."""
 
 
@@ -30,6 +34,10 @@ class GitFailed(Refused):
         name = next(word for word in args[::2] if word != "-c")
         super().__init__(f"git {name} failed in {cwd}: {output}")
         self.status, self.output = status, output
+
+
+class TooSlow(Refused):
+    """git was killed at its timeout."""
 
 
 def command(cwd: Path, *args: str, hooks: bool = False) -> list[str]:
@@ -51,7 +59,7 @@ def output(cwd: Path, args: tuple[str, ...], status: int, stdout: bytes, stderr:
     return os.fsdecode(stdout).removesuffix("\n")
 
 
-def git(cwd: Path, *args: str, hooks: bool = False) -> str:
+def git(cwd: Path, *args: str, hooks: bool = False, timeout: float | None = None) -> str:
     """Run git outside any run, where nothing can cancel it. Hooks would see the daemon's secrets."""
     try:
         done = subprocess.run(
@@ -59,10 +67,12 @@ def git(cwd: Path, *args: str, hooks: bool = False) -> str:
             capture_output=True,
             stdin=subprocess.DEVNULL,
             env=environment(),
-            timeout=TIMEOUT,
+            timeout=timeout or TIMEOUT,
             check=False,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except subprocess.TimeoutExpired as error:
+        raise TooSlow(f"git took over {error.timeout:g} s in {cwd}.") from None
+    except OSError as error:
         raise Refused(f"git could not be run in {cwd}: {error}") from None
     return output(cwd, args, done.returncode, done.stdout, done.stderr.decode(errors="replace"))
 
@@ -73,6 +83,13 @@ def attempt(git: Git, cwd: Path, *args: str) -> str | None:
         return git(cwd, *args)
     except GitFailed:
         return None
+
+
+def update_index(git: Git, root: Path, gone: Sequence[str], present: Sequence[str]) -> None:
+    """Take some paths out of the index, and stage others as they are on disk."""
+    for options, paths in (["--force-remove"], gone), (["--add", "--remove", "--replace"], present):
+        for start in range(0, len(paths), PATHS_AT_ONCE):
+            git(root, "update-index", *options, "--", *paths[start : start + PATHS_AT_ONCE])
 
 
 def is_ancestor(git: Git, cwd: Path, commit: str, of: str) -> bool:

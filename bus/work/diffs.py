@@ -18,10 +18,12 @@ from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid, NotFound, Refused
 from bus.store.models import CHECKOUT, MERGE, CheckoutRow
 from bus.store.transaction import Tx
+from bus.work import snapshots
 
 MAX_PIECE = 2**26  # bytes of a patch in one answer
 MAX_PATCH = 2**30
-UNDER_WAY = "A run is under way. What it has not committed will show when it ends."
+UNDER_WAY = "A run is under way, so this may yet change."
+UNCOMMITTED = "Some of it is not committed yet."
 
 Since = Literal["review", "merge"]
 
@@ -44,6 +46,7 @@ class Diff:
 class Work(NamedTuple):
     row: CheckoutRow
     running: bool
+    folder: str | None  # its worktree, if what is uncommitted there is work to be merged
     fixes: list[str]  # the commits that were made for a merge that was sent back
 
 
@@ -68,7 +71,8 @@ def diff(
         raise Invalid(f"limit is from 0 to {MAX_PIECE:,}, and offset from 0 to {MAX_PATCH:,}.")
     work = caller(find, id)
     row, ref = work.row, lookup.task_ref(work.row.id)
-    span = whole = _whole(row)
+    uncommitted = snapshots.take(work.folder, row.branch) if work.folder else None
+    span = whole = _whole(row, uncommitted)
     if earlier := _earlier_head(work, since):
         span = patches.since(whole, earlier)
     paths = patches.names_for(span, path) if path else []
@@ -90,7 +94,7 @@ def diff(
         patch=text,
         encoding=encoding,
         next=offset + len(piece) if more else None,
-        notice=_notice(work, whole),
+        notice=_notice(work, whole, uncommitted),
     )
 
 
@@ -110,20 +114,22 @@ def find(tx: Tx, id: Ref | None) -> Work:
             f"{row.repository}. Run `bus diff {ref}` there, or open that host's board."
         )
     merge = tx.get(MERGE, task.id)
-    return Work(row, bool(task.run_id), merge.fixes.split() if merge else [])
+    is_open = task.run_id or row.state not in (WorkState.MERGED, WorkState.DISCARDED)
+    folder = task.worktree if is_open else None
+    return Work(row, bool(task.run_id), folder, merge.fixes.split() if merge else [])
 
 
-def _notice(work: Work, whole: Span) -> str | None:
-    notes = [UNDER_WAY] if work.running else []
+def _notice(work: Work, whole: Span, uncommitted: str | None) -> str | None:
+    notes = [UNDER_WAY] if work.running else [UNCOMMITTED] if uncommitted else []
     if whole.start == whole.head and work.row.base_task_id:  # such as a reviewer's task
         notes.append(f"It starts from the changes of {lookup.task_ref(work.row.base_task_id)}.")
     return " ".join(notes) or None
 
 
-def _whole(row: CheckoutRow) -> Span:
-    """Return the span from the branch's merge base to its head."""
+def _whole(row: CheckoutRow, uncommitted: str | None) -> Span:
+    """Return the span from the branch's merge base to its head, or to its uncommitted work."""
     folder = Path(row.repository)
-    tip = attempt(git, folder, "rev-parse", "--verify", f"refs/heads/{row.branch}")
+    tip = uncommitted or attempt(git, folder, "rev-parse", "--verify", f"refs/heads/{row.branch}")
     head = tip or (row.head and attempt(git, folder, "rev-parse", "--verify", f"{row.head}^0"))
     if not head:
         fate = "was discarded" if row.state == WorkState.DISCARDED else "is gone"

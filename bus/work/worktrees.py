@@ -157,6 +157,12 @@ def record_changes(tx: Tx, task: str, measured: dict[str, Any]) -> None:
         checkouts.update(tx, row.id, state=WorkState.EMPTY, head=head, files=0, added=0, removed=0)
 
 
+def record_size(tx: Tx, task_id: int, measured: dict[str, Any]) -> None:
+    """Record only the counts, unless the work has been committed and counted meanwhile."""
+    if not tx.require(CHECKOUT, task_id).head:
+        checkouts.update(tx, task_id, **{x: measured[x] for x in ("files", "added", "removed")})
+
+
 @reading
 def removable(tx: Tx) -> list[CheckoutRow]:
     """Return this host's worktrees that have been in Done for `keep_logs`, and that nothing needs."""

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from bus.base import git_status
+from bus.base.git_status import Status
 from bus.base.run_git import Git, GitFailed, attempt
 from bus.base.states import WorkState
 from bus.store.models import CheckoutRow
-from dispatcher.git import commits, leftovers, mending, status
+from bus.work import leftovers
+from dispatcher.git import commits, mending
 from dispatcher.git.starting import Origin
-from dispatcher.git.status import Status
 
 Record = Callable[[str | None, str, str], None]  # takes the base, the new start, and any clash
 
@@ -18,7 +20,7 @@ def is_possible(git: Git, root: Path, row: CheckoutRow, found: Status) -> bool:
     if leftovers.load(root).catching_up:  # it was so, and then `restart` was cut short
         git(root, "reset", "--quiet", "--hard", str(row.head))
         leftovers.note(root, catching_up=False)
-        found = status.read(git, root)
+        found = git_status.read(git, root)
     if leftovers.work(root, found.entries) or mending.is_merging(root):
         return False
     untouched = row.state == WorkState.EMPTY and row.head == row.start
@@ -56,7 +58,7 @@ def _merge(git: Git, root: Path, bot: str, name: str, commit: str) -> str | None
     try:
         commits.as_someone(git, root, bot, "merge", *options, commit)
     except GitFailed as error:
-        conflicts = [entry.path for entry in status.read(git, root).entries if entry.conflicted]
+        conflicts = [entry.path for entry in git_status.read(git, root).entries if entry.conflicted]
         attempt(git, root, "merge", "--abort")
         why = f"It conflicts in {commits.names(conflicts)}." if conflicts else error.output
         return f"{name} could not be merged with the other work that this starts from. {why}"

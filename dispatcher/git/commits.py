@@ -1,16 +1,22 @@
 """Commit what a bot has left in its worktree. Safe to repeat after any step."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from bus.base.run_git import Git, GitFailed, attempt
+from bus.base import git_status
+from bus.base.git import common_folder, git_folder
+from bus.base.git_status import Entry, Status
+from bus.base.run_git import Git, GitFailed, TooSlow, attempt, update_index
 from bus.base.text import one_line
 from bus.errors import Refused
-from dispatcher.git import leftovers, mending
-from dispatcher.git.status import Entry, Status
+from bus.work import leftovers
+from dispatcher.git import mending
 
-PATHS_AT_ONCE = 1000
+SIGNING_TIME = 20  # seconds
+
 _REFUSED = (
     "A git hook refused to commit the work:\n{}\n"
     'If it objects to the message, end the answer with a line "Commit: YOUR MESSAGE".'
@@ -26,7 +32,9 @@ class NotCommitted(Refused):
         self.fixable = fixable  # by the bot
 
 
-def commit(git: Git, root: Path, found: Status, bot: str, message: str) -> bool:
+def commit(
+    git: Git, root: Path, found: Status, bot: str, message: str, *, hooks: bool = True
+) -> bool:
     """Commit the work among the changes, and conclude any merge. False if there was none."""
     merging = mending.is_merging(root)
     if unresolved := _unresolved(git, root, found, merging=merging):
@@ -38,19 +46,61 @@ def commit(git: Git, root: Path, found: Status, bot: str, message: str) -> bool:
     # A submodule's commit may exist only here, so its link changes only if the bot staged that.
     unstaged = [one for one in wanted if one.unstaged != "." and not one.repository]
     gone = [one.path for one in unstaged if one.unstaged == "D" and not one.conflicted]
-    _update_index(git, root, ["--force-remove"], gone if merging else gone + unwanted)
     present = sorted({one.path for one in unstaged} - {*gone})
-    _update_index(git, root, ["--add", "--remove", "--replace"], present)
+    update_index(git, root, gone if merging else gone + unwanted, present)
     if not (merging or wanted):
         return False
     text = ["--no-edit", "--cleanup=strip"] if merging else ["--cleanup=whitespace", "-m", message]
     try:
-        as_someone(git, root, bot, "commit", "--quiet", "--allow-empty", *text, hooks=True)
+        as_someone(git, root, bot, "commit", "--quiet", "--allow-empty", *text, hooks=hooks)
     except GitFailed as error:
         if error.status != 1:
             raise
         raise NotCommitted(_REFUSED.format(error.output), fixable=True) from None
     return True
+
+
+def commit_unfinished(git: Git, root: Path, found: Status, bot: str, message: str) -> None:
+    """Commit half-done work even if a hook refuses. `check_again` then gives the hook its say."""
+    try:
+        commit(git, root, found, bot, message)
+    except NotCommitted:
+        leftovers.note(root, unchecked_since=leftovers.load(root).unchecked_since or found.head)
+        commit(git, root, git_status.read(git, root), bot, message, hooks=False)
+
+
+def check_again(git: Git, root: Path) -> None:
+    """Show the pre-commit hook all the work since it was overruled, as if that were staged."""
+    if not (since := leftovers.load(root).unchecked_since):
+        return
+    # A second git folder for the same files, whose HEAD is the earlier commit.
+    with TemporaryDirectory(dir=git_folder(root)) as folder:
+        Path(folder, "HEAD").write_text(since)
+        Path(folder, "commondir").write_bytes(bytes(common_folder(root)))
+        shutil.copy2(git_folder(root) / "index", folder)
+        place = "--git-dir", folder, "--work-tree", str(root)
+        try:
+            git(root, *place, "hook", "run", "--ignore-missing", "pre-commit", hooks=True)
+        except GitFailed as error:
+            raise NotCommitted(_REFUSED.format(error.output), fixable=True) from None
+    leftovers.note(root, unchecked_since=None)
+
+
+def take_back_copies(git: Git, root: Path, *kept: str) -> list[str]:
+    """Undo the bot's commits from the first that added a copied file, and list such files.
+
+    Their changes stay staged. Commits that any of `kept` has are not looked at.
+    """
+    copies = {path for path, stamp in leftovers.load(root).left.items() if not stamp}
+    if not copies or mending.is_merging(root):
+        return []
+    own = "--first-parent", "--no-merges", "--reverse", "--ignore-missing", "HEAD", "--not", *kept
+    for one in git(root, "rev-list", *own, "--").split():
+        added = git(root, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", f"{one}^", one)
+        if found := sorted(copies.intersection(added.split("\0"))):
+            git(root, "reset", "--quiet", "--soft", f"{one}^")
+            return found
+    return []
 
 
 def left_out(work: Sequence[Entry]) -> Iterator[Entry]:
@@ -63,6 +113,7 @@ def left_out(work: Sequence[Entry]) -> Iterator[Entry]:
 
 def as_someone(git: Git, cwd: Path, bot: str, *args: str, hooks: bool = False) -> str:
     """Run a git command that commits: as the user, or as the bot if git has no identity."""
+    _try_signing(git, cwd)
     try:
         return git(cwd, *args, hooks=hooks)
     except GitFailed as error:
@@ -72,13 +123,21 @@ def as_someone(git: Git, cwd: Path, bot: str, *args: str, hooks: bool = False) -
     return git(cwd, *identity, *args, hooks=hooks)
 
 
+def _try_signing(git: Git, cwd: Path) -> None:
+    """Raise if signing waits for a person. The commit itself has no limit, as hooks may be slow."""
+    if attempt(git, cwd, "config", "--type=bool", "commit.gpgSign") != "true":
+        return
+    try:
+        git(cwd, "commit-tree", "-S", "-m", "Trial", "HEAD^{tree}", timeout=SIGNING_TIME)
+    except TooSlow:
+        why = f"Signing took over {SIGNING_TIME} s, perhaps at a signing prompt. Unlock the key."
+        raise GitFailed(cwd, ("commit",), 128, why) from None
+    except GitFailed:
+        pass  # the commit will say why
+
+
 def names(paths: Sequence[str]) -> str:
     return one_line(", ".join(paths), 500)
-
-
-def _update_index(git: Git, root: Path, options: list[str], paths: list[str]) -> None:
-    for start in range(0, len(paths), PATHS_AT_ONCE):
-        git(root, "update-index", *options, "--", *paths[start : start + PATHS_AT_ONCE])
 
 
 def _unresolved(git: Git, root: Path, found: Status, *, merging: bool) -> list[str]:

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from pathlib import Path
 
+from bus.base import git_status
 from bus.base.run_git import Git, attempt, git, is_ancestor
 from bus.core import lookup
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.store.models import CheckoutRow
-from bus.work import merge_jobs, worktrees
-from dispatcher.git import leftovers, mending, status
+from bus.work import leftovers, merge_jobs, snapshots, worktrees
+from dispatcher.git import measuring, mending
 from dispatcher.git.watching import Watch, ref_files
 
 _ANYONE = "-c", "user.name=bus", "-c", "user.email=bus@crossbus.invalid"
@@ -37,6 +38,9 @@ class Lookout:
                 root = worktrees.root(self._caller.store.home, lookup.task_ref(row.id))
                 if head := merged_head(git, root, row):
                     self._caller(merge_jobs.merged_elsewhere, row, head)
+                elif not (row.head or row.files):  # an earlier release never counted it
+                    counts = measuring.measure(git, row, snapshots.take(str(root), row.branch))
+                    self._caller(worktrees.record_size, row.id, counts)
         self._looked = looked
 
 
@@ -46,7 +50,7 @@ def tip(git: Git, repository: str, branch: str | None) -> str | None:
 
 def has_uncommitted(git: Git, root: Path) -> bool:
     return mending.is_linked(root) and bool(
-        mending.is_merging(root) or leftovers.work(root, status.read(git, root).entries)
+        mending.is_merging(root) or leftovers.work(root, git_status.read(git, root).entries)
     )
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from bus.base.run_git import Git
+from bus.base.run_git import Git, attempt
 from dispatcher.git import obstacles
 
 # git runs this while it holds the locks on the branch and on HEAD, having checked the old commit.
@@ -35,5 +35,6 @@ def move(
     words = {"roots": shlex.join(behind), "ref": shlex.quote(ref)}
     hook.write_text(_HOOK.format(old=old, new=new, **words), errors="surrogateescape")
     hook.chmod(0o700)
-    update = "update-ref", "--no-deref", "-m", "bus merge: Fast-forward", ref, new, old
+    expected = old if attempt(git, repository, "show-ref", "--verify", ref) else ""  # or unborn
+    update = "update-ref", "--no-deref", "-m", "bus merge: Fast-forward", ref, new, expected
     git(roots[0] if roots else repository, "-c", f"core.hooksPath={hooks}", *update)

@@ -11,10 +11,10 @@ _DIFF = "diff", "--shortstat", "--find-renames", "--no-ext-diff", "--no-textconv
 _WORDS = {"files": "file", "added": "insertion", "removed": "deletion"}
 
 
-def measure(git: Git, row: CheckoutRow) -> dict[str, Any]:
+def measure(git: Git, row: CheckoutRow, commit: str | None = None) -> dict[str, Any]:
     """Return the record's `head`, `span`, `files`, `added` and `removed`, as they are now."""
     folder = Path(row.repository)
-    head = git(folder, "rev-parse", "--verify", f"refs/heads/{row.branch}")
+    head = commit or git(folder, "rev-parse", "--verify", f"refs/heads/{row.branch}")
     fork = row.base and attempt(git, folder, "merge-base", f"refs/heads/{row.base}", head)
     if not fork:  # it has no base, or has lost it
         fork = git(folder, "merge-base", row.start or "HEAD", head)

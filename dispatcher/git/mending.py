@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 
 from bus.base.git import common_folder, git_folder
+from bus.base.git_status import Status
 from bus.base.run_git import Git, GitFailed, attempt, is_ancestor
 from bus.store.models import CheckoutRow
-from dispatcher.git import leftovers
-from dispatcher.git.status import Status
+from bus.work import leftovers
 
 log = logging.getLogger("bus")
 

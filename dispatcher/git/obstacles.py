@@ -62,6 +62,8 @@ def find(git: Git, checkout: Checkout, old: str, new: str) -> Obstacle | None:
     root = checkout.root
     if checkout.unfinished:
         return Obstacle(f"{checkout.unfinished} is in progress in {root}", [])
+    if git(root, "ls-files", "--unmerged"):  # as after `git stash pop`
+        return Obstacle(f"a conflict is unresolved in {root}", [])
     for lock in (git_folder(root) / name for name in ("index.lock", "HEAD.lock")):
         if lock.exists():
             return _locked(lock)

@@ -3,22 +3,24 @@
 from contextlib import suppress
 from pathlib import Path
 
+from bus.base import git_status
 from bus.base.run_git import Git, attempt, is_ancestor
 from bus.base.states import WorkState
 from bus.errors import Refused
 from bus.store.models import CheckoutRow
+from bus.work import leftovers
 from bus.work.merging import discarded_ref
-from dispatcher.git import commits, elsewhere, leftovers, mending, status
+from dispatcher.git import commits, elsewhere, mending
 from dispatcher.git.commits import NotCommitted
 
 
 def discard(git: Git, root: Path, row: CheckoutRow, bot: str) -> None:
     """Delete them whatever they hold, having saved the work under `discarded_ref`."""
 
-    def unchecked(cwd: Path, *args: str, hooks: bool = False) -> str:
+    def unchecked(cwd: Path, *args: str, **_: object) -> str:
         return git(cwd, "-c", "commit.gpgsign=false", *args)
 
-    if mending.is_linked(root) and (found := status.read(git, root)).branch == row.branch:
+    if mending.is_linked(root) and (found := git_status.read(git, root)).branch == row.branch:
         with suppress(NotCommitted):  # it is halfway through resolving a conflict
             commits.commit(unchecked, root, found, bot, "Save what was uncommitted when discarded")
     _remove(git, root, row, save=True)
@@ -40,10 +42,10 @@ def remove_if_merged(git: Git, root: Path, row: CheckoutRow) -> bool:
 
 
 def _has_strays(git: Git, root: Path, row: CheckoutRow) -> bool:
-    """Whether it holds anything besides its branch, copied files and what `setup` or `verify` made."""
-    if not mending.is_linked(root) or status.read(git, root).branch != row.branch:
+    """Whether it holds anything besides its branch, copied files and what its runs left."""
+    if not mending.is_linked(root) or git_status.read(git, root).branch != row.branch:
         return True
-    return elsewhere.has_uncommitted(git, root) or leftovers.has_ignored_strays(git, root)
+    return elsewhere.has_uncommitted(git, root) or any(leftovers.ignored_strays(git, root))
 
 
 def _remove(git: Git, root: Path, row: CheckoutRow, *, save: bool) -> None:

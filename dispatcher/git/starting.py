@@ -1,5 +1,6 @@
 """Choose what a task's branch starts from and merges into."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from bus.base.states import WorkState
 from bus.errors import Refused
 from bus.queue.bases import Start
 from bus.store.models import CheckoutRow
+from dispatcher.git.commits import as_someone
+
+_FIRST = "Begin with no files"
 
 
 class Branches(NamedTuple):
@@ -57,10 +61,15 @@ def choose(
         return Origin(known.current, {known.current: tips[known.current]})
     if commit := _commit(git, folder, "HEAD"):
         return Origin(None, {"HEAD": commit}, pinned=True)
-    raise Refused(
-        f"{folder} has no commit yet for a worktree to start from. "
-        "`git commit --allow-empty -m Begin` makes one."
-    )
+    empty = git(folder, "hash-object", "-w", "-t", "tree", os.devnull)
+    first = as_someone(git, folder, "bus", "commit-tree", "-m", _FIRST, empty)
+    return Origin(git(folder, "symbolic-ref", "--short", "HEAD"), {"HEAD": first}, pinned=True)
+
+
+def began_empty(git: Git, row: CheckoutRow) -> bool:
+    """Whether the branch starts at the commit that stood in for a repository's first."""
+    shown = attempt(git, Path(row.repository), "rev-list", "-1", "--format=%P%s", str(row.start))
+    return shown == f"commit {row.start}\n{_FIRST}"
 
 
 def _commit(git: Git, folder: Path, ref: str) -> str | None:

@@ -7,24 +7,16 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from bus.base import git_status
 from bus.base.git import project_root, same_repository, subfolder, work_tree
 from bus.base.run_git import GitFailed
 from bus.base.states import Outcome, WorkState
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.store.models import CheckoutRow
-from bus.work import worktrees
+from bus.work import leftovers, worktrees
 from dispatcher import results
-from dispatcher.git import (
-    catching_up,
-    commits,
-    copying,
-    leftovers,
-    measuring,
-    mending,
-    starting,
-    status,
-)
+from dispatcher.git import catching_up, commits, copying, measuring, mending, starting
 from dispatcher.git.commits import NotCommitted
 from dispatcher.git.starting import Origin
 from dispatcher.process import Process
@@ -57,14 +49,21 @@ class Worktree:
         with self._steps.lock(self.root):
             found = self._mend(row)
             if mending.refill(self._git, self.root, found):
-                found = status.read(self._git, self.root)
+                found = git_status.read(self._git, self.root)
             leftovers.collect(self._git, self.root)
             if catching_up.is_possible(self._git, self.root, row, found):
                 self._catch_up(plan, row, origin)
         cwd = Path(job.worktree or self.root / subfolder(self._project))
         cwd.mkdir(parents=True, exist_ok=True)
         self._furnish(row, cwd)
+        leftovers.note(self.root, strays=[*leftovers.ignored_strays(self._git, self.root)])
         return cwd
+
+    def end_run(self) -> None:
+        """Record that the ignored files which have appeared since `prepare` are the bot's."""
+        with self._steps.lock(self.root):
+            if mending.is_linked(self.root):
+                leftovers.note(self.root, ran_until=time.time())
 
     def _begin(self, plan: worktrees.Plan) -> tuple[CheckoutRow, Origin]:
         """Choose the base, and record it first, so that an interrupted start can be mended."""
@@ -95,14 +94,14 @@ class Worktree:
         same = same_repository(self._project, row.repository)
         return Path((same and work_tree(self._project)) or row.repository)
 
-    def _mend(self, row: CheckoutRow) -> status.Status:
+    def _mend(self, row: CheckoutRow) -> git_status.Status:
         self.notices += mending.mend(self._git, self.root, row, self._source(row))
-        found = status.read(self._git, self.root)
+        found = git_status.read(self._git, self.root)
         if found.branch == row.branch or mending.is_rebasing(self.root):
             return found
         with suppress(GitFailed):  # `commit` then asks the bot to do it
             self.notices += mending.return_to_branch(self._git, self.root, row.branch, found)
-        return status.read(self._git, self.root)
+        return git_status.read(self._git, self.root)
 
     def _catch_up(self, plan: worktrees.Plan, row: CheckoutRow, origin: Origin | None) -> None:
         git, root, job = self._git, self.root, self._steps.job
@@ -161,15 +160,26 @@ class Worktree:
                 raise
         if committed or found.head != row.head:
             self.measure(row)
+        if answer is not None:
+            commits.check_again(self._git, self.root)
 
     def _commit(
-        self, row: CheckoutRow, found: status.Status, author: worktrees.Author, answer: str | None
+        self,
+        row: CheckoutRow,
+        found: git_status.Status,
+        author: worktrees.Author,
+        answer: str | None,
     ) -> bool:
         if found.branch != row.branch:
             why = f"{row.branch} is not checked out. Finish or abort any rebase, and switch to it."
             raise NotCommitted(why, fixable=True)
         if answer is None and mending.is_merging(self.root):
             return False
+        kept = row.head or row.start or "HEAD", f"refs/heads/{row.base}"
+        if copies := commits.take_back_copies(self._git, self.root, *kept):
+            why = f"The bot committed the copied {commits.names(copies)}"
+            self.notices.append(f"{why}, so its work from then on was committed afresh.")
+            found = git_status.read(self._git, self.root)
         if apart := [x.path for x in commits.left_out(leftovers.work(self.root, found.entries))]:
             self.notices.append(
                 f"Not committed, as it is another repository: {commits.names(apart)}."
@@ -184,8 +194,14 @@ class Worktree:
             if aborted.result.outcome is not Outcome.TIMEOUT:
                 raise
             self._steps.defer_stop()
-            why = "Time ran out while git waited, perhaps for a hook or for a signing prompt."
+            why = "Time ran out while git waited, perhaps for a hook."
             raise NotCommitted(why, fixable=False) from None
+
+    def checkpoint(self) -> None:
+        """Commit half-done work for the bots that this one has delegated to."""
+        row, author = self._caller(worktrees.to_commit, self._task)
+        checkpoint(self._steps, self.root, author)
+        self.measure(row)
 
     def _measure_uncommitted(self, row: CheckoutRow) -> None:
         counts = measuring.measure_staged(self._git, self.root, row)
@@ -201,6 +217,6 @@ def checkpoint(steps: Steps, root: Path, author: worktrees.Author) -> None:
         if not mending.is_linked(root) or mending.is_merging(root):
             return
         if leftovers.load(root).before is None:
-            found = status.read(steps.git, root)
+            found = git_status.read(steps.git, root)
             if found.branch == author.branch:
-                commits.commit(steps.git, root, found, author.bot, author.message)
+                commits.commit_unfinished(steps.git, root, found, author.bot, author.message)

@@ -10,7 +10,7 @@ from bus.base.actor import Actor
 from bus.board import reviews
 from bus.errors import Forbidden, Invalid, NotFound, Refused
 from bus.store.models import MERGE, TASK
-from bus.work import diffs, leases, messages
+from bus.work import diffs, leases, leftovers, messages
 from tests.changed_branch import POEM, Branch, commit
 from tests.staged_board import git
 from tests.workshop import Workshop
@@ -47,12 +47,30 @@ def test_the_bases_later_commits_never_show_even_after_the_merge(work):
     assert work.changed_lines() == ours
 
 
-def test_a_run_under_way_shows_its_commits_and_says_that_more_may_come(rig, work):
+def test_uncommitted_work_shows_without_copied_files_and_disturbs_nothing(rig, work):
     assert (work.diff().files, work.diff().notice) == ([], None)
+    leftovers.note(work.root, left={"secret": None})
+    commit(work.root, {"a": "committed\n", ".gitattributes": "* filter=x\n"})
+    for name in ("a", "b", "secret"):
+        (work.root / name).write_text(f"half of {name}\n")
+    (work.root / "README.md").unlink()
+    before = git(work.root, "status", "--porcelain", "--branch")
+    git(work.app, "config", "filter.x.clean", f"touch {rig.folder}/ran")
+    git(work.app, "config", "filter.x.required", "true")
+    assert work.diff().notice == diffs.UNCOMMITTED
+
     rig.agent("coder").block(leases.claim)
-    commit(work.root, {"a": "committed\n"})
-    (work.root / "b").write_text("half written")
-    assert (work.changed_lines(), work.diff().notice) == (["+committed"], diffs.UNDER_WAY)
+    found = work.diff()
+    assert [file.path for file in found.files] == [".gitattributes", "README.md", "a", "b"]
+    assert work.changed_lines()[-2:] == ["+half of a", "+half of b"]
+    assert (found.notice, found.head) == (diffs.UNDER_WAY, work.diff().head)
+    assert not (rig.folder / "ran").exists()
+    git(work.app, "config", "--remove-section", "filter.x")
+    assert git(work.root, "status", "--porcelain", "--branch") == before
+
+    rig.person(reviews.mark_reviewed, work.task, found.head)
+    (work.root / "b").write_text("all of b\n")
+    assert work.changed_lines(since="review") == ["-half of b", "+all of b"]
 
 
 def test_each_kind_of_change_is_listed(work):

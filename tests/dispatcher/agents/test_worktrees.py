@@ -7,7 +7,7 @@ from tests.dispatcher.agents.test_workers import answer, send
 from tests.fakes.model import in_turn
 from tests.fakes.model_apis import Call
 from tests.staged_board import git
-from tests.workshop import commit
+from tests.workshop import commit, hook
 
 
 def shell(line):
@@ -18,6 +18,8 @@ def test_sandboxed_codex_has_its_work_committed_and_resolves_a_conflict(hire, ri
     project = hire("codex", worktree=True, attempts=1, concurrency=2)
     git(project, "init", "-b", "main")
     commit(project, "colour", "grey\n")
+    # It refuses the lead's half-done work until the reviewer has seen it.
+    hook(project / ".git/hooks", "pre-commit", f"test -e {rig.home.path}/worktrees/t2/review")
 
     lead = in_turn(
         shell("echo red > colour; git commit -qam Mine"),

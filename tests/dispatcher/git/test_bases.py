@@ -1,5 +1,7 @@
 """What a worktree starts from, in the layouts that real repositories have."""
 
+import shutil
+
 from bus.base.home import Home
 from bus.work import control
 from tests.staged_board import git, repository
@@ -116,11 +118,18 @@ def test_real_layouts(shop, rig):
 
     (plain := here / "plain").mkdir()
     assert "is not a git repository" in shop.failure("ls", cwd=plain).error
-    git(plain, "init")
-    unborn = shop.failure("ls", cwd=plain)
-    assert "has no commit yet" in unborn.error
-    commit(plain, "first")
-    assert shop.wait(rig.person(control.retry, unborn.id)).response == "first"
+
+
+def test_work_in_a_repository_with_no_commit_becomes_its_first(shop, rig):
+    shutil.rmtree(shop.app / ".git")
+    git(shop.app, "init", "-b", "main")
+    shop.open()
+    one, two = shop.ask("echo 1 > one"), shop.ask("echo 2 > two")
+    assert git(shop.app, "branch", "--list", "main") == ""
+    assert "+1" in rig.run("diff", one.task).stdout
+    rig.run("merge", one.task, two.task)
+    assert git(shop.app, "ls-tree", "--name-only", "main") == "one\ntwo"
+    assert git(shop.app, "status", "--porcelain") == "?? README.md"
 
 
 def test_a_home_inside_the_repository_never_leads_to_the_persons_checkout(shop, rig):

@@ -1,15 +1,18 @@
 """The bus commits what each run leaves."""
 
+import shlex
 import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bus.base import git_status
 from bus.base.git import git_folder
+from bus.base.home import bus_command
 from bus.base.run_git import git as plain_git
 from bus.work import messages
-from dispatcher.git import commits, status
+from dispatcher.git import commits
 from tests.rig import eventually
 from tests.staged_board import git, repository
 from tests.workshop import commit, hook
@@ -75,10 +78,36 @@ def test_work_that_cannot_be_signed_keeps_its_answer_and_is_committed_later(shop
     assert done.changes.state == "unmerged"
 
     hook(rig.folder, "sign", "sleep 600")
-    assert "signing prompt" in shop.ask("true", task=done.task).response
+    assert "Time ran out" in shop.ask("true", task=done.task).response
 
     git(shop.app, "config", "commit.gpgSign", "false")
     assert shop.committed(shop.ask("true", task=done.task)) == ["README.md", "work"]
+
+
+def test_a_signing_prompt_is_given_up_on_long_before_the_timeout(shop, rig):
+    hook(rig.folder, "sign", "sleep 600")
+    git(shop.app, "config", "commit.gpgSign", "true")
+    git(shop.app, "config", "gpg.program", rig.folder / "sign")
+    (rig.folder / "sitecustomize.py").write_text(
+        "import sys\nif 'serve' in sys.orig_argv:\n"
+        "    from dispatcher.git import commits\n    commits.SIGNING_TIME = 0.5\n"
+    )
+    rig.env["PYTHONPATH"] = str(rig.folder)
+    done = shop.open().ask("touch work")
+    assert "over 0.5 s, perhaps at a signing prompt" in done.response
+    assert done.changes.state == "unmerged"
+
+
+def test_a_helper_starts_from_work_that_a_hook_refuses_and_the_hook_has_the_last_word(shop, rig):
+    hook(shop.app / ".git/hooks", "pre-commit", "! git diff --cached | grep ^+TODO")
+    shop.open()
+    ask = f"{shlex.join(bus_command())} ask reviewer 'cat work; exit'"
+    lead = shop.failure(f"echo TODO > work; {ask} > {rig.folder}/seen; touch more")
+    assert (rig.folder / "seen").read_text() == "TODO\n"
+    assert "A git hook refused to commit the work:\n+TODO" in lead.error
+    assert "+TODO" in shop.failure("true", task=lead.task).error
+    done = shop.ask("echo Done > work", task=lead.task)
+    assert shop.committed(done) == ["README.md", "more", "work"]
 
 
 @pytest.mark.parametrize("then", ["true", "git add inner 2>/dev/null"])
@@ -133,7 +162,7 @@ def test_a_commit_leaves_nothing_behind(tmp_path_factory, edits):
         if action == "stage":
             git(root, "add", "--all")
         elif action == "commit":
-            commits.commit(plain_git, root, status.read(plain_git, root), "coder", "Work")
+            commits.commit(plain_git, root, git_status.read(plain_git, root), "coder", "Work")
             assert git(root, "status", "--porcelain") == ""
         else:
             put(root, name, action, str(number))

@@ -2,6 +2,7 @@
 
 from bus.work import control
 from tests.rig import eventually
+from tests.staged_board import git
 from tests.workshop import commit
 
 
@@ -65,3 +66,17 @@ def test_setup_runs_once_through_a_daemons_death_and_again_if_it_was_cut_short(s
     go.touch()
     done = shop.wait(again)
     assert (done.response, done.changes.state, log.read_text()) == ("ran", "empty", "\n\n")
+
+
+def test_a_copied_file_that_the_bot_commits_is_taken_out_of_the_history(shop):
+    (shop.app / "secret").write_text("s3cret\n")
+    shop.open('copy = ["secret"]')
+    done = shop.ask(
+        "touch a; git add a; git commit -qm Good; touch b; git add -A; git commit -qm Careless\n"
+        "touch c; git add c; git commit -qm Later"
+    )
+    assert "committed the copied secret" in done.response
+    assert shop.committed(done) == ["README.md", "a", "b", "c"]
+    history = git(shop.root(done), "log", "--patch", "--format=%s", "main..")
+    assert ("\nGood\n" in history, "s3cret" in history) == (True, False)
+    assert (shop.root(done) / "secret").exists()

@@ -136,3 +136,15 @@ def test_the_base_may_be_in_a_linked_worktree_or_nowhere(shop, rig):
     assert shop.merge(two).state == "merged"
     assert shop.files("feature") == ["README.md", "begun", "one", "two"]
     assert (snapshot(shop.app), (linked / "two").exists()) == (before, False)
+
+
+def test_a_merge_waits_for_a_conflict_that_a_stash_left(shop):
+    work = shop.open().ask("touch work")
+    (shop.app / "README.md").write_text("Stashed")
+    git(shop.app, "stash")
+    commit(shop.app, "README.md", "Committed")
+    assert subprocess.run(["git", "stash", "pop"], cwd=shop.app, capture_output=True).returncode
+    shop.queue(work)
+    shop.reaches(work, "waiting", "a conflict is unresolved")
+    git(shop.app, "reset", "--hard")
+    assert shop.ended(work)[0].state == "merged"

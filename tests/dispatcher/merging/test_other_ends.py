@@ -110,6 +110,8 @@ STRAYS = (
     "echo edit > README.md",
     "touch new",
     "touch notes.log",
+    "touch cache/notes",
+    "echo edit > run.log",
     "echo edit > .env",
     "git commit -q --allow-empty -m More",
     "git switch -q --detach",
@@ -117,10 +119,15 @@ STRAYS = (
 
 
 def test_a_merged_worktree_is_cleaned_away_unless_a_person_left_something(shop, rig):
-    commit(shop.app, ".gitignore", ".env\ndeps/\n*.log\n")
+    commit(shop.app, ".gitignore", ".env\ndeps/\ncache/\n*.log\n")
     (shop.app / ".env").touch()
     shop.open(FURNISHED)
-    clean, *strayed = tasks = [shop.ask(f"touch work{n}") for n in range(len(STRAYS) + 1)]
+    litter = "mkdir -p cache; touch cache/a.pyc run.log"
+    tasks = [shop.ask(f"{litter} work{n}") for n in range(len(STRAYS) + 2)]
+    clean, earlier, *strayed = tasks
+    (shop.root(earlier) / "cache/notes").touch()
+    for one in (clean, earlier):
+        shop.ask(litter, task=one.task)
     shop.queue(*tasks)
     shop.ended(*tasks)
     for one, script in zip(strayed, STRAYS, strict=True):
@@ -134,4 +141,15 @@ def test_a_merged_worktree_is_cleaned_away_unless_a_person_left_something(shop, 
     assert not shop.root(clean).exists()
     assert git(shop.app, "branch", "--list", shop.branch(clean)) == ""
     assert "already in main" in shop.merge(clean).summary
-    assert all(shop.root(one).exists() for one in strayed)
+    assert all(shop.root(one).exists() for one in (earlier, *strayed))
+
+
+def test_work_that_an_earlier_release_left_uncommitted_is_counted_and_shown(shop, rig):
+    work = shop.open().ask("true")
+    rig.kill_daemon()
+    (shop.root(work) / "old").write_text("1\n")
+    unmeasured = {"state": "unmerged", "head": None, "start": None}
+    rig.system(lambda tx: checkouts.update(tx, lookup.task(tx, work.task).id, **unmeasured))
+    rig.serve()
+    eventually(lambda: rig.show(work.task).changes.added == 1)
+    assert "old" in rig.run("diff", work.task, "--stat").stdout

@@ -27,10 +27,11 @@ class Status(NamedTuple):
     entries: list[Entry]
 
 
-def read(git: Git, root: Path, *, folders: bool = False) -> Status:
+def read(git: Git, root: Path, *options: str, folders: bool = False) -> Status:
     """With `folders`, a wholly untracked folder is one entry."""
     headers, entries = {}, []
-    for line in git(root, "status", *_OPTIONS, "-unormal" if folders else "-uall").split("\0")[:-1]:
+    untracked = "-unormal" if folders else "-uall"
+    for line in git(root, "status", *_OPTIONS, *options, untracked).split("\0")[:-1]:
         if line[0] == "#":
             _, name, value = line.split(" ", 2)
             headers[name] = value

@@ -1,14 +1,17 @@
 """Tell a bot's work from the files that were copied in, or that `setup` or `verify` left."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from stat import S_ISDIR
 
+from bus.base import git_status
 from bus.base.files import save
 from bus.base.git import git_folder
+from bus.base.git_status import Entry
 from bus.base.run_git import Git
 from bus.store.kv import from_json, to_json
-from dispatcher.git import status
-from dispatcher.git.status import Entry
 
 FILE = "crossbus.json"
 
@@ -27,6 +30,10 @@ class Notes:
     # file that has not changed since it was set up.
     made: list[str] = field(default_factory=list)
     set_up_at: float = 0
+    # Any other ignored file is a bot's, unless a run found it there or it is newer than the last.
+    strays: list[str] = field(default_factory=list)
+    ran_until: float = 0
+    unchecked_since: str | None = None  # the commits after this one went past a hook's refusal
 
 
 def load(root: Path) -> Notes:
@@ -55,7 +62,7 @@ def work(root: Path, entries: list[Entry]) -> list[Entry]:
 def watch(git: Git, root: Path) -> None:
     """Begin to count all that changes as left by a command, until `collect`."""
     if load(root).before is None:
-        entries = work(root, status.read(git, root, folders=True).entries)
+        entries = work(root, git_status.read(git, root, folders=True).entries)
         note(root, before=[entry.path for entry in entries] + _ignored(git, root))
 
 
@@ -64,7 +71,7 @@ def collect(git: Git, root: Path) -> None:
     notes = load(root)
     if notes.before is not None:
         before = set(notes.before)
-        for entry in work(root, status.read(git, root, folders=True).entries):
+        for entry in work(root, git_status.read(git, root, folders=True).entries):
             if entry.path not in before and notes.left.get(entry.path, "") is not None:
                 whole = entry.path.endswith("/")
                 notes.left[entry.path] = None if whole else _stamp(root / entry.path)
@@ -78,7 +85,7 @@ def give_way(git: Git, root: Path, commit: str) -> None:
         return
     listing = "diff", "-z", "--name-only", "--no-renames", "--no-relative", f"HEAD...{commit}", "--"
     incoming = {*git(root, *listing).split("\0")}
-    for entry in status.read(git, root).entries:
+    for entry in git_status.read(git, root).entries:
         if (
             entry.path in incoming
             and notes.left.get(entry.path)
@@ -90,17 +97,24 @@ def give_way(git: Git, root: Path, commit: str) -> None:
                 git(root, "checkout-index", "--force", "--index", "--", entry.path)
 
 
-def has_ignored_strays(git: Git, root: Path) -> bool:
-    """Whether an ignored file is neither a command's, nor a copy that is still as it was."""
+def ignored_strays(git: Git, root: Path) -> Iterator[str]:
+    """Yield the ignored files that no run or command made, and the copies that have been edited."""
     notes = load(root)
-    made = {*notes.made}
-    options = "-z", "--others", "--ignored", "--exclude-standard"
-    for path in git(root, "ls-files", *options).split("\0")[:-1]:
-        folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
-        is_copy = path in notes.left and (root / path).lstat().st_mtime <= notes.set_up_at
-        if not is_copy and made.isdisjoint((path, *folders)):
-            return True
-    return False
+    made, known = {*notes.made}, {*notes.strays}
+    for top in _ignored(git, root):
+        if not made.isdisjoint((top, *(f"{folder}/" for folder in PurePosixPath(top).parents))):
+            continue
+        for file in (root / top).rglob("*") if top.endswith("/") else [root / top]:
+            path = str(file.relative_to(root))
+            with suppress(FileNotFoundError):
+                if S_ISDIR((found := file.lstat()).st_mode):
+                    continue
+                if path in notes.left:
+                    if found.st_mtime > notes.set_up_at:
+                        yield path
+                # Unlike its mtime, this is new if the file was moved in or unpacked.
+                elif path in known or found.st_ctime > notes.ran_until:
+                    yield path
 
 
 def _ignored(git: Git, root: Path) -> list[str]:
