@@ -60,8 +60,10 @@ def add(caller: Caller, job: Assignment, given: Given) -> str:
 def collect(caller: Caller, job: Assignment, result: Result) -> Result:
     """Attach the regular files in BUS_OUT to an answer, and empty it. A notice names the rest."""
     out = job.folders(caller.store.home).out
-    if not (entries := dict(islice(_entries(out), job.limits.max_files + MOST_ENTRIES))):
-        return result
+    with suppress(OSError):
+        if not os.listdir(out):  # noqa: PTH208 (the usual case, so it must be quick)
+            return result
+    entries = dict(islice(_entries(out), job.limits.max_files + MOST_ENTRIES))
     regular = {path: found for path, found in entries.items() if stat.S_ISREG(found.st_mode)}
     paths = sorted(regular)
     names = file_names.distinct("-".join(path.relative_to(out).parts) for path in paths)

@@ -1,6 +1,7 @@
 """The files that a run is given, the folders that it has for them, and those that it attaches."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Folders(NamedTuple):
     out: Path  # BUS_OUT
 
 
+@lru_cache(maxsize=64)  # each run asks several times
 def folders(home: Home, token: str, task: str, bot: str, agent: str | None) -> Folders:
     """Return a run's folders. An agent's are its task's, as a warm process cannot learn new ones."""
     root = home.agent_files / f"{task}-{bot}" if agent else home.run_folder(token)

@@ -26,7 +26,8 @@ def call(client, name, **arguments):
 def test_the_description_has_every_operation(operator):
     assert call(operator, "peers").status_code == 200  # one route is made before the rest
     description = operator.get("/api/v1/openapi.json").json()
-    assert set(description["paths"]) == {f"/api/v1/{name}" for name in app.operations()}
+    names = *app.operations(), "upload", "download/{id}"
+    assert set(description["paths"]) == {f"/api/v1/{name}" for name in names}
     assert description["components"]["schemas"]["SendArguments"]["required"] == ["to", "body"]
     assert description["security"] == [{"token": []}]
 

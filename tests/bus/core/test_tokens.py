@@ -6,7 +6,7 @@ from bus import app
 from bus.base.actor import Actor
 from bus.base.operation import SPECS, Who
 from bus.board import cards, questions, threads
-from bus.core import tokens
+from bus.core import file_store, tokens
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
 from bus.errors import BusError, Forbidden, NotFound, Refused, Stale
@@ -77,18 +77,20 @@ OWN_CALLS = {
     "claim_batch": {},
     "await_work": {"timeout": 0},
     "whoami": {},
+    "own_folders": {},
+    "check_files": {"sizes": [["a", 1]]},
     "news": {"session": "s", "board": "private-board"},
     "question": {"text": "private?"},
     "review": {"plan": "private?"},
 }
 
 
-def refused_calls(folder, run):
+def refused_calls(folder, run, file):
     """By operation: arguments that reach for another bot's work."""
     return {
         **{
             key: [{"id": id} for id in REFS]
-            for key in ["show", "cancel", "retry", "decision", "own_card", "own_message"]
+            for key in ["show", "cancel", "retry", "decision", "own_card", "own_message", "files"]
         },
         **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
         **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply", "tell"]},
@@ -97,6 +99,7 @@ def refused_calls(folder, run):
             key: [{"ids": [id]} for id in REFS]
             for key in ["wait_many", "still_awaited", "own_messages"]
         },
+        "file": [{"id": file}],
         "rename": [{"id": id, "title": "x"} for id in REFS],
         "move": [{"id": "t1", "column": "todo"}, {"id": "mine", "column": "todo", "below": "t1"}],
         "send": [
@@ -106,6 +109,7 @@ def refused_calls(folder, run):
                 {"after": ["t1"]},
                 {"board": str(folder)},
                 {"board": "unknown"},
+                {"files": [file]},
                 {"origin": {"chat": 1}},
             )
         ],
@@ -131,7 +135,8 @@ def refused_calls(folder, run):
 @pytest.fixture
 def others_run(rig, remote):
     """Fill the bus with other bots' work, and return the token of a run of theirs."""
-    rig.agent("alice")(messages.send, "bob", "private", board="private-board")
+    files = [file_store.store(rig.agent("alice"), "private", [b"private"]).id]
+    rig.agent("alice")(messages.send, "bob", "private", board="private-board", files=files)
     (claim,), _ = rig.agent("bob")(leases.take, 1)
     rig.agent("bob")(questions.question, "private?")
     for id in ("theirs", "t1"):
@@ -142,12 +147,13 @@ def others_run(rig, remote):
 
 
 def test_every_operation_open_to_tokens_has_a_case():
-    assert refused_calls("", "").keys() | OWN_CALLS.keys() == OPEN_TO_TOKENS
+    assert refused_calls("", "", "").keys() | OWN_CALLS.keys() == OPEN_TO_TOKENS
 
 
 def test_no_operation_reads_or_changes_what_is_other_bots(rig, remote, others_run):
     before, got_through = rows(rig), []
-    for name, cases in refused_calls(rig.folder, others_run).items():
+    (file,) = rig.show("t1").messages[0].files
+    for name, cases in refused_calls(rig.folder, others_run, file.id).items():
         for args in cases:
             try:
                 got_through.append((name, args, invoke(remote, app.operation_named(name), args)))
