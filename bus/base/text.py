@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def uncoloured(text: str) -> str:
+    """Drop a terminal's colour codes."""
+    return re.sub(r"\x1b\[[0-9;:]*m", "", text)
+
+
 def visible(text: str) -> str:
     """Spell out every character that does not show as itself, for text that a person approves."""
     return _UNUSUAL.sub(lambda match: _spelt_out(match[0]), text)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from bus.base.text import one_line, printable
+from bus.base.text import one_line, printable, uncoloured
 
 FILE = "transcript"
 
@@ -58,4 +58,5 @@ def _records(data: bytes) -> Iterator[Entry]:
 
 
 def _displayable(text: str) -> str:
-    return printable(text.encode(errors="replace").decode())  # JSON allows lone surrogates
+    # JSON allows lone surrogates.
+    return printable(uncoloured(text).encode(errors="replace").decode())

@@ -38,5 +38,7 @@ def test_an_old_log_hides_no_live_one_and_colour_codes_are_dropped(rig, site, vi
     page.get_by_label("Reply").fill("Again")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#message-2")).to_be_visible()
-    write(world.start("t1"), line("text", "\x1b[3"), line("text", "1mNew"))
+    write(second := world.start("t1"), "New \x1b[3", file="stdout")
     expect(page.locator("[open] > .log")).to_have_text("New")
+    write(second, "1mand red\x1b[0m", file="stdout")
+    expect(page.locator("[open] > .log")).to_have_text("New and red")
