@@ -8,7 +8,7 @@ from pathlib import Path
 from bus.base import tool_rules
 from bus.base.permissions import PermissionRequest
 from bus.base.states import Outcome
-from bus.base.text import one_line
+from bus.base.text import one_line, uncoloured
 from bus.core.agent_sessions import Usage
 from bus.queue.runs import Result
 from bus.settings.bots import AgentOptions
@@ -91,7 +91,7 @@ def tail(file: Path) -> str:
         return ""
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - TAIL))
-        return stream.read(TAIL).decode(errors="replace").strip()
+        return uncoloured(stream.read(TAIL).decode(errors="replace")).strip()
 
 
 def _notice(job: Assignment, denied: Iterable[PermissionRequest]) -> str:
