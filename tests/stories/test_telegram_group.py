@@ -1,7 +1,6 @@
 """Three real Hermes gateways and one bot that the bus polls, in one forum.
 
-Gateways are slow to start, so one test plays every scene. Only `echo` is polled by the bus, and
-only the profiles' own lists say that Ann may answer through them.
+Gateways are slow to start, so one test plays every scene. The bus polls only `echo`.
 """
 
 import json
@@ -10,11 +9,13 @@ from contextlib import closing
 
 import pytest
 
-from bus.board import cards, questions
+from bus.board import cards
 from bus.work import messages
+from tests.fakes import agents
 from tests.fakes.gateway import Gateways
 from tests.fakes.model import HANG, calls
 from tests.fakes.model import model as model
+from tests.fakes.model_apis import Call
 from tests.fakes.telegram import ANN, EVE, FORUM, Telegram
 from tests.rig import PATIENCE, eventually
 from tests.workshop import Workshop
@@ -26,6 +27,7 @@ api_url = "{url}"
 allowed_users = [{ann}]
 topics = {{ "{forum}:9" = "ops" }}
 mirror = false
+progress_after = 4
 
 [bots.echo]
 command = ["sh", "-c", 'cat - ${{BUS_FILES:+"$BUS_FILES"/*}}']
@@ -34,6 +36,12 @@ telegram.token_env = "ECHO_TOKEN"
 [bots.coder]
 command = "sh -e"
 worktree = true
+
+[schedules.report]
+cron = "0 0 1 1 *"
+to = "ops"
+body = "Report"
+chat = "{forum}:5"
 
 [boards.app]
 path = "{app}"
@@ -141,12 +149,20 @@ def a_question_is_answered_by_button_and_by_reply(group):
     group.hears("Lead: To Mars", by="lead")
 
     ask["text"] = "Which moon?"
-    group.delegate("ask", "research", "Pick a moon")
+    send = Call("send", {"to": "research", "body": "Pick a moon"})
+    group.chats["lead"] = lambda request: send_and_wait(send, *map(json.loads, request.results))
+    group.say("@lead_bot and a moon")
     question = group.hears("Which moon?", by="lead")
     group.say("Deimos", replying=question, user=EVE)
     group.say("Phobos", replying=question)
     group.hears("Lead: To Phobos", by="lead")
-    assert len(group.posts("To Mars")) == 1
+    assert len(group.posts("To Mars")) == len(group.posts("To Phobos")) == 1
+
+
+def send_and_wait(send, sent=None, ended=None):
+    if ended:
+        return f"Lead: {ended['response']}"
+    return Call("wait", {"id": sent["id"]}) if sent else send
 
 
 def a_permission_is_given_by_button(group):
@@ -206,6 +222,55 @@ def delegated_work_is_seen_and_stopped(group):
     group.hears("was cancelled: Count the sand", by="research")
 
 
+def progress_is_shown_and_a_reply_steers_and_its_button_stops(group):
+    told = threading.Event()
+    group.works["ops"] = lambda one: HANG if "In metres" in one.text else told.wait(PATIENCE) and "…"
+    before = len(group.telegram.progress)
+    group.delegate("send", "ops", "Measure the wall")
+    group.model.wait_for(lambda one: "Measure the wall" in one.prompt and not is_in_chat(one))
+    task = group.asked("ops").task
+    shown = eventually(lambda: [x for x in group.telegram.progress[before:] if task in x.text])[0]
+    group.say("In metres", replying=shown)
+    group.hears("It joined the turn", by="ops")
+    told.set()
+    group.model.wait_for(lambda one: "In metres" in one.text and not is_in_chat(one))
+    group.tap(shown, "Stop")
+    group.hears("was cancelled: Measure the wall", by="ops")
+    eventually(lambda: shown.deleted)
+
+
+def what_people_send_arrives_whole_and_only_once(group):
+    group.telegram.paste("@echo_bot " + "word " * 978 + "last", topic=7)
+    group.hears("last", by="echo")
+    assert group.asked("echo").body.count("word") >= 977
+
+    group.chats["ops"] = "A log"
+    log = group.say(document=group.telegram.upload(b"Segfault", file_name="crash.log"), topic=9)
+    asked = group.say("@echo_bot why?", replying=log)
+    group.hears("Segfault", by="echo")
+    group.telegram.react(asked)
+
+    mention = {"type": "mention", "text": "@echo_bot", "username": "echo_bot"}
+    group.say(rich_message={"blocks": [{"type": "paragraph", "text": [mention, " formatted"]}]})
+    group.hears("formatted", by="echo")
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Bob"}
+    quote = {"text": "it fell over", "position": 0}
+    group.say("@echo_bot see", external_reply={"origin": origin}, quote=quote)
+    group.hears("it fell over", by="echo")
+    group.hears("A log", by="ops")
+    assert not group.posts("edit")
+
+
+def a_schedule_posts_its_answer_and_its_file(group):
+    report = group.rig.folder / "user/.hermes/profiles/ops/cache/images/report.csv"
+    agents.write(report, "a,b")
+    group.works["ops"] = f"All is well\nMEDIA:{report}"
+    group.rig.run("schedules", "run", "report")
+    answer = group.hears("All is well", by="ops")
+    assert (answer.topic, "MEDIA" in answer.text) == (5, False)
+    eventually(lambda: any(post.content == b"a,b" for post in group.telegram.sent))
+
+
 def test_a_group_runs_from_the_chat(group):
     for scene in (
         a_delegated_answer_comes_once_and_a_reply_continues_it,
@@ -213,11 +278,11 @@ def test_a_group_runs_from_the_chat(group):
         a_permission_is_given_by_button,
         a_gate_is_passed_and_work_is_merged,
         only_the_addressee_answers_even_while_another_is_busy,
+        what_people_send_arrives_whole_and_only_once,
         delegated_work_is_seen_and_stopped,
+        progress_is_shown_and_a_reply_steers_and_its_button_stops,
+        a_schedule_posts_its_answer_and_its_file,
     ):
         group.new_scene()
-        import time; t=time.time()
-        scene(group)
-        print(scene.__name__, time.time()-t)
-    print([(one.by, one.text) for one in group.telegram.sent], group.telegram.refusals)
+        import time; t=time.time(); scene(group); print(scene.__name__, time.time()-t)
     assert not [post for post in group.telegram.sent if "Nobody asked me" in post.text]
