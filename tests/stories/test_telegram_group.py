@@ -37,6 +37,10 @@ telegram.token_env = "ECHO_TOKEN"
 command = "sh -e"
 worktree = true
 
+[bots.ops]
+agent = "hermes"
+profile = "ops"
+
 [schedules.report]
 cron = "0 0 1 1 *"
 to = "ops"
