@@ -288,5 +288,5 @@ def test_a_group_runs_from_the_chat(group):
         a_schedule_posts_its_answer_and_its_file,
     ):
         group.new_scene()
-        import time; t=time.time(); scene(group); print(scene.__name__, time.time()-t)
+        scene(group)
     assert not [post for post in group.telegram.sent if "Nobody asked me" in post.text]

@@ -3,11 +3,12 @@
 import json
 from contextlib import closing
 
+from bus.board import questions
 from bus.work import messages
 from tests.fakes.gateway import Gateways
 from tests.fakes.irc import CHANNEL, Irc
 from tests.fakes.model import calls
-from tests.fakes.telegram import EVE, Telegram
+from tests.fakes.telegram import ANN, EVE, FORUM, Telegram
 from tests.rig import eventually
 
 
@@ -24,10 +25,11 @@ def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer
         closing(Irc()) as irc,
         Gateways(rig, model, telegram) as gateways,
     ):
-        rig.configure(f"[telegram]\napi_url = '{telegram.url}'\n[bots.clerk]\n")
+        rules = f"api_url = '{telegram.url}'\noperator_chat = '{FORUM}'\nmirror = false"
+        rig.configure(f"[telegram]\n{rules}\n[bots.clerk]\n")
         variables = f"IRC_SERVER=127.0.0.1\nIRC_PORT={irc.port}\nIRC_CHANNEL='{CHANNEL}'\n"
         variables += "IRC_USE_TLS=false\nIRC_NICKNAME=front\nIRC_ALLOWED_USERS=ann\n"
-        variables += "CROSSBOT_BOT_NAME=front"
+        variables += f"CROSSBOT_BOT_NAME=front\nTELEGRAM_ALLOWED_USERS={ANN},{EVE}"
         gateways.add_profile("default", variables, multiplex_profiles=True)
         gateways.add_profile("ops", f"TELEGRAM_ALLOWED_USERS={EVE}")
         gateways.install()
@@ -46,6 +48,13 @@ def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer
         answer = eventually(lambda: [post for post in telegram.sent if "Rome" in post.text])[0]
         telegram.say("Are you sure?", to="ops", user=EVE, replying=answer)
         eventually(lambda: rig.person(messages.inbox, "clerk"))
+
+        rig.agent("ops")(questions.question, "Go on?", ["Yes"])
+        question = eventually(lambda: [post for post in telegram.sent if post.buttons])[0]
+        telegram.tap(question, "Yes", ANN)
+        telegram.tap(question, "Yes", EVE)
+        eventually(lambda: len(telegram.toasts) == 2)
+        assert telegram.toasts == ["This bot does not serve you.", "Decided: Yes"]
 
     sent = sorted(rig.person(messages.history), key=lambda one: one.id)
     assert [one.from_bot for one in sent] == ["front", "ops", "tg-eve"]
