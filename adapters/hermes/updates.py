@@ -7,16 +7,20 @@ import asyncio
 import hmac
 import json
 import logging
+import socket
 import sys
+import time
 from functools import partial
 from typing import Any
 
 from adapters.client import connect
 from bus.base.home import Home
+from bus.base.times import countdown
 from bus.base.wire import WRITE_TIMEOUT
 from bus.errors import Unreachable
 
 FIRST = -100  # the library tries its groups of handlers from the lowest up
+RESTART_WAIT = 10.0  # seconds
 
 log = logging.getLogger("crossbus")
 
@@ -48,10 +52,11 @@ def _watch_adapters(registry: Any, home: Home) -> None:
 
 def _listen(home: Home, application: Any, adapter: Any) -> None:
     library = sys.modules["telegram.ext"]  # Hermes's own copy
+    daemon = Daemon(home)
 
     async def offer(update: Any, _: Any) -> None:
         sent = {"update": update.to_dict(), "served": _is_served(adapter, update)}
-        if await asyncio.to_thread(_hand_over, home, application.bot, sent) == b"drop":
+        if await asyncio.to_thread(daemon.hand_over, application.bot, sent) == b"drop":
             raise library.ApplicationHandlerStop
 
     application.add_handler(library.TypeHandler(object, offer), FIRST)
@@ -74,14 +79,36 @@ def _is_served(adapter: Any, update: Any) -> bool:
     )
 
 
-def _hand_over(home: Home, bot: Any, sent: dict[str, Any]) -> bytes:
-    """Return the daemon's answer, which is empty if it gave none."""
-    body = json.dumps(sent).encode()
-    signature = hmac.new(bot.token.encode(), body, "sha256").hexdigest().encode()
-    try:
-        with connect(home, home.gateway_socket(bot.id), WRITE_TIMEOUT) as daemon:
-            daemon.sendall(signature + b" " + body + b"\n")
-            return daemon.recv(16)
-    except (Unreachable, OSError) as error:
-        log.info("An update was not shown to the bus: %s", error)
-        return b""
+class Daemon:
+    """The daemon's socket for one Telegram account."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._was_there = False
+
+    def hand_over(self, bot: Any, sent: dict[str, Any]) -> bytes:
+        """Return the daemon's answer, which is empty if it gave none."""
+        body = json.dumps(sent).encode()
+        signature = hmac.new(bot.token.encode(), body, "sha256").hexdigest().encode()
+        try:
+            with self._connect(bot.id) as daemon:
+                daemon.sendall(signature + b" " + body + b"\n")
+                return daemon.recv(16)
+        except (Unreachable, OSError) as error:
+            log.info("An update was not shown to the bus: %s", error)
+            return b""
+
+    def _connect(self, account: int) -> socket.socket:
+        """Connect. If the daemon has just gone, give it time to reload or restart."""
+        left = countdown(RESTART_WAIT if self._was_there else 0)
+        while True:
+            try:
+                daemon = connect(self._home, self._home.gateway_socket(account), WRITE_TIMEOUT)
+            except Unreachable:
+                self._was_there = False
+                if left() <= 0:
+                    raise
+                time.sleep(0.1)
+            else:
+                self._was_there = True
+                return daemon

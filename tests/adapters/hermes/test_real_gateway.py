@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 from bus.board import questions
+from bus.integrations.waking import MARK
 from bus.work import messages
 from tests.fakes.gateway import Gateways
 from tests.fakes.irc import CHANNEL, Irc
@@ -14,7 +15,7 @@ from tests.rig import eventually
 
 def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer(rig, model):
     def script(request):
-        if "was answered" in request.prompt:
+        if MARK in request.prompt:
             return "It is Paris" if "Paris" in request.prompt else "I was not told"
         ask = {"to": "clerk", "body": "The capital?"}
         return calls("send", ask, lambda got: f"Sent {json.loads(got)['id']}")
@@ -49,6 +50,14 @@ def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer
         telegram.say("Are you sure?", to="ops", user=EVE, replying=answer)
         eventually(lambda: rig.person(messages.inbox, "clerk"))
 
+        irc.say("front: ask again")
+        eventually(lambda: "Sent 4" in irc.heard)
+        irc.say("front: /stop")
+        telegram.say("Ask again", to="ops", user=EVE)
+        eventually(lambda: any(post.text == "Sent 5" for post in telegram.sent))
+        telegram.say("/stop", to="ops", user=EVE)
+        rig.until(lambda: [one.id for one in rig.person(messages.inbox, "clerk")] == [3])
+
         rig.agent("ops")(questions.question, "Go on?", ["Yes"])
         question = eventually(lambda: [post for post in telegram.sent if post.buttons])[0]
         telegram.tap(question, "Yes", ANN)
@@ -57,6 +66,6 @@ def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer
         assert telegram.toasts == ["This bot does not serve you.", "Decided: Yes"]
 
     sent = sorted(rig.person(messages.history), key=lambda one: one.id)
-    assert [one.from_bot for one in sent] == ["front", "ops", "tg-eve"]
+    assert [one.from_bot for one in sent] == ["front", "ops", "tg-eve", "front", "ops"]
     assert sent[2].task == sent[1].task
     assert irc.heard.count("It is Paris") == 1

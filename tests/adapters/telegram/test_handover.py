@@ -1,11 +1,12 @@
 """What the daemon makes of the updates that a gateway hands over. The test is the gateway."""
 
+import time
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from adapters.hermes.updates import _hand_over
+from adapters.hermes import updates
 from bus.board import questions
 from bus.work import messages
 from tests.asking import Run
@@ -16,10 +17,10 @@ from tests.rig import eventually
 @pytest.fixture
 def verdicts(chat):
     """Hands over each update that `alpha` and `beta` have, and gives the daemon's answers."""
-    hermes = 'agent = "hermes"'
+    hermes, daemon = 'agent = "hermes"', updates.Daemon(chat.rig.home)
     chat.configure(alpha=hermes, beta=hermes).start()
     for account in chat.telegram.accounts.values():
-        eventually(partial(_hand_over, chat.rig.home, account, {"update": {}, "served": False}))
+        eventually(partial(daemon.hand_over, account, {"update": {}, "served": False}))
 
     def hand_over(served=True, token=None):
         answers = []
@@ -27,7 +28,7 @@ def verdicts(chat):
             bot = SimpleNamespace(id=account.id, token=token or account.token)
             while account.updates:
                 sent = {"update": account.updates.pop(0), "served": served}
-                answers.append(_hand_over(chat.rig.home, bot, sent).decode())
+                answers.append(daemon.hand_over(bot, sent).decode())
         return " ".join(answers)
 
     return hand_over
@@ -55,6 +56,18 @@ def test_the_gateway_keeps_its_own_commands_and_what_is_for_its_bot(chat, verdic
         assert verdicts() == expected, text
     eventually(lambda: len(chat.telegram.sent) == 2)
     assert len(chat.settle()) == 2
+
+
+def test_an_update_waits_for_a_daemon_that_is_reloading(chat, verdicts, monkeypatch):
+    def start_again(_):
+        monkeypatch.setattr(updates, "time", time)
+        chat.start()
+
+    chat.stop()
+    chat.running.clear()
+    monkeypatch.setattr(updates, "time", SimpleNamespace(sleep=start_again))
+    chat.telegram.say("Hello", topic=7)
+    assert verdicts() == "pass drop"
 
 
 @pytest.mark.parametrize("where", [FORUM, GROUP])
