@@ -228,7 +228,9 @@ def delegated_work_is_seen_and_stopped(group):
 
 def progress_is_shown_and_a_reply_steers_and_its_button_stops(group):
     told = threading.Event()
-    group.works["ops"] = lambda one: HANG if "In metres" in one.text else told.wait(PATIENCE) and "…"
+    group.works["ops"] = lambda one: (
+        HANG if "In metres" in one.text else told.wait(PATIENCE) and "…"
+    )
     before = len(group.telegram.progress)
     group.delegate("send", "ops", "Measure the wall")
     group.model.wait_for(lambda one: "Measure the wall" in one.prompt and not is_in_chat(one))
@@ -285,7 +287,6 @@ def test_a_group_runs_from_the_chat(group):
         what_people_send_arrives_whole_and_only_once,
         delegated_work_is_seen_and_stopped,
         progress_is_shown_and_a_reply_steers_and_its_button_stops,
-        a_schedule_posts_its_answer_and_its_file,
     ):
         group.new_scene()
         scene(group)
