@@ -1,19 +1,20 @@
 """List the cards of one board, or of all boards with their columns merged by role."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
 
-from sqlalchemy import ColumnElement, case, exists, func, or_, select
+from sqlalchemy import func, select
 
 import bus.core.boards
 from bus.base.operation import Who, operation
-from bus.base.states import Kind, Role, Stage
-from bus.board import card_views
+from bus.base.states import Role, Stage
+from bus.board import card_views, searching
 from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup, unmerged
 from bus.core.unmerged import UnmergedWork
-from bus.store.models import BOARD, CHECKOUT, TASK, THREAD, BoardRow, ColumnRow
+from bus.store.models import BOARD, CHECKOUT, TASK, BoardRow, ColumnRow, TaskRow
+from bus.store.rows import Query, only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
@@ -55,38 +56,11 @@ class Project:
 
 _STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: Stage.VALIDATE}
 _UNMERGED = unmerged.ALL.order_by(CHECKOUT.c.id.desc())
-_child = TASK.alias("child")
-
-
-def _task_or_child(condition: Any) -> ColumnElement[bool]:
-    is_child = (_child.c.root_id == TASK.c.id) & access.in_scope(_child)
-    return or_(condition(TASK), exists().where(is_child, condition(_child)))
-
-
-def _thread_field(task: Any, name: str) -> ColumnElement[Any]:
-    """Select a field of the task's thread. Tasks of other kinds skip the look-up."""
-    value = select(THREAD.c[name]).where(THREAD.c.id == task.c.id).correlate_except(THREAD)
-    return case((task.c.kind == Kind.THREAD, value.scalar_subquery()))
-
-
-def _matches_search(task: Any) -> ColumnElement[bool]:
-    fields = (*task.c["title", "note", "branch", "assignee"], _thread_field(task, "last_message"))
-    found = (func.lower(text).like(func.lower(arg("pattern")), escape="!") for text in fields)
-    return or_(task.c.id == arg("number"), *found)
-
-
-def _matches_bot(task: Any) -> ColumnElement[bool]:
-    """Match the assignee or, for a thread, the program that it lives in."""
-    names = task.c.assignee, _thread_field(task, "source")
-    return or_(*(func.coalesce(name, "").like(arg("bot"), escape="!") for name in names))
-
-
 _VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
 _ALLOWED = (*_VISIBLE, access.on_board())
-_MATCHING = (*_ALLOWED, _task_or_child(_matches_search), _task_or_child(_matches_bot))
-# Three variants of each query, as an unfiltered count needs to read only the index.
+# Two variants of each query, as the count of all cards needs to read only the index.
 _PAGE, _COUNT = {}, {}
-for _kind, _where in {"all": _VISIBLE, "allowed": _ALLOWED, "matching": _MATCHING}.items():
+for _kind, _where in {"all": _VISIBLE, "allowed": _ALLOWED}.items():
     _PAGE[_kind] = limited(TASK.select().where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
     _COUNT[_kind] = select(func.count()).select_from(
         limited(select(TASK.c.id).where(*_where)).subquery()
@@ -132,7 +106,7 @@ def board(
             for role, name in names
         ]
         return BoardView(None, tx.actor.project, "simple", empty)
-    filters = _filters(search, bot)
+    filters = searching.parse(search, bot)
     columns = [
         _column_view(tx, members, filters, limit, offset)
         for key, members in _merge_columns(tx, rows).items()
@@ -180,36 +154,32 @@ def _merge_columns(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
     return {key: groups[key] for key in order}
 
 
-def _filters(search: str, bot: str | None) -> dict[str, Any]:
-    def escape(text: str) -> str:
-        return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
-
-    search = search.strip()[:200]
-    if not search and not bot:
-        return {}
-    digits = search.lower().removeprefix("t")
-    return {
-        "pattern": f"%{escape(search)}%",
-        "number": lookup.number(digits) if lookup.is_message_id(digits) else 0,
-        "bot": escape(bot.lower().removeprefix("@")[:64]) if bot else "%",
-    }
+@cache
+def _matching(shape: searching.Shape) -> Query[TaskRow]:
+    """Select the places of the cards that match, so that one pass gives both count and page."""
+    return only(_PAGE["allowed"], "id", "position").where(*searching.conditions(shape))
 
 
 def _column_view(
-    tx: Tx, members: list[ColumnRow], filters: dict[str, Any], limit: int, offset: int
+    tx: Tx, members: list[ColumnRow], filters: searching.Filters | None, limit: int, offset: int
 ) -> ColumnView:
     first = members[0]
     role = Role(first.role) if first.role else None
     count_limit = offset + limit + DONE_COUNT_LIMIT if role is Role.DONE else 2**31 - 1
     rows, counts = [], []
-    kind = "matching" if filters else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
+    kind = "all" if access.scope(tx) == access.EVERYTHING else "allowed"
     for column in members:
         days = bus.core.boards.layout(tx, column.board_id).settings.done_visible_days
         before = -(tx.now - days * 86400) if role is Role.DONE and days else 0
-        where = filters | access.board_arguments(tx) | {"column": column.id, "before": before}
-        counts.append(tx.value(_COUNT[kind], limit=count_limit, **where))
-        rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
-    rows.sort(key=lambda row: (row.position, -row.id))
+        where = access.board_arguments(tx) | {"column": column.id, "before": before}
+        if filters:
+            found = tx.all(_matching(filters.shape), limit=count_limit, **where, **filters.values)
+            counts.append(len(found))
+            rows += found[: offset + limit]
+        else:
+            counts.append(tx.value(_COUNT[kind], limit=count_limit, **where))
+            rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
+    page = sorted(rows, key=lambda row: (row.position, -row.id))[offset : offset + limit]
     unmerged = len(members) == 1
     settings = bus.core.boards.layout(tx, first.board_id).settings
     stage = _STAGE_IN.get(role) if role and unmerged and settings.workflow == "staged" else None
@@ -225,5 +195,5 @@ def _column_view(
         persona=settings.stage(stage).persona if stage else None,
         count=sum(counts),
         count_is_exact=max(counts) < count_limit,
-        tasks=card_views.cards(tx, rows[offset : offset + limit]),
+        tasks=card_views.cards(tx, [tx.require(TASK, row.id) for row in page] if filters else page),
     )
