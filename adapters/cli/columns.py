@@ -8,6 +8,8 @@ from adapters.cli import common
 from adapters.cli.common import Json, board_option, json_option
 from bus.base.status_text import table
 
+ROLES = ("todo", "doing", "review", "done")
+
 
 @click.group(invoke_without_command=True)
 @board_option
@@ -29,6 +31,10 @@ def _change_columns(operation: str, board: str | None, as_json: bool, **args: An
 def _show_columns(found: Json, as_json: bool) -> None:
     rows = [[str(column["id"] or ""), column["name"], column["role"] or ""] for column in found]
     common.show(found, as_json, table(rows, right=[0]))
+    for role in () if as_json else ROLES:
+        if role not in (column["role"] for column in found):
+            remedy = f"`bus columns add NAME --role {role}` gives it back"
+            common.say(f"No column has the role {role}, so automation skips it. {remedy}.")
 
 
 @columns.command("add")
@@ -36,7 +42,7 @@ def _show_columns(found: Json, as_json: bool) -> None:
 @click.option("--position", type=int, help="1 is the first. Default: just before Done.")
 @click.option(
     "--role",
-    type=click.Choice(("todo", "doing", "review", "done"), case_sensitive=False),
+    type=click.Choice(ROLES, case_sensitive=False),
     help="Take over the role of a deleted column.",
 )
 @board_option

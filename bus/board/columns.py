@@ -47,23 +47,31 @@ def add_column(
     position: int | None = None,
     role: Role | None = None,
 ) -> list[Column]:
-    """Add a column at `position`, counting from 1, or else just before Done.
+    """Add a column at `position`, counting from 1, or else where its role goes, or before Done.
 
-    `role` restores a role that the board lost when a column was deleted.
+    `role` restores a role that the board lost when a column was deleted, and so does that column's
+    original name. If a column without a role has the name already, it gets the role.
     """
     board_id = boards.ensure(tx, board).id
     layout = boards.layout(tx, board_id)
-    if len(layout.columns) >= MAX_COLUMNS:
-        raise Refused(f"A board has at most {MAX_COLUMNS} columns.")
+    key = one_line(name, MAX_NAME_LENGTH + 1).casefold()
+    lost = lost_roles(layout).items()
+    role = role or next((one for one, usual in lost if key in (one, usual.casefold())), None)
     if role in layout.by_role:
         raise Refused(f"{layout.by_role[role].name} has the role {role} already.")
     if role and role not in boards.LAYOUTS[layout.settings.workflow]:
         raise Invalid(f"The role {role} is for staged boards.")
+    same = next((one for one in layout.columns if one.name.casefold() == key), None)
+    if role and same and not same.role:
+        tx.update(COLUMN, same.id, role=str(role))
+        return _reload(tx, board_id)
+    if len(layout.columns) >= MAX_COLUMNS:
+        raise Refused(f"A board has at most {MAX_COLUMNS} columns.")
     name = _checked_name(layout, name)
     id = tx.insert(COLUMN, board_id=board_id, name=name, role=role and str(role), position=0)
     order = [column.id for column in layout.columns]
-    before_done = len(order) + (layout.columns[-1].role != Role.DONE)
-    return _insert_at(tx, board_id, order, id, before_done if position is None else position)
+    position = _usual_position(layout, role) if position is None else position
+    return _insert_at(tx, board_id, order, id, position)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -100,6 +108,20 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     for task in staged:
         transitions.stop_at_gate(tx, tx.require(TASK, task.id), auto=False)
     return remaining
+
+
+def lost_roles(layout: boards.Layout) -> dict[Role, str]:
+    """Return the roles that a board has no column for, each with its usual name."""
+    usual = boards.LAYOUTS[layout.settings.workflow]
+    return {role: name for role, name in usual.items() if role not in layout.by_role}
+
+
+def _usual_position(layout: boards.Layout, role: Role | None) -> int:
+    if not role:
+        return len(layout.columns) + (layout.columns[-1].role != Role.DONE)
+    later = list(Role)[list(Role).index(role) :]
+    places = (place for place, one in enumerate(layout.columns, 1) if one.role in later)
+    return next(places, len(layout.columns) + 1)
 
 
 def _find(tx: Tx, board: str | None, column: int | str) -> tuple[boards.Layout, ColumnRow]:
