@@ -47,6 +47,7 @@ OPERATION_MODULES = {
     "bus.work.logs": "logs",
     "bus.work.diffs": "reviews",
     "bus.board.reviews": "reviews",
+    "bus.admin.needs": "status",
     "bus.core.deliveries": "deliveries",
     "bus.admin.maintenance": "maintenance",
     "bus.core.agent_sessions": "sessions",

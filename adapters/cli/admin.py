@@ -10,6 +10,7 @@ from adapters.cli.common import Json, json_option
 from bus.base.status_text import table
 from bus.base.text import one_line, pluralize
 from bus.base.times import ago
+from bus.errors import Refused
 
 
 @click.command()
@@ -29,11 +30,23 @@ def deliveries(
         found = common.client().write("replay", id=id, drop=drop)
     else:
         found = common.client().read("deliveries", all=everything, limit=limit)
+    if replay and found and not as_json:
+        _say_how_it_went([one["id"] for one in found])
+        return
     common.show(found, as_json, table([*map(_delivery_row, found)], right=[0]), "Nothing is owed.")
     if not as_json and any(one["status"] == "dead" for one in found):
         common.say(
             "`bus deliveries --replay` tries the dead ones again, and `--drop` gives them up."
         )
+
+
+def _say_how_it_went(ids: list[int]) -> None:
+    bus = common.client()
+    patience = 10 if bus.read("status")["dispatchers"] else 0
+    result = bus.wait("await_replay", lambda found: not found["untried"], patience, ids=ids)
+    if result["failed"]:
+        raise Refused(result["summary"])
+    common.show(result, False, [result["summary"]])
 
 
 def _delivery_row(one: Json) -> list[str]:

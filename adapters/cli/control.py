@@ -57,6 +57,16 @@ def retry(id: str | None, bot: str | None, force: bool, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("id", required=False)
+@click.option("--all", "everything", is_flag=True, help="Dismiss every failure.")
+def dismiss(id: str | None, everything: bool) -> None:
+    """Take a failure or a prompt off the list of what needs you."""
+    if bool(id) == everything:
+        raise click.UsageError("Give either an ID or --all.")
+    common.say(f"Dismissed {common.client().write('dismiss', id=id):,}.")
+
+
+@click.command()
 @click.argument("bot", shell_complete=common.complete_bots)
 def pause(bot: str) -> None:
     """Stop starting new work for a bot."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from bus.admin import status
+from bus.admin import needs, status
 from bus.base import status_text
 from bus.base.states import State, Status
 from bus.base.text import one_line
 from bus.board import listing, questions
 from bus.board.card_views import Card
 from bus.core import lookup
+from bus.core.decisions import DecisionKind
 from bus.errors import Invalid
 from bus.integrations.chat import inbound, notify, outbound, routing, unmerged_work
 from bus.integrations.chat.inbound import Incoming, Intent
@@ -52,18 +53,24 @@ def _card_line(card: Card) -> str:
 
 
 def _decisions(tx: Tx, incoming: Incoming, intent: Intent) -> None:
+    """Post the oldest decisions, with their buttons, and then the rest of what needs a person."""
     if intent.argument:
-        waiting = [questions.decision(tx, intent.argument)]
-    else:
-        waiting = questions.decisions(tx, limit=MAX_SHOWN + 1)
-    waiting = [decision for decision in waiting if decision.status is Status.PENDING]
-    for decision in waiting[-MAX_SHOWN:]:
-        notify.ask(tx, decision.id, incoming.origin)
-    if len(waiting) > MAX_SHOWN:
-        hint = "Those are the newest. /decisions t12 shows another."
-        outbound.enqueue_reply(tx, incoming.origin, hint)
-    elif not waiting:
-        outbound.enqueue_reply(tx, incoming.origin, "Nothing waits for a decision.")
+        decision = questions.decision(tx, intent.argument)
+        if decision.status is Status.PENDING:
+            notify.ask(tx, decision.id, incoming.origin)
+        else:
+            outbound.enqueue_reply(tx, incoming.origin, "Nothing waits for a decision.")
+        return
+    asked = needs.needs_you(tx, MAX_SHOWN, get_args(DecisionKind)).items
+    for need in asked:
+        notify.ask(tx, need.decision or 0, incoming.origin)
+    rest = needs.needs_you(tx, MAX_SHOWN * 2, known=[need.id for need in asked])
+    lines = [status_text.describe_need(asdict(need)) for need in rest.items]
+    if lines:
+        lines.append(f"{status_text.count_needs(asdict(rest))}.")
+        lines.append("/decisions t12 shows a decision. /done t12 and /retry t12 act on a task.")
+    if lines or not asked:
+        outbound.enqueue_reply(tx, incoming.origin, "\n".join(lines) or "Nothing needs you.")
 
 
 def _cancel(tx: Tx, incoming: Incoming, intent: Intent) -> None:
@@ -116,7 +123,7 @@ def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
 COMMANDS = {
     "status": Command(_status, "[BOT]", "Health, queues and what is stuck"),
     "board": Command(_board, "[BOARD]", "The cards in each column"),
-    "decisions": Command(_decisions, "[TASK]", "What waits for a person"),
+    "decisions": Command(_decisions, "[TASK]", "What needs you"),
     "cancel": Command(_cancel, "[TASK]", "Stop a task, or what you last asked here"),
     "retry": Command(_retry, "[TASK]", "Run a task again, or what last failed here"),
     "done": Command(_done, "[TASK]", "Move a card to Done, and merge, keep or discard its work"),

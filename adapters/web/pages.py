@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import files, routes
-from adapters.web import changes, live, templating, views
+from adapters.web import changes, live, needs, templating, views
 from bus.base.actor import PERSON
 from bus.base.states import Stage
 from bus.core import card_texts
@@ -40,6 +40,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
     routes.protect(app, daemon.store)
     app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
     app.include_router(changes.routes(caller))
+    app.include_router(needs.routes(caller))
 
     @app.get("/shell")
     async def shell() -> Response:

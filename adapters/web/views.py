@@ -7,12 +7,12 @@ from typing import Any
 
 from adapters.web import conversation
 from adapters.web.templating import HUES
+from bus.admin.needs import needs_you
 from bus.admin.status import status
 from bus.base.operation import reading
-from bus.base.states import Progress
-from bus.board import attempts, cards, columns, effects, listing, versions
+from bus.board import attempts, cards, columns, effects, listing, searching, versions
 from bus.board.listing import ColumnView
-from bus.core import card_files, deliveries, lookup
+from bus.core import boards, card_files, lookup
 from bus.errors import NotFound
 from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
@@ -43,6 +43,7 @@ class ColumnPage:
 def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
     projects = listing.boards(tx)
     project = next((one for one in projects if one.name == query.get("board", "").lower()), None)
+    ids = {row.name: row.id for row in tx.all(boards.ALL)}
     missing = []
     if query.get("board") and not project:
         missing.append(f"There is no project {query['board'][:80]!r}, so all are shown.")
@@ -68,12 +69,12 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "missing": missing,
         "projects": projects,
         "project": project,
-        "hues": {one.name: f"hue-{index % HUES}" for index, one in enumerate(projects)},
+        "oldest_project": min(ids, key=ids.__getitem__, default=None),
+        "lost_roles": columns.lost_roles(boards.layout(tx, ids[project.name])) if project else {},
+        "hues": hues(tx),
         "search": search,
         "bot": bot,
-        "bots": sorted(
-            {*peers, *filter(None, [bot, *(one.assignee or one.source for one in shown)])}
-        ),
+        "bots": sorted({*peers, *searching.bot_names(tx), bot} - {""}),
         "peers": peers,
         "pages": pages,
         "layouts": {
@@ -93,8 +94,12 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
 
 @reading
 def status_page(tx: Tx) -> dict[str, Any]:
-    dead = [one for one in deliveries.deliveries(tx) if one.status is Progress.DEAD]
-    return {"report": status(tx), "dead": dead}
+    return {"report": status(tx), "dead": needs_you(tx, PAGE_SIZE, ["dead letter"]).items}
+
+
+def hues(tx: Tx) -> dict[str, str]:
+    """Return each project's colour, which no later project changes."""
+    return {row.name: f"hue-{(row.id - 1) % HUES}" for row in tx.all(boards.ALL)}
 
 
 def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from bus.admin import checks
-from bus.admin.status_types import Alert, BotStatus, Dispatcher, Report, Stuck, Work
+from bus.admin import checks, needs
+from bus.admin.status_types import Alert, BotStatus, Dispatcher, Failing, Report, Stuck, Work
 from bus.base.operation import Who, operation
 from bus.base.states import Hold, Role, State, Status
 from bus.base.text import one_line
@@ -32,6 +32,7 @@ from bus.store.models import (
     DECISION,
     DEPENDENCY,
     OUTBOX,
+    RUN,
     TASK,
     BotRow,
     DecisionRow,
@@ -92,12 +93,14 @@ _ALERTS = (
     .order_by(ALERT.c.id.desc())
     .limit(MAX_LISTED)
 )
-_LAST_RECEIVED = (
-    only(OUTBOX.select(), "task_id", "status", "error")
-    .where(OUTBOX.c.to_bot == arg("bot"))
-    .order_by(OUTBOX.c.id.desc())
+_NEXT_MESSAGES = limited(only(lookup.PENDING_FOR, "id", "task_id", "attempts", "interruptions"))
+_LAST_ATTEMPT = (
+    select(RUN.c.error)
+    .where(RUN.c.task_id == arg("task_id"), RUN.c.message_id == arg("id"), RUN.c.error.is_not(None))
+    .order_by(RUN.c.id.desc())
     .limit(1)
 )
+_ERROR_OF = only(OUTBOX.select(), "task_id", "error").where(OUTBOX.c.id == arg("id"))
 
 
 @operation(who=Who.LOCAL)
@@ -112,12 +115,13 @@ def status(tx: Tx, bot: str | None = None) -> Report:
     machines = [_dispatcher(tx, row, running) for row in tx.all(hosts.ALL)]
     found = _checks(tx)
     (delivery_counts,) = tx.all(deliveries.COUNTS)
+    failing = deliveries.failing(tx, MAX_LISTED) if delivery_counts.pending else []
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
     limits, scope = tx.settings.limits, access.scope(tx)
     with_work = [row for row in tx.all(_UNMERGED, scope=scope) if bot in (None, "", row.assignee)]
     return Report(
         healthy=all(check.ok for check in found)
-        and not delivery_counts.dead
+        and not (delivery_counts.dead or failing)
         and not any(item.unhealthy for item in stuck)
         and not any(machine.condition == "silent" for machine in machines),
         version=__version__,
@@ -142,6 +146,11 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         deliveries=delivery_counts._asdict(),
         oldest_wait=max((tx.now - at for at in due if at), default=None),
         stuck=stuck,
+        failing=[
+            Failing(one.task, deliveries.describe(one), one.attempts, one.created_at, one.due_at)
+            for one in failing
+        ],
+        needs_you=needs.needs_you(tx, MAX_LISTED),
         decisions=[_decision(tx, row) for row in tx.all(_DECISIONS, limit=MAX_LISTED, scope=scope)],
         decisions_open=tx.value(_DECISION_COUNT, scope=scope),
         unmerged=[unmerged.view(tx, row) for row in with_work[:MAX_LISTED]],
@@ -235,7 +244,7 @@ def _bot_status(
         cost_today_usd=cost,
         reason=reason and reason.text,
         remedy=reason and reason.remedy,
-        last_error=_last_error(tx, name),
+        last_error=_last_error(tx, name, row),
     )
 
 
@@ -247,12 +256,17 @@ def _delegating(tx: Tx, bot: str) -> list[Work]:
     return found
 
 
-def _last_error(tx: Tx, bot: str) -> str | None:
-    last = tx.one(_LAST_RECEIVED, bot=bot)
-    if not last or last.status != Status.FAILED:
+def _last_error(tx: Tx, bot: str, row: BotRow | None) -> str | None:
+    """Return the error of a message that will be tried again, or else of the last one handled."""
+    pending = tx.all(_NEXT_MESSAGES, bot=bot, limit=MAX_LISTED)
+    if message := next((one for one in pending if one.attempts or one.interruptions), None):
+        error = tx.value(_LAST_ATTEMPT, task_id=message.task_id, id=message.id)
+    else:
+        message = tx.one(_ERROR_OF, id=row.handled_id) if row and row.failed else None
+        error = message and message.error
+    if not (message and error and access.may_read_task(tx, tx.require(TASK, message.task_id))):
         return None
-    readable = access.may_read_task(tx, tx.require(TASK, last.task_id))
-    return one_line(last.error or "", 300) if readable else None
+    return one_line(error, 300)
 
 
 def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from bus.admin.needs import NeedsYou
 from bus.core.hosts import Check, WarmProcess
 from bus.core.unmerged import UnmergedWork
 
@@ -59,6 +60,17 @@ class Stuck:
 
 
 @dataclass(frozen=True, slots=True)
+class Failing:
+    """A delivery that has failed, and will be tried again."""
+
+    task: str | None
+    text: str
+    attempts: int
+    since: float
+    due_at: float
+
+
+@dataclass(frozen=True, slots=True)
 class Alert:
     at: float
     task: str | None
@@ -81,6 +93,8 @@ class Report:
     deliveries: dict[str, int]
     oldest_wait: float | None  # seconds
     stuck: list[Stuck]
+    failing: list[Failing]  # the oldest 20
+    needs_you: NeedsYou  # with its oldest 20
     decisions: list[Work]
     decisions_open: int
     unmerged: list[UnmergedWork]  # the newest 20

@@ -137,6 +137,7 @@ class EventKind(StrEnum):
     PAUSED = auto()
     RESUMED = auto()
     REFUSED = auto()
+    DELIVERY = auto()  # one has begun to fail, or that has changed
     ALERT = auto()
 
 

@@ -9,6 +9,16 @@ from bus.base.times import ago, format_duration
 Json = dict[str, Any]
 Paint = Callable[[str, str], str]  # text, and one of "good", "bad", "warn", "dim" and "bold"
 MAX_ITEMS = 5
+NEED_NAMES = {
+    "question": "question",
+    "permission": "permission",
+    "review": "plan",
+    "gate": "gate",
+    "merge": "diff",
+    "prompt": "prompt",
+    "failure": "failure",
+    "dead letter": "dead letter",
+}
 
 
 def render(report: Json, paint: Paint = lambda text, _: text, width: int = 100) -> str:
@@ -46,11 +56,27 @@ def card_work(card: Json) -> list[str]:
     return [one_line(line, 500) for line in lines]
 
 
+def describe_need(need: Json) -> str:
+    """Say in a line what needs a person."""
+    text = one_line(need["text"], 70 if need["decision"] else 200)
+    if need["kind"] == "merge":
+        return f"{need['task']} {text.removeprefix('It ')}"
+    if need["kind"] in ("gate", "prompt"):  # their texts are much the same on every card
+        text = f"{one_line(need['title'], 30)} · {text}"
+    return f"{need['task'] or ''} {NEED_NAMES[need['kind']]}: {text}".strip()
+
+
+def count_needs(needs: Json) -> str:
+    counts = (pluralize(count, NEED_NAMES[kind]) for kind, count in needs["kinds"].items())
+    return f"{'In all' if needs['count_is_exact'] else 'At least'}: {', '.join(counts)}"
+
+
 class _Renderer:
     def __init__(self, report: Json, paint: Paint, width: int) -> None:
         self.report = report
         self.paint = paint
         self.width = max(width, 60)
+        self.shown_needs = report.get("needs_you", {}).get("items", [])[:MAX_ITEMS]
 
     def lines(self) -> Iterator[str]:
         report, paint = self.report, self.paint
@@ -63,7 +89,8 @@ class _Renderer:
         for title, style, lines in (
             ("", "", [*self.bots()]),
             ("Stuck", "bad", [*self.stuck()]),
-            ("Waiting for you", "warn", [*self.decisions()]),
+            ("Failing deliveries", "bad", [*self.failing()]),
+            ("Needs you", "warn", [*self.needs()]),
             ("Unmerged work", "warn", [*self.unmerged()]),
             ("Alerts", "warn", [*self.alerts()]),
             ("Failing checks", "bad", [*self.failures()]),
@@ -171,7 +198,7 @@ class _Renderer:
             yield f"  {self.paint(one_line(bot['reason'], 300), 'warn')}{self.remedy(bot['remedy'])}"
         if bot["last_error"]:
             width = 330 if alone else self.width - 2
-            error = one_line(f"Its last message failed: {bot['last_error']}", width)
+            error = one_line(f"Last error: {bot['last_error']}", width)
             yield f"  {self.paint(error, 'dim')}"
 
     def stuck(self) -> Iterator[str]:
@@ -183,17 +210,27 @@ class _Renderer:
             refs = ", ".join(item["task"] for item in items[:3]) + more
             yield f"  {refs}: {one_line(reason, 300)}{self.remedy(items[0]['remedy'])}"
 
-    def decisions(self) -> Iterator[str]:
-        for work in self.report["decisions"][:MAX_ITEMS]:
-            yield f"  {work['task']}: {one_line(work['title'], 60)}{self.remedy(work['detail'])}"
-        for line in self.more(self.report["decisions_open"], "bus decisions"):
-            yield f"  {line}"
+    def failing(self) -> Iterator[str]:
+        oldest = {one["text"]: one for one in reversed(self.report.get("failing", []))}
+        for text, one in list(oldest.items())[-MAX_ITEMS:]:
+            tries = f"{pluralize(one['attempts'], 'attempt')}, queued {self.ago(one['since'])}"
+            yield f"  {one_line(text, 300)} ({tries}){self.remedy('bus deliveries')}"
+
+    def needs(self) -> Iterator[str]:
+        for need in self.shown_needs:
+            yield f"  {describe_need(need)}{self.remedy(need['remedy'])}"
+        if (needs := self.report.get("needs_you")) and needs["count"] > MAX_ITEMS:
+            yield f"  {count_needs(needs)}{self.remedy('bus open')}"
 
     def unmerged(self) -> Iterator[str]:
-        for work in self.report.get("unmerged", [])[:MAX_ITEMS]:
+        """List the work that is not shown as needing a person."""
+        shown = {need["task"] for need in self.shown_needs if need["kind"] == "merge"}
+        others = [work for work in self.report.get("unmerged", []) if work["task"] not in shown]
+        for work in others[:MAX_ITEMS]:
             remedy = None if work["merge"] else f"bus diff {work['task']}"
             yield f"  {work['task']} {work['summary']}{self.remedy(remedy)}"
-        for line in self.more(self.report.get("unmerged_count", 0), "bus board"):
+        rest = self.report["unmerged_count"] - len(shown) if others else 0
+        for line in self.more(rest, "bus board"):
             yield f"  {line}"
 
     def alerts(self) -> Iterator[str]:

@@ -186,6 +186,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
         task = tx.require(TASK, task.id)
     thread_requests.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
+    tasks.dismiss(tx, task)
     events.emit(tx, EventKind.REMOVED, task)
     subtasks.reconsider(tx, task)
     left = unmerged.describe(tx, unmerged.readable(tx, unmerged.on_card(tx, task)))
@@ -204,6 +205,7 @@ def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) ->
         changes["position"] = _position(tx, column, _anchor(tx, column, below))
     if moved and column.role == Role.DONE:
         changes["idle_state"] = State.DONE
+        tasks.dismiss(tx, task)
     left = _work_left(tx, task, column)
     workflows.of(task).move(tx, task, column, changes)
     for row in left:

@@ -173,6 +173,7 @@ def _set_outcome(tx: Tx, id: int, task_id: int, old: _OldMessage) -> None:
         position=-at,
         moved_at=at,
         finished_itself=not held,
+        stopped_at=None,
     )
 
 

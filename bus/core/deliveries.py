@@ -1,18 +1,19 @@
 """The queue of notifications to chats, webhooks and outside threads. Each lane is kept in order."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import exists, func, literal, select
 
-from bus.base.operation import Who, operation, reading
-from bus.base.states import Progress, Topic
-from bus.base.times import backoff
-from bus.core import access, lookup
+from bus.base.operation import Steps, Who, operation, procedure, reading
+from bus.base.states import EventKind, Progress, Topic
+from bus.base.times import backoff, countdown
+from bus.core import access, events, lookup
+from bus.core.caller import Caller
 from bus.errors import NotFound, Refused
-from bus.store.models import DELIVERY, DeliveryRow
+from bus.store.models import DELIVERY, TASK, DeliveryRow
 from bus.store.rows import select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
@@ -36,6 +37,15 @@ class Delivery:
     due_at: float
     error: str | None
     payload: dict[str, Any]
+    bot: str | None = None  # whose webhook it calls, or who posts it in a chat
+
+
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    delivered: int
+    failed: int
+    untried: int
+    summary: str
 
 
 class Backlog(NamedTuple):
@@ -81,6 +91,8 @@ _HEADS_OF_MANY = limited(
 )
 _PENDING = limited(DELIVERY.select().where(_IS_PENDING))
 _DEAD = DELIVERY.select().where(_IS_DEAD).order_by(DELIVERY.c.id)
+_IS_FAILING = _IS_PENDING & (DELIVERY.c.attempts > 0) & access.task_in_scope(DELIVERY.c.task_id)
+_FAILING = limited(DELIVERY.select().where(_IS_FAILING).order_by(DELIVERY.c.id))
 _BY_ID = DELIVERY.select().where(DELIVERY.c.id == arg("id"))
 _SOME_DEAD = limited(_DEAD)
 _LATEST = limited(DELIVERY.select().order_by(DELIVERY.c.id.desc()))
@@ -145,6 +157,8 @@ def mark_delivered(tx: Tx, id: int, error: str | None = None) -> None:
         _end_attempt(
             tx, id, status=Progress.DONE, attempts=row.attempts + 1, due_at=tx.now, error=error
         )
+        if row.attempts:
+            _announce(tx, id)
 
 
 def postpone(tx: Tx, id: int, seconds: float, why: str) -> None:
@@ -167,6 +181,13 @@ def mark_failed(
         maybe_doubled=bool(row.maybe_doubled or maybe_arrived),
         error=why,
     )
+    _announce(tx, id)
+
+
+def _announce(tx: Tx, id: int) -> None:
+    """Record an event, so that open pages show the change."""
+    row = tx.require(DELIVERY, id)
+    events.emit(tx, EventKind.DELIVERY, tx.get(TASK, row.task_id), f"{id} is {row.status}")
 
 
 def _end_attempt(tx: Tx, id: int, **values: Any) -> None:
@@ -175,6 +196,7 @@ def _end_attempt(tx: Tx, id: int, **values: Any) -> None:
 
 
 def view(row: DeliveryRow) -> Delivery:
+    is_webhook = row.channel == "webhook"
     return Delivery(
         id=row.id,
         channel=row.channel,
@@ -190,7 +212,19 @@ def view(row: DeliveryRow) -> Delivery:
         due_at=row.due_at,
         error=row.error,
         payload=json.loads(row.payload),
+        bot=(row.lane.partition("/")[0] if is_webhook else row.channel.partition(" ")[2]) or None,
     )
+
+
+def describe(delivery: Delivery) -> str:
+    """Name a delivery's bot and channel, and say why it last failed."""
+    whose = f"{delivery.bot}'s " if delivery.bot else ""
+    return f"{whose}{delivery.channel.partition(' ')[0]} delivery: {delivery.error}"
+
+
+def failing(tx: Tx, limit: int) -> list[Delivery]:
+    """Return the oldest deliveries that have failed, and will be tried again."""
+    return [*map(view, tx.all(_FAILING, limit=limit, scope=access.scope(tx)))]
 
 
 @operation(who=Who.LOCAL)
@@ -216,4 +250,27 @@ def replay(tx: Tx, id: int | None = None, drop: bool = False) -> list[Delivery]:
             _end_attempt(tx, row.id, status=Progress.DONE)
         else:
             _end_attempt(tx, row.id, status=Progress.PENDING, attempts=0, due_at=tx.now)
+        _announce(tx, row.id)
     return [view(tx.require(DELIVERY, row.id)) for row in rows]
+
+
+@procedure(Topic.DELIVERY, who=Who.PERSON)
+def await_replay(caller: Caller, ids: Sequence[int], timeout: float | None = 10) -> Steps[Replayed]:
+    """Wait until each of the replayed deliveries has been tried, and say how that went."""
+    left = countdown(timeout)
+    while (result := caller(_replayed, ids)).untried and left() > 0:
+        yield left()
+    return result
+
+
+@reading
+def _replayed(tx: Tx, ids: Sequence[int]) -> Replayed:
+    rows = [row for id in ids if (row := tx.get(DELIVERY, id))]
+    tried = [row for row in rows if row.attempts]
+    failed = [row for row in tried if row.error]
+    delivered, untried = len(tried) - len(failed), len(rows) - len(tried)
+    counts = {"delivered": delivered, "failed again": len(failed), "not tried yet": untried}
+    parts = [f"{n:,} {how}" if len(rows) > 1 else how for how, n in counts.items() if n]
+    cause = f": {failed[0].error}" if failed else "."
+    summary = (", ".join(parts) or "nothing to replay").capitalize() + cause
+    return Replayed(delivered, len(failed), untried, summary)

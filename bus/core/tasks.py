@@ -57,6 +57,12 @@ DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
+DISMISS_FAILURES = (
+    TASK.update()
+    .where(TASK.c.stopped_at.is_not(None), TASK.c.state == State.FAILED)
+    .values(stopped_at=None)
+)
+_DISMISS_CHILDREN = DISMISS_FAILURES.where(TASK.c.root_id == arg("root"))
 _UNSCHEDULED_HOLDS = (Hold.AFTER, Hold.PERSON, Hold.GATE, Hold.CHAT, Hold.ANSWERS, Hold.MERGE)
 
 
@@ -120,6 +126,8 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
         task = task._replace(awaited_id=changes["awaited_id"])
     state, hold, wake_at = _state(tx, task, message)
     changes |= {"state": state, "hold": hold, "wake_at": wake_at}
+    if (stop := _stop(state, task.idle_state)) != _stop(before.state, before.idle_state):
+        changes.setdefault("stopped_at", stop and tx.now)
     if message and not task.run_id:
         due_at = message.due_at
         if before.hold in _UNSCHEDULED_HOLDS and hold != before.hold and due_at < tx.now:
@@ -134,6 +142,19 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
             if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
                 settle(tx, dependent)
     return task._replace(**changes)
+
+
+def dismiss(tx: Tx, task: TaskRow) -> None:
+    """Record that a person has dealt with a card's failure or prompt, and its subtasks' failures."""
+    tx.update(TASK, task.id, stopped_at=None)
+    tx.post(_DISMISS_CHILDREN, root=task.id)
+
+
+def _stop(state: str, idle_state: str) -> State | None:
+    """Return how a task has stopped for a person, if it has: at its thread's prompt, or failed."""
+    if idle_state == State.WAITING:
+        return State.WAITING
+    return State.FAILED if state == State.FAILED else None
 
 
 def _unfinished_dependency(tx: Tx, task: TaskRow, message: MessageRow) -> int | None:

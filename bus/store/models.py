@@ -123,6 +123,7 @@ class TaskRow(Base, table=True):
     __table_args__ = (
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
+        _partial("task_stopped", "stopped_at", where="stopped_at IS NOT NULL"),
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_worktree", "host", where="worktree IS NOT NULL"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),
@@ -161,6 +162,7 @@ class TaskRow(Base, table=True):
     rank: int = 0  # the next message's priority, negated so that the index ascends
     due_at: float | None = _real()
     idle_state: str = State.IDLE  # its state when no message is pending
+    stopped_at: float | None = _real()  # when it failed or came to a prompt, until it is dealt with
     # No keys on these: `run_id` would make a cycle of tables, and the others only start a search.
     run_id: int | None = _big()
     pending_from: int | None = _big()  # no message of its own with a lower id is pending
@@ -487,6 +489,7 @@ class DeliveryRow(Base, table=True):
     __table_args__ = (
         _partial("delivery_pending", "channel", "lane", "id", where="status = 'pending'"),
         _partial("delivery_due", "channel", "due_at", where="status = 'pending'"),
+        _partial("delivery_failing", "id", where="status = 'pending' AND attempts > 0"),
         _partial("delivery_dead", "id", where="status = 'dead'"),
         _partial("delivery_task", "task_id", where="task_id IS NOT NULL"),
         *_one_of("delivery", status=Progress),

@@ -42,10 +42,14 @@ if (board) {
   new ResizeObserver(fold).observe(board);
 }
 
-on("click", ".strip", (_, strip) => {
-  const column = strip.closest(".column");
+export function unfold(column) {
   unfolded = [...unfolded.filter((id) => id !== column.id), column.id];
   fold();
+}
+
+on("click", ".strip", (_, strip) => {
+  const column = strip.closest(".column");
+  unfold(column);
   column.scrollIntoView({ inline: "nearest" });
   one("[data-new]", column).focus();
 });

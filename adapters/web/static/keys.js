@@ -2,6 +2,7 @@
 
 import { cancelDrag, draggedCard, drop, markDropTarget, otherCards, startDrag } from "./drag.js";
 import { all, on, one } from "./dom.js";
+import { unfold } from "./folding.js";
 
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 let place = null; // where the dragged card would land
@@ -41,6 +42,7 @@ function moveMarker(_, across, down) {
 }
 
 function endMove(title, dropping) {
+  if (dropping && place.column.hasAttribute("data-folded")) unfold(place.column); // to keep the focus
   place = null;
   (dropping ? drop : cancelDrag)();
   announce(dropping ? "Dropped" : "Put back");

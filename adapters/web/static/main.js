@@ -3,6 +3,8 @@ import "./folding.js";
 import "./forms.js";
 import "./keys.js";
 import "./navigation.js";
+import "./needs.js";
+import "./notifications.js";
 import "./panel.js";
 import "./pointer.js";
 import "./remarks.js";

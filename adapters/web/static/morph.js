@@ -1,10 +1,11 @@
 // Updates an element in place to match a fresh copy. Nodes are reused, which keeps typed text,
-// focus, selection and scroll. Elements with `data-keep` belong to scripts, and are left alone.
+// focus, selection and scroll. Elements with `data-keep` belong to scripts, and an open dialog to
+// the user, so those are left alone.
 
 const CLIENT_ATTRIBUTES = new Set(["open", "data-folded"]);
 
 export function morph(old, fresh) {
-  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  if (old.matches("[data-keep], dialog[open]") || old.isEqualNode(fresh)) return;
   // Keep what the user opened or closed, unless the server's `data-open` has changed.
   if (old.hasAttribute("data-open") !== fresh.hasAttribute("data-open")) old.open = fresh.open;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {

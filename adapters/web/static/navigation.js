@@ -21,7 +21,8 @@ on("input", "#filters", (event, form) => {
   const changes = Object.fromEntries([...pages.map((name) => [name, ""]), ...new FormData(form)]);
   const searching = event.target.name === "q";
   clearTimeout(timer);
-  timer = setTimeout(() => navigate(changes, { replace: searching }), searching ? DEBOUNCE : 0);
+  const refining = () => searching && new URL(location).searchParams.has("q"); // Back undoes a whole search
+  timer = setTimeout(() => navigate(changes, { replace: refining() }), searching ? DEBOUNCE : 0);
 });
 
 on("submit", "#filters", (event) => event.preventDefault());

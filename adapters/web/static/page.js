@@ -7,6 +7,7 @@ import { morph } from "./morph.js";
 import { request } from "./session.js";
 
 const RECONNECT = 2000;
+const HIDDEN_INTERVAL = 20_000;
 let stale = false;
 let fetching = null;
 let paused = false;
@@ -35,7 +36,7 @@ async function fetchWhileStale() {
     try {
       const response = await request(address);
       const text = await response.text();
-      if (response.status === 401) return warn("You are signed out. Run `bus open` to sign in.");
+      if (response.status === 401) return location.reload(); // to the sign-in page, which shows no cards
       if (!response.ok) return warn(`This page is out of date: the bus answered ${response.status}.`);
       if (address === location.href && !paused) guarded(() => show(text));
     } catch {
@@ -102,6 +103,7 @@ export function subscribe() {
     setTimeout(() => signal.aborted || connect(), RECONNECT);
   }
 
+  setInterval(() => document.hidden && changed(), HIDDEN_INTERVAL); // for the count in its title
   document.addEventListener("visibilitychange", connect);
   connect();
 }

@@ -25,7 +25,7 @@ def test_every_way_of_moving_to_done_asks(rig, worked, visit):
         worked(title)
     page = visit()
     asked = page.locator("#unmerged")
-    expect(page.locator("#unmerged-count")).to_have_text("3 unmerged")
+    expect(page.locator("#needs-count")).to_have_text("3 need you")
 
     drag(page, card(page, "Dragged").locator(".title"), column(page, "Done"))
     expect(asked).to_contain_text("t1 has 2 files (+10 -3) unmerged on bus/t1.")
@@ -66,4 +66,4 @@ def test_a_card_shows_how_its_merge_goes(rig, worked, visit):
     expect(card(page, "Mend it")).to_contain_text("In line to merge")
     end_merge(rig)
     expect(column(page, "Done")).to_contain_text("Merged")
-    expect(page.locator("#unmerged-count")).to_have_count(0)
+    expect(page.locator("#needs-count.pill")).to_have_count(0)

@@ -44,6 +44,7 @@ def upgrade() -> None:
     _add_files()
     waits = sa.text("status = 'pending' AND origin IS NOT NULL")
     op.create_index("outbox_chat", "outbox", ["id"], sqlite_where=waits, postgresql_where=waits)
+    _add_needs()
     # Last, so that the long texts stay behind every column that was added.
     with rebuild(
         "outbox", last=("answer_schema", "notice", "subject", "error", "body", "response")
@@ -148,6 +149,21 @@ def _add_typed_answers_and_fan_out() -> None:
         op.add_column("outbox", sa.Column(name, sa.String))
     for table, name in (("task", "fans_out"), ("wait", "either")):
         op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+
+
+def _add_needs() -> None:
+    op.add_column("task", sa.Column("stopped_at", sa.Double))
+    for name, table, column, condition in (
+        ("task_stopped", "task", "stopped_at", "stopped_at IS NOT NULL"),
+        ("delivery_failing", "delivery", "id", "status = 'pending' AND attempts > 0"),
+    ):
+        where = sa.text(condition)
+        op.create_index(name, table, [column], sqlite_where=where, postgresql_where=where)
+    op.execute(
+        "UPDATE task SET stopped_at = moved_at "
+        "WHERE NOT removed AND (state = 'failed' OR idle_state = 'waiting') "
+        """AND column_id NOT IN (SELECT id FROM "column" WHERE role = 'done')"""
+    )
 
 
 def _add_files() -> None:
