@@ -47,7 +47,6 @@ class Progress:
         self._due: dict[int, float] = {}  # by request: when to look at its step again
         self._steps: dict[int, str] = {}  # by request: the step that its message shows
         self._typed: dict[Address, float] = {}
-        self._forums: dict[int, bool] = {}
 
     async def run(self) -> None:
         with Alarm(self._caller.store, Topic.EVENT) as alarm:
@@ -71,7 +70,7 @@ class Progress:
         for one in sorted(requests, key=lambda one: (one.id not in shown, not one.is_running)):
             by_chat[one.origin.place.chat].append(one)
             if one.is_running and not one.origin.awaited:  # or else its gateway is typing
-                await self._show_typing(one.origin.place)
+                await self._show_typing(one.origin)
         for chat, waiting in by_chat.items():
             for one in sorted(waiting[:MOST_PER_CHAT], key=lambda one: self._due[one.id]):
                 if self._due[one.id] <= now and self._limiter.has_spare_slot(chat):
@@ -145,20 +144,16 @@ class Progress:
         else:
             await self._caller.soon(progress.forget, shown)
 
-    async def _show_typing(self, place: Address) -> None:
+    async def _show_typing(self, origin: Origin) -> None:
+        place = origin.place
         if place in self._typed or self._limiter.is_held(place.chat):
             return
         self._typed[place] = time.monotonic()
         try:
-            topic = place.topic or (GENERAL if await self._is_forum(place) else None)
+            topic = place.topic or (GENERAL if origin.in_forum else None)  # unlike a message
             await self._client.send_chat_action(place.chat, "typing", topic)
         except TelegramError as error:
             self._limiter.hold(place.chat, retry_after(error))
-
-    async def _is_forum(self, place: Address) -> bool:
-        if not place.private and place.chat not in self._forums:
-            self._forums[place.chat] = bool((await self._client.get_chat(place.chat)).is_forum)
-        return self._forums.get(place.chat, False)
 
 
 def _stop_button(request: Request) -> InlineKeyboardMarkup:

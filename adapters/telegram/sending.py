@@ -92,17 +92,19 @@ class Sender:
     async def _send_file(
         self, delivery: Delivery, chat: int, file: File, options: dict[str, Any]
     ) -> Message:
-        """Upload a file at most once. If nobody knows whether it arrived, say where it is."""
-        if not await self._caller.soon(outbound.begin_upload, delivery, file.id):
-            trouble, task = "may not have arrived", delivery.task
-            note = composing.file_note(file, trouble, delivery.message, task, self._board())
-            return await self._send_part(chat, note, options)
-        try:
-            return await files.send(self._client, self._caller, chat, file, options)
-        except (TelegramError, StoreError) as error:
-            if isinstance(error, StoreError) or not may_have_arrived(error):
-                await write_with_retry(self._caller, outbound.forget_upload, delivery)
-            raise
+        """Upload a file at most once. If it is refused, or may not have arrived, say where it is."""
+        trouble = "may not have arrived"
+        if await self._caller.soon(outbound.begin_upload, delivery, file.id):
+            try:
+                return await files.send(self._client, self._caller, chat, file, options)
+            except (TelegramError, StoreError) as error:
+                if isinstance(error, StoreError) or not may_have_arrived(error):
+                    await write_with_retry(self._caller, outbound.forget_upload, delivery)
+                if isinstance(error, StoreError) or not _is_refused(error):
+                    raise
+                trouble = f"could not be sent ({explain(error)})"
+        note = composing.file_note(file, trouble, delivery.message, delivery.task, self._board())
+        return await self._send_part(chat, note, options)
 
     async def _send_part(
         self, chat: int, part: StyledText | TextFile, options: dict[str, Any]
@@ -157,6 +159,11 @@ class Sender:
         maybe_arrived = may_have_arrived(error)
         final = maybe_arrived and delivery.maybe_doubled and delivery.attempts + 1 >= MAX_COPIES
         return DeliveryFailed(why, final=final, maybe_arrived=maybe_arrived)
+
+
+def _is_refused(error: TelegramError) -> bool:
+    """The library takes a 413 for a failure of the network."""
+    return isinstance(error, BadRequest) or "too large" in error.message.lower()
 
 
 def may_have_arrived(error: TelegramError) -> bool:

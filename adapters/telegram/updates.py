@@ -49,7 +49,7 @@ def incoming(parts: Sequence[Message], account: Account, handled: int = 0) -> In
         return None
     if not any(map(any, contents[handled:])):
         return None
-    origin = Origin(place(first), new[0].id, account.bots[0])
+    origin = Origin(place(first), new[0].id, account.bots[0], in_forum=bool(first.chat.is_forum))
     if first.chat.type == Chat.GROUP:
         origin = origin._replace(mark=mark(new[0], account))
     own = (one for part, one in zip(parts, contents, strict=True) if not _is_forward(part))
@@ -195,6 +195,6 @@ def _selected(message: Json, original: Json) -> str:
         return fields.read(quote).text
     tasks = original.get("checklist", {}).get("tasks", ())
     options = original.get("poll", {}).get("options", ())
-    items = {one["id"]: one for one in tasks} | {one["persistent_id"]: one for one in options}
+    items = {one.get("id") or one.get("persistent_id"): one for one in (*tasks, *options)}
     picked = message.get("reply_to_checklist_task_id") or message.get("reply_to_poll_option_id")
-    return str(items[picked]["text"]) if picked in items else ""
+    return str(items[picked]["text"]) if picked and picked in items else ""

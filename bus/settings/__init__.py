@@ -113,6 +113,8 @@ class Settings(BaseSettings):
             raise ValueError(f"bots.{min(taken)}: that name is the bus's own; choose another")
         for name, schedule in self.schedules.items():
             self._require_bot(schedule.to, f"schedules.{name}.to")
+            if schedule.chat and not self.has_chats:
+                raise ValueError(f"schedules.{name}.chat: no bot has a Telegram token to post with")
         for name, board in self.boards.items():
             self._require_bot(board.bot, f"boards.{name}.bot")
             if board.workflow == "staged":

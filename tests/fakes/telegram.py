@@ -255,15 +255,6 @@ class Telegram:
             self.typing.append((chat, topic))
         return True
 
-    def _get_chat(self, account, args):
-        chat, _ = self._place(account, args)
-        gifts = (
-            "unlimited_gifts limited_gifts unique_gifts premium_subscription gifts_from_channels"
-        )
-        info = {"id": chat, "type": _kind(chat), "accent_color_id": 0, "max_reaction_count": 11}
-        info |= {"accepted_gift_types": dict.fromkeys(gifts.split(), False)}
-        return info | ({"is_forum": True} if chat == FORUM else {})
-
     def _send_message(self, account, args):
         return self._send(account, args, _text(args))
 

@@ -45,6 +45,7 @@ class Origin(NamedTuple):
     heard_by: str | None = None  # the bot that received it; none if a gateway did
     mark: str | None = None  # identifies it in a basic group, where each bot has its own numbers
     awaited: bool = False  # the sender waits for the answer and passes it on, so we do not post it
+    in_forum: bool = False
 
     def stored(self) -> dict[str, object]:
         fields = self.place._asdict() | self._asdict()
@@ -63,6 +64,7 @@ def origin_of(message: MessageRow | None) -> Origin | None:
             str(found.get("heard_by") or "") or None,
             str(found.get("mark") or "") or None,
             bool(found.get("awaited")),
+            bool(found.get("in_forum")),
         )
     except (LookupError, TypeError, ValueError, OverflowError):
         return None  # a malformed origin must not keep the answer from being stored

@@ -78,6 +78,17 @@ def test_an_answers_files_follow_it_in_order(chat, telegram, monkeypatch):
     assert [refusal.status for refusal in telegram.refusals] == [400]  # the strip, as a photo
 
 
+def test_a_file_that_telegram_refuses_becomes_a_link_and_the_rest_follow(chat, telegram):
+    chat.configure().start()
+    telegram.say("Report", topic=7)
+    telegram.fail("sendDocument", 413, "Request Entity Too Large")
+    telegram.fail("sendDocument", 400, "not enough rights to send documents to the chat")
+    answer(chat, "", {name: name.encode() for name in "abc"})
+    *notes, last = map(shown, chat.settle())
+    assert [note.endswith("https://bus.example/?card=t1") for note in notes] == [True, True]
+    assert last == ("document", "c", b"c")
+
+
 def test_no_file_is_posted_twice_after_a_retry_or_a_restart(chat, telegram):
     chat.configure().start()
     telegram.say("Report", topic=7)

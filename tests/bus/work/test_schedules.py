@@ -82,6 +82,7 @@ def test_firing_one_now_keeps_its_next_time_and_shows_how_it_ended(rig):
         rig.person(schedules.run_schedule, "standap")
 
 
-def test_a_chat_that_is_no_chat_is_refused(rig):
-    with pytest.raises(BusError, match="not CHAT or CHAT:TOPIC"):
-        rig.configure(SETTINGS + 'chat = "general"').person(schedules.schedules)
+@pytest.mark.parametrize(("chat", "why"), [("general", "not CHAT or"), ("-100", "no bot has")])
+def test_a_chat_that_cannot_be_posted_to_is_refused(rig, chat, why):
+    with pytest.raises(BusError, match=why):
+        rig.configure(f'{SETTINGS}chat = "{chat}"').person(schedules.schedules)
