@@ -64,6 +64,10 @@ class Grouper:
             if latest and (last := latest.parts[-1].message) and updates.continues(last, message):
                 group = latest
             self._latest[updates.sender(message)] = group
+        elif edited := update.edited_message:
+            held = self._latest.get(updates.sender(edited))
+            if held and any(part.message == edited for part in held.parts):
+                held.due = 0  # a reaction that overtook its message would look like an edit
         if group.handled == len(group.parts):
             self._open.append(group)
         group.parts.append(update)

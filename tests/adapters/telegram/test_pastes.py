@@ -59,6 +59,12 @@ def test_a_part_that_comes_too_late_goes_to_the_same_task(chat, telegram, monkey
     assert sent == [("t1", "the end"), ("t1", FIRST)]
 
 
+def test_a_reaction_does_not_overtake_a_message_that_is_held(chat, telegram):
+    chat.configure()
+    telegram.react(telegram.say(FIRST))
+    assert (chat.start().settle(), addressed(chat)) == ([], [("beta", FIRST)])
+
+
 def test_a_command_after_a_long_message_is_still_a_command(chat, telegram):
     chat.configure().start()
     telegram.say(FIRST)
