@@ -53,6 +53,7 @@ OPERATION_MODULES = {
     "bus.core.agent_sessions": "sessions",
     "bus.core.tokens": "tokens",
     "bus.compat.hermes_plugin": "crossbot",
+    "bus.work.schedules": "schedules",
 }
 
 

@@ -21,7 +21,7 @@ SECTIONS = {
         "inbox": "inbox claim reply fail history",
     },
     "Watch": {"monitoring": "status tail show", "logs": "logs"},
-    "Steer": {"control": "tell cancel retry dismiss pause resume"},
+    "Steer": {"control": "tell cancel retry dismiss pause resume", "schedules": "schedules"},
     "The board": {
         "board": "board add move note rename remove thread",
         "columns": "columns",

@@ -17,7 +17,7 @@ from bus.errors import NotFound
 from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
 from bus.store.transaction import Tx
-from bus.work import messages
+from bus.work import messages, schedules
 
 PAGE_SIZE = 50
 
@@ -94,7 +94,8 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
 
 @reading
 def status_page(tx: Tx) -> dict[str, Any]:
-    return {"report": status(tx), "dead": needs_you(tx, PAGE_SIZE, ["dead letter"]).items}
+    dead = needs_you(tx, PAGE_SIZE, ["dead letter"]).items
+    return {"report": status(tx), "dead": dead, "schedules": schedules.schedules(tx)}
 
 
 def hues(tx: Tx) -> dict[str, str]:
