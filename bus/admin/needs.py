@@ -79,7 +79,9 @@ _IS_FINISHED_WORK = (
     ~among(TASK.c.state, _BUSY)
     & ~_IS_MERGING
     & (TASK.c.stopped_at.is_(None) | TASK.c.removed)  # its failure comes first
-    & ~exists().where(_root.c.id == TASK.c.root_id, among(_root.c.state, _BUSY))  # its lead's yet
+    & ~exists().where(
+        _root.c.id == TASK.c.root_id, among(_root.c.state, _BUSY)
+    )  # a lead may merge it
     & ~_has_open(func.coalesce(TASK.c.root_id, TASK.c.id), _IS_GATE)
 )
 
@@ -103,8 +105,9 @@ _STOPPED = (
     .where(~TASK.c.fans_out | TASK.c.pending_from.is_not(None))  # and its attempts for a fan-out
     .order_by(TASK.c.stopped_at)
 )
-_PROMPTS = _STOPPED.where(TASK.c.state != State.FAILED)  # apart, so no flood of failures hides one
-_FAILURES = _STOPPED.where(TASK.c.state == State.FAILED)
+# These are apart, so that no flood of failures hides a prompt.
+_PROMPTS = _STOPPED.where(TASK.c.idle_state == State.WAITING)
+_FAILURES = _STOPPED.where(TASK.c.idle_state == State.FAILED)
 _DEAD = (
     _query(DELIVERY.c.created_at, literal("dead letter"), DELIVERY.c.id)
     .where(DELIVERY.c.status == Progress.DEAD, access.task_in_scope(DELIVERY.c.task_id))

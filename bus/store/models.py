@@ -123,7 +123,7 @@ class TaskRow(Base, table=True):
     __table_args__ = (
         _partial("task_queued", "assignee", "rank", "due_at", "id", where="state = 'queued'"),
         _partial("task_waiting", "wake_at", where="state = 'waiting'"),
-        _partial("task_stopped", "stopped_at", where="stopped_at IS NOT NULL"),
+        _partial("task_stopped", "idle_state", "stopped_at", where="stopped_at IS NOT NULL"),
         _partial("task_shown", "column_id", "position", where="root_id IS NULL AND removed = 0"),
         _partial("task_worktree", "host", where="worktree IS NOT NULL"),
         _partial("task_children", "root_id", where="root_id IS NOT NULL"),

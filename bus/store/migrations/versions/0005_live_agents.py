@@ -153,12 +153,12 @@ def _add_typed_answers_and_fan_out() -> None:
 
 def _add_needs() -> None:
     op.add_column("task", sa.Column("stopped_at", sa.Double))
-    for name, table, column, condition in (
-        ("task_stopped", "task", "stopped_at", "stopped_at IS NOT NULL"),
-        ("delivery_failing", "delivery", "id", "status = 'pending' AND attempts > 0"),
+    for name, table, columns, condition in (
+        ("task_stopped", "task", ["idle_state", "stopped_at"], "stopped_at IS NOT NULL"),
+        ("delivery_failing", "delivery", ["id"], "status = 'pending' AND attempts > 0"),
     ):
         where = sa.text(condition)
-        op.create_index(name, table, [column], sqlite_where=where, postgresql_where=where)
+        op.create_index(name, table, columns, sqlite_where=where, postgresql_where=where)
     op.execute(
         "UPDATE task SET stopped_at = moved_at "
         "WHERE NOT removed AND (state = 'failed' OR idle_state = 'waiting') "
