@@ -199,7 +199,7 @@ ALL = [
     Row(
         "HTTP",
         f"Search, {CARDS}",
-        showing(lambda s: s.http("board", search="item 7 and"), "item 7 and"),
+        showing(lambda s: s.http("board", search='"item 7 and"'), "item 7 and"),
     ),
     Row("HTTP", STATUS, showing(lambda s: s.http("status"), "bot0")),
     Row(

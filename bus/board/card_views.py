@@ -140,9 +140,8 @@ class TaskView(Card):
 
 _OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # the text under it says more
 _NEWEST = only(lookup.NEWEST_MESSAGE, "id", "created_at", "finished_at")
-_EXCERPT = select(
-    func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
-).where(OUTBOX.c.id == arg("id"))
+EXCERPT = func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
+_EXCERPT = select(EXCERPT).where(OUTBOX.c.id == arg("id"))
 _excerpts: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _IS_FAILED = TASK.c.state == State.FAILED

@@ -1,5 +1,6 @@
 """The board's filters. They match what a card shows, or what one of its subtasks does."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 from operator import add
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, String, and_, case, exists, func, literal, or_, select
 
 from bus.base.states import Kind
+from bus.board.card_views import EXCERPT
 from bus.core import access, bots, decisions, lookup
 from bus.store.models import BOARD, DECISION, OUTBOX, TASK, THREAD
 from bus.store.sql import arg
@@ -15,9 +17,9 @@ from bus.store.transaction import Tx
 
 MOST_WORDS = 12
 
+_WORD = re.compile(r'"([^"]+)"|(\S+)')  # or a phrase in quotes
 _child = TASK.alias("child")
 _SOURCES = select(THREAD.c.source).where(THREAD.c.source.is_not(None)).distinct()
-_EXCERPT = func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
 
 
 class Shape(NamedTuple):
@@ -35,7 +37,8 @@ class Filters(NamedTuple):
 def parse(search: str, bot: str | None) -> Filters | None:
     """Return the filters for cards that have all of the words, and the bot. None if there are none."""
     search = search.strip()[:200].lower()
-    words = sorted(set(search.split()), key=len, reverse=True)[:MOST_WORDS]  # the rarest first
+    typed = {phrase or word for phrase, word in _WORD.findall(search)}
+    words = sorted(typed, key=len, reverse=True)[:MOST_WORDS]  # the likely rarest first
     if not words and not bot:
         return None
     digits = search.removeprefix("t")
@@ -75,7 +78,7 @@ def _task_or_child(test: Callable[[Any], ColumnElement[bool]]) -> ColumnElement[
 
 def _text(task: Any) -> ColumnElement[str]:
     """Select the texts on a task's card, joined and in lower case."""
-    newest = select(_EXCERPT).where(OUTBOX.c.task_id == task.c.id).order_by(OUTBOX.c.id.desc())
+    newest = select(EXCERPT).where(OUTBOX.c.task_id == task.c.id).order_by(OUTBOX.c.id.desc())
     asked = select(func.substr(DECISION.c.text, 1, 400)).where(DECISION.c.task_id == task.c.id)
     asked = asked.where(decisions.IS_OPEN).order_by(DECISION.c.id)
     board = select(BOARD.c.name).where(BOARD.c.id == task.c.board_id)

@@ -22,6 +22,7 @@ def test_search_and_the_bot_filter_find_what_the_cards_show(rig, visit):
         "claude": "Thread",
         "walrus 100%": "Request",
         "needle  bulk": "Bulk 017 needle",
+        '"is 100%" the': "Request",
         "ünicorn": "Thread",
         "Codex": "Session",
     }.items():

@@ -101,6 +101,7 @@ def test_a_current_database_opens_without_alembic(rig):
         "board.card_views",
         "board.listing",
         "admin.status",
+        "admin.needs",
         "work.context",
         "queue.completion",
         "core.deliveries",
