@@ -14,6 +14,7 @@ from bus.core import (
     boards,
     card_files,
     card_texts,
+    decisions,
     events,
     lookup,
     moves,
@@ -23,7 +24,7 @@ from bus.core import (
 )
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, HasUnmergedWork, Invalid
-from bus.queue import completion, outbox, subtasks
+from bus.queue import completion, fan_out, outbox, subtasks
 from bus.staged import transitions
 from bus.store.models import BOARD, BRIEF, COLUMN, TASK, THREAD, ColumnRow, TaskRow
 from bus.store.sql import arg
@@ -182,8 +183,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     task, why = lookup.task(tx, id), "Its card was removed"
     task = workflows.of(task).halt(tx, task, why)
     if task.kind != Kind.THREAD:
-        completion.cancel_all(tx, task, why)
-        task = tx.require(TASK, task.id)
+        task = _cancel_work(tx, task, why)
     thread_requests.withdraw_moves(tx, task)
     tx.update(TASK, task.id, removed=True)
     tasks.dismiss(tx, task)
@@ -211,6 +211,17 @@ def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) ->
     for row in left:
         merging.keep(tx, lookup.task_ref(row.id))
     subtasks.reconsider(tx, task)
+
+
+def _cancel_work(tx: Tx, task: TaskRow, why: str) -> TaskRow:
+    """Cancel a card's messages, withdraw its questions, and return its new row."""
+    for member in fan_out.members(tx, task):
+        completion.cancel_all(tx, member, why)
+    if (task := tx.require(TASK, task.id)).questions:
+        for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
+            decisions.close(tx, task, row.id, None)
+        return tasks.settle(tx, task, questions=0)
+    return task
 
 
 def _work_left(tx: Tx, task: TaskRow, column: ColumnRow) -> list[TaskRow]:

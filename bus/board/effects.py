@@ -4,6 +4,7 @@ from bus.base.actor import OPERATOR
 from bus.base.states import Hold, Kind
 from bus.board import thread_requests
 from bus.core import boards, lookup, tasks
+from bus.queue import fan_out
 from bus.store.models import RUN, TaskRow
 from bus.store.transaction import Tx
 from bus.work import steering
@@ -33,8 +34,11 @@ def of_removal(tx: Tx, task: TaskRow) -> list[str]:
     if task.kind == Kind.THREAD:
         return ["Its thread is left alone."]
     effects = []
-    if pending := tx.one(lookup.NEXT_MESSAGE, task_id=task.id):
-        effects.append(f"The work that {pending.to_bot} has on it is cancelled.")
+    pending = (tx.one(lookup.NEXT_MESSAGE, task_id=one.id) for one in fan_out.members(tx, task))
+    if bots := sorted({message.to_bot for message in pending if message}):
+        effects.append(f"It cancels the work of {', '.join(bots)}.")
+    if task.questions:
+        effects.append("What it asks of you is withdrawn.")
     folder = boards.layout(tx, task.board_id).settings.tasks_folder
     if folder and task.kind == Kind.CARD:
         effects.append(f"Its task file in {folder} is deleted.")

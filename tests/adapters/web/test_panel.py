@@ -87,7 +87,7 @@ def test_new_work_is_started_cancelled_retried_renamed_and_removed(rig, visit):
     expect(page.locator(".panel.full")).to_be_visible()
     page.get_by_label("More actions").click()
     button(page, "Remove from the board").click()
-    expect(page.locator("#confirm")).to_contain_text("The work that bob has on it is cancelled.")
+    expect(page.locator("#confirm")).to_contain_text("It cancels the work of bob.")
     button(page.locator("#confirm"), "Remove from the board").click()
     expect(page.locator(".card, .panel")).to_have_count(0)
     assert rig.show("t1").state == "cancelled"

@@ -4,7 +4,8 @@ import pytest
 
 from bus.board import cards, questions, stage_actions, threads
 from bus.errors import Refused
-from bus.work import control
+from bus.queue.outbox import Draft
+from bus.work import control, messages
 from tests.asking import Run
 from tests.staged_board import Board
 
@@ -35,3 +36,13 @@ def test_removing_a_card_stops_a_bot_that_waits_but_not_a_thread(rig):
     assert rig.person(cards.remove, run.job.task).state == "cancelled"
     assert rig.person(questions.decisions) == []
     assert rig.person(cards.remove, "a").state == "running"
+
+
+def test_removing_a_card_cancels_its_attempts_and_withdraws_a_lone_question(rig):
+    rig.configure("[bots.ada]\n[bots.bob]")
+    rig.person(messages.send_many, [Draft("ada", "Count"), Draft("bob", "Count")], together=True)
+    rig.person(cards.remove, "t3")
+    assert [rig.show(task).state for task in ("t1", "t2")] == ["cancelled"] * 2
+    asked = rig.agent("ada")(questions.question, "Where to?")
+    rig.person(cards.remove, asked.task)
+    assert rig.person(questions.decision, asked.id).status == "cancelled"
