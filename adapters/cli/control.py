@@ -63,7 +63,7 @@ def dismiss(id: str | None, everything: bool) -> None:
     """Take a failure or a prompt off the list of what needs you."""
     if bool(id) == everything:
         raise click.UsageError("Give either an ID or --all.")
-    common.say(f"Dismissed {common.client().write('dismiss', id=id):,}.")
+    common.say(f"Dismissed {common.client().write('dismiss_need', id=id):,}.")
 
 
 @click.command()

@@ -141,7 +141,7 @@ def needs_you(
 
 
 @operation(writes=True, who=Who.PERSON)
-def dismiss(tx: Tx, id: Ref | None = None) -> int:
+def dismiss_need(tx: Tx, id: Ref | None = None) -> int:
     """Take a task's failure or prompt off the list of what needs you, or else every failure.
 
     The tasks stay as they are. Returns how many were dismissed.

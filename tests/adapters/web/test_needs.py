@@ -60,6 +60,21 @@ def test_a_prompt_on_a_later_page_and_a_failed_subtask_are_counted(rig, visit):
     expect(page).to_have_title("Needs you · Crossbus")
 
 
+def test_failures_are_dismissed_singly_or_all_at_once(rig, visit):
+    for name in "abc":
+        rig.person(threads.thread, "failed", name)
+    ask(rig, "Still here?")
+    page = visit()
+    item = open_list(page)
+    button(item, "Dismiss").click()
+    expect(page.locator(".need")).to_have_count(3)
+    page.get_by_role("link", name="Failures").click()
+    expect(page.locator(".need")).to_have_count(2)
+    button(page, "Dismiss all failures…").click()
+    page.locator("#confirm [value=yes]").click()
+    expect(item).to_contain_text("Still here?")
+
+
 def test_each_decision_is_made_by_touch_and_then_the_next_comes_up(rig, visit):
     board = Board(rig, '[bots.ada]\n[bots.runner]\nagent = "claude"')
     gated = board.add("Greet")

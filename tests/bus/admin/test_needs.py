@@ -1,10 +1,14 @@
 """One list has everything that needs a person, until a person has dealt with it."""
 
+import re
 from dataclasses import asdict
+from importlib import import_module
+from inspect import getsource
 from random import Random
 
 import pytest
 
+from bus import app
 from bus.admin import needs
 from bus.admin.status import status
 from bus.base import status_text
@@ -72,8 +76,8 @@ def test_every_kind_is_listed_oldest_first_and_in_status(rig, team):
 @pytest.mark.parametrize(
     "deal",
     [
-        lambda rig, child: rig.person(needs.dismiss, child),
-        lambda rig, child: rig.person(needs.dismiss),
+        lambda rig, child: rig.person(needs.dismiss_need, child),
+        lambda rig, child: rig.person(needs.dismiss_need),
         lambda rig, child: rig.person(control.retry, child),
         lambda rig, child: rig.person(cards.remove, "t1"),
         lambda rig, child: rig.person(cards.move, "done", child),
@@ -91,12 +95,28 @@ def test_a_failed_subtask_is_listed_until_a_person_deals_with_it(rig, team, deal
     assert listed(rig) == []
 
 
+def test_a_failure_is_dismissed_from_the_terminal(rig, team):
+    assert "Dismissed 1." in rig.run("dismiss", fail(team)).stderr
+    assert listed(rig) == []
+
+
+def test_no_two_operations_share_a_name():
+    declared = [
+        name
+        for module in app.OPERATION_MODULES
+        for name in re.findall(
+            r"^@(?:operation|procedure)\b.*\ndef (\w+)", getsource(import_module(module)), re.M
+        )
+    ]
+    assert sorted(declared) == sorted(set(declared))
+
+
 def test_a_task_that_fails_again_is_a_new_item(rig, team):
     task = fail(team)
     [first] = rig.person(needs.needs_you).items
-    rig.person(needs.dismiss, task)
+    rig.person(needs.dismiss_need, task)
     with pytest.raises(Refused, match="no failure or prompt"):
-        rig.person(needs.dismiss, task)
+        rig.person(needs.dismiss_need, task)
     rig.skip_ahead(1)
     rig.person(control.retry, task)
     team.start("coder").end("Again", Outcome.UNUSABLE)
