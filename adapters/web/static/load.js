@@ -1,6 +1,7 @@
 // A browser sends no header when it follows a link, so it gets an empty shell, which this fills.
 // Modules that import this one run only after the page has loaded.
 
+import { guarded } from "./deliberate.js";
 import { one } from "./dom.js";
 import { request, signIn } from "./session.js";
 
@@ -13,7 +14,7 @@ async function load() {
   if (response.status === 401) return new Promise((resolve) => addEventListener("storage", resolve, { once: true }));
   if (!response.ok) throw new Error();
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  one("#signed-out").replaceWith(one("#app", fresh));
+  guarded(() => one("#signed-out").replaceWith(one("#app", fresh)));
   document.title = fresh.title;
   document.getElementById(location.hash.slice(1))?.scrollIntoView();
 }

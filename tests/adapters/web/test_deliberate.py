@@ -24,6 +24,8 @@ def ignores(page, control, *, touch=False):
 def test_a_second_click_does_not_act_on_what_the_first_brought_up(rig, visit):
     task = Board(rig).card_in("Scoped")
     page = visit(holds="pause")
+    assert ignores(page, button(card(page, "Greet"), "Approve"))  # a link has just led here
+    release(page)
     button(card(page, "Greet"), "Approve").click()
     assert ignores(page, button(card(page, "Greet"), "Develop"))
     card(page, "Greet").locator(".title").click()
