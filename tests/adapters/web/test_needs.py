@@ -9,7 +9,7 @@ from bus.base.states import Outcome
 from bus.board import cards, questions, threads
 from bus.core import boards, deliveries
 from tests.adapters.web.serving import button, card
-from tests.adapters.web.test_deliberate import ignores
+from tests.adapters.web.test_deliberate import ignores, release
 from tests.asking import Run, command
 from tests.branches import commit
 from tests.staged_board import Board
@@ -135,6 +135,8 @@ def test_a_second_click_does_not_land_on_the_next_item(rig, visit):
         ask(rig, text, ["Yes"])
     page = visit(holds="pause")
     item = open_list(page)
+    expect(item).to_contain_text("One?")
+    release(page)
     button(item, "Yes").click()
     expect(item).to_contain_text("Two?")
     assert ignores(page, button(item, "Yes"))
