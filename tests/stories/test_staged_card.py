@@ -90,8 +90,9 @@ def test_a_card_goes_from_backlog_to_done(rig, model, browser):
         expect(card(page, TITLE)).to_contain_text("judge it yourself", timeout=PATIENCE * 1000)
         assert not (project / "hello.txt").exists()
         button(page.locator(".panel"), "Merge into main").click()
+        button(page.locator("#confirm"), "Merge into main").click()
         expect(titles(page, "Done")).to_have_text([TITLE], timeout=PATIENCE * 1000)
-        page.get_by_role("link", name="Overview").click()
+        page.get_by_role("link", name="History").click()
         expect(page.locator("#runs")).to_contain_text("verdict: pass")
 
     done = rig.show("t1")
