@@ -1,5 +1,6 @@
 """Operations that only the Hermes plugin and kanban-context's functions use."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -141,7 +142,9 @@ def plugin_owed(tx: Tx) -> list[int]:
 def plugin_stop(tx: Tx) -> None:
     """Cancel all that the caller's session is waiting for, as a person has stopped it."""
     for id in reversed(plugin_owed(tx)):
-        if tx.require(OUTBOX, id).status == Status.PENDING:
+        if (row := tx.require(OUTBOX, id)).status == Status.PENDING:
+            if row.origin:  # the model is stopped too, so it cannot tell the chat
+                gateways.answer_to(tx, row, json.loads(row.origin) | {"awaited": False})
             control.cancel(tx, id)
 
 
