@@ -14,7 +14,9 @@ from bus.errors import BusError, Unanswered
 
 Json = dict[str, Any]
 TOOLS = ("send", "ask", "tell", "wait")
-WILL_BE_POSTED = "The answer will be posted in this chat. End your turn, unless you need it to go on."
+WILL_BE_POSTED = (
+    "The answer will be posted in this chat. End your turn, unless you need it to go on."
+)
 WAS_POSTED = "The person has been sent this answer already. Do not repeat it."
 
 

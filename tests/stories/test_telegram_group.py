@@ -287,6 +287,7 @@ def test_a_group_runs_from_the_chat(group):
         what_people_send_arrives_whole_and_only_once,
         delegated_work_is_seen_and_stopped,
         progress_is_shown_and_a_reply_steers_and_its_button_stops,
+        a_schedule_posts_its_answer_and_its_file,
     ):
         group.new_scene()
         scene(group)
