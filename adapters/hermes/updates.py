@@ -9,8 +9,11 @@ import json
 import logging
 import socket
 import sys
+import threading
 import time
+from contextlib import suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from adapters.client import connect
@@ -21,6 +24,7 @@ from bus.errors import Unreachable
 
 FIRST = -100  # the library tries its groups of handlers from the lowest up
 RESTART_WAIT = 10.0  # seconds
+RETRY = 1.0
 
 log = logging.getLogger("crossbus")
 
@@ -85,18 +89,35 @@ class Daemon:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._was_there = False
+        self._unconfirmed: SimpleQueue[tuple[socket.socket, int, bytes]] = SimpleQueue()
+        threading.Thread(target=self._see_through, name="crossbus updates", daemon=True).start()
 
     def hand_over(self, bot: Any, sent: dict[str, Any]) -> bytes:
         """Return the daemon's answer, which is empty if it gave none."""
         body = json.dumps(sent).encode()
         signature = hmac.new(bot.token.encode(), body, "sha256").hexdigest().encode()
+        line = signature + b" " + body + b"\n"
         try:
-            with self._connect(bot.id) as daemon:
-                daemon.sendall(signature + b" " + body + b"\n")
-                return daemon.recv(16)
-        except (Unreachable, OSError) as error:
+            daemon = self._connect(bot.id)
+        except Unreachable as error:
             log.info("An update was not shown to the bus: %s", error)
             return b""
+        if (answer := _exchange(daemon, line)) == b"drop":
+            self._unconfirmed.put((daemon, bot.id, line))
+        else:
+            daemon.close()
+        return answer
+
+    def _see_through(self) -> None:
+        """Offer each dropped update again until a daemon has handled it, as Telegram will not."""
+        while True:
+            daemon, account, line = self._unconfirmed.get()
+            answer = b"drop"
+            while not _is_settled(daemon, answer):
+                time.sleep(RETRY)
+                with suppress(Unreachable):
+                    daemon = self._connect(account)
+                answer = _exchange(daemon, line)
 
     def _connect(self, account: int) -> socket.socket:
         """Connect. If the daemon has just gone, give it time to reload or restart."""
@@ -112,3 +133,18 @@ class Daemon:
             else:
                 self._was_there = True
                 return daemon
+
+
+def _exchange(daemon: socket.socket, line: bytes) -> bytes:
+    with suppress(OSError):
+        daemon.sendall(line)
+        return daemon.recv(4)
+    return b""
+
+
+def _is_settled(daemon: socket.socket, answer: bytes) -> bool:
+    """Wait for the daemon to finish with an update that it took, and close the connection."""
+    with daemon, suppress(OSError):
+        daemon.settimeout(None)
+        return answer == b"pass" or (answer == b"drop" and daemon.recv(4) == b"done")
+    return False

@@ -2,7 +2,8 @@
 
 The gateway's plugin sends a line for each: a signature, a space, and JSON that has the update and
 whether the profile serves its sender. It is answered `pass` if the gateway should handle the
-update, or else `drop`. This is no operation, so no tool, command or bot's token leads here.
+update, or else `drop` and, once the bus has handled it, `done`. This is no operation, so no tool,
+command or bot's token leads here.
 """
 
 import hmac
@@ -38,7 +39,7 @@ class Handover:
         self._client = client
         self._account = account
         self._limiter = limiter
-        self._taken: list[Update] = []
+        self._taken: dict[Update, anyio.Event] = {}  # each is set once its update is handled
         self._ids = count(1)  # Telegram's own start again at random after a quiet week
         self._arrival = anyio.Event()
         self._previous: dict[object, tuple[Message, Taker]] = {}  # by sender
@@ -56,7 +57,8 @@ class Handover:
 
     async def _fetch(self, offset: int | None, **_: Any) -> list[Update]:
         """Like getUpdates: an update is offered again until a later offset confirms it."""
-        self._taken = [one for one in self._taken if one.update_id >= (offset or 0)]
+        for update in [one for one in self._taken if one.update_id < (offset or 0)]:
+            self._taken.pop(update).set()
         if not self._taken:
             self._arrival = anyio.Event()
             await self._arrival.wait()
@@ -66,11 +68,16 @@ class Handover:
         async with stream:
             try:
                 line = await BufferedByteReceiveStream(stream).receive_until(b"\n", MAX_LINE)
-                await stream.send(b"pass" if await self._is_gateways(line) else b"drop")
+                handled = await self._take(line)
+                await stream.send(b"drop" if handled else b"pass")
+                if handled:
+                    await handled.wait()
+                    await stream.send(b"done")
             except Exception as error:  # with no answer, the gateway handles it
                 log.warning("An update from a gateway was not taken: %r", error)
 
-    async def _is_gateways(self, line: bytes) -> bool:
+    async def _take(self, line: bytes) -> anyio.Event | None:
+        """Return an event that is set once the update is handled, or None if it is the gateway's."""
         signature, _, body = line.partition(b" ")
         expected = hmac.new(self._client.token.encode(), body, "sha256").hexdigest()
         if not hmac.compare_digest(signature, expected.encode()):
@@ -82,15 +89,19 @@ class Handover:
             taker = await self._button_taker(query)
         elif message := update.message or update.edited_message:
             taker = await self._message_taker(message)
-        if taker is Taker.BUS and sent["served"]:
-            self._taken.append(update)
+        is_stranger = taker is Taker.BUS and not sent["served"]
+        if taker is Taker.GATEWAY or (is_stranger and not query):  # it turns strangers away itself
+            return None
+        handled = anyio.Event()
+        if taker is Taker.BUS and not is_stranger:
+            self._taken[update] = handled
             self._arrival.set()
-        elif taker is Taker.BUS and query:
+            return handled
+        if is_stranger and query:
             with suppress(TelegramError):
                 await query.answer("This bot does not serve you.", show_alert=True)
-        elif taker is Taker.BUS:
-            return True  # to turn the stranger away as it does any other
-        return taker is Taker.GATEWAY
+        handled.set()
+        return handled
 
     async def _button_taker(self, query: CallbackQuery) -> Taker:
         if not (post := query.message):

@@ -1,5 +1,6 @@
 """What the daemon makes of the updates that a gateway hands over. The test is the gateway."""
 
+import threading
 import time
 from functools import partial
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from bus.board import questions
 from bus.work import messages
 from tests.asking import Run
 from tests.fakes.telegram import FORUM, GROUP
-from tests.rig import eventually
+from tests.rig import PATIENCE, eventually
 
 
 @pytest.fixture
@@ -60,8 +61,9 @@ def test_the_gateway_keeps_its_own_commands_and_what_is_for_its_bot(chat, verdic
 
 def test_an_update_waits_for_a_daemon_that_is_reloading(chat, verdicts, monkeypatch):
     def start_again(_):
-        monkeypatch.setattr(updates, "time", time)
-        chat.start()
+        if threading.current_thread() is threading.main_thread():
+            monkeypatch.setattr(updates, "time", time)
+            chat.start()
 
     chat.stop()
     chat.running.clear()
@@ -82,6 +84,20 @@ def test_a_reply_to_an_answer_continues_it_with_its_whole_album(chat, verdicts, 
     asked = chat.asked("beta")
     assert (asked.task, asked.from_bot) == ("t1", "tg-ann")
     assert [file.name for file in asked.files] == ["a.txt", "b.txt"]
+
+
+def test_a_reply_outlasts_a_daemon_that_stops_while_it_fetches_its_file(chat, verdicts):
+    post, file = answered(chat, FORUM), chat.telegram.upload(b"x", file_name="a.txt")
+    stopped = threading.Event()
+    chat.telegram.before["getFile"].append(lambda: stopped.wait(PATIENCE))
+    chat.telegram.say(caption="And this?", document=file, replying=post)
+    assert verdicts() == "drop drop"
+    eventually(lambda: not chat.telegram.before["getFile"])
+    chat.stop()
+    stopped.set()
+    chat.running.clear()
+    chat.start()
+    assert [file.name for file in chat.asked("beta").files] == ["a.txt"]
 
 
 def test_only_the_tokens_holder_can_answer_and_only_for_someone_it_serves(chat, verdicts):
