@@ -92,7 +92,8 @@ class MergeWorker:
         return self._merged(head) if head else None
 
     def _merge(self) -> Report:
-        old = self._base_tip()
+        lead = self.job.lead
+        old = self._worktree.clean_tip(lead, self._base_tip) if lead else self._base_tip()
         cwd = self._worktree.prepare() or self._root
         if trouble := self._commit_what_is_left() or self._bring_in(old):
             return trouble

@@ -38,7 +38,6 @@ class Author(NamedTuple):
     """Whose work a commit is, and what it says."""
 
     task: str
-    branch: str
     bot: str
     message: str
     private: bool
@@ -48,7 +47,8 @@ class Plan(NamedTuple):
     row: CheckoutRow | None  # if the task has a worktree already
     start: Start
     after: list[CheckoutRow]
-    running_asker: Author | None  # it may have written more than it has committed
+    asker: CheckoutRow | None  # the work of the task that sent it
+    asker_may_have_more: bool  # than it has committed, and this starts from all of it
 
 
 def base_folder(home: Home, job: Assignment) -> Path:
@@ -99,8 +99,8 @@ def plan(tx: Tx, job: Assignment, project: Path) -> Plan | None:
     unseen = (asker and asker.worktree) or any(one.state not in _ENDED for one in after)
     if not (row or job.settings.worktree or job.board.worktree or start.chosen or unseen):
         return None
-    running = _author(tx, asker) if asker and asker.run_id and not start.chosen else None
-    return Plan(row, start, after, running)
+    is_running = bool(asker and asker.run_id and not start.chosen)
+    return Plan(row, start, after, checkouts.of(tx, asker) if asker else None, is_running)
 
 
 def _checkout_in(tx: Tx, task: TaskRow, project: Path) -> CheckoutRow | None:
@@ -142,7 +142,7 @@ def _author(tx: Tx, task: TaskRow) -> Author:
     ref, bot = lookup.task_ref(task.id), str(task.assignee)
     subject = f"Work on {ref}" if task.private_to else one_line(task.title, LONGEST_SUBJECT)
     message = f"{subject}\n\nTask: {ref}\nBot: {bot}"
-    return Author(ref, str(task.branch), bot, message, bool(task.private_to))
+    return Author(ref, bot, message, bool(task.private_to))
 
 
 def record_changes(tx: Tx, task: str, measured: dict[str, Any]) -> None:

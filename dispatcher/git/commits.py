@@ -86,23 +86,6 @@ def check_again(git: Git, root: Path) -> None:
     leftovers.note(root, unchecked_since=None)
 
 
-def take_back_copies(git: Git, root: Path, *kept: str) -> list[str]:
-    """Undo the bot's commits from the first that added a copied file, and list such files.
-
-    Their changes stay staged. Commits that any of `kept` has are not looked at.
-    """
-    copies = {path for path, stamp in leftovers.load(root).left.items() if not stamp}
-    if not copies or mending.is_merging(root):
-        return []
-    own = "--first-parent", "--no-merges", "--reverse", "--ignore-missing", "HEAD", "--not", *kept
-    for one in git(root, "rev-list", *own, "--").split():
-        added = git(root, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", f"{one}^", one)
-        if found := sorted(copies.intersection(added.split("\0"))):
-            git(root, "reset", "--quiet", "--soft", f"{one}^")
-            return found
-    return []
-
-
 def left_out(work: Sequence[Entry]) -> Iterator[Entry]:
     """Yield the nested repositories and changed submodules, which a commit here cannot hold."""
     declared = any(entry.path == ".gitmodules" for entry in work)

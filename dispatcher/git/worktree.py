@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,13 @@ from bus.base import git_status
 from bus.base.git import project_root, same_repository, subfolder, work_tree
 from bus.base.run_git import GitFailed
 from bus.base.states import Outcome, WorkState
+from bus.core import lookup
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.store.models import CheckoutRow
 from bus.work import leftovers, worktrees
 from dispatcher import results
-from dispatcher.git import catching_up, commits, copying, measuring, mending, starting
+from dispatcher.git import catching_up, commits, copying, measuring, mending, sharing, starting
 from dispatcher.git.commits import NotCommitted
 from dispatcher.git.starting import Origin
 from dispatcher.process import Process
@@ -80,14 +81,32 @@ class Worktree:
         return row, origin
 
     def _origin(self, plan: worktrees.Plan) -> tuple[Origin, starting.Branches]:
-        if asker := plan.running_asker:
-            try:
-                checkpoint(self._steps, worktrees.root(self._home, asker.task), asker)
-            except (NotCommitted, GitFailed) as error:
-                why = f"It starts from the work of {asker.task}, which could not be committed."
-                raise Refused(f"{why} {error}") from None
+        if plan.asker and plan.asker_may_have_more:
+            self._checkpoint_other(plan.asker)
         known = starting.branches(self._git, self._project)
-        return starting.choose(self._git, self._project, known, plan.start, plan.after), known
+        origin = starting.choose(self._git, self._project, known, plan.start, plan.after)
+        if asker := plan.asker:
+            sharing.refuse_copies(self._git, self._root_of(asker), asker, origin.sources.values())
+        return origin, known
+
+    def clean_tip(self, lead: CheckoutRow, read_tip: Callable[[], str]) -> str:
+        """Return the tip of a lead's branch, with no copied file in its history."""
+        root = self._root_of(lead)
+        if sharing.committed_copies(self._git, root, lead):
+            self._checkpoint_other(lead)
+        sharing.refuse_copies(self._git, root, lead, [tip := read_tip()])
+        return tip
+
+    def _checkpoint_other(self, other: CheckoutRow) -> None:
+        row, author = self._caller(worktrees.to_commit, lookup.task_ref(other.id))
+        try:
+            self.notices += sharing.checkpoint(self._steps, self._root_of(row), row, author)
+        except (NotCommitted, GitFailed) as error:
+            why = f"It starts from the work of {author.task}, which could not be committed."
+            raise Refused(f"{why} {error}") from None
+
+    def _root_of(self, other: CheckoutRow) -> Path:
+        return worktrees.root(self._home, lookup.task_ref(other.id))
 
     def _source(self, row: CheckoutRow) -> Path:
         """Return the person's checkout, unless a follow-up's bot belongs somewhere else."""
@@ -175,10 +194,8 @@ class Worktree:
             raise NotCommitted(why, fixable=True)
         if answer is None and mending.is_merging(self.root):
             return False
-        kept = row.head or row.start or "HEAD", f"refs/heads/{row.base}"
-        if copies := commits.take_back_copies(self._git, self.root, *kept):
-            why = f"The bot committed the copied {commits.names(copies)}"
-            self.notices.append(f"{why}, so its work from then on was committed afresh.")
+        if notices := sharing.take_back_copies(self._git, self.root, row, author):
+            self.notices += notices
             found = git_status.read(self._git, self.root)
         if apart := [x.path for x in commits.left_out(leftovers.work(self.root, found.entries))]:
             self.notices.append(
@@ -200,7 +217,7 @@ class Worktree:
     def checkpoint(self) -> None:
         """Commit half-done work for the bots that this one has delegated to."""
         row, author = self._caller(worktrees.to_commit, self._task)
-        checkpoint(self._steps, self.root, author)
+        self.notices += sharing.checkpoint(self._steps, self.root, row, author)
         self.measure(row)
 
     def _measure_uncommitted(self, row: CheckoutRow) -> None:
@@ -209,14 +226,3 @@ class Worktree:
 
     def measure(self, row: CheckoutRow) -> None:
         self._caller(worktrees.record_changes, self._task, measuring.measure(self._git, row))
-
-
-def checkpoint(steps: Steps, root: Path, author: worktrees.Author) -> None:
-    """Commit what a running bot has written so far, unless it is in the middle of something."""
-    with steps.lock(root):
-        if not mending.is_linked(root) or mending.is_merging(root):
-            return
-        if leftovers.load(root).before is None:
-            found = git_status.read(steps.git, root)
-            if found.branch == author.branch:
-                commits.commit_unfinished(steps.git, root, found, author.bot, author.message)

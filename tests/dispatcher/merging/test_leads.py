@@ -41,6 +41,20 @@ def test_a_lead_is_told_to_end_its_turn_when_that_is_what_the_merge_waits_for(sh
     assert "unsaved" in shop.files(shop.branch(lead))
 
 
+def test_a_copied_file_that_a_lead_commits_reaches_no_subtask_and_no_merge(shop):
+    (shop.app / "secret").write_text("s3cret\n")
+    shop.open('copy = ["secret"]', more=LEAD)
+    careless = "touch {}; git add -A; git commit -qm Careless"
+    steps = [careless.format("a"), "! bus ask coder true --base $(git branch --show-current) 2>&1"]
+    steps += [ASK.format("touch child"), careless.format("b"), "bus merge t3"]
+    lead = shop.ask("\n".join(f"{step} < /dev/null" for step in steps), to="lead")
+    assert "The copied secret is committed on bus/t1" in lead.response
+    assert "lead committed the copied secret" in shop.rig.show("t3").messages[0].response
+    assert shop.files(shop.branch(lead)) == ["README.md", "a", "b", "child"]
+    assert "s3cret" not in git(shop.app, "log", "--patch", "--all")
+    assert (shop.root(lead) / "secret").exists()
+
+
 def test_an_agent_merges_into_no_other_branch(shop, rig):
     other = shop.open(more=LEAD).ask("touch other")
     attempts = ["t1", "t2", "t3 --into main", "t3 t1"]
