@@ -41,6 +41,7 @@ ERROR = re.compile(
 # The protocol has no field for a tool's server, so programs write it in the title.
 BUS_TOOL = re.compile(r"(mcp[_.]+)?bus[-_./]+([a-z]+|move_card|review_plan)|\w+ \(bus MCP Server\)")
 DENIAL = "Permission was denied for {call}\n{reason}\nGo on without it, and give your whole answer."
+NOT_ONCE = "Your program offers no way to allow it only once, and the bus never allows for good."
 REPEAT = "Go on if you were interrupted. If you had finished, repeat your final answer exactly."
 MOST_REPEATS = 2
 
@@ -199,13 +200,18 @@ class AcpTurn(AcpSession):
     def _on_request(self, message: Json) -> Iterator[Event]:
         call = self.track(message["params"]["toolCall"])
         yield from _announce(call)
-        if self.is_the_buses(call):
+        can_allow = any(one["kind"] == "allow_once" for one in message["params"]["options"])
+        if can_allow and self.is_the_buses(call):
             yield _choose(message, "allow_once")
             return
         self.memo["asked"] = self.memo.get("asked", 0) + 1
         request = call.request(str(self.memo["asked"]))
         self._asked[request.id] = message, request
-        yield request
+        if can_allow:
+            yield request
+        else:  # nobody is asked, as their yes could not be passed on
+            yield from self.answer(request.id, Verdict(False, NOT_ONCE))
+            yield Denied(request)
 
     def _give_up(self, call_id: str | None = None) -> Iterator[Event]:
         """Close the requests that the program no longer waits for: one call's, or all."""

@@ -196,7 +196,15 @@ def test_a_permission_is_only_ever_given_once():
     program = Program()
     assert program.answer(program.ask(), True) == "allow_once"
     assert program.answer(program.ask(), False) == "reject_once"
-    assert program.answer(program.ask(["allow_always"]), True) is None
+
+
+def test_what_cannot_be_allowed_once_is_denied_with_that_reason_and_nobody_is_asked():
+    program = Program()
+    assert isinstance(program.ask(["allow_always", "reject_once"]), Denied)
+    assert program.sent["result"]["outcome"]["optionId"] == "reject_once"
+    assert not program.of(PermissionRequest)
+    program.stop()
+    assert "no way to allow it only once" in program.prompt
 
 
 def test_a_title_is_not_taken_for_the_command_or_for_a_tool_of_the_bus():
