@@ -54,8 +54,8 @@ def unpublished(*, writes: bool, who: Who) -> Callable[[F], F]:
 def _register(spec: Spec, *, publish: bool) -> Callable[[F], F]:
     def register(function: F) -> F:
         SPECS[function] = spec
-        if publish:
-            PUBLISHED[function.__name__] = function
+        if publish and PUBLISHED.setdefault(function.__name__, function) is not function:
+            raise ValueError(f"There is already an operation named {function.__name__!r}.")
         return function
 
     return register

@@ -151,7 +151,9 @@ class TaskRow(Base, table=True):
     parent_id: int | None = _big()  # no key, as the parent may be deleted first
     root_id: int | None = _big()  # the top-level card that it rolls up under
     removed: bool = False
-    finished_itself: bool = False  # automation put it in Done, so a follow-up reopens it
+    # In Done: automation put it there, so a follow-up reopens it.
+    # Elsewhere: it goes to Done once the work under it is settled.
+    finished_itself: bool = False
     touched: bool = False  # a person has edited or moved it, so maintenance keeps it
     private_to: str | None  # the private conversation that it belongs to
 

@@ -1,14 +1,10 @@
 """One list has everything that needs a person, until a person has dealt with it."""
 
-import re
 from dataclasses import asdict
-from importlib import import_module
-from inspect import getsource
 from random import Random
 
 import pytest
 
-from bus import app
 from bus.admin import needs
 from bus.admin.status import status
 from bus.base import status_text
@@ -98,17 +94,6 @@ def test_a_failed_subtask_is_listed_until_a_person_deals_with_it(rig, team, deal
 def test_a_failure_is_dismissed_from_the_terminal(rig, team):
     assert "Dismissed 1." in rig.run("dismiss", fail(team)).stderr
     assert listed(rig) == []
-
-
-def test_no_two_operations_share_a_name():
-    declared = [
-        name
-        for module in app.OPERATION_MODULES
-        for name in re.findall(
-            r"^@(?:operation|procedure)\b.*\ndef (\w+)", getsource(import_module(module)), re.M
-        )
-    ]
-    assert sorted(declared) == sorted(set(declared))
 
 
 def test_a_task_that_fails_again_is_a_new_item(rig, team):
