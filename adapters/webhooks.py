@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+import ssl
 import time
 
 import httpx
@@ -65,8 +66,19 @@ async def _post(
             status = response.status_code
     except httpx.HTTPError as error:
         unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
-        raise DeliveryFailed(f"{host}: {type(error).__name__}", maybe_arrived=not unsent) from None
+        raise DeliveryFailed(f"{host}: {_cause(error)}", maybe_arrived=not unsent) from None
     if status >= 300:
         raise DeliveryFailed(
             f"{host} answered {status}", final=status < 500 and status not in _RETRYABLE_STATUSES
         )
+
+
+def _cause(error: httpx.HTTPError) -> str:
+    """Say why a request failed, without the error's own text, which may quote the address."""
+    inner: BaseException | None = error
+    while inner := inner and (inner.__cause__ or inner.__context__):
+        if isinstance(inner, ssl.SSLCertVerificationError):
+            return f"its TLS certificate was refused: {inner.verify_message}"
+        if isinstance(inner, ssl.SSLError) and inner.errno == ssl.SSL_ERROR_SSL:
+            return f"TLS failed: {inner.reason}"
+    return type(error).__name__
