@@ -14,6 +14,7 @@ from bus.base.text import has_huge_tables
 
 MAX_LENGTH = 50_000  # characters; a longer text is shown in full, as plain text
 _CHECKBOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+_SCROLLERS = re.compile("<(pre|table)>")
 _MARKS = re.compile(r"(?<!\S)#{2,6} |`|(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)")
 
 
@@ -44,13 +45,18 @@ class _Renderer(RendererHTML):
 
 
 _PARSER = MarkdownIt("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=_Renderer)
-_cached = lru_cache(maxsize=128)(_PARSER.render)
+
+
+@lru_cache(maxsize=128)
+def _html(text: str) -> str:
+    """Code blocks and tables scroll sideways, so the keyboard must be able to reach them."""
+    return _SCROLLERS.sub(r'<\1 tabindex="0">', _PARSER.render(text))
 
 
 def render(text: str) -> Markup:
     if len(text) > MAX_LENGTH or has_huge_tables(text):
         return Markup('<pre class="plain">\n{}</pre>').format(text)
-    return Markup(_cached(text))
+    return Markup(_html(text))
 
 
 def strip_marks(line: str) -> str:

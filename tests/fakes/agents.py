@@ -29,9 +29,13 @@ def environment(*names, home, model):
     return env
 
 
+def give_up(reason):
+    """Skip the test, or fail it in CI, which installs all that the tests need."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def require(name):
     """Skip the test, or fail it in CI, unless the program is here and cannot reach a network."""
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     if not shutil.which(ACP[0] if name == "acp" else name, path=PATH):
         give_up(f"{name} is not installed: run .ci/agents")
     if any(interface != "lo" and interface not in IDLE for _, interface in socket.if_nameindex()):

@@ -1,10 +1,10 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.adapters.web.serving import Site
+from tests.fakes.agents import give_up
 from tests.rig import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 500)
@@ -20,7 +20,7 @@ Element.prototype.animate = function (...given) { animate.apply(this, given).%s(
 @pytest.fixture(scope="module")
 def browser():
     if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is missing.")
+        give_up("Chromium is missing.")
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=program) as one,

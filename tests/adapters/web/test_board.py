@@ -176,7 +176,7 @@ def test_a_narrow_window_folds_columns_into_strips_that_take_drops(rig, visit):
     expect(page.locator(".column h2:visible")).to_have_text(["In progress", "Needs review"])
     drag(page, card(page, "One"), column(page, "Done"))
     rig.until(lambda: stored(rig, "done") == ["One"])
-    button(page, "Unfold Done").click()
+    page.get_by_title("Unfold Done").click()
     expect(card(page, "One")).to_be_visible()
 
 

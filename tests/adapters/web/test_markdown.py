@@ -18,7 +18,7 @@ class Inspector(HTMLParser):
     def handle_starttag(self, tag, attributes):
         assert re.fullmatch(HARMLESS, tag)
         for name, value in attributes:
-            assert name in ("href", "target", "rel", "title", "class", "start")
+            assert name in ("href", "target", "rel", "title", "class", "start", "tabindex")
             assert name != "href" or not value.lower().startswith(("javascript:", "data:text"))
 
 
