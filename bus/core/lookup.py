@@ -83,10 +83,11 @@ def message(tx: Tx, ref: Ref, *, pending: bool = False) -> MessageRow:
     """Return a message. A task id means its newest or, with `pending`, its oldest pending one."""
     if is_message_id(ref):
         return _visible_message(tx, tx.get(OUTBOX, number(ref)), ref)
-    task_id = task(tx, ref).id
-    found = tx.one(NEXT_MESSAGE, task_id=task_id) if pending else None
-    if not (found := found or tx.one(NEWEST_MESSAGE, task_id=task_id)):
-        raise NotFound(f"{task_ref(task_id)} has no messages.")
+    row = task(tx, ref)
+    found = tx.one(NEXT_MESSAGE, task_id=row.id) if pending else None
+    if not (found := found or tx.one(NEWEST_MESSAGE, task_id=row.id)):
+        hint = " Name one of the tasks under it, which `bus show` lists." if row.fans_out else ""
+        raise NotFound(f"{task_ref(row.id)} has no messages.{hint}")
     return _visible_message(tx, found, found.id)
 
 

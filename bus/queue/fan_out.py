@@ -45,7 +45,7 @@ def group(tx: Tx, refs: Sequence[str]) -> None:
 
 def members(tx: Tx, task: TaskRow) -> list[TaskRow]:
     """Return the tasks that a card stands for: its children if it fans out, or else itself."""
-    return (_follows_children(task) and children(tx, task)) or [task]
+    return (follows_children(task) and children(tx, task)) or [task]
 
 
 def children(tx: Tx, card: TaskRow) -> list[TaskRow]:
@@ -54,11 +54,11 @@ def children(tx: Tx, card: TaskRow) -> list[TaskRow]:
 
 def follow(tx: Tx, child: TaskRow) -> None:
     """Update the card above a task that has been given a message, or whose message has ended."""
-    if child.root_id and _follows_children(card := tx.require(TASK, child.root_id)):
+    if child.root_id and follows_children(card := tx.require(TASK, child.root_id)):
         _follow(tx, card)
 
 
-def _follows_children(card: TaskRow) -> bool:
+def follows_children(card: TaskRow) -> bool:
     """A card that has been sent a message of its own is from then on like any other."""
     return bool(card.fans_out and not card.pending_from)
 

@@ -63,7 +63,10 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     """Send an ended message again, or run a delayed one now.
 
     `force` gives up on a run that is stuck, or whose host is gone, though it may still be alive.
+    A fan-out's card resends all that ended without an answer, and returns the first of those.
     """
+    if not lookup.is_message_id(id) and fan_out.follows_children(card := lookup.task(tx, id)):
+        return _retry_children(tx, card, force)[0]
     message = lookup.message(tx, id, pending=True)
     if message.status != Status.PENDING and not lookup.is_message_id(id):
         message = tx.one(_LAST_ENDED, task_id=message.task_id) or message
@@ -130,6 +133,14 @@ def abandon_run(tx: Tx, task: TaskRow, why: str) -> None:
     if hosts.bound_to(tx, task):
         agent_sessions.forget(tx, task.id)
         tasks.settle(tx, tx.require(TASK, task.id), host=None)
+
+
+def _retry_children(tx: Tx, card: TaskRow, force: bool) -> list[Message]:
+    ended = State.FAILED, State.CANCELLED
+    rows = [one for one in fan_out.children(tx, card) if one.state in ended and not one.removed]
+    if not rows:
+        raise Refused(f"No task under {lookup.task_ref(card.id)} has failed or been cancelled.")
+    return [retry(tx, lookup.task_ref(row.id), force) for row in rows]
 
 
 def _resend(tx: Tx, message: MessageRow, after: list[str]) -> Message:

@@ -7,7 +7,7 @@ from bus.admin import maintenance
 from bus.base.states import Role, State
 from bus.board import listing
 from bus.core.caller import Caller
-from bus.errors import Brake, Invalid
+from bus.errors import Brake, Invalid, NotFound, Refused
 from bus.queue import waiting
 from bus.queue.outbox import Draft
 from bus.store.models import RUN, TASK
@@ -155,6 +155,20 @@ def test_their_card_cancels_them_all(bus):
     send(bus.person, "a", "b", together=True)
     assert [one.status for one in bus.person(control.cancel, "t3")] == ["cancelled"] * 2
     assert bus.show("t3").state == State.CANCELLED
+
+
+def test_their_card_retries_those_with_no_answer(bus):
+    send(bus.person, "a", "b", "a", "b", together=True)
+    bus.agent("a")(messages.reply, 1, "yes")
+    fail(bus, "b")
+    bus.person(control.cancel, 3)
+    assert bus.person(control.retry, "t5").id == 5
+    found = bus.person.block(gathering.wait_many, ["t5"], timeout=0)
+    assert [one.id for one in found] == [1, 5, 6, 4]
+    with pytest.raises(Refused, match="No task under t5 has failed"):
+        bus.person(control.retry, "t5")
+    with pytest.raises(NotFound, match="Name one of the tasks under it"):
+        bus.person(messages.reply, "t5", "yes")
 
 
 def test_their_card_takes_a_message_of_its_own_and_is_cleaned_up_with_them(bus):
