@@ -10,7 +10,7 @@ from adapters.cli.console import Json
 from adapters.cli.saving import Saving
 from adapters.client import Client
 from bus.base.text import pluralize
-from bus.errors import Unanswered, WaitTimeout
+from bus.errors import Refused, Unanswered, WaitTimeout
 
 
 def await_answers(
@@ -43,8 +43,7 @@ def await_answers(
     if winner:
         saving.answer(bus, winner)
         return
-    for one in answered:
-        saving.answer(bus, one, apart=True)
+    unsaved = sum(not _save(bus, saving, one) for one in answered)
     if pending := sum(one["status"] == "pending" for one in found):
         raise WaitTimeout(
             f"No answer yet to {pluralize(pending, 'message')}, and the work goes on. "
@@ -52,6 +51,18 @@ def await_answers(
         )
     if unanswered := len(found) - len(answered):
         raise Unanswered(f"{unanswered:,} of {len(found):,} ended without an answer.")
+    if unsaved:
+        raise Refused(f"The files of {pluralize(unsaved, 'answer')} were not saved.")
+
+
+def _save(bus: Client, saving: Saving, message: Json) -> bool:
+    """Return whether it worked. An answer that was saved before must not hold up the others."""
+    try:
+        saving.answer(bus, message, apart=True)
+    except Refused as error:
+        console.say(f"Message {message['id']} to {message['to_bot']}: {error}")
+        return False
+    return True
 
 
 def _print_each(found: Json) -> None:

@@ -126,3 +126,16 @@ def test_a_pulling_bot_reads_attaches_and_passes_on(rig, remote, monkeypatch):
     rig.run("wait", 1, "--save", "out")
     assert tree(rig.folder / "out") == {"a.bin": CONTENT, "b.txt": b"Made"}
     assert len(rig.system(lambda tx: tx.all(FILE.select()))) == 2
+
+
+def test_an_answer_that_was_saved_before_does_not_hold_up_the_others(rig):
+    bots(rig)
+    (rig.folder / "a.txt").write_text("new")
+    rig.run("send", "alice,bob", "Go")
+    for id in (1, 2):
+        rig.run("reply", id, "Here", "--file", "a.txt")
+    (rig.folder / "out/alice-1").mkdir(parents=True)
+    (rig.folder / "out/alice-1/a.txt").write_text("old")
+    said = rig.run("wait", "t3", "--save", "out", status=1).stderr
+    assert "Message 1 to alice: out/alice-1/a.txt exists already" in said
+    assert tree(rig.folder / "out") == {"alice-1/a.txt": b"old", "bob-2/a.txt": b"new"}
