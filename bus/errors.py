@@ -16,6 +16,10 @@ class NotFound(BusError):
     """There is no bot, message, task, board or column with that name."""
 
 
+class TooLarge(Invalid):
+    """A proxy did not pass the request on, because of its size."""
+
+
 class Refused(BusError):
     """A rule forbids the action in the current state."""
 

@@ -14,7 +14,7 @@ from bus.api import endings
 from bus.api.jobs import BaseJob
 from bus.api.links import Link
 from bus.base.states import Outcome
-from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale, StoreError
+from bus.errors import Forbidden, Invalid, NotFound, Refused, Stale, StoreError, TooLarge
 from bus.work import leases, pulling
 from bus.work.leases import Claim
 from bus.work.pulling import Ending
@@ -181,11 +181,22 @@ class Batches:
 
     def _exchange(self, count: int) -> pulling.Batch:
         """Store the endings, in as many calls as their size takes. The last call claims."""
+        most = None
         while True:
-            some = endings.one_call_of(waiting := self.endings[:])
+            some = endings.one_call_of(waiting := self.endings[:])[:most]
             is_last, again = len(some) == len(waiting), bool(self._lost_key)
             key = self._lost_key = self._lost_key or os.urandom(4).hex()
-            batch = self._link.block(pulling.claim_batch, some, count if is_last else 0, key, again)
+            wanted = count if is_last else 0
+            try:
+                batch = self._link.block(pulling.claim_batch, some, wanted, key, again)
+            except TooLarge as error:  # send fewer, and fail an answer that is too large by itself
+                if len(some) > 1:
+                    most = len(some) // 2
+                elif some and some[0].text != str(error):
+                    self.endings[0] = Ending(some[0].run, Outcome.UNUSABLE, str(error))
+                else:
+                    raise
+                continue
             self._lost_key = ""
             with self._state:
                 del self.endings[: len(some)]

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from bus import errors
-from bus.errors import BusError, ConfigError, NoResponse, Unreachable
+from bus.errors import BusError, ConfigError, NoResponse, TooLarge, Unreachable
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection, HTTPResponse
@@ -30,6 +30,8 @@ NO_ANSWER = "The daemon took the call, and did not answer."
 def decode(status: int, reason: str, content_type: str | None, body: bytes) -> Any:
     """Return the JSON value of a response, or raise the error that it names."""
     if content_type != "application/json":
+        if status == 413:
+            raise TooLarge("A proxy in front of the daemon refused the request as too large (413).")
         raise NoResponse(f"The daemon answered {status} {reason}.")
     answer = json.loads(body)
     if status == 200:
@@ -111,6 +113,7 @@ class Remote:
     ) -> Iterator["HTTPResponse"]:
         """Make a request. An OSError in the block counts as the connection's."""
         from http.client import HTTPException
+        from ssl import SSLEOFError
 
         connection, hangup, reusable = self._connection(timeout), hangup or Hangup(), False
         headers = {"Authorization": f"Bearer {self._token}", **(headers or {})}
@@ -118,7 +121,7 @@ class Remote:
         try:
             if hangup.done:
                 raise ConnectionAbortedError
-            with suppress(ConnectionError):  # the daemon may answer without reading to the end
+            with suppress(ConnectionError, SSLEOFError):  # it may answer without reading to the end
                 connection.request(method, self._parts.path + path, body, headers)
             with connection.getresponse() as response:
                 yield response

@@ -1,6 +1,7 @@
 """`Bus` and `AsyncBus` on another host: dropped connections, restarts and tokens."""
 
 import socket
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
@@ -13,7 +14,7 @@ from bus import AsyncBus, Bus, WaitTimeout
 from bus.api import remote
 from bus.base import wire
 from bus.core import tokens
-from bus.errors import ConfigError, Forbidden, NoResponse, StoreError
+from bus.errors import ConfigError, Forbidden, Invalid, NoResponse, StoreError
 from bus.store.models import RUN
 from bus.work import messages, pulling
 from tests.adapters.web.serving import Site
@@ -188,3 +189,36 @@ def test_a_batch_ends_neither_another_bots_run_nor_a_spawned_workers(rig):
     endings = [pulling.Ending(run, "answered", "x") for run in (worker.actor.run, claim.run)]
     rig.agent("lead", confined=True).block(pulling.claim_batch, endings, 0)
     assert [run.outcome for run in rig.system(lambda tx: tx.all(RUN.select()))] == [None, None]
+
+
+@pytest.mark.parametrize("hangup", [BrokenPipeError, ssl.SSLEOFError])
+def test_a_proxy_that_refuses_a_large_request_and_hangs_up_is_named(monkeypatch, hangup):
+    def cut_short(connection, method, path, *_):
+        request(connection, method, path)
+        with proxy.accept()[0] as peer:
+            peer.recv(4096)
+            peer.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Type: text/html\r\n\r\n")
+        raise hangup
+
+    request = HTTPConnection.request
+    monkeypatch.setattr(HTTPConnection, "request", cut_short)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        server = wire.Remote(f"http://127.0.0.1:{proxy.getsockname()[1]}", "token")
+        with pytest.raises(Invalid, match=r"A proxy .* too large"):
+            server.call("send", b"{}")
+
+
+def test_an_answer_that_is_too_large_for_a_proxy_fails_alone(rig, site, alice, monkeypatch):
+    def limited(self, name, request, *a, **k):
+        if len(request) > 5000:
+            wire.decode(413, "Too Large", "text/html", b"")
+        return call(self, name, request, *a, **k)
+
+    sizes = [3000] * 6 + [6000, 1]
+    sent = alice.send_many([{"to": "bob", "body": str(size)} for size in sizes])
+    call = wire.Remote.call
+    monkeypatch.setattr(wire.Remote, "call", limited)
+    with working(lambda job: "x" * job.json(), url=site.url, token=rig.token("bob")):
+        found = alice.gather(sent, timeout=PATIENCE)
+    assert "A proxy" in found.pop(6).error
+    assert [len(one.response) for one in found] == [3000] * 6 + [1]
