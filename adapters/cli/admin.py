@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import complete_bots, json_option
 from bus.base.status_text import table
 from bus.base.text import one_line, pluralize
 from bus.base.times import ago
@@ -27,26 +28,26 @@ def deliveries(
     if replay == drop and (replay or id):
         raise click.UsageError("Give either --replay or --drop.")
     if replay or drop:
-        found = common.client().write("replay", id=id, drop=drop)
+        found = console.client().write("replay", id=id, drop=drop)
     else:
-        found = common.client().read("deliveries", all=everything, limit=limit)
+        found = console.client().read("deliveries", all=everything, limit=limit)
     if replay and found and not as_json:
         _say_how_it_went([one["id"] for one in found])
         return
-    common.show(found, as_json, table([*map(_delivery_row, found)], right=[0]), "Nothing is owed.")
+    console.show(found, as_json, table([*map(_delivery_row, found)], right=[0]), "Nothing is owed.")
     if not as_json and any(one["status"] == "dead" for one in found):
-        common.say(
+        console.say(
             "`bus deliveries --replay` tries the dead ones again, and `--drop` gives them up."
         )
 
 
 def _say_how_it_went(ids: list[int]) -> None:
-    bus = common.client()
+    bus = console.client()
     patience = 10 if bus.read("status")["dispatchers"] else 0
     result = bus.wait("await_replay", lambda found: not found["untried"], patience, ids=ids)
     if result["failed"]:
         raise Refused(result["summary"])
-    common.show(result, False, [result["summary"]])
+    console.show(result, False, [result["summary"]])
 
 
 def _delivery_row(one: Json) -> list[str]:
@@ -68,24 +69,24 @@ def backup(file: Path) -> None:
     """Copy the database to FILE, without stopping the bus."""
     from bus.admin import maintenance
 
-    bus = common.client()
+    bus = console.client()
     bus.home.require()
     maintenance.backup(bus.store(), file)
-    common.say(f"Backed up to {file}.")
+    console.say(f"Backed up to {file}.")
 
 
 @click.command()
 @json_option
 def clean(as_json: bool) -> None:
     """Run maintenance now."""
-    bus = common.client()
+    bus = console.client()
     bus.home.require()
     done = bus.local("clean", {})  # it may take longer than a call to the daemon is allowed
     text = (
         f"Deleted {pluralize(done['deleted'], 'finished request')} and {pluralize(done['logs'], 'log')}. "
         f"Abandoned {pluralize(done['abandoned'], 'message')}."
     )
-    common.show(done, as_json, [text])
+    console.show(done, as_json, [text])
 
 
 @click.group()
@@ -94,28 +95,30 @@ def token() -> None:
 
 
 @token.command()
-@click.argument("bot", shell_complete=common.complete_bots)
+@click.argument("bot", shell_complete=complete_bots)
 @json_option
 def issue(bot: str, as_json: bool) -> None:
     """Print a new token for a bot. It is shown only this once."""
-    issued = common.client().write("issue_token", bot=bot)
-    common.show(issued, as_json, [issued["token"]])
+    issued = console.client().write("issue_token", bot=bot)
+    console.show(issued, as_json, [issued["token"]])
 
 
 @token.command("list")
 @json_option
 def list_tokens(as_json: bool) -> None:
     """List the active tokens."""
-    found = common.client().read("tokens")
+    found = console.client().read("tokens")
     rows = [[str(one["id"]), one["bot"], ago(time.time() - one["created_at"])] for one in found]
-    common.show(found, as_json, table(rows, right=[0]), "There are no tokens.")
+    console.show(found, as_json, table(rows, right=[0]), "There are no tokens.")
 
 
 @token.command()
 @click.argument("id")
 def revoke(id: str) -> None:
     """Revoke a token by its number, or all of a bot's by its name."""
-    common.say(f"Revoked {pluralize(len(common.client().write('revoke_token', id=id)), 'token')}.")
+    console.say(
+        f"Revoked {pluralize(len(console.client().write('revoke_token', id=id)), 'token')}."
+    )
 
 
 @click.command()

@@ -10,8 +10,9 @@ from typing import Any
 
 import click
 
-from adapters.cli import common, merging
-from adapters.cli.common import Json, board_option, json_option, paint, paint_state
+from adapters.cli import console, merging
+from adapters.cli.console import Json, paint, paint_state
+from adapters.cli.options import board_option, complete_bots, json_option
 from adapters.client import Client
 from bus.base import status_text
 from bus.base.text import one_line, printable
@@ -37,8 +38,10 @@ def board(
 ) -> None:
     """Show the board."""
     limit = (10_000 if as_json else 20) if limit is None else limit
-    view = common.client().read("board", board="*" if everywhere else board, limit=limit, **filters)
-    common.show(view, as_json, _board_lines(view))
+    view = console.client().read(
+        "board", board="*" if everywhere else board, limit=limit, **filters
+    )
+    console.show(view, as_json, _board_lines(view))
 
 
 def _board_lines(view: Json) -> Iterator[str]:
@@ -98,13 +101,13 @@ def _card_line(card: Json, *, with_board: bool) -> str:
 @click.argument("title")
 @click.option("--body", default="", help='The request. "-" reads stdin.')
 @click.option("--column", help="Default: Backlog.")
-@click.option("--bot", help="Have this bot start on it.", shell_complete=common.complete_bots)
+@click.option("--bot", help="Have this bot start on it.", shell_complete=complete_bots)
 @board_option
 @json_option
 def add(body: str, as_json: bool, **args: Any) -> None:
     """Put a card on the board, and print its id."""
-    card = _print_notice(common.client().write("add", body=common.text_or_stdin(body), **args))
-    common.show(card, as_json, [card["id"]])
+    card = _print_notice(console.client().write("add", body=console.text_or_stdin(body), **args))
+    console.show(card, as_json, [card["id"]])
 
 
 @click.command()
@@ -124,7 +127,7 @@ def move(as_json: bool, **args: Any) -> None:
     work to Done asks whether to merge, keep or discard it. A script keeps it.
     """
     _refuse_id_first(args["column"], args["id"])
-    bus = common.client()
+    bus = console.client()
     try:
         card = bus.write(
             "move", ask=not as_json and sys.stdin.isatty() and sys.stderr.isatty(), **args
@@ -135,7 +138,7 @@ def move(as_json: bool, **args: Any) -> None:
         raise Refused(f"{question} To go ahead, add --yes.") from None
     should_wait = card["moving_to"] and not bus.actor.is_agent
     card = _wait_for_host(bus, card) if should_wait else _print_notice(card)
-    common.show(card, as_json, [f"{card['id']} is in {card['column']}."])
+    console.show(card, as_json, [f"{card['id']} is in {card['column']}."])
 
 
 def _finish(bus: Client, id: str, note: str | None) -> Json:
@@ -163,7 +166,7 @@ def _refuse_id_first(first: str, id: str | None) -> None:
 def _print_notice(card: Json) -> Json:
     """Print any notice of how the result differs from the request, and return the card."""
     if card["notice"]:
-        common.say(card["notice"])
+        console.say(card["notice"])
     return card
 
 
@@ -192,7 +195,7 @@ def _wait_for_host(bus: Client, card: Json) -> Json:
 def note(text: str, id: str | None, as_json: bool) -> None:
     """Leave one line on a card, by default your own."""
     _refuse_id_first(text, id)
-    common.show(_print_notice(common.client().write("note", text=text, id=id)), as_json)
+    console.show(_print_notice(console.client().write("note", text=text, id=id)), as_json)
 
 
 @click.command()
@@ -202,15 +205,15 @@ def note(text: str, id: str | None, as_json: bool) -> None:
 def rename(title: str, id: str | None, as_json: bool) -> None:
     """Retitle a card, by default your own."""
     _refuse_id_first(title, id)
-    common.show(_print_notice(common.client().write("rename", title=title, id=id)), as_json)
+    console.show(_print_notice(console.client().write("rename", title=title, id=id)), as_json)
 
 
 @click.command()
 @click.argument("id")
 def remove(id: str) -> None:
     """Take a card off the board. `bus move` brings it back."""
-    card = _print_notice(common.client().write("remove", id=id))
-    common.say(f"{card['id']} is off the board.")
+    card = _print_notice(console.client().write("remove", id=id))
+    console.say(f"{card['id']} is off the board.")
 
 
 @click.command()
@@ -227,5 +230,5 @@ def thread(as_json: bool, **args: Any) -> None:
 
     EVENT is created, started, waiting, idle, failed, archived or deleted.
     """
-    card = _print_notice(common.client().write("thread", **args))
-    common.show(card, as_json, [card["id"]])
+    card = _print_notice(console.client().write("thread", **args))
+    console.show(card, as_json, [card["id"]])

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from adapters.cli import common
+from adapters.cli import console
 from bus.errors import Refused, StoreError
 
 
@@ -25,7 +25,7 @@ def chat(id: str) -> None:
     from dispatcher.agents import AGENTS
     from dispatcher.live_process import LiveProcess
 
-    bus = common.client()
+    bus = console.client()
     if bus.url:
         raise Refused(
             "A session is on the host that ran it. Run `bus chat` there, without BUS_URL."

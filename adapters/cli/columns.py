@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, board_option, json_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import board_option, json_option
 from bus.base.status_text import table
 
 ROLES = ("todo", "doing", "review", "done")
@@ -18,23 +19,23 @@ ROLES = ("todo", "doing", "review", "done")
 def columns(ctx: click.Context, board: str | None, as_json: bool) -> None:
     """List a board's columns, or change them."""
     if not ctx.invoked_subcommand:
-        _show_columns(common.client().read("columns", board=board), as_json)
+        _show_columns(console.client().read("columns", board=board), as_json)
 
 
 def _change_columns(operation: str, board: str | None, as_json: bool, **args: Any) -> None:
     group = click.get_current_context().parent
     given = group.params if group else {}  # --board and --json may come before the subcommand
-    found = common.client().write(operation, board=board or given.get("board"), **args)
+    found = console.client().write(operation, board=board or given.get("board"), **args)
     _show_columns(found, as_json or bool(given.get("as_json")))
 
 
 def _show_columns(found: Json, as_json: bool) -> None:
     rows = [[str(column["id"] or ""), column["name"], column["role"] or ""] for column in found]
-    common.show(found, as_json, table(rows, right=[0]))
+    console.show(found, as_json, table(rows, right=[0]))
     for role in () if as_json else ROLES:
         if role not in (column["role"] for column in found):
             remedy = f"`bus columns add NAME --role {role}` gives it back"
-            common.say(f"No column has the role {role}, so automation skips it. {remedy}.")
+            console.say(f"No column has the role {role}, so automation skips it. {remedy}.")
 
 
 @columns.command("add")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from adapters.cli import common
+from adapters.cli import console
+from adapters.cli.options import json_option
 from bus.base.actor import identify
 from bus.base.home import Home
 from bus.base.text import pluralize
@@ -20,7 +21,7 @@ from bus.errors import Forbidden
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Copy this file from `bus backup` instead.",
 )
-@common.json_option
+@json_option
 def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) -> None:
     """Copy the bus into an empty PostgreSQL database.
 
@@ -33,8 +34,8 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
     home = Home()
     rows = copying.move(home, database_url, backup=backup, rehearse=rehearse)
     text = f"Copied and checked {pluralize(sum(rows.values()), 'row')}: {_contents(rows)}."
-    common.show({"rows": rows, "moved": not rehearse}, as_json, [text])
-    common.say(
+    console.show({"rows": rows, "moved": not rehearse}, as_json, [text])
+    console.say(
         "The bus has not moved. To move it, copy into a new database without --rehearse."
         if rehearse
         else f"The bus is now in {home.store_record.read_text()}. Start its daemon and bots again."
@@ -43,7 +44,7 @@ def copy(database_url: str, rehearse: bool, backup: Path | None, as_json: bool) 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@common.json_option
+@json_option
 def restore(file: Path, as_json: bool) -> None:
     """Replace the database with a file from `bus backup`.
 
@@ -57,8 +58,8 @@ def restore(file: Path, as_json: bool) -> None:
     _require_person("restore")
     done = restoring.restore(Home(), file, open_store, kill_all)
     lines = [f"Restored {_contents(done.rows)}.", f"The replaced database is {done.replaced}."]
-    common.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lines)
-    common.say("Start the daemon again, and what was pending runs.")
+    console.show({"rows": done.rows, "replaced": str(done.replaced)}, as_json, lines)
+    console.say("Start the daemon again, and what was pending runs.")
 
 
 def _require_person(action: str) -> None:

@@ -5,7 +5,7 @@ import os
 
 import click
 
-from adapters.cli import common
+from adapters.cli import console
 from adapters.client import Client
 from bus.base.actor import identify
 from bus.base.home import Home
@@ -57,7 +57,7 @@ def _create_database(home: Home) -> None:
 def reload() -> None:
     """Have the daemon read bus.toml again."""
     Client(identify(), Home()).remote("reload", {}, WRITE_TIMEOUT)
-    common.say("Reloaded.")
+    console.say("Reloaded.")
 
 
 @click.command()
@@ -66,4 +66,4 @@ def stop() -> None:
     home = Home()
     Client(identify(), home).remote("stop", {}, WRITE_TIMEOUT)
     is_held(home.daemon_lock, wait=True)
-    common.say("Stopped.")
+    console.say("Stopped.")

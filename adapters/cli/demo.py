@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from adapters.cli import demo_board, demo_repository
-from adapters.cli.common import has_ended, paint
+from adapters.cli.console import has_ended, paint
 from adapters.cli.monitoring import event_line
 from adapters.cli.web import sign_in_link
 from adapters.client import Client

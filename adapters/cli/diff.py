@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option, paint
+from adapters.cli import console
+from adapters.cli.console import Json, paint
+from adapters.cli.options import json_option
 from bus.base.text import pluralize, visible, visible_line
 from bus.errors import Refused
 
@@ -30,19 +31,19 @@ _LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 @json_option
 def diff(id: str, path: str, stat: bool, since: str | None, reviewed: bool, as_json: bool) -> None:
     """Print a task's changes against its base, as a patch. PATH picks a file or a folder."""
-    bus = common.client()
+    bus = console.client()
     path = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
     limit, binary = 0 if stat else PIECE, not (as_json or sys.stdout.isatty())
     read = partial(bus.read, "diff", id=id, path=path, since=since, limit=limit, binary=binary)
     found = read(files=stat or as_json)
     if stat or as_json:
-        common.show(found, as_json, _stat(found["files"]))
+        console.show(found, as_json, _stat(found["files"]))
     else:
         _print(_pieces(found, read))
     if not (as_json or found["files"] or found["patch"]):
-        common.say(f"{found['task']} has no {'new ' if since else ''}changes.")
+        console.say(f"{found['task']} has no {'new ' if since else ''}changes.")
     if found["notice"] and not as_json:
-        common.say(found["notice"])
+        console.say(found["notice"])
     if reviewed:
         bus.write("mark_reviewed", id=id, head=found["head"])
 
@@ -63,7 +64,7 @@ def _print(pieces: Iterator[bytes]) -> None:
         if sys.stdout.isatty():
             click.echo("\n".join(_coloured(piece.decode(errors="backslashreplace"))))
         else:
-            common.write_bytes(piece)
+            console.write_bytes(piece)
 
 
 def _coloured(patch: str) -> Iterator[str]:

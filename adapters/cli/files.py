@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, bot_option, json_option, overwrite_option, save_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import bot_option, json_option, overwrite_option, save_option
 from adapters.cli.saving import Saving
 from bus.base import file_names
 from bus.base.status_text import table
@@ -25,7 +26,7 @@ def files(
 
     ID may also be one file's.
     """
-    bus = common.client(bot)
+    bus = console.client(bot)
     if file_names.is_id(id := id.strip().lower()):
         found = bus.read("file", id=id)
         wanted, rows = [found], [_row("file", found)]
@@ -35,11 +36,11 @@ def files(
         rows = [_row("message", file) for file in found["files"]]
         rows += [_row("answer", file) for file in found["response_files"]]
     if not save:
-        common.show(found, as_json, table(rows, right=[2]), "It has no files.")
+        console.show(found, as_json, table(rows, right=[2]), "It has no files.")
         return
     paths = Saving(save, overwrite).write(bus, wanted, id)
     hint = " --sent saves the message's own." if rows and not sent else ""
-    common.show(found, as_json, map(str, paths), f"There are no files to save.{hint}")
+    console.show(found, as_json, map(str, paths), f"There are no files to save.{hint}")
 
 
 def _row(side: str, file: Json) -> list[str]:

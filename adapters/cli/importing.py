@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import json_option
+from adapters.cli import console
+from adapters.cli.options import json_option
 from bus.base.agents import HERMES
 from bus.base.text import one_line, pluralize
 
@@ -32,13 +32,13 @@ def import_outbox(file: Path | None, start: bool, as_json: bool) -> None:
     from bus.core.caller import Caller
 
     source = file or _default_file()
-    bus = common.client()
+    bus = console.client()
     report = import_file(Caller(bus.store(), bus.actor), source, start=start)
-    common.show(asdict(report), as_json, _describe(report, source))
+    console.show(asdict(report), as_json, _describe(report, source))
     for fault in report.faults[:MAX_LISTED]:
-        common.say(fault)
+        console.say(fault)
     if len(report.faults) > MAX_LISTED:
-        common.say(f"And {len(report.faults) - MAX_LISTED:,} more, which --json lists.")
+        console.say(f"And {len(report.faults) - MAX_LISTED:,} more, which --json lists.")
     sys.exit(bool(report.faults))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Duration, Json, bot_option, json_option, paint, paint_state
+from adapters.cli import console
+from adapters.cli.console import Json, paint, paint_state
+from adapters.cli.options import Duration, bot_option, complete_bots, file_option, json_option
 from bus.base.status_text import table
 from bus.base.text import one_line
 from bus.base.times import ago
@@ -20,8 +21,8 @@ from bus.errors import Refused, WaitTimeout
 @json_option
 def inbox(bot: str | None, limit: int, as_json: bool) -> None:
     """List a bot's pending messages, the oldest first."""
-    messages = common.client(bot).read("inbox", limit=limit)
-    common.show(messages, as_json, map(_format_message, messages), "The inbox is empty.")
+    messages = console.client(bot).read("inbox", limit=limit)
+    console.show(messages, as_json, map(_format_message, messages), "The inbox is empty.")
 
 
 @click.command()
@@ -38,19 +39,19 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
 
     The first line is the message's id and the token for `bus reply --run`. The body follows.
     """
-    job = common.client(bot).wait("claim", bool, timeout, lease=lease)
+    job = console.client(bot).wait("claim", bool, timeout, lease=lease)
     if not job:
         raise WaitTimeout("There is nothing to claim.")
     if as_json:
-        common.show(job, as_json)
+        console.show(job, as_json)
     else:
-        common.print_raw(f"{job['id']} {job['run']}\n{job['body']}")
+        console.print_raw(f"{job['id']} {job['run']}\n{job['body']}")
         for file in job["files"]:
-            common.say(f"Attached: {file['name']}. To save: `bus files {file['id']} --save DIR`.")
+            console.say(f"Attached: {file['name']}. To save: `bus files {file['id']} --save DIR`.")
         if job["schema"] is not None:
-            common.say(_shape(job))
+            console.say(_shape(job))
         if job["rejected"]:
-            common.say(f"[The last attempt was not accepted]\n{job['rejected']}")
+            console.say(f"[The last attempt was not accepted]\n{job['rejected']}")
 
 
 @click.command()
@@ -58,7 +59,7 @@ def claim(bot: str | None, timeout: float, lease: float | None, as_json: bool) -
 @click.argument("text", required=False)
 @bot_option
 @click.option("--run", help="The token from `bus claim`, so that an expired claim is refused.")
-@common.file_option
+@file_option
 @json_option
 def reply(
     id: str,
@@ -72,10 +73,10 @@ def reply(
 
     With no TEXT, or "-", it is read from stdin.
     """
-    bus = common.client(bot)
-    answer = text if text not in (None, "-") else common.text_or_stdin(None).removesuffix("\n")
-    message = bus.write("reply", id=id, text=answer, run=run, **common.attach(bus, files))
-    common.show(message, as_json)
+    bus = console.client(bot)
+    answer = text if text not in (None, "-") else console.text_or_stdin(None).removesuffix("\n")
+    message = bus.write("reply", id=id, text=answer, run=run, **console.attach(bus, files))
+    console.show(message, as_json)
     if message["error"]:
         raise Refused(message["error"])
 
@@ -86,17 +87,17 @@ def reply(
 @click.option("--final", is_flag=True, help="Fail the message, and not just this attempt.")
 def fail(run: str, error: str, final: bool) -> None:
     """Give up on a claim, by its token."""
-    common.client().write("fail", run=run, error=error, retry=not final)
+    console.client().write("fail", run=run, error=error, retry=not final)
 
 
 @click.command()
-@click.option("--bot", help="Only what it sent and received.", shell_complete=common.complete_bots)
+@click.option("--bot", help="Only what it sent and received.", shell_complete=complete_bots)
 @click.option("--limit", default=20, show_default=True, type=click.IntRange(0))
 @json_option
 def history(bot: str | None, limit: int, as_json: bool) -> None:
     """List messages, the newest first."""
-    messages = common.client().read("history", bot=bot, limit=limit, excerpts=not as_json)
-    common.show(messages, as_json, _history_lines(messages), "There are no messages yet.")
+    messages = console.client().read("history", bot=bot, limit=limit, excerpts=not as_json)
+    console.show(messages, as_json, _history_lines(messages), "There are no messages yet.")
 
 
 def _history_lines(messages: list[Json]) -> Iterator[str]:
@@ -111,7 +112,7 @@ def _format_message(message: Json) -> str:
     age = ago(time.time() - message["created_at"])
     heading = f"{paint(str(message['id']), 'bold')} from {message['from_bot']} · {age}{subject}"
     shape = "" if message["schema"] is None else f"\n{_shape(message)}"
-    return common.indented(heading, message["body"] + shape + common.attached(message["files"]))
+    return console.indented(heading, message["body"] + shape + console.attached(message["files"]))
 
 
 def _shape(message: Json) -> str:

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option, paint
+from adapters.cli import console
+from adapters.cli.console import Json, paint
+from adapters.cli.options import json_option
 from adapters.client import Client
 from bus.base.text import pluralize
 
@@ -30,12 +31,12 @@ _MARKS = {
 @json_option
 def logs(id: str, follow: bool, run: int | None, raw: bool, as_json: bool) -> None:
     """Print what an agent said and did, or a command's stdout and stderr."""
-    bus = common.client()
+    bus = console.client()
     with suppress(KeyboardInterrupt):
         for number in _follow_runs(bus, id) if follow and not run else [run]:
             chunks = _chunks(bus, id, number, follow=follow, raw=raw)
             if as_json:
-                common.show(_whole(list(chunks)), as_json)
+                console.show(_whole(list(chunks)), as_json)
             else:
                 _print(chunks)
 
@@ -53,13 +54,13 @@ def _follow_runs(bus: Client, id: str) -> Iterator[int]:
         new = [run for run in runs if run["id"] > last] if last or said else runs[-1:]
         for run in new:
             if last:
-                common.say(f"\n── run {run['id']} of {run['bot']}, attempt {run['attempt']}")
+                console.say(f"\n── run {run['id']} of {run['bot']}, attempt {run['attempt']}")
             yield (last := run["id"])
         if all(one["status"] != "pending" for one in messages):
             return
-        if not new and (line := common.progress_line(task)) != said:
+        if not new and (line := console.progress_line(task)) != said:
             if task["state"] == "waiting":
-                common.say(f"\n── {line}")
+                console.say(f"\n── {line}")
             said = line
         time.sleep(POLL_INTERVAL)
 
@@ -93,7 +94,7 @@ def _entries(log: Json) -> list[Json]:
 def _print(chunks: Iterable[Json]) -> None:
     in_a_line = False  # the agent's words come in pieces
     for log in chunks:
-        common.print_raw(log["stdout"]["text"] + log["stderr"]["text"], end="")
+        console.print_raw(log["stdout"]["text"] + log["stderr"]["text"], end="")
         texts = []
         for entry in _entries(log):
             if text := entry["text"] if entry["kind"] == "text" else _block(entry):

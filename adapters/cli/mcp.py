@@ -2,7 +2,7 @@
 
 import click
 
-from adapters.cli.common import Duration, bot_option
+from adapters.cli.options import Duration, bot_option
 from adapters.mcp.relay import DEFAULT_PATIENCE, Relay
 
 

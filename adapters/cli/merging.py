@@ -6,9 +6,9 @@ from typing import NoReturn
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import json_option, timeout_option
+from adapters.cli import console
 from adapters.cli.console import Json
+from adapters.cli.options import json_option, timeout_option
 from adapters.client import Client
 from bus.base.text import pluralize, printable
 from bus.base.times import countdown
@@ -22,7 +22,7 @@ from bus.errors import Refused, WaitTimeout
 @json_option
 def merge(ids: tuple[str, ...], into: str | None, timeout: float | None, as_json: bool) -> None:
     """Verify tasks' work and merge it into their base. Exit 0 means that all of it is there."""
-    bus = common.client()
+    bus = console.client()
     watch(bus, bus.write("merge", ids=ids, into=into), timeout, as_json)
 
 
@@ -33,9 +33,9 @@ def watch(bus: Client, queued: Json, timeout: float | None, as_json: bool) -> No
     try:
         found = queued if any(one["unserved"] for one in queued) else _follow(bus, tasks, timeout)
     except KeyboardInterrupt:
-        common.say(f"\nThe merge goes on. {goes_on}")
+        console.say(f"\nThe merge goes on. {goes_on}")
         sys.exit(130)
-    common.show(found, as_json, [printable(line) for one in found for line in _outcome(one)])
+    console.show(found, as_json, [printable(line) for one in found for line in _outcome(one)])
     if any(one["after_your_turn"] for one in found):
         raise WaitTimeout("End your turn: the merge then goes on, and you are resumed with it.")
     if not all(one["ended"] or one["unserved"] for one in found):
@@ -53,7 +53,7 @@ def _follow(bus: Client, tasks: list[str], timeout: float | None) -> Json:
             return found
         for one, before in zip(found, seen, strict=True):
             if one["summary"] != before:
-                common.say(f"{one['task']} {one['summary']}")
+                console.say(f"{one['task']} {one['summary']}")
         seen = [one["summary"] for one in found]
 
 
@@ -77,9 +77,9 @@ def pr(id: str, remote: str | None, draft: bool, as_json: bool) -> None:
     """
     from dispatcher.git import pull_requests
 
-    work = common.client().read("describe_work", id=id)
+    work = console.client().read("describe_work", id=id)
     url = pull_requests.publish(work, remote, draft=draft)
-    common.show({"task": work["task"], "url": url}, as_json, [printable(url)])
+    console.show({"task": work["task"], "url": url}, as_json, [printable(url)])
 
 
 @click.command()
@@ -87,10 +87,10 @@ def pr(id: str, remote: str | None, draft: bool, as_json: bool) -> None:
 @json_option
 def keep(id: str, as_json: bool) -> None:
     """Mark a task's work as knowingly left unmerged, on its branch."""
-    changes = common.client().write("keep", id=id)
+    changes = console.client().write("keep", id=id)
     kept = f"Its work stays on {changes['branch']}, unmerged."
     other = f"It has no unmerged work to keep: it is {changes['state']}."
-    common.show(changes, as_json, [kept if changes["state"] == "kept" else other])
+    console.show(changes, as_json, [kept if changes["state"] == "kept" else other])
 
 
 @click.command()
@@ -99,10 +99,10 @@ def keep(id: str, as_json: bool) -> None:
 @json_option
 def discard(id: str, yes: bool, as_json: bool) -> None:
     """Stop a task, and throw away its worktree and branch, after asking."""
-    bus = common.client()
+    bus = console.client()
     work = bus.read("describe_work", id=id)
     if work["changes"]["state"] not in ("merged", "discarded"):
-        common.say(_losses(work))
+        console.say(_losses(work))
         if not yes and not sys.stdin.isatty():
             raise Refused("Nothing was discarded, as there is no terminal to ask on. Use --yes.")
         if not yes:
@@ -113,9 +113,9 @@ def discard(id: str, yes: bool, as_json: bool) -> None:
         if ended["state"] != "cancelled":
             raise Refused(f"{gone['task']} {ended['summary']}")
     else:
-        common.say("No daemon is running where its worktree is. The next one does the deleting.")
+        console.say("No daemon is running where its worktree is. The next one does the deleting.")
     restore = shlex.join(["git", "-C", gone["repository"], "branch", gone["task"], gone["ref"]])
-    common.show(gone, as_json, [printable(f"Discarded. To get its commits back: {restore}")])
+    console.show(gone, as_json, [printable(f"Discarded. To get its commits back: {restore}")])
 
 
 def _losses(work: Json) -> str:

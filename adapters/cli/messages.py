@@ -8,19 +8,28 @@ from typing import IO, Any
 
 import click
 
-from adapters.cli import common, frequent, several
-from adapters.cli.common import board_option, json_option, timeout_option
+from adapters.cli import console, frequent, several
+from adapters.cli.options import (
+    board_option,
+    bot_option,
+    complete_bots,
+    file_option,
+    json_option,
+    overwrite_option,
+    save_option,
+    timeout_option,
+)
 from adapters.cli.saving import Saving
 from bus.base import json_text
 from bus.errors import Invalid, NotFound
 
 
 def _read_schema(_: click.Context, __: click.Parameter, file: IO[bytes] | None) -> object:
-    return file and json_text.parse_schema(common.read_text(file, "The schema"))
+    return file and json_text.parse_schema(console.read_text(file, "The schema"))
 
 
 _SEND_PARAMETERS = (
-    click.argument("to", shell_complete=common.complete_bots),
+    click.argument("to", shell_complete=complete_bots),
     click.argument("body", required=False),
     click.option("--from", "sender", help="Send as this bot."),
     click.option("--subject", default="", help="The card's title. Default: the body's first line."),
@@ -41,7 +50,7 @@ _SEND_PARAMETERS = (
         callback=_read_schema,
         help="A JSON Schema that the answer must fit.",
     ),
-    common.file_option,
+    file_option,
     json_option,
 )
 _any_option = click.option("--any", "first", is_flag=True, help="End at the first answer.")
@@ -78,8 +87,8 @@ def send(**fields: Any) -> None:
 @timeout_option
 @_any_option
 @_cancel_rest_option
-@common.save_option
-@common.overwrite_option
+@save_option
+@overwrite_option
 def ask(**fields: Any) -> None:
     """Send a message, wait, and print the answer.
 
@@ -91,12 +100,12 @@ def ask(**fields: Any) -> None:
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@common.bot_option
+@bot_option
 @timeout_option
 @_any_option
 @_cancel_rest_option
-@common.save_option
-@common.overwrite_option
+@save_option
+@overwrite_option
 @json_option
 def wait(
     ids: tuple[str, ...],
@@ -110,7 +119,7 @@ def wait(
 ) -> None:
     """Wait for the answers to messages, and print them."""
     _require_any(first, cancel_rest)
-    bus, saving = common.client(bot), Saving(save, overwrite)
+    bus, saving = console.client(bot), Saving(save, overwrite)
     if len(ids) == 1 and not first:
         with suppress(NotFound):  # it may be the card of several, which has no message itself
             return frequent.await_answer(bus, ids[0], timeout, as_json, "Waiting", saving)
@@ -134,11 +143,11 @@ def send_many(sender: str | None, as_json: bool) -> None:
     "schema" is the schema itself, and its "files" are ids.
     """
     drafts = []
-    for number, line in enumerate(common.text_or_stdin(None).split("\n"), 1):
+    for number, line in enumerate(console.text_or_stdin(None).split("\n"), 1):
         try:
             if line.strip():
                 drafts.append({**json.loads(line)})  # a TypeError unless it is an object
         except (ValueError, TypeError, RecursionError):
             raise Invalid(f"Line {number} is not a JSON object, so nothing was sent.") from None
-    sent = common.client(sender).write("send_many", messages=drafts)
-    common.show(sent, as_json, [str(message["id"]) for message in sent])
+    sent = console.client(sender).write("send_many", messages=drafts)
+    console.show(sent, as_json, [str(message["id"]) for message in sent])

@@ -11,8 +11,9 @@ from operator import itemgetter
 
 import click
 
-from adapters.cli import common, frequent
-from adapters.cli.common import Json, json_option, paint, paint_state
+from adapters.cli import console, frequent
+from adapters.cli.console import Json, paint, paint_state
+from adapters.cli.options import complete_bots, json_option
 from adapters.client import Client
 from bus.base import status_text
 from bus.base.text import one_line, printable
@@ -20,7 +21,7 @@ from bus.base.times import ago, format_duration
 
 
 @click.command()
-@click.argument("bot", required=False, shell_complete=common.complete_bots)
+@click.argument("bot", required=False, shell_complete=complete_bots)
 @click.option("--watch", is_flag=True, help="Keep refreshing it.")
 @json_option
 def status(bot: str | None, watch: bool, as_json: bool) -> None:
@@ -30,7 +31,7 @@ def status(bot: str | None, watch: bool, as_json: bool) -> None:
     """
     if watch:
         with suppress(KeyboardInterrupt):
-            _watch(common.client(), bot, as_json)
+            _watch(console.client(), bot, as_json)
     else:
         frequent.status(bot, as_json)
 
@@ -62,7 +63,7 @@ def _watch(bus: Client, bot: str | None, as_json: bool) -> None:
 @json_option
 def tail(lines: int, follow: bool, as_json: bool) -> None:
     """Print events as they happen."""
-    bus = common.client()
+    bus = console.client()
     feed = bus.read("events", limit=lines)
     with suppress(KeyboardInterrupt):
         while True:
@@ -92,9 +93,9 @@ def event_line(event: Json) -> str:
 @json_option
 def show(id: str | None, as_json: bool) -> None:
     """Show a task in full."""
-    bus = common.client()
+    bus = console.client()
     task = bus.read("show", id=id)
-    common.show(task, as_json, chain(_task_lines(task), _clashes(bus, task["id"])))
+    console.show(task, as_json, chain(_task_lines(task), _clashes(bus, task["id"])))
 
 
 def _clashes(bus: Client, id: str) -> Iterator[str]:
@@ -142,14 +143,15 @@ def _task_lines(task: Json) -> Iterator[str]:
         if joined := message.get("joined"):
             route += f", joined the turn of message {joined}"
         yield _block(
-            f"Message {message['id']}: {route}", message["body"] + common.attached(message["files"])
+            f"Message {message['id']}: {route}",
+            message["body"] + console.attached(message["files"]),
         )
         if message["schema"] is not None:
             yield _block("The answer's JSON Schema", json.dumps(message["schema"]))
         if joined and ends.get(joined) == message["finished_at"]:
             continue  # that turn's answer is shown once
         if message["status"] == "done":
-            files = common.attached(message["response_files"])
+            files = console.attached(message["response_files"])
             yield _block(f"{message['to_bot']} answered", message["response"] + files)
             if message["notice"]:
                 yield _block("Notice", message["notice"])
@@ -180,7 +182,7 @@ def _findings(task: Json) -> Iterator[str]:
 
 
 def _block(heading: str, text: str) -> str:
-    return common.indented("\n" + paint(heading, "bold"), text, "  ")
+    return console.indented("\n" + paint(heading, "bold"), text, "  ")
 
 
 def _run_row(run: Json) -> list[str]:

@@ -6,8 +6,9 @@ from typing import IO
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, bot_option, json_option, paint, timeout_option
+from adapters.cli import console
+from adapters.cli.console import Json, paint
+from adapters.cli.options import bot_option, json_option, timeout_option
 from adapters.client import Client
 from bus.base import permissions
 from bus.base.permissions import Answer
@@ -29,8 +30,8 @@ def question(
 
     Repeating a question before its answer has been received does not ask it twice.
     """
-    bus = common.client(bot)
-    asked = bus.write("question", text=common.text_or_stdin(text), choices=choices)
+    bus = console.client(bot)
+    asked = bus.write("question", text=console.text_or_stdin(text), choices=choices)
     _await_decision(bus, asked, timeout, as_json)
 
 
@@ -47,7 +48,7 @@ def review(
 
     The first line is Approve, Request changes or Cancel, and any feedback follows it.
     """
-    bus, plan = common.client(bot), common.read_text(file, "The plan").replace("\r\n", "\n")
+    bus, plan = console.client(bot), console.read_text(file, "The plan").replace("\r\n", "\n")
     _await_decision(bus, bus.write("review", plan=plan, title=title), timeout, as_json)
 
 
@@ -71,16 +72,16 @@ def decisions(
     """List the decisions that wait for a person, or show one."""
     if (wait and not id) or (timeout is not None and not wait):
         raise click.UsageError("--wait needs an ID, and --timeout needs --wait.")
-    bus = common.client(bot)
+    bus = console.client(bot)
     if not id:
         found = bus.read("decisions", all=everything, limit=limit)
-        common.show(found, as_json, map(describe, found), "Nothing waits for you.")
+        console.show(found, as_json, map(describe, found), "Nothing waits for you.")
     elif wait:
         _await_decision(bus, bus.read("decision", id=id), timeout, as_json)
     else:
         one = bus.read("decision", id=id)
         plan = [f"\n{printable(one['document'])}"] if one["kind"] == "review" else []
-        common.show(one, as_json, [describe(one), *plan])
+        console.show(one, as_json, [describe(one), *plan])
 
 
 @click.command()
@@ -97,29 +98,29 @@ def decide(id: str, answer: str, words: str, feedback: str, as_json: bool) -> No
     "deny".
     """
     feedback = "\n".join(filter(None, (words, feedback)))
-    decided = common.client().write(
-        "decide", id=id, answer=common.text_or_stdin(answer), feedback=feedback
+    decided = console.client().write(
+        "decide", id=id, answer=console.text_or_stdin(answer), feedback=feedback
     )
     lines = [f"Decision {decided['id']}: {one_line(decided['answer'])}"]
     if decided["kind"] == "permission" and decided["answer"] == Answer.ALWAYS:
         lines.append(f"Added {', '.join(decided['rules'])} to {decided['setting']}.")
-    common.show(decided, as_json, lines)
+    console.show(decided, as_json, lines)
 
 
 def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bool) -> None:
     id = asked["id"]
     hint = f"`bus decisions {id} --wait` picks it up."
     if asked["status"] == "pending":
-        common.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
+        console.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
     try:
-        asked = bus.wait("await_decision", common.has_ended, timeout, id=id)
+        asked = bus.wait("await_decision", console.has_ended, timeout, id=id)
     except KeyboardInterrupt:
-        common.say(f"\nIt stays open. {hint}")
+        console.say(f"\nIt stays open. {hint}")
         sys.exit(130)
     if as_json:
-        common.show(asked, as_json)
+        console.show(asked, as_json)
     elif asked["answer"]:
-        common.print_raw("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
+        console.print_raw("\n".join(filter(None, (asked["answer"], asked["feedback"]))))
     if asked["status"] == "pending":
         raise WaitTimeout(f"Not yet decided. {hint}")
     if not asked["answer"]:
@@ -139,4 +140,4 @@ def describe(asked: Json) -> str:
     else:
         lines.append(" | ".join(asked["choices"]))
     heading = f"{number} {asked['kind']} on {asked['task']} · {asked['asker']} · {age}"
-    return common.indented(heading, "\n".join(filter(None, lines)))
+    return console.indented(heading, "\n".join(filter(None, lines)))

@@ -4,8 +4,9 @@ import time
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import json_option
 from bus.base.status_text import table
 from bus.base.text import one_line
 
@@ -18,9 +19,9 @@ _HEADINGS = ["NAME", "CRON", "TO", "CHAT", "NEXT", "LAST", "OUTCOME"]
 def schedules(context: click.Context, as_json: bool) -> None:
     """List the schedules, or fire one now."""
     if not context.invoked_subcommand:
-        found = common.client().read("schedules")
+        found = console.client().read("schedules")
         lines = table([_HEADINGS, *map(_row, found)]) if found else []
-        common.show(found, as_json, lines, "There are no schedules. Add one to bus.toml.")
+        console.show(found, as_json, lines, "There are no schedules. Add one to bus.toml.")
 
 
 @schedules.command()
@@ -30,8 +31,8 @@ def schedules(context: click.Context, as_json: bool) -> None:
 def run(context: click.Context, name: str, as_json: bool) -> None:
     """Send a schedule's message now, and print its id."""
     as_json = as_json or bool(context.parent and context.parent.params["as_json"])
-    message = common.client().write("run_schedule", name=name)
-    common.show(message, as_json, [str(message["id"])])
+    message = console.client().write("run_schedule", name=name)
+    console.show(message, as_json, [str(message["id"])])
 
 
 def _row(one: Json) -> list[str]:

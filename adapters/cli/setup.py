@@ -6,8 +6,9 @@ from importlib import import_module
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import json_option, paint
+from adapters.cli import console
+from adapters.cli.console import paint
+from adapters.cli.options import json_option
 from bus.base.actor import identify
 from bus.base.agents import HOOKS, PROGRAMS
 from bus.base.home import Home
@@ -30,9 +31,9 @@ def init() -> None:
 
     home = Home()
     if editing.write_example(home):
-        common.say("Wrote the settings. Start `bus serve`, then try `bus ask echo hello`.")
+        console.say("Wrote the settings. Start `bus serve`, then try `bus ask echo hello`.")
     else:
-        common.say("The settings are there already, and were left as they are.")
+        console.say("The settings are there already, and were left as they are.")
     click.echo(home.config)
 
 
@@ -60,7 +61,7 @@ def config(key: str | None, value: str | None, unset: bool, as_json: bool) -> No
     else:
         editing.set_from_text(home, key, value)
     if is_held(home.daemon_lock):
-        common.say("Saved. `bus reload` applies it.")
+        console.say("Saved. `bus reload` applies it.")
 
 
 @click.command()
@@ -94,7 +95,7 @@ def doctor(as_json: bool) -> None:
     lines = [
         f"{marks[check.ok]} {check.name:<{width}}  {one_line(check.detail, 600)}" for check in found
     ]
-    common.show({"healthy": healthy, "checks": [*map(asdict, found)]}, as_json, lines)
+    console.show({"healthy": healthy, "checks": [*map(asdict, found)]}, as_json, lines)
     sys.exit(not healthy)
 
 
@@ -105,4 +106,4 @@ def install(target: str, remove: bool) -> None:
     """Set up systemd, or connect an agent program."""
     module = import_module(TARGETS[target])
     for line in (module.remove if remove else module.install)(Home().path):
-        common.say(line)
+        console.say(line)

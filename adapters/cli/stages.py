@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import json_option
 from bus.errors import Refused
 
 
@@ -18,7 +19,9 @@ def advance(id: str, feedback: str, back: str | None, as_json: bool) -> None:
     """Pass the gate that a card waits at."""
     if feedback and back is not None:
         raise click.UsageError("Give --feedback or --back, not both.")
-    card = common.client().write("advance", id=id, feedback=back or feedback, back=back is not None)
+    card = console.client().write(
+        "advance", id=id, feedback=back or feedback, back=back is not None
+    )
     _show(card, as_json)
 
 
@@ -27,7 +30,7 @@ def advance(id: str, feedback: str, back: str | None, as_json: bool) -> None:
 @json_option
 def reopen(id: str, as_json: bool) -> None:
     """Bring a finished card back to Approved."""
-    _show(common.client().write("reopen", id=id), as_json)
+    _show(console.client().write("reopen", id=id), as_json)
 
 
 @click.command()
@@ -36,7 +39,7 @@ def reopen(id: str, as_json: bool) -> None:
 @json_option
 def split(id: str, guidance: str, as_json: bool) -> None:
     """Have the refine bot split a large card."""
-    _show(common.client().write("split", id=id, guidance=guidance), as_json)
+    _show(console.client().write("split", id=id, guidance=guidance), as_json)
 
 
 @click.command()
@@ -48,10 +51,10 @@ def split(id: str, guidance: str, as_json: bool) -> None:
 @json_option
 def edit(id: str, base: str | None, as_json: bool, **given: Any) -> None:
     """Change a card's request, refinement or scope."""
-    texts = {name: common.text_or_stdin(text) for name, text in given.items() if text is not None}
+    texts = {name: console.text_or_stdin(text) for name, text in given.items() if text is not None}
     if not texts:
         raise click.UsageError("Give --request, --refined or --scope.")
-    card = common.client().write("edit", id=id, base=base, **texts)
+    card = console.client().write("edit", id=id, base=base, **texts)
     if card["notice"]:
         raise Refused(card["notice"])
     _show(card, as_json)
@@ -63,8 +66,8 @@ def edit(id: str, base: str | None, as_json: bool, **given: Any) -> None:
 @json_option
 def propose(title: str, body: str, as_json: bool) -> None:
     """From a develop or validate run: propose further work."""
-    card = common.client().write("propose", title=title, body=common.text_or_stdin(body))
-    common.show(card, as_json, [card["id"]])
+    card = console.client().write("propose", title=title, body=console.text_or_stdin(body))
+    console.show(card, as_json, [card["id"]])
 
 
 @click.command()
@@ -73,8 +76,10 @@ def propose(title: str, body: str, as_json: bool) -> None:
 @json_option
 def verdict(result: str, findings: str, as_json: bool) -> None:
     """From a validate run: say whether the work is right."""
-    card = common.client().write("verdict", result=result, findings=common.text_or_stdin(findings))
-    common.show(card, as_json)
+    card = console.client().write(
+        "verdict", result=result, findings=console.text_or_stdin(findings)
+    )
+    console.show(card, as_json)
 
 
 def _show(card: Json, as_json: bool) -> None:
@@ -84,4 +89,4 @@ def _show(card: Json, as_json: bool) -> None:
         line += f" {card['assignee']} will {card['stage']} it."
     elif card["gate"]:
         line += f" Next: {card['gate']['choices'][0]}."
-    common.show(card, as_json, [line])
+    console.show(card, as_json, [line])

@@ -4,8 +4,9 @@ import time
 
 import click
 
-from adapters.cli import common
-from adapters.cli.common import Json, json_option
+from adapters.cli import console
+from adapters.cli.console import Json
+from adapters.cli.options import json_option
 from bus.base.status_text import table
 from bus.base.text import one_line
 from bus.base.times import ago
@@ -19,18 +20,18 @@ from bus.errors import NotFound
 @json_option
 def versions(id: str, version: int | None, dismiss: bool, as_json: bool) -> None:
     """List a card's earlier texts, or print one in full."""
-    bus = common.client()
+    bus = console.client()
     if dismiss:
         if version is None:
             raise click.UsageError("--dismiss needs a VERSION.")
-        return common.show(bus.write("dismiss", id=id, version=version), as_json)
+        return console.show(bus.write("dismiss", id=id, version=version), as_json)
     found = bus.read("versions", id=id)
     if version is None:
         lines = table([*map(_row, found)])
-        return common.show(found, as_json, lines, "Its texts have never changed.")
+        return console.show(found, as_json, lines, "Its texts have never changed.")
     if not (chosen := next((one for one in found if one["id"] == version), None)):
         raise NotFound(f"{id} has no version {version}. `bus versions {id}` lists them.")
-    return common.show(chosen, as_json) if as_json else common.print_raw(chosen["text"])
+    return console.show(chosen, as_json) if as_json else console.print_raw(chosen["text"])
 
 
 def _row(version: Json) -> list[str]:
@@ -55,7 +56,7 @@ def recover(ids: tuple[str, ...], version: int | None, as_json: bool) -> None:
     """
     if version is not None and len(ids) > 1:
         raise click.UsageError("--version is for one card.")
-    bus = common.client()
+    bus = console.client()
     cards = [bus.write("recover", id=id, version=version) for id in ids]
     lines = [card["notice"] or f"{card['id']} is recovered, in {card['column']}." for card in cards]
-    common.show(cards, as_json, lines)
+    console.show(cards, as_json, lines)

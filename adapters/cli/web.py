@@ -4,7 +4,7 @@ import webbrowser
 
 import click
 
-from adapters.cli import common
+from adapters.cli import console
 from adapters.client import Client
 from adapters.web.token import lasting_ticket, link, operator_token, ticket
 from bus.base.actor import PERSON, identify
@@ -19,7 +19,7 @@ def open_board(only_print: bool) -> None:
     """Open the web board in a browser."""
     address = _address(home := Home())
     if not only_print and webbrowser.open(link(address, ticket(operator_token(home)))):
-        common.say(f"Opened {address}")
+        console.say(f"Opened {address}")
     elif (actor := identify()).person:
         click.echo(link(address, lasting_ticket(operator_token(home))))
     else:

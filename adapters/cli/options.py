@@ -1,4 +1,4 @@
-"""What click's commands share: their common options, and everything in `console`."""
+"""The options and parameter types that several commands share."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from adapters.cli.console import *  # noqa: F403
-from adapters.cli.console import client as client
+from adapters.cli.console import client
 from bus.base.times import parse_duration
 from bus.errors import BusError, Invalid
 
