@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bus.base.permissions import LABELS
 from bus.base.states import Status
-from bus.board.card_views import TaskView
+from bus.board.task_views import TaskView
 from bus.core.attachments import File
 
 SHOWN = 60  # turns shown by default; each takes milliseconds to render, on every refresh

@@ -13,7 +13,7 @@ from bus.admin.needs import Need
 from bus.admin.status import status
 from bus.base.operation import reading
 from bus.base.status_text import NEED_NAMES
-from bus.board import card_views
+from bus.board import task_views
 from bus.core import deliveries, lookup
 from bus.core.caller import Caller
 from bus.errors import Refused
@@ -56,7 +56,7 @@ def _page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "kind": kinds[0] if kinds else None,
         "items": items,
         "current": current,
-        "card": task and card_views.recent_view(tx, task.id),
+        "card": task and task_views.recent_view(tx, task.id),
         "hues": views.hues(tx),
         "plannotator": tx.settings.plannotator.enabled,
     }

@@ -79,9 +79,8 @@ _IS_FINISHED_WORK = (
     ~among(TASK.c.state, _BUSY)
     & ~_IS_MERGING
     & (TASK.c.stopped_at.is_(None) | TASK.c.removed)  # its failure comes first
-    & ~exists().where(
-        _root.c.id == TASK.c.root_id, among(_root.c.state, _BUSY)
-    )  # a lead may merge it
+    # A busy lead may merge it.
+    & ~exists().where(_root.c.id == TASK.c.root_id, among(_root.c.state, _BUSY))
     & ~_has_open(func.coalesce(TASK.c.root_id, TASK.c.id), _IS_GATE)
 )
 

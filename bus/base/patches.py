@@ -79,9 +79,8 @@ def since(span: Span, earlier: str) -> Span:
     disabled = overriding(folder, r"^merge\..*\.driver$", "false")
     words = "merge-tree", "--write-tree", earlier, span.start
     try:
-        tree = plumbing(folder, *words, settings=disabled, allowed=(0, 1))[
-            :65
-        ].split()  # 1: conflicts
+        printed = plumbing(folder, *words, settings=disabled, allowed=(0, 1))  # 1: conflicts
+        tree = printed[:65].split()
     except Refused:
         tree = []
     if not tree:

@@ -1,4 +1,4 @@
-"""Views of a task: `Card` for a listing, and `TaskView` for all of its detail."""
+"""`Card`: what a listing shows of a task."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,13 +6,12 @@ from typing import Any
 
 from sqlalchemy import case, exists, func, select
 
-from bus.base.states import Hold, Kind, Outcome, Role, Stage, State, WorkState
+from bus.base.states import Hold, Kind, Role, Stage, State, WorkState
 from bus.base.text import one_line
-from bus.board import diagnosis, thread_requests
+from bus.board import thread_requests
 from bus.core import (
     access,
     boards,
-    card_files,
     checkouts,
     decisions,
     lookup,
@@ -20,22 +19,16 @@ from bus.core import (
     tasks,
     unmerged,
 )
-from bus.core.attachments import File
 from bus.core.checkouts import Changes
 from bus.core.decisions import Decision
 from bus.core.merges import Merge
-from bus.core.unmerged import UnmergedWork
-from bus.queue import delegation, outbox
-from bus.queue.outbox import Message
+from bus.queue import delegation
 from bus.store.models import (
-    BRIEF,
     CHECKOUT,
     OUTBOX,
     TASK,
     THREAD,
     DecisionRow,
-    MessageRow,
-    RunRow,
     TaskRow,
     ThreadRow,
 )
@@ -46,8 +39,6 @@ from bus.work import logs
 
 CHILDREN_SHOWN = 20
 CACHED_EXCERPTS = 5000
-RECENT_MESSAGES = 100
-RECENT_TEXT = 2**20  # characters
 
 
 @dataclass(slots=True, kw_only=True)
@@ -81,9 +72,8 @@ class Card:
     removed: bool
     created_at: float
     moved_at: float
-    children: list["Card"] = field(
-        default_factory=list
-    )  # up to 20, the active, failed and unmerged first
+    # Up to 20, with the active, failed and unmerged first.
+    children: list["Card"] = field(default_factory=list)
     child_count: int = 0
     failed_children: int = 0
     waiting_on: list[str] = field(default_factory=list)  # the bots that it has delegated to
@@ -95,47 +85,6 @@ class Card:
     @property
     def is_unmerged(self) -> bool:
         return bool(self.changes and self.changes.state is WorkState.UNMERGED)
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    id: int
-    message: int
-    bot: str
-    attempt: int
-    stage: Stage | None
-    host: str | None
-    started_at: float
-    ended_at: float | None
-    outcome: Outcome | None  # none while it is live
-    error: str | None
-    verdict: str | None
-    receipt: str | None
-    findings: str | None
-    session: str | None
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float
-
-
-@dataclass(slots=True, kw_only=True)
-class TaskView(Card):
-    request: str
-    refined: str
-    scope: str
-    worktree: str | None
-    thread_message: str | None  # a longer `last_message`, for a thread
-    files: list[File]  # the card's own, beside those of its messages
-    messages: list[Message]
-    runs: list[Run]
-    decisions: list[Decision]
-    reason: str | None  # why it is not moving
-    remedy: str | None
-    unmerged: list[UnmergedWork] = field(
-        default_factory=list
-    )  # its own, kept or not, and its subtasks'
-    messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
-    notice: str | None = None  # how the operation differed from what was asked
 
 
 _OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # the text under it says more
@@ -158,7 +107,6 @@ _ACTIVE_FIRST = case(
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 _FAILED_COUNT = _CHILD_COUNT.where(_IS_FAILED)
-_MESSAGE_IDS = lookup.MESSAGES.with_only_columns(OUTBOX.c.id)
 _THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
 
 
@@ -167,63 +115,10 @@ def cards(tx: Tx, rows: list[TaskRow]) -> list[Card]:
     ids = [task.id for task in rows if task.kind == Kind.THREAD]
     fetched = {row.id: row for row in tx.read_ahead(_THREAD, "id", ids) if row} if ids else {}
     pairs = ((task, fetched.get(task.id) or tasks.thread_of(tx, task)) for task in rows)
-    return [Card(**_card_fields(tx, *access.redacted(tx, *pair))) for pair in pairs]
+    return [Card(**card_fields(tx, *access.redacted(tx, *pair))) for pair in pairs]
 
 
-def full_view(tx: Tx, task_id: int) -> TaskView:
-    """Return a task with all of its messages."""
-    return _view(tx, task_id, tx.all(lookup.MESSAGES, task_id=task_id), 0, None)
-
-
-def recent_view(tx: Tx, task_id: int, notice: str | None = None) -> TaskView:
-    """Return a task with only its newest messages, so that replying to a change stays cheap."""
-    ids = tx.values(_MESSAGE_IDS, task_id=task_id)
-    messages: list[MessageRow] = []
-    size = 0
-    for id in reversed(ids[-RECENT_MESSAGES:]):
-        row = tx.require(OUTBOX, id)
-        if (size := size + len(row.body) + len(row.response or "")) > RECENT_TEXT:
-            break
-        messages.insert(0, row)
-    return _view(tx, task_id, messages, len(ids) - len(messages), notice)
-
-
-def _view(
-    tx: Tx, task_id: int, messages: list[MessageRow], left_out: int, notice: str | None
-) -> TaskView:
-    task, brief = tx.require(TASK, task_id), tx.get(BRIEF, task_id)
-    task, thread = access.redacted(tx, task, tasks.thread_of(tx, task))
-    if task.kind != Kind.CARD and not access.may_read_task(tx, task):
-        brief = None  # it holds a thread's first prompt
-    reason = diagnosis.of_task(tx, task)
-    readable = {row.id: row for row in messages if access.may_read(tx, row)}
-    asked = tx.all(decisions.OF_TASK, task_id=task_id)
-    may_have_work = task.branch or task.delegates or task.kind == Kind.THREAD
-    work = unmerged.readable(tx, unmerged.open_work(tx, task)) if may_have_work else []
-    return TaskView(
-        **_card_fields(tx, task, thread),
-        request=brief.request if brief else "",
-        refined=brief.refined if brief else "",
-        scope=brief.scope if brief else "",
-        worktree=task.worktree,
-        thread_message=thread.last_message if thread else None,
-        files=card_files.of(tx, task) if access.may_read_task(tx, task) else [],
-        messages=[*map(outbox.view, readable.values())],
-        runs=[
-            _run_view(row)
-            for row in tx.all(lookup.RUNS, task_id=task_id)
-            if row.message_id in readable
-        ],
-        decisions=[decisions.view(row) for row in asked if access.may_read_decision(tx, row)],
-        reason=reason.text if reason else None,
-        remedy=reason.remedy if reason else None,
-        unmerged=[unmerged.view(tx, row) for row in work[:CHILDREN_SHOWN]],
-        messages_left_out=left_out,
-        notice=notice,
-    )
-
-
-def _card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
+def card_fields(tx: Tx, task: TaskRow, thread: ThreadRow | None) -> dict[str, Any]:
     layout = boards.layout(tx, task.board_id)
     column = layout.by_id[task.column_id]
     reads_all = access.may_read_task(tx, task)  # the children and last message may be other bots'
@@ -299,25 +194,3 @@ def _last_message(tx: Tx, task: TaskRow) -> str | None:
             _excerpts.clear()
         excerpt = _excerpts[key] = tx.value(_EXCERPT, id=message.id)
     return excerpt
-
-
-def _run_view(row: RunRow) -> Run:
-    return Run(
-        id=row.id,
-        message=row.message_id,
-        bot=row.bot,
-        attempt=row.attempt,
-        stage=Stage(row.stage) if row.stage else None,
-        host=row.host,
-        started_at=row.started_at,
-        ended_at=row.ended_at,
-        outcome=Outcome(row.outcome) if row.outcome else None,
-        error=row.error,
-        verdict=row.verdict,
-        receipt=row.receipt,
-        findings=row.findings,
-        session=row.session,
-        input_tokens=row.input_tokens,
-        output_tokens=row.output_tokens,
-        cost_usd=row.cost_usd,
-    )

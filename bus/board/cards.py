@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 from bus.base.operation import Who, operation
 from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line, printable
-from bus.board import card_views, thread_requests, threads
-from bus.board.card_views import TaskView
+from bus.board import task_views, thread_requests, threads
+from bus.board.task_views import TaskView
 from bus.core import (
     boards,
     card_files,
@@ -52,7 +52,7 @@ _BELOW = _TOP.where(~_ABOVE)
 @operation()
 def show(tx: Tx, id: Ref | None = None) -> TaskView:
     """Show a task with its messages, runs and decisions. Without `id`, show the caller's own."""
-    return card_views.full_view(tx, lookup.task(tx, id).id)
+    return task_views.full_view(tx, lookup.task(tx, id).id)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -83,7 +83,7 @@ def add(
     elif files:
         card_files.replace(tx, id, files)
     task = tx.require(TASK, id)
-    return card_views.recent_view(
+    return task_views.recent_view(
         tx, task.id, _shorten(tx, task, "title", title, tasks.LONGEST_TITLE)[1]
     )
 
@@ -122,7 +122,7 @@ def move(
         notice = f"It moves to {target.name} once {tx.require(THREAD, task.id).source} has agreed."
     else:
         place(tx, task, target, anchor)
-    return card_views.recent_view(tx, task.id, notice)
+    return task_views.recent_view(tx, task.id, notice)
 
 
 @operation(writes=True)
@@ -131,7 +131,7 @@ def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> T
     task = _find_card(tx, id)
     outbox.check_size(tx, text, "note")
     clash = card_texts.save_clash_if_stale(tx, task, "note", text, base)
-    return card_views.recent_view(tx, task.id, clash or annotate(tx, task, text))
+    return task_views.recent_view(tx, task.id, clash or annotate(tx, task, text))
 
 
 @operation(writes=True)
@@ -144,7 +144,7 @@ def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -
         )
     check_texts(tx, title)
     clash = card_texts.save_clash_if_stale(tx, task, "title", title, base)
-    return card_views.recent_view(tx, task.id, clash or retitle(tx, task, title))
+    return task_views.recent_view(tx, task.id, clash or retitle(tx, task, title))
 
 
 def check_texts(tx: Tx, title: str, body: str = "") -> None:
@@ -190,7 +190,7 @@ def remove(tx: Tx, id: Ref) -> TaskView:
     events.emit(tx, EventKind.REMOVED, task)
     subtasks.reconsider(tx, task)
     left = unmerged.describe(tx, unmerged.readable(tx, unmerged.on_card(tx, task)))
-    return card_views.recent_view(tx, task.id, left or None)
+    return task_views.recent_view(tx, task.id, left or None)
 
 
 def place(tx: Tx, task: TaskRow, column: ColumnRow, below: int | None = None) -> None:

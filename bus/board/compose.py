@@ -6,8 +6,8 @@ from contextlib import suppress
 from bus.base.actor import OPERATOR
 from bus.base.operation import Who, operation
 from bus.base.states import Role
-from bus.board import card_views, cards, thread_requests, threads
-from bus.board.card_views import TaskView
+from bus.board import cards, task_views, thread_requests, threads
+from bus.board.task_views import TaskView
 from bus.board.thread_requests import Action
 from bus.core import boards, lookup, tasks
 from bus.core.lookup import Ref
@@ -37,12 +37,12 @@ def respond(
         _refuse_files(files, thread.source)
         outbox.check_size(tx, text, "message")
         thread_requests.request(tx, task, Action.REPLY, text=text)
-        return card_views.recent_view(tx, task.id, f"It is on its way to {thread.source}.")
+        return task_views.recent_view(tx, task.id, f"It is on its way to {thread.source}.")
     elif to := bot or steering.recipient(tx, task):
         steering.offer(tx, outbox.post(tx, outbox.Draft(to, text, task=ref, files=files)).id)
     else:
         raise Refused(f"Nobody is working on {ref} who can be written to. Choose a bot for it.")
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -73,7 +73,7 @@ def start_work(
     task = threads.create(tx, title, row, source=source, column=target)
     tx.append(BRIEF, id=task.id, request=(text := body if body.strip() else title))
     thread_requests.request(tx, task, Action.CREATE, project=project, text=text)
-    return card_views.recent_view(tx, task.id, f"{source} is being asked to start a thread.")
+    return task_views.recent_view(tx, task.id, f"{source} is being asked to start a thread.")
 
 
 def _refuse_files(files: Sequence[str], source: str | None) -> None:

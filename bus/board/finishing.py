@@ -5,8 +5,8 @@ from typing import Literal
 
 from bus.base.operation import Who, operation
 from bus.base.states import Role, WorkState
-from bus.board import card_views, cards
-from bus.board.card_views import TaskView
+from bus.board import cards, task_views
+from bus.board.task_views import TaskView
 from bus.core import boards, checkouts, decisions, lookup, unmerged
 from bus.core.lookup import Ref
 from bus.errors import Refused
@@ -58,7 +58,7 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
         merging.merge(tx, [lookup.task_ref(row.id) for row in with_bases(tx, task, rows)])
         if boards.role_of(tx, task) != Role.DONE:
             tx.update(TASK, task.id, finished_itself=True)  # once the merges have ended
-        return card_views.recent_view(tx, task.id, f"The merge of {', '.join(refs)} is queued.")
+        return task_views.recent_view(tx, task.id, f"The merge of {', '.join(refs)} is queued.")
     for ref in reversed(refs):
         (merging.keep if work == "keep" else merging.discard)(tx, ref)
     task = tx.require(TASK, task.id)
@@ -66,7 +66,7 @@ def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
     if done and not task.removed and not unmerged.on_card(tx, task):
         cards.move(tx, done.id, lookup.task_ref(task.id))
     how = "kept unmerged" if work == "keep" else "discarded"
-    return card_views.recent_view(tx, task.id, f"The work of {', '.join(refs)} is {how}.")
+    return task_views.recent_view(tx, task.id, f"The work of {', '.join(refs)} is {how}.")
 
 
 def answer_offer(tx: Tx, task: TaskRow, offer: DecisionRow, answer: str, feedback: str) -> None:

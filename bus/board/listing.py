@@ -42,9 +42,8 @@ class BoardView:
     path: str | None
     workflow: str
     columns: list[ColumnView]
-    unmerged: list[UnmergedWork] = field(
-        default_factory=list
-    )  # up to 20; on a card in Done, or removed
+    # Up to 20, each on a card that is in Done or removed.
+    unmerged: list[UnmergedWork] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ from pydantic import StringConstraints
 from bus.base.operation import Who, operation
 from bus.base.states import Stage
 from bus.base.text import visible, visible_line
-from bus.board import card_views, compose
-from bus.board.card_views import TaskView
+from bus.board import compose, task_views
+from bus.board.task_views import TaskView
 from bus.core import checkouts, lookup
 from bus.core.lookup import Ref
 from bus.errors import Invalid, NotFound
@@ -37,7 +37,7 @@ def mark_reviewed(tx: Tx, id: Ref, head: Commit | None = None) -> TaskView:
     """Record that a person has read a task's changes, up to the commit `head` or else all."""
     task = lookup.task(tx, id)
     _mark(tx, task, head)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -67,7 +67,7 @@ def request_changes(
     else:
         halted = transitions.halt(tx, task, "Changes were requested")
         transitions.pass_gate(tx, halted, gates.DEVELOP, review)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 def _mark(tx: Tx, task: TaskRow, head: str | None) -> CheckoutRow:

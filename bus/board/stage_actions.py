@@ -7,8 +7,8 @@ from sqlalchemy import func, select
 from bus.base.operation import Who, operation
 from bus.base.states import Kind, Role, Stage
 from bus.base.text import one_line
-from bus.board import card_views, cards, finishing
-from bus.board.card_views import TaskView
+from bus.board import cards, finishing, task_views
+from bus.board.task_views import TaskView
 from bus.core import access, boards, card_texts, current, lookup, tasks
 from bus.core.lookup import Ref
 from bus.errors import Forbidden, Invalid, Refused
@@ -42,7 +42,7 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
         finishing.answer_offer(tx, task, decision, offers.MERGE, feedback)
     else:
         transitions.decide(tx, task, decision, gates.SEND_BACK if back else gate.button, feedback)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -61,7 +61,7 @@ def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     if task.stage or boards.role_of(tx, task) not in (Role.TODO, Role.REFINE, Role.SCOPED):
         raise Refused("A card can be split while it rests in Backlog, Refine or Scoped.")
     transitions.pass_gate(tx, task, gates.SPLIT, guidance)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 @operation(writes=True, who=Who.LOCAL)
@@ -90,9 +90,9 @@ def edit(
     for name, text in edits.items():
         outbox.check_size(tx, text, name)
         if clash := card_texts.save_clash_if_stale(tx, task, name, text, base):
-            return card_views.recent_view(tx, task.id, clash)
+            return task_views.recent_view(tx, task.id, clash)
     transitions.revise(tx, task, **edits)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 @operation(writes=True)
@@ -101,7 +101,7 @@ def verdict(tx: Tx, result: Literal["pass", "fail"], findings: str = "") -> Task
     run = _require_stage_run(tx, "give a verdict", Stage.VALIDATE)
     outbox.check_size(tx, findings, "findings")
     tx.update(RUN, run.id, verdict=result, findings=findings or None)
-    return card_views.recent_view(tx, run.task_id)
+    return task_views.recent_view(tx, run.task_id)
 
 
 @operation(writes=True)
@@ -117,13 +117,13 @@ def propose(tx: Tx, title: str, body: str = "") -> TaskView:
     for column in layout.columns:
         for card in tx.all(_OPEN_CARDS, column_id=column.id) if column.role != Role.DONE else ():
             if card.title.casefold() == title.casefold() and access.may_see(tx, card):
-                return card_views.recent_view(tx, card.id)
+                return task_views.recent_view(tx, card.id)
     if tx.value(_PROPOSED, run_id=run.id) >= MAX_PROPOSALS:
         raise Refused(f"One run may propose {MAX_PROPOSALS} cards. Put the rest in your answer.")
     board = tx.require(BOARD, task.board_id)
     brief = {"proposed_by": run.id}
     id = transitions.add_card(tx, board, title, body, brief=brief, parent_id=task.id, auto=False)
-    return card_views.recent_view(tx, id)
+    return task_views.recent_view(tx, id)
 
 
 def _why_no_gate(tx: Tx, task: TaskRow, ref: str) -> str:

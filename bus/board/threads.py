@@ -6,8 +6,8 @@ from bus.base.actor import bot_name
 from bus.base.operation import operation
 from bus.base.states import EventKind, Kind, Role, State
 from bus.base.text import one_line
-from bus.board import card_views, thread_requests
-from bus.board.card_views import TaskView
+from bus.board import task_views, thread_requests
+from bus.board.task_views import TaskView
 from bus.core import access, boards, card_texts, current, decisions, events, lookup, moves, tasks
 from bus.errors import Forbidden, Invalid
 from bus.queue import completion
@@ -70,7 +70,7 @@ def thread(
             if review.id != task.column_id:
                 fields |= moves.to_column(tx, review)
     report(tx, task, event, **fields)
-    return card_views.recent_view(tx, task.id, notice)
+    return task_views.recent_view(tx, task.id, notice)
 
 
 def ensure(

@@ -6,8 +6,8 @@ from sqlalchemy import func
 
 from bus.base.operation import Who, operation
 from bus.base.states import EventKind
-from bus.board import card_views, cards
-from bus.board.card_views import TaskView
+from bus.board import cards, task_views
+from bus.board.task_views import TaskView
 from bus.core import boards, card_texts, events, lookup
 from bus.core.lookup import Ref
 from bus.errors import NotFound
@@ -70,7 +70,7 @@ def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
     for row in rows:
         tx.update(REVISION, row.id, clashed=False)
         notice = _apply(tx, tx.require(TASK, task.id), row) or notice
-    return card_views.recent_view(tx, task.id, notice)
+    return task_views.recent_view(tx, task.id, notice)
 
 
 @operation(writes=True, who=Who.PERSON)
@@ -79,7 +79,7 @@ def dismiss(tx: Tx, id: Ref, version: int) -> TaskView:
     task = lookup.task(tx, id)
     tx.update(REVISION, _version(tx, task, version).id, clashed=False)
     events.emit(tx, EventKind.CHANGED, task)
-    return card_views.recent_view(tx, task.id)
+    return task_views.recent_view(tx, task.id)
 
 
 def count(tx: Tx, id: Ref) -> int:

@@ -14,9 +14,8 @@ def chat_of(origin: Mapping[str, Any], sender: str) -> Chat:
     if type(id) is not int or type(origin.get("topic") or 0) is not int:
         raise Invalid('An origin is a Telegram chat, such as {"chat": -100123, "topic": 7}.')
     private_to = conversation_name("telegram", id, origin.get("heard_by") or sender)
-    is_private = (
-        id > 0 and sender != SYSTEM.name
-    )  # a schedule's work is shared, wherever it is posted
+    # A schedule's work is shared, wherever it is posted.
+    is_private = id > 0 and sender != SYSTEM.name
     return Chat(conversation_name("telegram", id), private_to if is_private else None)
 
 

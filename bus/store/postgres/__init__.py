@@ -206,9 +206,7 @@ class Postgres:
         from bus.store.transfer import Database, into_file  # imports SQLite too
 
         with nullcontext() if connection.in_transaction else self.reading(connection):
-            self.disable_idle_timeout(
-                connection
-            )  # the connection is idle while the file is checked
+            self.disable_idle_timeout(connection)  # it is idle while the file is checked
             into_file(Database(self, connection), target)
 
 

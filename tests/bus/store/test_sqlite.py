@@ -99,6 +99,7 @@ def test_a_current_database_opens_without_alembic(rig):
         "queue.causes",
         "work.messages",
         "board.card_views",
+        "board.task_views",
         "board.listing",
         "admin.status",
         "admin.needs",
