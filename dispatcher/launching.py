@@ -65,6 +65,7 @@ def turn(
         profile=bot.profile,
         allowed_tools=allowed,
         denied_tools=denied,
+        denied_reads=tool_rules.denied_reads(allowances.denied(job), cwd),
         read_only=job.read_only,
         memory=stage.memory if stage else True,
         command=bot.acp or (),

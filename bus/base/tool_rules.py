@@ -63,7 +63,7 @@ def denies(rules: Sequence[str], request: PermissionRequest, cwd: Path) -> bool:
     given = list(filter(None, patterns))
     if request.kind in ("edit", "read"):
         spelt = [Path(os.path.normpath(cwd / target)) for target in request.targets]
-        given += [f"**/{one}" for one in given if "/" not in one.rstrip("/")]  # at any depth
+        given = _widened(given, cwd)
         return any(_path_matches(one, p, cwd) for one in given for p in spelt + paths(request, cwd))
     if request.kind == "command":
         parts = [part for target in request.targets for part in shell.possible_commands(target)]
@@ -109,6 +109,22 @@ def for_program(
     if not set(denied) <= set(own):  # it must not allow by itself what only the bus would deny
         allowed = []
     return [rule for rule in allowed if rule in own], [rule for rule in denied if rule in own]
+
+
+def denied_reads(rules: Sequence[str], cwd: Path) -> list[str]:
+    """Return absolute globs for all that the `Read` rules deny, and perhaps more.
+
+    A character that a program might give a meaning to becomes a `*`.
+    """
+    patterns = patterns_for(rules, PermissionRequest("", "Read", "read", (), ""))
+    globs = []
+    for pattern in _widened([one or "//**" for one in patterns], cwd):
+        base, parts = _anchored(pattern, cwd)
+        names = (*base.parts[1:], *parts)
+        plain = (name if name == "**" else re.sub(r"[^\w.-]+", "*", name) for name in names)
+        glob = os.path.normpath(Path("/", *plain))
+        globs += [glob, f"{glob.removesuffix('/**').rstrip('/')}/**"]
+    return list(dict.fromkeys(globs))
 
 
 def limits_editing(rule: str, writing_tools: Sequence[str]) -> bool:
@@ -175,17 +191,30 @@ def _target_matches(patterns: Sequence[str], target: str) -> bool:
     )
 
 
-def _path_matches(pattern: str, path: Path, cwd: Path) -> bool:
-    """Match a file, or a folder above it. `//` begins at the root, and `~/` at the user's home."""
+def _widened(patterns: Sequence[str], cwd: Path) -> list[str]:
+    """Return denying patterns, with where each one's links lead, and a bare name at any depth."""
+    anchored = (_anchored(pattern, cwd) for pattern in patterns)
+    real = [f"/{os.path.realpath(base.joinpath(*parts))}" for base, parts in anchored]
+    return [*patterns, *real, *(f"**/{one}" for one in patterns if "/" not in one.rstrip("/"))]
+
+
+def _anchored(pattern: str, cwd: Path) -> tuple[Path, Sequence[str]]:
+    """Return a pattern's folder and its parts. `//` is the root, and `~/` the user's home."""
     if pattern.startswith("//"):
         base = Path("/")
     else:
         base = Path.home().resolve() if pattern.startswith("~/") else cwd
+    return base, Path(pattern.removeprefix("~/").lstrip("/")).parts
+
+
+def _path_matches(pattern: str, path: Path, cwd: Path) -> bool:
+    """Match a file, or a folder above it."""
+    base, parts = _anchored(pattern, cwd)
     if not path.is_relative_to(base):
         return False
     names = path.relative_to(base).parts
     reached = {0}  # how many of the names the pattern so far may have matched
-    for part in Path(pattern.removeprefix("~/").lstrip("/")).parts:
+    for part in parts:
         if part == "**" and reached:
             reached = set(range(min(reached), len(names) + 1))
         else:

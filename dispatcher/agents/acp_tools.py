@@ -31,6 +31,7 @@ class Call:
     arguments: Json = field(default_factory=dict)
     latest: Json = field(default_factory=dict)  # the last value of each field
     announced: bool = False
+    routine: bool = False  # it is asked about only because the bus had the program ask
 
     def update(self, fields: Json) -> None:
         self.latest |= {key: value for key, value in fields.items() if value is not None}
@@ -70,7 +71,8 @@ class Call:
         if kind == "edit" and (diff := self._diff()):
             return PermissionRequest(id, TOOLS[kind], kind, targets, diff)
         detail = self._detail() if targets else f"{self.name}\n{self._detail()}".strip()
-        return PermissionRequest(id, TOOLS[kind], kind, targets, detail)
+        routine = self.routine and bool(targets)
+        return PermissionRequest(id, TOOLS[kind], kind, targets, detail, routine)
 
     def _targets(self) -> tuple[str, ...]:
         """Never taken from the title, which may be the model's own account of the call."""

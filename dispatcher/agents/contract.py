@@ -27,6 +27,7 @@ class Turn:
     profile: str | None = None
     allowed_tools: Sequence[str] = ()
     denied_tools: Sequence[str] = ()
+    denied_reads: Sequence[str] = ()  # its `Read` rules as globs, for a program that reads unasked
     read_only: bool = False  # honoured where the program can
     memory: bool = True  # False denies cross-session memory, where the program can
     command: Sequence[str] = ()  # the bot's `acp`

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bus.base.agents import COPILOT
+from bus.errors import Refused
 from dispatcher.agents import common
 from dispatcher.agents.acp_tools import Call
 from dispatcher.agents.acp_turn import AcpTurn
@@ -14,10 +15,16 @@ from dispatcher.agents.events import Denied, Event, Json
 
 INSTRUCTIONS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 ALLOWING = ("--allow-all", "--allow-tool", "--yolo")
+SEARCHING = ("grep", "rg")  # these show the text of files that `read(PATH)` denies
 EMPTY_REPLY = "Error: No response was returned."  # the one error that uses tokens
 
 
 def launch(turn: Turn) -> Launch:
+    if turn.denied_reads and any(arg.startswith("--available-tools") for arg in turn.args):
+        raise Refused(
+            "With --available-tools in args, Copilot's search could show what a Read rule in "
+            "denied_tools denies. Use --excluded-tools instead."
+        )
     # Over ACP it would allow `git init && anything` under `shell(git:*)`, so the bus judges those.
     judged = "shell", *common.asked_tools(turn, COPILOT)
     allowed = [rule for rule in turn.allowed_tools if rule.partition("(")[0] not in judged]
@@ -84,6 +91,8 @@ def _options(turn: Turn) -> list[str]:
         *option("additional-mcp-config", f"@{servers}"),
         *option("allow-tool", SERVER, *turn.allowed_tools),
         *option("deny-tool", *common.denied_tools(turn, COPILOT)),
+        *option("deny-tool", *(f"read({glob})" for glob in turn.denied_reads)),
+        *option("excluded-tools", *(SEARCHING if turn.denied_reads else ())),
         *option("model", turn.model),
         *option("add-dir", *(turn.folders or ())),
     ]

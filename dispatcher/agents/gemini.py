@@ -63,6 +63,7 @@ class GeminiDriver(AcpTurn):
             call.arguments["command"] = fields["title"]
         elif call.kind == "other" or not call.name:
             call.name = tool
+        call.routine = tool == "read_file" and bool(self.turn.denied_reads)
         return call
 
     def on_result(self, id: str, call: Call) -> Iterator[Event]:

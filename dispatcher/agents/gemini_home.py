@@ -21,6 +21,14 @@ FOLDER = "gemini-home"
 TRUSTED = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 PERSONA = "crossbus-persona.md"
 HOOK_OUTPUT = "before-model.json"  # read before each call of the model, which it can stop
+SEARCHING = ("grep_search", "read_many_files")  # these do not say which files they will show
+# A policy sees a path only as the model spelt it, so the bus judges each read.
+ASK_TO_READ = {
+    "toolName": ["read_file", "run_shell_command"],
+    "argsPattern": ".",  # with none, it runs `cat` and the like unasked
+    "decision": "ask_user",
+    "priority": 0,  # what the user's own policies deny stays denied
+}
 # Leaving plan mode changes what is approved, for the rest of the session.
 NO_PLAN_MODE = {"toolName": "enter_plan_mode", "decision": "deny", "priority": 999}
 
@@ -65,6 +73,8 @@ def _settings(turn: Turn, theirs: Path, headless: bool) -> dict[str, Any]:
         *_rules(common.denied_tools(turn, GEMINI), "deny", 999),
         *_rules(common.asked_tools(turn, GEMINI), "ask_user", 998),
     ]
+    if turn.denied_reads:
+        rules += [ASK_TO_READ, *_rules(SEARCHING, "deny", 999)]
     if headless:
         rules.append(NO_PLAN_MODE)
         hook = {"type": "command", "command": shlex.join(["cat", str(turn.folder / HOOK_OUTPUT)])}

@@ -73,6 +73,21 @@ def test_a_program_allows_nothing_by_itself_that_only_the_bus_would_deny():
     assert tool_rules.for_program(own, common, CODEX.writing_tools) == (own, common)
 
 
+@pytest.mark.parametrize(
+    ("rule", "glob"),
+    [
+        ("Read", "/**"),
+        ("Read(.env)", "/srv/app/**/.env"),
+        ("Read(./keys/)", "/srv/app/keys/**"),
+        ("Read(../other/*.pem)", "/srv/other/*.pem"),
+        ("Read(//srv/a,{b})", "/srv/a*b*"),
+    ],
+)
+def test_a_denied_read_becomes_globs_that_cover_no_less(rule, glob):
+    assert glob in tool_rules.denied_reads([rule], CWD)
+    assert not tool_rules.denied_reads([rule.replace("Read", "Edit")], CWD)
+
+
 def test_paths_are_matched_where_they_really_lead(tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/out").symlink_to(tmp_path / "other")
