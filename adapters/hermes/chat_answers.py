@@ -1,4 +1,4 @@
-"""Gets each answer to the Telegram chat that delegated, once.
+"""Gets each answer to the Telegram chat that delegated, once, and the session's questions too.
 
 The daemon posts an answer, unless the model is waiting for it, and so will pass it on.
 """
@@ -13,7 +13,7 @@ from bus.base.actor import Actor
 from bus.errors import BusError, Unanswered
 
 Json = dict[str, Any]
-TOOLS = ("send", "ask", "tell", "wait")
+TOOLS = ("send", "ask", "tell", "wait", "question", "review_plan")
 WILL_BE_POSTED = (
     "The answer will be posted in this chat. End your turn, unless you need it to go on."
 )
@@ -36,6 +36,8 @@ class ChatClient(PluginClient):
         return sent
 
     def write(self, name: str, /, **args: Any) -> Any:
+        if name in ("question", "review"):
+            args["origin"] = self._origin
         result = super().write(name, **args)
         if name in ("send_many", "tell"):
             sent = result if name == "send_many" else [result]

@@ -15,7 +15,7 @@ from bus.core import access, boards, current, lookup, moves, tasks
 from bus.core.caller import Caller
 from bus.core.decisions import MAX_OPEN, Decision, DecisionKind
 from bus.core.lookup import Ref
-from bus.errors import Invalid, NotFound, Refused
+from bus.errors import Forbidden, Invalid, NotFound, Refused
 from bus.queue import fan_out, outbox, waiting
 from bus.staged import offers, transitions
 from bus.staged.gates import SEND_BACK
@@ -50,23 +50,28 @@ _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 
 @operation(writes=True)
-def question(tx: Tx, text: str, choices: Sequence[str] = ()) -> Decision:
-    """Ask a person a question. Until its answer is read, asking again returns the same one."""
+def question(
+    tx: Tx, text: str, choices: Sequence[str] = (), origin: dict[str, Any] | None = None
+) -> Decision:
+    """Ask a person a question. Until its answer is read, asking again returns the same one.
+
+    `origin` is the chat to ask it in.
+    """
     choices = list(dict.fromkeys(choice.strip() for choice in choices))
     if len(choices) > MAX_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
         raise Invalid(f"A question takes up to {MAX_CHOICES} choices, of up to 200 characters.")
-    return _ask(tx, "question", text.strip(), choices, None)
+    return _ask(tx, "question", text.strip(), choices, None, origin)
 
 
 @operation(writes=True)
-def review(tx: Tx, plan: str, title: str = "") -> Decision:
-    """Ask a person to approve a plan, or to say what should change."""
+def review(tx: Tx, plan: str, title: str = "", origin: dict[str, Any] | None = None) -> Decision:
+    """Ask a person to approve a plan, or to say what should change. `origin` is the chat for it."""
     if not plan.strip():
         raise Invalid("The plan is empty.")
     outbox.check_size(tx, plan, "plan")
     opening = _FRONT_MATTER.sub("", plan.lstrip()[:2000]).lstrip()
     heading = one_line(title.strip() or opening.partition("\n")[0].lstrip("# "), 200)
-    return _ask(tx, "review", f"Review the plan: {heading}", REVIEW_CHOICES, plan)
+    return _ask(tx, "review", f"Review the plan: {heading}", REVIEW_CHOICES, plan, origin)
 
 
 @procedure(Topic.ANSWER)
@@ -158,8 +163,17 @@ def _parse_answer(row: DecisionRow, answer: str, feedback: str) -> tuple[str, st
 
 
 def _ask(
-    tx: Tx, kind: DecisionKind, text: str, choices: Sequence[str], plan: str | None
+    tx: Tx,
+    kind: DecisionKind,
+    text: str,
+    choices: Sequence[str],
+    plan: str | None,
+    origin: dict[str, Any] | None,
 ) -> Decision:
+    if origin:
+        if not access.is_unconfined(tx):
+            raise Forbidden("A bot's token cannot name a chat to ask in.")
+        access.chat_of(origin, tx.actor.name)  # refuses what is no chat
     if not text.strip():
         raise Invalid("The question is empty.")
     outbox.check_size(tx, text, "question")
@@ -179,7 +193,7 @@ def _ask(
         raise Refused(f"{MAX_OPEN} questions on this card are waiting for an answer already.")
     task = tasks.settle(tx, task, questions=task.questions + 1)
     id = bus.core.decisions.open(
-        tx, task, kind, text, choices, message_id=message_id, document=plan
+        tx, task, kind, text, choices, message_id=message_id, document=plan, origin=origin
     )
     return bus.core.decisions.view(tx.require(DECISION, id))
 

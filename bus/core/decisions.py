@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from bus.base.actor import SYSTEM
 from bus.base.permissions import Answer, Verdict
@@ -76,6 +76,7 @@ def open(
     document: str | None = None,
     permission: str | None = None,
     asker: str | None = None,
+    origin: dict[str, Any] | None = None,
 ) -> int:
     id = tx.insert(
         DECISION,
@@ -92,7 +93,7 @@ def open(
         permission=permission,
     )
     event = EventKind.GATED if kind == "gate" else EventKind.BLOCKED
-    events.emit(tx, event, task, text, decision_id=id, actor=asker)
+    events.emit(tx, event, task, text, decision_id=id, actor=asker, origin=origin)
     return id
 
 

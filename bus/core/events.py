@@ -1,7 +1,7 @@
 """Record events and alerts, and pass each event to its subscribers."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
@@ -28,6 +28,7 @@ class Emitted(NamedTuple):
     message_id: int | None
     decision_id: int | None
     detail: str
+    origin: dict[str, Any] | None  # the chat that a question is asked in
 
 
 Subscriber = Callable[[Tx, Emitted], None]
@@ -52,6 +53,7 @@ def emit(
     message_id: int | None = None,
     decision_id: int | None = None,
     actor: str | None = None,
+    origin: dict[str, Any] | None = None,
 ) -> None:
     """Record an event, and pass it to the subscribers."""
     task_id, board_id = (task.id, task.board_id) if task else (None, None)
@@ -68,7 +70,7 @@ def emit(
     tx.wake.add(Topic.EVENT)
     for subscriber, wanted in _subscribers:
         if wanted(tx.settings):
-            subscriber(tx, Emitted(kind, task_id, message_id, decision_id, detail))
+            subscriber(tx, Emitted(kind, task_id, message_id, decision_id, detail, origin))
 
 
 def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:

@@ -162,6 +162,13 @@ def a_question_is_answered_by_button_and_by_reply(group):
     group.hears("Lead: To Phobos", by="lead")
     assert len(group.posts("To Mars")) == len(group.posts("To Phobos")) == 1
 
+    ask["text"] = "And which way back?"
+    group.chats["lead"] = calls("question", ask, lambda got: f"By {json.loads(got)['answer']}")
+    group.say("@lead_bot ask me yourself")
+    question = group.hears("which way back?", by="lead")
+    assert (question.topic, group.tap(question, "Venus")) == (7, "Decided: Venus")
+    group.hears("By Venus", by="lead")
+
 
 def send_and_wait(send, sent=None, ended=None):
     if ended:

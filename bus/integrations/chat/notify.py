@@ -60,7 +60,7 @@ def announce(tx: Tx, event: Emitted) -> None:
         ):
             _notify_ended(tx, event.kind, tx.require(OUTBOX, event.message_id))
         case EventKind.BLOCKED | EventKind.GATED if event.decision_id:
-            _notify_decision(tx, tx.require(DECISION, event.decision_id))
+            _notify_decision(tx, tx.require(DECISION, event.decision_id), event.origin)
         case EventKind.DECIDED | EventKind.WITHDRAWN if event.decision_id:
             outbound.remove_buttons(tx, event.decision_id, event.task_id)
         case EventKind.CHANGED if event.task_id:
@@ -122,16 +122,20 @@ def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
         _enqueue(tx, "response", mirror, TRAFFIC, message.to_bot, **_ids(message))
 
 
-def _notify_decision(tx: Tx, decision: DecisionRow) -> None:
-    """Post a decision in the chat that began the conversation, or else to the operator."""
+def _notify_decision(tx: Tx, decision: DecisionRow, asked_in: dict[str, Any] | None) -> None:
+    """Post a decision in its asker's chat, where its conversation began, or to the operator."""
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
     origin, operator = origin_of(asking), addresses.operator_address(tx.settings)
+    gateway = asking.from_bot if asking else None
+    if asked_in:
+        origin = Origin(Address.of(asked_in["chat"], asked_in.get("topic")))
+        gateway = decision.asker
     if not (origin and _may_post(tx, origin.place, decision.task_id)):
         origin = addresses.private_origin(tx.require(TASK, decision.task_id).private_to)
     if origin and addresses.is_allowed(tx, origin.place.chat):
-        ask(tx, decision.id, origin, gateway=asking.from_bot if asking else None)
+        ask(tx, decision.id, origin, gateway=gateway)
     elif operator and not _may_post(tx, operator, decision.task_id):
         _alert_without_text(tx, operator, decision.task_id, "waits for a person")
     elif operator:

@@ -19,10 +19,11 @@ from adapters.hermes import call_queue, chat_answers, link, plugin, tools
 from adapters.mcp.tools import NAMES
 from bus import app
 from bus.base import processes
-from bus.board import cards
+from bus.board import cards, questions
 from bus.core import deliveries, uptime
 from bus.core.caller import Caller
 from bus.core.invoke import invoke
+from bus.errors import Forbidden, Invalid
 from bus.integrations import sessions
 from bus.store.models import OUTBOX, TASK
 from bus.work import messages
@@ -304,6 +305,20 @@ def test_answers_that_the_model_stopped_waiting_for_are_posted(rig, chatting, mo
     for id in range(1, 6):
         rig.agent("bravo")(messages.reply, id, "Here")
     assert sorted(posted(rig)) == [1, 2, 3, 4, 5]
+
+
+def test_a_sessions_own_questions_are_posted_in_its_topic(rig, chatting):
+    chatting.call("question", text="Which?", choices=["This"], timeout=0.01)
+    chatting.call("review_plan", plan="# Rest", timeout=0.01)
+    posts = [one.payload for one in rig.person(deliveries.deliveries) if one.kind == "decision"]
+    assert [(one["chat"], one["topic"]) for one in posts] == [(-100, 7)] * 2
+
+
+def test_only_a_local_caller_names_a_chat_for_its_question(rig, load):
+    with pytest.raises(Invalid, match="Telegram chat"):
+        rig.agent("alpha")(questions.question, "Which?", origin={"chat": "ours"})
+    with pytest.raises(Forbidden, match="cannot name a chat"):
+        rig.agent("alpha", confined=True)(questions.question, "Which?", origin={"chat": -100})
 
 
 def test_each_profile_that_one_gateway_loads_has_its_own_name(rig, hermes_root, monkeypatch):
