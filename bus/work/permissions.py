@@ -102,7 +102,7 @@ def _by_rules(
     cwd, home = _folder(tx, job, task), tx.home.path.resolve()
     if tool_rules.denies(allowances.denied(job), request, cwd):
         return Verdict(False, "That is in denied_tools, so it is never allowed.")
-    if _is_about_its_files(job.folders(tx.home), request):
+    if _is_about_its_files(job.folders(tx.home), request, cwd):
         return Verdict(True)
     if job.read_only and request.kind == "edit":
         return Verdict(False, f"A {job.stage} run may only read.")
@@ -123,12 +123,13 @@ def _by_rules(
     return Verdict(True) if tool_rules.allows(rules, request, cwd, home) else None
 
 
-def _is_about_its_files(folders: Folders, request: PermissionRequest) -> bool:
+def _is_about_its_files(folders: Folders, request: PermissionRequest, cwd: Path) -> bool:
     """Whether a request only reads the run's files, or writes those of its answer."""
     files, out = (folder.parent.resolve() / folder.name for folder in folders)
     rules = [*tool_rules.under(out), tool_rules.under(files)[0]]
     is_file = request.kind in ("edit", "read") and request.targets
-    return bool(is_file) and tool_rules.allows(rules, request, out, out.parent)
+    absolute = request._replace(targets=tuple(str(cwd / one) for one in request.targets))
+    return bool(is_file) and tool_rules.allows(rules, absolute, out, out.parent)
 
 
 def _why_not_ask(tx: Tx, job: Assignment, task: TaskRow, request: PermissionRequest) -> str | None:
