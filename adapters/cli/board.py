@@ -87,9 +87,7 @@ def _card_line(card: Json, *, with_board: bool) -> str:
         f"{card['unmerged_children']} unmerged" if card.get("unmerged_children") else "",
         format_duration(max(time.time() - card["moved_at"], 1)),
     )
-    state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else card["state"]
-    if state == "done" and (_work_state(card) == "unmerged" or card.get("unmerged_children")):
-        state = "answered"
+    state = f"[{card['gate']['choices'][0]}?]" if card["gate"] else status_text.card_state(card)
     if card["waiting_on"]:
         state += f" for {', '.join(card['waiting_on'])}"
     details = paint(" · ".join(filter(None, facts)), "dim")

@@ -109,7 +109,7 @@ def _task_lines(task: Json) -> Iterator[str]:
     place = f"{task['board']} / {task['column']}" + (" (off the board)" if task["removed"] else "")
     work = status_text.card_work(task)
     branch = None if work else task["branch"]
-    summary = paint_state(task["state"]), place, task["assignee"], branch
+    summary = paint_state(status_text.card_state(task)), place, task["assignee"], branch
     yield " · ".join(filter(None, summary))
     remedy = f"  → {task['remedy']}" if task["remedy"] else ""
     fields = {
@@ -122,7 +122,9 @@ def _task_lines(task: Json) -> Iterator[str]:
         "Merge": "".join(work[1:]),
         "Worktree": task["worktree"],
         "Parent": task["parent"],
-        "Children": ", ".join(f"{child['id']} ({child['state']})" for child in task["children"]),
+        "Children": ", ".join(
+            f"{child['id']} ({status_text.card_state(child)})" for child in task["children"]
+        ),
     }
     for name, text in fields.items():
         if text:

@@ -48,6 +48,13 @@ def changes(work: Json) -> str:
     return f"{work['branch']}: {counts}, {state}"
 
 
+def card_state(card: Json) -> str:
+    """Return a card's state. With unmerged work on it or under it, it is answered, not done."""
+    is_unmerged = (card.get("changes") or {}).get("state") == "unmerged"
+    is_open = is_unmerged or card.get("unmerged_children")
+    return "answered" if card["state"] == "done" and is_open else str(card["state"])
+
+
 def card_work(card: Json) -> list[str]:
     """Return a line for the work on a card's branch, and one for a merge that has not landed it."""
     lines = [changes(card["changes"])] if card.get("changes") else []

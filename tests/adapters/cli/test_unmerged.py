@@ -3,6 +3,8 @@ import pty
 
 import pytest
 
+from bus.board import threads
+from bus.work import messages
 from tests.branches import commit
 from tests.rig import PATIENCE
 from tests.team import Team
@@ -25,10 +27,29 @@ def test_the_board_shows_the_work_and_a_script_keeps_it(rig, lead):
     board = rig.run("board").stdout
     assert "1 unmerged" in board
     assert "bus/t2: 2 files, +10 -3, not merged into main" in board
-    assert "t2 has 2 files (+10 -3) unmerged on bus/t2" in rig.run("show", "t1").stdout
+    shown = rig.run("show", "t1").stdout
+    assert "t2 has 2 files (+10 -3) unmerged on bus/t2" in shown
+    assert "\nanswered · " in shown
+    assert "t2 (answered)" in shown
     moved = rig.run("move", "done", "t1")
     assert moved.stdout == "t1 is in Done.\n"
     assert "That work is kept, and `bus merge t2` merges it." in moved.stderr
+    assert "\ndone · " in rig.run("show", "t1").stdout
+
+
+def test_an_archived_threads_card_still_shows_the_unmerged_work_under_it(rig):
+    team = Team(rig)
+    rig.person(threads.thread, "started", "chat")
+    rig.agent("lead", thread="chat")(messages.send, "coder", "Build it")
+    commit(rig, "t2")
+    team.start("coder").end()
+    assert rig.person(threads.thread, "archived", "chat").column == "Done"
+    shown = rig.run("show", "t1").stdout
+    assert "\nanswered · " in shown
+    assert "t2 has 2 files (+10 -3) unmerged on bus/t2" in shown
+    board = rig.run("board").stdout
+    assert "1 unmerged" in board
+    assert "Unmerged, though done or removed" in board
 
 
 @pytest.mark.parametrize(
