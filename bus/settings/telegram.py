@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from bus.settings.fields import Duration, Name, Section, Url, UserPath, distinct_keys
+from bus.settings.fields import AnyCase, Duration, Name, Section, Url, UserPath, distinct_keys
 
 
 def chat_and_topic(value: Any) -> str:
@@ -51,7 +51,7 @@ class Telegram(Section):
     operator_chat: Annotated[str, BeforeValidator(chat_and_topic)] | None = None
     topics: dict[str, Name] = Field(default_factory=dict)
     mentions: dict[Name, str] = Field(default_factory=dict)
-    mirror: bool | Literal["topics"] = True
+    mirror: Annotated[bool | Literal["topics"], AnyCase] = True
     progress_after: Duration = 10
     api_url: Url = "https://api.telegram.org"
 
