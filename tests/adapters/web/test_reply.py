@@ -35,6 +35,14 @@ def test_a_question_and_an_answer_are_seen_under_a_long_conversation(rig, site, 
     expect(page.locator(".panel").get_by_text("Deployed.")).to_be_in_viewport()
 
 
+def test_the_answer_button_stays_above_a_phones_keyboard(ada, visit):
+    ada(questions.question, LONG, [f"The way that is number {n} of four" for n in range(4)])
+    page = visit("card=a", width=390)
+    page.set_viewport_size({"width": 390, "height": 400})
+    page.get_by_label("Reply").fill("Neither")
+    expect(button(page, "Answer")).to_be_in_viewport(ratio=1)
+
+
 def test_an_answer_does_not_move_a_reader_but_is_announced(rig, visit):
     task = rig.person(messages.send, "ada", LONG).task
     rig.person(messages.send, "ada", "And this", task=task)
