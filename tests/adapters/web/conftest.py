@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,10 @@ from tests.rig import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 500)
 
+CHROMIUM = "chromium", "chromium", None
+FIREFOX = "firefox", "firefox-esr", "moz-firefox"  # a stock Firefox, over WebDriver BiDi
+IN_FIREFOX = os.environ.get("CROSSBUS_BROWSER") == "firefox"
+
 # The page holds a new control by an animation, which a test can finish at once, or pause.
 HOLDS = """
 const animate = Element.prototype.animate;
@@ -19,11 +24,12 @@ Element.prototype.animate = function (...given) { animate.apply(this, given).%s(
 # Playwright keeps an event loop running in this thread, so it must not outlive the module.
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        give_up("Chromium is missing.")
+    engine, name, channel = FIREFOX if IN_FIREFOX else CHROMIUM
+    if not (program := shutil.which(name)):
+        give_up(f"{name} is missing.")
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program) as one,
+        playwright[engine].launch(executable_path=program, channel=channel) as one,
     ):
         yield one
 
@@ -41,12 +47,14 @@ def visit(browser, site):
     contexts, faults = [], []
 
     def visit(query="", *, width=1400, link=None, holds="finish", **options):
+        if IN_FIREFOX and options.get("has_touch"):
+            pytest.skip("Playwright cannot tap in a stock Firefox.")
         link = link or site.start().link
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
         page.add_init_script(HOLDS % holds)
         ours = link.partition("#")[0], "blob:"
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))
         page.on(
             "console", lambda line: "Content Security" in line.text and faults.append(line.text)
