@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from adapters.hermes import groups, tools, updates
+from adapters.hermes import groups, terminal, tools, updates
 from adapters.hermes.gateway import Gateway
 from adapters.hermes.link import Link
 from adapters.hermes.maintenance import Maintenance
@@ -49,6 +49,7 @@ def register(ctx: Any, link: Link) -> None:
     ctx.register_hook("on_session_end", maintenance.refresh_if_stale)
     ctx.register_hook("pre_gateway_dispatch", pre_gateway_dispatch)
     ctx.register_command("kanban-status", kanban_status, description="The state of the bus")
+    terminal.register(link)
     tools.register(ctx, link)
     updates.register(ctx, link.home)
     old = sys.modules["plugins.kanban_context"] = ModuleType("plugins.kanban_context")

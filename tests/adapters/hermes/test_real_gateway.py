@@ -1,7 +1,10 @@
 """One real gateway that serves two profiles, on Telegram and on IRC."""
 
 import json
+import shlex
+import sys
 from contextlib import closing
+from pathlib import Path
 
 from bus.board import questions
 from bus.integrations.waking import MARK
@@ -12,9 +15,19 @@ from tests.fakes.model import calls
 from tests.fakes.telegram import ANN, EVE, FORUM, Telegram
 from tests.rig import eventually
 
+BUS = shlex.quote(str(Path(sys.executable).with_name("bus")))
+
 
 def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer(rig, model):
+    def saw(result):
+        output = json.loads(result)["output"]
+        *history, bot, chat = output.split()
+        return f"Saw {'Rome' if 'Rome' in history else 'no secret'} as {bot} in {chat}"
+
     def script(request):
+        if "Use the terminal" in request.prompt:
+            command = f"{BUS} history && printenv CROSSBOT_BOT_NAME HERMES_SESSION_CHAT_ID"
+            return calls("terminal", {"command": command}, saw)
         if MARK in request.prompt:
             return "It is Paris" if "Paris" in request.prompt else "I was not told"
         ask = {"to": "clerk", "body": "The capital?"}
@@ -49,6 +62,13 @@ def test_each_profile_keeps_its_name_and_people_and_any_platform_gets_its_answer
         answer = eventually(lambda: [post for post in telegram.sent if "Rome" in post.text])[0]
         telegram.say("Are you sure?", to="ops", user=EVE, replying=answer)
         eventually(lambda: rig.person(messages.inbox, "clerk"))
+
+        # The sessions share one terminal, which a private chat is the first to use.
+        telegram.say("Use the terminal", to="ops", user=EVE)
+        seen = eventually(lambda: [post.text for post in telegram.sent if "Saw" in post.text])
+        irc.say("front: Use the terminal")
+        seen += eventually(lambda: [line for line in irc.heard if "Saw" in line])
+        assert seen == [f"Saw Rome as ops in {EVE}", f"Saw no secret as front in {CHANNEL}"]
 
         irc.say("front: ask again")
         eventually(lambda: "Sent 4" in irc.heard)
