@@ -589,13 +589,15 @@ class DispatcherRow(Base, table=True):
 
 
 class TokenRow(Base, table=True):
-    """A bot's API token. Only its digest is stored."""
+    """A bot's or a teammate's token. Only its digest is stored."""
 
     __table_args__ = (_NEVER_REUSE_IDS,)
     id: int = _key()
-    bot: str
+    bot: str  # or the person's name
     digest: str = Field(unique=True)
     created_at: float = _real()
+    person: bool = False
+    read_only: bool = False
 
 
 class MemoRow(Base, table=True):
