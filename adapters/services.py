@@ -36,6 +36,7 @@ _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
         "adapters.plannotator.service",
         lambda s: s.plannotator.enabled and s.plannotator,
     ),
+    "backup schedule": ("dispatcher.backups", lambda s: s.backups.cron and s.backups),
     "task files": ("adapters.markdown.service", _task_folders),
 }
 

@@ -1,6 +1,7 @@
 """Commands for dead letters, backups, maintenance, tokens and shell completion."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -64,14 +65,24 @@ def _delivery_row(one: Json) -> list[str]:
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-def backup(file: Path) -> None:
-    """Copy the database to FILE, without stopping the bus."""
-    from bus.admin import maintenance
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+def backup(file: Path | None) -> None:
+    """Copy the database, without stopping the bus.
+
+    Without FILE, it goes in `backups.folder` as a scheduled one does, and counts toward
+    `backups.keep`.
+    """
+    from bus.admin import backups, maintenance
+    from bus.core.caller import Caller
 
     bus = console.client()
     bus.home.require()
-    maintenance.backup(bus.store(), file)
+    store = bus.store()
+    if file:
+        maintenance.backup(store, file)
+    else:
+        made = backups.back_up(Caller(store, bus.actor), partial(backups.copy, store.backend))
+        file = Path(made.file)
     console.say(f"Backed up to {file}.")
 
 

@@ -6,6 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from bus.admin import backups
 from bus.base.operation import Who, reading, unpublished
 from bus.core import hosts, lookup
 from bus.core.hosts import Check
@@ -53,7 +54,7 @@ def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Ch
 
 @reading
 def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
-    """Check Python, the database, the daemon, the disk and the boards. `deep` reads every row."""
+    """Check Python, the database, the daemon, disk, backups and boards. `deep` reads every row."""
     found = [Check("python", True, platform.python_version())]
     found += [Check(*check) for check in tx.backend.inspect(tx.connection, deep=deep)]
     if writer := hosts.stalled_writer(tx):
@@ -64,6 +65,7 @@ def basics(tx: Tx, *, deep: bool = False) -> list[Check]:
         found.append(Check("daemon", False, f"Process {daemon.pid} is suspended. {remedy}"))
     free = shutil.disk_usage(tx.home.path).free
     found.append(Check("disk", free > 50 * 2**20, f"{free / 2**30:,.1f} GB free"))
+    found += backups.check(tx)
     for name, board in tx.settings.boards.items():
         if board.path and not (tx.home.path / board.path).is_dir() and hosts.is_single_host(tx):
             found.append(Check(f"board {name}", False, f"{board.path} is not a folder"))

@@ -122,6 +122,7 @@ class _Renderer:
         ]
         yield "Warm", [one_line(" · ".join(warm), self.width - 12)] if warm else []
         yield "Web board", [text + self.remedy("bus open") for text in self.details("web")]
+        yield "Backup", [one_line(text, 500) for text in self.details("backup")]
         yield "Boards", [*self.boards()]
         kept = f"unmerged, on the branches of {', '.join(report.get('kept', ()))}"
         yield "Kept", [one_line(kept, self.width - 12)] if report.get("kept") else []

@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     dispatcher: services.DispatcherSettings = _table()
     limits: services.Limits = _table()
     maintenance: services.Maintenance = _table()
+    backups: services.Backups = _table()
     deliveries: services.Deliveries = _table()
     context: services.Context = _table()
     sessions: services.Sessions = _table()

@@ -1,10 +1,11 @@
 """The settings tables for the daemon's parts: [dispatcher], [limits], [web] and so on."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from bus.settings.fields import AnyCase, Count, Duration, Period, Section, Url
+from bus.settings.fields import AnyCase, Count, Duration, Period, Section, Url, UserPath
 
 DAY = 86400
 
@@ -44,6 +45,21 @@ class Maintenance(Section):
     keep_finished: Duration = 14 * DAY
     abandon_after: Period = 7 * DAY
     keep_logs: Duration = 7 * DAY
+
+
+class Backups(Section):
+    cron: str | None = None
+    timezone: str | None = None
+    keep: Count = 7
+    folder: UserPath = Path("backups")
+
+    @model_validator(mode="after")
+    def _check_cron(self) -> Self:
+        if self.cron is not None:
+            from bus.settings.cron import Cron  # APScheduler is slow to import
+
+            Cron(self.cron, self.timezone)
+        return self
 
 
 class Deliveries(Section):
