@@ -48,6 +48,7 @@ OPERATION_MODULES = {
     "bus.work.diffs": "reviews",
     "bus.board.reviews": "reviews",
     "bus.admin.needs": "status",
+    "bus.admin.costs": "costs",
     "bus.core.deliveries": "deliveries",
     "bus.admin.maintenance": "maintenance",
     "bus.core.agent_sessions": "sessions",

@@ -22,8 +22,8 @@ attempts = 1
 """
 
 
-def usage(session, tokens):
-    return Usage(session, {"input_tokens": tokens, "output_tokens": tokens, "cost_usd": 0})
+def usage(session, tokens, cost=0):
+    return Usage(session, {"input_tokens": tokens, "output_tokens": tokens, "cost_usd": cost})
 
 
 class Turn:
@@ -35,9 +35,10 @@ class Turn:
     def send(self, to, body="Do a part", **fields):
         return self.caller(messages.send, to, body, **fields)
 
-    def result(self, text="Done", outcome=Outcome.ANSWERED, *, tokens=1, **fields):
+    def result(self, text="Done", outcome=Outcome.ANSWERED, *, tokens=1, cost=0, **fields):
         session = self.job.session or f"session {self.job.token}"
-        return Result(outcome, text, usage(session, tokens) if self.job.agent else None, **fields)
+        used = usage(session, tokens, cost) if self.job.agent else None
+        return Result(outcome, text, used, **fields)
 
     def end(self, *args, **options):
         self.rig.system(dispatch.cycle, {self.job.token: self.result(*args, **options)}, (), ())

@@ -145,6 +145,12 @@ def on_board() -> ColumnElement[bool]:
     return or_(_TOKEN_HOLDER.is_(None) & in_scope(), TASK.c.assignee == _TOKEN_HOLDER)
 
 
+def may_read_between(sender: Any, bot: Any, table: Any) -> ColumnElement[bool]:
+    """SQL condition: the caller may read what passed between two bots. See `board_arguments`."""
+    is_party = or_(sender == _TOKEN_HOLDER, bot == _TOKEN_HOLDER)
+    return or_(_TOKEN_HOLDER.is_(None) & in_scope(table), is_party)
+
+
 def board_arguments(tx: Tx) -> dict[str, str | None]:
     return {"scope": scope(tx), "holder": None if is_unconfined(tx) else tx.actor.name}
 

@@ -53,8 +53,8 @@ def forget_of(tx: Tx, task_id: int, bot: str, keep_from: int = 0) -> None:
     tx.run(_FORGET_ONE, task=task_id, whose=bot, kept=keep_from)
 
 
-def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage) -> int:
-    """Store the session, and charge the bot for what this run alone used. Return its tokens."""
+def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage) -> tuple[int, float]:
+    """Store the session, and charge the bot. Return the tokens and dollars of this run alone."""
     earlier = latest(tx, task.id, run.bot, run.agent)
     stored = earlier.session_totals if earlier and earlier.session == usage.session else None
     totals = json.loads(stored or "{}")
@@ -68,7 +68,7 @@ def record(tx: Tx, task: TaskRow, run: RunRow, usage: Usage) -> int:
     bots.record_spending(tx, run.bot, tokens, own["cost_usd"])
     if usage.session:
         tx.update(TASK, task.id, host=run.host)
-    return tokens
+    return tokens, own["cost_usd"]
 
 
 def take_over(tx: Tx, token: str, earlier_token: str) -> None:

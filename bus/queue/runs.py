@@ -18,10 +18,12 @@ from bus.core import (
     events,
     hosts,
     moves,
+    spending,
     tasks,
     workflows,
 )
 from bus.core.agent_sessions import Usage
+from bus.core.spending import COMPLETED
 from bus.queue import bot_faults, completion, deadlocks, delegation, typed_answers
 from bus.queue.bot_faults import Blame
 from bus.store import kv
@@ -31,7 +33,6 @@ from bus.store.transaction import Tx
 _USES_AN_ATTEMPT = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome.UNUSABLE)
 _INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
-_COMPLETED = (Outcome.ANSWERED, Outcome.DELEGATED, Outcome.UNVERIFIED)  # the turn ran to its end
 _KEEPS_FILES = {Outcome.ANSWERED, Outcome.DELEGATED, Outcome.RELEASED}
 LONGEST_ERROR = 8000
 SECRET_LENGTH = 24
@@ -107,7 +108,9 @@ def finish(
     if result.files or run.files or message.response_files:
         message = _keep_files(tx, run, message, result, outcome)
     tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
-    suspect = _record_turn(tx, task, run, result) if run.agent or result.usage else False
+    suspect = False
+    if run.agent or result.usage:
+        suspect = _record_turn(tx, task, message, run._replace(outcome=outcome), result)
     if run.host and not hosts.is_single_host(tx):
         tx.wake.add(Topic.WORK)  # the bot's slot may be wanted on another host
 
@@ -151,7 +154,7 @@ def _keep_files(
 
 def _as_one_of_several_turns(tx: Tx, run: RunRow, result: Result) -> Result:
     """Make a turn with answers outstanding not an answer, and keep its notice for the last turn."""
-    if result.outcome not in _COMPLETED:
+    if result.outcome not in COMPLETED:
         return result
     earlier = _NOTICES.get(tx, run.message_id, [])
     notices = [*dict.fromkeys(filter(None, (*earlier, result.notice)))]
@@ -177,14 +180,16 @@ def _wait_for_answers(tx: Tx, run: RunRow, message: MessageRow) -> None:
         completion.cancel(tx, tx.require(OUTBOX, id), why)
 
 
-def _record_turn(tx: Tx, task: TaskRow, run: RunRow, result: Result) -> bool:
+def _record_turn(tx: Tx, task: TaskRow, message: MessageRow, run: RunRow, result: Result) -> bool:
     """Record an agent's session and usage. Return whether it failed before using a token."""
-    tokens = agent_sessions.record(tx, task, run, result.usage) if result.usage else 0
+    tokens, cost = agent_sessions.record(tx, task, run, result.usage) if result.usage else (0, 0)
+    if (spent := spending.of_run(tokens, cost, agent=run.agent, outcome=run.outcome)).runs:
+        spending.record(tx, task, message, spent)
     if result.outcome in _ENDS_THE_SESSION:
         agent_sessions.forget_of(tx, task.id, run.bot)
-    if result.outcome in _COMPLETED and task.delegates:
+    if result.outcome in COMPLETED and task.delegates:
         delegation.acknowledge(tx, run)
-    if result.outcome in _COMPLETED or tokens:
+    if result.outcome in COMPLETED or tokens:
         bot_faults.note_working(tx, run.bot)
     return result.unstarted or (result.outcome is Outcome.FAILED and not tokens)
 

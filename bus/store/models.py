@@ -572,6 +572,31 @@ class BotRow(Base, table=True):
     cost_usd: float = _real(default=0)
 
 
+class MeterRow(Base, table=True):
+    """Counts what one bot uses for one sender on one board. It outlives their messages."""
+
+    __table_args__ = (Index("meter_route", "board_id", "bot", "sender"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    bot: str
+    sender: str
+    board_id: int = _big(foreign_key="board.id")
+    private_to: str | None  # each private conversation has its own meters
+    first_at: float = _real()  # of its readings
+    last_at: float = _real()
+
+
+class ReadingRow(Base, table=True):
+    """A meter's running totals when a run ended."""
+
+    meter_id: int = _owner("meter", primary_key=True)
+    at: float = _real(primary_key=True)
+    runs: int = _big()
+    tokens: int = _big()
+    cost_usd: float = _real()
+    unpriced_runs: int = _big()  # whose program reported no dollars
+    unpriced_tokens: int = _big()
+
+
 class DispatcherRow(Base, table=True):
     """The heartbeat and capabilities of one host's dispatcher."""
 
@@ -633,7 +658,9 @@ FILE = _table(FileRow)
 LOG = _table(LogRow)
 MEMO = _table(MemoRow)
 MERGE = _table(MergeRow)
+METER = _table(MeterRow)
 OUTBOX = _table(MessageRow)
+READING = _table(ReadingRow)
 REVISION = _table(RevisionRow)
 RUN = _table(RunRow)
 TASK = _table(TaskRow)
