@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import anyio
+from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.client import Client
 from adapters.mcp.server import build
+from adapters.mcp.tools import NAMES, READING
 from bus.base.actor import Actor
 from bus.core import tokens
 from bus.core.caller import Caller
@@ -25,13 +28,20 @@ _actor: ContextVar[Actor] = ContextVar("actor")
 
 def app(store: Store) -> ASGIApp:
     """Build a stateless app that answers at any path, acting as `scope["state"]["actor"]`."""
-    server = build(lambda: (_InProcessClient(_actor.get(), store), MAX_WAIT))
+
+    @cache
+    def server(*, read_only: bool) -> Server[Any]:
+        names = (*READING, "fetch_file") if read_only else NAMES
+        return build(lambda: (_InProcessClient(_actor.get(), store), MAX_WAIT), names)
+
+    server(read_only=False)  # here, as this runs in a thread
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        # It is a model that calls tools, so a teammate's token decides nothing here.
         _actor.set(scope["state"]["actor"]._replace(person=False))
         # A manager for each request avoids the need for an ASGI lifespan.
         manager = StreamableHTTPSessionManager(
-            server,
+            server(read_only=_actor.get().read_only),
             stateless=True,
             # JSON may escape one byte as six.
             max_request_body_size=6 * store.settings.limits.max_message_bytes + 2**20,

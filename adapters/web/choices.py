@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from adapters.web import viewer
 from bus.base.permissions import LABELS, Answer
 from bus.board.questions import CANCEL
 from bus.core.decisions import Decision
@@ -18,7 +19,10 @@ class Choice(NamedTuple):
 
 
 def of(decision: Decision) -> list[Choice]:
-    return [_choice(decision, answer) for answer in decision.choices]
+    answers = decision.choices
+    if decision.kind == "permission" and viewer.current().teammate:  # it writes bus.toml
+        answers = [answer for answer in answers if answer != Answer.ALWAYS]
+    return [_choice(decision, answer) for answer in answers]
 
 
 def _choice(decision: Decision, answer: str) -> Choice:

@@ -11,13 +11,14 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adapters.api.routes import problem
-from adapters.web.sessions import Sessions
+from adapters.api.routes import PREFIX, problem
+from adapters.web.sessions import HEADER, Sessions, claimed_token
 from adapters.web.token import is_valid_ticket, operator_token, same
 from bus.base.actor import PERSON, Actor
-from bus.core import tokens
+from bus.base.operation import PUBLISHED
+from bus.core import access, tokens
 from bus.core.caller import Caller
-from bus.errors import StoreError
+from bus.errors import Forbidden, StoreError
 from bus.store.engine import Store
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
@@ -25,6 +26,8 @@ RELAY = "/relay/"  # for Plannotator's sandboxed page; the relay checks its own 
 MAX_TICKET_BYTES = 256
 _FRAME = re.compile(r"/plannotator/[0-9]+")
 _FILE = re.compile(r"/files/([\w-]+)", re.ASCII)
+# Besides operations, the routes that a teammate may post to. Each acts only through a `Caller`.
+_TEAM_ROUTES = re.compile(rf"/mcp/?|{PREFIX}/(upload|web_address)")
 
 
 class Guard:
@@ -46,6 +49,8 @@ class Guard:
             answer = await self._admit(Request(scope, receive))
         except StoreError as error:
             answer = problem(503, "StoreError", str(error))
+        except Forbidden as error:
+            answer = problem(403, "Forbidden", str(error))
         await (answer or self._app)(scope, receive, send)
 
     async def _admit(self, request: Request) -> Response | None:
@@ -63,6 +68,8 @@ class Guard:
             return None
         if (request.method, path) == ("POST", "/sign-in"):
             return await self._sign_in(request)
+        if (request.method, path) == ("POST", "/sign-out"):
+            return self._sessions.end()
         if not (actor := await self._identify(request)):
             if shell := _shell_path(request):
                 request.scope["path"] = shell
@@ -70,42 +77,62 @@ class Guard:
             return _unauthorized()
         if not actor.person and not path.startswith("/api/") and path.rstrip("/") != "/mcp":
             return problem(403, "Forbidden", "A bot's token opens no page.")
+        if not _is_for_the_team(request.method, path):
+            access.refuse_teammate(actor, f"{request.method} {path[:200]}")
         if (request.method, path) == ("POST", "/pass"):
             return self._sessions.issue_pass(request)
         request.scope["state"] = {
             "actor": actor,
-            "file_url": partial(self._sessions.file_url, request),
+            "file_url": partial(self._sessions.file_url, request, actor),
         }
         return None
 
     async def _identify(self, request: HTTPConnection) -> Actor | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # other schemes may be a proxy's own authentication
-            if _FRAME.fullmatch(request.scope["path"]) and self._sessions.redeem_pass(request):
-                return PERSON
-            file = _FILE.fullmatch(request.scope["path"])
-            if file and self._sessions.opens_file(request, file[1]):
-                return PERSON
-            return PERSON if self._sessions.is_signed_in(request) else None
+            return await self._identify_browser(request)
         if same(secret.strip(), self._token):
             return PERSON
-        bot = await self._caller.soon(tokens.bearer, secret.strip())
-        return bot and bot._replace(run=request.headers.get("bus-run") or None)
+        actor = await self._caller.soon(tokens.bearer, secret.strip())
+        if actor and actor.confined:
+            return actor._replace(run=request.headers.get("bus-run") or None)
+        return actor
+
+    async def _identify_browser(self, request: HTTPConnection) -> Actor | None:
+        if _FRAME.fullmatch(request.scope["path"]) and self._sessions.redeem_pass(request):
+            return PERSON
+        if file := _FILE.fullmatch(request.scope["path"]):
+            actor = await self._claimed(request.query_params.get("key", ""))
+            if actor and self._sessions.opens_file(request, actor, file[1]):
+                return actor
+        actor = await self._claimed(request.headers.get(HEADER, ""))
+        return actor if actor and self._sessions.is_signed_in(request, actor) else None
+
+    async def _claimed(self, proof: str) -> Actor | None:
+        """Return who a session or a key says it is for. The caller must check its signature."""
+        if (id := claimed_token(proof)) is None:
+            return PERSON
+        with suppress(Forbidden):
+            return await self._caller.soon(tokens.teammate, id)
+        return None
 
     async def _sign_in(self, request: Request) -> Response:
-        """Trade the ticket in the request's body for a session."""
+        """Trade the operator's ticket or a teammate's token in the request's body for a session."""
         given = b""
         with suppress(ClientDisconnect):
             async for chunk in request.stream():
                 if len(given := given + chunk) > MAX_TICKET_BYTES:
                     break
-        if not is_valid_ticket(given.decode("latin-1"), self._token):
+        secret = given.decode("latin-1").strip()
+        is_operator = is_valid_ticket(secret, self._token)
+        actor = PERSON if is_operator else await self._caller.soon(tokens.bearer, secret)
+        if not (actor and actor.person):
             return _unauthorized()
         secure = self._public.scheme == "https" and (
             _hostname(request.headers["host"]) == self._public.hostname
             or request.headers.get("x-forwarded-proto") == "https"
         )
-        return self._sessions.begin(request, secure=secure)
+        return self._sessions.begin(request, actor, secure=secure)
 
     def _is_our_host(self, host: str) -> bool:
         """Guard against DNS rebinding, which needs a name and so cannot use an IP address."""
@@ -127,6 +154,14 @@ class Guard:
             request.scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
         )
         return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed
+
+
+def _is_for_the_team(method: str, path: str) -> bool:
+    """Whether a teammate may use a route. One that changes things is the operator's by default."""
+    if path.startswith("/plannotator/"):  # a program of its own, which can read the server's files
+        return False
+    is_operation = path.removeprefix(f"{PREFIX}/") in PUBLISHED
+    return method in ("GET", "HEAD") or is_operation or bool(_TEAM_ROUTES.fullmatch(path))
 
 
 def _shell_path(request: Request) -> str | None:

@@ -58,7 +58,7 @@ def _page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         "current": current,
         "card": task and task_views.recent_view(tx, task.id),
         "hues": views.hues(tx),
-        "plannotator": tx.settings.plannotator.enabled,
+        "plannotator": tx.settings.plannotator.enabled and not tx.actor.teammate,
     }
 
 

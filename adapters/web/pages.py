@@ -10,11 +10,9 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import files, routes
-from adapters.web import changes, live, needs, templating, views
-from bus.base.actor import PERSON
+from adapters.web import changes, live, needs, templating, viewer, views
 from bus.base.states import Stage
 from bus.core import card_texts
-from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.settings import editing
 from dispatcher.daemon import Daemon
@@ -34,8 +32,8 @@ HEADERS = {
 
 
 def create_app(daemon: Daemon) -> ASGIApp:
-    """Build the app. `Guard` lets anyone get shells and static files, and the operator the rest."""
-    caller = Caller(daemon.store, PERSON)
+    """Build the app. `Guard` lets anyone get shells and static files, and people the rest."""
+    caller = viewer.ViewersCaller(daemon.store)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     routes.protect(app, daemon.store)
     app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
@@ -86,14 +84,16 @@ def create_app(daemon: Daemon) -> ASGIApp:
             editing.change,
             daemon.store.home,
             lambda document: editing.put(document, key, text.strip() or None),
-            PERSON,
+            caller.actor,
         )
         await daemon.reload()
 
-    return _with_headers(app)
+    return _wrap(app)
 
 
-def _with_headers(app: ASGIApp) -> ASGIApp:
+def _wrap(app: ASGIApp) -> ASGIApp:
+    """Give each request its viewer, and each response the security headers."""
+
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -102,6 +102,7 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
                     headers.setdefault(name, value)
             await send(message)
 
-        await app(scope, receive, send_with_headers)
+        with viewer.acting_as(scope.get("state", {}).get("actor")):
+            await app(scope, receive, send_with_headers)
 
     return wrapped

@@ -37,11 +37,12 @@ def create_app(daemon: Daemon) -> ASGIApp:
     mcp = _lazy(lambda: import_module("adapters.mcp.http").app(daemon.store))
     pages = _lazy(lambda: import_module("adapters.web.pages").create_app(daemon))
     relay = _lazy(lambda: import_module("adapters.plannotator.relay").create_app(daemon))
-    not_a_bot = routes.problem(403, "Forbidden", "MCP takes a bot's token. See `bus token`.")
+    why = "MCP takes a bot's or a teammate's token. See `bus token`."
+    no_token = routes.problem(403, "Forbidden", why)
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].rstrip("/") == "/mcp":
-            app = not_a_bot if scope["state"]["actor"].person else mcp
+            app = mcp if scope["state"]["actor"].token else no_token
         elif scope["path"].startswith(("/plannotator/", RELAY)):
             app = relay
         else:

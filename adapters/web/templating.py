@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.api.files import PICTURES
-from adapters.web import choices, markdown
+from adapters.web import choices, markdown, viewer
 from bus.base.states import Hold, Kind, MergeState, State, WorkState
 from bus.base.text import pluralize, visible_line
 from bus.base.times import format_duration
@@ -113,7 +113,7 @@ _templates.filters |= {
     "time_left": lambda at: format_duration(max(at - time.time(), 0)),
     "work_condition": work_condition,
 }
-_templates.globals["discarding"] = DISCARDING
+_templates.globals |= {"discarding": DISCARDING, "may": viewer.may, "viewer": viewer.current}
 _templates.tests |= {"active": is_active, "needing_a_person": needs_a_person, "picture": is_picture}
 
 

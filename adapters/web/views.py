@@ -86,7 +86,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         **(_changes(tx, card.id) if card else {}),
         **(_effects(tx, card.id) if card else {}),
-        "plannotator": tx.settings.plannotator.enabled,
+        "plannotator": tx.settings.plannotator.enabled and not tx.actor.teammate,
         "turns": turns[earlier:],
         "earlier": earlier,
     }

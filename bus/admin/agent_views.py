@@ -75,7 +75,7 @@ class OwnStatus:
 @operation()
 def own_board(tx: Tx, limit: int = 20) -> OwnBoard:
     """Show the board of the caller's project. A bot's token sees only the cards assigned to it."""
-    has_a_project = access.is_unconfined(tx)
+    has_a_project = access.is_unconfined(tx) and not tx.actor.teammate
     view = listing.board(tx, None if has_a_project else listing.EVERY_BOARD, limit=limit)
     columns = [
         ColumnGlimpse(column.name, column.role, column.count, [*map(_summarize, column.tasks)])
@@ -131,6 +131,8 @@ def own_card(tx: Tx, id: Ref) -> str:
 def _is_visible(tx: Tx, task: TaskRow) -> bool:
     if not access.may_read_task(tx, task):
         return access.may_see(tx, task)
+    if tx.actor.teammate:  # who stands in no project
+        return True
     own = listing.resolve_board(tx, None)
     return tx.actor.name in (task.creator, task.assignee) or bool(own and own.id == task.board_id)
 

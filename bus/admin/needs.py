@@ -139,7 +139,7 @@ def needs_you(
     )
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def dismiss_need(tx: Tx, id: Ref | None = None) -> int:
     """Take a task's failure or prompt off the list of what needs you, or else every failure.
 

@@ -32,9 +32,11 @@ class Actor(NamedTuple):
     guessed: bool = False  # the name is only its host's, so prefer its thread's name
     confined: bool = False  # it used a bot's token, and may access only that bot's data
     folder: str | None = None  # its working directory
-    token: int | None = None  # the id of the bot token that it used
+    token: int | None = None  # the id of the token that it used
     in_chat: bool = False  # what it reads may be repeated in a chat
     private_to: str | None = None  # that chat's conversation, if it is a private one
+    teammate: bool = False  # it used a person's token, and so lacks the operator's powers
+    read_only: bool = False
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> "Actor":

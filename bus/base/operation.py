@@ -17,6 +17,7 @@ class Who(Enum):
     BOTS = auto()  # anyone, even a bot that used a token
     LOCAL = auto()  # the person, and bots that could open the database anyway
     PERSON = auto()
+    OPERATOR = auto()  # a person, but no teammate, even if it only reads
 
 
 class Spec(NamedTuple):
@@ -24,21 +25,26 @@ class Spec(NamedTuple):
     who: Who = Who.PERSON
     procedure: bool = False
     topic: str | Callable[..., str] | None = None
+    team: bool = False  # teammates may call it, though it writes or is a procedure
 
 
 SPECS: dict[Callable[..., Any], Spec] = {}
 PUBLISHED: dict[str, Callable[..., Any]] = {}
 
 
-def operation(*, writes: bool = False, who: Who = Who.BOTS) -> Callable[[F], F]:
-    return _register(Spec(writes, who), publish=True)
+def operation(*, writes: bool = False, who: Who = Who.BOTS, team: bool = False) -> Callable[[F], F]:
+    return _register(Spec(writes, who, team=team), publish=True)
 
 
 def procedure(
-    topic: str | Callable[..., str] | None = None, *, who: Who = Who.BOTS, publish: bool = True
+    topic: str | Callable[..., str] | None = None,
+    *,
+    who: Who = Who.BOTS,
+    team: bool = False,
+    publish: bool = True,
 ) -> Callable[[F], F]:
     """Publish a procedure. `topic` wakes it early, and may be a function of its arguments."""
-    return _register(Spec(True, who, True, topic), publish=publish)
+    return _register(Spec(True, who, True, topic, team), publish=publish)
 
 
 def reading(function: F) -> F:
@@ -46,9 +52,9 @@ def reading(function: F) -> F:
     return unpublished(writes=False, who=Who.PERSON)(function)
 
 
-def unpublished(*, writes: bool, who: Who) -> Callable[[F], F]:
+def unpublished(*, writes: bool, who: Who, team: bool = False) -> Callable[[F], F]:
     """Let agents call a function through `Caller`, without publishing it in any interface."""
-    return _register(Spec(writes, who), publish=False)
+    return _register(Spec(writes, who, team=team), publish=False)
 
 
 def _register(spec: Spec, *, publish: bool) -> Callable[[F], F]:

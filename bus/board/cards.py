@@ -55,7 +55,7 @@ def show(tx: Tx, id: Ref | None = None) -> TaskView:
     return task_views.full_view(tx, lookup.task(tx, id).id)
 
 
-@operation(writes=True, who=Who.LOCAL)
+@operation(writes=True, who=Who.LOCAL, team=True)
 def add(
     tx: Tx,
     title: str,
@@ -88,7 +88,7 @@ def add(
     )
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def move(
     tx: Tx,
     column: int | str,
@@ -125,7 +125,7 @@ def move(
     return task_views.recent_view(tx, task.id, notice)
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> TaskView:
     """Set a card's one-line note, or clear it. `base` detects a conflict, as in `edit`."""
     task = _find_card(tx, id)
@@ -134,7 +134,7 @@ def note(tx: Tx, text: str, id: Ref | None = None, base: str | None = None) -> T
     return task_views.recent_view(tx, task.id, clash or annotate(tx, task, text))
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def rename(tx: Tx, title: str, id: Ref | None = None, base: str | None = None) -> TaskView:
     """Rename a card and, if possible, its thread. `base` detects a conflict, as in `edit`."""
     task = _find_card(tx, id)
@@ -177,7 +177,7 @@ def annotate(tx: Tx, task: TaskRow, text: str) -> str | None:
     return notice
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def remove(tx: Tx, id: Ref) -> TaskView:
     """Take a card off the board and cancel its work, but not a thread's. A move brings it back."""
     task, why = lookup.task(tx, id), "Its card was removed"

@@ -39,7 +39,7 @@ def columns(tx: Tx, board: str | None = None) -> list[Column]:
     return [Column(None, name, role) for role, name in boards.LAYOUTS["simple"].items()]
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def add_column(
     tx: Tx,
     name: str,
@@ -74,7 +74,7 @@ def add_column(
     return _insert_at(tx, board_id, order, id, position)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def rename_column(tx: Tx, column: int | str, name: str, board: str | None = None) -> list[Column]:
     """Rename a column, keeping its role."""
     layout, row = _find(tx, board, column)
@@ -82,7 +82,7 @@ def rename_column(tx: Tx, column: int | str, name: str, board: str | None = None
     return _reload(tx, row.board_id)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def move_column(tx: Tx, column: int | str, position: int, board: str | None = None) -> list[Column]:
     """Move a column to a position, counting from 1."""
     layout, row = _find(tx, board, column)
@@ -90,7 +90,7 @@ def move_column(tx: Tx, column: int | str, position: int, board: str | None = No
     return _insert_at(tx, row.board_id, others, row.id, position)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[Column]:
     """Delete a column, moving its cards to the first column."""
     layout, row = _find(tx, board, column)

@@ -18,7 +18,7 @@ from bus.store.transaction import Tx
 from bus.work import messages, steering
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def respond(
     tx: Tx, id: Ref, text: str, bot: str | None = None, files: Sequence[str] = ()
 ) -> TaskView:
@@ -45,7 +45,7 @@ def respond(
     return task_views.recent_view(tx, task.id)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def start_work(
     tx: Tx,
     title: str,

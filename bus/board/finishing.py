@@ -43,7 +43,7 @@ def unmerged_work(tx: Tx, id: Ref) -> WorkQuestion:
     return WorkQuestion(merges, question, warning(tx, rows), unmerged.stamp(tx, rows))
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def finish(tx: Tx, id: Ref, work: Choice, stamp: str | None = None) -> TaskView:
     """Merge, keep or discard the unmerged work on a card and under it, and move the card to Done.
 

@@ -49,7 +49,7 @@ _CAUSE = only(OUTBOX.select(), "task_id", "cause_id").where(OUTBOX.c.id == arg("
 _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def question(
     tx: Tx, text: str, choices: Sequence[str] = (), origin: dict[str, Any] | None = None
 ) -> Decision:
@@ -63,7 +63,7 @@ def question(
     return _ask(tx, "question", text.strip(), choices, None, origin)
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def review(tx: Tx, plan: str, title: str = "", origin: dict[str, Any] | None = None) -> Decision:
     """Ask a person to approve a plan, or to say what should change. `origin` is the chat for it."""
     if not plan.strip():
@@ -74,7 +74,7 @@ def review(tx: Tx, plan: str, title: str = "", origin: dict[str, Any] | None = N
     return _ask(tx, "review", f"Review the plan: {heading}", REVIEW_CHOICES, plan, origin)
 
 
-@procedure(Topic.ANSWER)
+@procedure(Topic.ANSWER, team=True)
 def await_decision(caller: Caller, id: int, timeout: float | None = None) -> Steps[Decision]:
     """Wait for a decision and return it. It is still pending if `timeout` runs out first."""
     return waiting.until_ended(
@@ -108,7 +108,7 @@ def decisions(
     return [*map(bus.core.decisions.view, reversed(rows))]
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def decide(tx: Tx, id: Ref, answer: str, feedback: str = "") -> Decision:
     """Answer a question, a review, a gate or a permission. Only the first answer counts."""
     row = _find(tx, id)
@@ -173,6 +173,7 @@ def _ask(
     if origin:
         if not access.is_unconfined(tx):
             raise Forbidden("A bot's token cannot name a chat to ask in.")
+        access.refuse_teammate(tx.actor, "name a chat to ask in")
         access.chat_of(origin, tx.actor.name)  # refuses what is no chat
     if not text.strip():
         raise Invalid("The question is empty.")

@@ -32,7 +32,7 @@ class LineComment:
     commit: Commit | None = None  # that was being read, if not the review's `head`
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def mark_reviewed(tx: Tx, id: Ref, head: Commit | None = None) -> TaskView:
     """Record that a person has read a task's changes, up to the commit `head` or else all."""
     task = lookup.task(tx, id)
@@ -40,7 +40,7 @@ def mark_reviewed(tx: Tx, id: Ref, head: Commit | None = None) -> TaskView:
     return task_views.recent_view(tx, task.id)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def request_changes(
     tx: Tx,
     id: Ref,

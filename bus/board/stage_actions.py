@@ -30,7 +30,7 @@ _OPEN_CARDS = TASK.select().where(
 )
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView:
     """Pass the gate that a card waits at or, with `back`, return it with feedback."""
     task = _staged_card(tx, id)
@@ -45,7 +45,7 @@ def advance(tx: Tx, id: Ref, feedback: str = "", back: bool = False) -> TaskView
     return task_views.recent_view(tx, task.id)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def reopen(tx: Tx, id: Ref) -> TaskView:
     """Move a finished staged card back to Approved."""
     task = _staged_card(tx, id)
@@ -54,7 +54,7 @@ def reopen(tx: Tx, id: Ref) -> TaskView:
     return cards.move(tx, Role.APPROVED, lookup.task_ref(task.id))
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     """Have the refine bot turn a large card into smaller ones."""
     task = _staged_card(tx, id)
@@ -64,7 +64,7 @@ def split(tx: Tx, id: Ref, guidance: str = "") -> TaskView:
     return task_views.recent_view(tx, task.id)
 
 
-@operation(writes=True, who=Who.LOCAL)
+@operation(writes=True, who=Who.LOCAL, team=True)
 def edit(
     tx: Tx,
     id: Ref,

@@ -51,7 +51,7 @@ def versions(tx: Tx, id: Ref, clashed: bool = False) -> list[Version]:
     ]
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
     """Restore a saved version of one of a card's texts.
 
@@ -73,7 +73,7 @@ def recover(tx: Tx, id: Ref, version: int | None = None) -> TaskView:
     return task_views.recent_view(tx, task.id, notice)
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def dismiss(tx: Tx, id: Ref, version: int) -> TaskView:
     """Dismiss an edit that lost a clash, keeping the card's text. It stays as a version."""
     task = lookup.task(tx, id)

@@ -6,6 +6,7 @@ A conversation's name is a path, such as `telegram/1234/ops/`. A caller's scope 
 | Caller | Reads |
 |---|---|
 | The operator's terminal and board, and the bus itself | Everything |
+| A teammate | What is shared |
 | A person in a chat | What is shared, and what is private to that chat |
 | A local agent | What is shared, and what is private to the conversation that it works in |
 | A bot's token | The messages that it sent or received |
@@ -42,6 +43,7 @@ _SHARED_ONLY = "/"  # and one that is a prefix of none
 HIDDEN_TITLE = "(private)"
 
 MESSAGE_COLUMNS = OUTBOX.c["from_bot", "to_bot", "cause_id", "private_to"]  # for `may_read`
+TOKEN_OF_PERSON = TOKEN.select().where(TOKEN.c.person, TOKEN.c.bot == arg("name")).limit(1)
 
 _TOKEN_HOLDER = cast(arg("holder"), String)
 _ON_TASK = only(OUTBOX.select(), *MESSAGE_COLUMNS.keys()).where(OUTBOX.c.task_id == arg("task_id"))
@@ -84,21 +86,42 @@ chat_of: Callable[[Mapping[str, Any], str], Chat]  # takes (origin, sender); `bu
 
 
 def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
-    """Raise Forbidden if an agent calls a function that is not declared open to it."""
-    if spec.who is Who.BOTS or not actor.is_agent:
+    """Raise Forbidden if an agent or a teammate calls a function that is not open to it."""
+    if not actor.teammate and (spec.who is Who.BOTS or not actor.is_agent):
         return
     action = getattr(work, "__name__", "do that").strip("_").replace("_", " ")
-    if spec.who is Who.PERSON:
+    if spec.who is Who.OPERATOR or (spec.writes and not spec.team):
+        refuse_teammate(actor, action)
+    if spec.writes and not spec.procedure:  # a procedure is refused at its first write
+        _require_may_write(actor)
+    if actor.is_agent and spec.who in (Who.PERSON, Who.OPERATOR):
         raise Forbidden(f"Only a person may {action}, and {actor.name} is an agent.")
     if actor.confined:
         raise Forbidden(f"A bot's token does not allow {action}.")
 
 
+def refuse_teammate(actor: Actor, action: str) -> None:
+    """Keep from teammates what amounts to the operator's power on the server."""
+    if actor.teammate:
+        raise Forbidden(f"Only the operator may {action}, and {actor.name} is a teammate.")
+
+
+def _require_may_write(actor: Actor) -> None:
+    if actor.read_only:
+        raise Forbidden(f"{actor.name}'s sign-in is read-only.")
+
+
 def check_credentials(tx: Tx, *, writes: bool) -> None:
-    """Refuse a revoked token, an unknown run or an ended turn. Long waits are checked too."""
+    """Refuse a revoked token, a read-only one's write, an unknown run or an ended turn.
+
+    Every transaction is checked, so long waits are too.
+    """
     actor = tx.actor
     if actor.token and not tx.get(TOKEN, actor.token):
         raise Forbidden("This token has been revoked.")
+    if writes:
+        _require_may_write(actor)
+        _refuse_teammates_name(tx)
     run = current.own_run(tx) if actor.run else None
     if run and run.agent and run.outcome:
         raise Stale("This agent's turn has ended, so it cannot use the bus until its next one.")
@@ -107,6 +130,14 @@ def check_credentials(tx: Tx, *, writes: bool) -> None:
             "This bus knows no run by the token in BUS_RUN. That run is from before a restore, "
             "or belongs to another bus. To act outside it, unset BUS_RUN."
         )
+
+
+def _refuse_teammates_name(tx: Tx) -> None:
+    """Refuse a local program that has named itself as a teammate."""
+    actor = tx.actor
+    named_itself = actor.is_agent and not (actor.token or actor.name in tx.settings.bots)
+    if named_itself and tx.one(TOKEN_OF_PERSON, name=actor.name):
+        raise Forbidden(f"{actor.name} is a teammate's name. Use their token, or another name.")
 
 
 # Reading
@@ -128,7 +159,9 @@ def scope(tx: Tx) -> str:
     """Return the prefix of the conversations that the caller may read, for `in_scope`."""
     if tx.actor.is_agent:
         return conversation(tx) or _SHARED_ONLY
-    return (tx.actor.private_to or _SHARED_ONLY) if tx.actor.in_chat else EVERYTHING
+    if tx.actor.in_chat or tx.actor.teammate:
+        return tx.actor.private_to or _SHARED_ONLY
+    return EVERYTHING
 
 
 def in_scope(task: Any = TASK) -> ColumnElement[bool]:

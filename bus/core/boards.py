@@ -188,6 +188,7 @@ def _project_path(tx: Tx, name: str | None) -> str | None:
         return None
     if not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a folder to work in.")
+    access.refuse_teammate(tx.actor, "name a folder on the server")
     return git.project_root(name) or name
 
 

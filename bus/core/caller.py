@@ -64,7 +64,7 @@ class Caller:
             self._unchecked(events.alert, brake.key, str(brake), brake.task_id)
             raise
         except Forbidden as refusal:
-            if spec.writes and not self.actor.confined:
+            if spec.writes and not (self.actor.confined or self.actor.teammate):
                 self._unchecked(events.emit, EventKind.REFUSED, detail=str(refusal))
             raise
 

@@ -85,7 +85,7 @@ def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
     return Feed([*map(view, rows)], rows[-1].id if rows else after)
 
 
-@procedure(Topic.EVENT, who=Who.LOCAL)
+@procedure(Topic.EVENT, who=Who.LOCAL, team=True)
 def events(
     caller: Caller, after: int | None = None, limit: int = 100, timeout: float | None = 0
 ) -> Steps[Feed]:

@@ -100,7 +100,7 @@ def media_type(name: str) -> str:
     return mimetypes.guess_type(f"a{PurePath(name).suffix}")[0] or "application/octet-stream"
 
 
-@unpublished(writes=True, who=Who.BOTS)
+@unpublished(writes=True, who=Who.BOTS, team=True)
 def _write(tx: Tx, file: File, data: bytes, checksum: int | None) -> None:
     start = file.size - len(data)
     state = {"size": file.size, "checksum": checksum, "expires_at": tx.now + UNSENT_LIFETIME}

@@ -44,7 +44,7 @@ def _topic(id: Ref, timeout: float | None = None) -> str:
     return answer_topic(lookup.number(id)) if lookup.is_message_id(id) else Topic.ANSWER
 
 
-@procedure(_topic)
+@procedure(_topic, team=True)
 def wait(caller: Caller, id: Ref, timeout: float | None = None) -> Steps[Message]:
     """Wait for a message to end, and return it. It is still pending if `timeout` runs out."""
     return until_ended(
@@ -86,7 +86,7 @@ def until_ended(
         if waits:
             with suppress(StoreError, Forbidden):  # they then expire by themselves
                 caller(_end_waits, waits)
-    if acknowledge and found.status is not Status.PENDING:
+    if acknowledge and not caller.actor.read_only and found.status is not Status.PENDING:
         with suppress(StoreError):
             caller(acknowledge, found.id)
     return found

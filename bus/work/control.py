@@ -33,7 +33,7 @@ _LAST_ENDED = (
 )
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def cancel(tx: Tx, id: Ref) -> list[Message]:
     """Cancel a message, or a task's merge and pending messages, and any that those caused."""
     if lookup.is_message_id(id):
@@ -58,7 +58,7 @@ def cancel(tx: Tx, id: Ref) -> list[Message]:
     return [outbox.view(tx.require(OUTBOX, message.id)) for message in messages]
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     """Send an ended message again, or run a delayed one now.
 
@@ -98,14 +98,14 @@ def retry(tx: Tx, id: Ref, force: bool = False) -> Message:
     return outbox.view(tx.require(OUTBOX, again.id))
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def retry_failures(tx: Tx, bot: str) -> list[Message]:
     """Retry each of a bot's tasks whose last message failed."""
     failed = tx.values(_FAILED, bot=lookup.bot(tx, bot))
     return [retry(tx, lookup.task_ref(id)) for id in failed]
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def pause(tx: Tx, bot: str) -> str:
     """Pause a bot, so that it starts no more messages. Those that are running continue."""
     name = lookup.bot(tx, bot)
@@ -114,7 +114,7 @@ def pause(tx: Tx, bot: str) -> str:
     return name
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def resume(tx: Tx, bot: str) -> str:
     """Resume a bot that is paused or cooling down after a rate limit."""
     name = lookup.bot(tx, bot)

@@ -50,7 +50,7 @@ class Work(NamedTuple):
     fixes: list[str]  # the commits that were made for a merge that was sent back
 
 
-@procedure(who=Who.LOCAL)
+@procedure(who=Who.LOCAL, team=True)
 def diff(
     caller: Caller,
     id: Ref | None = None,

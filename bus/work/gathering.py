@@ -27,7 +27,7 @@ _ENDED_SINCE = select(EVENT.c.message_id).where(
 )
 
 
-@procedure(Topic.ANSWER)
+@procedure(Topic.ANSWER, team=True)
 def wait_many(
     caller: Caller,
     ids: Sequence[Ref],
@@ -46,13 +46,13 @@ def wait_many(
     if cancel_rest and watch.answered:
         caller(_cancel, [*watch.pending])
     found = caller(_read, watch.ids)
-    if not caller.actor.person:
+    if not (caller.actor.person or caller.actor.read_only):
         with suppress(StoreError):
             caller(waiting.mark_seen, [one.id for one in found if one.status is not Status.PENDING])
     return found
 
 
-@procedure(Topic.ANSWER)
+@procedure(Topic.ANSWER, team=True)
 def still_awaited(
     caller: Caller, ids: Sequence[Ref], timeout: float | None = None, any: bool = False
 ) -> Steps[list[int]]:

@@ -38,7 +38,7 @@ class Discarded:
     repository: str
 
 
-@operation(writes=True, who=Who.LOCAL)
+@operation(writes=True, who=Who.LOCAL, team=True)
 def merge(tx: Tx, ids: Sequence[Ref], into: str | None = None) -> list[Merge]:
     """Queue each task's work to be verified and merged into its base, or into the branch `into`.
 
@@ -60,7 +60,7 @@ def merge(tx: Tx, ids: Sequence[Ref], into: str | None = None) -> list[Merge]:
     return found
 
 
-@procedure(Topic.MERGE, who=Who.LOCAL)
+@procedure(Topic.MERGE, who=Who.LOCAL, team=True)
 def await_merges(
     caller: Caller, ids: Sequence[Ref], seen: Sequence[str] = (), timeout: float | None = None
 ) -> Steps[list[Merge]]:
@@ -88,7 +88,7 @@ def await_merges(
     return found
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def keep(tx: Tx, id: Ref) -> Changes:
     """Mark a task's work as knowingly left unmerged, and cancel any merge. Its branch stays."""
     task = lookup.task(tx, id)
@@ -101,7 +101,7 @@ def keep(tx: Tx, id: Ref) -> Changes:
     return checkouts.view(tx.require(CHECKOUT, task.id))
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def discard(tx: Tx, id: Ref) -> Discarded:
     """Stop a task, and delete its worktree and branch. Its commits stay under the returned `ref`."""
     task = lookup.task(tx, id)

@@ -46,7 +46,7 @@ _SESSIONS = (
 )
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def send(
     tx: Tx,
     to: str,
@@ -77,6 +77,8 @@ def send(
     """
     if origin and not access.is_unconfined(tx):
         raise Forbidden("A bot's token cannot name a chat to answer in.")
+    if origin:
+        access.refuse_teammate(tx.actor, "name a chat to answer in")
     draft = Draft(
         to, body, subject, key, task, board, priority, at, after, reply, fresh, schema, base
     )
@@ -84,7 +86,7 @@ def send(
     return post(tx, draft, awaited=awaited, origin=origin)
 
 
-@unpublished(writes=True, who=Who.BOTS)
+@unpublished(writes=True, who=Who.BOTS, team=True)
 def post(
     tx: Tx, draft: Draft, *, awaited: bool = False, origin: dict[str, Any] | None = None
 ) -> Message:
@@ -94,7 +96,7 @@ def post(
     return message
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def send_many(
     tx: Tx,
     messages: Sequence[Draft],
@@ -164,7 +166,7 @@ def _excerpted(row: MessageRow) -> Message:
     return outbox.view(row._replace(**{name: text and text[:2000] for name, text in texts.items()}))
 
 
-@operation(writes=True)
+@operation(writes=True, team=True)
 def reply(tx: Tx, id: Ref, text: str, run: str | None = None, files: Sequence[str] = ()) -> Message:
     """Answer a message. A spawned worker's answer is a draft until it exits successfully.
 

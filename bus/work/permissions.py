@@ -12,7 +12,7 @@ from bus.base import tool_rules
 from bus.base.permissions import Answer, PermissionRequest, Verdict
 from bus.base.states import Status
 from bus.base.text import visible
-from bus.core import current, decisions, hosts, tasks
+from bus.core import access, current, decisions, hosts, tasks
 from bus.core.decisions import Permission
 from bus.errors import ConfigError, Invalid, Refused
 from bus.queue import waiting
@@ -85,6 +85,7 @@ def decide(tx: Tx, task: TaskRow, row: DecisionRow, answer: str, feedback: str) 
     if feedback and answer != Answer.DENY:
         raise Invalid("The agent gets feedback only with a denial. Leave it out, or deny.")
     if answer == Answer.ALWAYS:
+        access.refuse_teammate(tx.actor, "add a rule to bus.toml")
         _allow_always(tx, task, row)
     _close(tx, row, answer, feedback or None)
 

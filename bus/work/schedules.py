@@ -52,7 +52,7 @@ def schedules(tx: Tx) -> list[Schedule]:
     return [_view(tx, name) for name in tx.settings.schedules]
 
 
-@operation(writes=True, who=Who.PERSON)
+@operation(writes=True, who=Who.PERSON, team=True)
 def run_schedule(tx: Tx, name: str) -> Message:
     """Send a schedule's message now. Its next time stays as it is."""
     name, known = name.strip().lower(), tx.settings.schedules

@@ -27,7 +27,7 @@ _OFFERED = lookup.PENDING_MESSAGES.where(OUTBOX.c.offered_to == arg("run"))
 _JOINED = only(lookup.PENDING_MESSAGES, "id").where(OUTBOX.c.joined == arg("id"))
 
 
-@procedure(Topic.ANSWER)
+@procedure(Topic.ANSWER, team=True)
 def tell(
     caller: Caller, id: Ref, text: str, files: Sequence[str] = (), key: str | None = None
 ) -> Steps[Message]:
