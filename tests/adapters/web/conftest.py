@@ -47,8 +47,6 @@ def visit(browser, site):
     contexts, faults = [], []
 
     def visit(query="", *, width=1400, link=None, holds="finish", **options):
-        if IN_FIREFOX and options.get("has_touch"):
-            pytest.skip("Playwright cannot tap in a stock Firefox.")
         link = link or site.start().link
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page = contexts[-1].new_page()
