@@ -45,6 +45,7 @@ class Decision:
     decided_by: str | None
     created_at: float
     decided_at: float | None
+    put_to: str | None = None  # the A2A caller that is to answer, in place of a person
     # Only for a permission:
     rules: list[str] = field(default_factory=list)  # what "task" and "always" would allow
     setting: str | None = None  # where "always" would add them
@@ -55,10 +56,10 @@ IS_OPEN = DECISION.c.status == Status.PENDING
 OF_TASK = DECISION.select().where(DECISION.c.task_id == arg("task_id")).order_by(DECISION.c.id)
 OPEN_ON_TASK = OF_TASK.where(IS_OPEN)
 ANSWERED_UNSEEN = (DECISION.c.status == Status.DONE) & ~DECISION.c.seen
-_FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
-_OPEN_FOR_MESSAGE = _FOR_MESSAGE.where(IS_OPEN)
-_DENIED = _FOR_MESSAGE.where(DECISION.c.kind == "permission", DECISION.c.answer == Answer.DENY)
-_OUTSTANDING = _FOR_MESSAGE.where(
+FOR_MESSAGE = OF_TASK.where(DECISION.c.message_id == arg("message_id"))
+_OPEN_FOR_MESSAGE = FOR_MESSAGE.where(IS_OPEN)
+_DENIED = FOR_MESSAGE.where(DECISION.c.kind == "permission", DECISION.c.answer == Answer.DENY)
+_OUTSTANDING = FOR_MESSAGE.where(
     IS_OPEN | (ANSWERED_UNSEEN & (DECISION.c.decided_at > arg("since")))
 )
 
@@ -77,6 +78,7 @@ def open(
     permission: str | None = None,
     asker: str | None = None,
     origin: dict[str, Any] | None = None,
+    put_to: str | None = None,
 ) -> int:
     id = tx.insert(
         DECISION,
@@ -91,6 +93,7 @@ def open(
         choices=json.dumps(list(choices), ensure_ascii=False),
         document=document,
         permission=permission,
+        put_to=put_to,
     )
     event = EventKind.GATED if kind == "gate" else EventKind.BLOCKED
     events.emit(tx, event, task, text, decision_id=id, actor=asker, origin=origin)
@@ -169,6 +172,7 @@ def view(row: DecisionRow) -> Decision:
         decided_by=row.decided_by,
         created_at=row.created_at,
         decided_at=row.decided_at,
+        put_to=row.put_to,
     )
     if not row.permission:
         return shown

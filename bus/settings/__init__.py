@@ -48,6 +48,7 @@ class Settings(BaseSettings):
     board: BoardRules = _table()
     boards: Annotated[dict[str, BoardSettings], ByName] = _table()
     web: services.Web = _table()
+    a2a: services.A2a = _table()
     telegram: Telegram = _table()
     bb: services.BbSettings = _table()
     plannotator: services.Plannotator = _table()

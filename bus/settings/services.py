@@ -84,6 +84,10 @@ class Web(Section):
     public_url: Url | None = None
 
 
+class A2a(Section):
+    enabled: bool = False
+
+
 class BbSettings(Section):
     url: Url | None = None
 

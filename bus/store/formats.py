@@ -3,7 +3,7 @@
 from bus.errors import StoreError
 from bus.store.backend import Backend, Connection
 
-VERSION = "0007"  # of the newest migration
+VERSION = "0008"  # of the newest migration
 
 
 def format_of(backend: Backend, connection: Connection) -> str | None:

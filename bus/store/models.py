@@ -343,6 +343,20 @@ class MessageRow(Base, table=True):
     response: str | None
 
 
+class A2aTaskRow(Base, table=True):
+    """A message that came over A2A, with the names that its sender knows it by."""
+
+    __tablename__ = "a2a_task"
+    __table_args__ = (Index("a2a_task_context", "caller", "bot", "context", "id"),)
+    id: int = _owner("outbox", primary_key=True)
+    caller: str
+    bot: str
+    context: str
+    message_id: str
+    digest: str  # of what was sent
+    answers: str = "{}"  # by decision, the id and the digest of the message that answered it
+
+
 class DependencyRow(Base, table=True):
     """A task that must finish before a message can be handled."""
 
@@ -549,6 +563,7 @@ class DecisionRow(Base, table=True):
     document: str | None
     permission: str | None
     used_by: str | None  # the run and request that were given a permission's verdict
+    put_to: str | None  # the A2A caller that is to answer, in place of a person
 
 
 class BotRow(Base, table=True):
@@ -641,6 +656,7 @@ def _table(model: type[R]) -> TableOf[R]:
 
 
 metadata = Base.metadata
+A2A_TASK = _table(A2aTaskRow)
 ALERT = _table(AlertRow)
 ATTACHMENT = _table(AttachmentRow)
 BOARD = _table(BoardRow)
