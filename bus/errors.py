@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+MAX_SUGGESTED = 20
+
 
 class BusError(Exception):
     """The base class of every error below."""
@@ -82,11 +84,14 @@ class WaitTimeout(BusError, TimeoutError):
         self.messages = messages  # all those of a wait for several, as they stand
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """Return a hint for an unknown name: the closest known one, or else a list of them."""
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Return a hint for an unknown name: the closest known one, or else a list, or `otherwise`."""
     from difflib import get_close_matches
 
     names = sorted(known)
     if close := get_close_matches(word.lower()[:100], names, n=1):
         return f"Did you mean {close[0]!r}?"
-    return f"There is: {', '.join(names[:20])}." if names else "There are none yet."
+    if otherwise or not names:
+        return otherwise or "There are none yet."
+    more = f", and {len(names) - MAX_SUGGESTED:,} more" if len(names) > MAX_SUGGESTED else ""
+    return f"There is: {', '.join(names[:MAX_SUGGESTED])}{more}."

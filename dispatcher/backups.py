@@ -29,7 +29,9 @@ async def run(daemon: Daemon) -> None:
 
 
 async def _keep_up(daemon: Daemon) -> None:
-    write = partial(from_thread.run, _copy_in_a_process, daemon.store)
+    def write(target: Path) -> None:
+        from_thread.run(_copy_in_a_process, daemon.store, target)
+
     failures = 0
     while True:
         try:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from bus import errors
+from bus.base.text import one_line
 from bus.errors import BusError, ConfigError, NoResponse, TooLarge, Unreachable
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ WAIT_SLICE = 10.0  # a long wait is made of calls of at most this many seconds
 MAX_IDLE = 3.0  # seconds; the daemon closes a connection that is idle for 5
 UNKNOWN_OUTCOME = "It may or may not have done that; check before repeating it."
 NO_ANSWER = "The daemon took the call, and did not answer."
+_NOT_TLS = "WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"  # OpenSSL's words, before and since 3.2
 
 
 def decode(status: int, reason: str, content_type: str | None, body: bytes) -> Any:
@@ -68,6 +70,7 @@ class Remote:
         self.url = url.strip().rstrip("/")
         self._token = token = (token or os.environ.get("BUS_TOKEN", "")).strip()
         self._idle: list[tuple[HTTPConnection, int, float]] = []  # with a pid, and since when
+        self._has_answered = False
         scheme = self.url.partition("://")[0].lower()
         if scheme not in ("http", "https") or not token.isascii() or not token.isprintable():
             raise ConfigError(
@@ -124,11 +127,14 @@ class Remote:
             with suppress(ConnectionError, SSLEOFError):  # it may answer without reading to the end
                 connection.request(method, self._parts.path + path, body, headers)
             with connection.getresponse() as response:
+                self._require_right_address(response)
                 yield response
                 reusable = (
                     response.status == 200 and response.isclosed() and not response.will_close
                 )
-        except (OSError, HTTPException):
+        except (OSError, HTTPException) as error:
+            if not (hangup.done or self._has_answered or isinstance(error, TimeoutError)):
+                self._refuse_if_tls()
             raise NoResponse(NO_ANSWER) from None
         finally:
             hangup.socket = None
@@ -136,6 +142,30 @@ class Remote:
                 self._idle.append((connection, os.getpid(), time.monotonic()))
             else:
                 connection.close()
+
+    def _require_right_address(self, response: "HTTPResponse") -> None:
+        if response.status in (301, 302, 303, 307, 308):
+            target = one_line(response.getheader("Location", "").partition(PREFIX)[0], 200)
+            raise ConfigError(f"{self.url} redirects to {target}. Give the bus's own address.")
+        if response.status == 400 and response.getheader("Content-Type") != "application/json":
+            self._refuse_if_tls()
+        self._has_answered = True
+
+    def _refuse_if_tls(self) -> None:
+        """A TLS port answers plain HTTP with a 400, an alert or a reset, so try a handshake."""
+        import ssl
+
+        if self._parts.scheme == "https":
+            return
+        address = host, _ = self._parts.hostname, self._parts.port or 80
+        try:
+            with socket.create_connection(address, READ_TIMEOUT) as plain:
+                ssl.create_default_context().wrap_socket(plain, server_hostname=host).close()
+        except ssl.SSLCertVerificationError:
+            pass
+        except OSError:
+            return
+        raise ConfigError(f"The port of {self.url} speaks TLS. Write https:// instead.")
 
     def _connection(self, timeout: float) -> "HTTPConnection":
         from http.client import HTTPConnection, HTTPSConnection, InvalidURL
@@ -153,6 +183,11 @@ class Remote:
             connection = kind(self._parts.netloc, timeout=timeout)
             connection.connect()
         except (OSError, InvalidURL) as error:
+            if getattr(error, "reason", None) in _NOT_TLS:
+                raise ConfigError(
+                    f"The port of {self.url} does not speak TLS. Give the address of a TLS proxy, "
+                    "or write http:// on a network that you trust."
+                ) from None
             raise Unreachable(f"{self.url} cannot be reached: {error}.") from None
         return connection
 

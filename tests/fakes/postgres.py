@@ -17,10 +17,10 @@ from itertools import count
 from pathlib import Path
 
 import psycopg
-import pytest
 
 from bus.store import schema
 from bus.store.engine import postgres
+from tests.fakes.agents import give_up
 
 PASSWORD = "open-sesame"
 
@@ -31,7 +31,6 @@ def programs():
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
     if not found:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("PostgreSQL is not installed: run .ci/postgres")
     return Path(found).resolve().parent
 
@@ -105,6 +104,29 @@ class Server:
         yield self.url(name)
         self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
+    @contextmanager
+    def pooled(self, url, mode):
+        """The same database's URL through a real PgBouncer."""
+        if not (program := shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")):
+            give_up("PgBouncer is not installed.")
+        with socket.socket() as reserved:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            port = reserved.getsockname()[1]
+            (self._folder / "pool.ini").write_text(
+                f"[databases]\n* = host=127.0.0.1 port={self.port} user=bus password={PASSWORD}\n"
+                f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+                f"auth_type = any\npool_mode = {mode}\n"
+            )
+            url = url.replace(f":{self.port}/", f":{port}/")
+            with subprocess.Popen([program, "--quiet", "pool.ini"], **self._as_user) as pooler:
+                try:
+                    while pooler.poll() is None and not _answers(url):
+                        time.sleep(0.05)
+                    yield url
+                finally:
+                    pooler.kill()
+
     def bus(self):
         """The same, with the bus's tables in it."""
         if not self._template:
@@ -114,6 +136,11 @@ class Server:
             schema.ensure_current(backend, connection := backend.connect())
             connection.close()
         return self.database(f"TEMPLATE {self._template}")
+
+
+def _answers(url):
+    with suppress(psycopg.OperationalError):
+        return sql(url, "SELECT 1")
 
 
 def sql(url, statement):

@@ -21,10 +21,14 @@ from bus.errors import ConfigError, Invalid, StoreError
 from bus.settings import without_password
 from bus.store import holders
 from bus.store.backend import WRITE_TIMEOUT, Args, Ids, Listener
-from bus.store.postgres.pipeline import IDLE_TIMEOUT, Pipeline, local_pid
+from bus.store.postgres.pipeline import IDLE_TIMEOUT, POOLER, Pipeline, local_pid
 from bus.store.postgres.relay import CHANNEL, Relay
 
 WRITE_LOCK = int.from_bytes(b"crossbus")
+_OF_ANOTHER_SESSION = (
+    psycopg.errors.DuplicatePreparedStatement,
+    psycopg.errors.InvalidSqlStatementName,
+)
 _LOCK = f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
 _CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
@@ -61,10 +65,13 @@ class Postgres:
         self.name = self.key = without_password(url)
         self.dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
         self._url = url
+        self._has_connected = False
         self._relay = Relay(self.connect)
 
     def connect(self) -> Pipeline:
-        return Pipeline(self._url)
+        connection = Pipeline(self._url, check_pooler=not self._has_connected)
+        self._has_connected = True
+        return connection
 
     def is_missing(self) -> bool:
         return False
@@ -177,6 +184,8 @@ class Postgres:
         if isinstance(error, psycopg.errors.LockNotAvailable):
             complaint = f"Another writer has held {self.name} for over {WRITE_TIMEOUT} seconds."
             return " ".join([complaint, *getattr(error, "__notes__", ())])
+        if isinstance(error, _OF_ANOTHER_SESSION):  # a busy pooler can pass the first check
+            return f"{self.name} cannot be used: {POOLER}."
         # Only the first line: the rest may quote a row, and with it someone's message.
         text = str(error).partition("\n")[0].removeprefix("connection failed: ")
         return f"{self.name} cannot be used: {' '.join(text.split()).rstrip('.')}."

@@ -29,6 +29,10 @@ IDLE_TIMEOUT = 10  # seconds, after which the server ends a transaction and free
 RESPONSE_TIMEOUT = WRITE_TIMEOUT + 5  # by then the server has given up on any lock
 MAX_UNREAD = 200
 MAX_PREPARED = 1000
+POOLER = (
+    "it is behind a pooler in transaction mode, such as PgBouncer, and the bus needs sessions "
+    "of its own. Connect straight to the server, or use the pooler's session mode"
+)
 
 _DEFAULTS: dict[str, Any] = {
     "connect_timeout": IDLE_TIMEOUT,
@@ -61,15 +65,21 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 class Pipeline:
     """A connection and its cursor. An error outside a savepoint closes it; `begin` reopens it."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, check_pooler: bool = False) -> None:
         self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         self._options.setdefault("application_name", _application_name(os.getpid()))
         self._options["client_encoding"] = "UTF8"
         self.reopened = False
-        self._open()
+        self._open(check_pooler=check_pooler)
 
-    def _open(self) -> None:
-        self.driver = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+    def _connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+
+    def _open(self, *, check_pooler: bool = False) -> None:
+        self.driver = self._connect()
+        if check_pooler and self._shares_its_session():  # before any setting leaks into the pool
+            self.close()
+            raise psycopg.OperationalError(POOLER)
         self.lost = False  # as opposed to closed after a statement was refused
         for name in ("text", "varchar"):
             self.driver.adapters.register_loader(name, _TextLoader)
@@ -79,6 +89,13 @@ class Pipeline:
         self._prepared: dict[str, tuple[bytes, list[str]]] = {}
         self._unread = self._prepared_count = self._savepoints = 0
         self._run(_SET_UP)
+
+    def _shares_its_session(self) -> bool:
+        """Whether a pooler lends this connection's session to others between transactions."""
+        if (session := _session_of(self.driver)) == self.driver.info.backend_pid:
+            return False  # a pooler makes up the pid that it announces
+        with self._connect() as other:
+            return _session_of(other) == session or _session_of(self.driver) != session
 
     def close(self) -> None:
         self.driver.close()
@@ -223,6 +240,10 @@ class Pipeline:
         if not poller.poll(RESPONSE_TIMEOUT * 1000):
             raise TimeoutError(f"it has not answered for {RESPONSE_TIMEOUT} seconds")
         self._pgconn.consume_input()
+
+
+def _session_of(connection: psycopg.Connection[Any]) -> int:
+    return int(connection.execute("SELECT pg_backend_pid()").fetchall()[0][0])
 
 
 def _application_name(pid: int) -> str:

@@ -3,13 +3,18 @@
 import re
 import shutil
 import socket
+import ssl
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from bus import Bus
 from bus.board import cards
+from bus.errors import ConfigError, TooLarge
 from tests.adapters.web.serving import card
 from tests.fakes.agents import give_up
 from tests.rig import eventually
@@ -27,6 +32,8 @@ http {{
         listen 127.0.0.1:{port} ssl;
         ssl_certificate {certificate}; ssl_certificate_key {key};
         {location}
+        location /small/ {{ client_max_body_size 1k; proxy_pass {daemon}/; }}
+        location /moved/ {{ return 301 https://bus.example; }}
     }}
 }}
 """
@@ -42,10 +49,11 @@ def nginx(rig, site):
     url = f"https://127.0.0.1:{port}/bus"
     rig.configure(f'web.public_url = "{url}"\n[bots.ada]')
     location = re.search(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    location = location.replace("http://127.0.0.1:8737", site.start().url)
+    location = location.replace("http://127.0.0.1:8737", daemon := site.start().url)
     certificate, key = self_signed(rig.folder)
     config = rig.folder / "nginx.conf"
-    config.write_text(CONFIG.format(port=port, certificate=certificate, key=key, location=location))
+    tls = {"certificate": certificate, "key": key}
+    config.write_text(CONFIG.format(port=port, location=location, daemon=daemon, **tls))
     with subprocess.Popen([program, "-p", rig.folder, "-c", config, "-e", "stderr"]) as server:
         try:
             eventually(lambda: server.poll() is not None or (rig.folder / "nginx.pid").exists())
@@ -72,3 +80,36 @@ def test_the_board_is_live_and_takes_replies_and_files(rig, site, nginx, visit):
     assert len(rig.show(task).messages) == 1
     assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
     assert site.link.partition("=")[2] not in (rig.folder / "access.log").read_text()
+
+
+def test_a_remote_bot_is_told_what_is_wrong_with_its_address(rig, site, nginx, monkeypatch):
+    def send(url):
+        with Bus.open(url=url, token=token) as bus:
+            return bus.send("ada", "x" * 2**21)
+
+    token = rig.token("ada")
+    monkeypatch.setenv("SSL_CERT_FILE", str(rig.folder / "certificate.pem"))
+    assert send(nginx).id
+    with pytest.raises(TooLarge, match="A proxy"):
+        send(nginx.replace("/bus", "/small"))
+    for url, complaint in {
+        nginx.replace("https:", "http:"): "speaks TLS. Write https://",
+        site.url.replace("http:", "https:"): "does not speak TLS",
+        nginx.replace("/bus", "/moved"): "redirects to https://bus.example",
+    }.items():
+        with pytest.raises(ConfigError, match=complaint):
+            send(url)
+
+
+def test_plain_http_to_a_port_that_only_hangs_up_is_named_too(rig):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*self_signed(rig.folder))
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {"BUS_URL": f"http://127.0.0.1:{server.server_port}", "BUS_TOKEN": "bus_x"}
+        try:
+            complaint = rig.run("send", "ada", "hi", env=env, status=1).stderr
+        finally:
+            server.shutdown()
+    assert complaint.endswith("speaks TLS. Write https:// instead.\n")

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from select import select
 
+import psycopg
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -225,3 +226,29 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "bus.store.postgres")
     with pytest.raises(ConfigError, match=r"pip install '\.\[postgres\]'"):
         engine.postgres("postgresql:///bus")
+
+
+@pytest.mark.parametrize("mode", ["transaction", "statement"])
+def test_a_pooler_that_shares_sessions_is_named_and_left_as_it_was(rig, postgres_server, mode):
+    with postgres_server.pooled(rig.database_url, mode) as url:
+        with pytest.raises(StoreError, match="behind a pooler in transaction mode"):
+            open_store(Rig(rig.folder / "pooled", url).configure().home)
+        assert sql(url, "SHOW enable_seqscan") == [("on",)]
+
+
+def test_a_pooler_that_passed_the_check_is_named_by_its_error(rig, postgres_server):
+    with postgres_server.pooled(rig.database_url, "transaction") as url:
+        with closing(pipeline.Pipeline(url)), pytest.raises(psycopg.Error) as raised:
+            pipeline.Pipeline(url)
+        assert "behind a pooler" in engine.postgres(url).explain(raised.value)
+
+
+def test_a_pooler_in_session_mode_works(rig, postgres_server):
+    with (
+        postgres_server.pooled(rig.database_url, "session") as url,
+        closing(Rig(rig.folder / "pooled", url).configure("[bots.alice]")) as pooled,
+        closing(pooled.store.backend.listen(Topic.EVENT)) as listener,
+    ):
+        assert was_woken(listener)  # it has begun to listen
+        pooled.person(messages.send, "alice", "hello")
+        assert was_woken(listener)
