@@ -8,12 +8,13 @@ from adapters.cli import plain
 from bus.base.text import printable
 from bus.errors import BusError, WaitTimeout
 
-# For each section of `bus --help`: the modules, and the commands that each defines.
+# For each section of `bus help`: the modules, and the commands that each defines.
 SECTIONS = {
     "Start here": {
         "demo": "demo",
         "setup": "init config doctor install",
         "daemon": "serve reload stop",
+        "root": "help",
     },
     "Messages": {
         "messages": "send ask wait send-many",

@@ -8,6 +8,9 @@ from adapters.cli import MODULES, SECTIONS, plain
 from bus import __version__
 from bus.errors import suggest
 
+MOST_USED = "init serve doctor ask send status open show logs decide diff merge"
+ALL_ARE_IN = "`bus help` lists them all."
+
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -16,7 +19,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in MODULES:
             if not ctx.resilient_parsing:
-                ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES)}")
+                ctx.fail(f"There is no command {name!r}. {suggest(name, MODULES, ALL_ARE_IN)}")
             return None
         members = vars(import_module(f"adapters.cli.{MODULES[name]}")).values()
         return next(one for one in members if isinstance(one, click.Command) and one.name == name)
@@ -28,13 +31,27 @@ class LazyGroup(click.Group):
         return name, command, _options_first(command, words) if command else words
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, modules in SECTIONS.items():
-            names = " ".join(modules.values()).split()
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{one.name:<10}", one.get_short_help_str(64)) for one in commands]
-                )
+        self.describe(ctx, formatter, "Most used", MOST_USED.split())
+        with formatter.section("The rest, which `bus help` describes"):
+            formatter.write_dl(
+                [
+                    (title, " ".join(one for one in names if one not in MOST_USED.split()))
+                    for title, names in _sections().items()
+                ]
+            )
+
+    def describe(
+        self, ctx: click.Context, formatter: click.HelpFormatter, title: str, names: list[str]
+    ) -> None:
+        commands = filter(None, (self.get_command(ctx, name) for name in names))
+        with formatter.section(title):
+            formatter.write_dl(
+                [(f"{one.name:<10}", one.get_short_help_str(64)) for one in commands]
+            )
+
+
+def _sections() -> dict[str, list[str]]:
+    return {title: " ".join(modules.values()).split() for title, modules in SECTIONS.items()}
 
 
 def _options_first(command: click.Command, words: list[str]) -> list[str]:
@@ -66,3 +83,16 @@ def cli() -> None:
 
     A message's id is a number (7) and a task's is like t12. Commands accept either.
     """
+
+
+@click.command("help")
+@click.argument("command", nargs=-1)
+@click.pass_context
+def help_command(ctx: click.Context, command: tuple[str, ...]) -> None:
+    """Describe every command in a line, or one in full."""
+    if command:
+        cli([*command, "--help"], prog_name="bus")
+    formatter = ctx.make_formatter()
+    for title, names in _sections().items():
+        cli.describe(ctx, formatter, title, names)
+    click.echo(formatter.getvalue(), nl=False)

@@ -1,6 +1,7 @@
 """Commands that set up, configure and check a bus."""
 
 import json
+import shutil
 import sys
 from importlib import import_module
 
@@ -10,7 +11,8 @@ from adapters.cli import console
 from adapters.cli.console import paint
 from adapters.cli.options import json_option
 from bus.base.actor import identify
-from bus.base.agents import HOOKS, PROGRAMS
+from bus.base.agent_program import AgentProgram
+from bus.base.agents import ACP, HOOKS, PROGRAMS
 from bus.base.home import Home
 from bus.base.locks import is_held
 from bus.base.text import one_line, printable
@@ -25,16 +27,59 @@ TARGETS = {
 
 
 @click.command()
-def init() -> None:
-    """Write a commented bus.toml, with two bots to try."""
+@click.option(
+    "--agents/--no-agents",
+    default=None,
+    help="Add a bot for each agent program that has none, or add none, without asking.",
+)
+def init(agents: bool | None) -> None:
+    """Write a commented bus.toml, and offer your agents as bots.
+
+    It has two bots to try. Agent programs are looked for on PATH, and are not run. Away from a
+    terminal, they are added only with --agents.
+    """
     from bus.settings import editing
 
     home = Home()
-    if editing.write_example(home):
+    if is_new := editing.write_example(home):
         console.say("Wrote the settings. Start `bus serve`, then try `bus ask echo hello`.")
     else:
-        console.say("The settings are there already, and were left as they are.")
+        console.say("The settings are there already, and were kept.")
+    if agents is None and sys.stdin.isatty() and sys.stderr.isatty() and not identify().is_agent:
+        _add_bots(home, {bot: one for bot, one in _unused_agents(home).items() if _ask(bot, one)})
+    elif agents:
+        if not (found := _unused_agents(home)):
+            console.say("There is no agent program on PATH that lacks a bot.")
+        _add_bots(home, found)
+    elif agents is None and is_new and (found := _unused_agents(home)):
+        titles = ", ".join(one.title for one in found.values())
+        console.say(f"Found {titles}. `bus init --agents` adds a bot for each.")
     click.echo(home.config)
+
+
+def _unused_agents(home: Home) -> dict[str, AgentProgram]:
+    """Return the programs on PATH that no bot runs, each under a name for its bot."""
+    from bus import settings
+
+    bots = settings.load(home).bots
+    used = {ACP.name, *(bot.agent for bot in bots.values())}
+    # Not the program's own name, which its interactive sessions go by.
+    offers = {f"{name}-bot": one for name, one in sorted(PROGRAMS.items()) if name not in used}
+    return {bot: one for bot, one in offers.items() if bot not in bots and shutil.which(one.name)}
+
+
+def _ask(bot: str, program: AgentProgram) -> bool:
+    return click.confirm(f"Found {program.title}. Add it as the bot {bot}?", True, err=True)
+
+
+def _add_bots(home: Home, programs: dict[str, AgentProgram]) -> None:
+    from bus.settings import editing
+
+    for bot, program in programs.items():
+        editing.set_from_text(home, f"bots.{bot}.agent", program.name)
+        console.say(f"Added {bot}. Once {program.title} is logged in, try `bus ask {bot} hello`.")
+    if programs and is_held(home.daemon_lock):
+        console.say("`bus reload` applies that.")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # a chat's id starts with "-"
