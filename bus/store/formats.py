@@ -3,7 +3,8 @@
 from bus.errors import StoreError
 from bus.store.backend import Backend, Connection
 
-VERSION = "0008"  # of the newest migration
+VERSION = "0009"  # of the newest migration
+FTS_TABLES = "search_fts"  # begins the names of SQLite's full-text index, which triggers fill
 
 
 def format_of(backend: Backend, connection: Connection) -> str | None:

@@ -95,4 +95,5 @@ def _row_counts(backend: Backend, connection: Connection) -> dict[str, int]:
     return {
         table: connection.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0]
         for table in backend.tables(connection) - {"sqlite_sequence"}
+        if not table.startswith(formats.FTS_TABLES)
     }

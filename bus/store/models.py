@@ -293,6 +293,9 @@ class MessageRow(Base, table=True):
         _partial("outbox_caused", "conversation_id", where="conversation_id IS NOT NULL"),
         _partial("outbox_chat", "id", where="status = 'pending' AND origin IS NOT NULL"),
         _partial("outbox_owed", "owed_to", "status", where="owed_to IS NOT NULL"),
+        _partial(
+            "outbox_unanswered", "status", "id", where="status != 'pending' AND status != 'done'"
+        ),
         *_one_of("outbox", status=Status),
         CheckConstraint("(status = 'pending') = (finished_at IS NULL)", "outbox_finished"),
         CheckConstraint("(status = 'done') = (response IS NOT NULL)", "outbox_answered"),
@@ -640,6 +643,18 @@ class TokenRow(Base, table=True):
     read_only: bool = False
 
 
+class SearchEntryRow(Base, table=True):
+    """The terms of a message or a card. The migration adds each store's full-text index of them."""
+
+    __tablename__ = "search_entry"
+    __table_args__ = (Index("search_entry_task", "task_id"), _NEVER_REUSE_IDS)
+    id: int = _key()
+    task_id: int = _owner("task")
+    message_id: int | None = _big()  # deleted with the same task, so it needs no key
+    stamp: str
+    terms: str
+
+
 class MemoRow(Base, table=True):
     """An entry in the key-value store (see `kv`): a cursor, a lease, an adapter's state."""
 
@@ -679,6 +694,7 @@ OUTBOX = _table(MessageRow)
 READING = _table(ReadingRow)
 REVISION = _table(RevisionRow)
 RUN = _table(RunRow)
+SEARCH_ENTRY = _table(SearchEntryRow)
 TASK = _table(TaskRow)
 THREAD = _table(ThreadRow)
 TOKEN = _table(TokenRow)

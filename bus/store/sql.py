@@ -11,7 +11,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.elements import ClauseElement
+from sqlalchemy.sql.functions import FunctionElement
 
 from bus.store.rows import Query, R, TableOf
 
@@ -65,6 +68,23 @@ def arg(name: str) -> BindParameter[Any]:
 
 def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
     return column.in_([literal(value) for value in values] or [literal(None)])
+
+
+def in_list(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
+    """SQL condition: an id is in the argument `name`, which is `str` of a list of ids."""
+    return _InList(column, arg(name))
+
+
+class _InList(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_InList)
+def _compile_in_list(element: _InList, compiler: SQLCompiler, **options: Any) -> str:
+    column, ids = (compiler.process(part, **options) for part in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({ids}))"
+    return f"{column} = ANY (translate({ids}, '[]', '{{}}')::bigint[])"
 
 
 def limited(query: S) -> S:

@@ -37,7 +37,8 @@ class Database:
         """Read the actual tables, whatever the models say. Call it outside a transaction."""
         tables = MetaData()
         tables.reflect(
-            self.backend.engine(self.connection), only=lambda name, _: name != "alembic_version"
+            self.backend.engine(self.connection),
+            only=lambda name, _: not name.startswith(("alembic_version", formats.FTS_TABLES)),
         )
         return tables
 

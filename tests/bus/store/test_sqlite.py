@@ -13,7 +13,7 @@ from sqlalchemy import CheckConstraint, Delete, Select, Update, inspect
 from bus.app import open_store
 from bus.base.locks import locked
 from bus.errors import StoreError
-from bus.store import sqlite
+from bus.store import formats, sqlite
 from bus.store.models import metadata
 from bus.work import messages
 
@@ -54,7 +54,10 @@ def rig(rig):
 
 def test_the_migrations_make_the_declared_tables(rig):
     with rig.store.connection() as raw, rig.store.backend.engine(raw).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        options = {"include_name": lambda name, *_: not str(name).startswith(formats.FTS_TABLES)}
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+        )
 
 
 def test_the_migrations_give_partial_indexes_the_declared_conditions(rig):
