@@ -78,17 +78,17 @@ def filled(name):
     return bob
 
 
-def multiply(tx):
+def multiply(tx, doublings=DOUBLINGS):
     """Copies of the real rows, as older ones: making a million by the API takes minutes."""
     from sqlalchemy import select
 
     from bus.store.models import BOT, EVENT, OUTBOX, RUN, TASK
 
-    for doubling in range(DOUBLINGS):
+    for doubling in range(doublings):
         count = SMALL << doubling
         for table in (TASK, OUTBOX, RUN, EVENT):
             shifts = {"id": count * (3 if table is EVENT else 1), "task_id": count}
             shifts |= {"message_id": count, "position": count / 1000}
             copy = [one + shifts[one.name] if one.name in shifts else one for one in table.columns]
             tx.run(table.insert().from_select(table.columns.keys(), select(*copy)))
-    tx.update(BOT, "bob", done=SMALL << DOUBLINGS)
+    tx.update(BOT, "bob", done=SMALL << doublings)
