@@ -30,6 +30,8 @@ _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "web": ("adapters.web.service", lambda s: s.web.enabled and s.web),
     "sessions": ("adapters.hooks.service", lambda _: True),
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
+    "remote calls": ("adapters.a2a.calling", lambda s: bool(s.remote_bots)),
+    "remote bot": ("adapters.a2a.probing", lambda s: s.remote_bots),
     "telegram": ("adapters.telegram.service", _telegram),
     "bb": ("adapters.bb.service", lambda s: s.bb.url),
     "plannotator": (

@@ -84,6 +84,12 @@ def operations() -> dict[str, Callable[..., Any]]:
     return PUBLISHED
 
 
+def _cancel_remote_tasks(tx: Tx, event: events.Emitted) -> None:
+    from bus.integrations import remote_tasks  # imported late, as most buses call no agents
+
+    remote_tasks.cancel_unanswered(tx, event)
+
+
 def _notify_chats(tx: Tx, event: events.Emitted) -> None:
     from bus.integrations.chat import notify  # imported late, as most buses have no chats
 
@@ -94,4 +100,5 @@ workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
 access.chat_of = telegram.chat_of
 thread_requests.SOURCES[remote_threads.SOURCE] = remote_threads
 events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
+events.subscribe(_cancel_remote_tasks, when=lambda settings: bool(settings.remote_bots))
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

@@ -86,6 +86,7 @@ class Daemon:
         self._services = services
         self._running: dict[str, _RunningService] = {}
         self._dispatcher = DispatchLoop(store)
+        self.remote_calls = self._dispatcher.remote_calls
         self._merges = MergeQueue(store, self._dispatcher.keeper)
         self._scheduler = Scheduler(store)
         self._reloading = anyio.Lock()

@@ -22,11 +22,14 @@ from bus.store.engine import Store
 from bus.store.models import RunRow
 from bus.store.transaction import Tx
 from bus.work import dispatch, logs
+from bus.work.assignments import Assignment
 from bus.work.dispatch import CycleResult
 from dispatcher import environment
 from dispatcher.keeper.client import OwnKeeper
 from dispatcher.keeper.threads import ThreadPool
 from dispatcher.process import kill_all
+from dispatcher.remote import RemoteCalls, RemoteWorker
+from dispatcher.steps import Steps
 from dispatcher.warm import WarmPool
 from dispatcher.worker import Worker
 
@@ -39,7 +42,8 @@ log = logging.getLogger("bus")
 
 class DispatchLoop:
     def __init__(self, store: Store) -> None:
-        self.workers: dict[str, Worker] = {}
+        self.workers: dict[str, Worker | RemoteWorker] = {}
+        self.remote_calls = RemoteCalls(self.reconfigure)
         self.keeper = OwnKeeper(store.home)
         self._warm = WarmPool(store.settings)
         self._listed: list[WarmProcess] = []  # as the database has them
@@ -79,7 +83,8 @@ class DispatchLoop:
         store = self._store
         found = checks.bot_checks(store.settings, store.home.path, self._env["PATH"])
         served = {name: one for name, one in found.items() if one.ok or hosts.is_single_host(store)}
-        self.served, self.bot_checks = frozenset(served), list(served.values())
+        remote = store.settings.remote_bots if self.remote_calls.make else ()
+        self.served, self.bot_checks = frozenset((*served, *remote)), list(served.values())
 
     def wake(self) -> None:
         with suppress(OSError):
@@ -127,7 +132,13 @@ class DispatchLoop:
                         self._wake_reader.recv(4096)
                     self._cycle_at = 0
 
-    def _run(self, worker: Worker) -> None:
+    def _worker_for(self, job: Assignment) -> Worker | RemoteWorker:
+        if not job.settings.a2a:
+            return Worker(self._caller, job, self.keeper, self._warm, self._env)
+        grace = self._store.settings.dispatcher.kill_grace
+        return RemoteWorker(Steps(self._store.home, job, self.keeper, grace), self.remote_calls)
+
+    def _run(self, worker: Worker | RemoteWorker) -> None:
         self._finished.put((worker.job.token, worker.run()))
         self.wake()
 
@@ -140,7 +151,7 @@ class DispatchLoop:
             self._runs, self._cycle_at = work.live, time.monotonic() + work.idle_for
             self._forget_results()
             for job in work.new:
-                worker = Worker(self._caller, job, self.keeper, self._warm, self._env)
+                worker = self._worker_for(job)
                 self._threads.run(partial(self._run, worker))
                 self.workers[job.token] = worker
                 self._started_at[job.bot] = time.monotonic()

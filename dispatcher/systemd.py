@@ -40,7 +40,7 @@ PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging
 DEBUG_PRIORITY = 7
 
 # At INFO these log every tick or request, and a request's URL can hold a token.
-CHATTY_LIBRARIES = ("alembic", "httpx", "mcp")
+CHATTY_LIBRARIES = ("a2a", "alembic", "httpx", "mcp")
 
 
 def notify(*lines: str) -> None:

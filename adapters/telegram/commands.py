@@ -10,7 +10,7 @@ from bus.base.states import State, Status
 from bus.base.text import one_line
 from bus.board import listing, questions
 from bus.board.card_views import Card
-from bus.core import lookup
+from bus.core import descriptions, lookup
 from bus.core.decisions import DecisionKind
 from bus.errors import Invalid
 from bus.integrations.chat import inbound, notify, outbound, routing, unmerged_work
@@ -102,8 +102,8 @@ def _target(tx: Tx, incoming: Incoming, intent: Intent, *statuses: Status) -> lo
 def _help(tx: Tx, incoming: Incoming, _: Intent) -> None:
     handles = routing.handles(tx)
     bots = [
-        f"@{handles[name]}: {name}. {one_line(bot.description, 200)}".strip()
-        for name, bot in tx.settings.bots.items()
+        f"@{handles[name]}: {name}. {one_line(descriptions.of(tx, name), 200)}".strip()
+        for name in tx.settings.bots
         if name in handles
     ]
     commands = [

@@ -48,7 +48,7 @@ def _bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Che
 
 
 def bot_checks(settings: Settings, home: Path, search_path: str) -> dict[str, Check]:
-    spawned = {name: bot for name, bot in settings.bots.items() if bot.spawned}
+    spawned = {name: bot for name, bot in settings.bots.items() if bot.has_program}
     return {name: _bot_check(name, bot, home, search_path) for name, bot in spawned.items()}
 
 

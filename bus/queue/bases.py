@@ -31,7 +31,7 @@ CLASHES = kv.Bucket("clash", str)  # by task id: the work that could not be merg
 def follows_sender(bot: BotSettings, board: BoardSettings) -> bool:
     """Whether a bot works on its sender's code. One with a `cwd` and no worktree stays there."""
     in_project = not bot.cwd and (bot.agent or board.path)
-    return bot.spawned and bool(bot.worktree or board.worktree or in_project)
+    return bot.has_program and bool(bot.worktree or board.worktree or in_project)
 
 
 def record(
@@ -39,7 +39,7 @@ def record(
 ) -> None:
     """Record where a task's first message comes from. `task` is given for one that exists."""
     bot = tx.settings.bot(to)
-    if not (base or bot.agent or bot.worktree or (bot.spawned and tx.settings.boards)):
+    if not (base or bot.agent or bot.worktree or (bot.has_program and tx.settings.boards)):
         return
     follows = follows_sender(bot, boards.layout(tx, board_id).settings)
     if base:

@@ -13,11 +13,12 @@ from bus.base.states import Outcome
 from bus.base.times import format_duration
 from bus.core import current
 from bus.errors import Brake, Stale
-from bus.queue import causes
+from bus.queue import causes, deadlocks, routes
 from bus.queue.causes import Trail
+from bus.queue.routes import Route
 from bus.settings import Settings
 from bus.store import kv
-from bus.store.models import RunRow
+from bus.store.models import OUTBOX, RunRow
 from bus.store.transaction import Tx
 
 # How many questions or reports a run may send to bots earlier in its chain. Any more count as
@@ -76,6 +77,25 @@ def admit(tx: Tx, to: str) -> dict[str, Any]:
     return {"trail": kv.to_json(trail)}
 
 
+def admit_route(tx: Tx, message_id: int, route: Route) -> None:
+    """Give a new message the route by which it came from another bus, or raise Brake."""
+    message = tx.require(OUTBOX, message_id)
+    if routes.arrival(tx, message):
+        return  # it was sent again
+    if route.hops > tx.settings.limits.max_hops:
+        raise Brake(
+            f"{message.from_bot} may not write to {message.to_bot}: its conversation is already "
+            f"{route.hops - 1:,} hops deep, on this bus and others (limits.max_hops).",
+            key=f"conversation {route.conversation or message.from_bot}",
+        )
+    tx.update(OUTBOX, message.id, hops=max(route.hops, message.hops))
+    routes.ARRIVED.put(tx, message.id, route, message.task_id)
+    for run in routes.waiting_runs(tx, route):
+        returned = [*routes.RETURNED.get(tx, run.message_id, []), message.id]
+        routes.RETURNED.put(tx, run.message_id, returned[-routes.MOST_WAITERS :], run.task_id)
+        deadlocks.refuse_wait(tx, run, [message.id], any=False)
+
+
 def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
     chain, trail = causes.of_run(tx, run)
     cause, limits = chain[0], tx.settings.limits
@@ -84,6 +104,8 @@ def _admit_from_run(tx: Tx, run: RunRow, to: str) -> dict[str, int]:
 
     # Counted by message and not by attempt, so that a retry does not repeat a flood.
     own_key, shared_key = f"message {cause.id}", f"conversation {first}"
+    if (route := routes.arrival(tx, chain[-1])) and route.conversation:
+        shared_key = f"conversation from afar {route.conversation}"  # each lap counts toward it
     own, shared = _COUNTS.get(tx, own_key, Counts()), _COUNTS.get(tx, shared_key, Counts())
     returns = to != OPERATOR and any(to in (row.from_bot, row.to_bot) for row in chain)
     repeats = any((row.from_bot, row.to_bot) == (cause.to_bot, to) for row in chain)

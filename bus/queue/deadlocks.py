@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bus.base.states import Status
 from bus.core import current, lookup, tasks
 from bus.errors import Brake
-from bus.queue import delegation
+from bus.queue import delegation, routes
 from bus.store.models import OUTBOX, WAIT, MessageRow, RunRow, WaitRow
 from bus.store.rows import only
 from bus.store.sql import arg
@@ -134,6 +134,10 @@ class _Graph:
                 if awaited and awaited.status in (Status.PENDING, Status.DONE):
                     step = f"{bot} (message {id}) waits for {awaited.to_bot}"
                     (choices if wait.either else needs)[awaited.id] = step
+            for other in routes.RETURNED.get(tx, id, []) if bot in tx.settings.remote_bots else ():
+                needs[other] = (
+                    f"{bot} (message {id}) waits, through another bus, for message {other}"
+                )
             self.slots[id] = len(choices), choices
             return
         for owed in tx.all(delegation.AWAITED, cause=id) if message.suspended else ():

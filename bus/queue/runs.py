@@ -49,7 +49,7 @@ class Result:
     usage: Usage | None = None  # an agent's
     review: bool = False  # a person should look at the answer
     notice: str = ""  # goes with the answer, even one given by `reply`
-    unstarted: bool = False  # its program could not be started
+    unstarted: bool = False  # its program could not be started, or its remote agent reached
     files: Sequence[str] = ()  # ids; they replace any that `reply` attached
     fit: Fit | None = None  # how the answer fits its schema, if that has been checked
 
@@ -108,7 +108,7 @@ def finish(
     if result.files or run.files or message.response_files:
         message = _keep_files(tx, run, message, result, outcome)
     tx.update(RUN, run.id, outcome=outcome, ended_at=tx.now, **record)
-    suspect = False
+    suspect = result.unstarted and run.bot in tx.settings.remote_bots
     if run.agent or result.usage:
         suspect = _record_turn(tx, task, message, run._replace(outcome=outcome), result)
     if run.host and not hosts.is_single_host(tx):

@@ -21,7 +21,7 @@ from bus.base.home import Home
 from bus.errors import ConfigError, suggest
 from bus.settings import kanban_context, services
 from bus.settings.boards import BoardRules, BoardSettings, StageSettings
-from bus.settings.bots import BotSettings, Schedule
+from bus.settings.bots import BotSettings, Remote, Schedule
 from bus.settings.fields import ByName, distinct_keys, refuse_unknown_keys
 from bus.settings.telegram import Telegram
 
@@ -65,14 +65,19 @@ class Settings(BaseSettings):
         return any(bot.webhook for bot in self.bots.values())
 
     @cached_property
+    def remote_bots(self) -> dict[str, Remote]:
+        return {name: bot.a2a for name, bot in self.bots.items() if bot.a2a}
+
+    @cached_property
     def has_chats(self) -> bool:
         return any(bot.telegram for bot in self.bots.values())
 
     @cached_property
     def secret_variables(self) -> frozenset[str]:
-        """The names of the variables that hold bots' Telegram tokens and webhook secrets."""
+        """The names of the variables that hold bots' tokens and webhook secrets."""
         names = {bot.telegram.token_env for bot in self.bots.values() if bot.telegram}
         names |= {bot.webhook.secret_env for bot in self.bots.values() if bot.webhook}
+        names |= {remote.token_env for remote in self.remote_bots.values()}
         return frozenset(filter(None, names))
 
     @cached_property
@@ -131,7 +136,7 @@ class Settings(BaseSettings):
             stage.model_copy(update={"persona": None}).require_supported_by(bot.agent)
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from None
-        if stage.verify and not bot.spawned:
+        if stage.verify and not bot.has_program:
             raise ValueError(f"{where}: verify needs a bot with a command or an agent")
 
     def _require_bot(self, name: str | None, where: str) -> None:

@@ -1,6 +1,7 @@
 """The [bots.NAME] and [schedules.NAME] tables."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -54,11 +55,29 @@ class Webhook(Section):
     secret_env: str | None = None
 
 
+class Remote(Section):
+    """Where a remote bot's A2A agent is."""
+
+    url: Url
+    token_env: str | None = Field(None, pattern=r"^\w+$")
+
+    @field_validator("url")
+    @classmethod
+    def _only_an_address(cls, url: str) -> str:
+        parts = urlsplit(url := url.strip())
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("takes no user, query or fragment; name a token with token_env")
+        if parts.port == 0 or not url.isprintable():  # reading the port checks it
+            raise ValueError("is not a valid address")
+        return url
+
+
 class BotSettings(AgentOptions):
     description: str = ""
     command: Command | None = None
     agent: AgentName | None = None
     acp: Command | None = None  # makes `agent` "acp"
+    a2a: Remote | None = None
     profile: str | None = None
     args: Words = Field(default_factory=list)
     cwd: UserPath | None = None
@@ -84,9 +103,18 @@ class BotSettings(AgentOptions):
     @property
     def spawned(self) -> bool:
         """Whether a dispatcher runs it. Otherwise it reads its own inbox."""
+        return bool(self.command or self.agent or self.a2a)
+
+    @property
+    def has_program(self) -> bool:
+        """Whether its runs are processes, in a folder."""
         return bool(self.command or self.agent)
 
-    @field_validator("webhook", mode="before")
+    @property
+    def kind(self) -> str:
+        return self.agent or ("command" if self.command else "a2a" if self.a2a else "inbox")
+
+    @field_validator("webhook", "a2a", mode="before")
     @classmethod
     def _accept_plain_url(cls, value: Any) -> Any:
         return {"url": value} if isinstance(value, str) else value
@@ -107,6 +135,8 @@ class BotSettings(AgentOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.a2a and self.has_program:
+            raise ValueError("set only one of command, agent, acp and a2a")
         if self.acp and (self.command or self.agent != ACP.name):
             raise ValueError("set only one of command, agent and acp")
         if self.agent == ACP.name and not self.acp:
@@ -124,7 +154,7 @@ class BotSettings(AgentOptions):
             who = self.agent or "a bot that is not an agent"
             raise ValueError(f"{who} reports no cost, so daily_budget_usd could not be kept")
         for key in ("verify", "worktree", "copy_", "setup", "cwd", "env"):
-            if getattr(self, key) and not self.spawned:
+            if getattr(self, key) and not self.has_program:
                 raise ValueError(f"{key.rstrip('_')} needs a command or an agent to run")
         return self
 

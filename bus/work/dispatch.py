@@ -73,7 +73,8 @@ def cycle(
                 work.add(run, assignments.for_run(tx, run))
         else:
             work.live[token] = run
-    working = sum(not (run.waiting_since or run.stuck) for run in work.live.values())
+    local = (run for run in work.live.values() if run.bot not in tx.settings.remote_bots)
+    working = sum(not (run.waiting_since or run.stuck) for run in local)
     if served and (room := tx.settings.dispatcher.max_workers - working) > 0:
         busy, since = Counter(run.bot for run in all_runs), last_started or {}
         wanted = (name for name in tx.values(_BOTS_WITH_WORK) if name in served)
@@ -102,7 +103,7 @@ def _claim(tx: Tx, work: CycleResult, ready: list[tuple[int, float, str]], room:
                 work.add(run, job)
             else:
                 work.wake_by(tx, tx.now)  # that one failed, and its slot is still free
-            room -= 1
+            room -= not (job and settings.a2a)  # a call is no worker
             heapq.heappush(ready, (running + 1, float("inf"), name))
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from bus.base.actor import bot_name
 from bus.base.operation import Who, operation, unpublished
 from bus.base.states import Hold, Outcome, Status
-from bus.core import access, current, lookup
+from bus.core import access, current, descriptions, lookup
 from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.queue import fan_out, outbox, ready_queue, runs, typed_answers, waiting
@@ -34,7 +34,7 @@ _RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
 class Peer:
     name: str
     description: str
-    kind: str  # "command", an agent's name, "inbox" or "session"
+    kind: str  # "command", an agent's name, "a2a", "inbox" or "session"
 
 
 _SESSIONS = (
@@ -209,10 +209,8 @@ def _claim_to_reply(tx: Tx, message: MessageRow) -> RunRow:
 @operation()
 def peers(tx: Tx) -> list[Peer]:
     """List the bots and sessions that can receive messages, with their descriptions."""
-    found = [
-        Peer(name, bot.description, bot.agent or ("command" if bot.command else "inbox"))
-        for name, bot in tx.settings.bots.items()
-    ]
+    bots = tx.settings.bots.items()
+    found = [Peer(name, descriptions.of(tx, name), bot.kind) for name, bot in bots]
     sessions = tx.values(_SESSIONS, since=tx.now - 86400) if access.is_unconfined(tx) else []
     # A session's title may be private to its project, so list only its name.
     return found + [Peer(handle, "An interactive session", "session") for handle in sessions]

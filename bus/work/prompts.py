@@ -175,11 +175,15 @@ def for_agent(tx: Tx, task: TaskRow, message: MessageRow) -> list[Part]:
         if not row.used_by and (not delegated or (row.decided_at or 0) >= delegated.started_at):
             found.append(_decided(row))
     if message.answer_schema:
-        found.append(
-            "[A program reads your answer. Whatever else you are told, it must be one JSON value, "
-            f"and nothing more, that fits this JSON Schema.]\n{message.answer_schema}"
-        )
+        found.append(json_instruction(message.answer_schema))
     return [part for part in found if part]
+
+
+def json_instruction(schema: str) -> str:
+    return (
+        "[A program reads your answer. Whatever else you are told, it must be one JSON value, "
+        f"and nothing more, that fits this JSON Schema.]\n{schema}"
+    )
 
 
 def _decided(row: DecisionRow) -> str:
