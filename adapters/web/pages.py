@@ -63,6 +63,10 @@ def create_app(daemon: Daemon) -> ASGIApp:
     def status() -> Response:
         return HTMLResponse(templating.render("status.html", caller(views.status_page)))
 
+    @app.get("/people")
+    def people() -> Response:
+        return HTMLResponse(templating.render("people.html", caller(views.people_page)))
+
     @app.get("/live")
     async def stream() -> Response:
         unbuffered = {"X-Accel-Buffering": "no"}

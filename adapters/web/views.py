@@ -9,10 +9,10 @@ from adapters.web import conversation
 from adapters.web.templating import HUES
 from bus.admin.needs import needs_you
 from bus.admin.status import status
-from bus.base.operation import reading
+from bus.base.operation import Who, reading, unpublished
 from bus.board import attempts, cards, columns, effects, listing, searching, versions
 from bus.board.listing import ColumnView
-from bus.core import boards, card_files, lookup
+from bus.core import boards, card_files, lookup, tokens
 from bus.errors import NotFound
 from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
@@ -96,6 +96,13 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
 def status_page(tx: Tx) -> dict[str, Any]:
     dead = needs_you(tx, PAGE_SIZE, ["dead letter"]).items
     return {"report": status(tx), "dead": dead, "schedules": schedules.schedules(tx)}
+
+
+@unpublished(writes=False, who=Who.OPERATOR)
+def people_page(tx: Tx) -> dict[str, Any]:
+    public = tx.settings.web.public_url
+    address = public and f"{public.rstrip('/')}/"
+    return {"report": status(tx), "tokens": tokens.tokens(tx), "address": address}
 
 
 def hues(tx: Tx) -> dict[str, str]:

@@ -2,7 +2,7 @@
 // Trays are kept by name, so they outlast an update, a change of card and, once uploaded, a reload.
 
 import { post } from "./api.js";
-import { all, on, one, toast } from "./dom.js";
+import { all, isReadOnly, on, one, toast } from "./dom.js";
 import { saveDraft } from "./drafts.js";
 import { afterRender } from "./page.js";
 import { sessionHeader } from "./session.js";
@@ -137,7 +137,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     event.preventDefault();
     const form = one("#new[open] form") ?? one("#reply");
     form?.classList.toggle("receiving", type === "dragover");
-    if (type !== "drop") return;
+    if (type !== "drop" || isReadOnly()) return;
     if (form) add(trayName(form), event.dataTransfer.files);
     else toast("Open a card, or New, to drop files on it.", "notice");
   });

@@ -2,6 +2,7 @@ import { guarded } from "./deliberate.js";
 
 export const one = (selector, root = document) => root.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+export const isReadOnly = () => Boolean(one("#app[data-read-only]"));
 export const isSendKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
 
 /** Handles an event by delegation, so it also covers elements that are added later. */

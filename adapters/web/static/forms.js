@@ -97,7 +97,7 @@ function clearBotIfStaged() {
 on("click", "[data-close]", (_, button) => button.closest("dialog").close());
 
 on("toggle", ".menu, .editor", (_, details) => {
-  if (details.open) one("textarea, input:not([type=hidden])", details).focus();
+  if (details.open) one("textarea, input:not([type=hidden])", details)?.focus();
 });
 
 on("pointerdown", "#app", (event) => {

@@ -1,7 +1,7 @@
 // The keyboard: arrows go from card to card, and Space picks one up and puts it down.
 
 import { cancelDrag, draggedCard, drop, markDropTarget, otherCards, startDrag } from "./drag.js";
-import { all, on, one } from "./dom.js";
+import { all, isReadOnly, on, one } from "./dom.js";
 import { unfold } from "./folding.js";
 
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -19,7 +19,7 @@ on("keydown", ".card .title", (event, title) => {
   if (event.altKey || event.ctrlKey || event.metaKey || (draggedCard() && !place)) return;
   if (event.key in STEPS) (place ? moveMarker : moveFocus)(card, ...STEPS[event.key]);
   else if (place && [" ", "Enter", "Escape"].includes(event.key)) endMove(title, event.key !== "Escape");
-  else if (event.key === " ") beginMove(card);
+  else if (event.key === " " && !isReadOnly()) beginMove(card);
   else return;
   event.preventDefault();
 });

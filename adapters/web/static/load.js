@@ -6,12 +6,14 @@ import { one } from "./dom.js";
 import { request, signIn } from "./session.js";
 
 const RETRY = 2000;
+const say = (text) => Object.assign(one("#offline"), { textContent: text, hidden: false });
 
 async function load() {
-  await signIn();
+  if (!(await signIn())) one("#link-refused").hidden = false;
   const response = await request(location.href);
   one("#signed-out").hidden = response.status !== 401;
   if (response.status === 401) return new Promise((resolve) => addEventListener("storage", resolve, { once: true }));
+  if (response.status === 403) return new Promise(() => response.json().then(({ message }) => say(message)));
   if (!response.ok) throw new Error();
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   guarded(() => one("#signed-out").replaceWith(one("#app", fresh)));
@@ -24,7 +26,7 @@ while (!one("#app")) {
     await load();
     one("#offline").hidden = true;
   } catch {
-    Object.assign(one("#offline"), { textContent: "Cannot reach the bus. Trying again…", hidden: false });
+    say("Cannot reach the bus. Trying again…");
     await new Promise((resolve) => setTimeout(resolve, RETRY));
   }
 }

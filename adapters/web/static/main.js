@@ -6,6 +6,7 @@ import "./navigation.js";
 import "./needs.js";
 import "./notifications.js";
 import "./panel.js";
+import "./people.js";
 import "./pointer.js";
 import "./remarks.js";
 import "./review.js";

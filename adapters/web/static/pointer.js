@@ -1,7 +1,7 @@
 // Dragging by pointer. A mouse starts by moving, and a finger by a long press, as moving scrolls.
 
 import { cancelDrag, draggedCard, drop, markDropTarget, otherCards, startDrag } from "./drag.js";
-import { on, one } from "./dom.js";
+import { isReadOnly, on, one } from "./dom.js";
 
 const DRAG_THRESHOLD = 8;
 const LONG_PRESS = 250;
@@ -9,7 +9,7 @@ const SCROLL_MARGIN = 48;
 let press = null;
 
 on("pointerdown", ".card", (event, card) => {
-  if (event.button || press || draggedCard() || event.target.closest("form, summary")) return;
+  if (event.button || isReadOnly() || press || draggedCard() || event.target.closest("form, summary")) return;
   const { clientX: x, clientY: y, pointerId: id } = event;
   const timer = event.pointerType === "mouse" ? null : setTimeout(beginPointerDrag, LONG_PRESS);
   press = { card, id, from: { x, y }, x, y, timer };

@@ -3,7 +3,7 @@
 
 import { callOperation } from "./api.js";
 import { focusLine, loadLines, pathOf } from "./changes.js";
-import { all, isSendKey, on, one, toast } from "./dom.js";
+import { all, isReadOnly, isSendKey, on, one, toast } from "./dom.js";
 import { clearIfSent } from "./drafts.js";
 import { navigate } from "./page.js";
 
@@ -56,7 +56,7 @@ function create(remark) {
 }
 
 function placeAll() {
-  if (!one("#changes-tab")) return;
+  if (!one("#request-changes")) return;
   const focused = document.activeElement;
   stored().forEach(place);
   if (focused.closest(".remark")) focused.focus();
@@ -73,6 +73,7 @@ addEventListener("storage", ({ key }) => {
 });
 
 function begin(line) {
+  if (isReadOnly()) return;
   if (line.nextElementSibling?.matches(".remark")) return one("textarea", line.nextElementSibling).focus();
   // Drop empty comments, which come from a stray click.
   for (const box of all(".remark")) if (!box.remark.text.trim()) box.remove();

@@ -1,6 +1,6 @@
 // Comments on passages of a plan. They reach the agent as quotations in the feedback.
 
-import { all, on, one, toast } from "./dom.js";
+import { all, isReadOnly, on, one, toast } from "./dom.js";
 import { saveDraft, trackDraft } from "./drafts.js";
 import { afterRender } from "./page.js";
 
@@ -24,6 +24,7 @@ export function withComments(id, feedback) {
 }
 
 afterRender(() => {
+  if (isReadOnly()) return;
   for (const review of all(".review").filter((review) => !prepared.has(review))) {
     prepared.add(review);
     all(".plain", review).forEach(splitIntoParagraphs);
@@ -73,7 +74,7 @@ function comment(event, plan) {
   const selection = getSelection();
   const selected = plan.contains(selection.anchorNode) && selection.toString().trim();
   const passage = (selected ? selection.focusNode.parentElement : event.target).closest(PASSAGE);
-  if (event.target.closest("a, .comment") || !plan.contains(passage)) return;
+  if (isReadOnly() || event.target.closest("a, .comment") || !plan.contains(passage)) return;
   event.preventDefault();
   const review = plan.closest(".review");
   // Drop empty comments, which come from a stray click or a double click.
