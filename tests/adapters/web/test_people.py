@@ -82,6 +82,7 @@ def test_a_read_only_board_has_no_controls(rig, site, busy, visit, audit):
         assert page.locator(CONTROLS).count() == 0, address
     page.goto(f"{site.url}/?card={busy}&tab=changes")
     page.locator(".line").first.click()
+    expect(page.locator(".dock").get_by_text("Run: make test")).to_be_visible()
     assert page.locator(CONTROLS).count() == 0
     audit(page)
     page.locator("#needs-count").click()
