@@ -7,7 +7,6 @@ from bus.board import questions
 from bus.core import tokens
 from bus.work import messages
 from tests.adapters.web.serving import button, card, column, drag, titles
-from tests.adapters.web.test_accessibility import audit, busy  # noqa: F401
 from tests.asking import Run, command
 
 CONTROLS = "form[data-op], #request-changes, textarea, [data-new], .editor, iframe"
