@@ -20,6 +20,7 @@ from bus.base.actor import OPERATOR, SYSTEM
 from bus.base.home import Home
 from bus.errors import ConfigError, suggest
 from bus.settings import kanban_context, services
+from bus.settings.alerts import Alerts
 from bus.settings.boards import BoardRules, BoardSettings, StageSettings
 from bus.settings.bots import BotSettings, Remote, Schedule
 from bus.settings.fields import ByName, distinct_keys, refuse_unknown_keys
@@ -41,6 +42,7 @@ class Settings(BaseSettings):
     maintenance: services.Maintenance = _table()
     backups: services.Backups = _table()
     deliveries: services.Deliveries = _table()
+    alerts: Alerts = _table()
     context: services.Context = _table()
     sessions: services.Sessions = _table()
     bots: Annotated[dict[str, BotSettings], ByName] = _table()
@@ -73,11 +75,17 @@ class Settings(BaseSettings):
         return any(bot.telegram for bot in self.bots.values())
 
     @cached_property
+    def has_alerts(self) -> bool:
+        """Whether alerts have anywhere to go."""
+        return self.alerts.enabled or bool(self.has_chats and self.telegram.operator_chat)
+
+    @cached_property
     def secret_variables(self) -> frozenset[str]:
         """The names of the variables that hold bots' tokens and webhook secrets."""
         names = {bot.telegram.token_env for bot in self.bots.values() if bot.telegram}
         names |= {bot.webhook.secret_env for bot in self.bots.values() if bot.webhook}
         names |= {remote.token_env for remote in self.remote_bots.values()}
+        names.add(self.alerts.webhook.secret_env if self.alerts.webhook else None)
         return frozenset(filter(None, names))
 
     @cached_property

@@ -54,6 +54,11 @@ class Webhook(Section):
     url: Url
     secret_env: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_plain_url(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
 
 class Remote(Section):
     """Where a remote bot's A2A agent is."""
@@ -113,11 +118,6 @@ class BotSettings(AgentOptions):
     @property
     def kind(self) -> str:
         return self.agent or ("command" if self.command else "a2a" if self.a2a else "inbox")
-
-    @field_validator("webhook", "a2a", mode="before")
-    @classmethod
-    def _accept_plain_url(cls, value: Any) -> Any:
-        return {"url": value} if isinstance(value, str) else value
 
     @field_validator("env", mode="before")
     @classmethod
