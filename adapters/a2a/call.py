@@ -29,6 +29,7 @@ from bus.base import transcript
 from bus.base.actor import Actor
 from bus.base.states import Outcome, Status
 from bus.base.text import one_line
+from bus.base.times import countdown
 from bus.board import questions
 from bus.core.caller import Caller
 from bus.errors import Brake, BusError, Invalid, StoreError
@@ -61,9 +62,11 @@ class Call:
         self._result: Result | None = None
 
     async def run(self) -> Result:
+        """Return the run's result, or raise `RunAborted` if it was stopped."""
+        scope = anyio.CancelScope(shield=True)
         async with anyio.create_task_group() as group:
-            group.start_soon(self._watch, group.cancel_scope)
-            if not self._steps.stopping:
+            group.start_soon(self._end_when_told, scope)
+            with scope:
                 self._result = await self._attempt()
             group.cancel_scope.cancel()
         if self._result:
@@ -71,27 +74,35 @@ class Call:
         if self._steps.stopping == Outcome.TIMEOUT:
             await self._write(remote_tasks.drop, cancel=True)
         self._steps.check_stop()
-        raise AssertionError("only a stop ends a call with no result")
+        return Result(Outcome.RELEASED, "The service that calls remote bots was stopped")
 
-    async def _watch(self, scope: anyio.CancelScope) -> None:
-        """End the call if the run must stop, or if it waits for itself through another bus."""
-        check_at = time.monotonic() + waiting.RENEW_EVERY
-        while not (self._steps.stopping or self._result):
+    async def _end_when_told(self, scope: anyio.CancelScope) -> None:
+        """End the call, but first wait for its task's id, to cancel or pick up the task by."""
+        try:
+            await self._watch()
+        finally:
+            with anyio.move_on_after(self._steps.grace, shield=True):
+                while self._sending:
+                    await anyio.sleep(STOP_POLL)
+            scope.cancel()
+
+    async def _watch(self) -> None:
+        """Return when the run must stop, or is found to wait for itself through another bus."""
+        check_in = countdown(waiting.RENEW_EVERY)
+        while not self._steps.stopping:
             await anyio.sleep(STOP_POLL)
-            if time.monotonic() > check_at:
-                check_at = time.monotonic() + waiting.RENEW_EVERY
+            if check_in() <= 0:
+                check_in = countdown(waiting.RENEW_EVERY)
                 try:
                     with suppress(StoreError):
                         await self._caller.soon(remote_tasks.refuse_cycle, self._job.token)
                 except Brake as brake:
                     self._result = Result(Outcome.UNUSABLE, str(brake))
-        with anyio.move_on_after(self._steps.grace):
-            while self._sending:
-                await anyio.sleep(STOP_POLL)
-        scope.cancel()
+                    return
 
     async def _attempt(self) -> Result | None:
         try:
+            self._steps.check_stop()
             return await self._converse()
         except RunAborted:
             return None
@@ -102,6 +113,8 @@ class Call:
             return Result(Outcome.INTERRUPTED, str(error))
         except BusError as error:
             return Result(Outcome.UNUSABLE, str(error))
+        finally:
+            self._sending = False
 
     async def _converse(self) -> Result:
         assert self._job.settings.a2a

@@ -1,15 +1,19 @@
 """The service that reads remote bots' cards and checks on their agents, as `bus doctor` does too."""
 
+import os
 import uuid
 from contextlib import aclosing
 
 import anyio
 
 from adapters.a2a import require_sdk
-from bus.core import descriptions
+from bus.base.operation import reading
+from bus.core import descriptions, hosts
+from bus.core.caller import Caller
 from bus.core.hosts import Check
 from bus.errors import ConfigError
 from bus.store.engine import Store
+from bus.store.transaction import Tx
 from dispatcher.courier import write_with_retry
 from dispatcher.daemon import Daemon
 
@@ -45,10 +49,14 @@ async def run(daemon: Daemon) -> None:
 
 
 def diagnose(store: Store) -> list[Check]:
-    found = []
+    found, daemons = [], Caller(store)(_daemons_checks)
 
     async def check(name: str) -> None:
-        found.append((await probe(store, name))[0])
+        variable = store.settings.remote_bots[name].token_env
+        if variable and variable not in os.environ and part_name(name) in daemons:
+            found.append(daemons[part_name(name)])  # only the daemon has the token to try
+        else:
+            found.append((await probe(store, name))[0])
 
     async def check_all() -> None:
         async with anyio.create_task_group() as group:
@@ -57,6 +65,11 @@ def diagnose(store: Store) -> list[Check]:
 
     anyio.run(check_all)
     return sorted(found, key=lambda one: one.name)
+
+
+@reading
+def _daemons_checks(tx: Tx) -> dict[str, Check]:
+    return {check.name: check for row in hosts.live(tx) for check in hosts.checks_of(row)}
 
 
 async def probe(store: Store, name: str) -> tuple[Check, str | None]:

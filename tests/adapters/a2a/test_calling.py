@@ -85,7 +85,7 @@ def ask(rig, body, **options):
 
 
 def paused(rig):
-    return json.dumps(rig.json("status", status=None)["bots"])
+    return str(rig.person(status).bots)
 
 
 @every_kind
@@ -271,7 +271,7 @@ def test_a_wrong_setting_is_refused(rig, setting, said):
         assert rig.configure(f"[bots.travel]\n{setting}").store.settings
 
 
-def test_a_daemon_describes_picks_up_and_cancels(rig, agent):
+def test_a_daemon_describes_picks_up_and_cancels(rig, agent, monkeypatch):
     rig.serve()
     eventually(lambda: rig.person(messages.peers)[0].description == DESCRIPTION)
     sent = send(rig, "slow")
@@ -293,4 +293,6 @@ def test_a_daemon_describes_picks_up_and_cancels(rig, agent):
         rig.person(control.cancel, sent.id)
         eventually(lambda: agent.messages[-1].task_id in agent.cancelled)
     assert "remote bot travel" in {one.name for one in rig.person(status).checks if one.ok}
+    monkeypatch.delenv("TRAVEL_TOKEN")
+    assert diagnose(rig.store)[0].ok
     assert "Traceback" not in rig.log
