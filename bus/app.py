@@ -49,6 +49,7 @@ OPERATION_MODULES = {
     "bus.board.reviews": "reviews",
     "bus.admin.needs": "status",
     "bus.admin.costs": "costs",
+    "bus.board.traces": "costs",
     "bus.core.deliveries": "deliveries",
     "bus.admin.maintenance": "maintenance",
     "bus.core.agent_sessions": "sessions",

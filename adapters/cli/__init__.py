@@ -21,7 +21,7 @@ SECTIONS = {
         "files": "files",
         "inbox": "inbox claim reply fail history",
     },
-    "Watch": {"monitoring": "status tail show", "logs": "logs"},
+    "Watch": {"monitoring": "status tail show", "logs": "logs", "costs": "trace costs"},
     "Steer": {"control": "tell cancel retry dismiss pause resume", "schedules": "schedules"},
     "The board": {
         "board": "board add move note rename remove thread",

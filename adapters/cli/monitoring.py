@@ -15,7 +15,7 @@ from adapters.cli import console, frequent
 from adapters.cli.console import Json, paint, paint_state
 from adapters.cli.options import complete_bots, json_option
 from adapters.client import Client
-from bus.base import status_text
+from bus.base import cost_text, status_text
 from bus.base.text import one_line, printable
 from bus.base.times import ago, format_duration
 
@@ -121,6 +121,7 @@ def _task_lines(task: Json) -> Iterator[str]:
         "Changes": work and work[0],
         "Merge": "".join(work[1:]),
         "Worktree": task["worktree"],
+        "Cost": task.get("spent") and cost_text.summary(task["spent"]),
         "Parent": task["parent"],
         "Children": ", ".join(
             f"{child['id']} ({status_text.card_state(child)})" for child in task["children"]
@@ -188,14 +189,12 @@ def _block(heading: str, text: str) -> str:
 
 
 def _run_row(run: Json) -> list[str]:
-    tokens = run["input_tokens"] + run["output_tokens"]
-    cost = f" ${run['cost_usd']:.2f}" if run["cost_usd"] else ""
     return [
         str(run["id"]),
         " ".join(filter(None, (run["bot"], run["stage"]))),
         f"attempt {run['attempt']}",
         " ".join(filter(None, (run["outcome"] or "running", run["verdict"]))),
         format_duration((run["ended_at"] or time.time()) - run["started_at"]),
-        f"{tokens:,} tokens{cost}" if tokens else cost,
+        cost_text.used(run["input_tokens"] + run["output_tokens"], run["cost_usd"]),
         one_line(run["receipt"] or run["error"] or "", 70),
     ]

@@ -12,6 +12,7 @@ from bus.admin import abandon, clock_repair
 from bus.base.locks import is_held
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Kind, Progress, State, Status
+from bus.board import card_costs
 from bus.core import bots, current, file_store, hosts, tasks, uptime
 from bus.core.caller import Caller
 from bus.errors import Refused
@@ -150,6 +151,7 @@ def _delete_unneeded(tx: Tx, ids: list[int], cutoff: float) -> int:
             outbox.DELETED_INPUTS.put(tx, row.id, id, row.task_id)
         for row in messages:
             bots.count_deleted(tx, row.to_bot, Status(row.status))
+        card_costs.hand_up(tx, task)
         tx.delete(TASK, id)
         count += 1
     return count

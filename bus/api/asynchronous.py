@@ -51,6 +51,8 @@ class AsyncBus(BaseBus[AsyncJob]):
     keep = awaiting(calls.keep)
     discard = awaiting(calls.discard)
     status = awaiting(calls.status)
+    trace = awaiting(calls.trace)
+    costs = awaiting(calls.costs)
 
     if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default
 

@@ -1,8 +1,10 @@
 """The methods of `Bus` and `AsyncBus`, each written once. `scripts` makes both forms."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
+from bus.admin import costs as cost_reports
 from bus.admin import status as reports
 from bus.admin.status_types import Report
 from bus.api import values, waits
@@ -14,7 +16,7 @@ from bus.api.scripts import Script, wait_for
 from bus.api.values import Body, Message
 from bus.base.states import Status
 from bus.base.text import one_line
-from bus.board import questions
+from bus.board import questions, traces
 from bus.core.checkouts import Changes
 from bus.core.merges import Merge
 from bus.errors import Invalid, Unanswered, WaitTimeout
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from bus.api.values import Answer
 
 AnyBus = BaseBus[Any]
+Past = float | str | date | timedelta | None
 
 
 def send(
@@ -187,6 +190,24 @@ def discard(bus: AnyBus, id: Id) -> merging.Discarded:
 def status(bus: AnyBus, bot: str | None = None) -> Report:
     """Report the bus's health, bots, queues and stuck tasks."""
     return bus._link(reports.status, bot)
+
+
+def trace(bus: AnyBus, id: Id) -> traces.Step:
+    """Return the tree of all that a message caused, with each step's time, tokens and cost."""
+    return bus._link(traces.trace, ref(id))
+
+
+def costs(
+    bus: AnyBus, since: Past = None, until: Past = None, *, by: cost_reports.By = "bot"
+) -> list[cost_reports.Cost]:
+    """Add up the tokens and dollars of the runs that ended in a range, by default the last week."""
+    return bus._link(cost_reports.costs, _past(since), _past(until), by)
+
+
+def _past(time: Past) -> float | str | None:
+    if isinstance(time, timedelta):
+        return f"{time.total_seconds():f}s"
+    return time.isoformat() if isinstance(time, date) else time
 
 
 def _all(link: Link, found: list[outbox.Message]) -> list[Message]:

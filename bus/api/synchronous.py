@@ -53,6 +53,8 @@ class Bus(BaseBus[Job]):
     keep = blocking(calls.keep)
     discard = blocking(calls.discard)
     status = blocking(calls.status)
+    trace = blocking(calls.trace)
+    costs = blocking(calls.costs)
 
     if TYPE_CHECKING:  # through a wrapper, mypy forgets that the answer is text by default
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from bus.base import cost_text
 from bus.base.text import one_line, pluralize
 from bus.base.times import ago, format_duration
 
@@ -181,8 +182,7 @@ class _Renderer:
         rows = [["Bot", "Runs", "Queued", "Running", "Done", "Failed", "Last active", today]]
         for bot in bots:
             counts = bot["queued"], len(bot["running"]), bot["done"], bot["failed"]
-            cost = f", ${bot['cost_today_usd']:.2f}" if bot["cost_today_usd"] else ""
-            spent = f"{bot['tokens_today']:,} tokens{cost}" if bot["tokens_today"] else ""
+            spent = cost_text.used(bot["tokens_today"], bot["cost_today_usd"])
             active = self.ago(bot["active_at"]) if bot["active_at"] else "never"
             rows.append([bot["name"], bot["kind"], *(f"{n:,}" for n in counts), active, spent])
         heading, *lines = table(rows, right=(2, 3, 4, 5))

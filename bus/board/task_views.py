@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bus.base.states import Kind, Outcome, Stage
-from bus.board import diagnosis
+from bus.board import card_costs, diagnosis
 from bus.board.card_views import CHILDREN_SHOWN, Card, card_fields
 from bus.core import (
     access,
@@ -15,6 +15,7 @@ from bus.core import (
 )
 from bus.core.attachments import File
 from bus.core.decisions import Decision
+from bus.core.spending import Spent
 from bus.core.unmerged import UnmergedWork
 from bus.queue import outbox
 from bus.queue.outbox import Message
@@ -69,6 +70,7 @@ class TaskView(Card):
     remedy: str | None
     # Its own, kept or not, and its subtasks'.
     unmerged: list[UnmergedWork] = field(default_factory=list)
+    spent: Spent = field(default_factory=Spent)  # with the tasks under it
     messages_left_out: int = 0  # older ones, with their runs. `show` leaves out none.
     notice: str | None = None  # how the operation differed from what was asked
 
@@ -121,6 +123,7 @@ def _view(
         reason=reason.text if reason else None,
         remedy=reason.remedy if reason else None,
         unmerged=[unmerged.view(tx, row) for row in work[:CHILDREN_SHOWN]],
+        spent=card_costs.total(tx, task),
         messages_left_out=left_out,
         notice=notice,
     )

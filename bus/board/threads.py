@@ -149,7 +149,7 @@ def set_parent(tx: Tx, task: TaskRow, parent: TaskRow | None) -> TaskRow:
     parent_id, root_id = (parent.id, parent.root_id or parent.id) if parent else (None, None)
     if (task.parent_id, task.root_id) == (parent_id, root_id):
         return task
-    family = [member.id for member in descendants(tx, task)] if task.root_id else []
+    family = [member.id for member in tasks.descendants(tx, task)] if task.root_id else []
     if task.id in (parent_id, root_id) or parent_id in family:
         raise Invalid("A thread cannot be its own ancestor.")
     tx.post(_REROOT, old=task.id, new=root_id or task.id)  # a top-level card's whole family
@@ -158,17 +158,6 @@ def set_parent(tx: Tx, task: TaskRow, parent: TaskRow | None) -> TaskRow:
     tx.update(TASK, task.id, parent_id=parent_id, root_id=root_id)
     events.emit(tx, EventKind.CHANGED, parent or task)
     return tx.require(TASK, task.id)
-
-
-def descendants(tx: Tx, task: TaskRow) -> list[TaskRow]:
-    """Return a task's descendants, each after its parent."""
-    children: dict[int | None, list[TaskRow]] = {}
-    for row in tx.all(tasks.CHILDREN, root_id=task.root_id or task.id):
-        children.setdefault(row.parent_id, []).append(row)
-    found = [task]
-    for row in found:
-        found += children.pop(row.id, [])
-    return found[1:]
 
 
 def move_to_board(tx: Tx, task: TaskRow, board: BoardRow) -> TaskRow:
@@ -207,7 +196,7 @@ def _clean_up_deleted(tx: Tx, task: TaskRow) -> TaskRow:
     for row in tx.all(decisions.OPEN_ON_TASK, task_id=task.id):
         decisions.close(tx, task, row.id, None)
     roots: dict[int | None, int | None] = {task.id: None}  # the new root of each task's children
-    for member in [] if task.root_id else descendants(tx, task):
+    for member in [] if task.root_id else tasks.descendants(tx, task):
         root_id = roots[member.parent_id]
         roots[member.id] = root_id or (None if _is_deleted(member) else member.id)
         tx.update(TASK, member.id, root_id=root_id, parent_id=root_id and member.parent_id)

@@ -11,7 +11,7 @@ from bus.base.states import Status
 from bus.base.text import one_line
 from bus.base.version import __version__
 from bus.board import threads
-from bus.core import access, current, lookup, uptime
+from bus.core import access, current, lookup, tasks, uptime
 from bus.errors import NotFound
 from bus.integrations import sessions
 from bus.integrations.chat import gateways, routing
@@ -133,8 +133,8 @@ def plugin_turn(
 def plugin_owed(tx: Tx) -> list[int]:
     """List the messages that the caller's session has sent and that have yet to end."""
     own = current.own_task_unchecked(tx)
-    tasks = [own, *threads.descendants(tx, own)] if own else []
-    pending = (row for task in tasks for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id))
+    family = [own, *tasks.descendants(tx, own)] if own else []
+    pending = (row for task in family for row in tx.all(lookup.PENDING_MESSAGES, task_id=task.id))
     return [row.id for row in pending if row.from_bot == tx.actor.name and not row.cause_id]
 
 
@@ -162,7 +162,7 @@ def _make_private_if_needed(tx: Tx, task: TaskRow) -> None:
     """Make a private chat's card private. Older plugins did not report that a chat was private."""
     private_to = access.conversation(tx)
     if private_to and not task.private_to and task.creator == tx.actor.name:
-        for member in (task, *threads.descendants(tx, task)):
+        for member in (task, *tasks.descendants(tx, task)):
             tx.update(TASK, member.id, private_to=private_to)
             tx.run(_MAKE_PRIVATE, task=member.id, conversation=private_to)
 

@@ -5,7 +5,7 @@ totals. So any period costs two look-ups for each meter, however many runs it ho
 """
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import String, cast, func, select
@@ -30,6 +30,9 @@ class Spent:
     cost_usd: float | None = None
     unpriced_runs: int = 0  # whose program reported no dollars
     unpriced_tokens: int = 0
+
+    def figures(self) -> tuple[int, int, float | None, int, int]:
+        return self.runs, self.tokens, self.cost_usd, self.unpriced_runs, self.unpriced_tokens
 
 
 class Metered(NamedTuple):
@@ -94,12 +97,14 @@ _ADD = (
 )
 
 
-def of_run(tokens: int, cost_usd: float, *, agent: str | None, outcome: str | None) -> Spent:
-    """Return what one run used. An agent's whole turn counts even if it reported nothing."""
+def of_run(
+    tokens: int, cost_usd: float, *, agent: str | None, outcome: str | None, runs: int = 1
+) -> Spent:
+    """Return what a run used, or several alike. An agent's whole turn counts, even at no tokens."""
     if cost_usd:
-        return Spent(1, tokens, cost_usd)
+        return Spent(runs, tokens, cost_usd)
     if tokens or (agent and outcome in COMPLETED):
-        return Spent(1, tokens, None, 1, tokens)
+        return Spent(runs, tokens, None, runs, tokens)
     return Spent()
 
 
@@ -132,7 +137,9 @@ def record(tx: Tx, task: TaskRow, message: MessageRow, spent: Spent) -> None:
     if not latest or latest.at < tx.now:
         so_far = {name: getattr(latest, name, 0) for name in FIGURES}
         tx.append(READING, meter_id=id, at=tx.now, **so_far)
-    more = {f"more_{name}": value or 0 for name, value in zip(FIGURES, astuple(spent), strict=True)}
+    more = {
+        f"more_{name}": value or 0 for name, value in zip(FIGURES, spent.figures(), strict=True)
+    }
     tx.post(_ADD, meter=id, now=tx.now, **more)
 
 

@@ -57,6 +57,7 @@ DEPENDENTS = select(_DEPENDENT.label("task_id")).where(
     DEPENDENCY.c.task_id == arg("task_id"), _DEPENDENT.is_not(None)
 )
 CHILDREN = TASK.select().where(TASK.c.root_id == arg("root_id")).order_by(TASK.c.id)
+CHILD_IDS = select(TASK.c.id).where(TASK.c.root_id == arg("id"))
 DISMISS_FAILURES = (
     TASK.update()
     .where(TASK.c.stopped_at.is_not(None), TASK.c.state == State.FAILED)
@@ -107,6 +108,17 @@ def create(
 def thread_of(tx: Tx, task: TaskRow) -> ThreadRow | None:
     """Return the outside thread that a task mirrors, if any."""
     return tx.get(THREAD, task.id) if task.kind == Kind.THREAD else None
+
+
+def descendants(tx: Tx, task: TaskRow) -> list[TaskRow]:
+    """Return a task's descendants, each after its parent."""
+    children: dict[int | None, list[TaskRow]] = {}
+    for row in tx.all(CHILDREN, root_id=task.root_id or task.id):
+        children.setdefault(row.parent_id, []).append(row)
+    found = [task]
+    for row in found:
+        found += children.pop(row.id, [])
+    return found[1:]
 
 
 def start(tx: Tx, task: TaskRow, run_id: int, **changes: Any) -> None:

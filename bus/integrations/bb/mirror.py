@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bus.base.operation import reading
 from bus.board import threads
-from bus.core import boards, current
+from bus.core import boards, current, tasks
 from bus.integrations.bb import remote_threads
 from bus.integrations.bb.remote_threads import SOURCE, THREADS, RemoteProject, RemoteThread
 from bus.store import kv
@@ -128,7 +128,7 @@ def _follow_parent(tx: Tx, task: TaskRow, thread: RemoteThread) -> TaskRow:
     parent = next(filter(None, cards), None)
     if parent and parent.id != task.parent_id:
         # Parent and child may have swapped, with the other's change not yet recorded.
-        if parent.id in {row.id for row in threads.descendants(tx, task)}:
+        if parent.id in {row.id for row in tasks.descendants(tx, task)}:
             parent = threads.set_parent(tx, parent, None)
     elif parent or not task.parent_id:
         return task

@@ -71,6 +71,7 @@ def test_what_is_not_a_bots_to_do_is_refused_before_it_starts(remote):
 REFS = [1, "t1", "t2", "theirs"]
 OWN_CALLS = {
     "peers": {},
+    "costs": {"by": "board"},
     "own_status": {},
     "own_board": {},
     "claim": {},
@@ -92,6 +93,7 @@ def refused_calls(folder, run, file):
             key: [{"id": id} for id in REFS]
             for key in ["show", "cancel", "retry", "decision", "own_card", "own_message", "files"]
         },
+        "trace": [{"id": id} for id in REFS],
         **dict.fromkeys(["inbox", "history", "context"], ({"bot": "bob"},)),
         **{key: [{"id": id, "text": "x"} for id in REFS] for key in ["note", "reply", "tell"]},
         **dict.fromkeys(["wait", "await_decision"], ({"id": 1, "timeout": 0},)),

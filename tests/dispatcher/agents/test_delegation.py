@@ -9,7 +9,7 @@ from bus.work import control, messages
 from tests.dispatcher.agents.test_live import GUARDED
 from tests.dispatcher.agents.test_workers import answer, coder, outcomes, send
 from tests.fakes.model import in_turn
-from tests.fakes.model_apis import Call, Refusal
+from tests.fakes.model_apis import INPUT_TOKENS, OUTPUT_TOKENS, Call, Refusal
 from tests.rig import PATIENCE
 
 LEADS = ["claude", "codex"]
@@ -114,3 +114,24 @@ def test_a_closed_account_pauses_the_bot_and_keeps_its_queue(agent, hire, rig, m
     ended = [rig.person.block(waiting.wait, one.id, PATIENCE).status for one in sent]
     assert ended == ["failed", "done", "done"]
     assert not coder(rig).paused
+
+
+@pytest.mark.parametrize("agent", LEADS)
+def test_a_trace_follows_a_lead_through_what_it_delegates(agent, hire, rig, model):
+    hire(agent)
+    delegate = in_turn(Call("send", {"to": "alice", "body": "Count the sheep"}), "I have asked.")
+    model.script = lambda request: "Twelve." if "twelve" in request.prompt else delegate
+    request = send(rig, "Take stock")
+    rig.until(lambda: rig.show(request.task).waiting_on == ["alice"])
+    rig.agent("alice")(messages.reply, "t2", "There are twelve")
+    answer(rig, request)
+
+    root, (cost,) = rig.json("trace", request.id), rig.json("costs")
+    assert [(one["to_bot"], one["status"]) for one in root["children"]] == [("alice", "done")]
+    assert [span["outcome"] for span in root["spans"] if span["activity"] == "running"] == [
+        "delegated",
+        "answered",
+    ]
+    assert root["tokens"] == cost["tokens"] == 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
+    assert root["cost_usd"] == cost["cost_usd"]
+    assert (cost["cost_usd"] is None) == (agent == "codex")
