@@ -28,6 +28,7 @@ _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "socket": ("adapters.api.local", lambda _: True),
     "mcp": ("adapters.mcp.service", lambda s: {"agents": any(b.agent for b in s.bots.values())}),
     "web": ("adapters.web.service", lambda s: s.web.enabled and s.web),
+    "a2a": ("adapters.a2a.service", lambda s: s.a2a.enabled and (s.a2a, s.web.enabled)),
     "sessions": ("adapters.hooks.service", lambda _: True),
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
     "remote calls": ("adapters.a2a.calling", lambda s: bool(s.remote_bots)),

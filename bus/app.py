@@ -97,9 +97,16 @@ def _notify_chats(tx: Tx, event: events.Emitted) -> None:
     notify.announce(tx, event)
 
 
+def _wake_a2a_watchers(tx: Tx, event: events.Emitted) -> None:
+    from bus.integrations import a2a
+
+    a2a.wake_watchers(tx, event)
+
+
 workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
 access.chat_of = telegram.chat_of
 thread_requests.SOURCES[remote_threads.SOURCE] = remote_threads
 events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
 events.subscribe(_cancel_remote_tasks, when=lambda settings: bool(settings.remote_bots))
+events.subscribe(_wake_a2a_watchers, when=lambda settings: settings.a2a.enabled)
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

@@ -68,11 +68,22 @@ def _text(part: Part, *, alone: bool) -> str:
             return f"{part.filename}: {part.url}" if part.filename else part.url
         case "data":
             try:
-                data = json.dumps(MessageToDict(part.data), ensure_ascii=False, sort_keys=True)
+                value = _with_integers(MessageToDict(part.data))
+                data = json.dumps(value, ensure_ascii=False, sort_keys=True)
             except ValueError as error:
                 raise Invalid(f"A data part is not JSON: {error}") from None
             return data if alone else f"```json\n{data}\n```"
     raise Invalid("A part has none of text, raw, url and data.")
+
+
+def _with_integers(value: Any) -> Any:
+    """Write 2.0 as 2. A data part does not tell them apart, and a program may insist on the 2."""
+    if isinstance(value, dict):
+        return {key: _with_integers(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [*map(_with_integers, value)]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= LARGEST_INTEGER
+    return int(value) if is_whole else value
 
 
 def _name(part: Part) -> str:

@@ -113,7 +113,7 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
     async def endpoint(request: Request, arguments: Any = None) -> Response:
         caller, given = Caller(store, request.state.actor), invoke.keywords(arguments)
         if SPECS[function].procedure:
-            result = await _while_connected(request, lambda: caller.ablock(function, **given))
+            result = await while_connected(request, lambda: caller.ablock(function, **given))
         else:
             result = await caller.soon(function, **given)
         return Response(to_json(result), media_type="application/json")
@@ -124,7 +124,7 @@ def _endpoint(store: Store, function: Callable[..., Any]) -> Callable[..., Await
     return endpoint
 
 
-async def _while_connected(request: Request, work: Callable[[], Awaitable[Any]]) -> Any:
+async def while_connected(request: Request, work: Callable[[], Awaitable[Any]]) -> Any:
     """Run `work`, and cancel it if the client disconnects."""
 
     async def watch() -> None:

@@ -20,18 +20,24 @@ from bus.errors import Unanswered, WaitTimeout
 @click.command()
 @click.argument("text")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer. Repeat it for each.")
+@click.option(
+    "--to",
+    type=click.Choice(["person", "sender"], case_sensitive=False),
+    default="person",
+    help="With sender, an agent that sent the message over A2A is asked instead.",
+)
 @bot_option
 @timeout_option
 @json_option
 def question(
-    text: str, choices: tuple[str], bot: str | None, timeout: float | None, as_json: bool
+    text: str, choices: tuple[str], to: str, bot: str | None, timeout: float | None, as_json: bool
 ) -> None:
     """Ask a person, wait, and print their answer.
 
     Repeating a question before its answer has been received does not ask it twice.
     """
     bus = console.client(bot)
-    asked = bus.write("question", text=console.text_or_stdin(text), choices=choices)
+    asked = bus.write("question", text=console.text_or_stdin(text), choices=choices, to=to)
     _await_decision(bus, asked, timeout, as_json)
 
 
@@ -111,7 +117,8 @@ def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bo
     id = asked["id"]
     hint = f"`bus decisions {id} --wait` picks it up."
     if asked["status"] == "pending":
-        console.say(f"Waiting for a person: `bus decide {id} ANSWER`, or on the board.")
+        who = asked["put_to"] or "a person"
+        console.say(f"Waiting for {who}: `bus decide {id} ANSWER`, or on the board.")
     try:
         asked = bus.wait("await_decision", console.has_ended, timeout, id=id)
     except KeyboardInterrupt:
@@ -139,5 +146,6 @@ def describe(asked: Json) -> str:
         lines += [asked["document"], " | ".join(asked["choices"]), terms]
     else:
         lines.append(" | ".join(asked["choices"]))
-    heading = f"{number} {asked['kind']} on {asked['task']} · {asked['asker']} · {age}"
+    who = " to ".join(filter(None, (asked["asker"], asked["put_to"])))
+    heading = f"{number} {asked['kind']} on {asked['task']} · {who} · {age}"
     return console.indented(heading, "\n".join(filter(None, lines)))

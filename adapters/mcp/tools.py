@@ -25,6 +25,9 @@ Bots = Annotated[str, "A bot, or several, as a,b,c."]
 Schema = Annotated[str, "A JSON Schema, as text, that the answer must fit."]
 Base = Annotated[str, "A branch to work from, such as one to review. Default: yours."]
 Files = Annotated[Sequence[str], "To attach: paths in your folders, or ids of files."]
+Addressee = Annotated[
+    Literal["person", "sender"], "sender: whoever sent your message, to clarify what it asks."
+]
 Until = Annotated[
     Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
 ]
@@ -167,9 +170,11 @@ class Tools:
         """Put one line on a card, such as what blocks it. An empty one clears it."""
         return _card_summary(self._bus.write("note", text=text, id=self._check_card(id)))
 
-    def question(self, text: str, choices: Sequence[str] = (), timeout: Timeout = 0) -> Json:
+    def question(
+        self, text: str, choices: Sequence[str] = (), timeout: Timeout = 0, to: Addressee = "person"
+    ) -> Json:
         """Ask a person, and wait for the answer. They may pick a choice, or write their own."""
-        asked = self._bus.write("question", text=text, choices=choices)
+        asked = self._bus.write("question", text=text, choices=choices, to=to)
         return self._wait_for_decision(asked, timeout)
 
     def review_plan(self, plan: str, title: str = "", timeout: Timeout = 0) -> Json:

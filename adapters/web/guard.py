@@ -23,6 +23,7 @@ from bus.store.engine import Store
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 RELAY = "/relay/"  # for Plannotator's sandboxed page; the relay checks its own key
+A2A = "/a2a/"  # its cards are public, and it refuses the rest in its own format
 MAX_TICKET_BYTES = 256
 _FRAME = re.compile(r"/plannotator/[0-9]+")
 _FILE = re.compile(r"/files/([\w-]+)", re.ASCII)
@@ -65,6 +66,10 @@ class Guard:
         if path == self._public.path.rstrip("/"):  # relative addresses need the slash
             return RedirectResponse(f"{path}/?{request.scope['query_string'].decode('latin-1')}")
         if path.startswith("/static/"):
+            return None
+        if path.startswith(A2A):
+            if actor := await self._identify(request):
+                request.scope["state"] = {"actor": actor}
             return None
         if (request.method, path) == ("POST", "/sign-in"):
             return await self._sign_in(request)

@@ -1,4 +1,4 @@
-"""The service on the daemon's TCP port. The pages and MCP are imported on first request."""
+"""The service on the daemon's TCP port. The pages, MCP and A2A are imported on first request."""
 
 import logging
 import socket
@@ -10,7 +10,7 @@ from anyio import to_thread
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import local, routes, server
-from adapters.web.guard import RELAY, Guard
+from adapters.web.guard import A2A, RELAY, Guard
 from adapters.web.token import FILE, replace_exposed_token
 from bus.errors import ConfigError
 from bus.settings.services import Web
@@ -37,12 +37,16 @@ def create_app(daemon: Daemon) -> ASGIApp:
     mcp = _lazy(lambda: import_module("adapters.mcp.http").app(daemon.store))
     pages = _lazy(lambda: import_module("adapters.web.pages").create_app(daemon))
     relay = _lazy(lambda: import_module("adapters.plannotator.relay").create_app(daemon))
+    a2a = _lazy(lambda: import_module("adapters.a2a.service").create_app(daemon.store))
+    no_a2a = routes.problem(404, "NotFound", "This bus does not serve A2A. See a2a.enabled.")
     why = "MCP takes a bot's or a teammate's token. See `bus token`."
     no_token = routes.problem(403, "Forbidden", why)
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].rstrip("/") == "/mcp":
             app = mcp if scope["state"]["actor"].token else no_token
+        elif scope["path"].startswith(A2A):
+            app = a2a if daemon.store.settings.a2a.enabled else no_a2a
         elif scope["path"].startswith(("/plannotator/", RELAY)):
             app = relay
         else:

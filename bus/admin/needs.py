@@ -86,7 +86,8 @@ _IS_FINISHED_WORK = (
 
 _DECISIONS = (
     _query(DECISION.c.created_at, DECISION.c.kind, DECISION.c.id)
-    .where(decisions.IS_OPEN, access.task_in_scope(DECISION.c.task_id))
+    .where(decisions.IS_OPEN, DECISION.c.put_to.is_(None))
+    .where(access.task_in_scope(DECISION.c.task_id))
     .order_by(DECISION.c.id)
 )
 _WORK = (

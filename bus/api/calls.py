@@ -100,13 +100,21 @@ def first(
 
 
 def question(
-    bus: AnyBus, text: str, choices: Sequence[str] = (), *, timeout: Duration | None = None
+    bus: AnyBus,
+    text: str,
+    choices: Sequence[str] = (),
+    *,
+    to: questions.Addressee = "person",
+    timeout: Duration | None = None,
 ) -> Script[str]:
-    """Ask a person, and return the answer. Any feedback follows it on a new line."""
+    """Ask a person, and return the answer. Any feedback follows it on a new line.
+
+    With `to="sender"`, an agent that sent the message in hand over A2A is asked instead.
+    """
     link, limit = bus._link, seconds(timeout)
     if isinstance(choices, str):
         raise Invalid("choices is a list of texts.")
-    id = link(questions.question, text, choices).id
+    id = link(questions.question, text, choices, to=to).id
     asked = yield from wait_for(link, questions.await_decision, id, limit)
     if asked.status is Status.PENDING:
         raise WaitTimeout(f"Decision {id} is still open. Ask the same again to go on waiting.", id)

@@ -34,7 +34,8 @@ def of_task(tx: Tx, task: TaskRow) -> Reason | None:
     ref = lookup.task_ref(task.id)
     if asked := tx.one(decisions.OPEN_ON_TASK, task_id=task.id):
         private = not access.may_read_decision(tx, asked)
-        text = "it waits for a person" + ("" if private else f": {one_line(asked.text)}")
+        said = "" if private else f": {one_line(asked.text)}"
+        text = f"it waits for {asked.put_to or 'a person'}{said}"
         return Reason(Delay.PERSON, text, how_to_decide(asked))
     if task.run_id:
         return of_run(tx, tx.require(RUN, task.run_id))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import bus.core.decisions
 from bus.base.operation import Steps, Who, operation, procedure
@@ -19,12 +19,13 @@ from bus.errors import Forbidden, Invalid, NotFound, Refused
 from bus.queue import fan_out, outbox, waiting
 from bus.staged import offers, transitions
 from bus.staged.gates import SEND_BACK
-from bus.store.models import DECISION, OUTBOX, TASK, DecisionRow, TaskRow
+from bus.store.models import A2A_TASK, DECISION, OUTBOX, TASK, DecisionRow, TaskRow
 from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases, permissions
 
+Addressee = Literal["person", "sender"]
 APPROVE, REQUEST_CHANGES, CANCEL = REVIEW_CHOICES = ("Approve", "Request changes", "Cancel")
 MAX_CHOICES = 20
 MOST_SEARCHED = 1000  # of the newest decisions, for those under one task
@@ -51,16 +52,21 @@ _FRONT_MATTER = re.compile(r"\A---\s*\n.*?\n---", re.DOTALL)
 
 @operation(writes=True, team=True)
 def question(
-    tx: Tx, text: str, choices: Sequence[str] = (), origin: dict[str, Any] | None = None
+    tx: Tx,
+    text: str,
+    choices: Sequence[str] = (),
+    origin: dict[str, Any] | None = None,
+    to: Addressee = "person",
 ) -> Decision:
     """Ask a person a question. Until its answer is read, asking again returns the same one.
 
-    `origin` is the chat to ask it in.
+    `origin` is the chat to ask it in. With `to` as "sender", an agent that sent the caller's
+    message over A2A is asked instead.
     """
     choices = list(dict.fromkeys(choice.strip() for choice in choices))
     if len(choices) > MAX_CHOICES or not all(0 < len(choice) <= 200 for choice in choices):
         raise Invalid(f"A question takes up to {MAX_CHOICES} choices, of up to 200 characters.")
-    return _ask(tx, "question", text.strip(), choices, None, origin)
+    return _ask(tx, "question", text.strip(), choices, None, origin, to)
 
 
 @operation(writes=True, team=True)
@@ -169,6 +175,7 @@ def _ask(
     choices: Sequence[str],
     plan: str | None,
     origin: dict[str, Any] | None,
+    to: Addressee = "person",
 ) -> Decision:
     if origin:
         if not access.is_unconfined(tx):
@@ -180,21 +187,32 @@ def _ask(
     outbox.check_size(tx, text, "question")
     run, task = current.own_run(tx), lookup.own_task(tx)
     message_id = leases.require_live(run).message_id if run else None
+    served = tx.get(A2A_TASK, message_id) if to == "sender" else None
+    put_to = served.caller if served else None
     where = {"asker": tx.actor.name, "text": text}
     if task:
         asked = tx.all(_UNSEEN_ON_TASK, task_id=task.id, **where)
     else:  # askers in different projects may share a name, but must not share an answer
         asked = tx.all(_UNSEEN_ON_BOARD, board_id=boards.ensure(tx, None).id, **where)
-    same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False))
+    same = (message_id, plan, json.dumps(list(choices), ensure_ascii=False), put_to)
     for row in asked:
-        if (row.message_id, row.document, row.choices) == same and _in_own_conversation(tx, row):
+        is_same = (row.message_id, row.document, row.choices, row.put_to) == same
+        if is_same and _in_own_conversation(tx, row):
             return bus.core.decisions.view(row)
     task = task or _create_card(tx, text)
     if task.questions >= MAX_OPEN:
         raise Refused(f"{MAX_OPEN} questions on this card are waiting for an answer already.")
     task = tasks.settle(tx, task, questions=task.questions + 1)
     id = bus.core.decisions.open(
-        tx, task, kind, text, choices, message_id=message_id, document=plan, origin=origin
+        tx,
+        task,
+        kind,
+        text,
+        choices,
+        message_id=message_id,
+        document=plan,
+        origin=origin,
+        put_to=put_to,
     )
     return bus.core.decisions.view(tx.require(DECISION, id))
 

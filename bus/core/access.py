@@ -217,7 +217,7 @@ def may_see(tx: Tx, task: TaskRow) -> bool:
 def may_read_decision(tx: Tx, decision: DecisionRow) -> bool:
     task = tx.require(TASK, decision.task_id)
     return _is_open_to(tx, task.private_to) or (
-        tx.actor.confined and decision.asker == tx.actor.name
+        tx.actor.confined and tx.actor.name in (decision.asker, decision.put_to)
     )
 
 

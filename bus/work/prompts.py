@@ -193,7 +193,9 @@ def _decided(row: DecisionRow) -> str:
             f"[You asked for permission. {row.text}]\n{decisions.verdict_of(row).reason or allowed}"
         )
     answer = "\n".join(filter(None, (row.answer, row.feedback)))
-    return f"[You asked a person: {row.text}]\n{row.decided_by} answered: {answer}"
+    return (
+        f"[You asked {row.put_to or 'a person'}: {row.text}]\n{row.decided_by} answered: {answer}"
+    )
 
 
 def _stage_prompt(tx: Tx, task: TaskRow, stage: Stage, message: MessageRow) -> str:
