@@ -190,6 +190,12 @@ def http_ask(scene):
     return scene.http("wait", id=scene.http("send", to="echo", body=scene.text)["id"])["response"]
 
 
+def a2a_ask(scene):
+    message = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [{"text": scene.text}]}
+    sent = scene.a2a("echo", "SendMessage", message=message, configuration={"historyLength": 0})
+    return sent["task"]["artifacts"][0]["parts"][0]["text"]
+
+
 def page(query):
     return lambda scene: scene.request("/" + query.format(s=scene))()
 
@@ -223,6 +229,7 @@ ALL = [
     Row("Telegram", "Ask `wc`, 20 / 4,000 bytes", telegram_answer),
     Row("Python", ASK, echoing(lambda s: s.python.ask("echo", s.text, timeout=PATIENCE))),
     Row("HTTP", ASK, echoing(http_ask)),
+    Row("A2A", ASK, echoing(a2a_ask)),
     Row("CLI", ASK, echoing(lambda s: s.command("ask", "echo", stdin=s.text))),
     *tool_rows("MCP, stdio", Scene.mcp_stdio),
     *tool_rows("MCP, HTTP", Scene.mcp_http),
@@ -230,6 +237,11 @@ ALL = [
     Row("MCP, stdio", HISTORY, showing(lambda s: s.mcp_stdio("history"), "echo")),
     Row("CLI", HISTORY, showing(lambda s: s.command("history"), "echo")),
     Row("Web", f"Board with messages of {BYTES}", showing(page(""), "echo")),
+    Row(
+        "A2A",
+        "List 10 of 10 / 5,000 tasks",
+        showing(lambda s: s.a2a(s.a2a_tasks, "ListTasks", pageSize=10), ITEM),
+    ),
     Row("Task files", f"Take in {FILES}", new_files, once=True),
     Row("Task files", f"A save reaches its card, {FILES}", saved_file),
     Row("Task files", f"A card's change reaches its file, {FILES}", renamed_card),

@@ -16,15 +16,19 @@ from benchmarks import on_crossbus
 from benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
 from bus.admin import status
 from bus.app import open_store
-from bus.base.actor import PERSON
+from bus.base.actor import PERSON, Actor
 from bus.base.home import Home
 from bus.board import cards, threads
 from bus.core import tokens
 from bus.core.caller import Caller
+from bus.integrations import a2a
+from bus.queue.outbox import Draft
 from bus.work import messages
 from tests.fakes.telegram import ANN, Telegram
 
 SETTINGS = """
+[a2a]
+enabled = true
 [telegram]
 api_url = "{telegram}"
 allowed_users = [{user}]
@@ -124,6 +128,7 @@ class Scene:
             "Authorization": f"Bearer {token or self.token}",
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream, text/html",
+            "A2A-Version": "1.0",
             "Mcp-Protocol-Version": HELLO["protocolVersion"],
         }
         content = None if body is None else json.dumps(body).encode()
@@ -144,6 +149,19 @@ class Scene:
     @cached_property
     def bot_token(self):
         return self.person(tokens.issue_token, self.bots[0]).token
+
+    def a2a(self, bot, method, **params):
+        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return json.loads(self.request(f"/a2a/{bot}", call, self.bot_token)())["result"]
+
+    @cached_property
+    def a2a_tasks(self):
+        """Give a bot as many tasks over A2A as the board has cards, and return its name."""
+        caller = Caller(self.store, Actor(self.bots[0], confined=True), admitted=True)
+        texts = enumerate(bodies(self.size.cards))
+        sent = caller(lambda tx: [a2a.send(tx, Draft("alice", text), f"m{n}") for n, text in texts])
+        self.person(lambda tx: [messages.reply(tx, one.message.id, "Done") for one in sent])
+        return "alice"
 
     def mcp_http(self, tool, **arguments):
         said = self.request("/mcp", _tool_call(tool, arguments), self.bot_token)()
@@ -192,6 +210,9 @@ class Hermes:
 
     def register_tool(self, name, toolset, schema, handler):
         self.tools[name] = handler
+
+    def inject_message(self, *args, **options):
+        return False
 
     def register_command(self, name, handler, description):
         pass

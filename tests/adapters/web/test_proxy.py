@@ -10,11 +10,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 
 from bus import Bus
 from bus.board import cards
 from bus.errors import ConfigError, TooLarge
+from bus.work import messages
+from tests.adapters.a2a.callers import BINDINGS, gist, request, sdk_client
 from tests.adapters.web.serving import card
 from tests.fakes.agents import give_up
 from tests.rig import eventually
@@ -47,7 +50,7 @@ def nginx(rig, site):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"https://127.0.0.1:{port}/bus"
-    rig.configure(f'web.public_url = "{url}"\n[bots.ada]')
+    rig.configure(f'web.public_url = "{url}"\na2a.enabled = true\n[bots.ada]\n[bots.partner]')
     location = re.search(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
     location = location.replace("http://127.0.0.1:8737", daemon := site.start().url)
     certificate, key = self_signed(rig.folder)
@@ -113,3 +116,17 @@ def test_plain_http_to_a_port_that_only_hangs_up_is_named_too(rig):
         finally:
             server.shutdown()
     assert complaint.endswith("speaks TLS. Write https:// instead.\n")
+
+
+@pytest.mark.parametrize("binding", BINDINGS)
+def test_an_a2a_card_leads_through_it_and_events_are_not_held_back(rig, nginx, binding):
+    async def call():
+        url, token = f"{nginx}/a2a/ada", rig.token("partner")
+        async with sdk_client(url, token, binding, streaming=True) as client:
+            events = client.send_message(request("Ping"))
+            rig.agent("ada")(messages.reply, (await anext(events)).task.id, "Pong")
+            return [gist(one) async for one in events]
+
+    with start_blocking_portal() as portal:  # as Playwright may have a loop in this thread
+        assert portal.call(call) == ["working", "Pong", "completed"]
+    eventually(lambda: "POST /bus/a2a/ada" in (rig.folder / "access.log").read_text())
