@@ -1,6 +1,7 @@
 """Commands for dead letters, backups, maintenance, tokens and shell completion."""
 
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,13 @@ import click
 from adapters.cli import console
 from adapters.cli.console import Json
 from adapters.cli.options import complete_bots, json_option
+from adapters.client import Client
+from adapters.web.token import address_of, link
 from bus.base.status_text import table
 from bus.base.text import one_line, pluralize
 from bus.base.times import ago
-from bus.errors import Refused
+from bus.base.wire import WRITE_TIMEOUT
+from bus.errors import BusError, Refused
 
 
 @click.command()
@@ -102,16 +106,35 @@ def clean(as_json: bool) -> None:
 
 @click.group()
 def token() -> None:
-    """Issue, list and revoke tokens for bots on other hosts."""
+    """Issue, list and revoke tokens for teammates, and for bots on other hosts."""
 
 
 @token.command()
-@click.argument("bot", shell_complete=complete_bots)
+@click.argument("bot", required=False, shell_complete=complete_bots)
+@click.option("--person", metavar="NAME", help="Issue it to this teammate, with a sign-in link.")
+@click.option("--read-only", is_flag=True, help="Let that person look, but change nothing.")
 @json_option
-def issue(bot: str, as_json: bool) -> None:
-    """Print a new token for a bot. It is shown only this once."""
-    issued = console.client().write("issue_token", bot=bot)
+def issue(bot: str | None, person: str | None, read_only: bool, as_json: bool) -> None:
+    """Print a new token for a bot or a teammate. It is shown only this once."""
+    if (bot is None) == (person is None):
+        raise click.UsageError("Name a bot, or a teammate with --person NAME.")
+    bus = console.client()
+    issued = bus.write("issue_token", bot=bot, person=person, read_only=read_only)
+    if person:
+        issued["link"] = link(_board_address(bus), issued["token"])
     console.show(issued, as_json, [issued["token"]])
+    if person and not as_json:
+        console.say(f"{issued['person']} signs in to the board at {issued['link']}")
+
+
+def _board_address(bus: Client) -> str:
+    """Return the board's address or, if it is not being served, the one that it will have."""
+    if bus.url:
+        return f"{bus.url.rstrip('/')}/"
+    with suppress(BusError):
+        return str(bus.remote("web_address", {}, WRITE_TIMEOUT))
+    web = bus.store().settings.web
+    return f"{(web.public_url or address_of(web.host, web.port)).rstrip('/')}/"
 
 
 @token.command("list")
@@ -119,14 +142,20 @@ def issue(bot: str, as_json: bool) -> None:
 def list_tokens(as_json: bool) -> None:
     """List the active tokens."""
     found = console.client().read("tokens")
-    rows = [[str(one["id"]), one["bot"], ago(time.time() - one["created_at"])] for one in found]
-    console.show(found, as_json, table(rows, right=[0]), "There are no tokens.")
+    console.show(
+        found, as_json, table([*map(_token_row, found)], right=[0]), "There are no tokens."
+    )
+
+
+def _token_row(one: Json) -> list[str]:
+    kind = "bot" if one["bot"] else "person, read-only" if one["read_only"] else "person"
+    return [str(one["id"]), one["bot"] or one["person"], ago(time.time() - one["created_at"]), kind]
 
 
 @token.command()
 @click.argument("id")
 def revoke(id: str) -> None:
-    """Revoke a token by its number, or all of a bot's by its name."""
+    """Revoke a token by its number, or all of a bot's or a person's by their name."""
     console.say(
         f"Revoked {pluralize(len(console.client().write('revoke_token', id=id)), 'token')}."
     )

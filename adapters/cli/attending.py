@@ -13,7 +13,7 @@ from adapters.cli.console import Json
 from adapters.client import Client
 from bus.base.permissions import Answer
 from bus.base.text import one_line, printable
-from bus.errors import BusError
+from bus.errors import BusError, Forbidden
 
 FIRST_LOOK = 0.4  # seconds, so that a quick answer shows nothing
 LOOK_EVERY = 1.0
@@ -39,6 +39,7 @@ class _Attendant:
         self._bus, self._ids, self._label = bus, ids, label
         self._pending = ids
         self._person = console.client() if bus.actor.is_agent else bus  # in spite of --from
+        self._may_decide = not self._person.actor.is_agent
         self._shown: set[int] = set()
 
     def run(self) -> None:
@@ -72,9 +73,11 @@ class _Attendant:
         return None
 
     def _open(self) -> Json:
-        if self._person.actor.is_agent or self._person.url:
+        try:
+            return self._person.read("decisions", under=self._ids) if self._may_decide else []
+        except Forbidden:  # BUS_TOKEN is a bot's
+            self._may_decide = False
             return []
-        return self._person.read("decisions", under=self._ids)
 
     def _progress(self) -> str:
         with suppress(BusError):

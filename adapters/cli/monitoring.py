@@ -18,6 +18,7 @@ from adapters.client import Client
 from bus.base import cost_text, status_text
 from bus.base.text import one_line, printable
 from bus.base.times import ago, format_duration
+from bus.errors import Forbidden
 
 
 @click.command()
@@ -95,7 +96,19 @@ def show(id: str | None, as_json: bool) -> None:
     """Show a task in full."""
     bus = console.client()
     task = bus.read("show", id=id)
-    console.show(task, as_json, chain(_task_lines(task), _clashes(bus, task["id"])))
+    console.show(task, as_json, chain(_task_lines(task), _history(bus, task["id"])))
+
+
+def _history(bus: Client, id: str) -> Iterator[str]:
+    with suppress(Forbidden):  # to a bot's token
+        if events := bus.read("activity", id=id, limit=10):
+            yield _block("Activity", "\n".join(map(_activity_line, events)))
+        yield from _clashes(bus, id)
+
+
+def _activity_line(event: Json) -> str:
+    what = ": ".join(filter(None, (event["kind"], event["detail"])))
+    return f"{event['actor']} {what} ({ago(time.time() - event['at'])})"
 
 
 def _clashes(bus: Client, id: str) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """`bus open`: open the web board, signed in."""
 
+import os
 import webbrowser
 
 import click
 
 from adapters.cli import console
 from adapters.client import Client
-from adapters.web.token import lasting_ticket, link, operator_token, ticket
+from adapters.web.token import PREFIX, lasting_ticket, link, operator_token, ticket
 from bus.base.actor import PERSON, identify
 from bus.base.home import Home
 from bus.base.wire import WRITE_TIMEOUT
@@ -16,7 +17,13 @@ from bus.errors import Forbidden, NotFound, Refused, Unreachable
 @click.command("open")
 @click.option("--print", "only_print", is_flag=True, help="Print the sign-in link instead.")
 def open_board(only_print: bool) -> None:
-    """Open the web board in a browser."""
+    """Open the web board in a browser.
+
+    With BUS_URL, print the sign-in link for BUS_TOKEN.
+    """
+    if url := os.environ.get("BUS_URL"):
+        click.echo(_remote_link(url))
+        return
     address = _address(home := Home())
     if not only_print and webbrowser.open(link(address, ticket(operator_token(home)))):
         console.say(f"Opened {address}")
@@ -28,6 +35,13 @@ def open_board(only_print: bool) -> None:
 
 def sign_in_link(home: Home) -> str:
     return link(_address(home), lasting_ticket(operator_token(home)))
+
+
+def _remote_link(url: str) -> str:
+    """Return BUS_TOKEN's link. It is not for a browser's command line, which others can read."""
+    console.client().read("web_address")  # which refuses a bot's token, or a revoked one
+    token = os.environ["BUS_TOKEN"].strip()
+    return link(f"{url.rstrip('/')}/", lasting_ticket(token) if token.startswith(PREFIX) else token)
 
 
 def _address(home: Home) -> str:

@@ -33,6 +33,10 @@ HEADERS = {
 
 def create_app(daemon: Daemon) -> ASGIApp:
     """Build the app. `Guard` lets anyone get shells and static files, and people the rest."""
+    return _wrap(create_routes(daemon))
+
+
+def create_routes(daemon: Daemon) -> FastAPI:
     caller = viewer.ViewersCaller(daemon.store)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     routes.protect(app, daemon.store)
@@ -92,7 +96,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
         )
         await daemon.reload()
 
-    return _wrap(app)
+    return app
 
 
 def _wrap(app: ASGIApp) -> ASGIApp:

@@ -51,6 +51,11 @@ def is_valid_ticket(given: str, token: str) -> bool:
     return any(same(given, one) for one in (lasting_ticket(token), ticket(token), ticket(token, 1)))
 
 
+def address_of(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def link(address: str, ticket: str) -> str:
     """Build a sign-in link. The ticket is in the fragment, which no server receives or logs."""
     return f"{address}#token={ticket}"

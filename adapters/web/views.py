@@ -12,7 +12,7 @@ from bus.admin.status import status
 from bus.base.operation import Who, reading, unpublished
 from bus.board import attempts, cards, columns, effects, listing, searching, versions
 from bus.board.listing import ColumnView
-from bus.core import boards, card_files, lookup, tokens
+from bus.core import boards, card_files, feed, lookup, tokens
 from bus.errors import NotFound
 from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
@@ -82,6 +82,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         },
         "with_files": {one.id for one in shown if card_files.has_any(tx, int(one.id[1:]))},
         "card": card,
+        "activity": feed.activity(tx, card.id) if card else [],
         "attempts": attempts.of(tx, card.id) if card and card.children else [],
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         **(_changes(tx, card.id) if card else {}),

@@ -5,18 +5,29 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from bus.base.operation import Steps, Who, procedure, reading
-from bus.base.states import Topic
+from bus.base.actor import SYSTEM
+from bus.base.operation import Steps, Who, operation, procedure, reading
+from bus.base.states import EventKind, Topic
 from bus.base.times import countdown
 from bus.core import access, lookup
 from bus.core.caller import Caller
 from bus.core.events import LAST_ID
+from bus.core.lookup import Ref
 from bus.store.models import BOARD, EVENT, TASK
 from bus.store.rows import select_as
-from bus.store.sql import arg, limited
+from bus.store.sql import among, arg, limited
 from bus.store.transaction import Tx
 
 LARGEST_PAGE = 1000
+# As in the index `event_act`. A message's own events are left out, so that sending does not pay.
+_ACTS = (
+    EventKind.MOVED,
+    EventKind.DECIDED,
+    EventKind.NOTED,
+    EventKind.CHANGED,
+    EventKind.CANCELLED,
+    EventKind.REMOVED,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +70,12 @@ _IN_SCOPE = (
 )
 _AFTER = limited(_IN_SCOPE.where(EVENT.c.id > arg("after")).order_by(EVENT.c.id))
 _LATEST = limited(_IN_SCOPE.order_by(EVENT.c.id.desc()))
+_ACTS_ON_TASK = _LATEST.where(
+    EVENT.c.task_id == arg("task_id"),
+    among(EVENT.c.kind, _ACTS),
+    EVENT.c.actor != SYSTEM.name,
+    (EVENT.c.kind != EventKind.CHANGED) | (EVENT.c.detail != ""),
+)
 
 
 def view(row: _DescribedEvent) -> Event:
@@ -83,6 +100,13 @@ def page(tx: Tx, after: int | None, limit: int = 100) -> Feed:
         return Feed([*map(view, reversed(tx.all(_LATEST, **wanted)))], tx.value(LAST_ID))
     rows = tx.all(_AFTER, after=after, **wanted)
     return Feed([*map(view, rows)], rows[-1].id if rows else after)
+
+
+@operation(who=Who.LOCAL)
+def activity(tx: Tx, id: Ref, limit: int = 50) -> list[Event]:
+    """List who last moved, decided, edited, merged or cancelled a card, oldest first."""
+    wanted = {"limit": max(0, min(limit, LARGEST_PAGE)), "scope": access.scope(tx)}
+    return [*map(view, reversed(tx.all(_ACTS_ON_TASK, task_id=lookup.task(tx, id).id, **wanted)))]
 
 
 @procedure(Topic.EVENT, who=Who.LOCAL, team=True)

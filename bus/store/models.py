@@ -480,7 +480,16 @@ class WaitRow(Base, table=True):
 class EventRow(Base, table=True):
     """An entry in the event log. Like alerts and deliveries, it outlives its task and message."""
 
-    __table_args__ = (Index("event_board", "board_id", "id"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("event_board", "board_id", "id"),
+        _partial(
+            "event_act",
+            "task_id",
+            "id",
+            where="kind IN ('moved', 'decided', 'noted', 'changed', 'cancelled', 'removed')",
+        ),
+        _NEVER_REUSE_IDS,
+    )
     id: int = _key()
     at: float = _real()
     kind: str

@@ -87,11 +87,16 @@ def test_no_id_is_given_twice_and_a_lost_run_answers_nothing(rig, backup, put_ba
 
 def test_a_revoked_token_stays_revoked(rig, backup, put_back):
     alice, bob = (rig.person(tokens.issue_token, name).token for name in ("alice", "bob"))
+    ann, rob = (rig.person(tokens.issue_token, person=x, read_only=True) for x in ("ann", "rob"))
     file = back_up(rig, "with tokens.db")
     rig.person(tokens.revoke_token, "bob")
+    rig.person(tokens.revoke_token, "rob")
     put_back(rig, file)
     assert rig.system(tokens.bearer, alice)
     assert not rig.system(tokens.bearer, bob)
+    assert rig.system(tokens.bearer, ann.token).read_only
+    assert not rig.system(tokens.bearer, rob.token)
+    assert not rig.system(tokens.teammate, rob.id)  # and so no browser's session
 
 
 def test_a_bus_that_stays_open_writes_to_the_restored_database(rig, backup, put_back):
