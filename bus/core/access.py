@@ -137,7 +137,7 @@ def _refuse_teammates_name(tx: Tx) -> None:
     actor = tx.actor
     named_itself = actor.is_agent and not (actor.token or actor.name in tx.settings.bots)
     if named_itself and tx.one(TOKEN_OF_PERSON, name=actor.name):
-        raise Forbidden(f"{actor.name} is a teammate's name. Use their token, or another name.")
+        raise Refused(f"{actor.name} is a teammate's name. Use their token, or another name.")
 
 
 # Reading

@@ -61,13 +61,17 @@ def everything(rig):
 
 
 def routes_of(site):
-    """Yield the method and the path of each route that is not an operation's."""
+    """Yield the method and the path of each route but operations, the stream and the address."""
     (api := local.api(site)).openapi()
     described = pages.create_routes(site).openapi()["paths"]
     found = [(method.upper(), path) for path in described for method in described[path]]
     found += [(method, one.path) for one in api.routes for method in one.methods]
     for method, path in [*found, ("POST", "/pass"), ("GET", "/plannotator/1")]:
-        if path.removeprefix(f"{routes.PREFIX}/") not in app.operations() and path != "/live":
+        if path.removeprefix(f"{routes.PREFIX}/") not in (
+            *app.operations(),
+            "web_address",
+            "/live",
+        ):
             yield method, re.sub("{.*}", "1", path)
 
 
@@ -116,7 +120,7 @@ def test_a_read_only_token_changes_nothing_by_any_operation_tool_or_route(rig, s
         assert failed or name in (*READING, "fetch_file"), name
     for method, path in routes_of(site):
         status = rob.request(method, f"{path}?name=a", content=b"{}").status_code
-        assert status == 403 or method != "POST" or path.endswith("web_address"), path
+        assert status == 403 or method != "POST", path
     for address in every_page(site, world):
         assert rob.get(address).status_code < 500, address
     for number in range(1, len(rig.person(questions.decisions, all=True)) + 1):
@@ -147,7 +151,7 @@ def test_the_operators_powers_stay_with_the_operator(rig, site, teammate, tmp_pa
         *(
             ann.post(path, json={})
             for method, path in routes_of(site)
-            if method == "POST" and not path.endswith(("upload", "web_address"))
+            if method == "POST" and not path.endswith("upload")
         ),
     ]
     for answer in refused:
@@ -205,7 +209,7 @@ def test_the_command_line_and_python_from_another_host(rig, site, tmp_path_facto
         bus.send("ada", "Hi")
     with closing(Rig(tmp_path_factory.mktemp("laptop"))) as laptop:
         laptop.env |= {"BUS_URL": site.url, "BUS_TOKEN": token}
-        assert laptop.json("move", sent.task, "review")["role"] == "review"
+        assert laptop.json("move", "review", sent.task)["role"] == "review"
         laptop.env["BUS_TOKEN"] = reader
         assert "ann moved: Needs review" in laptop.run("show", sent.task).stdout
         assert "rob's sign-in is read-only" in laptop.run("cancel", sent.task, status=1).stderr
