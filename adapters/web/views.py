@@ -9,10 +9,10 @@ from adapters.web import conversation
 from adapters.web.templating import HUES
 from bus.admin.needs import needs_you
 from bus.admin.status import status
-from bus.base.operation import Who, reading, unpublished
+from bus.base.operation import reading
 from bus.board import attempts, cards, columns, effects, listing, searching, versions
 from bus.board.listing import ColumnView
-from bus.core import boards, card_files, feed, lookup, tokens
+from bus.core import access, boards, card_files, feed, lookup, tokens
 from bus.errors import NotFound
 from bus.integrations import task_files
 from bus.store.models import CHECKOUT, MERGE
@@ -99,8 +99,9 @@ def status_page(tx: Tx) -> dict[str, Any]:
     return {"report": status(tx), "dead": dead, "schedules": schedules.schedules(tx)}
 
 
-@unpublished(writes=False, who=Who.OPERATOR)
+@reading
 def people_page(tx: Tx) -> dict[str, Any]:
+    access.refuse_teammate(tx.actor, "manage tokens")
     public = tx.settings.web.public_url
     address = public and f"{public.rstrip('/')}/"
     return {"report": status(tx), "tokens": tokens.tokens(tx), "address": address}
