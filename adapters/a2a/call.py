@@ -231,11 +231,14 @@ class Call:
     async def _pass_on_answer(self) -> bool:
         """Ask the task's question. If it was asked before and has an answer, send the agent that."""
         job, task = self._job, self._task
-        text = task.says.strip() or f"{job.bot} needs more input, and does not say what."
-        if task.status.state == TaskState.TASK_STATE_AUTH_REQUIRED:
-            text = f"{job.bot} needs to be authorised. Answer once it is. {task.says}"
         bot = Caller(self._caller.store, Actor(job.bot, run=job.token))
-        decision = await bot.soon(questions.question, text)
+        text, choices = task.question()
+        if task.status.state == TaskState.TASK_STATE_AUTH_REQUIRED:
+            text = f"{job.bot} needs to be authorised. Answer once it is. {text}"
+            decision = await bot.soon(questions.question, text, choices)
+        else:
+            text = text or f"{job.bot} needs more input, and does not say what."
+            decision = await bot.soon(questions.question, text, choices, to="sender")
         if decision.status is not Status.DONE:
             return False
         self._answering, self._answered = decision.id, task.status

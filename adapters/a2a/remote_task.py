@@ -1,11 +1,15 @@
 """An agent's task as its events build it up, and the answer in it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
+from typing import Annotated
 
 from a2a.types import Artifact, Part, Role, StreamResponse, Task, TaskState
+from pydantic import BaseModel, Field
 
 from adapters.a2a import parts
+from bus.board.questions import MAX_CHOICES
 
 ASKING = {TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED}
 ENDED = {
@@ -14,6 +18,12 @@ ENDED = {
     TaskState.TASK_STATE_CANCELED,
     TaskState.TASK_STATE_REJECTED,
 }
+
+
+class _Offer(BaseModel, extra="forbid"):
+    choices: Annotated[
+        list[Annotated[str, Field(pattern=r"\S", max_length=200)]], Field(max_length=MAX_CHOICES)
+    ]
 
 
 class RemoteTask:
@@ -33,6 +43,16 @@ class RemoteTask:
     def says(self) -> str:
         """The text that came with its state."""
         return parts.text_of(self.status.message.parts)
+
+    def question(self) -> tuple[str, list[str]]:
+        """Return what it asks, and the choices that it offers. A question cannot carry files."""
+        said, choices = [*self.status.message.parts], []
+        if len(said) > 1 and said[-1].HasField("data"):
+            with suppress(ValueError):
+                choices = _Offer.model_validate_json(parts.text_of(said[-1:])).choices
+                del said[-1]
+        files = (f"[Not shown: {one.filename or 'a file'}]" for one in said if one.HasField("raw"))
+        return "\n".join([parts.text_of(said), *files]).strip(), choices
 
     def apply(self, event: StreamResponse) -> None:
         match event.WhichOneof("payload"):

@@ -50,9 +50,10 @@ class AgentOptions(Section):
                 raise ValueError(f"{agent} has no way to honour {key}")
 
 
-class Webhook(Section):
+class Endpoint(Section):
+    """A table with a `url`, which may be given as that alone."""
+
     url: Url
-    secret_env: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -60,10 +61,13 @@ class Webhook(Section):
         return {"url": value} if isinstance(value, str) else value
 
 
-class Remote(Section):
+class Webhook(Endpoint):
+    secret_env: str | None = None
+
+
+class Remote(Endpoint):
     """Where a remote bot's A2A agent is."""
 
-    url: Url
     token_env: str | None = Field(None, pattern=r"^\w+$")
 
     @field_validator("url")
