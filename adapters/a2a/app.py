@@ -29,6 +29,7 @@ from adapters.a2a.handler import Handler
 from adapters.a2a.parts import JSON
 from adapters.a2a.views import Viewer
 from bus.core.caller import Caller
+from bus.errors import StoreError
 from bus.integrations import a2a
 from bus.store.engine import Store
 
@@ -39,6 +40,7 @@ _STATUS_NAMES = {
     404: "NOT_FOUND",
     405: "UNIMPLEMENTED",
     413: "INVALID_ARGUMENT",
+    503: "UNAVAILABLE",
 }
 _SERVER_ERROR = -32000  # JSON-RPC leaves this code to the server, and A2A does not use it
 
@@ -62,7 +64,10 @@ class App:
         scope["path"] = f"/{path}"
         limits = self._store.settings.limits
         limit = limits.max_file_bytes * 4 // 3 + 6 * limits.max_message_bytes + 2**20
-        app = await self._choose(request := Request(scope), bot.lower(), limit)
+        try:
+            app = await self._choose(request := Request(scope), bot.lower(), limit)
+        except StoreError as error:
+            app = _refusal(request, 503, str(error))
         await app(scope, _at_most(limit, receive), _as_accepted(request, send))
 
     async def _choose(self, request: Request, bot: str, limit: int) -> ASGIApp:

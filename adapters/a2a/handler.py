@@ -34,6 +34,7 @@ from a2a.utils.errors import (
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import validate_history_length, validate_page_size
 from anyio import to_thread
+from starlette.requests import Request
 
 from adapters.a2a import metadata, parts
 from adapters.a2a.views import Event, Viewer
@@ -104,6 +105,7 @@ class Handler(RequestHandler):
         self, params: ListTasksRequest, context: ServerCallContext
     ) -> ListTasksResponse:
         with _as_a2a_errors():
+            await _check_status(context.state["request"])
             return await to_thread.run_sync(_list, _viewer(context), params)
 
     async def on_get_extended_agent_card(self, params: object, context: object) -> NoReturn:
@@ -149,12 +151,19 @@ async def _follow(
             yield event
 
 
+async def _check_status(request: Request) -> None:
+    """Refuse to filter by an unknown state, which the SDK would read as no filter at all."""
+    is_rest = request.method == "GET"
+    given = request.query_params if is_rest else (await request.json()).get("params", {})
+    status = given.get("status") if given else None
+    if status and str(status) not in (*TaskState.keys(), *map(str, TaskState.values())):
+        raise Invalid(f"status: {str(status)[:80]!r} is not a state, such as TASK_STATE_WORKING.")
+
+
 def _list(viewer: Viewer, params: ListTasksRequest) -> ListTasksResponse:
     size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
     validate_page_size(size)
     history = _history_length(params)
-    if params.status not in TaskState.values():
-        raise Invalid(f"status: {params.status} is not a task's state.")
     state = TaskState.Name(params.status).removeprefix("TASK_STATE_").lower()
     is_dated = params.HasField("status_timestamp_after")
     page = viewer.caller(

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from bus.board import questions
 from bus.core import attachments, decisions, descriptions, events, lookup
 from bus.core.caller import LONGEST_SLEEP, Caller
 from bus.core.decisions import Decision
-from bus.errors import Invalid, NotFound, Refused
+from bus.errors import Invalid, NotFound, Refused, StoreError
 from bus.queue import brakes, completion, outbox
 from bus.queue.outbox import Draft, Message
 from bus.queue.routes import Route
@@ -265,7 +266,8 @@ def watch(caller: Caller, task: Task, until: Callable[[Task], object]) -> Steps[
     """Wait until something is true of a task, and return it as it then stands."""
     while not until(task):
         yield LONGEST_SLEEP
-        task = caller(get, task.message.to_bot, str(task.message.id))
+        with suppress(StoreError):  # a brief outage does not end the wait
+            task = caller(get, task.message.to_bot, str(task.message.id))
     return task
 
 

@@ -171,6 +171,8 @@ def test_each_mistake_gets_its_error(rig, site, partner):
     assert partner.refusal("GetTask", id=ended["id"], historyLength=-1) == "INVALID_PARAMS"
     for wrong in ({"pageSize": 0}, {"pageSize": 101}, {"pageToken": "?"}, {"pageToken": "é"}):
         assert partner.refusal("ListTasks", **wrong) == "INVALID_PARAMS"
+    for status in ("completed", 99):
+        assert partner.refusal("ListTasks", status=status) == "INVALID_PARAMS"
     push = {"taskPushNotificationConfig": {"url": "https://example.com"}}
     pushes = [partner.refusal(method) for method in ROUTES if "Push" in method]
     pushes.append(partner.refusal("SendMessage", message=message("hi"), configuration=push))
