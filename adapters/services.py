@@ -33,6 +33,7 @@ _TABLE: dict[str, tuple[str, Callable[[Settings], object]]] = {
     "webhooks": ("adapters.webhooks", lambda s: any(bot.webhook for bot in s.bots.values())),
     "remote calls": ("adapters.a2a.calling", lambda s: bool(s.remote_bots)),
     "remote bot": ("adapters.a2a.probing", lambda s: s.remote_bots),
+    "alerts": ("adapters.alerts", lambda s: s.alerts.enabled),
     "telegram": ("adapters.telegram.service", _telegram),
     "bb": ("adapters.bb.service", lambda s: s.bb.url),
     "plannotator": (

@@ -9,6 +9,7 @@ import time
 import httpx
 from pydantic_core import to_json
 
+from bus.base.home import Home
 from bus.base.operation import reading
 from bus.core import lookup
 from bus.core.deliveries import Delivery
@@ -28,17 +29,18 @@ def signature(secret: str, timestamp: str, body: bytes) -> str:
     return f"sha256={digest.hex()}"
 
 
+def default_secret(home: Home) -> str:
+    return home.read_or_create("webhook.secret", secrets.token_hex(32))
+
+
 async def run(daemon: Daemon) -> None:
-    default_secret = daemon.store.home.read_or_create("webhook.secret", secrets.token_hex(32))
+    secret = default_secret(daemon.store.home)
 
     async def send(delivery: Delivery) -> None:
         message = await daemon.caller.soon(_message, delivery)
         if not (webhook := daemon.store.settings.bot(message.from_bot).webhook):
             raise DeliveryFailed(f"{message.from_bot} no longer has a webhook.", final=True)
-        secret = os.environ.get(webhook.secret_env) if webhook.secret_env else default_secret
-        if not secret:
-            raise DeliveryFailed(f"{webhook.secret_env} is not set in the daemon's environment.")
-        await _post(client, webhook, secret, delivery.id, to_json(message))
+        await post(client, webhook, secret, delivery.id, to_json(message))
 
     async with httpx.AsyncClient(timeout=TIMEOUT) as client:
         await daemon.started("webhooks")
@@ -50,9 +52,12 @@ def _message(tx: Tx, delivery: Delivery) -> Message:
     return outbox.view(lookup.message(tx, delivery.message or 0))
 
 
-async def _post(
+async def post(
     client: httpx.AsyncClient, webhook: Webhook, secret: str, id: int, body: bytes
 ) -> None:
+    """Post a body, signed with `secret` unless the webhook names its own."""
+    if webhook.secret_env and not (secret := os.environ.get(webhook.secret_env, "")):
+        raise DeliveryFailed(f"{webhook.secret_env} is not set in the daemon's environment.")
     timestamp = str(int(time.time()))
     headers = {
         "Content-Type": "application/json",

@@ -6,6 +6,7 @@ from typing import Any
 
 from bus.base.home import Home
 from bus.base.operation import PUBLISHED
+from bus.base.states import EventKind
 from bus.board import thread_requests
 from bus.core import access, boards, events, workflows
 from bus.core.caller import Caller
@@ -50,6 +51,8 @@ OPERATION_MODULES = {
     "bus.admin.needs": "status",
     "bus.admin.costs": "costs",
     "bus.board.traces": "costs",
+    "bus.admin.alerts": "alerts",
+    "bus.integrations.alerting": "alerts",
     "bus.core.deliveries": "deliveries",
     "bus.admin.maintenance": "maintenance",
     "bus.core.agent_sessions": "sessions",
@@ -103,10 +106,18 @@ def _wake_a2a_watchers(tx: Tx, event: events.Emitted) -> None:
     a2a.wake_watchers(tx, event)
 
 
+def _send_alerts(tx: Tx, event: events.Emitted) -> None:
+    if event.kind is EventKind.ALERT:
+        from bus.integrations import alerting  # imported late, as alerts are rare
+
+        alerting.notify(tx, event)
+
+
 workflows.BY_NAME.update(simple=SimpleWorkflow(), staged=StagedWorkflow())
 access.chat_of = telegram.chat_of
 thread_requests.SOURCES[remote_threads.SOURCE] = remote_threads
 events.subscribe(webhooks.notify, when=lambda settings: settings.has_webhooks)
 events.subscribe(_cancel_remote_tasks, when=lambda settings: bool(settings.remote_bots))
 events.subscribe(_wake_a2a_watchers, when=lambda settings: settings.a2a.enabled)
+events.subscribe(_send_alerts, when=lambda settings: settings.has_alerts)
 events.subscribe(_notify_chats, when=lambda settings: settings.has_chats)

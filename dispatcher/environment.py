@@ -39,9 +39,12 @@ def inherited(home: Home, settings: Settings) -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in secrets
         and name.upper() not in _NEVER_INHERITED  # settings are read in any letter case
-        and name.upper().partition("__")[0] != "BUS_BOTS"
+        and name.upper().partition("__")[0] not in ("BUS_BOTS", "BUS_ALERTS")
     }
-    if bots := EnvSettingsSource(Settings)().get("bots"):
+    overrides = EnvSettingsSource(Settings)()
+    if alerts := overrides.get("alerts"):
+        env["BUS_ALERTS"] = json.dumps(_redacted(alerts))
+    if bots := overrides.get("bots"):
         env["BUS_BOTS"] = json.dumps({name: _redacted(bot) for name, bot in bots.items()})
     return env | {"PATH": f"{home.path / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"}
 
@@ -98,7 +101,8 @@ def _secret_names(home: Home, settings: Settings) -> set[str]:
     return known
 
 
-def _redacted(bot: dict[str, Any]) -> dict[str, Any]:
+def _redacted(table: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: _PLACEHOLDERS.get(key.lower(), value) if value else value for key, value in bot.items()
+        key: _PLACEHOLDERS.get(key.lower(), value) if value else value
+        for key, value in table.items()
     }

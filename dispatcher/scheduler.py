@@ -17,6 +17,7 @@ from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
 from bus.store.engine import Store
 from bus.work import dispatch, schedules, worktrees
+from dispatcher import watcher
 from dispatcher.git import removing
 from dispatcher.git.elsewhere import Lookout
 
@@ -43,6 +44,7 @@ class Scheduler:
         self._store = store
         self._caller = Caller(store)
         self._lookout = Lookout(self._caller)
+        self._watcher = watcher.Watcher(self._caller)
         self._jobs = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
     def start(self) -> None:
@@ -58,6 +60,7 @@ class Scheduler:
         settings = self._store.settings
         self.every(HEARTBEAT, self._heartbeat)
         self.every(hosts.heartbeat_interval(settings), self._lookout.look)
+        self.every(watcher.interval(settings), self._watcher.watch)
         self.every(CLOCK_REPAIR, self._repair_times)
         self.every(min(settings.maintenance.interval, 3600), self._maintain, first_in=1)
         for name in settings.schedules:

@@ -73,7 +73,8 @@ def _outgoing(tx: Tx, delivery: Delivery, account: Account, board: str) -> Outgo
     task, message = outbound.subject(tx, delivery)
     details = delivery.payload
     if "text" in details:
-        text = f"⚠️ {details['text']}" if delivery.kind == "alert" else details["text"]
+        icon = details.get("icon", "⚠️")
+        text = f"{icon} {details['text']}" if delivery.kind == "alert" else details["text"]
         parts = _parts(text, "report.txt", as_markdown=False, style=details.get("style"))
         return Outgoing(parts, Posted(task.assignee, task.id) if task else Posted())
     if not task:

@@ -1,4 +1,4 @@
-"""The service on the daemon's TCP port. The pages, MCP and A2A are imported on first request."""
+"""The service on the daemon's TCP port. All but the API is imported on first request."""
 
 import logging
 import socket
@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.api import local, routes, server
 from adapters.web.guard import A2A, RELAY, Guard
+from adapters.web.healthz import Healthz
 from adapters.web.token import FILE, replace_exposed_token
 from bus.errors import ConfigError
 from bus.settings.services import Web
@@ -36,6 +37,7 @@ def create_app(daemon: Daemon) -> ASGIApp:
     api = local.api(daemon)
     mcp = _lazy(lambda: import_module("adapters.mcp.http").app(daemon.store))
     pages = _lazy(lambda: import_module("adapters.web.pages").create_app(daemon))
+    metrics = _lazy(lambda: import_module("adapters.web.metrics").create_app(daemon.store))
     relay = _lazy(lambda: import_module("adapters.plannotator.relay").create_app(daemon))
     a2a = _lazy(lambda: import_module("adapters.a2a.service").create_app(daemon.store))
     no_a2a = routes.problem(404, "NotFound", "This bus does not serve A2A. See a2a.enabled.")
@@ -47,13 +49,15 @@ def create_app(daemon: Daemon) -> ASGIApp:
             app = mcp if scope["state"]["actor"].token else no_token
         elif scope["path"].startswith(A2A):
             app = a2a if daemon.store.settings.a2a.enabled else no_a2a
+        elif scope["path"].rstrip("/") == "/metrics":
+            app = metrics
         elif scope["path"].startswith(("/plannotator/", RELAY)):
             app = relay
         else:
             app = api if scope["path"].startswith("/api/") else pages
         await app(scope, receive, send)
 
-    return Guard(route, daemon.store)
+    return Healthz(Guard(route, daemon.store), daemon.store)
 
 
 def _lazy(build: Callable[[], ASGIApp]) -> ASGIApp:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bus import settings
+from bus.admin import tally
 from bus.admin.copying import DAEMON_RUNNING
 from bus.base.actor import SYSTEM
 from bus.base.home import Home
@@ -54,7 +55,9 @@ def restore(
             replaced = damaged or stack.enter_context(
                 backups.automatic_backup(tx.backend, tx.connection, home.backups, "replaced")
             )
+            totals = tally.before_restore(tx)
             rows = _replace_rows(tx, source)
+            tally.after_restore(tx, totals)
             end_workers(home)
             _end_runs(tx)
             return Restored(rows, replaced)

@@ -1,11 +1,9 @@
 """Build the report that `bus status` shows."""
 
-from typing import NamedTuple
-
 from sqlalchemy import func, select
 
-from bus.admin import checks, needs
-from bus.admin.status_types import Alert, BotStatus, Dispatcher, Failing, Report, Stuck, Work
+from bus.admin import alerts, health, needs
+from bus.admin.status_types import BotStatus, Dispatcher, Failing, Report, Work
 from bus.base.operation import Who, operation
 from bus.base.states import Hold, Role, State, Status
 from bus.base.text import one_line
@@ -24,13 +22,9 @@ from bus.core import (
     strangers,
     unmerged,
 )
-from bus.core.hosts import Check
-from bus.queue import ready_queue
 from bus.store.models import (
-    ALERT,
     CHECKOUT,
     DECISION,
-    DEPENDENCY,
     OUTBOX,
     RUN,
     TASK,
@@ -38,10 +32,9 @@ from bus.store.models import (
     DecisionRow,
     DispatcherRow,
     RunRow,
-    TaskRow,
 )
-from bus.store.rows import only, select_as
-from bus.store.sql import among, arg, limited
+from bus.store.rows import only
+from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import logs, steering
 
@@ -49,37 +42,12 @@ MAX_LISTED = 20  # of each kind of thing; counts say how many more there are
 ALERTS_SHOWN_FOR = 86400
 
 
-class PendingCount(NamedTuple):
-    to_bot: str
-    pending: int
-
-
-_BY_BOT = select(OUTBOX.c.to_bot, func.count().label("pending")).group_by(OUTBOX.c.to_bot)
-_PENDING = select_as(PendingCount, _BY_BOT.where(OUTBOX.c.status == Status.PENDING))
-_QUEUED = limited(ready_queue.QUEUED)
 _OLDEST = only(lookup.PENDING_FOR, "due_at").where(OUTBOX.c.due_at <= arg("now")).limit(1)
 _NEXT_TASKS = limited(only(lookup.PENDING_FOR, "task_id"))
 _WAITING = TASK.select().where(TASK.c.state == State.WAITING)
-_OVERDUE = limited(_WAITING.where(TASK.c.wake_at <= arg("now")))
 _DELEGATING = limited(
     _WAITING.where(
         TASK.c.wake_at.is_(None), TASK.c.hold == Hold.ANSWERS, TASK.c.assignee == arg("bot")
-    )
-)
-_earlier = TASK.alias("earlier")
-_BLOCKED_BY_DEAD_TASK = limited(
-    _WAITING.where(
-        TASK.c.wake_at.is_(None),
-        TASK.c.hold == Hold.AFTER,
-        DEPENDENCY.select()
-        .join(OUTBOX, OUTBOX.c.id == DEPENDENCY.c.message_id)
-        .join(_earlier, _earlier.c.id == DEPENDENCY.c.task_id)
-        .where(
-            OUTBOX.c.task_id == TASK.c.id,
-            among(_earlier.c.state, [State.FAILED, State.CANCELLED])
-            | (_earlier.c.removed & (_earlier.c.state == State.IDLE)),
-        )
-        .exists(),
     )
 )
 _IS_OPEN = decisions.IS_OPEN & access.task_in_scope(DECISION.c.task_id)
@@ -87,12 +55,6 @@ _DECISIONS = limited(DECISION.select().where(_IS_OPEN).order_by(DECISION.c.id.de
 _DECISION_COUNT = select(func.count()).where(_IS_OPEN)
 _UNMERGED = unmerged.ALL.where(access.in_scope()).order_by(CHECKOUT.c.id.desc())
 _KEPT = limited(unmerged.KEPT.where(access.in_scope()).order_by(CHECKOUT.c.id.desc()))
-_ALERTS = (
-    ALERT.select()
-    .where(access.task_in_scope(ALERT.c.task_id))
-    .order_by(ALERT.c.id.desc())
-    .limit(MAX_LISTED)
-)
 _NEXT_MESSAGES = limited(only(lookup.PENDING_FOR, "id", "task_id", "attempts", "interruptions"))
 _LAST_ATTEMPT = (
     select(RUN.c.error)
@@ -106,24 +68,21 @@ _ERROR_OF = only(OUTBOX.select(), "task_id", "error").where(OUTBOX.c.id == arg("
 @operation(who=Who.LOCAL)
 def status(tx: Tx, bot: str | None = None) -> Report:
     """Report the bus's health, bots, queues and stuck tasks. `bot` limits it to one bot."""
-    pending = dict(tx.all(_PENDING))
+    pending = dict(tx.all(health.PENDING))
     rows = {row.name: row for row in tx.all(bots.ALL)}
     running = tx.all(current.LIVE_RUNS)
     bot = bot and lookup.bot(tx, bot)
     names = [bot] if bot else list(dict.fromkeys([*tx.settings.bots, *pending]))
-    stuck = [item for item in _stuck(tx, names, pending, running) if not bot or item.bot == bot]
+    stuck = health.stuck_tasks(tx, [name for name in names if name in pending], running)
+    stuck = [item for item in stuck if not bot or item.bot == bot]
     machines = [_dispatcher(tx, row, running) for row in tx.all(hosts.ALL)]
-    found = _checks(tx)
     (delivery_counts,) = tx.all(deliveries.COUNTS)
     failing = deliveries.failing(tx, MAX_LISTED) if delivery_counts.pending else []
     due = [tx.value(_OLDEST, bot=name, now=tx.now) for name in names if name in pending]
     limits, scope = tx.settings.limits, access.scope(tx)
     with_work = [row for row in tx.all(_UNMERGED, scope=scope) if bot in (None, "", row.assignee)]
     return Report(
-        healthy=all(check.ok for check in found)
-        and not (delivery_counts.dead or failing)
-        and not any(item.unhealthy for item in stuck)
-        and not any(machine.condition == "silent" for machine in machines),
+        healthy=not health.problems_given(tx, stuck),
         version=__version__,
         now=tx.now,
         home=str(tx.home.path),
@@ -157,12 +116,12 @@ def status(tx: Tx, bot: str | None = None) -> Report:
         unmerged_count=len(with_work),
         kept=[lookup.task_ref(row.id) for row in tx.all(_KEPT, limit=MAX_LISTED, scope=scope)],
         alerts=[
-            Alert(row.at, lookup.task_ref(row.task_id) if row.task_id else None, row.text)
-            for row in tx.all(_ALERTS, scope=scope)
-            if row.at > tx.now - ALERTS_SHOWN_FOR
+            alert
+            for alert in alerts.alerts(tx, MAX_LISTED)
+            if alert.firing or alert.at > tx.now - ALERTS_SHOWN_FOR
         ],
         turned_away=strangers.NAMES.all(tx),
-        checks=found,
+        checks=[check for _, check in health.all_checks(tx)],
     )
 
 
@@ -171,42 +130,6 @@ def _decision(tx: Tx, row: DecisionRow) -> Work:
     if row.kind == "gate":  # its text is the same on every card, so add the card's title
         text = f"{one_line(tx.require(TASK, row.task_id).title, 30)} · {text}"
     return Work(ref, one_line(text), row.created_at, diagnosis.how_to_decide(row))
-
-
-def _stuck(tx: Tx, names: list[str], pending: dict[str, int], running: list[RunRow]) -> list[Stuck]:
-    suspects = [tx.require(TASK, run.task_id) for run in running if diagnosis.of_run(tx, run)]
-    for name in filter(pending.__contains__, names):
-        # On several hosts, each task may have a reason of its own.
-        delay = diagnosis.of_bot(tx, name).delay if hosts.is_single_host(tx) else None
-        if delay is not Delay.PASSING:
-            queued = tx.all(_QUEUED, bot=name, limit=MAX_LISTED)
-            suspects += [one for one in queued if delay is not Delay.UNCLAIMED or _is_late(tx, one)]
-    suspects += tx.all(_OVERDUE, now=tx.now, limit=MAX_LISTED)
-    suspects += tx.all(_BLOCKED_BY_DEAD_TASK, limit=MAX_LISTED)
-    return [item for task in suspects if (item := _as_stuck(tx, task))]
-
-
-def _is_late(tx: Tx, task: TaskRow) -> bool:
-    return tx.now - (task.due_at or task.created_at) > tx.settings.limits.stuck_after
-
-
-def _as_stuck(tx: Tx, task: TaskRow) -> Stuck | None:
-    reason = diagnosis.of_task(tx, task)
-    if not reason or reason.delay in (Delay.PASSING, Delay.PERSON):
-        return None
-    overdue = _is_late(tx, task)
-    if reason.delay is Delay.UNCLAIMED and not overdue:
-        return None
-    ref = lookup.task_ref(task.id)
-    return Stuck(
-        task=ref,
-        title=access.title_of(tx, task),
-        bot=task.assignee,
-        reason=reason.text,
-        remedy=reason.remedy and reason.remedy.replace(" ID", f" {ref}"),
-        since=task.due_at or task.created_at,
-        unhealthy=overdue or reason.delay is Delay.NO_DISPATCHER,
-    )
 
 
 def _bot_status(
@@ -286,12 +209,3 @@ def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher
 def _open_cards(tx: Tx, board_id: int) -> dict[str, int]:
     columns = [one for one in boards.layout(tx, board_id).columns if one.role != Role.DONE]
     return {column.name: listing.count(tx, column) for column in columns}
-
-
-def _checks(tx: Tx) -> list[Check]:
-    found = checks.basics(tx)
-    for row in hosts.live(tx):
-        prefix = "" if hosts.is_single_host(tx) else f"{row.host}: "
-        for check in hosts.checks_of(row):
-            found.append(Check(prefix + check.name, check.ok, check.detail))
-    return found

@@ -75,6 +75,7 @@ class Alert:
     at: float
     task: str | None
     text: str
+    firing: bool = False  # it is of a problem that has not ended
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,6 +139,7 @@ class EventKind(StrEnum):
     REFUSED = auto()
     DELIVERY = auto()  # one has begun to fail, or that has changed
     ALERT = auto()
+    HEALTH = auto()  # a problem has begun or ended
 
 
 class Topic(StrEnum):

@@ -243,7 +243,8 @@ class _Renderer:
 
     def alerts(self) -> Iterator[str]:
         for alert in self.report["alerts"][:3]:
-            yield f"  {self.paint(self.ago(alert['at']), 'dim')} {one_line(alert['text'], 300)}"
+            when = self.ago(alert["at"]) + (", firing:" if alert.get("firing") else "")
+            yield f"  {self.paint(when, 'dim')} {one_line(alert['text'], 300)}"
 
     def failures(self) -> Iterator[str]:
         for check in self.report["checks"]:

@@ -14,11 +14,13 @@ from bus.core import access, events, lookup
 from bus.core.caller import Caller
 from bus.errors import NotFound, Refused
 from bus.store.models import DELIVERY, TASK, DeliveryRow
-from bus.store.rows import select_as
+from bus.store.rows import only, select_as
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 MANY_LANES = 200
+MOST_EXAMINED = 1000
+ALERT = "alert"  # the kind of an alert's delivery, on any channel
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,7 @@ _IS_FAILING = _IS_PENDING & (DELIVERY.c.attempts > 0) & access.task_in_scope(DEL
 _FAILING = limited(DELIVERY.select().where(_IS_FAILING).order_by(DELIVERY.c.id))
 _BY_ID = DELIVERY.select().where(DELIVERY.c.id == arg("id"))
 _SOME_DEAD = limited(_DEAD)
+_UNDELIVERED = [only(query, "id", "channel", "kind") for query in (_SOME_DEAD, _FAILING)]
 _LATEST = limited(DELIVERY.select().order_by(DELIVERY.c.id.desc()))
 _PENDING_COUNT = select(func.count()).where(_IS_PENDING).scalar_subquery().label("pending")
 _DEAD_COUNT = select(func.count()).where(_IS_DEAD).scalar_subquery().label("dead")
@@ -225,6 +228,15 @@ def describe(delivery: Delivery) -> str:
 def failing(tx: Tx, limit: int) -> list[Delivery]:
     """Return the oldest deliveries that have failed, and will be tried again."""
     return [*map(view, tx.all(_FAILING, limit=limit, scope=access.scope(tx)))]
+
+
+def undelivered(tx: Tx) -> list[DeliveryRow]:
+    """Return a dead or failing delivery of each channel that has any, with its alerts apart."""
+    first: dict[tuple[str, bool], int] = {}
+    for query in _UNDELIVERED:
+        for row in tx.all(query, limit=MOST_EXAMINED, scope=access.scope(tx)):
+            first.setdefault((row.channel, row.kind == ALERT), row.id)
+    return [tx.require(DELIVERY, id) for id in first.values()]
 
 
 @operation(who=Who.LOCAL)

@@ -73,8 +73,10 @@ def emit(
             subscriber(tx, Emitted(kind, task_id, message_id, decision_id, detail, origin))
 
 
-def alert(tx: Tx, key: str, text: str, task_id: int | None = None) -> None:
+def alert(
+    tx: Tx, key: str, text: str, task_id: int | None = None, kind: EventKind = EventKind.ALERT
+) -> None:
     """Raise an alert for the operator, unless one with that key exists."""
     if not tx.value(_ALERT, key=key):
         tx.append(ALERT, key=key, at=tx.now, task_id=task_id, text=text)
-        emit(tx, EventKind.ALERT, tx.get(TASK, task_id), text)
+        emit(tx, kind, tx.get(TASK, task_id), text)

@@ -1,39 +1,22 @@
 """Queue the chat notifications for an event."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import func, select
 
 from bus.base.states import EventKind, Kind, Role
-from bus.core import boards, checkouts, lookup, merges, unmerged
+from bus.core import boards, checkouts, deliveries, lookup, merges, unmerged
 from bus.core.events import Emitted
-from bus.integrations import telegram
+from bus.integrations import quotas, telegram
 from bus.integrations.chat import addresses, outbound, unmerged_work
 from bus.integrations.chat.addresses import Address, Origin, bots_with_tokens, origin_of
+from bus.integrations.quotas import Quota
 from bus.queue import completion
 from bus.staged import offers
-from bus.store import kv
 from bus.store.models import DECISION, OUTBOX, RUN, TASK, DecisionRow, MessageRow
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
-
-class Quota(NamedTuple):
-    """A limit on one kind of post to a chat, per `WINDOW` seconds."""
-
-    name: str
-    most: int
-    notice: str  # posted once, when the limit is reached
-
-
-class QuotaUse(NamedTuple):
-    since: float  # when the window began
-    used: int
-
-
-_QUOTA_USE = kv.Bucket("chat ration", QuotaUse)
-
-WINDOW = 600
 NEW_CARDS = Quota("cards", 3, "More new cards wait at a gate. /decisions shows them.")
 TRAFFIC = Quota("traffic", 120, "The bots write faster than a chat can show. See: bus tail")
 NEWS = Quota("news", 60, "More is happening than a chat can show. /status sums it up.")
@@ -65,11 +48,15 @@ def announce(tx: Tx, event: Emitted) -> None:
             outbound.remove_buttons(tx, event.decision_id, event.task_id)
         case EventKind.CHANGED if event.task_id:
             unmerged_work.report_merge(tx, event.task_id)
-        case EventKind.ALERT if place := addresses.operator_address(tx.settings):
-            if _may_post(tx, place, event.task_id):
-                _enqueue(tx, "alert", place, NEWS, None, task_id=event.task_id, text=event.detail)
-            else:
-                _alert_without_text(tx, place, event.task_id, "raised an alert")
+
+
+def post_alert(tx: Tx, place: Address, text: str, task_id: int | None, icon: str | None) -> int:
+    """Queue an alert, which no quota of the chat's holds back, and return its delivery's id."""
+    speaker = bots_with_tokens(tx.settings)[0]
+    details = {"text": text, "icon": icon, "stand_in": _stand_in(tx, speaker)}
+    return outbound.enqueue(
+        tx, deliveries.ALERT, Origin(place), speaker, task_id=task_id, message_id=None, **details
+    )
 
 
 def ask(tx: Tx, decision_id: int, to: Origin, *, gateway: str | None = None) -> None:
@@ -137,7 +124,9 @@ def _notify_decision(tx: Tx, decision: DecisionRow, asked_in: dict[str, Any] | N
     if origin and addresses.is_allowed(tx, origin.place.chat):
         ask(tx, decision.id, origin, gateway=gateway)
     elif operator and not _may_post(tx, operator, decision.task_id):
-        _alert_without_text(tx, operator, decision.task_id, "waits for a person")
+        ref = lookup.task_ref(decision.task_id)
+        text = f"{ref}, which is private, waits for a person. See: bus status"
+        _enqueue(tx, deliveries.ALERT, operator, NEWS, None, text=text)
     elif operator:
         untouched = decision.kind == "gate" and not any(
             tx.value(work, task_id=decision.task_id) for work in (_ANY_RUN, _ANSWERS)
@@ -175,14 +164,6 @@ def _may_post(tx: Tx, place: Address, task_id: int | None) -> bool:
     return not task or telegram.may_post(task.private_to, place.chat)
 
 
-def _alert_without_text(tx: Tx, place: Address, task_id: int | None, what: str) -> None:
-    """Tell the operator that a private task needs attention, without any of its text."""
-    ref = lookup.task_ref(task_id or 0)
-    _enqueue(
-        tx, "alert", place, NEWS, None, text=f"{ref}, which is private, {what}. See: bus status"
-    )
-
-
 def _operator_news(tx: Tx, how: str, message: MessageRow) -> str | None:
     """Return the kind of post that the operator gets for a message's outcome, if any."""
     task = tx.require(TASK, message.task_id)
@@ -212,12 +193,7 @@ def _enqueue(
 
 def _use_quota(tx: Tx, quota: Quota, place: Address) -> bool:
     """Count a post and return whether it is allowed. Post a notice at the first that is not."""
-    key = f"{quota.name} {place}"
-    since, used = _QUOTA_USE.get(tx, key, QuotaUse(0, 0))
-    if abs(tx.now - since) > WINDOW:  # the clock may have been ahead
-        since, used = tx.now, 0
-    if used <= quota.most:
-        _QUOTA_USE.put(tx, key, QuotaUse(since, used + 1))
+    used = quotas.use(tx, quota, place)
     if used == quota.most:
         speaker = bots_with_tokens(tx.settings)[0]
         stand_in = _stand_in(tx, speaker)

@@ -64,10 +64,10 @@ def enqueue(
     task_id: int | None = None,
     message_id: int | None = None,
     **details: Any,
-) -> None:
+) -> int:
     """Queue a delivery to a chat. A `stand_in` in `details` posts it if `speaker` cannot."""
     details |= to.place._asdict() | {"reply_to": to.message, "mark": to.mark}
-    deliveries.enqueue(
+    return deliveries.enqueue(
         tx,
         channel=channel(speaker),
         lane=f"{to.place} background" if kind in BACKGROUND else str(to.place),

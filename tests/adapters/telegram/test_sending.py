@@ -8,6 +8,7 @@ from bus.admin import status
 from bus.board import cards, threads
 from bus.core import deliveries, events
 from bus.errors import Invalid
+from bus.integrations import quotas
 from bus.integrations.chat import notify
 from bus.work import leases, messages
 from dispatcher.courier import Postponed
@@ -214,7 +215,7 @@ def test_bulk_traffic_is_cut_short_with_one_note_until_the_next_window(chat):
     rig, most = chat.configure(OPERATOR).rig, notify.TRAFFIC.most
     rig.agent("beta")(messages.send_many, [messages.Draft("alpha", "x")] * (most * 2))
     assert [one.kind for one in chat.owed(limit=1000)] == ["request"] * most + ["notice"]
-    rig.skip_ahead(notify.WINDOW + 1)
+    rig.skip_ahead(quotas.WINDOW + 1)
     rig.agent("beta")(messages.send, "alpha", "later")
     assert len(chat.owed(limit=1000)) == most + 2
 
