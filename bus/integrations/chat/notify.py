@@ -111,6 +111,8 @@ def _notify_ended(tx: Tx, how: str, message: MessageRow) -> None:
 
 def _notify_decision(tx: Tx, decision: DecisionRow, asked_in: dict[str, Any] | None) -> None:
     """Post a decision in its asker's chat, where its conversation began, or to the operator."""
+    if decision.put_to:
+        return
     message = tx.get(OUTBOX, decision.message_id)
     first = tx.get(OUTBOX, message.conversation_id or message.id) if message else None
     asking = first if origin_of(first) else tx.one(_LAST_FROM_A_CHAT, task_id=decision.task_id)
