@@ -32,6 +32,7 @@ OPERATION_MODULES = {
     "bus.work.pulling": "leases",
     "bus.work.files": "files",
     "bus.board.listing": "board",
+    "bus.search.finding": "search",
     "bus.board.cards": "cards",
     "bus.board.compose": "composing",
     "bus.board.columns": "columns",

@@ -15,6 +15,7 @@ from bus.base.run_git import git
 from bus.core import events, hosts, lookup, uptime
 from bus.core.caller import Caller
 from bus.errors import BusError, StoreError
+from bus.search import index
 from bus.store.engine import Store
 from bus.work import dispatch, schedules, worktrees
 from dispatcher import watcher
@@ -25,6 +26,8 @@ HEARTBEAT = 60  # seconds between the events that say a long run is still going
 MAX_SLEEP = 60  # timers stop while a laptop sleeps, so a long one is set in steps
 CLOCK_CHECK = 2  # seconds between checks for jobs that a clock jump has put far in the future
 CLOCK_REPAIR = 30
+INDEXING = 5  # seconds between turns at the search index
+INDEXING_SHARE = {"quiet": 0.7, "busy": 0.02}  # of that time, by whether anything has happened
 
 log = logging.getLogger("bus")
 
@@ -43,6 +46,7 @@ class Scheduler:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._caller = Caller(store)
+        self._last_event = 0
         self._lookout = Lookout(self._caller)
         self._watcher = watcher.Watcher(self._caller)
         self._jobs = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
@@ -61,6 +65,7 @@ class Scheduler:
         self.every(HEARTBEAT, self._heartbeat)
         self.every(hosts.heartbeat_interval(settings), self._lookout.look)
         self.every(watcher.interval(settings), self._watcher.watch)
+        self.every(INDEXING, self._index)
         self.every(CLOCK_REPAIR, self._repair_times)
         self.every(min(settings.maintenance.interval, 3600), self._maintain, first_in=1)
         for name in settings.schedules:
@@ -116,6 +121,14 @@ class Scheduler:
     def _repair_times(self) -> None:
         while self._caller(clock_repair.repair):
             pass
+
+    def _index(self) -> None:
+        seen, self._last_event = self._last_event, self._caller(index.last_event)
+        share = INDEXING_SHARE["quiet" if seen == self._last_event else "busy"]
+        for pause in index.catch_up(self._store, INDEXING * share):
+            if not self._jobs.running:
+                return
+            time.sleep(pause)
 
     def _maintain(self) -> None:
         cleaned = self._caller.block(maintenance.clean, if_due=True)

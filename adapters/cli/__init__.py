@@ -20,6 +20,7 @@ SECTIONS = {
         "messages": "send ask wait send-many",
         "files": "files",
         "inbox": "inbox claim reply fail history",
+        "search": "search",
     },
     "Watch": {"monitoring": "status tail show", "logs": "logs", "costs": "trace costs"},
     "Steer": {"control": "tell cancel retry dismiss pause resume", "schedules": "schedules"},

@@ -27,7 +27,7 @@ _ACTIVE = ("running", "waiting", "queued", "failed")
 @click.command()
 @board_option
 @click.option("--all", "everywhere", is_flag=True, help="All projects together.")
-@click.option("--search", default="", help="Only cards with this text.")
+@click.option("--search", default="", help="Only cards with all of these words.")
 @click.option("--bot", help="Only this bot's cards.")
 @click.option(
     "--limit", type=click.IntRange(0), help="Cards per column. Default: 20, and in JSON 10000."
@@ -53,6 +53,8 @@ def _board_lines(view: Json) -> Iterator[str]:
             yield _card_line(card, with_board=not view["name"])
             if text := card["trouble"] or card["note"]:
                 yield paint(f"         {one_line(text, 90)}", "warn" if card["trouble"] else "dim")
+            if card.get("excerpt"):
+                yield paint(f"         {card['excerpt']}", "dim")
             if card.get("step"):
                 yield paint(f"         ▸ {one_line(card['step'], 88)}", "dim")
             yield from _work_lines(card, 9)

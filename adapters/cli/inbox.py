@@ -92,12 +92,15 @@ def fail(run: str, error: str, final: bool) -> None:
 
 @click.command()
 @click.option("--bot", help="Only what it sent and received.", shell_complete=complete_bots)
+@click.option("--since", help='Only those sent since then, such as "2h" or "monday".')
+@click.option("--status", help="Only those that are pending, done, failed, cancelled or abandoned.")
 @click.option("--limit", default=20, show_default=True, type=click.IntRange(0))
 @json_option
-def history(bot: str | None, limit: int, as_json: bool) -> None:
+def history(limit: int, as_json: bool, **filters: str | None) -> None:
     """List messages, the newest first."""
-    messages = console.client().read("history", bot=bot, limit=limit, excerpts=not as_json)
-    console.show(messages, as_json, _history_lines(messages), "There are no messages yet.")
+    messages = console.client().read("history", limit=limit, excerpts=not as_json, **filters)
+    empty = "No message matches." if any(filters.values()) else "There are no messages yet."
+    console.show(messages, as_json, _history_lines(messages), empty)
 
 
 def _history_lines(messages: list[Json]) -> Iterator[str]:

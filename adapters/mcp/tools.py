@@ -32,7 +32,7 @@ Until = Annotated[
     Literal["all", "any", "any_cancel_rest"], "With several: wait for all, or the first answer."
 ]
 
-READING = ("peers", "wait", "inbox", "history", "board", "status", "diff")
+READING = ("peers", "wait", "inbox", "history", "search", "board", "status", "diff")
 WRITING = ("send", "ask", "tell", "reply", "move_card", "note", "question", "review_plan")
 NAMES = (*READING, *WRITING, "merge", "propose", "verdict", "fetch_file")
 EXCERPT = 300
@@ -156,6 +156,11 @@ class Tools:
         fields = "id task from_bot to_bot subject body status response error schema notice"
         fields += " files response_files"
         return {"messages": [_pick(one, fields) for one in found]}
+
+    def search(self, query: str, limit: int = 10) -> Json:
+        """Find earlier messages, answers and cards that have all of the words, or a "phrase"."""
+        found = self._bus.read("own_search", query=query, limit=min(limit, MAX_LIMIT))
+        return {"results": [_pick(one, "task message from_bot to_bot excerpt") for one in found]}
 
     def board(self, limit: int = 20) -> Json:
         """Show your project's board, with up to `limit` cards of each column."""

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bus.admin import status
-from bus.base.operation import operation
+from bus.base.operation import Steps, operation, procedure
 from bus.base.states import Hold, Role, State
 from bus.board import listing
 from bus.board.card_views import Card
 from bus.core import access, lookup
+from bus.core.caller import Caller
 from bus.core.checkouts import Changes
 from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.store.models import TASK, TaskRow
+from bus.search import finding
+from bus.store.models import TASK, MessageRow, TaskRow
 from bus.store.transaction import Tx
 
 
@@ -126,6 +128,17 @@ def own_card(tx: Tx, id: Ref) -> str:
     if not _is_visible(tx, task):
         raise NotFound(f"{lookup.task_ref(task.id)} is on another project's board.")
     return lookup.task_ref(task.id)
+
+
+@procedure(team=True)
+def own_search(caller: Caller, query: str, limit: int = 10) -> Steps[list[finding.Hit]]:
+    """Search the caller's own messages, and what it may read on its project's board."""
+
+    def is_own(tx: Tx, task: TaskRow, message: MessageRow | None) -> bool:
+        is_party = message and tx.actor.name in (message.from_bot, message.to_bot)
+        return bool(is_party) or _is_visible(tx, task)
+
+    return (yield from finding.among(caller, query, limit, is_own))
 
 
 def _is_visible(tx: Tx, task: TaskRow) -> bool:

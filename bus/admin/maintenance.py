@@ -17,6 +17,7 @@ from bus.core import bots, current, file_store, hosts, tasks, uptime
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.queue import outbox
+from bus.search import index
 from bus.store import kv
 from bus.store.engine import Store
 from bus.store.models import (
@@ -103,6 +104,10 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
         for id in caller(file_store.unused, now):
             while caller(file_store.delete_some, id, now):
                 yield PAUSE
+        # The index learns of changes from events, so it must see them before they expire.
+        yield from index.catch_up(caller.store, new=not if_due)
+        if cleaned.deleted:
+            yield from index.erase_deleted(caller.store)
         lifetimes = [(statement, rules.keep_finished) for statement in _EXPIRING]
         for statement, lifetime in (*lifetimes, (_OLD_LOGS, rules.keep_logs)):
             while caller(_expire, statement, now - lifetime):

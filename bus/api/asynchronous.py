@@ -42,6 +42,7 @@ class AsyncBus(BaseBus[AsyncJob]):
     claim = awaiting(calls.claim)
     inbox = awaiting(calls.inbox)
     history = awaiting(calls.history)
+    search = awaiting(calls.search)
     reply = awaiting(calls.reply)
     tell = awaiting(calls.tell)
     cancel = awaiting(calls.cancel)

@@ -1,7 +1,7 @@
 """The methods of `Bus` and `AsyncBus`, each written once. `scripts` makes both forms."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
 from bus.admin import costs as cost_reports
@@ -21,6 +21,7 @@ from bus.core.checkouts import Changes
 from bus.core.merges import Merge
 from bus.errors import Invalid, Unanswered, WaitTimeout
 from bus.queue import outbox
+from bus.search import finding
 from bus.work import control, diffs, leases, merging, messages, steering
 
 if TYPE_CHECKING:
@@ -137,9 +138,23 @@ def inbox(bus: AnyBus, limit: int = 100) -> list[Message]:
     return _all(bus._link, bus._link(messages.inbox, limit=limit))
 
 
-def history(bus: AnyBus, bot: str | None = None, limit: int = 20) -> list[Message]:
+def history(
+    bus: AnyBus,
+    bot: str | None = None,
+    limit: int = 20,
+    *,
+    since: float | str | datetime | timedelta | None = None,
+    status: str | None = None,
+) -> list[Message]:
     """List the messages that a bot sent and received, the newest first."""
-    return _all(bus._link, bus._link(messages.history, bot, limit))
+    if isinstance(since, datetime | timedelta):
+        since = since.timestamp() if isinstance(since, datetime) else f"{since.total_seconds():f}s"
+    return _all(bus._link, bus._link(messages.history, bot, limit, since=since, status=status))
+
+
+def search(bus: AnyBus, query: str, limit: int = 20) -> list[finding.Hit]:
+    """Find the messages, answers and cards that have all of the words, the newest first."""
+    return bus._link.block(finding.search, query, limit)
 
 
 def reply(bus: AnyBus, id: Id, text: Body, *, files: Attachments = ()) -> Message:

@@ -27,6 +27,7 @@ from bus.core.caller import EVENT_POLL
 from bus.errors import BusError, Busy, ConfigError, Invalid, NoResponse, StoreError, Unreachable
 from bus.queue import waiting
 from bus.queue.outbox import Draft, Message
+from bus.search import finding
 from bus.work import gathering, leases, merging, messages, pulling, steering
 
 PATIENCE = 15.0  # seconds that a call waits for a daemon to come back
@@ -43,6 +44,7 @@ _REPEATABLE = {
     leases.renew,
     pulling.claim_batch,
     gathering.wait_many,
+    finding.search,
 }
 # The procedures that wait, each with the test of whether its result ends the wait.
 _ENDS_THE_WAIT: dict[Callable[..., Any], Callable[[Any], object]] = {

@@ -44,6 +44,7 @@ class Bus(BaseBus[Job]):
     claim = blocking(calls.claim)
     inbox = blocking(calls.inbox)
     history = blocking(calls.history)
+    search = blocking(calls.search)
     reply = blocking(calls.reply)
     tell = blocking(calls.tell)
     cancel = blocking(calls.cancel)

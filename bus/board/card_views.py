@@ -81,6 +81,8 @@ class Card:
     merge: Merge | None = None
     stamp: str | None = None  # of its own work, for `finish`
     unmerged_children: int = 0  # its subtasks with unmerged work, at any depth
+    excerpt: str | None = None  # what a search matched, unless that is its title or a label
+    marks: list[tuple[int, int]] = field(default_factory=list)  # the matches in `excerpt`
 
     @property
     def is_unmerged(self) -> bool:
@@ -89,8 +91,7 @@ class Card:
 
 _OPENING_HEADING = re.compile(r"\A\s*#+ .*\n\s*(?=\S)")  # the text under it says more
 _NEWEST = only(lookup.NEWEST_MESSAGE, "id", "created_at", "finished_at")
-EXCERPT = func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
-_EXCERPT = select(EXCERPT).where(OUTBOX.c.id == arg("id"))
+_EXCERPT = select(lookup.EXCERPT).where(OUTBOX.c.id == arg("id"))
 _excerpts: dict[tuple[int, float, float | None], str] = {}
 _IS_CHILD = (TASK.c.root_id == arg("root_id")) & ~TASK.c.removed & access.in_scope()
 _IS_FAILED = TASK.c.state == State.FAILED

@@ -1,7 +1,6 @@
 """List the cards of one board, or of all boards with their columns merged by role."""
 
 from dataclasses import dataclass, field
-from functools import cache
 
 from sqlalchemy import func, select
 
@@ -13,14 +12,15 @@ from bus.board.card_views import Card
 from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup, unmerged
 from bus.core.unmerged import UnmergedWork
-from bus.store.models import BOARD, CHECKOUT, TASK, BoardRow, ColumnRow, TaskRow
-from bus.store.rows import Query, only
+from bus.store.models import BOARD, CHECKOUT, TASK, BoardRow, ColumnRow
+from bus.store.rows import only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 
 EVERY_BOARD = "*"
 MAX_PAGE_SIZE = 10_000
 DONE_COUNT_LIMIT = 1000  # Done can hold millions, so its count stops this far past the page
+SEARCH_COUNT_LIMIT = 50  # and so does a search's, as it reads each match
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +57,12 @@ _STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: 
 _UNMERGED = unmerged.ALL.order_by(CHECKOUT.c.id.desc())
 _VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
 _ALLOWED = (*_VISIBLE, access.on_board())
-# Two variants of each query, as the count of all cards needs to read only the index.
-_PAGE, _COUNT = {}, {}
-for _kind, _where in {"all": _VISIBLE, "allowed": _ALLOWED}.items():
+_FILTERS = {"all": _VISIBLE, "allowed": _ALLOWED, "of bot": (*_ALLOWED, searching.HAS_BOT)}
+# Variants of each query, as the count of all cards needs to read only the index.
+_PAGE, _PLACES, _COUNT = {}, {}, {}
+for _kind, _where in _FILTERS.items():
     _PAGE[_kind] = limited(TASK.select().where(*_where).order_by(TASK.c.position, TASK.c.id.desc()))
+    _PLACES[_kind] = only(_PAGE[_kind], "id", "position")
     _COUNT[_kind] = select(func.count()).select_from(
         limited(select(TASK.c.id).where(*_where)).subquery()
     )
@@ -105,13 +107,14 @@ def board(
             for role, name in names
         ]
         return BoardView(None, tx.actor.project, "simple", empty)
-    filters = searching.parse(search, bot)
+    bot = (bot or "").lower().removeprefix("@")[:64]
+    words = searching.Search(tx, search, bot) if search.strip() else None
     columns = [
-        _column_view(tx, members, filters, limit, offset)
+        _column_view(tx, members, words, bot, limit, offset)
         for key, members in _merge_columns(tx, rows).items()
         if column is None or column.casefold() in (key.casefold(), members[0].name.casefold())
     ]
-    hidden = [] if column or filters else _out_of_sight(tx, {row.id for row in rows})
+    hidden = [] if column or words or bot else _out_of_sight(tx, {row.id for row in rows})
     if everywhere and (len(rows) > 1 or board):
         return BoardView(None, None, "simple", columns, hidden)
     return BoardView(rows[0].name, rows[0].path, rows[0].workflow, columns, hidden)
@@ -153,32 +156,43 @@ def _merge_columns(tx: Tx, rows: list[BoardRow]) -> dict[str, list[ColumnRow]]:
     return {key: groups[key] for key in order}
 
 
-@cache
-def _matching(shape: searching.Shape) -> Query[TaskRow]:
-    """Select the places of the cards that match, so that one pass gives both count and page."""
-    return only(_PAGE["allowed"], "id", "position").where(*searching.conditions(shape))
-
-
 def _column_view(
-    tx: Tx, members: list[ColumnRow], filters: searching.Filters | None, limit: int, offset: int
+    tx: Tx,
+    members: list[ColumnRow],
+    search: searching.Search | None,
+    bot: str,
+    limit: int,
+    offset: int,
 ) -> ColumnView:
     first = members[0]
     role = Role(first.role) if first.role else None
     count_limit = offset + limit + DONE_COUNT_LIMIT if role is Role.DONE else 2**31 - 1
+    if search:
+        count_limit = offset + limit + SEARCH_COUNT_LIMIT
     rows, counts = [], []
-    kind = "all" if access.scope(tx) == access.EVERYTHING else "allowed"
+    matches: dict[int, searching.Match] = {}
+    kind = "of bot" if bot else "all" if access.scope(tx) == access.EVERYTHING else "allowed"
     for column in members:
         days = bus.core.boards.layout(tx, column.board_id).settings.done_visible_days
         before = -(tx.now - days * 86400) if role is Role.DONE and days else 0
-        where = access.board_arguments(tx) | {"column": column.id, "before": before}
-        if filters:
-            found = tx.all(_matching(filters.shape), limit=count_limit, **where, **filters.values)
+        where = access.board_arguments(tx) | {"column": column.id, "before": before, "bot": bot}
+        if search:
+            found = search.matches(column, _PLACES[kind], count_limit, where)
             counts.append(len(found))
-            rows += found[: offset + limit]
+            rows += [match.task for match in found]
+            matches |= {match.task.id: match for match in found}
+        elif bot:  # one pass gives both the count and the page
+            places = tx.all(_PLACES[kind], limit=count_limit, **where)
+            counts.append(len(places))
+            rows += places[: offset + limit]
         else:
             counts.append(tx.value(_COUNT[kind], limit=count_limit, **where))
             rows += tx.all(_PAGE[kind], limit=offset + limit, **where) if counts[-1] else []
     page = sorted(rows, key=lambda row: (row.position, -row.id))[offset : offset + limit]
+    cards = card_views.cards(tx, [tx.require(TASK, r.id) for r in page] if search or bot else page)
+    for row, card in zip(page, cards, strict=True):
+        if search and (excerpt := search.excerpt(matches[row.id])):
+            card.excerpt, card.marks = excerpt
     unmerged = len(members) == 1
     settings = bus.core.boards.layout(tx, first.board_id).settings
     stage = _STAGE_IN.get(role) if role and unmerged and settings.workflow == "staged" else None
@@ -194,5 +208,5 @@ def _column_view(
         persona=settings.stage(stage).persona if stage else None,
         count=sum(counts),
         count_is_exact=max(counts) < count_limit,
-        tasks=card_views.cards(tx, [tx.require(TASK, row.id) for row in page] if filters else page),
+        tasks=cards,
     )

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 from sqlalchemy import select
 
 from bus.base.actor import bot_name
 from bus.base.operation import Who, operation, unpublished
+from bus.base.periods import parse_period
 from bus.base.states import Hold, Outcome, Status
-from bus.core import access, current, descriptions, lookup
+from bus.core import access, current, descriptions, events, lookup
 from bus.core.lookup import Ref
 from bus.errors import BusError, Forbidden, Invalid, Refused
 from bus.queue import fan_out, outbox, ready_queue, runs, typed_answers, waiting
 from bus.queue.outbox import Draft, Message
-from bus.store.models import OUTBOX, RUN, TASK, THREAD, MessageRow, RunRow
-from bus.store.rows import only
+from bus.store.models import EVENT, OUTBOX, RUN, TASK, THREAD, MessageRow, RunRow
+from bus.store.rows import Query, only
 from bus.store.sql import arg, limited
 from bus.store.transaction import Tx
 from bus.work import leases
@@ -24,10 +26,14 @@ MAX_BATCH = 100_000
 
 _INBOX = limited(lookup.PENDING_FOR.where(OUTBOX.c.due_at <= arg("now")))
 _HEADERS = only(OUTBOX.select(), "id", *access.MESSAGE_COLUMNS.keys())
-_NEWEST_FIRST = _HEADERS.order_by(OUTBOX.c.id.desc())
-_ALL = limited(_NEWEST_FIRST)
-_SENT = limited(_NEWEST_FIRST.where(OUTBOX.c.from_bot == arg("bot")))
-_RECEIVED = limited(_NEWEST_FIRST.where(OUTBOX.c.to_bot == arg("bot")))
+# A message from just before a recent time, so that a listing need not read on past it.
+_SENT_BEFORE = (
+    select(EVENT.c.message_id)
+    .where(EVENT.c.id > events.LAST_ID.correlate(None).scalar_subquery() - 20_000)
+    .where(EVENT.c.at < arg("since"), EVENT.c.message_id.is_not(None))
+    .order_by(EVENT.c.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,25 +146,65 @@ def inbox(tx: Tx, bot: str | None = None, limit: int = 100) -> list[Message]:
 
 @operation()
 def history(
-    tx: Tx, bot: str | None = None, limit: int = 20, excerpts: bool = False
+    tx: Tx,
+    bot: str | None = None,
+    limit: int = 20,
+    excerpts: bool = False,
+    since: float | str | None = None,
+    status: str | None = None,
 ) -> list[Message]:
     """List the messages that a bot sent and received, newest first.
 
     A person who names no bot sees everyone's. With `excerpts`, texts stop at 2,000 characters.
+    `since` is an age such as "2h", a day or a time. `status` is one that a message can have.
     """
     view = _excerpted if excerpts else outbox.view
-    limit = max(limit, 0)
+    limit, wanted = max(limit, 0), _status(status)
+    start = 0 if since in (None, "") else parse_period(since or 0, tx.now).start
+    where = {"since": start, "after": start and (tx.value(_SENT_BEFORE, since=start) or 0)}
     if bot is None and tx.actor.person:
-        return [view(tx.require(OUTBOX, row.id)) for row in access.readable(tx, _ALL, limit)]
+        rows = access.readable(tx, _history(None, wanted), limit, **where)
+        return [view(tx.require(OUTBOX, row.id)) for row in rows]
     name = bot_name(bot) if bot and access.is_unconfined(tx) else lookup.bot_or_caller(tx, bot)
     ids = {
         row.id
-        for query in (_SENT, _RECEIVED)
-        for row in access.readable(tx, query, limit, bot=name)
+        for side in ("from_bot", "to_bot")
+        for row in access.readable(tx, _history(side, wanted), limit, bot=name, **where)
     }
-    if not ids:
+    if not ids and not _has_messages(tx, name):
         lookup.bot_or_caller(tx, name)  # raises if the name is unknown, as it may be a typo
     return [view(tx.require(OUTBOX, id)) for id in sorted(ids, reverse=True)[:limit]]
+
+
+def _status(typed: str | None) -> Status | None:
+    if not (name := (typed or "").strip().lower()):
+        return None
+    if name not in [*Status]:
+        raise Invalid(f"{name[:40]!r} is not a status. Choose from {', '.join(Status)}.")
+    return Status(name)
+
+
+def _has_messages(tx: Tx, bot: str) -> bool:
+    queries = _history("from_bot", None), _history("to_bot", None)
+    return any(access.readable(tx, one, 1, bot=bot, since=0, after=0) for one in queries)
+
+
+@cache
+def _history(side: str | None, status: Status | None) -> Query[MessageRow]:
+    """Select messages, newest first. `side` is the column that must be the argument `bot`."""
+    id: Any = OUTBOX.c.id
+    bot: Any = OUTBOX.c[side or "to_bot"]
+    query = _HEADERS.where(OUTBOX.c.created_at >= arg("since"))
+    if status:
+        query = query.where(OUTBOX.c.status == status)
+    # Few are anything but done, so the expressions leave the planner only the index of those few.
+    if status is Status.PENDING:
+        id, bot = id + 0, bot if side == "to_bot" else bot + ""
+    elif status and status is not Status.DONE:
+        query = query.where(OUTBOX.c.status != Status.PENDING, OUTBOX.c.status != Status.DONE)
+        bot += ""
+    query = query.where(bot == arg("bot")) if side else query
+    return limited(query.where(id > arg("after")).order_by(id.desc()))
 
 
 def _excerpted(row: MessageRow) -> Message:

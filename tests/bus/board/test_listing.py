@@ -43,8 +43,8 @@ def test_search_takes_its_text_literally_and_looks_in_children(rig):
     for title in "100% done", "1000 done", "a_b", "axb":
         rig.person(cards.add, title)
     rig.person(threads.thread, "created", "child", "Lexer", parent="t4")
-    found = {text: titles(rig, search=text) for text in ("0%", "A_B", "lexer", "T2")}
-    assert found == {"0%": ["100% done"], "A_B": ["a_b"], "lexer": ["axb"], "T2": ["1000 done"]}
+    found = {text: titles(rig, search=text) for text in ("100%", "A_B", "lexer", "T2")}
+    assert found == {"100%": ["100% done"], "A_B": ["a_b"], "lexer": ["axb"], "T2": ["1000 done"]}
 
 
 def test_the_bot_filter_counts_a_thread_as_its_programs(rig):
@@ -72,7 +72,6 @@ def test_of_many_children_those_that_need_a_person_or_run_are_shown(rig):
     assert card.children[0].question == "Which one?"
 
 
-@pytest.mark.sqlite_only  # PostgreSQL goes by the locale of its database
 def test_search_ignores_case_beyond_ascii(rig):
     rig.person(cards.add, "Über uns")
     assert titles(rig, search="über") == ["Über uns"]

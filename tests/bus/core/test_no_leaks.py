@@ -115,6 +115,7 @@ class Arguments(Random):
             "board": ["default", "*"],
             "column": ["todo", "doing", "review"],
             "search": ["", MARK[:3]],
+            "query": [MARK[:3], "errand", "answer", "note", "look", "fine"],
             "limit": [100],
         }
 

@@ -15,6 +15,7 @@ _FTS5 = (
         tokenize = "ascii tokenchars '#@~+'"
     )
     """,
+    "CREATE VIRTUAL TABLE search_fts_terms USING fts5vocab(search_fts, instance)",
     """
     CREATE TRIGGER search_insert AFTER INSERT ON search_entry BEGIN
         INSERT INTO search_fts (rowid, terms) VALUES (new.id, new.terms);
@@ -26,8 +27,6 @@ _FTS5 = (
     END
     """,
 )
-# Without it, a deleted word stays in the index until its segment is next merged.
-_ERASE_ON_DELETE = "INSERT INTO search_fts (search_fts, rank) VALUES ('secure-delete', 1)"
 _BLOCKS = ", ".join(f"'={bits}=' || (id >> {bits})::text" for bits in (8, 12, 16))
 _GIN = f"""
     CREATE INDEX search_gin ON search_entry
@@ -61,5 +60,3 @@ def upgrade() -> None:
         return
     for statement in _FTS5:
         connection.exec_driver_sql(statement)
-    if (connection.dialect.server_version_info or ()) >= (3, 42):
-        connection.exec_driver_sql(_ERASE_ON_DELETE)

@@ -1,0 +1,115 @@
+"""What is searched. Each message is one document, with its answer, and so is each card."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from sqlalchemy import case, func, select
+
+from bus.core import decisions, lookup
+from bus.store.models import BRIEF, DECISION, OUTBOX, SEARCH_ENTRY, TASK, THREAD
+from bus.store.sql import arg, in_list
+from bus.store.transaction import Tx
+
+CHUNK = 200  # documents that are read at once
+_SHORT = 8000  # characters; longer messages are read one at a time
+
+
+class Document(NamedTuple):
+    task_id: int
+    message_id: int | None  # none for a card
+    stamp: str  # changes whenever anything below does
+    parties: tuple[str, ...]  # the bots whose tokens may be able to read it
+    texts: tuple[str, ...]
+    last_message: str | None = None  # its start, on a card
+    labels: tuple[str, ...] = ()
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The rest of what a card shows, which only the board searches."""
+        return _present(self.last_message, *self.labels)
+
+
+def _first(query: Any, table: Any) -> Any:
+    return query.limit(1).correlate_except(table).scalar_subquery()
+
+
+_TEXTS = OUTBOX.c["body", "response", "error", "subject"]
+_HEADER = OUTBOX.c["id", "task_id", "from_bot", "to_bot", "finished_at"]
+_HEADERS = select(*_HEADER).where(in_list(OUTBOX.c.task_id, "ids")).order_by(OUTBOX.c.id)
+_MESSAGES = select(*_HEADER, *(func.substr(text, 1, _SHORT).label(text.name) for text in _TEXTS))
+_MESSAGES = _MESSAGES.where(in_list(OUTBOX.c.id, "ids"))
+_WHOLE = select(*_TEXTS).where(OUTBOX.c.id == arg("id"))
+_LAST = select(lookup.EXCERPT).where(OUTBOX.c.task_id == TASK.c.id).order_by(OUTBOX.c.id.desc())
+_ASKED = select(DECISION.c.text).where(DECISION.c.task_id == TASK.c.id, decisions.IS_OPEN)
+_HAS_QUESTION = (TASK.c.questions > 0) | TASK.c.staged
+_CARDS = (
+    select(
+        *TASK.c["id", "creator", "assignee", "branch"],
+        THREAD.c.source,
+        _first(_LAST, OUTBOX).label("last"),
+        *TASK.c["title", "note"],
+        THREAD.c.last_message,
+        *BRIEF.c["request", "refined", "scope"],
+        case((_HAS_QUESTION, _first(_ASKED.order_by(DECISION.c.id), DECISION))).label("question"),
+    )
+    .select_from(TASK.outerjoin(THREAD).outerjoin(BRIEF))
+    .where(in_list(TASK.c.id, "ids"))
+)
+_STAMPS = select(*SEARCH_ENTRY.c["task_id", "message_id", "stamp"]).where(
+    in_list(SEARCH_ENTRY.c.task_id, "ids")
+)
+
+
+def cards(tx: Tx, task_ids: Sequence[int]) -> Iterator[Document]:
+    """Yield the documents of the cards that still exist, in the order given."""
+    for rows in _read(tx, _CARDS, task_ids):
+        for id, creator, assignee, branch, source, last, *own in rows:
+            texts, labels = _present(*own), _present(branch, assignee, source)
+            stamp = f"{crc32(repr((texts, last, labels)).encode()):x}"
+            yield Document(id, None, stamp, _present(creator, assignee), texts, last, labels)
+
+
+def messages(tx: Tx, ids: Sequence[int]) -> Iterator[Document]:
+    """Yield the documents of the messages that still exist, in the order given."""
+    for rows in _read(tx, _MESSAGES, ids):
+        for row in rows:
+            texts = _present(*row[len(_HEADER) :])
+            if any(len(text) >= _SHORT for text in texts):
+                texts = _present(*_rows(tx, _WHOLE, id=row.id)[0])
+            yield Document(row.task_id, row.id, _stamp(row), (row.from_bot, row.to_bot), texts)
+
+
+def one(tx: Tx, task_id: int, message_id: int | None) -> Document | None:
+    return next(messages(tx, [message_id]) if message_id else cards(tx, [task_id]), None)
+
+
+def outdated(tx: Tx, task_ids: Sequence[int], *, newest_first: bool = False) -> Iterator[Document]:
+    """Yield the documents of these tasks that the index lacks, or has in an earlier form."""
+    for start in range(0, len(task_ids), CHUNK):
+        ids = list(task_ids[start : start + CHUNK])
+        indexed = set(_rows(tx, _STAMPS, ids=str(ids)))
+        headers = _rows(tx, _HEADERS, ids=str(ids))
+        changed = [row.id for row in headers if (row.task_id, row.id, _stamp(row)) not in indexed]
+        yield from messages(tx, changed[::-1] if newest_first else changed)
+        yield from (card for card in cards(tx, ids) if card[:3] not in indexed)
+
+
+def _read(tx: Tx, query: Any, ids: Sequence[int]) -> Iterator[list[Any]]:
+    for start in range(0, len(ids), CHUNK):
+        some = list(ids[start : start + CHUNK])
+        found = {row.id: row for row in _rows(tx, query, ids=str(some))}
+        yield [found[id] for id in some if id in found]
+
+
+def _rows(tx: Tx, query: Any, **arguments: Any) -> list[Any]:
+    return tx.all(query, **arguments)
+
+
+def _stamp(message: Any) -> str:
+    """A message's texts change only when it ends. A stage may give it to another bot."""
+    return f"{message.to_bot}{'' if message.finished_at is None else ' ended'}"
+
+
+def _present(*texts: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, texts))

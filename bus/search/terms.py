@@ -1,0 +1,84 @@
+"""The terms that a document is indexed under, and those that a query looks for.
+
+| Term | Stands for |
+|---|---|
+| `word` | A word of its texts |
+| `~word` | A word of a card's extras |
+| `#1a2b` | The hash of two words that follow one another, which narrows down a phrase |
+| `@1a2b3c4d` | The hash of a bot that is party to it |
+| `+` | The entry is one of several pieces of a large document |
+
+Terms only narrow a search down. The texts themselves decide what matches.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from zlib import crc32
+
+from bus.base import words
+from bus.base.words import Phrase, Query
+from bus.search.documents import Document
+from bus.store.fulltext import Needs, Term
+
+PIECE = "+"
+PIECE_SIZE = 4000  # terms; a row of that many is written quickly, and fits in a tsvector
+LONGEST = 32  # characters of a word that are kept
+MOST_NEEDED = 16
+
+
+def of(document: Document) -> Iterator[str]:
+    """Yield the `terms` of each of a document's entries. All but large ones have just one."""
+    own, extras = _words(document.texts), _words(document.extras)
+    found = {word[:LONGEST] for word in set(own)}
+    found |= {f"~{word[:LONGEST]}" for word in set(extras) - found}
+    # In order, so that each piece of a large document touches only a part of the index.
+    ordered = sorted(found | _pairs(own) | _pairs(extras))
+    always = [*map(_party, document.parties), *([PIECE] if len(ordered) > PIECE_SIZE else [])]
+    for start in range(0, len(ordered) or 1, PIECE_SIZE):
+        yield " ".join(always + ordered[start : start + PIECE_SIZE])
+
+
+def needed(query: Query, *, party: str | None = None, extras: bool = False) -> list[Needs]:
+    """Return the alternatives, one of which an entry of each matching document meets."""
+    longest_first = sorted(
+        {term for phrase in query for term in _word_terms(phrase)},
+        key=lambda term: (-len(term.text), term),
+    )
+    groups = [
+        [term, term._replace(text=f"~{term.text}")] if extras else [term]
+        for term in longest_first[:MOST_NEEDED]
+    ]
+    pairs = {pair for one in query for pair in _pairs(one.words[:-1] if one.open else one.words)}
+    parties = [[Term(_party(party))]] if party else []
+    return [
+        [*groups, *([Term(pair)] for pair in sorted(pairs)[:MOST_NEEDED]), *parties],
+        [[Term(PIECE)], groups[0], *parties],  # its other words may be in other pieces
+    ]
+
+
+def meet(terms: str, alternatives: list[Needs]) -> bool:
+    """Whether an entry meets one of the alternatives, as the database's index would say."""
+    padded = f" {terms} "
+
+    def has(term: Term) -> bool:
+        return (f" {term.text}" if term.prefix else f" {term.text} ") in padded
+
+    return any(all(any(map(has, group)) for group in needs) for needs in alternatives)
+
+
+def _word_terms(phrase: Phrase) -> list[Term]:
+    *others, last = (word[:LONGEST] for word in phrase.words)
+    return [*map(Term, others), Term(last, prefix=phrase.open)]
+
+
+def _words(texts: Iterable[str]) -> list[str]:
+    return [word for text in texts for word in words.split(words.fold(text))]
+
+
+def _pairs(sequence: Iterable[str]) -> set[str]:
+    hashes = {crc32(pair.encode()) & 0xFFFF for pair in map(" ".join, pairwise(sequence))}
+    return {f"#{one:x}" for one in hashes}
+
+
+def _party(name: str) -> str:
+    return f"@{crc32(name.encode()):x}"
