@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from adapters.api import local, routes, server
 from adapters.web.guard import A2A, RELAY, Guard
 from adapters.web.healthz import Healthz
-from adapters.web.token import FILE, replace_exposed_token
+from adapters.web.token import FILE, address_of, replace_exposed_token
 from bus.errors import ConfigError
 from bus.settings.services import Web
 from dispatcher.daemon import Daemon
@@ -26,7 +26,7 @@ async def run(daemon: Daemon) -> None:
         log.warning("%s was replaced, as old sign-in links gave it away. Run `bus open`.", FILE)
     app = create_app(daemon)
     with _listen(web) as listening:
-        address = _address(web.host, listening.getsockname()[1])
+        address = address_of(web.host, listening.getsockname()[1])
         daemon.web_address = f"{(web.public_url or address).rstrip('/')}/"
         await daemon.started("web", f"{address} as {web.public_url}" if web.public_url else address)
         log.info("The web board is at %s. `bus open` signs you in.", address)
@@ -85,8 +85,3 @@ def _listen(web: Web) -> socket.socket:
         ) from None
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listening
-
-
-def _address(host: str, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
