@@ -106,7 +106,8 @@ class Client:
         request = json.dumps(args).encode()
         try:
             if self.url:
-                answer = self.server.call(name, request, timeout, run=os.environ.get("BUS_RUN"))
+                run, agent = os.environ.get("BUS_RUN"), self.actor.is_agent
+                answer = self.server.call(name, request, timeout, run=run, agent=agent)
             else:
                 answer = wire.decode(*self._post_to_socket(name, request, timeout))
         except Busy as error:  # nothing was done, so it is safe to fall back or retry

@@ -27,9 +27,13 @@ def open_board(only_print: bool) -> None:
     address = _address(home := Home())
     if not only_print and webbrowser.open(link(address, ticket(operator_token(home)))):
         console.say(f"Opened {address}")
-    elif (actor := identify()).person:
-        click.echo(link(address, lasting_ticket(operator_token(home))))
     else:
+        _refuse_agent()
+        click.echo(link(address, lasting_ticket(operator_token(home))))
+
+
+def _refuse_agent() -> None:
+    if (actor := identify()).is_agent:
         raise Forbidden(f"The link signs in as a person, and {actor.name} is an agent.")
 
 
@@ -39,6 +43,7 @@ def sign_in_link(home: Home) -> str:
 
 def _remote_link(url: str) -> str:
     """Return BUS_TOKEN's link. It is not for a browser's command line, which others can read."""
+    _refuse_agent()
     console.client().read("web_address")  # which refuses a bot's token, or a revoked one
     token = os.environ["BUS_TOKEN"].strip()
     return link(f"{url.rstrip('/')}/", lasting_ticket(token) if token.startswith(PREFIX) else token)

@@ -97,10 +97,15 @@ class Remote:
         timeout: float = WRITE_TIMEOUT,
         *,
         run: str | None = None,
+        agent: bool = False,
         hangup: Hangup | None = None,
     ) -> Any:
-        """Call an operation with JSON arguments. `run` is the token of the caller's run."""
+        """Call an operation with JSON arguments. `run` is the token of the caller's run.
+
+        An `agent` that holds a teammate's token says so, and gives up what only a person may do.
+        """
         headers = {"Content-Type": "application/json"} | ({"Bus-Run": run} if run else {})
+        headers |= {"Bus-Agent": "1"} if agent else {}
         with self.open("POST", f"{PREFIX}/{name}", request, headers, timeout, hangup) as response:
             return read(response)
 

@@ -43,7 +43,7 @@ _SHARED_ONLY = "/"  # and one that is a prefix of none
 HIDDEN_TITLE = "(private)"
 
 MESSAGE_COLUMNS = OUTBOX.c["from_bot", "to_bot", "cause_id", "private_to"]  # for `may_read`
-TOKEN_OF_PERSON = TOKEN.select().where(TOKEN.c.person, TOKEN.c.bot == arg("name")).limit(1)
+_TOKEN_OF_PERSON = TOKEN.select().where(TOKEN.c.person, TOKEN.c.bot == arg("name")).limit(1)
 
 _TOKEN_HOLDER = cast(arg("holder"), String)
 _ON_TASK = only(OUTBOX.select(), *MESSAGE_COLUMNS.keys()).where(OUTBOX.c.task_id == arg("task_id"))
@@ -91,7 +91,7 @@ def admit(actor: Actor, work: Callable[..., Any], spec: Spec) -> None:
         return
     action = getattr(work, "__name__", "do that").strip("_").replace("_", " ")
     if spec.who is Who.OPERATOR or (spec.writes and not spec.team):
-        refuse_teammate(actor, action)
+        refuse_teammate(actor, f"call `{action.replace(' ', '_')}`")
     if spec.writes and not spec.procedure:  # a procedure is refused at its first write
         _require_may_write(actor)
     if actor.is_agent and spec.who in (Who.PERSON, Who.OPERATOR):
@@ -132,11 +132,15 @@ def check_credentials(tx: Tx, *, writes: bool) -> None:
         )
 
 
+def is_teammate(tx: Tx, name: str) -> bool:
+    return tx.one(_TOKEN_OF_PERSON, name=name) is not None
+
+
 def _refuse_teammates_name(tx: Tx) -> None:
     """Refuse a local program that has named itself as a teammate."""
     actor = tx.actor
     named_itself = actor.is_agent and not (actor.token or actor.name in tx.settings.bots)
-    if named_itself and tx.one(TOKEN_OF_PERSON, name=actor.name):
+    if named_itself and is_teammate(tx, actor.name):
         raise Refused(f"{actor.name} is a teammate's name. Use their token, or another name.")
 
 

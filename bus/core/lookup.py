@@ -106,6 +106,8 @@ def bot(tx: Tx, text: str) -> str:
     name = bot_name(text)
     if name in tx.settings.bots or name == OPERATOR or tx.value(BY_HANDLE, handle=name):
         return name
+    if access.is_teammate(tx, name):
+        raise NotFound(f"{name} is a person, with no inbox. All people read the {OPERATOR}'s.")
     with suppress(ConfigError):
         if name in settings.load(tx.home).bots:
             raise NotFound(f"The daemon does not know {name} yet. Run `bus reload`.")
