@@ -25,6 +25,7 @@ _NEVER_INHERITED = {
 _PLACEHOLDERS: dict[str, Any] = {
     "command": ["hidden"],
     "acp": ["hidden"],
+    "a2a": {"url": "http://hidden.invalid"},
     "args": [],
     "env": {},
     "webhook": {"url": "http://hidden.invalid"},

@@ -155,7 +155,7 @@ def _bot_status(
     tokens, cost = bots.spent_today(tx, row)
     return BotStatus(
         name=name,
-        kind=settings.agent or ("command" if settings.command else "inbox"),
+        kind=settings.kind,
         paused=bool(pause),
         queued=queued,
         running=work,
@@ -199,7 +199,9 @@ def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher
         condition=hosts.condition(tx, row),
         started_at=row.started_at,
         seen_at=row.seen_at,
-        workers=sum(run.host == row.host for run in running),
+        workers=sum(
+            run.host == row.host and run.bot not in tx.settings.remote_bots for run in running
+        ),
         max_workers=row.max_workers,
         bots=hosts.bots_of(row),
         warm=hosts.warm_of(tx, row),

@@ -255,7 +255,8 @@ def _count_failure(
     elif outcome is Outcome.RATE_LIMITED:
         bots.cool_down(tx, run.bot)
     elif outcome is Outcome.LOGGED_OUT:
-        bots.pause_for(tx, run.bot, "its login failed", one_line(why, 200), "Log in", run.task_id)
+        remedy = "Restart the daemon with a valid token" if bot.a2a else "Log in"
+        bots.pause_for(tx, run.bot, "its login failed", one_line(why, 200), remedy, run.task_id)
     return None
 
 
