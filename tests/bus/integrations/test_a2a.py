@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bus.admin import needs
-from bus.board import questions
-from bus.core import file_store
+from bus.board import diagnosis, questions
+from bus.core import file_store, lookup
 from bus.errors import Refused
 from bus.integrations import a2a
 from bus.integrations.a2a import Phase
 from bus.queue.outbox import Draft
+from bus.store.models import DELIVERY
 from bus.work import files, leases, messages
 
 SETTINGS = "a2a.enabled = true\n[bots.ada]\nconcurrency = 99\n[bots.bob]\n[bots.p]\n[bots.q]"
@@ -87,6 +88,22 @@ def test_a_person_is_asked_for_a_sender_that_did_not_come_over_a2a(rig, partner,
     asked = take(rig)(questions.question, "City?", to="sender")
     assert asked.put_to is None
     assert [item.kind for item in rig.person(needs.needs_you).items] == ["question"]
+
+
+def test_a_question_for_the_caller_is_posted_in_no_chat_and_names_whom_it_waits_for(rig, partner):
+    chat = (
+        '[bots.c]\ntelegram.token_env = "T"\n[telegram]\nallowed_users = [1]\noperator_chat = "1"'
+    )
+    rig.configure(f"{SETTINGS}\n{chat}")
+    partner(a2a.send, Draft("ada", "Book"), "m1")
+    ada, posts = take(rig), []
+    for to in ("sender", "person"):
+        before = len(rig.system(lambda tx: tx.all(DELIVERY.select())))
+        ada(questions.question, "City?", to=to)
+        posts.append(len(rig.system(lambda tx: tx.all(DELIVERY.select()))) - before)
+    assert posts == [0, 1]
+    reason = rig.system(lambda tx: diagnosis.of_task(tx, lookup.task(tx, "t1")))
+    assert reason.text == "it waits for p: City?"
 
 
 def test_a_listing_agrees_with_each_tasks_own_status(rig, partner):
