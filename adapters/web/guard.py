@@ -176,7 +176,7 @@ def _shell_path(request: Request) -> str | None:
         return None
     if _FRAME.fullmatch(path):
         return "/shell/frame"
-    return "/shell" if path in ("/", "/needs", "/people", "/status") else None
+    return "/shell" if path in ("/", "/costs", "/needs", "/people", "/status") else None
 
 
 def _unauthorized() -> Response:

@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.api import files, routes
-from adapters.web import changes, live, needs, templating, viewer, views
+from adapters.web import changes, costs, live, needs, templating, viewer, views
 from bus.base.states import Stage
 from bus.core import card_texts
 from bus.errors import Refused
@@ -42,6 +42,7 @@ def create_routes(daemon: Daemon) -> FastAPI:
     routes.protect(app, daemon.store)
     app.mount("/static", StaticFiles(packages=[("adapters.web", "static")]))
     app.include_router(changes.routes(caller))
+    app.include_router(costs.routes(caller))
     app.include_router(needs.routes(caller))
 
     @app.get("/shell")

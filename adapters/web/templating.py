@@ -2,12 +2,14 @@
 
 import time
 import zlib
+from dataclasses import asdict
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from adapters.api.files import PICTURES
 from adapters.web import choices, markdown, viewer
+from bus.base import cost_text
 from bus.base.states import Hold, Kind, MergeState, State, WorkState
 from bus.base.text import pluralize, visible_line
 from bus.base.times import format_duration
@@ -109,8 +111,13 @@ _templates.filters |= {
     "name": visible_line,
     "number": "{:,}".format,
     "pluralize": pluralize,
+    "price": lambda spent: cost_text.price(asdict(spent)),
+    "spent": lambda spent: cost_text.summary(asdict(spent)),
     "strip_marks": markdown.strip_marks,
     "time_left": lambda at: format_duration(max(at - time.time(), 0)),
+    "tokens": lambda spent: cost_text.tokens(asdict(spent)),
+    "unpriced": lambda spent: cost_text.unpriced(asdict(spent)),
+    "used": cost_text.used,
     "work_condition": work_condition,
 }
 _templates.globals |= {"discarding": DISCARDING, "may": viewer.may, "viewer": viewer.current}

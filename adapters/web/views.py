@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import ceil
 from typing import Any
 
@@ -10,7 +11,7 @@ from adapters.web.templating import HUES
 from bus.admin.needs import needs_you
 from bus.admin.status import status
 from bus.base.operation import reading
-from bus.board import attempts, cards, columns, effects, listing, searching, versions
+from bus.board import attempts, cards, columns, effects, listing, searching, traces, versions
 from bus.board.listing import ColumnView
 from bus.core import access, boards, card_files, feed, lookup, tokens
 from bus.errors import NotFound
@@ -20,6 +21,7 @@ from bus.store.transaction import Tx
 from bus.work import messages, schedules
 
 PAGE_SIZE = 50
+STEPS_SHOWN = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,7 @@ def board_page(tx: Tx, query: Mapping[str, str]) -> dict[str, Any]:
         **(_versions(tx, card.id, listed=query.get("versions") == card.id) if card else {}),
         **(_changes(tx, card.id) if card else {}),
         **(_effects(tx, card.id) if card else {}),
+        **(_timeline(tx, card.id) if card and query.get("tab") == "timeline" else {}),
         "plannotator": tx.settings.plannotator.enabled and not tx.actor.teammate,
         "turns": turns[earlier:],
         "earlier": earlier,
@@ -119,6 +122,15 @@ def _versions(tx: Tx, id: str, *, listed: bool) -> dict[str, Any]:
         "clashes": versions.versions(tx, id, clashed=True) if count else [],
         "versions": versions.versions(tx, id) if listed else [],
     }
+
+
+def _timeline(tx: Tx, id: str) -> dict[str, Any]:
+    if not (trace := traces.of_card(tx, lookup.task(tx, id))):
+        return {}
+    steps = (
+        one for top in ([trace] if trace.to_bot else trace.children) for one in traces.walk(top)
+    )
+    return {"trace": trace, "steps": [*islice(steps, STEPS_SHOWN)]}
 
 
 def _effects(tx: Tx, id: str) -> dict[str, Any]:

@@ -12,16 +12,20 @@ SMALL = 1000
 DOUBLINGS = 10
 QUEUED = 100_000
 CALLS = 300
+REPORTS = ("Costs", "Trace")  # may be three times slower
+METERS = 20
+DAYS = 90
 
 
 def measure():
     for work, (large, small) in run_in(sys.executable, ours).items():
-        yield Result(work, "ms", large, f"Crossbus, with {SMALL:,}", small, at_least=1 / 1.5)
+        slower = 3 if work.startswith(REPORTS) else 1.5
+        yield Result(work, "ms", large, f"Crossbus, with {SMALL:,}", small, at_least=1 / slower)
 
 
 def ours():
-    from bus.admin import status
-    from bus.board import listing
+    from bus.admin import costs, status
+    from bus.board import listing, traces
     from bus.core.caller import Caller
     from bus.queue.outbox import Draft
     from bus.work import context, leases, messages
@@ -29,6 +33,10 @@ def ours():
     small, large, short, long = (filled(name) for name in ("small", "large", "short", "long"))
     Caller(large.store)(multiply)
     check(large(status.status).messages["done"] == SMALL << DOUBLINGS, "the copies are missing")
+    for bob, runs in ((small, SMALL), (large, SMALL << DOUBLINGS)):
+        Caller(bob.store)(meter, runs)
+        check(sum(one.runs for one in bob(costs.costs, "all")) == runs, "the costs are missing")
+    requests = {bob: delegated(bob) for bob in (small, large)}
     short(messages.send_many, [Draft("bob", text) for text in bodies(SMALL)])
     long(messages.send_many, [Draft("bob", text) for text in bodies(QUEUED)])
 
@@ -44,6 +52,9 @@ def ours():
         "Status": call(status.status),
         "Context": call(context.context),
         "Board": call(listing.board),
+        "Costs of a week": call(costs.costs),
+        f"Costs of {DAYS} days, by day": call(costs.costs, "all", None, "day"),
+        "Trace of 21 messages": lambda bob: timed(bob, traces.trace, requests[bob])[0],
         "Send": call(messages.send, "bob", "hello"),
         "Claim": claim,
     }
@@ -76,6 +87,33 @@ def filled(name):
     claims, _ = bob(leases.take, SMALL)
     bob(leases.exchange, [(claim.run, Result(Outcome.ANSWERED, claim.body)) for claim in claims], 0)
     return bob
+
+
+def delegated(bob):
+    """Answer a request that causes 20 more, and return its id."""
+    from bus.core.caller import Caller
+    from bus.work import leases, messages
+
+    request = bob(messages.send, "bob", "split this")
+    lead = Caller(bob.store, bob.actor._replace(run=bob.block(leases.claim).run))
+    parts = [lead(messages.send, "bob", text) for text in bodies(20)]
+    for message in (request, *parts):
+        bob(messages.reply, message.id, "done")
+    return request.id
+
+
+def meter(tx, runs):
+    """Charge that many runs, spread evenly over the last DAYS days and over METERS bots."""
+    from bus.store.models import METER
+
+    each, start = runs // METERS, tx.now - DAYS * 86400
+    for number in range(METERS):
+        route = {"bot": f"bot{number}", "sender": "bob", "board_id": 1}
+        id = tx.insert(METER, **route, first_at=start, last_at=tx.now)
+        readings = ((id, start + n * DAYS * 86400 / each, n) for n in range(1, each + 1))
+        tx.connection.executemany(
+            "INSERT INTO reading VALUES (?1, ?2, ?3, ?3 * 9000, ?3 * 0.05, 0, 0)", readings
+        )
 
 
 def multiply(tx, doublings=DOUBLINGS):

@@ -27,7 +27,7 @@ def summary(spent: Mapping[str, Any]) -> str:
     if not spent["runs"]:
         return ""
     figures = used(spent["tokens"], spent["cost_usd"]) or f"usage {NOT_REPORTED}"
-    return f"{figures} {unpriced(spent)}".rstrip()
+    return f"{figures} (no price for {rest})" if (rest := _left_out(spent)) else figures
 
 
 def tokens(spent: Mapping[str, Any]) -> str:
@@ -41,9 +41,12 @@ def price(spent: Mapping[str, Any]) -> str:
 
 
 def unpriced(spent: Mapping[str, Any]) -> str:
-    """Say what a price leaves out, if anything."""
+    """Say what a price leaves out, if anything, to follow it."""
+    return f"+ {rest} with no price" if (rest := _left_out(spent)) else ""
+
+
+def _left_out(spent: Mapping[str, Any]) -> str:
     if spent["cost_usd"] is None or not spent["unpriced_runs"]:
         return ""
-    if count := spent["unpriced_tokens"]:
-        return f"+ {pluralize(count, 'token')} with no price"
-    return f"+ {pluralize(spent['unpriced_runs'], 'run')} with no price"
+    count = spent["unpriced_tokens"]
+    return pluralize(count, "token") if count else pluralize(spent["unpriced_runs"], "run")

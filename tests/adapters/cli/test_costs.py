@@ -26,8 +26,8 @@ def test_costs_and_traces_never_show_missing_dollars_as_zero(rig):
     assert coder == "├ 2 coder t2 done 2h 3h 100 not reported First part"
     assert script.startswith("│ └ 4 script t4 done 3h")
     assert failed.endswith("$0.50 Second part · No disk")
-    assert total.endswith("12h queued · 8h running · 122 tokens, $1.00 + 100 tokens with no price")
-    assert "Cost 122 tokens, $1.00 + 100 tokens with no price" in words(rig.run("show", "t1"))
+    assert total.endswith("12h queued · 8h running · 122 tokens, $1.00 (no price for 100 tokens)")
+    assert "Cost 122 tokens, $1.00 (no price for 100 tokens)" in words(rig.run("show", "t1"))
     assert "Cost 100 tokens, dollars not reported" in words(rig.run("show", "t2"))
     assert r"not reported not reported \x1b[2JSilent" in words(rig.run("trace", "t5"))[1]
     assert (
