@@ -22,7 +22,12 @@ SECTIONS = {
         "inbox": "inbox claim reply fail history",
         "search": "search",
     },
-    "Watch": {"monitoring": "status tail show", "logs": "logs", "costs": "trace costs"},
+    "Watch": {
+        "monitoring": "status tail show",
+        "logs": "logs",
+        "alerts": "alerts",
+        "costs": "trace costs",
+    },
     "Steer": {"control": "tell cancel retry dismiss pause resume", "schedules": "schedules"},
     "The board": {
         "board": "board add move note rename remove thread",

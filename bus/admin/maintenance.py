@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import ColumnElement, Table, select
 
-from bus.admin import abandon, clock_repair
+from bus.admin import abandon, clock_repair, tally
 from bus.base.locks import is_held
 from bus.base.operation import Steps, Who, procedure, reading
 from bus.base.states import Kind, Progress, State, Status
@@ -98,6 +98,7 @@ def clean(caller: Caller, if_due: bool = False) -> Steps[Cleaned]:
         for ids in _batches(caller(abandon.candidates, cutoff)):
             cleaned.abandoned += caller(abandon.abandon_messages, ids, cutoff)
             yield PAUSE
+        tally.catch_up(caller)
         for ids in _batches(caller(_old_requests, now - rules.keep_finished)):
             cleaned.deleted += caller(_delete_unneeded, ids, now - rules.keep_finished)
             yield PAUSE

@@ -14,7 +14,7 @@ from bus.base.states import State
 from bus.core import bots, current, decisions, deliveries, hosts
 from bus.core.caller import Caller
 from bus.errors import StoreError
-from bus.store.models import TASK
+from bus.store.models import DECISION, TASK
 from bus.store.rows import select_as
 from bus.store.sql import arg
 from bus.store.transaction import Tx
@@ -34,7 +34,7 @@ _OLDEST_READY = [
     select_as(_Oldest, _OLDEST.where(is_ready).group_by(TASK.c.assignee))
     for is_ready in (_IS_QUEUED, _HAS_COME_DUE)
 ]
-_OPEN_DECISIONS = select(func.count()).where(decisions.IS_OPEN)
+_OPEN_DECISIONS = select(func.count()).where(decisions.IS_OPEN, DECISION.c.put_to.is_(None))
 
 
 @dataclass(slots=True)
@@ -85,8 +85,8 @@ def _figures(tx: Tx) -> Figures:
         of(run.bot).running += 1
         of(run.bot).queued = max(of(run.bot).queued - 1 - steering.count_joined(tx, run), 0)
     for query in _OLDEST_READY:
-        for name, due_at in tx.all(query, now=tx.now):
-            of(name).oldest_wait = max(of(name).oldest_wait, tx.now - (due_at or tx.now))
+        for bot, due_at in tx.all(query, now=tx.now):
+            of(bot).oldest_wait = max(of(bot).oldest_wait, tx.now - (due_at or tx.now))
     for row in tx.all(bots.ALL):
         if row.name in tx.settings.bots:
             of(row.name).paused = bool(bots.pause_of(tx, row.name, row))
