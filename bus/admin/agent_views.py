@@ -15,8 +15,8 @@ from bus.core.lookup import Ref
 from bus.errors import NotFound
 from bus.queue import outbox
 from bus.queue.outbox import Message
-from bus.search import finding
-from bus.store.models import TASK, MessageRow, TaskRow
+from bus.search import documents, finding
+from bus.store.models import TASK, TaskRow
 from bus.store.transaction import Tx
 
 
@@ -134,11 +134,11 @@ def own_card(tx: Tx, id: Ref) -> str:
 def own_search(caller: Caller, query: str, limit: int = 10) -> Steps[list[finding.Hit]]:
     """Search the caller's own messages, and what it may read on its project's board."""
 
-    def is_own(tx: Tx, task: TaskRow, message: MessageRow | None) -> bool:
-        is_party = message and tx.actor.name in (message.from_bot, message.to_bot)
-        return bool(is_party) or _is_visible(tx, task)
+    def whose(tx: Tx) -> set[str]:
+        board = listing.resolve_board(tx, None) if access.is_unconfined(tx) else None
+        return {tx.actor.name, *([documents.board_as_owner(board.id)] if board else [])}
 
-    return (yield from finding.among(caller, query, limit, is_own))
+    return (yield from finding.among(caller, query, limit, whose))
 
 
 def _is_visible(tx: Tx, task: TaskRow) -> bool:

@@ -12,7 +12,7 @@ from bus.base.states import Kind
 from bus.base.words import Excerpt, Query
 from bus.core import access, bots, lookup
 from bus.search import documents, index, terms
-from bus.search.documents import CHUNK, Document
+from bus.search.documents import CHUNK, Document, Key
 from bus.store import fulltext
 from bus.store.models import BOARD, SEARCH_ENTRY, TASK, THREAD, ColumnRow, TaskRow
 from bus.store.rows import Query as Rows
@@ -22,8 +22,7 @@ from bus.store.transaction import Tx
 
 MANY = 4000  # candidates; with more, it is quicker to go down each column until its page is full
 
-_Key = tuple[int, int | None]  # a document's task and message
-_Keys = dict[int, list[_Key]]  # by top-level card
+_Keys = dict[int, list[Key]]  # by top-level card
 
 _child = TASK.alias("child")
 _SOURCES = select(THREAD.c.source).where(THREAD.c.source.is_not(None)).distinct()
@@ -129,7 +128,7 @@ class Search:
         keys += self._unindexed(query, index.unindexed_among(tx, ids))
         return _by_card(members, [*keys, self._by_id])
 
-    def _unindexed(self, query: Query, task_ids: list[int]) -> list[_Key]:
+    def _unindexed(self, query: Query, task_ids: list[int]) -> list[Key]:
         return [one[:2] for one in documents.outdated(self._tx, task_ids) if _has(query, one)]
 
     def _confirmed(self, query: Query, cards: list[TaskRow], keys: _Keys) -> Iterator[Match]:
@@ -149,7 +148,7 @@ def _has(query: Query, document: Document) -> bool:
     return not words.missing(query, (*document.texts, *document.extras))
 
 
-def _by_card(members: list[TaskRow], keys: list[_Key]) -> _Keys:
+def _by_card(members: list[TaskRow], keys: list[Key]) -> _Keys:
     """Group these tasks' documents by top-level card: a card's own first, and then the newest."""
     card_of = {row.id: row.root_id or row.id for row in members if not row.removed}
     grouped = defaultdict(list)

@@ -14,12 +14,14 @@ from bus.store.transaction import Tx
 CHUNK = 200  # documents that are read at once
 _SHORT = 8000  # characters; longer messages are read one at a time
 
+Key = tuple[int, int | None]  # a document's first two fields
+
 
 class Document(NamedTuple):
     task_id: int
     message_id: int | None  # none for a card
     stamp: str  # changes whenever anything below does
-    parties: tuple[str, ...]  # the bots whose tokens may be able to read it
+    owners: tuple[str, ...]  # the bots that are party to it, and its board
     texts: tuple[str, ...]
     last_message: str | None = None  # its start, on a card
     labels: tuple[str, ...] = ()
@@ -35,7 +37,8 @@ def _first(query: Any, table: Any) -> Any:
 
 
 _TEXTS = OUTBOX.c["body", "response", "error", "subject"]
-_HEADER = OUTBOX.c["id", "task_id", "from_bot", "to_bot", "finished_at"]
+_BOARD = _first(select(TASK.c.board_id).where(TASK.c.id == OUTBOX.c.task_id), TASK).label("board")
+_HEADER = (*OUTBOX.c["id", "task_id", "from_bot", "to_bot", "finished_at"], _BOARD)
 _HEADERS = select(*_HEADER).where(in_list(OUTBOX.c.task_id, "ids")).order_by(OUTBOX.c.id)
 _MESSAGES = select(*_HEADER, *(func.substr(text, 1, _SHORT).label(text.name) for text in _TEXTS))
 _MESSAGES = _MESSAGES.where(in_list(OUTBOX.c.id, "ids"))
@@ -45,7 +48,7 @@ _ASKED = select(DECISION.c.text).where(DECISION.c.task_id == TASK.c.id, decision
 _HAS_QUESTION = (TASK.c.questions > 0) | TASK.c.staged
 _CARDS = (
     select(
-        *TASK.c["id", "creator", "assignee", "branch"],
+        *TASK.c["id", "board_id", "creator", "assignee", "branch"],
         THREAD.c.source,
         _first(_LAST, OUTBOX).label("last"),
         *TASK.c["title", "note"],
@@ -61,13 +64,18 @@ _STAMPS = select(*SEARCH_ENTRY.c["task_id", "message_id", "stamp"]).where(
 )
 
 
+def board_as_owner(board_id: int) -> str:
+    return f"/{board_id}"  # which no bot can be named
+
+
 def cards(tx: Tx, task_ids: Sequence[int]) -> Iterator[Document]:
     """Yield the documents of the cards that still exist, in the order given."""
     for rows in _read(tx, _CARDS, task_ids):
-        for id, creator, assignee, branch, source, last, *own in rows:
+        for id, board, creator, assignee, branch, source, last, *own in rows:
             texts, labels = _present(*own), _present(branch, assignee, source)
-            stamp = f"{crc32(repr((texts, last, labels)).encode()):x}"
-            yield Document(id, None, stamp, _present(creator, assignee), texts, last, labels)
+            owners = _present(creator, assignee, board_as_owner(board))
+            stamp = f"{crc32(repr((owners, texts, last, labels)).encode()):x}"
+            yield Document(id, None, stamp, owners, texts, last, labels)
 
 
 def messages(tx: Tx, ids: Sequence[int]) -> Iterator[Document]:
@@ -77,7 +85,8 @@ def messages(tx: Tx, ids: Sequence[int]) -> Iterator[Document]:
             texts = _present(*row[len(_HEADER) :])
             if any(len(text) >= _SHORT for text in texts):
                 texts = _present(*_rows(tx, _WHOLE, id=row.id)[0])
-            yield Document(row.task_id, row.id, _stamp(row), (row.from_bot, row.to_bot), texts)
+            owners = row.from_bot, row.to_bot, board_as_owner(row.board)
+            yield Document(row.task_id, row.id, _stamp(row), owners, texts)
 
 
 def one(tx: Tx, task_id: int, message_id: int | None) -> Document | None:
@@ -107,8 +116,8 @@ def _rows(tx: Tx, query: Any, **arguments: Any) -> list[Any]:
 
 
 def _stamp(message: Any) -> str:
-    """A message's texts change only when it ends. A stage may give it to another bot."""
-    return f"{message.to_bot}{'' if message.finished_at is None else ' ended'}"
+    """A message's texts change only when it ends. It may also go to another bot or board."""
+    return f"{message.to_bot} {message.board}{'' if message.finished_at is None else ' ended'}"
 
 
 def _present(*texts: str | None) -> tuple[str, ...]:

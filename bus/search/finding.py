@@ -12,7 +12,7 @@ from bus.core import access, lookup, tasks
 from bus.core.caller import Caller
 from bus.errors import Invalid, StoreError
 from bus.search import documents, index, terms
-from bus.search.documents import Document
+from bus.search.documents import Document, Key
 from bus.store import fulltext
 from bus.store.models import OUTBOX, TASK, MessageRow, TaskRow
 from bus.store.rows import only
@@ -27,7 +27,7 @@ _FIELDS = "id", "created_at", "finished_at", *access.MESSAGE_COLUMNS.keys()
 _HEADER = only(OUTBOX.select(), *_FIELDS).where(OUTBOX.c.id == arg("id"))
 _FIRST = only(lookup.MESSAGES, "id").limit(1)
 
-Filter = Callable[[Tx, TaskRow, MessageRow | None], bool]
+Owners = Callable[[Tx], set[str]]  # a document must have one of them, if there are any
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +49,15 @@ def search(caller: Caller, query: str, limit: int = 20) -> Steps[list[Hit]]:
     Case and accents are ignored, and words in quotes must follow one another. If nothing has the
     whole words, longer words that begin with them count.
     """
-    return (yield from among(caller, query, limit, lambda *_: True))
+    return (yield from among(caller, query, limit, _if_token))
 
 
-def among(caller: Caller, typed: str, limit: int, wanted: Filter) -> Steps[list[Hit]]:
-    """Search the tasks and messages that pass a filter."""
+def _if_token(tx: Tx) -> set[str]:
+    return set() if access.is_unconfined(tx) else {tx.actor.name}
+
+
+def among(caller: Caller, typed: str, limit: int, whose: Owners) -> Steps[list[Hit]]:
+    """Search only what belongs to certain bots or boards."""
     if not typed.strip():
         raise Invalid("Say which words to search for.")
     query, limit = words.parse(typed), max(0, min(limit, MAX_LIMIT))
@@ -62,33 +66,34 @@ def among(caller: Caller, typed: str, limit: int, wanted: Filter) -> Steps[list[
     if Caller(caller.store)(index.lag) > TOLERATED_LAG:  # no daemon may be doing it
         with suppress(StoreError):  # such as a full disk, which need not stop a search
             yield from index.catch_up(caller.store, CATCH_UP_SECONDS)
-    return caller(_find, query, limit, wanted)
+    return caller(_find, query, limit, whose)
 
 
 @unpublished(writes=False, who=Who.BOTS)
-def _find(tx: Tx, query: Query, limit: int, wanted: Filter) -> list[Hit]:
-    # The same documents serve both passes, so those that are not indexed are read only once.
-    recent: list[Document] = []
-    for asked, unindexed in ((words.whole(query), _unindexed(tx, query, recent)), (query, recent)):
-        candidates = chain(unindexed, _indexed(tx, asked, limit))
-        hits = [*islice(_hits(tx, asked, candidates, wanted), limit)]
-        if hits or asked == query:
-            break
+def _find(tx: Tx, query: Query, limit: int, whose: Owners) -> list[Hit]:
+    owners = whose(tx)
+    recent: list[Key] = []  # kept for the second pass, so that the rest are read only once
+
+    def unindexed() -> Iterator[Document]:
+        for ids in index.unindexed(tx):
+            for document in documents.outdated(tx, ids, newest_first=True):
+                if not words.missing(query, document.texts):
+                    recent.append(document[:2])
+                    yield document
+
+    def look(asked: Query, first: Iterator[Document]) -> list[Hit]:
+        candidates = chain(first, _indexed(tx, asked, owners, limit))
+        return [*islice(_hits(tx, asked, candidates, owners), limit)]
+
+    hits = look(whole := words.whole(query), unindexed())
+    if not hits and whole != query:
+        hits = look(query, filter(None, (documents.one(tx, *key) for key in recent)))
     return sorted(hits, key=lambda hit: (hit.at, hit.message or 0), reverse=True)
 
 
-def _unindexed(tx: Tx, query: Query, kept: list[Document]) -> Iterator[Document]:
-    """Yield the matching documents that the index lacks, and add each to `kept`."""
-    for ids in index.unindexed(tx):
-        for document in documents.outdated(tx, ids, newest_first=True):
-            if not words.missing(query, document.texts):
-                kept.append(document)
-                yield document
-
-
-def _indexed(tx: Tx, query: Query, limit: int) -> Iterator[Document]:
+def _indexed(tx: Tx, query: Query, owners: set[str], limit: int) -> Iterator[Document]:
     """Yield the documents that the index has under the query's terms, the newest first."""
-    needs = terms.needed(query, party=None if access.is_unconfined(tx) else tx.actor.name)
+    needs = terms.needed(query, owners=owners)
     before, size = fulltext.NEWEST, limit * 2  # a card's title often repeats its message
     while found := fulltext.entries(tx, needs, before, size):
         yield from filter(None, (documents.one(tx, *entry[1:]) for entry in found))
@@ -97,16 +102,16 @@ def _indexed(tx: Tx, query: Query, limit: int) -> Iterator[Document]:
         before, size = found[-1].id, min(size * 4, 10_000)
 
 
-def _hits(tx: Tx, query: Query, candidates: Iterator[Document], wanted: Filter) -> Iterator[Hit]:
+def _hits(tx: Tx, query: Query, candidates: Iterator[Document], owners: set[str]) -> Iterator[Hit]:
     """Yield a hit for each candidate that has the words, in texts that the caller may read."""
-    seen: set[tuple[int, int | None]] = set()
+    seen: set[Key] = set()
 
     def hit(document: Document) -> Hit | None:
         seen.add(document[:2])
         task = tx.require(TASK, document.task_id)
         message = tx.one(_HEADER, id=document.message_id) if document.message_id else None
         texts = _readable(tx, task, message, document)
-        if words.missing(query, texts) or not wanted(tx, task, message):
+        if words.missing(query, texts) or (owners and owners.isdisjoint(document.owners)):
             return None
         return _view(tx, task, message, words.excerpt(query, texts))
 
@@ -126,6 +131,8 @@ def _hits(tx: Tx, query: Query, candidates: Iterator[Document], wanted: Filter) 
 def _readable(tx: Tx, task: TaskRow, message: MessageRow | None, found: Document) -> Sequence[str]:
     if message:
         return found.texts if access.may_read(tx, message) else ()
+    if task.removed:
+        return ()
     if access.may_read_task(tx, task):
         return found.texts
     return [title] if (title := _title(tx, task)) != access.HIDDEN_TITLE else ()

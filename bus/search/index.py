@@ -19,6 +19,7 @@ from bus.search.documents import CHUNK, Document
 from bus.store import fulltext, kv
 from bus.store.engine import Store
 from bus.store.models import EVENT, SEARCH_ENTRY, TASK
+from bus.store.rows import only
 from bus.store.sql import arg, in_list, limited
 from bus.store.transaction import Tx
 
@@ -41,13 +42,13 @@ class _Batch(NamedTuple):
 
 _CURSOR = kv.Bucket("search", Cursor)
 _IS_CHANGE = (EVENT.c.id > arg("event")) & (EVENT.c.task_id <= arg("task"))
-_CHANGES = limited(select(EVENT.c.id, EVENT.c.task_id).where(_IS_CHANGE).order_by(EVENT.c.id))
+_CHANGES = limited(only(EVENT.select(), "id", "task_id").where(_IS_CHANGE).order_by(EVENT.c.id))
 _CHANGED = select(EVENT.c.task_id).where(_IS_CHANGE).order_by(EVENT.c.id.desc())
 _NEW = select(TASK.c.id).where(TASK.c.id > arg("task"))
 _OLDEST_NEW = limited(_NEW.order_by(TASK.c.id))
 _NEWEST_NEW = limited(_NEW.where(TASK.c.id < arg("before")).order_by(TASK.c.id.desc()))
 _EXISTING = select(TASK.c.id).where(in_list(TASK.c.id, "ids"))
-_ENTRIES = select(*SEARCH_ENTRY.c["id", "task_id", "message_id"]).where(
+_ENTRIES = only(SEARCH_ENTRY.select(), "id", "task_id", "message_id").where(
     in_list(SEARCH_ENTRY.c.task_id, "ids")
 )
 _DELETE = SEARCH_ENTRY.delete().where(in_list(SEARCH_ENTRY.c.id, "ids"))
@@ -128,8 +129,9 @@ def _next_batch(tx: Tx, new: bool) -> _Batch | None:
     fresh = tx.values(_OLDEST_NEW, task=start.task, limit=CHUNK) if new and not is_full else []
     if not changes and not fresh:
         return None
-    found, size = [], 0
-    for document in documents.outdated(tx, sorted({*(row.task_id for row in changes), *fresh})):
+    found: list[Document] = []
+    size, changed = 0, {row.task_id for row in changes if row.task_id}
+    for document in documents.outdated(tx, sorted({*changed, *fresh})):
         if size > BATCH_TEXT:  # the cursor stays, and the next batch skips those that are done
             return _Batch(start, start, found, is_last=False)
         found.append(document)
@@ -166,7 +168,8 @@ def _write(tx: Tx, rows: list[_Row], start: Cursor, end: Cursor) -> bool:
         return False
     ids = str([row.task_id for row in rows])
     replaced = {row[:2] for row in rows if row.is_first}
-    if old := [entry.id for entry in tx.all(_ENTRIES, ids=ids) if entry[1:] in replaced]:
+    entries = tx.all(_ENTRIES, ids=ids)
+    if old := [one.id for one in entries if (one.task_id, one.message_id) in replaced]:
         tx.post(_DELETE, ids=str(old))
     existing = set(tx.values(_EXISTING, ids=ids))
     for task_id, message_id, stamp, text, _ in rows:

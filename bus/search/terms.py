@@ -5,13 +5,13 @@
 | `word` | A word of its texts |
 | `~word` | A word of a card's extras |
 | `#1a2b` | The hash of two words that follow one another, which narrows down a phrase |
-| `@1a2b3c4d` | The hash of a bot that is party to it |
+| `@1a2b3c4d` | The hash of one of its owners |
 | `+` | The entry is one of several pieces of a large document |
 
 Terms only narrow a search down. The texts themselves decide what matches.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 from zlib import crc32
 
@@ -33,12 +33,12 @@ def of(document: Document) -> Iterator[str]:
     found |= {f"~{word[:LONGEST]}" for word in set(extras) - found}
     # In order, so that each piece of a large document touches only a part of the index.
     ordered = sorted(found | _pairs(own) | _pairs(extras))
-    always = [*map(_party, document.parties), *([PIECE] if len(ordered) > PIECE_SIZE else [])]
+    always = [*map(_owner, document.owners), *([PIECE] if len(ordered) > PIECE_SIZE else [])]
     for start in range(0, len(ordered) or 1, PIECE_SIZE):
         yield " ".join(always + ordered[start : start + PIECE_SIZE])
 
 
-def needed(query: Query, *, party: str | None = None, extras: bool = False) -> list[Needs]:
+def needed(query: Query, *, owners: Collection[str] = (), extras: bool = False) -> list[Needs]:
     """Return the alternatives, one of which an entry of each matching document meets."""
     longest_first = sorted(
         {term for phrase in query for term in _word_terms(phrase)},
@@ -49,10 +49,10 @@ def needed(query: Query, *, party: str | None = None, extras: bool = False) -> l
         for term in longest_first[:MOST_NEEDED]
     ]
     pairs = {pair for one in query for pair in _pairs(one.words[:-1] if one.open else one.words)}
-    parties = [[Term(_party(party))]] if party else []
+    owned = [[Term(_owner(name)) for name in owners]] if owners else []
     return [
-        [*groups, *([Term(pair)] for pair in sorted(pairs)[:MOST_NEEDED]), *parties],
-        [[Term(PIECE)], groups[0], *parties],  # its other words may be in other pieces
+        [*groups, *([Term(pair)] for pair in sorted(pairs)[:MOST_NEEDED]), *owned],
+        [[Term(PIECE)], groups[0], *owned],  # its other words may be in other pieces
     ]
 
 
@@ -80,5 +80,5 @@ def _pairs(sequence: Iterable[str]) -> set[str]:
     return {f"#{one:x}" for one in hashes}
 
 
-def _party(name: str) -> str:
+def _owner(name: str) -> str:
     return f"@{crc32(name.encode()):x}"

@@ -6,7 +6,8 @@ import pytest
 
 from adapters.client import Client
 from adapters.mcp.tools import Tools
-from bus.admin import maintenance
+from bus.admin import maintenance, restoring
+from bus.app import open_store
 from bus.base.actor import Actor
 from bus.board import cards, listing, questions, searching, threads
 from bus.core import boards
@@ -94,6 +95,8 @@ def test_a_change_after_indexing_is_found_at_once_and_the_old_text_is_not(rig):
 
     assert both_ways(rig, look) == [([("t1", 1)], ["t1"]), ([("t2", None)], ["t2"]), ([], [])]
     assert not indexed(rig, "walrus")
+    rig.person(cards.remove, "t2")
+    assert found(rig.person, "otter") == on_board(rig.person, "otter") == []
 
 
 def test_cleaning_erases_a_deleted_message_from_the_index(rig):
@@ -216,6 +219,18 @@ def test_the_tool_keeps_to_its_project_and_its_own_messages(rig):
 
 def test_an_upgraded_home_is_searched(old):
     assert both_ways(old, lambda: found(old.person, "WORLD hello")) == [("t1", 1)]
+
+
+def test_a_restored_bus_finds_what_its_backup_had(rig, tmp_path):
+    rig.person(cards.add, "Walrus")
+    catch_up(rig)
+    maintenance.backup(rig.store, backup := tmp_path / "backup.db")
+    rig.person(cards.rename, "Otter", "t1")
+    catch_up(rig)
+    restoring.restore(rig.home, backup, open_store, lambda home: None)
+    assert [len(indexed(rig, word)) for word in ("walrus", "otter")] == [1, 0]
+    new = rig.person(cards.add, "Another walrus").id
+    assert both_ways(rig, lambda: found(rig.person, "walrus")) == [(new, None), ("t1", None)]
 
 
 def test_history_filters_by_time_and_status(rig):
