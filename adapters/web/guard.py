@@ -101,7 +101,7 @@ class Guard:
         actor = await self._caller.soon(tokens.bearer, secret.strip())
         if actor and actor.confined:
             return actor._replace(run=request.headers.get("bus-run") or None)
-        return actor
+        return actor and actor._replace(person="bus-agent" not in request.headers)
 
     async def _identify_browser(self, request: HTTPConnection) -> Actor | None:
         if _FRAME.fullmatch(request.scope["path"]) and self._sessions.redeem_pass(request):

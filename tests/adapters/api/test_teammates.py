@@ -210,6 +210,8 @@ def test_the_command_line_and_python_from_another_host(rig, site, tmp_path_facto
     with closing(Rig(tmp_path_factory.mktemp("laptop"))) as laptop:
         laptop.env |= {"BUS_URL": site.url, "BUS_TOKEN": token}
         assert laptop.json("move", "review", sent.task)["role"] == "review"
+        by_agent = laptop.run("remove", sent.task, env={"BUS_BOT": "claude"}, status=1)
+        assert "Only a person may remove" in by_agent.stderr
         laptop.env["BUS_TOKEN"] = reader
         assert "ann moved: Needs review" in laptop.run("show", sent.task).stdout
         assert "rob's sign-in is read-only" in laptop.run("cancel", sent.task, status=1).stderr
@@ -268,5 +270,7 @@ def test_no_bot_acts_under_a_teammates_name(rig, teammate):
     ann = teammate()
     with pytest.raises(Refused, match="ann is a teammate's name"):
         rig.agent("ann")(messages.send, "ada", "Hi")
+    with pytest.raises(BusError, match="ann is a person, with no inbox"):
+        rig.agent("ada")(messages.send, "ann", "Hi")
     rig.configure("[bots.ann]")
     assert "has become a bot's name" in call(ann, "board").json()["message"]
