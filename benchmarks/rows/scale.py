@@ -24,7 +24,7 @@ def measure():
 
 
 def ours():
-    from bus.admin import costs, status
+    from bus.admin import costs, metrics, status
     from bus.board import listing, traces
     from bus.core.caller import Caller
     from bus.queue.outbox import Draft
@@ -55,6 +55,7 @@ def ours():
         "Costs of a week": call(costs.costs),
         f"Costs of {DAYS} days, by day": call(costs.costs, "all", None, "day"),
         "Trace of 21 messages": lambda bob: timed(bob, traces.trace, requests[bob])[0],
+        "Metrics": lambda bob: timed(metrics.measure, Caller(bob.store))[0],
         "Send": call(messages.send, "bob", "hello"),
         "Claim": claim,
     }

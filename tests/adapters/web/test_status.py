@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from bus.core import deliveries
+from bus.integrations import alerting
 from tests.adapters.web.serving import button
 
 
@@ -32,3 +33,15 @@ def test_a_failing_webhook_shows_at_once_and_a_replay_says_how_it_went(rig, visi
     rig.system(deliveries.mark_delivered, id)
     expect(page.locator("#toasts .notice")).to_have_text("Delivered.")
     expect(page.locator("h1")).to_have_text("The bus is healthy")
+
+
+def test_an_alert_shows_as_it_fires_and_the_channel_can_be_tested(rig, visit):
+    rig.configure('alerts = { command = "true", after = 0 }')
+    page = visit(width=390)
+    page.locator("#health").click()
+    id = rig.system(deliveries.enqueue, channel="webhook", lane="ada/1", kind="answered")
+    rig.system(deliveries.mark_failed, id, "example.test answered 503")
+    alerting.watch(rig.system)
+    expect(page.locator("#alerts")).to_contain_text("Firing: Deliveries by webhook", timeout=15_000)
+    button(page, "Send a test alert").click()
+    expect(page.locator("#toasts .notice")).to_contain_text("on its way, by alert-command")
