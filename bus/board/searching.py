@@ -96,7 +96,9 @@ class Search:
         """Return the text around a match, unless it is in the card's title or labels."""
         if not (found := match.document):
             return None
-        excerpt = words.excerpt(self._query, (*found.texts, found.last_message or ""))
+        last = found.last_message or ""
+        last += "…" if len(last) == lookup.EXCERPT_SIZE else ""
+        excerpt = words.excerpt(self._query, (*found.texts, last))
         return excerpt if excerpt.marks else None
 
     def _look_up(self, query: Query) -> tuple[list[TaskRow], _Keys] | None:

@@ -33,7 +33,8 @@ _OF_TASK = OUTBOX.select().where(OUTBOX.c.task_id == arg("task_id"))
 MESSAGES = _OF_TASK.order_by(OUTBOX.c.id)
 NEWEST_MESSAGE = _OF_TASK.order_by(OUTBOX.c.id.desc()).limit(1)
 # The start of a message as its card shows it.
-EXCERPT = func.substr(func.coalesce(OUTBOX.c.response, OUTBOX.c.error, OUTBOX.c.body), 1, 400)
+EXCERPT_SIZE = 400
+EXCERPT = func.substr(func.coalesce(*OUTBOX.c["response", "error", "body"]), 1, EXCERPT_SIZE)
 # A filter on `status` would make PostgreSQL scan the index of all pending messages.
 _PENDING_FROM = select(TASK.c.pending_from).where(TASK.c.id == arg("task_id")).scalar_subquery()
 PENDING_MESSAGES = MESSAGES.where(
