@@ -1,4 +1,4 @@
-"""Prints docs/commands.md, from the program itself."""
+"""Prints docs/reference/commands.md, from the program itself."""
 
 import inspect
 

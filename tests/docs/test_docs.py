@@ -27,7 +27,7 @@ def blocks(page, *languages):
 
 
 def test_the_command_reference_is_current():
-    assert (ROOT / "docs/commands.md").read_text() == reference.page(), "Run `make docs`."
+    assert (ROOT / "docs/reference/commands.md").read_text() == reference.page(), "Run `make docs`."
 
 
 @each_page
@@ -93,5 +93,5 @@ def test_the_readmes_first_steps_and_the_python_examples_run(rig):
         assert not shown or done.stdout.split() == shown.split()
     with rig.home.config.open("a") as file:
         file.write("[bots.alice]\n[bots.bob]\n")
-    examples = blocks(ROOT / "README.md", "python") + blocks(ROOT / "docs/python.md", "python")
+    examples = blocks(ROOT / "README.md", "python") + blocks(ROOT / "docs/reference/python.md", "python")
     subprocess.run([sys.executable, "-c", "\n".join(examples)], check=True, timeout=120)

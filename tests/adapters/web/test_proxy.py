@@ -23,7 +23,7 @@ from tests.fakes.agents import give_up
 from tests.rig import eventually
 from tests.tls import self_signed
 
-MANUAL = Path(__file__).parents[3] / "docs/web-board.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/web-board.md"
 CONFIG = """
 daemon off; master_process off; pid nginx.pid;
 events {{}}
