@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,8 @@ STORES = ("sqlite", "postgres")
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for store in STORES:
         config.addinivalue_line("markers", f"{store}_only: the test's rig uses no other store")
 

@@ -31,8 +31,8 @@ def test_a_very_long_run_of_backticks_opens_no_fence():
 
 def test_tables_that_would_be_padded_vastly_are_shown_as_written():
     table = "|a" * 100 + "\n" + "|-" * 100 + "\n" + "a\n" * 100 + "\n"
-    assert "<table>" in markdown.render(table)
-    assert "<table>" not in markdown.render(table * 3)
+    assert "<table" in markdown.render(table)
+    assert "<table" not in markdown.render(table * 3)
 
 
 def test_a_date_off_the_calendar_is_no_date_of_creation():
