@@ -57,7 +57,9 @@ def test_prometheus_scrapes_the_bus_with_the_files_in_deploy(rig):
     promtool("check", "metrics", input=page)
     served = set(re.findall(r"^# TYPE crossbus_(\w+)", page, re.MULTILINE))
     assert set(re.findall(r"crossbus_(\w+)", rules.read_text())) <= served
-    assert served <= set(re.findall(r"`(\w+)`", (DEPLOY.parent / "docs/how-to/monitoring.md").read_text()))
+    assert served <= set(
+        re.findall(r"`(\w+)`", (DEPLOY.parent / "docs/how-to/monitoring.md").read_text())
+    )
 
     def answered():
         assert running.poll() is None, log.read_text()

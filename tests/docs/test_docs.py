@@ -93,5 +93,7 @@ def test_the_readmes_first_steps_and_the_python_examples_run(rig):
         assert not shown or done.stdout.split() == shown.split()
     with rig.home.config.open("a") as file:
         file.write("[bots.alice]\n[bots.bob]\n")
-    examples = blocks(ROOT / "README.md", "python") + blocks(ROOT / "docs/reference/python.md", "python")
+    examples = blocks(ROOT / "README.md", "python") + blocks(
+        ROOT / "docs/reference/python.md", "python"
+    )
     subprocess.run([sys.executable, "-c", "\n".join(examples)], check=True, timeout=120)
