@@ -29,7 +29,7 @@ soak: .venv/installed-dev
 	$(BIN)/python -m soak.faults
 
 docs: .venv/installed-dev
-	$(BIN)/python -m tools.reference > docs/reference/commands.md
+	$(BIN)/python -m tools.reference
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

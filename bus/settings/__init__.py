@@ -1,4 +1,7 @@
-"""Load and validate the settings: bus.toml, overridden by environment variables."""
+"""Load and validate the settings: bus.toml, overridden by environment variables.
+
+The docstring under each field is its entry in docs/reference/settings.md: run `make docs`.
+"""
 
 import os
 import tomllib
@@ -37,23 +40,46 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BUS_", env_nested_delimiter="__", frozen=True)
 
     database_url: str | None = Field(None, repr=False)
-    dispatcher: services.DispatcherSettings = _table()
-    limits: services.Limits = _table()
-    maintenance: services.Maintenance = _table()
-    backups: services.Backups = _table()
-    deliveries: services.Deliveries = _table()
-    alerts: Alerts = _table()
-    context: services.Context = _table()
-    sessions: services.Sessions = _table()
+    """A `postgresql://` address. Without it, the bus is the SQLite file `bus.db` in the home. A
+    change takes a restart."""
     bots: Annotated[dict[str, BotSettings], ByName] = _table()
-    schedules: Annotated[dict[str, Schedule], ByName] = _table()
-    board: BoardRules = _table()
+    """One table for each bot. Give it one of `agent`, `command`, `acp` and `a2a`, or none for a bot
+    that reads its own inbox. A key that the bot cannot honour is an error."""
     boards: Annotated[dict[str, BoardSettings], ByName] = _table()
-    web: services.Web = _table()
-    a2a: services.A2a = _table()
+    """One table for each board that needs settings. Any other git project gets a simple board,
+    named after its folder."""
+    board: BoardRules = _table()
+    """The defaults for every board. `[boards.NAME]` overrides them for one."""
+    schedules: Annotated[dict[str, Schedule], ByName] = _table()
+    """One table for each message that is sent on a timetable."""
     telegram: Telegram = _table()
+    """Who is served in Telegram, and where things are posted. Each bot's token is in its own
+    table."""
+    web: services.Web = _table()
+    """The port that serves the web board, the HTTP API, MCP and A2A."""
+    alerts: Alerts = _table()
+    """Where alerts go, besides Telegram's operator chat."""
+    backups: services.Backups = _table()
+    """Backups that the daemon makes."""
+    dispatcher: services.DispatcherSettings = _table()
+    """How this host runs workers."""
+    limits: services.Limits = _table()
+    """The brakes on loops and floods, and the limits on size. Three limits are fixed: a subject or
+    a key takes 1,000 characters, a batch 100,000 messages, and `--after` 1,000 tasks."""
+    maintenance: services.Maintenance = _table()
+    """What is deleted, and when."""
+    deliveries: services.Deliveries = _table()
+    """How webhooks, chat posts and alerts are retried."""
+    context: services.Context = _table()
+    """How much recent activity an agent is shown before its turn."""
+    sessions: services.Sessions = _table()
+    """What wakes the agent sessions that you start yourself."""
+    a2a: services.A2a = _table()
+    """Serving bots to other frameworks' agents."""
     bb: services.BbSettings = _table()
+    """Showing a bb server's threads on the board."""
     plannotator: services.Plannotator = _table()
+    """Reviewing plans in Plannotator."""
 
     def bot(self, name: str) -> BotSettings:
         """Return a bot's settings, or the defaults for a session, the operator or a removed bot."""

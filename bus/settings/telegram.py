@@ -26,11 +26,14 @@ Ids = Annotated[list[int], BeforeValidator(_listed)]
 
 
 class BotTelegram(Section):
-    """With both `token_env` and `token_file`, the token is that variable in that .env file."""
-
     token_env: str | None = None
+    """The variable that holds the token. Workers do not inherit it."""
     token_file: UserPath | None = None
+    """A file that holds the token, or with `token_env` a `.env` file that has that variable. A
+    change is noticed within 10 seconds."""
     receive: bool | None = None
+    """`false` only sends, for a token that another program polls. The default is `false` for Hermes
+    bots, and otherwise `true`."""
 
     @property
     def source(self) -> str:
@@ -47,13 +50,25 @@ class BotTelegram(Section):
 
 class Telegram(Section):
     allowed_users: Ids = Field(default_factory=list)
+    """The ids of the people who are served. Each can run every bot, and see and decide everything
+    but others' private chats."""
     allowed_chats: Ids = Field(default_factory=list)
+    """If set, only these chats are served, private ones included. The operator chat always is."""
     operator_chat: Annotated[str, BeforeValidator(chat_and_topic)] | None = None
+    """`CHAT` or `CHAT:TOPIC`, for alerts, questions and bot-to-bot traffic."""
     topics: dict[str, Name] = Field(default_factory=dict)
+    """The bot that owns each topic or whole chat: `{ "-100123:7" = "coder" }`. General is topic 1.
+    `KANBAN_CONTEXT_TOPIC_MAP` also sets it."""
     mentions: dict[Name, str] = Field(default_factory=dict)
+    """A further handle for a bot: `{ coder = "@dev" }`. `KANBAN_CONTEXT_MENTION_MAP` also sets
+    it."""
     mirror: Annotated[bool | Literal["topics"], AnyCase] = True
+    """Shows bot-to-bot traffic in the operator chat, or else in the addressee's topic. `"topics"`
+    prefers the topic, and `false` turns it off."""
     progress_after: Duration = 10
+    """How long work goes on before it gets a progress message."""
     api_url: Url = "https://api.telegram.org"
+    """The Bot API's address. Change it for a local Bot API server."""
 
     @field_validator("topics", mode="before")
     @classmethod

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import click
 import pytest
-from pydantic import BaseModel
 
 from adapters.cli.root import cli
 from bus import settings
 from bus.base.home import bus_command
 from tools import reference
+from tools.reference.settings import meanings, table_in
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
@@ -26,8 +26,9 @@ def blocks(page, *languages):
     return [text for language, text in found if language in languages]
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs/reference/commands.md").read_text() == reference.page(), "Run `make docs`."
+@pytest.mark.parametrize("name", reference.PAGES)
+def test_the_generated_pages_are_current(name):
+    assert (reference.FOLDER / name).read_text() == reference.PAGES[name](), "Run `make docs`."
 
 
 @each_page
@@ -68,16 +69,15 @@ def test_the_commands_and_options_that_it_names_exist(page):
         )
 
 
-def test_every_setting_is_in_the_manual():
-    def keys(model):
+def test_every_setting_has_a_meaning():
+    def unexplained(model):
         for name, field in model.model_fields.items():
-            yield field.alias or name
-            for inner in (field.annotation, *getattr(field.annotation, "__args__", ())):
-                if isinstance(inner, type) and issubclass(inner, BaseModel):
-                    yield from keys(inner)
+            if not meanings(model).get(name):
+                yield f"{model.__name__}.{name}"
+            if inner := table_in(field):
+                yield from unexplained(inner)
 
-    words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
-    assert set(keys(settings.Settings)) - words == set()
+    assert [*unexplained(settings.Settings)] == [], "Write a docstring under each."
 
 
 def test_the_readmes_first_steps_and_the_python_examples_run(rig):

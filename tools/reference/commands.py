@@ -1,4 +1,4 @@
-"""Prints docs/reference/commands.md, from the program itself."""
+"""The page of commands, from their help."""
 
 import inspect
 
@@ -44,7 +44,3 @@ def page():
         for name in " ".join(modules.values()).split():
             parts += describe(cli.get_command(root, name), root)
     return "\n".join(parts)
-
-
-if __name__ == "__main__":
-    print(page(), end="")
