@@ -1,4 +1,8 @@
-"""The loop of `AsyncBus.work`. Each slot is a task."""
+"""The loop of `AsyncBus.work`. Each slot is a task.
+
+A handler that times out is cancelled, and a new task takes its slot. One that blocks the event
+loop is interrupted, which works only on the main thread.
+"""
 
 import threading
 from collections.abc import Callable

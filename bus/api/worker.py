@@ -21,7 +21,12 @@ log = logging.getLogger("bus")
 
 
 class HandlerLoop:
-    """The thread that holds `_first_slot` takes its messages. A timeout releases that lock."""
+    """The thread that holds `_first_slot` takes its messages. A timeout releases that lock.
+
+    If the caller's thread is stuck, a spare takes its messages, and `work` cannot return until
+    the handler does. A handler that needs its own thread, as for a sqlite3 connection, fails on
+    the spare, so the messages then wait without using an attempt.
+    """
 
     def __init__(
         self,

@@ -2,6 +2,10 @@
 
 A message sent during a run has a known cause. A bot that replies first and sends afterwards is in
 no run, so the cause is presumed to be the message that it received last.
+
+A pulling bot is taken for a lead that hands out work, and not for a loop, in two cases: it leaves
+unanswered what its helpers' runs send it, or it writes again only once the helper that asked it
+something has finished.
 """
 
 from typing import NamedTuple

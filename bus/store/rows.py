@@ -7,6 +7,9 @@ A table's row has the type of its model, so a column is declared once:
     tx.all(TASK.select().where(...))                  list[TaskRow]
     tx.all(only(TASK.select(), "id", "title"))        list[TaskRow], with only those columns read
     tx.all(select_as(Header, select(...).join(...)))  list[Header], a NamedTuple of your own
+
+mypy misses a column that `only` left out. Nor does it check the columns given to `tx.update` and
+`tx.insert`, so a test does.
 """
 
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast

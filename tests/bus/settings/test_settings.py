@@ -135,7 +135,7 @@ def test_the_example_is_valid_with_its_comments_taken_up():
         for line in lines
     ]
     loaded = settings.parse("\n".join(taken_up))
-    assert set(loaded.bots) == {"echo", "count", "coder", "alice"}
+    assert set(loaded.bots) == {"echo", "count", "coder", "travel", "alice"}
     for table in ("dispatcher", "limits", "maintenance", "web"):
         assert (
             getattr(loaded, table).model_dump() == getattr(settings.parse(""), table).model_dump()
