@@ -34,7 +34,7 @@ _USES_AN_ATTEMPT = (Outcome.FAILED, Outcome.TIMEOUT, Outcome.UNVERIFIED, Outcome
 _INTERRUPTIONS = (Outcome.INTERRUPTED, Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _ENDS_THE_SESSION = (Outcome.SESSION_LOST, Outcome.CONTEXT_FULL)
 _KEEPS_FILES = {Outcome.ANSWERED, Outcome.DELEGATED, Outcome.RELEASED}
-LONGEST_ERROR = 8000
+LONGEST_ERROR = 8000  # characters kept of a run's error, or of its receipt
 SECRET_LENGTH = 24
 _BETWEEN_NOTICES = re.compile(r"(?<=\]) (?=\[)")
 
