@@ -11,9 +11,7 @@ from a2a.server.routes import (
     create_rest_routes,
 )
 from a2a.utils.constants import A2A_JSON_MEDIA_TYPE, AGENT_CARD_WELL_KNOWN_PATH, VERSION_HEADER
-from a2a.utils.error_handlers import build_rest_error_payload
 from a2a.utils.errors import (
-    A2AError,
     ContentTypeNotSupportedError,
     InvalidRequestError,
     VersionNotSupportedError,
@@ -25,7 +23,7 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.a2a import cards
-from adapters.a2a.handler import Handler
+from adapters.a2a.handler import Handler, is_json_rpc
 from adapters.a2a.parts import JSON
 from adapters.a2a.views import Viewer
 from bus.core.caller import Caller
@@ -86,8 +84,10 @@ class App:
         if int(request.headers.get("content-length", 0)) > limit:
             return _refusal(request, 413, _too_large(limit))
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if request.method == "POST" and kind not in ("", JSON, A2A_JSON_MEDIA_TYPE):
-            return _error(request, ContentTypeNotSupportedError(f"Send {JSON}, not {kind[:80]}."))
+        # HTTP+JSON takes JSON under any label, as the SDK does. 1.0.0 and 1.0.1 differ on the error.
+        if is_json_rpc(request) and kind not in ("", JSON, A2A_JSON_MEDIA_TYPE):
+            error = ContentTypeNotSupportedError(f"Send {JSON}, not {kind[:80]}.")
+            return JSONResponse(build_error_response(None, error))
         scope["state"]["viewer"] = Viewer(Caller(self._store, actor), bot, site)
         status = 404
         for route in self._routes:
@@ -104,6 +104,10 @@ class _Contexts(ServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
         """Check the version, of which the SDK reads only the header and the major number."""
         given = request.headers.get(VERSION_HEADER) or request.query_params.get(VERSION_HEADER)
+        if not (given or is_json_rpc(request) or request.scope["path"].startswith("/v1/")):
+            raise VersionNotSupportedError(
+                f"Send the header `{VERSION_HEADER}: 1.0`. Without it, a request counts as 0.3."
+            )
         version = ".".join(given.split(".")[:2]) if given else "0.3"
         if version not in cards.VERSIONS:
             known = " and ".join(cards.VERSIONS)
@@ -116,21 +120,10 @@ def _own_address(request: Request) -> str:
     return f"{'https' if is_secure else 'http'}://{request.headers['host']}"
 
 
-def _is_json_rpc(request: Request) -> bool:
-    return bool(request.scope["path"] == "/" and request.method == "POST")
-
-
-def _error(request: Request, error: A2AError) -> Response:
-    if _is_json_rpc(request):
-        return JSONResponse(build_error_response(None, error))
-    payload = build_rest_error_payload(error)
-    return JSONResponse(payload, payload["error"]["code"])
-
-
 def _refusal(request: Request, status: int, message: str) -> Response:
     """Return an error that A2A has no name for, in the shape of the request's binding."""
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    if _is_json_rpc(request):
+    if is_json_rpc(request):
         error = {"code": _SERVER_ERROR, "message": message}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
     error = {"code": status, "status": _STATUS_NAMES[status], "message": message}

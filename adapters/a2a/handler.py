@@ -15,6 +15,7 @@ from a2a.types import (
     GetTaskRequest,
     ListTasksRequest,
     ListTasksResponse,
+    Message,
     SendMessageConfiguration,
     SendMessageRequest,
     SubscribeToTaskRequest,
@@ -54,6 +55,7 @@ class Handler(RequestHandler):
         viewer, waits = _viewer(context), not params.configuration.return_immediately
         with _as_a2a_errors():
             history = _history_length(params.configuration)
+            await _check_files(context.state["request"], params.message)
             task = await to_thread.run_sync(_send, viewer, params, waits)
             if waits:
                 watch = partial(viewer.caller.ablock, a2a.watch, task, lambda now: now.is_settled)
@@ -66,6 +68,7 @@ class Handler(RequestHandler):
         viewer = _viewer(context)
         with _as_a2a_errors():
             history = _history_length(params.configuration)
+            await _check_files(context.state["request"], params.message)
             task = await to_thread.run_sync(_send, viewer, params, True)
             yield await to_thread.run_sync(viewer.task, task, history)
             async for event in _follow(viewer, task, until=lambda now: now.is_settled):
@@ -120,6 +123,10 @@ class Handler(RequestHandler):
     on_delete_task_push_notification_config = _refuse_push
 
 
+def is_json_rpc(request: Request) -> bool:
+    return bool(request.scope["path"] == "/" and request.method == "POST")
+
+
 def _viewer(context: ServerCallContext) -> Viewer:
     viewer: Viewer = context.state["request"].state.viewer
     return viewer
@@ -151,10 +158,23 @@ async def _follow(
             yield event
 
 
+async def _check_files(request: Request, message: Message) -> None:
+    """Refuse a file that is not base64. The SDK drops what it cannot read, and keeps the rest."""
+    if not any(part.HasField("raw") for part in message.parts):
+        return
+    body = await request.json()
+    sent = (body["params"] if is_json_rpc(request) else body)["message"].get("parts") or ()
+    for number, (given, part) in enumerate(zip(sent, message.parts, strict=False), 1):
+        if part.HasField("raw"):
+            text = given["raw"] if "raw" in given else given["file"]["bytes"]  # 1.0, or 0.3
+            digits = len(text) - sum(map(text.count, "=\r\n "))
+            if digits * 3 // 4 != len(part.raw):
+                raise Invalid(f"The file in part {number} is not plain base64.")
+
+
 async def _check_status(request: Request) -> None:
     """Refuse to filter by an unknown state, which the SDK would read as no filter at all."""
-    is_rest = request.method == "GET"
-    given = request.query_params if is_rest else (await request.json()).get("params", {})
+    given = (await request.json()).get("params") if is_json_rpc(request) else request.query_params
     status = given.get("status") if given else None
     if status and str(status) not in (*TaskState.keys(), *map(str, TaskState.values())):
         raise Invalid(f"status: {str(status)[:80]!r} is not a state, such as TASK_STATE_WORKING.")

@@ -156,6 +156,9 @@ def test_each_mistake_gets_its_error(rig, site, partner):
         ("INVALID_PARAMS", message(" ")),
         ("INVALID_PARAMS", message("x" * 1001)),
         ("INVALID_PARAMS", message({"raw": "AAAA" * 334})),
+        ("INVALID_PARAMS", message({"raw": "!!!"})),
+        ("INVALID_PARAMS", message("hi", {"raw": "data:image/png;base64,AAAA"})),
+        ("INVALID_PARAMS", message({"raw": "AA==AAAA"})),
         ("INVALID_PARAMS", message("hi", messageId="")),
         ("INVALID_PARAMS", message("hi", contextId="c" * 501)),
     ]
@@ -181,12 +184,14 @@ def test_each_mistake_gets_its_error(rig, site, partner):
         headers = {"A2A-Version": version}
         assert partner.refusal("ListTasks", headers=headers) == "VERSION_NOT_SUPPORTED"
     plain = {"Content-Type": "text/plain"}
-    assert partner.refusal("SendMessage", headers=plain) == "CONTENT_TYPE_NOT_SUPPORTED"
+    expected = "CONTENT_TYPE_NOT_SUPPORTED" if partner.is_rpc else "INVALID_PARAMS"
+    assert partner.refusal("SendMessage", headers=plain) == expected
     assert partner("ListTasks", headers={"A2A-Version": "1.0.1"})["totalSize"] == 2
 
 
 def test_the_edges_of_http(rig, site):
     http = site.client(rig.token("partner"))
+    assert "`A2A-Version: 1.0`" in http.get("/a2a/ada/tasks").json()["error"]["message"]
     listed = http.get("/a2a/Ada/tasks?A2A-Version=1.0")
     assert listed.json() == {"tasks": [], "nextPageToken": "", "pageSize": 50, "totalSize": 0}
     assert listed.headers["content-type"] == "application/json"
@@ -194,11 +199,22 @@ def test_the_edges_of_http(rig, site):
     assert http.get("/a2a/ada/tasks").headers["content-type"] == "application/a2a+json"
     assert http.post("/a2a/ada/", content="{").json()["error"]["code"] == -32700
     assert http.post("/a2a/ada/message:send", content="{").status_code == 400
+    body = json.dumps({"message": message("hi"), "configuration": AT_ONCE})
+    as_curl_labels_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert http.post("/a2a/ada/message:send", content=body, headers=as_curl_labels_it).is_success
     assert http.get("/a2a/ada/message:send").status_code == 405
     assert http.get("/a2a/ada/nothing").json()["error"]["status"] == "NOT_FOUND"
     large = b" " * 2**21
     assert http.post("/a2a/ada/message:send", content=large).status_code == 413
     assert "at most" in http.post("/a2a/ada/", content=iter([large])).json()["error"]["message"]
+
+
+def test_a_file_may_be_in_any_usual_base64(rig, partner):
+    forms = ("+/+/AA==", "-_-_AA", "+/+/\r\nAA==", "")
+    id = partner.send(*({"raw": form} for form in forms))["id"]
+    files = rig.show(id).messages[0].files
+    read = [b"".join(file_store.read(rig.person, file)) for file in files]
+    assert read == [*[b"\xfb\xff\xbf\0"] * 3, b""]
 
 
 def test_every_subscriber_gets_the_same_events(rig, partner):
@@ -300,6 +316,11 @@ def test_a_client_of_0_3_is_served(rig, site):
 
     sent = {"messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "hi"}]}
     id = call("message/send", message=sent, configuration={"blocking": False})["result"]["id"]
+    for given, outcome in {"AAAA": "result", "!!!": "error"}.items():
+        file = {"parts": [{"kind": "file", "file": {"bytes": given}}]}
+        assert outcome in call(
+            "message/send", message=sent | file, configuration={"blocking": False}
+        )
     ada = take(rig)
     ada(leases.fail, ada.actor.run, "No ink", retry=False)
     status = call("tasks/get", id=id)["result"]["status"]
