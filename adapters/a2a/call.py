@@ -135,6 +135,7 @@ class Call:
                 return Result(Outcome.RELEASED, "it is waiting for an answer to its question")
 
     def _parts(self) -> list[Part]:
+        """Return what to send. A schema goes as an instruction, unless the agent is a bus."""
         request, schema, most = self._request, self._job.schema, self._job.limits.max_file_bytes
         if sum(file.size for file in request.files) > most:  # they travel in one request
             raise Invalid(f"Its files are over limits.max_file_bytes ({most:,}) together.")

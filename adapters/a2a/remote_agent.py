@@ -70,7 +70,10 @@ class RemoteAgent:
         await self._http.aclose()
 
     async def link(self) -> Link:
-        """Return the agent's card and a client for it. The card is read again after a fault."""
+        """Return the agent's card and a client for it. The card is read again after a fault.
+
+        The bot's address may be the agent's own, or its card's.
+        """
         if not self._link or self._link.expires_at < time.monotonic():
             names_card = self._url.path.endswith(".json")
             path = "" if names_card else AGENT_CARD_WELL_KNOWN_PATH

@@ -171,8 +171,8 @@ def send(
 ) -> Task:
     """Start a task, or return the one that this very message has started already.
 
-    `route` is how it came from another bus. A caller that `waits` for it is refused if it would
-    be waiting for itself.
+    It comes after those of its `references` that are done, as with `--after`. `route` is how it
+    came from another bus. A caller that `waits` for it is refused if it would be waiting for itself.
     """
     if max(len(message_id), len(context)) > LONGEST_ID:
         raise Invalid(f"A messageId or a contextId takes at most {LONGEST_ID} characters.")
