@@ -172,8 +172,14 @@ def left_unmerged(tx: Tx) -> list[CheckoutRow]:
 
 def merged_elsewhere(tx: Tx, seen: CheckoutRow, commit: str) -> None:
     """Record that a base has a task's work, unless the task has moved on since that was `seen`."""
-    if seen in left_unmerged(tx):
-        _mark_merged(tx, tx.require(TASK, seen.id), commit, f"is merged into {seen.base}")
+    if seen not in left_unmerged(tx):
+        return
+    task = tx.require(TASK, seen.id)
+    if seen.start or seen.head or seen.files:
+        _mark_merged(tx, task, commit, f"is merged into {seen.base}")
+    else:  # from release 0.1.0: its work may not even have begun, so the card is not done
+        checkouts.update(tx, task.id, state=WorkState.EMPTY, start=commit, head=commit)
+        subtasks.reconsider(tx, task)
 
 
 def _mark_merged(tx: Tx, task: TaskRow, commit: str | None, summary: str) -> None:

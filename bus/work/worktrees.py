@@ -154,7 +154,8 @@ def record_changes(tx: Tx, task: str, measured: dict[str, Any]) -> None:
     elif row.state == WorkState.MERGED:
         checkouts.update(tx, row.id, head=head)
     else:
-        checkouts.update(tx, row.id, state=WorkState.EMPTY, head=head, files=0, added=0, removed=0)
+        nothing = {"start": row.start or head, "head": head, "files": 0, "added": 0, "removed": 0}
+        checkouts.update(tx, row.id, state=WorkState.EMPTY, **nothing)
 
 
 def record_size(tx: Tx, task_id: int, measured: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ import os
 import shlex
 import subprocess
 
+import pytest
+
 from bus.base import run_git
 from bus.core import checkouts, lookup
 from dispatcher.git import elsewhere, removing
@@ -153,3 +155,23 @@ def test_work_that_an_earlier_release_left_uncommitted_is_counted_and_shown(shop
     rig.serve()
     eventually(lambda: rig.show(work.task).changes.added == 1)
     assert "old" in rig.run("diff", work.task, "--stat").stdout
+
+
+@pytest.mark.parametrize("runs_first", [False, True])
+def test_an_earlier_releases_worktree_with_no_work_is_not_taken_for_merged(shop, rig, runs_first):
+    work = shop.open().ask("true")
+    rig.kill_daemon()
+    rig.run("move", "todo", work.task)
+    unmeasured = {"state": "unmerged", "head": None, "start": None}
+    rig.system(lambda tx: checkouts.update(tx, lookup.task(tx, work.task).id, **unmeasured))
+    if runs_first:
+        queued = shop.send("true", task=work.task)
+        rig.serve()
+        shop.wait(queued)
+    else:
+        elsewhere.Lookout(rig.system).look()
+        assert rig.show(work.task).column == "Backlog"
+        rig.serve()
+    assert shop.state(work) == "empty"
+    commit(shop.app, "later")
+    assert "later" in shop.ask("ls", task=work.task).response
