@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bus.base import processes, wire
-from bus.base.actor import Actor
+from bus.base.actor import Actor, identify
 from bus.base.home import Home
 from bus.base.times import countdown
+from bus.base.version import __version__
 from bus.base.wire import NO_ANSWER, READ_TIMEOUT, UNKNOWN_OUTCOME, WAIT_SLICE, WRITE_TIMEOUT
-from bus.errors import Busy, NoResponse, StoreError, Unreachable
+from bus.errors import BusError, Busy, NoResponse, StoreError, Unreachable
 
 if TYPE_CHECKING:
     from bus.store.engine import Store
@@ -168,6 +169,18 @@ class Client:
                 if len(body := response.read(length)) == length:
                     return int(status), reason.strip(), headers.get("content-type"), body
         raise NoResponse(NO_ANSWER)
+
+
+def other_release() -> str | None:
+    """Say what to do if this home's daemon is not of this release, as just after an upgrade."""
+    with suppress(BusError, OSError):
+        client = Client(identify())
+        if not client.url:
+            theirs = client.remote("status", {}, READ_TIMEOUT)["version"]
+            if theirs != __version__:
+                both = f"The daemon is Crossbus {theirs}, and this command is {__version__}."
+                return f"{both} {client.home.how_to_restart()}"
+    return None
 
 
 def connect(home: Home, path: Path, timeout: float) -> socket.socket:

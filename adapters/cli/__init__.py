@@ -6,7 +6,7 @@ import sys
 
 from adapters.cli import plain
 from bus.base.text import printable
-from bus.errors import BusError, WaitTimeout
+from bus.errors import BusError, Invalid, NotFound, WaitTimeout
 
 # For each section of `bus help`: the modules, and the commands that each defines.
 SECTIONS = {
@@ -55,10 +55,7 @@ MODULES = {
 
 def main() -> None:
     try:
-        if not plain.run(sys.argv[1:]):
-            from adapters.cli.root import cli
-
-            cli(prog_name="bus")
+        _run(sys.argv[1:])
     except BrokenPipeError:  # such as in `bus status | head -1`
         os._exit(1)  # Python would complain that it cannot flush stdout
     except (BusError, OSError) as error:
@@ -68,3 +65,18 @@ def main() -> None:
         sys.exit("\nAborted!")  # as click says
     finally:
         gc.freeze()  # collecting the libraries' objects at exit takes longer than the command
+
+
+def _run(words: list[str]) -> None:
+    try:
+        if not plain.run(words):
+            from adapters.cli.root import cli
+
+            cli(prog_name="bus")
+    except (LookupError, TypeError, Invalid, NotFound) as error:
+        # Each is how a field, an argument or an operation that the daemon lacks would show.
+        from adapters.client import other_release
+
+        if not (advice := other_release()):
+            raise
+        raise BusError(f"{error} {advice}" if isinstance(error, BusError) else advice) from None

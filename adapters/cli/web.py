@@ -11,7 +11,7 @@ from adapters.web.token import PREFIX, lasting_ticket, link, operator_token, tic
 from bus.base.actor import PERSON, identify
 from bus.base.home import Home
 from bus.base.wire import WRITE_TIMEOUT
-from bus.errors import Forbidden, NotFound, Refused, Unreachable
+from bus.errors import Forbidden, Unreachable
 
 
 @click.command("open")
@@ -54,5 +54,3 @@ def _address(home: Home) -> str:
         return str(Client(PERSON, home).remote("web_address", {}, WRITE_TIMEOUT))
     except Unreachable as error:
         raise Unreachable(f"{error} `bus serve` starts it, with the board.") from None
-    except NotFound:
-        raise Refused("The running daemon is older than this command. Restart it.") from None

@@ -40,6 +40,15 @@ class Home:
         if not self.exists():
             raise NotFound(f"There is no bus in {self.path} yet. `bus init` starts one.")
 
+    def how_to_restart(self) -> str:
+        """Say how to replace the running daemon. `bus stop` would make its workers start over."""
+        pid = "PID"
+        with suppress(OSError):
+            pid = self.daemon_lock.read_text().strip() or pid
+        return (
+            f"Restart it, with systemctl or with `kill {pid}` and `bus serve`. Its workers go on."
+        )
+
     @cached_property
     def sockets(self) -> Path:
         """The folder for sockets: the home itself, unless its path is too long for a socket."""

@@ -36,7 +36,7 @@ def _refuse_older_daemons(backend: Backend, connection: Connection, home: Home) 
             "Crossbus there, and then start them again."
         )
     if here:
-        raise StoreError(f"{problem}. Restart it, with systemctl or `bus stop` and `bus serve`.")
+        raise StoreError(f"{problem}. {home.how_to_restart()}")
 
 
 def _other_live_hosts(backend: Backend, connection: Connection, home: Home) -> list[str]:
