@@ -5,10 +5,11 @@ loop is interrupted, which works only on the main thread.
 """
 
 import threading
-from collections.abc import Callable
-from inspect import isawaitable
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from inspect import CORO_CREATED, getcoroutinestate, isawaitable
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Concatenate
 
 import anyio
 from anyio import CancelScope, CapacityLimiter, to_thread
@@ -16,7 +17,28 @@ from anyio import CancelScope, CapacityLimiter, to_thread
 from bus.api import interrupts
 from bus.api.batches import Batches
 from bus.api.jobs import BaseJob, current_job
+from bus.api.links import P, T
+from bus.errors import Invalid
 from bus.work.leases import Claim
+
+
+def ending(
+    method: Callable[Concatenate[BaseJob, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[BaseJob, P], Coroutine[Any, Any, T]]:
+    """Mark a method that ends a job, so that a missing `await` cannot pass for an empty answer."""
+
+    @wraps(method)
+    def call(job: BaseJob, /, *a: P.args, **k: P.kwargs) -> Coroutine[Any, Any, T]:
+        job._ending = coroutine = method(job, *a, **k)
+        return coroutine
+
+    return call
+
+
+def _require_awaited(job: BaseJob) -> None:
+    if job._ending and getcoroutinestate(job._ending) == CORO_CREATED:
+        job._ending.close()
+        raise Invalid("The handler called job.reply or job.fail without `await`.")
 
 
 class AsyncHandlerLoop:
@@ -82,6 +104,7 @@ class AsyncHandlerLoop:
             try:
                 answer = self._handler(job)
                 answer = await answer if isawaitable(answer) else answer
+                _require_awaited(job)
             finally:
                 current_job.reset(outer)
         except (Exception, interrupts.TimedOut) as raised:

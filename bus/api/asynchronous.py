@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 from anyio import CancelScope, to_thread
 
 from bus.api import calls, jobs
-from bus.api.async_worker import AsyncHandlerLoop
+from bus.api.async_worker import AsyncHandlerLoop, ending
 from bus.api.batches import Batches
 from bus.api.common import BaseBus
 from bus.api.drafts import Duration, Options, seconds
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class AsyncJob(jobs.BaseJob):
     bus: "AsyncBus"
 
-    reply = awaiting(jobs.reply)
-    fail = awaiting(jobs.fail)
+    reply = ending(awaiting(jobs.reply))
+    fail = ending(awaiting(jobs.fail))
     renew = awaiting(jobs.renew)
 
 

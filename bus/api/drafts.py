@@ -78,6 +78,8 @@ def upload(link: Link, files: Attachments) -> list[str]:
         return []
     if isinstance(files, str | os.PathLike | attachments.File):
         files = [files]
+    if isinstance(files, Mapping):  # its keys would be read as paths
+        raise Invalid("files is a list, and not a dict. Give a dict's items().")
     return uploads.attach(
         [*map(_source, files)],
         check=lambda sizes: link(file_operations.check_files, sizes),
@@ -93,6 +95,8 @@ def _source(file: Attachment) -> uploads.Source:
             return os.fspath(file)
         case (str(name), bytes(content)):
             return name, content
+        case (str(name), content):
+            raise Invalid(f"The content of {name} must be bytes, and not {type(content).__name__}.")
     raise Invalid(f"A file is a path, a File or (name, bytes), and not {type(file).__name__}.")
 
 

@@ -1,6 +1,6 @@
 """The state and the methods that `Job` and `AsyncJob` share."""
 
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from json import JSONDecoder
@@ -26,6 +26,8 @@ current_job: ContextVar["BaseJob | None"] = ContextVar("current_job", default=No
 
 class BaseJob:
     """A message that this bot has claimed."""
+
+    _ending: Coroutine[Any, Any, object] | None = None  # from an async `reply` or `fail`
 
     def __init__(self, bus: Any, claim: Claim) -> None:
         self.id = claim.id

@@ -30,6 +30,15 @@ def test_a_handlers_exception_fails_the_ask_with_its_traceback():
     assert __file__ in str(failure.value)
 
 
+@pytest.mark.parametrize("method", ["reply", "fail"])
+def test_an_ending_that_is_not_awaited_is_no_empty_answer(method):
+    async def forgetful(job):
+        getattr(job, method)("Lost")
+
+    with temporary_bus(bot=forgetful) as bus, pytest.raises(Unanswered, match="without `await`"):
+        bus.ask("bot", "hi", timeout=PATIENCE)
+
+
 def test_it_ignores_the_developers_variables_and_leaves_nothing(monkeypatch, tmp_path):
     (folder := tmp_path / ("long" * 20)).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))

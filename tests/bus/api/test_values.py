@@ -99,6 +99,8 @@ def test_bad_input_is_refused_by_name(alice):
         (Invalid, "not a duration", "x", {"timeout": "soon"}),
         (Invalid, "cannot be read", "x", {"files": ["missing"]}),
         (Invalid, "A file is a path", "x", {"files": [7]}),
+        (Invalid, "not a dict", "x", {"files": {__file__: b"other content"}}),
+        (Invalid, "a.txt must be bytes, and not str", "x", {"files": [("a.txt", "text")]}),
         (Invalid, "cannot go as JSON", {"a": object()}, {}),
         (Invalid, "not a type that JSON", "x", {"returns": Bus}),
         (Invalid, "either returns or schema", "x", {"returns": Plan, "schema": {}}),
