@@ -2,12 +2,14 @@
 
 import os
 
+import pytest
 from playwright.sync_api import expect
 
 from adapters.cli.web import sign_in_link
 from bus.board import cards, questions, stage_actions, threads
 from bus.work import messages
 from tests.adapters.web.serving import button, card, column, titles
+from tests.branches import commit
 
 STAGED = '[bots.ada]\n[boards.app]\nworkflow = "staged"\nbot = "ada"\n'
 REFINED = "## Refined\nThe **problem**\n## Scope\n- [ ] Mend it"
@@ -34,6 +36,15 @@ def test_a_reply_is_sent_and_its_answer_appears(rig, visit):
     ]
     page.keyboard.press("Escape")
     expect(page.locator(".panel")).to_be_hidden()
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_a_card_s_controls_stay_on_one_line(rig, visit, width):
+    task = rig.person(messages.send, "ada", "First").task
+    commit(rig, task)  # which gives it one more tab
+    page = visit(f"card={task}", width=width)
+    cancel, move = (page.locator(f".tools {one}").bounding_box() for one in ("button", "select"))
+    assert cancel["y"] == move["y"]
 
 
 def test_half_typed_text_outlasts_updates_other_cards_and_reloads(rig, visit):
