@@ -106,7 +106,7 @@ def clean(as_json: bool) -> None:
 
 @click.group()
 def token() -> None:
-    """Issue, list and revoke tokens for teammates, and for bots on other hosts."""
+    """Issue, list and revoke tokens for teammates and remote bots."""
 
 
 @token.command()

@@ -75,7 +75,9 @@ def print_answer(message: Json) -> None:
     if (changes := message.get("changes")) and changes["files"]:
         from bus.base import status_text
 
-        say(f"{message['task']} is on {status_text.changes(changes)}")
+        say(f"{(task := message['task'])} is on {status_text.changes(changes)}")
+        if changes["state"] == "unmerged" and sys.stderr.isatty():
+            say(f"`bus diff {task}` shows it, and `bus merge {task}` merges it.")
 
 
 def attach(bus: Client, files: Sequence[str]) -> dict[str, list[str]]:

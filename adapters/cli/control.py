@@ -16,9 +16,10 @@ from bus.base.status_text import told
 def tell(
     id: str, text: str | None, sender: str | None, files: tuple[str, ...], as_json: bool
 ) -> None:
-    """Say something to a task's running turn, and print the message's id.
+    """Say something to a task's running turn.
 
-    If it cannot join the turn, it is the next follow-up. With no TEXT, or "-", it is read from stdin.
+    It prints the message's id. If the message cannot join the turn, it is the next follow-up.
+    With no TEXT, or "-", it is read from stdin.
     """
     bus, text = console.client(sender), console.text_or_stdin(text)
     message = bus.write("tell", id=id, text=text, **console.attach(bus, files))

@@ -30,7 +30,7 @@ _MARKS = {
 @click.option("--raw", is_flag=True, help="An agent program's own output.")
 @json_option
 def logs(id: str, follow: bool, run: int | None, raw: bool, as_json: bool) -> None:
-    """Print what an agent said and did, or a command's stdout and stderr."""
+    """Print what an agent said and did, or a command's output."""
     bus = console.client()
     with suppress(KeyboardInterrupt):
         for number in _follow_runs(bus, id) if follow and not run else [run]:

@@ -71,9 +71,9 @@ def _outcome(merge: Json) -> list[str]:
 @click.option("--draft", is_flag=True, help="Open it as a draft.")
 @json_option
 def pr(id: str, remote: str | None, draft: bool, as_json: bool) -> None:
-    """Push a task's branch, open a pull request with `gh`, and print its address.
+    """Push a task's branch, and open a pull request with `gh`.
 
-    If one is open already, the push updates it.
+    It prints the address. If one is open already, the push updates it.
     """
     from dispatcher.git import pull_requests
 
@@ -98,7 +98,7 @@ def keep(id: str, as_json: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @json_option
 def discard(id: str, yes: bool, as_json: bool) -> None:
-    """Stop a task, and throw away its worktree and branch, after asking."""
+    """Stop a task and delete its worktree and branch, after asking."""
     bus = console.client()
     work = bus.read("describe_work", id=id)
     if work["changes"]["state"] not in ("merged", "discarded"):

@@ -7,7 +7,7 @@ from typing import IO
 import click
 
 from adapters.cli import console
-from adapters.cli.console import Json, paint
+from adapters.cli.console import Json
 from adapters.cli.options import bot_option, json_option, timeout_option
 from adapters.client import Client
 from bus.base import permissions
@@ -97,7 +97,7 @@ def decisions(
 @click.option("--feedback", default="", help="Words for the agent. The same as FEEDBACK.")
 @json_option
 def decide(id: str, answer: str, words: str, feedback: str, as_json: bool) -> None:
-    """Answer a question or a permission, review a plan, or pass a gate.
+    """Answer a question, a permission, a plan's review or a gate.
 
     ID is the decision's number, or the task that waits for it. A review takes "approve", "cancel",
     or a sentence that says what to change. A permission takes "allow" (once), "task", "always" or
@@ -135,7 +135,8 @@ def _await_decision(bus: Client, asked: Json, timeout: float | None, as_json: bo
 
 
 def describe(asked: Json) -> str:
-    number, age = paint(str(asked["id"]), "bold"), ago(time.time() - asked["created_at"])
+    """Describe a decision without colour, which `console.say` would spell out."""
+    number, age = asked["id"], ago(time.time() - asked["created_at"])
     lines = [asked["text"]]
     if asked["status"] != "pending":
         lines += [f"{asked['decided_by']}: {asked['answer'] or '(withdrawn)'}", asked["feedback"]]

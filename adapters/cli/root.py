@@ -81,6 +81,8 @@ def _options_first(command: click.Command, words: list[str]) -> list[str]:
 def cli() -> None:
     """Crossbus, a message bus for AI agents.
 
+    To begin, run `bus init`. Or watch `bus demo`, which needs no setting up.
+
     A message's id is a number (7) and a task's is like t12. Commands accept either.
     """
 

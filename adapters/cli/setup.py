@@ -42,9 +42,10 @@ def init(agents: bool | None) -> None:
 
     home = Home()
     if is_new := editing.write_example(home):
-        console.say("Wrote the settings. Start `bus serve`, then try `bus ask echo hello`.")
+        console.say("Wrote the settings, with two bots to try:")
     else:
-        console.say("The settings are there already, and were kept.")
+        console.say("The settings are there already, and were kept:")
+    click.echo(home.config)
     if agents is None and sys.stdin.isatty() and sys.stderr.isatty() and not identify().is_agent:
         _add_bots(home, {bot: one for bot, one in _unused_agents(home).items() if _ask(bot, one)})
     elif agents:
@@ -54,7 +55,8 @@ def init(agents: bool | None) -> None:
     elif agents is None and is_new and (found := _unused_agents(home)):
         titles = ", ".join(one.title for one in found.values())
         console.say(f"Found {titles}. `bus init --agents` adds a bot for each.")
-    click.echo(home.config)
+    if is_new:
+        console.say("Next, run `bus serve`. Then, in another terminal, `bus ask echo hello`.")
 
 
 def _unused_agents(home: Home) -> dict[str, AgentProgram]:

@@ -43,4 +43,5 @@ def terms(rules: Sequence[str], setting: str | None, seconds_left: float) -> str
     lapse = f"Unanswered, it is denied in {format_duration(max(seconds_left, 0))}."
     if not rules:
         return f"For the task, this very request is allowed. {lapse}"
-    return f"The rule, for the task or always in {setting}: {', '.join(rules)}\n{lapse}"
+    covers = f"Allowing it for the task, or always, covers: {', '.join(rules)}"
+    return f"{covers}\nAlways saves that in {setting}. {lapse}"

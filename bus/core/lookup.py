@@ -112,6 +112,8 @@ def bot(tx: Tx, text: str) -> str:
     with suppress(ConfigError):
         if name in settings.load(tx.home).bots:
             raise NotFound(f"The daemon does not know {name} yet. Run `bus reload`.")
+    if not tx.settings.bots and not tx.home.config.exists():
+        raise NotFound(f"There is no bot {name!r}. `bus init` writes {tx.home.config}, with two.")
     if not tx.settings.bots:
         raise NotFound(f"There is no bot {name!r}. Add [bots.{name}] to {tx.home.config}.")
     raise NotFound(f"There is no bot {name!r}. {suggest(name, tx.settings.bots)}")

@@ -37,10 +37,12 @@ def test_a_terminal_prompts_for_delegated_work_too(rig, terminal):
     helper = Run(rig, bot="helper")
     os.write(ours, b"allow\n")  # typed too early to count
     helper.ask(request := command("make test"))
-    waiter = rig.start("wait", lead.job.message_id, stdin=theirs, stderr=theirs)
+    waiter = rig.start("wait", lead.job.message_id, stdin=theirs, stdout=theirs, stderr=theirs)
     shown = read_until(ours, "and why: ")
     assert "Run: make test" in shown
-    assert "bots.helper.allowed_tools: Bash(make test)" in shown
+    assert "covers: Bash(make test)" in shown
+    assert "Always saves that in bots.helper.allowed_tools." in shown
+    assert "\\x1b" not in shown  # a colour, spelt out
     os.write(ours, b"alow\n")
     assert "not one of the choices" in read_until(ours, "and why: ")
     os.write(ours, b"Deny: use pytest\n")

@@ -7,12 +7,18 @@ import pytest
 from adapters.cli import MODULES
 from bus import settings
 from bus.errors import suggest
+from tests.adapters.cli.test_attending import read_until
 
 
 @pytest.mark.parametrize("command", ["status", "history", "doctor", "board", "config", "clean"])
 def test_with_no_bus_a_report_says_so_and_makes_nothing(rig, command):
     assert "bus init" in rig.run(command, status=1).stderr
     assert not rig.home.path.exists()
+
+
+def test_a_message_before_init_points_to_it(rig):
+    assert "`bus init` writes" in rig.run("ask", "echo", "hello", status=1).stderr
+    assert "Add [bots.echo]" in rig.configure().run("ask", "echo", "hello", status=1).stderr
 
 
 def test_a_newcomer_sets_up_a_private_home_and_works_without_a_daemon(rig):
@@ -85,7 +91,8 @@ def test_on_a_terminal_init_asks_about_each_agent(rig, installed):
     ours, theirs = pty.openpty()
     os.write(ours, b"n\n\n")
     assert rig.start("init", stdin=theirs, stderr=theirs).wait(60) == 0
-    assert b"Found Claude Code. Add it as the bot claude-bot?" in os.read(ours, 4096)
+    said = read_until(ours, "`bus ask echo hello`")
+    assert said.index("Found Claude Code. Add it as the bot claude-bot?") < said.index("Next, run")
     os.close(ours), os.close(theirs)
     assert installed() == {"codex-bot": "codex"}
 
@@ -95,7 +102,8 @@ def test_help_leads_with_a_dozen_commands_and_names_all_the_rest(rig):
     described = re.compile(r"^  ([a-z-]+) +[A-Z]", re.MULTILINE)
     assert len(described.findall(first)) == 12
     assert {*described.findall(first), *rest.split()} >= set(MODULES)
-    assert described.findall(rig.run("help").stdout) == list(MODULES)
+    assert described.findall(every := rig.run("help").stdout) == list(MODULES)
+    assert "..." not in every  # no summary is cut short
     assert rig.run("help", "token", "issue").stdout == rig.run("token", "issue", "-h").stdout
 
 

@@ -19,7 +19,7 @@ def test_a_request_is_shown_exactly_and_in_private_and_a_button_allows_it(chat, 
     [post] = chat.settle()
     assert post.chat == ANN
     assert "Run: rm **a** [b](http://c.example)\n" in post.text
-    assert r"bots.alpha.allowed_tools: Bash(rm \*\*a\*\* [b]\(http://c.example\))" in post.text
+    assert r"covers: Bash(rm \*\*a\*\* [b]\(http://c.example\))" in post.text
     chat.telegram.tap(post, "Always allow", user=EVE)
     chat.telegram.tap(post, "Allow once")
     eventually(lambda: list(post.buttons) == ["✓ Allow once (tg-ann)"])

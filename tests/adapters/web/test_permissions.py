@@ -20,7 +20,9 @@ def test_a_request_is_allowed_only_where_all_of_it_shows(rig, visit):
     page.locator(f"#title-{long.job.task}").click()
     form = page.locator(".dock")
     expect(form).to_contain_text("+ the end")
-    expect(form).to_contain_text("bots.coder.allowed_tools: Edit(//srv/app/a.py)")
+    expect(form).to_contain_text(
+        "Edit(//srv/app/a.py) Always saves that in bots.coder.allowed_tools"
+    )
     form.get_by_label("Reply").fill("Edit b.py")
     form.get_by_role("button", name="Deny").click()
     rig.until(lambda: not rig.person(questions.decisions))
