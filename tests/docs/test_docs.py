@@ -26,6 +26,12 @@ def blocks(page, *languages):
     return [text for language, text in found if language in languages]
 
 
+def commands(page):
+    """Each line that a page has its reader type, with the output that it shows."""
+    sessions = "".join(blocks(page, "console"))
+    return re.findall(r"^\$ ([^#\n]*).*\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
+
+
 @pytest.mark.parametrize("name", reference.PAGES)
 def test_the_generated_pages_are_current(name):
     assert (reference.FOLDER / name).read_text() == reference.PAGES[name](), "Run `make docs`."
@@ -41,6 +47,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
             ]
+
+
+def test_the_readme_leads_to_every_page():
+    reached = [ROOT / "README.md"]
+    for page in reached:
+        links = re.findall(r"\]\((?!https?:)([^)#]+\.md)", page.read_text())
+        reached += {(page.parent / link).resolve() for link in links} - set(reached)
+    assert set(PAGES) <= set(reached)
 
 
 @each_page
@@ -81,8 +95,7 @@ def test_every_setting_has_a_meaning():
 
 
 def test_the_readmes_first_steps_and_the_python_examples_run(rig):
-    (session,) = blocks(ROOT / "README.md", "console")
-    for line, shown in re.findall(r"^\$ ([^#\n]*).*\n((?:[^$].*\n)*)", session, re.MULTILINE):
+    for line, shown in commands(ROOT / "README.md"):
         if line.startswith("bus serve"):
             rig.serve()
             continue

@@ -3,13 +3,12 @@
 import threading
 
 from tests.dispatcher.agents.test_codex import patch
-from tests.docs.test_docs import ROOT, blocks
-from tests.fakes import agents
+from tests.docs.test_docs import ROOT
 from tests.fakes.model import in_turn
 from tests.fakes.model import model as model
-from tests.fakes.model_apis import Call
 from tests.rig import PATIENCE, eventually
 from tests.staged_board import git, repository
+from tests.stories.following import Reader, tool, turn_for
 from tests.workshop import commit
 
 HOW_TO = ROOT / "docs/how-to/team-of-coding-agents.md"
@@ -22,10 +21,6 @@ MAKEFILE = """test:
 
 def write(text):
     return patch("*** Delete File: greeting"), patch("*** Add File: greeting", f"+{text}")
-
-
-def tool(name, **arguments):
-    return Call(f"mcp__bus__{name}", arguments)
 
 
 def team(coders_may_start):
@@ -49,21 +44,22 @@ def team(coders_may_start):
     def script(request):
         turns = lead if request.api == "anthropic" else coder
         assert turns is lead or coders_may_start.wait(PATIENCE)
-        return next(turn for phrase, turn in turns.items() if phrase in request.prompt)
+        return turn_for(request, turns)
 
     return script
 
 
 def test_one_merge_lands_a_team_s_conflicting_work(rig, model):
-    user = rig.folder / "user"
-    rig.env |= agents.environment("claude", "codex", home=user, model=model)
+    reader = Reader(rig, HOW_TO, model, "claude", "codex")
+    user = reader.home
     (user / "code").mkdir()
     app = repository(user / "code/app")
     commit(app, "Makefile", MAKEFILE)
     start = commit(app, "greeting", "Hello\n")
     model.script = team(coders_may_start := threading.Event())
     rig.run("init")
-    rig.configure(rig.home.config.read_text() + "".join(blocks(HOW_TO, "toml"))).serve()
+    reader.add_settings()
+    rig.serve()
 
     asking = rig.start("ask", "lead", "Make the greeting friendly, and loud", cwd=app)
     for part in ("\nBe friendly", "\nBe loud"):  # both are in mid-turn
