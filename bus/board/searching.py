@@ -126,7 +126,7 @@ class Search:
         ]
         ids = [row.id for row in members]
         entries = tx.all(_ENTRIES, ids=str(ids))
-        keys = [(row.task_id, row.message_id) for row in entries if terms.meet(row.terms, needs)]
+        keys = [(row.task_id, row.message_id) for row in entries if fulltext.meet(row.terms, needs)]
         keys += self._unindexed(query, index.unindexed_among(tx, ids))
         return _by_card(members, [*keys, self._by_id])
 

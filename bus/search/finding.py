@@ -108,10 +108,12 @@ def _hits(tx: Tx, query: Query, candidates: Iterator[Document], owners: set[str]
 
     def hit(document: Document) -> Hit | None:
         seen.add(document[:2])
+        if words.missing(query, document.texts) or (owners and owners.isdisjoint(document.owners)):
+            return None
         task = tx.require(TASK, document.task_id)
         message = tx.one(_HEADER, id=document.message_id) if document.message_id else None
         texts = _readable(tx, task, message, document)
-        if words.missing(query, texts) or (owners and owners.isdisjoint(document.owners)):
+        if texts is not document.texts and words.missing(query, texts):
             return None
         return _view(tx, task, message, words.excerpt(query, texts))
 

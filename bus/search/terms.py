@@ -4,7 +4,7 @@
 |---|---|
 | `word` | A word of its texts |
 | `~word` | A word of a card's extras |
-| `#1a2b` | The hash of two words that follow one another, which narrows down a phrase |
+| `#1a2b3` | The hash of two words that follow one another in a text, which narrows down a phrase |
 | `@1a2b3c4d` | The hash of one of its owners |
 | `+` | The entry is one of several pieces of a large document |
 
@@ -24,15 +24,16 @@ PIECE = "+"
 PIECE_SIZE = 4000  # terms; a row of that many is written quickly, and fits in a tsvector
 LONGEST = 32  # characters of a word that are kept
 MOST_NEEDED = 16
+PAIR_BITS = 20  # fewer make a phrase read more documents in vain, and more make the index larger
 
 
 def of(document: Document) -> Iterator[str]:
     """Yield the `terms` of each of a document's entries. All but large ones have just one."""
     own, extras = _words(document.texts), _words(document.extras)
-    found = {word[:LONGEST] for word in set(own)}
-    found |= {f"~{word[:LONGEST]}" for word in set(extras) - found}
+    found = {word[:LONGEST] for word in set().union(*own)}
+    found |= {f"~{word[:LONGEST]}" for word in set().union(*extras) - found}
     # In order, so that each piece of a large document touches only a part of the index.
-    ordered = sorted(found | _pairs(own) | _pairs(extras))
+    ordered = sorted(found.union(*map(_pairs, own + extras)))
     always = [*map(_owner, document.owners), *([PIECE] if len(ordered) > PIECE_SIZE else [])]
     for start in range(0, len(ordered) or 1, PIECE_SIZE):
         yield " ".join(always + ordered[start : start + PIECE_SIZE])
@@ -56,27 +57,17 @@ def needed(query: Query, *, owners: Collection[str] = (), extras: bool = False) 
     ]
 
 
-def meet(terms: str, alternatives: list[Needs]) -> bool:
-    """Whether an entry meets one of the alternatives, as the database's index would say."""
-    padded = f" {terms} "
-
-    def has(term: Term) -> bool:
-        return (f" {term.text}" if term.prefix else f" {term.text} ") in padded
-
-    return any(all(any(map(has, group)) for group in needs) for needs in alternatives)
-
-
 def _word_terms(phrase: Phrase) -> list[Term]:
     *others, last = (word[:LONGEST] for word in phrase.words)
     return [*map(Term, others), Term(last, prefix=phrase.open)]
 
 
-def _words(texts: Iterable[str]) -> list[str]:
-    return [word for text in texts for word in words.split(words.fold(text))]
+def _words(texts: Iterable[str]) -> list[list[str]]:
+    return [words.split(words.fold(text)) for text in texts]
 
 
 def _pairs(sequence: Iterable[str]) -> set[str]:
-    hashes = {crc32(pair.encode()) & 0xFFFF for pair in map(" ".join, pairwise(sequence))}
+    hashes = {crc32(pair.encode()) % 2**PAIR_BITS for pair in map(" ".join, pairwise(sequence))}
     return {f"#{one:x}" for one in hashes}
 
 

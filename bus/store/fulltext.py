@@ -5,7 +5,9 @@ so both stores find the same. They hold only letters, digits and the marks `#@~+
 """
 
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache, partial
+from math import isqrt
 from typing import NamedTuple
 
 from bus.store.transaction import Tx
@@ -27,10 +29,15 @@ class Entry(NamedTuple):
 Needs = Sequence[Sequence[Term]]  # an entry must have a term from each group
 
 _FTS5 = """
-    SELECT id, task_id, message_id FROM search_fts JOIN search_entry ON id = search_fts.rowid
+    SELECT id, task_id, message_id{} FROM search_fts JOIN search_entry ON id = search_fts.rowid
     WHERE search_fts MATCH :query AND search_fts.rowid < :before
     ORDER BY search_fts.rowid DESC LIMIT :limit
 """
+_ALL = """
+    SELECT id, task_id, message_id, terms FROM search_entry
+    WHERE id < :before ORDER BY id DESC LIMIT :limit
+"""
+_LAST_ID = "SELECT coalesce(max(id), 0) FROM search_entry"
 _NEXT_TERM = "SELECT term FROM search_fts_terms WHERE term >= ? LIMIT 1"
 _MOST_COMPLETIONS = 40
 _MERGE = "INSERT INTO search_fts (search_fts, rank) VALUES ('merge', ?)"
@@ -53,6 +60,16 @@ def entries(tx: Tx, alternatives: Sequence[Needs], before: int, limit: int) -> l
     return [*map(Entry._make, look_up(tx, alternatives, before, limit))]
 
 
+def meet(terms: str, alternatives: Sequence[Needs]) -> bool:
+    """Whether an entry meets one of the alternatives, as the database's index would say."""
+    padded = f" {terms} "
+
+    def has(term: Term) -> bool:
+        return (f" {term.text}" if term.prefix else f" {term.text} ") in padded
+
+    return any(all(any(map(has, group)) for group in needs) for needs in alternatives)
+
+
 def merge_some(tx: Tx, *, begin: bool) -> bool:
     """Do a part of rewriting the index without its deleted terms. Return whether there is more.
 
@@ -71,9 +88,41 @@ def _in_fts5(tx: Tx, alternatives: Sequence[Needs], before: int, limit: int) -> 
         [[one for term in group for one in complete(term)] for group in needs]
         for needs in alternatives
     ]
-    query = _expression(alternatives, '"{}"', "*", " AND ", " OR ")
-    arguments = {"query": query, "before": before, "limit": limit}
-    return list(tx.connection.execute(_FTS5, arguments))
+    if (found := _among_newest(tx, alternatives, before, limit)) is not None:
+        return found
+    arguments = {"query": _fts5_query(alternatives), "before": before, "limit": limit}
+    return list(tx.connection.execute(_FTS5.format(""), arguments))
+
+
+def _among_newest(
+    tx: Tx, alternatives: Sequence[Needs], before: int, limit: int
+) -> list[Entry] | None:
+    """Look for common prefixes in the newest entries that have the other terms. None if in vain.
+
+    FTS5 reads every row that has a prefix. If this finds too few, there are probably not many.
+    """
+    others = [
+        [group for group in needs if not any(term.prefix for term in group)]
+        for needs in alternatives
+    ]
+    if others == alternatives:
+        return None
+    most = isqrt(limit * tx.connection.execute(_LAST_ID).fetchone()[0]) + 1  # evens out both ways
+    arguments = {"query": _fts5_query(others), "before": before, "limit": most}
+    statement = _FTS5.format(", search_entry.terms") if all(others) else _ALL
+    found: list[Entry] = []
+    with closing(tx.connection.execute(statement, arguments)) as rows:
+        for *entry, terms in rows:
+            most -= 1
+            if meet(terms, alternatives):
+                found.append(Entry(*entry))
+            if len(found) == limit:
+                return found
+    return found if most else None
+
+
+def _fts5_query(alternatives: Sequence[Needs]) -> str:
+    return _expression(alternatives, '"{}"', "*", " AND ", " OR ")
 
 
 def _completions(tx: Tx, term: Term) -> list[Term]:
@@ -90,7 +139,7 @@ def _completions(tx: Tx, term: Term) -> list[Term]:
 
 def _in_gin(tx: Tx, alternatives: Sequence[Needs], before: int, limit: int) -> list[Entry]:
     run, query = tx.connection.execute, _expression(alternatives, "'{}'", ":*", " & ", " | ")
-    top = min(before, run("SELECT coalesce(max(id), 0) FROM search_entry").fetchone()[0])
+    top = min(before, run(_LAST_ID).fetchone()[0])
     windows = [
         f"({query}) & ('={bits}={top >> bits}' | '={bits}={(top >> bits) - 1}')"
         for bits in _BLOCK_BITS

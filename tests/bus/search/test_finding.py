@@ -10,10 +10,11 @@ from bus.admin import maintenance, restoring
 from bus.app import open_store
 from bus.base.actor import Actor
 from bus.board import cards, listing, questions, searching, threads
-from bus.core import boards
+from bus.core import boards, tokens
+from bus.core.caller import Caller
 from bus.errors import Invalid
 from bus.queue.outbox import Draft
-from bus.search import finding, index, terms
+from bus.search import documents, finding, index, terms
 from bus.store import fulltext
 from bus.store.fulltext import Term
 from bus.store.models import SEARCH_ENTRY
@@ -167,6 +168,47 @@ def test_results_agree_with_a_plain_scan_whatever_is_typed(rig, monkeypatch, man
         assert set(on_board(rig.person, typed)) == expected, typed
         noise = "".join(random.choices("a\"'\\*():&|<->\0\1\ud800%", k=6))
         assert found(rig.person, f"absent {noise}") == on_board(rig.person, f"absent {noise}") == []
+
+
+def test_the_start_of_many_words_is_found_however_old_or_rare(rig, monkeypatch):
+    monkeypatch.setattr(fulltext, "_MOST_COMPLETIONS", 0)
+    random, vocabulary = Random(3), [a + b for a in "acgh" for b in "xyz"]
+    texts = ["old ax", "olden cy"] + [" ".join(random.sample(vocabulary, 2)) for _ in range(60)]
+    rig.person(messages.send_many, [Draft("bob", text) for text in texts])
+    catch_up(rig)
+    for typed in ("a", "a c", "a cy", "cy g h", "ol", "ol cy", "ol a", "e", "e ax"):
+        has = [all(f" {start}" in f" {text}" for start in typed.split()) for text in texts]
+        expected = [f"t{id}" for id, matches in enumerate(has, 1) if matches][::-1]
+        for limit in (1, 3, 99):
+            assert [task for task, _ in found(rig.person, typed, limit=limit)] == expected[:limit]
+        assert set(on_board(rig.person, typed)) == set(expected)
+
+
+def test_a_phrase_does_not_run_from_a_message_into_its_answer(rig, monkeypatch):
+    rig.person(messages.send, "ada", "Raise the rate")
+    answer(rig, "Limit reached")
+    assert both_ways(rig, lambda: found(rig.person, '"rate limit"')) == []
+    monkeypatch.delattr(documents, "one")  # the index rules it out, so nothing is read
+    assert found(rig.person, '"rate limit"') == []
+
+
+def test_sending_and_answering_write_nothing_to_the_index(rig):
+    rig.person(messages.send, "ada", "Request")
+    answer(rig, "Done")
+    assert rig.system(lambda tx: tx.all(SEARCH_ENTRY.select())) == []
+
+
+def test_a_teammate_finds_what_is_shared_and_nothing_private(rig):
+    world = World(rig)
+    shared = world.write(GROUP, "lead", "The plan is shared")
+    world.write(ANN, "lead", "The plan is secret")
+    secret = rig.person(tokens.issue_token, person="carol", read_only=True).token
+    carol = Caller(rig.store, rig.system(tokens.bearer, secret))
+
+    def look():
+        return [task for task, _ in found(carol, "plan")], on_board(carol, "plan")
+
+    assert both_ways(rig, look) == ([shared], [shared])
 
 
 @pytest.mark.parametrize("many", [1, searching.MANY])
