@@ -1,6 +1,9 @@
+import re
 from random import Random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bus.base import words
 from bus.errors import Invalid
@@ -82,6 +85,27 @@ def test_any_run_of_a_texts_words_is_found_in_it():
         found = words.split(words.fold(text))
         start = random.randrange(len(found))
         assert finds(f'"{" ".join(found[start : start + 3])}"', text), text
+
+
+SYNTAX = st.sampled_from([*"\"“”'*():&|!^-+#@~\\ \0", "AND", "NOT", "NEAR", "数据", "é", "ﬁ"])
+TYPED = st.lists(SYNTAX | st.text(max_size=4), max_size=12).map("".join)
+
+
+@settings(max_examples=500)
+@given(TYPED)
+def test_whatever_is_typed_is_plain_words_that_find_it(typed):
+    query = words.parse(typed)
+    assert all(one.words for one in query)
+    # No store's query syntax is left, so a word needs no escaping.
+    assert all(c.isalnum() or not c.isascii() for one in query for c in "".join(one.words))
+    assert not words.missing(words.whole(query), [typed])
+    line, marks = words.excerpt(query, [typed])
+    assert all(0 <= start <= end <= len(line) for start, end in marks)
+
+
+@given(st.lists(TYPED.map(lambda text: re.sub('["“”„«»「」]', "", text)), max_size=4))
+def test_the_order_of_what_is_typed_makes_no_difference(parts):
+    assert set(words.parse(" ".join(parts))) == set(words.parse(" ".join(parts[::-1])))
 
 
 def test_a_long_query_is_refused():

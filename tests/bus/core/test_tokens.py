@@ -72,6 +72,8 @@ REFS = [1, "t1", "t2", "theirs"]
 OWN_CALLS = {
     "peers": {},
     "costs": {"by": "board"},
+    "search": {"query": "private"},
+    "own_search": {"query": "private"},
     "own_status": {},
     "own_board": {},
     "claim": {},
