@@ -40,7 +40,7 @@ class _Batch(NamedTuple):
     is_last: bool
 
 
-_CURSOR = kv.Bucket("search", Cursor)
+CURSOR = kv.Bucket("search", Cursor)
 _IS_CHANGE = (EVENT.c.id > arg("event")) & (EVENT.c.task_id <= arg("task"))
 _CHANGES = limited(only(EVENT.select(), "id", "task_id").where(_IS_CHANGE).order_by(EVENT.c.id))
 _CHANGED = select(EVENT.c.task_id).where(_IS_CHANGE).order_by(EVENT.c.id.desc())
@@ -56,7 +56,7 @@ _LAST_TASK = select(func.coalesce(func.max(TASK.c.id), 0))
 
 
 def cursor(tx: Tx) -> Cursor:
-    return _CURSOR.get(tx, "cursor", Cursor())
+    return CURSOR.get(tx, "cursor", Cursor())
 
 
 @reading
@@ -175,5 +175,5 @@ def _write(tx: Tx, rows: list[_Row], start: Cursor, end: Cursor) -> bool:
     for task_id, message_id, stamp, text, _ in rows:
         if task_id in existing:
             tx.append(SEARCH_ENTRY, task_id=task_id, message_id=message_id, stamp=stamp, terms=text)
-    _CURSOR.put(tx, "cursor", end._replace(turn=start.turn + 1))
+    CURSOR.put(tx, "cursor", end._replace(turn=start.turn + 1))
     return True
