@@ -19,11 +19,7 @@ _SUMMED = ("runs", "tokens", "unpriced_runs", "unpriced_tokens")
 
 
 @click.command()
-@click.option(
-    "--since",
-    metavar="TIME",
-    help='Such as 24h, monday, 2027-03-01, "last month" or all. Default: 7d.',
-)
+@click.option("--since", metavar="TIME", help="Where the range starts. Default: 7d.")
 @click.option("--until", metavar="TIME", help="A day or a month is included whole. Default: now.")
 @click.option(
     "--by",
@@ -34,7 +30,13 @@ _SUMMED = ("runs", "tokens", "unpriced_runs", "unpriced_tokens")
 )
 @json_option
 def costs(since: str | None, until: str | None, by: str, as_json: bool) -> None:
-    """Add up the tokens and dollars that agents have used."""
+    """Add up the tokens and dollars that agents have used.
+
+    A TIME is an age (2h, "3 months"), a day (today, monday, "1 Mar"), a longer period
+    ("this week", march, 2027, all) or a moment (09:30, "yesterday 3pm", 2027-03-01T09:30Z).
+    Days split at the daemon's midnight. Delegated work's sender is the bot that delegated it.
+    Commands and pulling bots report no usage, so they are not listed.
+    """
     # Parsed here, so that "today" is in this shell's time zone and not in the daemon's.
     start, end = parse_range(since, until, time.time())
     bounds = {"since": _exactly(start), "until": _exactly(end) if until else None}

@@ -14,12 +14,20 @@ from bus.base.times import ago
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True)
-@click.option("--limit", default=20, show_default=True, type=click.IntRange(0, 1000))
+@click.option(
+    "--limit",
+    default=20,
+    show_default=True,
+    type=click.IntRange(0, 1000),
+    help="How many of the newest matches to list.",
+)
 @json_option
 def search(words: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Find messages, answers and cards that have all of the words.
 
-    For a phrase, keep its quotes from the shell: bus search '"rate limit"' retry
+    \b
+    For a phrase, keep its quotes from the shell:
+    bus search '"rate limit"' retry
     """
     hits = console.client().read("search", query=" ".join(words), limit=limit)
     console.show(hits, as_json, _lines(hits), "Nothing matches.")

@@ -257,7 +257,10 @@ def _is_held(tx: Tx, task_id: int) -> bool:
 
 
 def _between_runs(row: _Message, start: float, end: float, *, held: bool) -> Iterator[Span]:
-    """Split a gap where the message became free to run. Only the latest such time is stored."""
+    """Split a gap where the message became free to run.
+
+    Only the latest such time is stored, so an earlier hold may count as queued.
+    """
     freed = (at for at in (row.due_at, row.retry_at or 0) if start < at <= end)
     free_at = max(freed, default=end if held else start)
     yield Span("waiting", start, free_at)

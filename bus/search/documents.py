@@ -1,4 +1,8 @@
-"""What is searched. Each message is one document, with its answer, and so is each card."""
+"""What is searched. Each message is one document, with its answer, and so is each card.
+
+A message has its subject, body, and answer or error. A card has its title, note, request,
+refinement, scope, open question and its thread's last words.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
