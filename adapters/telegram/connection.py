@@ -29,6 +29,7 @@ class Token:
     secret: str = field(repr=False)
     bots: tuple[str, ...]
     receives: bool
+    has_gateway: bool
 
     def client(self, store: Store, request: HTTPXRequest) -> Bot:
         address = store.settings.telegram.api_url.rstrip("/")
@@ -69,7 +70,12 @@ def read_tokens(store: Store) -> tuple[list[Token], dict[str, str]]:
             else:
                 missing[name] = f"{config.source} should hold a token alone, such as 123456:ABC-def"
     return [
-        Token(secret, tuple(bots), all(addresses.receives(store.settings, bot) for bot in bots))
+        Token(
+            secret,
+            tuple(bots),
+            receives=all(addresses.receives(store.settings, bot) for bot in bots),
+            has_gateway=any(addresses.has_gateway(store.settings, bot) for bot in bots),
+        )
         for secret, bots in bots_by_token.items()
     ], missing
 

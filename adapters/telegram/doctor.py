@@ -61,11 +61,14 @@ async def _check_token(token: Token, client: Bot) -> tuple[bool, str]:
 
 
 def describe(me: User, token: Token) -> str:
-    if not token.receives:
-        return f"@{me.username}, only sends"
+    handle = f"@{me.username}"
+    if token.has_gateway:
+        handle += ", through its Hermes gateway"
+    elif not token.receives:
+        return f"{handle}, only sends"
     if me.can_read_all_group_messages:
-        return f"@{me.username}"
+        return handle
     return (
-        f"@{me.username}. Warning: privacy mode is on, so it misses mentions in groups where it is "
+        f"{handle}. Warning: privacy mode is on, so it misses mentions in groups where it is "
         "no admin. Send /setprivacy to @BotFather, then add the bot to the group again"
     )

@@ -27,7 +27,7 @@ from adapters.telegram.sending import Sender
 from bus.base.times import backoff
 from bus.core import hosts
 from bus.errors import StoreError
-from bus.integrations.chat import addresses, outbound, routing
+from bus.integrations.chat import outbound, routing
 from bus.integrations.chat.routing import Account
 from dispatcher.courier import Courier, run_on_one_host, write_with_retry
 from dispatcher.daemon import Daemon
@@ -76,9 +76,8 @@ class _Connection:
     async def run(self, connections: Sequence["_Connection"]) -> None:
         me = await self._identify()  # first, so that a host with a bad token never takes the lease
         self._description = describe(me, self._token)
-        bots, store = self._token.bots, self._daemon.store
-        has_gateway = any(addresses.has_gateway(store.settings, bot) for bot in bots)
-        account = Account(me.id, me.username or "", bots, self._token.receives, has_gateway)
+        token, store = self._token, self._daemon.store
+        account = Account(me.id, me.username or "", token.bots, token.receives, token.has_gateway)
         await write_with_retry(self._daemon.caller, routing.register_account, account)
         self.tried.set()
         await self._report(None)

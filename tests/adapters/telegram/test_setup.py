@@ -82,3 +82,13 @@ def test_a_bad_token_stops_no_other_bot_and_a_mended_file_is_noticed(chat, teleg
     assert len(chat.hears("/help")) == 1
     file.write_text(telegram.account("beta").token)
     eventually(lambda: chat.host.health["telegram beta"] == (True, "@beta_bot"))
+
+
+def test_doctor_warns_of_privacy_mode_wherever_the_bus_depends_on_mentions(chat, telegram):
+    hermes = 'agent = "hermes"'
+    chat.configure(alpha=hermes, beta=hermes, sender="telegram.receive = false")
+    telegram.accounts["beta"].privacy = telegram.accounts["sender"].privacy = True
+    found = diagnosed(chat)
+    assert found["telegram alpha"] == (True, "@alpha_bot, through its Hermes gateway")
+    assert "privacy mode is on" in found["telegram beta"][1]
+    assert found["telegram sender"] == (True, "@sender_bot, only sends")
