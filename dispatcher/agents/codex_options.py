@@ -81,7 +81,10 @@ def bus_config(turn: Turn, profile: str | None) -> Json:
 
 
 def read_profile(turn: Turn, name: str | None) -> Json:
-    """Return a profile's settings. A missing one is an error: its limits would not apply."""
+    """Return a profile's settings. A missing one is an error: its limits would not apply.
+
+    They go to the thread, so they outrank a project's config, and cannot change how Codex logs in.
+    """
     if not name:
         return {}
     path = CODEX.folder(turn.env) / f"{name}.config.toml"
@@ -102,7 +105,7 @@ def thread_settings(turn: Turn, args: argparse.Namespace) -> Json:
         sandbox, config["approval_policy"] = NO_SANDBOX, "never"
     if args.dangerously_bypass_hook_trust:
         config["bypass_hook_trust"] = True
-    if args.oss:
+    if args.oss:  # this only chooses the provider, and downloads no model
         config["model_provider"] = provider = args.local_provider or _oss_provider(turn, config)
         model = model or LOCAL_MODELS.get(provider)
     # Those who turn the sandbox off may be on a machine where it cannot start.

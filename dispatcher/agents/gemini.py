@@ -33,7 +33,10 @@ def drive(turn: Turn, memo: Json) -> Driver:
 
 
 class GeminiDriver(AcpTurn):
-    """Cancelling a prompt would erase all of its steps, so a hook ends it between two of them."""
+    """Cancelling a prompt would erase all of its steps, so a hook ends it between two of them.
+
+    With hooks turned off, steering and a denial's reason are read only after the answer.
+    """
 
     program = GEMINI
 
