@@ -6,12 +6,11 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from pydantic_settings import EnvSettingsSource
-
 from bus.base.actor import HOST_VARIABLES
 from bus.base.files import replacing, save
 from bus.base.home import Home, bus_command
 from bus.settings import Settings
+from bus.settings.variables import Variables
 from bus.work.assignments import Assignment
 from dispatcher import systemd
 
@@ -42,7 +41,7 @@ def inherited(home: Home, settings: Settings) -> dict[str, str]:
         and name.upper() not in _NEVER_INHERITED  # settings are read in any letter case
         and name.upper().partition("__")[0] not in ("BUS_BOTS", "BUS_ALERTS")
     }
-    overrides = EnvSettingsSource(Settings)()
+    overrides = Variables(Settings)()
     if alerts := overrides.get("alerts"):
         env["BUS_ALERTS"] = json.dumps(_redacted(alerts))
     if bots := overrides.get("bots"):

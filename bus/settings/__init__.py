@@ -28,6 +28,7 @@ from bus.settings.boards import BoardRules, BoardSettings, StageSettings
 from bus.settings.bots import BotSettings, Remote, Schedule
 from bus.settings.fields import ByName, distinct_keys, refuse_unknown_keys
 from bus.settings.telegram import Telegram
+from bus.settings.variables import Variables
 
 MAX_FILE_BYTES = 2**20
 
@@ -139,7 +140,7 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         old_variables = InitSettingsSource(settings_cls, kanban_context.translate(os.environ))
-        return env_settings, old_variables, init_settings
+        return Variables(settings_cls), old_variables, init_settings
 
     @field_validator("database_url")
     @classmethod

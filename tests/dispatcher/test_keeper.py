@@ -221,7 +221,7 @@ def test_a_secret_reaches_only_the_bot_that_it_is_for(rig):
     rig.configure(bots).serve(env)
     assert "hush" not in rig.run("ask", "one", "hello").stdout
     told = rig.run("ask", "other", "hello").stdout
-    assert (told.count("hush"), "hush-other" in told, "third" in told) == (1, True, True)
+    assert (told.count("hush"), "KEY=hush-other" in told, "third" in told) == (1, True, True)
 
 
 def test_workers_that_the_first_release_started_are_adopted(rig):

@@ -158,6 +158,14 @@ def test_the_environment_lies_over_a_file_with_capitals(monkeypatch):
     assert (count.attempts, count.env) == (5, {"Lang": "C"})
 
 
+@pytest.mark.parametrize("name", ["API_KEY", "http_proxy", "App__Token"])
+@pytest.mark.parametrize("value", ["007", "null", '{"Key": 1}'])
+def test_a_variable_for_one_bot_keeps_its_name_and_value(monkeypatch, name, value):
+    monkeypatch.setenv(f"BUS_BOTS__COUNT__ENV__{name}", value)
+    text = "[bots.count]\ncommand = 'wc'\nenv = { Lang = 'C', %s = 'old' }"
+    assert settings.parse(text % name).bots["count"].env == {"Lang": "C", name: value}
+
+
 @given(st.lists(st.text("a |&;<>'\"\\", min_size=1), min_size=1))
 def test_what_is_quoted_in_a_command_is_an_argument(words):
     assert BotSettings(command=shlex.join(words)).command == words
