@@ -1,10 +1,8 @@
 """The board behind a real nginx, which is set up as the manual says."""
 
 import re
-import shutil
 import socket
 import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -19,25 +17,18 @@ from bus.errors import ConfigError, TooLarge
 from bus.work import messages
 from tests.adapters.a2a.callers import BINDINGS, gist, request, sdk_client
 from tests.adapters.web.serving import card
-from tests.fakes.agents import give_up
+from tests.fakes.nginx import serving
 from tests.rig import eventually
 from tests.tls import self_signed
 
 MANUAL = Path(__file__).parents[3] / "docs/reference/web-board.md"
-CONFIG = """
-daemon off; master_process off; pid nginx.pid;
-events {{}}
-http {{
-    access_log access.log;
-    client_body_temp_path body; proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port} ssl;
-        ssl_certificate {certificate}; ssl_certificate_key {key};
-        {location}
-        location /small/ {{ client_max_body_size 1k; proxy_pass {daemon}/; }}
-        location /moved/ {{ return 301 https://bus.example; }}
-    }}
+SITE = """
+server {{
+    listen 127.0.0.1:{port} ssl;
+    ssl_certificate {certificate}; ssl_certificate_key {key};
+    {location}
+    location /small/ {{ client_max_body_size 1k; proxy_pass {daemon}/; }}
+    location /moved/ {{ return 301 https://bus.example; }}
 }}
 """
 
@@ -45,8 +36,6 @@ http {{
 @pytest.fixture
 def nginx(rig, site):
     """The board's address, at /bus on nginx's TLS port."""
-    if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
-        give_up("nginx is missing.")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"https://127.0.0.1:{port}/bus"
@@ -54,16 +43,9 @@ def nginx(rig, site):
     location = re.search(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
     location = location.replace("http://127.0.0.1:8737", daemon := site.start().url)
     certificate, key = self_signed(rig.folder)
-    config = rig.folder / "nginx.conf"
     tls = {"certificate": certificate, "key": key}
-    config.write_text(CONFIG.format(port=port, location=location, daemon=daemon, **tls))
-    with subprocess.Popen([program, "-p", rig.folder, "-c", config, "-e", "stderr"]) as server:
-        try:
-            eventually(lambda: server.poll() is not None or (rig.folder / "nginx.pid").exists())
-            assert server.poll() is None
-            yield url
-        finally:
-            server.terminate()
+    with serving(rig.folder, SITE.format(port=port, location=location, daemon=daemon, **tls)):
+        yield url
 
 
 def test_the_board_is_live_and_takes_replies_and_files(rig, site, nginx, visit):
