@@ -89,4 +89,6 @@ def _show(card: Json, as_json: bool) -> None:
         line += f" {card['assignee']} will {card['stage']} it."
     elif card["gate"]:
         line += f" Next: {card['gate']['choices'][0]}."
+    elif card["merge"] and not card["merge"]["ended"]:
+        line += f" It {card['merge']['summary'].rstrip('.')}."
     console.show(card, as_json, [line])

@@ -34,6 +34,12 @@ def test_the_offer_names_the_work_and_merges_it(rig):
     assert board.place(id) == ("Done", None)
 
 
+def test_the_command_says_that_it_has_asked_for_the_merge(rig):
+    _, id = validated(rig)
+    said = rig.run("advance", id).stdout
+    assert said == "t1 is in Validation. It is in line to merge into main.\n"
+
+
 def test_a_card_with_no_changes_is_done_at_once(rig):
     board, id = validated(rig, files=0)
     assert board.place(id) == ("Done", None)
