@@ -104,8 +104,14 @@ def schema_of(kind: Any) -> dict[str, Any]:
     return _compiled(kind)[1]
 
 
-@lru_cache(maxsize=256)  # compiling a type takes longer than a send
 def _compiled(kind: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    if is_structured(kind):
+        raise Invalid(f"Give a type, such as {type(kind).__name__}, and not a value of it.")
+    return _compile(kind)
+
+
+@lru_cache(maxsize=256)  # compiling a type takes longer than a send
+def _compile(kind: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
     try:
         return (adapter := TypeAdapter(kind)), adapter.json_schema()
     except PydanticUserError as error:

@@ -103,6 +103,7 @@ def test_bad_input_is_refused_by_name(alice):
         (Invalid, "a.txt must be bytes, and not str", "x", {"files": [("a.txt", "text")]}),
         (Invalid, "cannot go as JSON", {"a": object()}, {}),
         (Invalid, "not a type that JSON", "x", {"returns": Bus}),
+        (Invalid, "such as list, and not a value", "x", {"returns": [int]}),
         (Invalid, "either returns or schema", "x", {"returns": Plan, "schema": {}}),
         (Invalid, "(?i)unicode", "\ud83d", {}),
         (NotFound, "t99", "x", {"task": "t99"}),
