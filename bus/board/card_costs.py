@@ -11,7 +11,7 @@ from bus.core.spending import Spent
 from bus.store import kv
 from bus.store.models import OUTBOX, RUN, TASK, TaskRow
 from bus.store.rows import Query, select_as
-from bus.store.sql import arg
+from bus.store.sql import in_list
 from bus.store.transaction import Tx
 
 
@@ -47,27 +47,23 @@ def _runs_where(condition: ColumnElement[bool]) -> Query[_Runs]:
     )
 
 
-_OWN = _runs_where(RUN.c.task_id == arg("id"))
-_OF_FAMILY = _runs_where(RUN.c.task_id.in_(tasks.CHILD_IDS))
-_PARENTS_IN_FAMILY = tasks.CHILD_IDS.where(TASK.c.delegates | (TASK.c.kind == Kind.THREAD))
+_OF_TASKS = _runs_where(in_list(RUN.c.task_id, "ids"))
 
 _CLEANED = kv.Bucket("cleaned spending", Spent)  # by task: that of its deleted subtasks
 
 
 def total(tx: Tx, task: TaskRow) -> Spent:
     """Add up the runs of a task and of those under it, as far as the caller may read them."""
-    runs, parents = tx.all(_OWN, id=task.id), [task.id]
+    ids = [task.id]
     if not task.root_id:
-        runs += tx.all(_OF_FAMILY, id=task.id)
-        parents += tx.values(_PARENTS_IN_FAMILY, id=task.id)
+        ids += tx.values(tasks.CHILD_IDS, id=task.id)
     elif task.delegates or task.kind == Kind.THREAD:
-        parents += (below := [row.id for row in tasks.descendants(tx, task)])
-        runs += (run for id in below for run in tx.all(_OWN, id=id))
-    kept = _total(run for run in runs if access.may_read(tx, run))
+        ids += (row.id for row in tasks.descendants(tx, task))
+    kept = _total(run for run in tx.all(_OF_TASKS, ids=str(ids)) if access.may_read(tx, run))
     cleaned = (
         spent
-        for id in parents
-        if (spent := _CLEANED.get(tx, id)) and access.may_read_task(tx, tx.require(TASK, id))
+        for id, spent in _CLEANED.of_tasks(tx, ids).items()
+        if access.may_read_task(tx, tx.require(TASK, id))
     )
     return spending.total([kept, *cleaned])
 
@@ -76,7 +72,7 @@ def hand_up(tx: Tx, task: TaskRow) -> None:
     """Keep what a subtask used in the totals above it, as it is about to be deleted."""
     if not task.root_id:
         return
-    parts = [_total(tx.all(_OWN, id=task.id)), _CLEANED.get(tx, task.id, Spent())]
+    parts = [_total(tx.all(_OF_TASKS, ids=str([task.id]))), _CLEANED.get(tx, task.id, Spent())]
     heir = tx.get(TASK, task.parent_id) or tx.require(TASK, task.root_id)
     if any(part.runs for part in parts) and heir.private_to == task.private_to:
         spent = spending.total([*parts, _CLEANED.get(tx, heir.id, Spent())])

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from bus.settings import Settings
 from bus.store.models import MEMO
-from bus.store.sql import arg
+from bus.store.sql import arg, in_list
 from bus.store.transaction import Tx
 
 V = TypeVar("V")
@@ -20,6 +20,7 @@ _MATCHES_KEY = (MEMO.c.topic == arg("topic")) & (MEMO.c.key == arg("key"))
 _ONE = MEMO.select().where(_MATCHES_KEY)
 _DELETE = MEMO.delete().where(_MATCHES_KEY)
 _ALL = MEMO.select().where(MEMO.c.topic == arg("topic")).order_by(MEMO.c.at)
+_OF_TASKS = MEMO.select().where(in_list(MEMO.c.task_id, "ids"))
 _EXPIRE = MEMO.delete().where(MEMO.c.topic == arg("topic"), MEMO.c.at < arg("cutoff"))
 
 _lifetimes: dict[str, Lifetime] = {}
@@ -53,6 +54,11 @@ class Bucket(Generic[V]):
         """Return every value by its key, the least recently written first."""
         rows = tx.all(_ALL, topic=self._topic)
         return {row.key: from_json(self._kind, row.value) for row in rows}
+
+    def of_tasks(self, tx: Tx, ids: list[int]) -> dict[int, V]:
+        """Return the values that were stored with one of these as `task_id`, by that id."""
+        rows = (row for row in tx.all(_OF_TASKS, ids=str(ids)) if row.topic == self._topic)
+        return {row.task_id: from_json(self._kind, row.value) for row in rows if row.task_id}
 
     def written_at(self, tx: Tx, key: str | int) -> float | None:
         row = tx.one(_ONE, topic=self._topic, key=str(key))
