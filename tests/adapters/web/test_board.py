@@ -138,7 +138,7 @@ def test_projects_search_and_bots_filter_the_board(rig, visit):
     add(rig, "Parser", board="lib", bot="ada")
     page = visit()
     expect(page.locator(".card .chip")).to_have_text(["lib", "app", "app"])
-    page.get_by_role("searchbox").fill("OUT")
+    page.get_by_role("searchbox").fill("LOGO")
     expect(titles(page, "Backlog")).to_have_text(["Logout"])
     page.get_by_role("searchbox").fill("")
     page.locator("#filters [name=bot]").select_option("ada")
