@@ -1,6 +1,5 @@
 """`work` runs several jobs at once, on threads, asyncio and trio."""
 
-import os
 import signal
 import threading
 from random import Random
@@ -105,11 +104,17 @@ def test_every_running_jobs_lease_is_renewed(rig, alice):
 
 
 def test_ctrl_c_hands_every_job_back_at_once(rig, alice):
-    release = threading.Event()
-    together = threading.Barrier(4, action=lambda: os.kill(os.getpid(), signal.SIGINT))
+    together, release = threading.Barrier(4), threading.Event()
+
+    def handler(job):
+        together.wait(PATIENCE)
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)  # not inside the barrier, which it would break
+        release.wait(PATIENCE)
+
     sent = send(alice, *"abcd")
     with Bus.open("bob") as bob, pytest.raises(KeyboardInterrupt):
-        bob.work(lambda job: together.wait(PATIENCE) + release.wait(PATIENCE))
+        bob.work(handler)
     release.set()
     assert [rig.show(one.id).runs[-1].outcome for one in sent] == ["released"] * 4
 
