@@ -171,10 +171,27 @@ def _first_staged(scene):
     return scene.person(listing.board, "app", FIRST).columns[0].tasks[0].id
 
 
+def file_by_python(scene):
+    asked = scene.python.send("mirror", "Back", files=[("text", scene.text.encode())])
+    return scene.python.wait(asked.id, timeout=PATIENCE).response_files[0].read().decode()
+
+
+def file_by_command(scene):
+    (scene.folder / "text").write_text(scene.text)
+    scene.command("ask", "mirror", "Back", "--file", "text", "--save", "back", "--overwrite")
+    return (scene.folder / "back/text").read_text()
+
+
+def fan_out(scene):
+    said = scene.command("ask", ",".join(["echo"] * scene.size.asked), "Hello all")
+    check(said.count("Hello all") == scene.size.asked, "Answers are missing.")
+
+
 CARDS, BOTS, BYTES = "10 / 5,000 cards", "5 / 50 bots", "20 bytes / 5 MB"
 TALK, FAMILY, FILES = "2 / 500 follow-ups", "2 / 2,000 children", "10 / 2,000 files"
 BOARD, STATUS, ASK = f"Board, {CARDS}", f"Status, {BOTS}", f"Ask `cat`, {BYTES}"
 HISTORY = f"List 20 messages of {BYTES}"
+FIND, FILE = f"Search messages, {TALK}", f"A file there and back, {BYTES}"
 ITEM = "Please look at item"
 
 
@@ -224,9 +241,17 @@ ALL = [
     Row("CLI", BOARD, showing(lambda s: s.command("board"), ITEM)),
     Row("CLI", STATUS, showing(lambda s: s.command("status"), "bot0")),
     Row("CLI", f"Show a card, {TALK}", showing(lambda s: s.command("show", s.talk), "LOOK AT")),
+    Row("CLI", FIND, showing(lambda s: s.command("search", "round"), "Round")),
+    Row("CLI", f"Trace, {TALK}", showing(lambda s: s.command("trace", s.talk), "bob")),
+    Row("MCP, stdio", FIND, showing(lambda s: s.mcp_stdio("search", query="round"), "Round")),
     Row("Hook", f"Start a turn, {CARDS}", telling(claude_turn)),
     Row("Hermes", f"Start a turn, {CARDS}", telling(hermes_turn)),
     Row("Telegram", "Ask `wc`, 20 / 4,000 bytes", telegram_answer),
+    # After Telegram, whose chat the questions keep busy.
+    Row("Web", "What needs you, 2 / 50 questions", showing(page("{s.needs_page}"), "Ship part")),
+    Row("CLI", "Ask 2 / 50 bots at once", showing(fan_out)),
+    Row("CLI", FILE, echoing(file_by_command)),
+    Row("Python", FILE, echoing(file_by_python)),
     Row("Python", ASK, echoing(lambda s: s.python.ask("echo", s.text, timeout=PATIENCE))),
     Row("HTTP", ASK, echoing(http_ask)),
     Row("A2A", ASK, echoing(a2a_ask)),

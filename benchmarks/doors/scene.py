@@ -1,6 +1,7 @@
 """A filled bus with its daemon, and a way in through each interface."""
 
 import json
+import logging
 import subprocess
 import sys
 from contextlib import ExitStack, chdir, contextmanager
@@ -18,11 +19,12 @@ from bus.admin import status
 from bus.app import open_store
 from bus.base.actor import PERSON, Actor
 from bus.base.home import Home
-from bus.board import cards, threads
+from bus.board import cards, questions, threads
 from bus.core import tokens
 from bus.core.caller import Caller
 from bus.integrations import a2a
 from bus.queue.outbox import Draft
+from bus.search import index
 from bus.work import messages
 from tests.fakes.telegram import ANN, Telegram
 
@@ -40,6 +42,8 @@ workflow = "staged"
 [bots.bob]
 [bots.echo]
 command = ["cat"]
+[bots.mirror]
+command = ["sh", "-c", 'mv "$BUS_FILES"/* "$BUS_OUT"']
 [bots.chatty]
 command = ["wc", "-c"]
 telegram.token_env = "CHATTY_TOKEN"
@@ -60,10 +64,11 @@ class Size(NamedTuple):
     files: int
     waiters: int
     deliveries: int
+    asked: int
 
 
-SMALL = Size(20, 10, 5, 2, 2, 10, 2, 10)
-LARGE = Size(5_000_000, 5000, 50, 500, 2000, 2000, 200, 10_000)
+SMALL = Size(20, 10, 5, 2, 2, 10, 2, 10, 2)
+LARGE = Size(5_000_000, 5000, 50, 500, 2000, 2000, 200, 10_000, 50)
 
 
 @contextmanager
@@ -90,6 +95,7 @@ class Scene:
         stack.callback(self.store.close)
         self.person = Caller(self.store, PERSON)
         self.person(self._fill)
+        list(index.catch_up(self.store))
         token = self.telegram.account("chatty").token
         env = on_crossbus.environment(self.home.path, CHATTY_TOKEN=token)
         self.daemon = stack.enter_context(
@@ -109,6 +115,13 @@ class Scene:
         self.family = threads.thread(tx, "started", "parent").id
         for number in range(self.size.children):
             threads.thread(tx, "idle", f"child-{number}", parent="parent")
+
+    @cached_property
+    def needs_page(self):
+        """Ask a person some questions, and return the path of the page that lists them."""
+        for number in range(self.size.asked):
+            self.person(questions.question, f"Ship part {number}?")
+        return "needs"
 
     def command(self, *words, stdin="", **variables):
         return on_crossbus.command(self.home.path, *words, stdin=stdin, **variables)[1]
@@ -190,6 +203,7 @@ class Scene:
     @cached_property
     def hermes(self):
         sys.modules.setdefault("hermes_cli", SimpleNamespace(__version__="0.19.0"))
+        logging.getLogger("crossbus").setLevel(logging.ERROR)  # the stand-in has no terminal
         pins = link.Pins(str(self.home.path), sys.executable, str(ROOT), {"default": "bob"})
         plugin.register(host := Hermes(), link.Link(pins))
         return host
