@@ -12,6 +12,7 @@ from bus.base.files import inode
 from bus.base.permissions import PermissionRequest, Verdict
 from bus.base.states import Outcome
 from bus.core import agent_sessions
+from bus.core.agent_sessions import Usage
 from bus.core.caller import Caller
 from bus.queue.runs import Result
 from bus.work import files, permissions, steering
@@ -78,11 +79,12 @@ class AgentTurn:
             steps.finish(self.process)
             return results.of_earlier_release(self.process)
         with self._open() as talk:
-            try:
-                return results.of_agent(steps.job, talk, self._follow(talk))
-            except RunAborted as aborted:
-                aborted.result.usage = results.usage_of(talk)  # it may have a session to resume
-                return aborted.result
+            return results.of_agent(steps.job, talk, self._follow(talk))
+
+    @property
+    def usage(self) -> Usage | None:
+        """Its session, and what it has used so far."""
+        return results.usage_of(self._talk) if self._talk else None
 
     def release(self, outcome: Outcome) -> None:
         """Keep the process for a follow-up if all went well, or else end it."""

@@ -87,6 +87,7 @@ class Worker:
             try:
                 result = result or self._attempt()
                 if self._turn:
+                    result.usage = result.usage or self._turn.usage  # of a turn that broke off
                     self._turn.release(result.outcome)
                 if result.outcome is not Outcome.ANSWERED:
                     self._wait_for_survivors()

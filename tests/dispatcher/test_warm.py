@@ -176,3 +176,12 @@ def test_a_run_of_the_first_release_goes_on_in_its_session(rig, serve, file, tex
     assert rig.person.block(waiting.wait, sent.id, PATIENCE).status == "done"
     runs = [(run.outcome, run.session) for run in rig.show(sent.task).runs]
     assert runs == [("released", "theirs"), ("answered", "theirs")]
+
+
+def test_a_turn_that_its_driver_cannot_follow_is_still_charged_and_fails_alone(rig, serve):
+    serve()
+    sent = [rig.person(messages.send, "coder", "Hello\nbabble") for _ in range(4)]
+    for message in sent:
+        assert rig.person.block(waiting.wait, message.id, PATIENCE).status == "failed"
+        assert [run.output_tokens for run in rig.show(message.task).runs] == [1]
+    ask(rig)

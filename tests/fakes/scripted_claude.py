@@ -1,6 +1,7 @@
 """A quick stand-in for Claude Code's stream-json. It answers with its pid and the prompt's size.
 
-A last line of `run COMMAND` runs that first, and adds the output to the answer.
+A last line of `run COMMAND` runs that first, and adds the output to the answer. With a line
+`babble`, it uses a token and answers with something that is no text.
 """
 
 import json
@@ -27,6 +28,9 @@ if __name__ == "__main__":
     for message in map(json.loads, sys.stdin):
         say(type="system", subtype="init", session_id=resumed[0] if resumed else f"s{os.getpid()}")
         prompt = message["message"]["content"]
+        if "babble" in prompt.splitlines():
+            say(type="result", is_error=False, result={"no": "text"}, usage={"output_tokens": 1})
+            continue
         _, wanted, command = prompt.rpartition("\nrun ")
         done = wanted and subprocess.run(
             command.partition("\n")[0], shell=True, input="", capture_output=True, text=True
