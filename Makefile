@@ -1,4 +1,5 @@
 PYTHON ?= python3
+STORE ?= sqlite
 BIN := .venv/bin
 
 .PHONY: demo test test-fast lint bench soak docs
@@ -25,8 +26,8 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ROWS)
 
 soak: .venv/installed-dev
-	$(BIN)/python -m soak.load $(MESSAGES)
-	$(BIN)/python -m soak.faults
+	$(BIN)/python -m soak.load $(STORE) $(MESSAGES)
+	$(BIN)/python -m soak.faults $(STORE)
 
 docs: .venv/installed-dev
 	$(BIN)/python -m tools.reference

@@ -23,6 +23,7 @@ from bus.admin import status
 from bus.queue import waiting
 from bus.queue.outbox import Draft
 from bus.work import messages
+from soak import stores
 from tests.dispatcher.scripts import bot, keepers
 from tests.fakes.disk import filled, small_disk
 from tests.rig import Rig, eventually
@@ -32,12 +33,14 @@ DESCRIPTORS = 256
 MIX = {"echo": 50, "long": 15, "checked": 15, "agent": 20}
 # Two workers on one message would both want its lock.
 ALONE = 'exec 9>"$SCRATCH/$BUS_MESSAGE"; flock -n 9 || touch "$SCRATCH/overlap"'
-# Stands in for Claude Code. Its cost is null, and on request its answer is no text.
+# Stands in for Claude Code. Its cost is null, and on request its answer is no text. It uses a
+# token, as a run that fails without one may be the bot's fault, and is tried again.
 AGENT = """#!/bin/sh
+used='"usage": {"output_tokens": 1}, "total_cost_usd": null'
 while read -r prompt; do
 case $prompt in *POISON*) answer='{"not": "text"}' ;; *) answer='"'$BUS_TASK'"' ;; esac
 echo '{"type": "system", "subtype": "init", "session_id": "s"}'
-echo '{"type": "result", "is_error": false, "result": '"$answer"', "total_cost_usd": null}'
+echo '{"type": "result", "is_error": false, "result": '"$answer, $used}"
 done
 """
 EDITIONS = count()
@@ -71,13 +74,13 @@ def expected(message):
 
 
 class Host:
-    def __init__(self, folder):
+    def __init__(self, folder, database_url):
         (programs := folder / "bin").mkdir()
         (programs / "claude").write_text(AGENT)
         (programs / "claude").chmod(0o700)
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
-        self.rig = Rig(folder).configure(settings())
+        self.rig = Rig(folder, database_url).configure(settings())
         self.rig.env |= {"SCRATCH": str(self.scratch), "PATH": f"{programs}:{os.environ['PATH']}"}
         self.serve()
 
@@ -132,16 +135,17 @@ FAULTS = [
 ]
 
 
-def main(waves=36):
+def main(store, waves=36):
     chance, began, endings, reruns = random.Random(1), time.monotonic(), Counter(), 0
     with (
         TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder,
         small_disk(Path(folder, "home"), 512),
+        stores.database(store) as url,
     ):
-        host = Host(Path(folder))
+        host = Host(Path(folder), url)
         rig = host.rig
         try:
-            for fault in islice(cycle(FAULTS), waves):
+            for fault in islice(cycle(FAULTS), int(waves)):
                 sent = rig.person(messages.send_many, [draft(chance) for _ in range(WAVE)])
                 rig.person.block(waiting.wait, sent[chance.randrange(WAVE // 4)].id, timeout=60)
                 fault(host)
@@ -174,4 +178,4 @@ def draft(chance):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -17,6 +17,7 @@ from bus.admin import status
 from bus.errors import Refused
 from bus.queue.outbox import Draft
 from bus.work import control, messages
+from soak import stores
 from tests.dispatcher.scripts import bot
 from tests.rig import Rig
 
@@ -40,11 +41,14 @@ ALLOWED = {"WAL, MB": 16}  # the file keeps its largest size, up to journal_size
 PULLER = "import sys, bus; bus.Bus.open('puller', sys.argv[1]).work(lambda job: job.body)"
 
 
-def main(total=100_000):
+def main(store, total=100_000):
     chance, began = random.Random(1), time.monotonic()
-    waves, endings, samples, kills = total // WAVE, Counter(), [], 0
-    with TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder:
-        rig = Rig(Path(folder)).configure(SETTINGS)
+    waves, endings, samples, kills = int(total) // WAVE, Counter(), [], 0
+    with (
+        TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder,
+        stores.database(store) as url,
+    ):
+        rig = Rig(Path(folder), url).configure(SETTINGS)
         rig.serve()
         puller = subprocess.Popen([sys.executable, "-c", PULLER, rig.home.path])
         try:
@@ -115,8 +119,7 @@ def footprint(rig, puller):
         "daemon, MB": megabytes(rig.daemon.pid),
         "daemon, descriptors": len(list(Path(f"/proc/{rig.daemon.pid}/fd").glob("*"))),
         "pulling bot, MB": megabytes(puller),
-        "database, MB": rig.home.database.stat().st_size / 2**20,
-        "WAL, MB": rig.home.database.with_suffix(".db-wal").stat().st_size / 2**20,
+        **stores.megabytes(rig),
         "run folders": len(list(rig.home.runs.iterdir())),
     }
 
@@ -132,4 +135,4 @@ def report_growth(earlier, later):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))
