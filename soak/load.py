@@ -29,7 +29,7 @@ QUICKLY = ("concurrency = 4", "attempts = 2", "retry_delay = 0.01")
 SETTINGS = f"""
 [maintenance]
 interval = 2
-keep_finished = 15
+keep_finished = 30
 keep_logs = 5
 [bots.puller]
 lease = 2
