@@ -16,7 +16,6 @@ from bus.core import (
     decisions,
     lookup,
     merges,
-    tasks,
     unmerged,
 )
 from bus.core.checkouts import Changes
@@ -33,7 +32,7 @@ from bus.store.models import (
     ThreadRow,
 )
 from bus.store.rows import only
-from bus.store.sql import arg, limited
+from bus.store.sql import arg, in_list, limited
 from bus.store.transaction import Tx
 from bus.work import logs
 
@@ -108,14 +107,14 @@ _ACTIVE_FIRST = case(
 _CHILDREN = limited(TASK.select().where(_IS_CHILD).order_by(_ACTIVE_FIRST, TASK.c.id.desc()))
 _CHILD_COUNT = select(func.count()).where(_IS_CHILD)
 _FAILED_COUNT = _CHILD_COUNT.where(_IS_FAILED)
-_THREAD = THREAD.select().where(THREAD.c.id == arg("id"))
+_THREADS = THREAD.select().where(in_list(THREAD.c.id, "ids"))
 
 
 def cards(tx: Tx, rows: list[TaskRow]) -> list[Card]:
-    """Return a card for each task. On PostgreSQL, their threads are read in one round trip."""
+    """Return a card for each task."""
     ids = [task.id for task in rows if task.kind == Kind.THREAD]
-    fetched = {row.id: row for row in tx.read_ahead(_THREAD, "id", ids) if row} if ids else {}
-    pairs = ((task, fetched.get(task.id) or tasks.thread_of(tx, task)) for task in rows)
+    threads = {row.id: row for row in tx.all(_THREADS, ids=str(ids))} if ids else {}
+    pairs = ((task, threads.get(task.id)) for task in rows)
     return [Card(**card_fields(tx, *access.redacted(tx, *pair))) for pair in pairs]
 
 

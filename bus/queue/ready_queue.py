@@ -4,8 +4,8 @@ from sqlalchemy import func, or_, select
 
 from bus.base.states import State
 from bus.core import lookup, tasks, uptime
-from bus.store.models import TASK, MessageRow, TaskRow
-from bus.store.sql import arg, limited
+from bus.store.models import OUTBOX, TASK, MessageRow, TaskRow
+from bus.store.sql import arg, in_list, limited, octet_length
 from bus.store.transaction import Tx
 
 QUEUED = (
@@ -19,6 +19,15 @@ _NEXT_HERE = _NEXT.where(or_(TASK.c.host.is_(None), TASK.c.host == arg("host")))
 _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
 _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
 _DUE = TASK.select().where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
+_NEXT_MESSAGE_IDS = select(
+    select(OUTBOX.c.id)
+    .where(OUTBOX.c.task_id == TASK.c.id, OUTBOX.c.finished_at.is_(None))
+    .where(OUTBOX.c.id >= func.coalesce(TASK.c.pending_from, 0))
+    .order_by(OUTBOX.c.id)
+    .limit(1)
+    .scalar_subquery()
+).where(in_list(TASK.c.id, "ids"))
+_SMALL = OUTBOX.select().where(in_list(OUTBOX.c.id, "ids"), octet_length(OUTBOX.c.body) <= 2**15)
 
 
 def enqueue_due(tx: Tx) -> float | None:
@@ -43,3 +52,9 @@ def next_message(tx: Tx, task: TaskRow) -> MessageRow:
     if not (message := tx.one(lookup.NEXT_MESSAGE, task_id=task.id)):
         raise LookupError(f"task {task.id} has no pending message")
     return message
+
+
+def small_next_messages(tx: Tx, queued: list[TaskRow]) -> dict[int, MessageRow]:
+    """Return those of the tasks' next messages that are small, by task id."""
+    ids = tx.values(_NEXT_MESSAGE_IDS, ids=str([task.id for task in queued]))
+    return {row.task_id: row for row in tx.all(_SMALL, ids=str([*filter(None, ids)]))}

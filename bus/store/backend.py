@@ -1,6 +1,6 @@
 """The interface that SQLite and PostgreSQL each implement: connecting, ids, locking, waking."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,7 @@ from sqlalchemy import Dialect, Engine
 from bus.base.home import Home
 
 Connection = Any  # a DB-API connection that commits only when told to
-Args = dict[str, Any]  # a statement's arguments
+Args = Sequence[Any]  # a statement's arguments
 Ids = dict[str, int]  # table name -> id
 WRITE_TIMEOUT = 30  # seconds that a writer waits for the write lock
 
@@ -27,7 +27,7 @@ class Backend(Protocol):
     name: str  # shown to people, so it has no password in it
     key: str  # identifies it in the home's records, even after the home is moved
     shared: bool  # several hosts may use it; only `hosts.is_single_host` reads this
-    dialect: Dialect  # with named parameters
+    dialect: Dialect  # with positional parameters, which are the quickest to bind
     errors: tuple[type[Exception], ...]
 
     def connect(self) -> Connection: ...
@@ -56,11 +56,6 @@ class Backend(Protocol):
 
     def insert(self, cursor: Any, sql: str, args: Args, previous: int | None) -> int:
         """Run an INSERT and return its id. `previous` is this transaction's last in the table."""
-
-    def read_ahead(
-        self, connection: Connection, sql: str, many: Sequence[Args]
-    ) -> Iterable[Sequence[Any]]:
-        """Return the rows for each set of arguments, or none if batching saves nothing."""
 
     def last_ids(self, connection: Connection) -> Ids:
         """Return the last id issued, or 0, for each table that never reuses ids."""

@@ -48,9 +48,9 @@ _BLOCK_BITS = (8, 12, 16)
 _BLOCKS = ", ".join(f"'={bits}=' || (id >> {bits})::text" for bits in _BLOCK_BITS)
 _GIN = f"""
     SELECT id, task_id, message_id FROM search_entry
-    WHERE array_to_tsvector(string_to_array(terms, ' ') || ARRAY[{_BLOCKS}]) @@ %(query)s::tsquery
-      AND id + 0 < %(before)s
-    ORDER BY id + 0 DESC LIMIT %(limit)s
+    WHERE array_to_tsvector(string_to_array(terms, ' ') || ARRAY[{_BLOCKS}]) @@ $1::tsquery
+      AND id + 0 < $2
+    ORDER BY id + 0 DESC LIMIT $3
 """
 
 
@@ -147,7 +147,7 @@ def _in_gin(tx: Tx, alternatives: Sequence[Needs], before: int, limit: int) -> l
     ]
     run("SET LOCAL enable_bitmapscan = on")  # the only way to read a GIN index
     for window in (*windows, query):
-        found = run(_GIN, {"query": window, "before": before, "limit": limit}).fetchall()
+        found = run(_GIN, [window, before, limit]).fetchall()
         if len(found) == limit:
             break
     run("SET LOCAL enable_bitmapscan = off")

@@ -5,9 +5,10 @@ Going through a SQLAlchemy connection costs several times what SQLite takes to r
 
 import weakref
 from collections import namedtuple
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import BindParameter, ColumnElement, Dialect, Select, Table, bindparam, literal
@@ -24,7 +25,7 @@ S = TypeVar("S", bound=Select[Any])
 
 class Compiled(NamedTuple):
     sql: str
-    constants: dict[str, Any]
+    bind: Callable[[dict[str, Any]], Sequence[Any]]  # puts named arguments in the driver's order
     make_row: Callable[[Iterable[Any]], Any]
 
 
@@ -50,10 +51,16 @@ class Compiler:
             name: bind.value for bind, name in built.bind_names.items() if not bind.required
         }
         names = tuple(getattr(statement, "exported_columns", {}).keys())
-        compiled = Compiled(built.string, constants, _row_maker(names))
+        compiled = Compiled(built.string, _binder(built.positiontup, constants), _row_maker(names))
         self._compiled[id(statement)] = compiled
         weakref.finalize(statement, self._compiled.pop, id(statement), None)
         return compiled
+
+
+def _binder(order: list[str], constants: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    # Given fewer than two names, `itemgetter` returns no tuple.
+    pick = itemgetter(*order) if order[1:] else lambda args: [args[name] for name in order]
+    return (lambda args: pick(constants | args)) if constants else pick
 
 
 @cache
@@ -85,6 +92,20 @@ def _compile_in_list(element: _InList, compiler: SQLCompiler, **options: Any) ->
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({ids}))"
     return f"{column} = ANY (translate({ids}, '[]', '{{}}')::bigint[])"
+
+
+class octet_length(FunctionElement[int]):
+    """SQL: the bytes in a text, without reading it. Null on a SQLite too old for that."""
+
+    inherit_cache = True
+
+
+@compiles(octet_length)
+def _compile_octet_length(element: octet_length, compiler: SQLCompiler, **options: Any) -> str:
+    version = compiler.dialect.server_version_info
+    if compiler.dialect.name == "sqlite" and version and version < (3, 43):
+        return "NULL"
+    return f"octet_length({compiler.process(element.clauses, **options)})"
 
 
 def limited(query: S) -> S:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 else:
     try:
         import pysqlite3.dbapi2 as driver
+
+        # It takes five times as long to rule out an adapter for these as to bind them.
+        driver.register_adapter(bool, int)
+        driver.register_adapter(type(None), lambda _: None)
     except ImportError:
         import sqlite3 as driver
 
@@ -57,7 +61,8 @@ class Sqlite:
 
     def __init__(self, home: Home) -> None:
         self.name = str(home.database)
-        self.dialect: Dialect = sqlite.dialect(paramstyle="named")
+        self.dialect: Dialect = sqlite.dialect(paramstyle="qmark")
+        self.dialect.server_version_info = driver.sqlite_version_info
         self._home = home
         self._store_record = os.fsencode(home.store_record)  # looked for in every transaction
         self._write_lock = home.path / "write.lock"
@@ -121,9 +126,6 @@ class Sqlite:
 
     def insert(self, cursor: Any, sql: str, args: Args, previous: int | None) -> int:
         return cursor.execute(sql, args).lastrowid  # type: ignore[no-any-return]
-
-    def read_ahead(self, connection: Connection, sql: str, many: Sequence[Args]) -> list[tuple[()]]:
-        return [()] * len(many)
 
     def last_ids(self, connection: Connection) -> Ids:
         return dict(connection.execute(_LAST_IDS))

@@ -1,6 +1,6 @@
 """`Tx`, the first argument of every operation: a transaction, its actor, settings and time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -97,16 +97,6 @@ class Tx:
         rows = self._cursor.fetchall()
         return compiled.make_row(rows[0]) if rows else None
 
-    def read_ahead(self, query: Query[R], name: str, keys: Sequence[Any], /) -> list[R | None]:
-        """Run `one` for each key, bound to the argument `name`, in a single round trip.
-
-        A store that has no round trips to save returns None for every key.
-        """
-        compiled = self._compile(query)
-        many = [compiled.constants | {name: key} for key in keys]
-        found = self.backend.read_ahead(self.connection, compiled.sql, many)
-        return [compiled.make_row(rows[0]) if rows else None for rows in found]
-
     def value(self, query: Statement, /, **args: Any) -> Any:
         """Return the first column of the first row, or None."""
         self._execute(query, args)
@@ -141,7 +131,7 @@ class Tx:
         """Insert a row and return its id. The table must have an `id` column."""
         compiled = self._compile(sql.insert_of(table, *values))
         id = self._last_ids[table] = self.backend.insert(
-            self._cursor, compiled.sql, compiled.constants | values, self._last_ids.get(table)
+            self._cursor, compiled.sql, compiled.bind(values), self._last_ids.get(table)
         )
         self.inserted += 1
         return id
@@ -162,7 +152,5 @@ class Tx:
 
     def _execute(self, statement: Statement, args: dict[str, Any]) -> sql.Compiled:
         compiled = self._compile(statement)
-        self._cursor.execute(
-            compiled.sql, compiled.constants | args if compiled.constants else args
-        )
+        self._cursor.execute(compiled.sql, compiled.bind(args))
         return compiled

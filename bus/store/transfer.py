@@ -46,15 +46,16 @@ class Database:
         key = list(table.primary_key)
         first = select(table).order_by(*key).limit(PAGE_SIZE)
         later = first.where(tuple_(*key) > tuple_(*(sql.arg(column.name) for column in key)))
-        query = self._compile(first).sql
+        query = self._compile(first)
         last: dict[str, Any] = {}
-        while page := self.connection.execute(query, last).fetchall():
+        while page := self.connection.execute(query.sql, query.bind(last)).fetchall():
             yield page
-            query, last = self._compile(later).sql, _named(table, page[-1])
+            query, last = self._compile(later), _named(table, page[-1])
 
     def insert(self, table: Table, page: Page) -> Page:
+        # Its parameters are in the order of the table's columns, as a row's values are.
         statement = self._compile(sql.insert_of(table, *table.columns.keys()))
-        self.connection.executemany(statement.sql, (_named(table, row) for row in page))
+        self.connection.executemany(statement.sql, page)
         return page
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
-from typing import Any, cast
-
-from sqlalchemy import func
+from typing import Any
 
 from bus.base.operation import Steps, Who, operation, procedure, unpublished
 from bus.base.states import Outcome, Topic
@@ -18,17 +16,12 @@ from bus.queue import ready_queue, runs, typed_answers
 from bus.queue.containment import contained
 from bus.queue.runs import Result
 from bus.store.models import BOT, OUTBOX, RUN, TASK, MessageRow, RunRow, TaskRow
-from bus.store.rows import Query
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 from bus.work import prompts, run_files
 
 MAX_BATCH_CHARS = 2**23  # characters; a batch ends with the message that takes it past this
 _NO_SAVEPOINT = nullcontext()
-_NEXT = lookup.NEXT_MESSAGE.subquery()
-_NEXT_IF_SMALL = cast(  # selecting from a subquery loses the row type
-    Query[MessageRow], _NEXT.select().where(func.octet_length(_NEXT.c.body) <= 2**15)
-)
 _LAPSED = current.LIVE_RUNS.where(RUN.c.lease_until <= arg("now"))
 _IN_BATCH = RUN.c.id.between(arg("first"), arg("last")) & RUN.c.outcome.is_(None)
 _BATCH_RUNS = RUN.select().where(_IN_BATCH).order_by(RUN.c.id)
@@ -125,12 +118,12 @@ def take(
     if pause := bots.pause_of(tx, name, tx.get(BOT, name)):
         return [], (pause.until or float("inf")) - tx.now
     taken = ready_queue.take(tx, name, count)
-    # Fetch the small messages in one round trip, and large ones only while the batch has room.
-    small = tx.read_ahead(_NEXT_IF_SMALL, "task_id", [task.id for task in taken])
+    # A large message is read only while the batch has room.
+    small = ready_queue.small_next_messages(tx, taken) if len(taken) > 1 else {}
     claims: list[Claim] = []
     room = MAX_BATCH_CHARS
-    for task, prefetched in zip(taken, small, strict=True):
-        message = prefetched or ready_queue.next_message(tx, task)
+    for task in taken:
+        message = small.get(task.id) or ready_queue.next_message(tx, task)
         access.require_claimable(tx, message)
         if claims and message.interruptions:
             break

@@ -4,10 +4,9 @@ Writers run one at a time, as on SQLite, under one advisory lock. So ids commit 
 that counts before it acts (a brake, a budget, a bot's concurrency) holds across hosts.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import psycopg
@@ -39,7 +38,7 @@ _LAST_IDS = """
     WHERE classid = 'pg_class'::regclass
       AND owner.relnamespace = quote_ident(current_schema())::regnamespace
 """
-_SKIP_IDS = "SELECT setval(pg_get_serial_sequence(quote_ident(%(table)s), 'id'), %(last)s)"
+_SKIP_IDS = "SELECT setval(pg_get_serial_sequence(quote_ident($1), 'id'), $2)"
 _FROM_SILENT_HOLDER = f"""
     FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND datname = current_database()
@@ -63,7 +62,7 @@ class Postgres:
     def __init__(self, url: str) -> None:
         _require_well_formed(url)
         self.name = self.key = without_password(url)
-        self.dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+        self.dialect: Dialect = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
         self._url = url
         self._has_connected = False
         self._relay = Relay(self.connect)
@@ -108,16 +107,13 @@ class Postgres:
         cursor.execute(sql, args)  # no need to wait: only this writer is taking ids
         return previous + 1
 
-    def read_ahead(self, connection: Pipeline, sql: str, many: Sequence[Args]) -> Iterator[Any]:
-        return connection.fetch_each(sql, many)
-
     def last_ids(self, connection: Pipeline) -> Ids:
         return dict(connection.execute(_LAST_IDS).fetchall())
 
     def skip_ids(self, connection: Pipeline, ids: Ids) -> None:
         for table, last in self.last_ids(connection).items():
             if ids.get(table, 0) > last:
-                connection.execute(_SKIP_IDS, {"table": table, "last": ids[table]}).wait()
+                connection.execute(_SKIP_IDS, [table, ids[table]]).wait()
 
     def prepare(self, connection: Pipeline) -> None:
         (encoding,) = connection.execute("SHOW server_encoding").fetchone()
@@ -138,8 +134,7 @@ class Postgres:
             with _transaction(connection, begin, _LOCK) as now:
                 yield now
                 if wake:
-                    topics = {"topics": " ".join(wake)}
-                    connection.execute(f"SELECT pg_notify('{CHANNEL}', %(topics)s)", topics)
+                    connection.execute(f"SELECT pg_notify('{CHANNEL}', $1)", [" ".join(wake)])
                 self._commit(connection)
         except psycopg.errors.LockNotAvailable as error:
             with suppress(*self.errors):

@@ -11,7 +11,7 @@ at 2.1 times, and plain psycopg at 1.2 times.
 import os
 import re
 import select
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ from psycopg.errors import error_from_result
 from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from bus.store.backend import WRITE_TIMEOUT
+from bus.store.backend import WRITE_TIMEOUT, Args
 
 IDLE_TIMEOUT = 10  # seconds, after which the server ends a transaction and frees its lock
 RESPONSE_TIMEOUT = WRITE_TIMEOUT + 5  # by then the server has given up on any lock
@@ -59,7 +59,6 @@ _SET_UP = [
     "SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off'",
 ]
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 
 
 class Pipeline:
@@ -86,7 +85,7 @@ class Pipeline:
         self.driver.adapters.register_loader("numeric", _SumLoader)
         self._pgconn = self.driver.pgconn
         self._reader = Transformer(self.driver)
-        self._prepared: dict[str, tuple[bytes, list[str]]] = {}
+        self._prepared: dict[str, bytes] = {}
         self._unread = self._prepared_count = self._savepoints = 0
         self._run(_SET_UP)
 
@@ -143,27 +142,19 @@ class Pipeline:
         finally:
             self._savepoints -= 1
 
-    def execute(self, sql: str, args: Mapping[str, Any] = {}) -> Self:
+    def execute(self, sql: str, args: Args = ()) -> Self:
         if self._unread >= MAX_UNREAD:
             self.wait()
         if not self._unread:
             self._pgconn.enter_pipeline_mode()
-        name, order = self._prepared.get(sql) or self._prepare(sql)
-        self._pgconn.send_query_prepared(name, [_dump(args[key]) for key in order])
+        name = self._prepared.get(sql) or self._prepare(sql)
+        self._pgconn.send_query_prepared(name, [*map(_dump, args)])
         self._unread += 1
         return self
 
-    def executemany(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    def executemany(self, sql: str, rows: Iterable[Args]) -> None:
         for args in rows:
             self.execute(sql, args)
-
-    def fetch_each(self, sql: str, many: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
-        """Yield the rows for each set of arguments, sending the queries in batches."""
-        self.wait()
-        for start in range(0, len(many), MAX_UNREAD - 1):  # preparing it may take one slot
-            self.executemany(sql, part := many[start : start + MAX_UNREAD - 1])
-            self.wait()
-            yield from map(self._rows, self._results[-len(part) :])
 
     def fetchall(self) -> list[Any]:
         return self._rows(self.wait())
@@ -199,16 +190,13 @@ class Pipeline:
         self.wait()
         return self
 
-    def _prepare(self, sql: str) -> tuple[bytes, list[str]]:
+    def _prepare(self, sql: str) -> bytes:
         """Prepare a statement. The server infers the parameters' types, so NULL needs no cast."""
         self._prepared_count += 1
-        name = f"s{self._prepared_count}".encode()
-        order = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
-        numbered = _PLACEHOLDER.sub(lambda m: f"${order.index(m[1]) + 1}" if m[1] else "%", sql)
-        self._pgconn.send_prepare(name, numbered.encode())
+        name = self._prepared[sql] = f"s{self._prepared_count}".encode()
+        self._pgconn.send_prepare(name, sql.encode())
         self._unread += 1
-        self._prepared[sql] = name, order
-        return name, order
+        return name
 
     def _exchange(self) -> list[PGresult]:
         pgconn = self._pgconn

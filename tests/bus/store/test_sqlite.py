@@ -126,11 +126,11 @@ def test_no_hot_statement_reads_a_whole_table_that_grows(rig, name):
     with rig.store.connection() as connection:
         for statement in statements:
             compiled = rig.store._compiler(statement)
-            args = dict.fromkeys(re.findall(r":(\w+)", compiled.sql), 1)
+            args = compiled.bind(dict.fromkeys(statement.compile().params, 1))
             plan = "\n".join(
                 row[3] for row in connection.execute(f"EXPLAIN QUERY PLAN {compiled.sql}", args)
             )
-            if "outbox.to_bot = :bot AND outbox.status = 'pending'" in compiled.sql:
+            if "outbox.to_bot = ? AND outbox.status = 'pending'" in compiled.sql:
                 assert "outbox_pending" in plan, compiled.sql
             assert not re.search(
                 r"SCAN (task|outbox|run|event|delivery|decision)$", plan, re.MULTILINE
