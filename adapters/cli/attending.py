@@ -45,9 +45,9 @@ class _Attendant:
     def run(self) -> None:
         if self.finished.wait(FIRST_LOOK):
             return
-        from adapters.cli import questions  # which imports click
-
         while asked := self._await_decision():
+            from adapters.cli import questions  # which imports click
+
             self._shown.add(id := asked["id"])
             console.say(questions.describe(asked))
             if asked["kind"] in ("question", "permission") and _can_prompt():

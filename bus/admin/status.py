@@ -8,7 +8,7 @@ from bus.base.operation import Who, operation
 from bus.base.states import Hold, Role, State, Status
 from bus.base.text import one_line
 from bus.base.version import __version__
-from bus.board import diagnosis, listing
+from bus.board import diagnosis
 from bus.board.diagnosis import Delay, Reason
 from bus.core import (
     access,
@@ -210,4 +210,4 @@ def _dispatcher(tx: Tx, row: DispatcherRow, running: list[RunRow]) -> Dispatcher
 
 def _open_cards(tx: Tx, board_id: int) -> dict[str, int]:
     columns = [one for one in boards.layout(tx, board_id).columns if one.role != Role.DONE]
-    return {column.name: listing.count(tx, column) for column in columns}
+    return {column.name: boards.count_cards(tx, column) for column in columns}

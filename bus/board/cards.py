@@ -34,8 +34,6 @@ from bus.work import merging
 LONGEST_NOTE = 300
 STEP = 1e-4  # between the positions of cards that were put next to each other
 
-SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
-
 # When all projects are shown, columns with the same key are merged, so their cards share one order.
 _MERGE_KEY = func.coalesce(COLUMN.c.role, func.lower(COLUMN.c.name))
 _KEY_OF = select(_MERGE_KEY).where(COLUMN.c.id == arg("column"))

@@ -100,7 +100,7 @@ def delete_column(tx: Tx, column: int | str, board: str | None = None) -> list[C
     if row.role and layout.settings.workflow == "staged":
         raise Refused(f"{row.name} is a stage of this board's workflow, so it has to stay.")
     staged = tx.all(_STAGED_IN, column=row.id)
-    if others[0].role == Role.DONE and listing.count(tx, row):
+    if others[0].role == Role.DONE and boards.count_cards(tx, row):
         raise Refused(f"Its cards would go to {others[0].name}. Put another column first.")
     tx.run(_MOVE_CARDS, old=row.id, new=others[0].id)
     tx.delete(COLUMN, row.id)

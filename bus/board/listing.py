@@ -9,7 +9,6 @@ from bus.base.operation import Who, operation
 from bus.base.states import Role, Stage
 from bus.board import card_views, searching
 from bus.board.card_views import Card
-from bus.board.cards import SHOWN_IN_COLUMN
 from bus.core import access, lookup, unmerged
 from bus.core.unmerged import UnmergedWork
 from bus.store.models import BOARD, CHECKOUT, TASK, BoardRow, ColumnRow
@@ -55,7 +54,7 @@ class Project:
 
 _STAGE_IN = {Role.REFINE: Stage.REFINE, Role.DOING: Stage.DEVELOP, Role.REVIEW: Stage.VALIDATE}
 _UNMERGED = unmerged.ALL.order_by(CHECKOUT.c.id.desc())
-_VISIBLE = (SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
+_VISIBLE = (bus.core.boards.SHOWN_IN_COLUMN, TASK.c.position < arg("before"))
 _ALLOWED = (*_VISIBLE, access.on_board())
 _FILTERS = {"all": _VISIBLE, "allowed": _ALLOWED, "of bot": (*_ALLOWED, searching.HAS_BOT)}
 # Variants of each query, as the count of all cards needs to read only the index.
@@ -124,10 +123,6 @@ def resolve_board(tx: Tx, name: str | None) -> BoardRow | None:
     """Return the board named, or else that of the caller's card, or else of its project."""
     own = None if name else lookup.own_task(tx)
     return tx.get(BOARD, own.board_id) if own else bus.core.boards.find(tx, name)
-
-
-def count(tx: Tx, column: ColumnRow) -> int:
-    return int(tx.value(_COUNT["all"], column=column.id, before=0, limit=2**31 - 1))
 
 
 def _out_of_sight(tx: Tx, board_ids: set[int]) -> list[UnmergedWork]:

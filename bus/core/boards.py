@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bus.base import git
 from bus.base.operation import reading
@@ -38,6 +38,8 @@ LAYOUTS = {
 }
 
 ALL = BOARD.select().order_by(BOARD.c.name)
+SHOWN_IN_COLUMN = (TASK.c.column_id == arg("column")) & TASK.c.root_id.is_(None) & ~TASK.c.removed
+_CARD_COUNT = select(func.count()).where(SHOWN_IN_COLUMN)
 _BY_NAME = BOARD.select().where(BOARD.c.name == arg("name"))
 _BY_PATH = BOARD.select().where(BOARD.c.path == arg("path"))
 _CARDS = TASK.select().where(TASK.c.board_id == arg("board_id"), TASK.c.kind == Kind.CARD)
@@ -93,6 +95,10 @@ def layout(tx: Tx, board_id: int) -> Layout:
 def role_of(tx: Tx, task: TaskRow) -> Role | None:
     role = layout(tx, task.board_id).by_id[task.column_id].role
     return Role(role) if role else None
+
+
+def count_cards(tx: Tx, column: ColumnRow) -> int:
+    return int(tx.value(_CARD_COUNT, column=column.id))
 
 
 def stage_column(tx: Tx, board_id: int, role: Role) -> ColumnRow:
