@@ -97,6 +97,21 @@ def one(tx: Tx, task_id: int, message_id: int | None) -> Document | None:
     return next(messages(tx, [message_id]) if message_id else cards(tx, [task_id]), None)
 
 
+def many(tx: Tx, keys: Sequence[Key]) -> Iterator[Document]:
+    """Yield the documents that still exist, in the order given."""
+    for start in range(0, len(keys), CHUNK):
+        some = keys[start : start + CHUNK]
+        of_cards = {one[:2]: one for one in cards(tx, [task for task, id in some if not id])}
+        of_messages = messages(tx, [id for _, id in some if id])  # lazily, as they may be large
+        message = next(of_messages, None)
+        for key in some:
+            if key in of_cards:
+                yield of_cards[key]
+            elif message and message[:2] == key:
+                yield message
+                message = next(of_messages, None)
+
+
 def outdated(tx: Tx, task_ids: Sequence[int], *, newest_first: bool = False) -> Iterator[Document]:
     """Yield the documents of these tasks that the index lacks, or has in an earlier form."""
     for start in range(0, len(task_ids), CHUNK):

@@ -87,7 +87,7 @@ def _find(tx: Tx, query: Query, limit: int, whose: Owners) -> list[Hit]:
 
     hits = look(whole := words.whole(query), unindexed())
     if not hits and whole != query:
-        hits = look(query, filter(None, (documents.one(tx, *key) for key in recent)))
+        hits = look(query, documents.many(tx, recent))
     return sorted(hits, key=lambda hit: (hit.at, hit.message or 0), reverse=True)
 
 
@@ -96,7 +96,7 @@ def _indexed(tx: Tx, query: Query, owners: set[str], limit: int) -> Iterator[Doc
     needs = terms.needed(query, owners=owners)
     before, size = fulltext.NEWEST, limit * 2  # a card's title often repeats its message
     while found := fulltext.entries(tx, needs, before, size):
-        yield from filter(None, (documents.one(tx, *entry[1:]) for entry in found))
+        yield from documents.many(tx, [entry[1:] for entry in found])
         if len(found) < size:
             return
         before, size = found[-1].id, min(size * 4, 10_000)

@@ -294,3 +294,12 @@ def test_history_filters_by_time_and_status(rig):
     assert [ids(bot="ada", status=one) for one in ("pending", "failed")] == [[], [2]]
     with pytest.raises(Invalid, match="Choose from pending, done"):
         ids(status="lost")
+
+
+def test_documents_are_read_in_the_order_asked_without_those_that_are_gone(rig, monkeypatch):
+    monkeypatch.setattr(documents, "CHUNK", 3)
+    sent = [rig.person(messages.send, "ada", f"text {number}") for number in range(5)]
+    keys = [(int(one.task[1:]), id) for one in sent for id in (one.id, None)]
+    asked = Random(1).sample([*keys, (98, None), (99, 99)], len(keys) + 2)
+    read = rig.system(lambda tx: [one[:2] for one in documents.many(tx, asked)])
+    assert read == [key for key in asked if key in keys]
