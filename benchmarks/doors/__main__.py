@@ -4,7 +4,7 @@ import statistics
 import sys
 import traceback
 
-from benchmarks.doors import rows, scene
+from benchmarks.doors import rows, scene, teams
 from bus.base.times import countdown
 
 MOST_ROUNDS = 15
@@ -28,7 +28,7 @@ def milliseconds(seconds):
 def main(words):
     chosen = [
         row
-        for row in rows.ALL
+        for row in (*rows.ALL, *teams.ALL)
         if all(word.lower() in f"{row.interface} {row.work}".lower() for word in words)
     ]
     failed = False

@@ -187,7 +187,7 @@ def fan_out(scene):
     check(said.count("Hello all") == scene.size.asked, "Answers are missing.")
 
 
-CARDS, BOTS, BYTES = "10 / 5,000 cards", "5 / 50 bots", "20 bytes / 5 MB"
+CARDS, BOTS, BYTES = "10 / 5,000 cards", "8 / 50 bots", "20 bytes / 5 MB"
 TALK, FAMILY, FILES = "2 / 500 follow-ups", "2 / 2,000 children", "10 / 2,000 files"
 BOARD, STATUS, ASK = f"Board, {CARDS}", f"Status, {BOTS}", f"Ask `cat`, {BYTES}"
 HISTORY = f"List 20 messages of {BYTES}"

@@ -14,7 +14,17 @@ from urllib.parse import urlsplit
 from adapters.hermes import link, plugin
 from adapters.web.token import operator_token
 from benchmarks import on_crossbus
-from benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
+from benchmarks.harness import (
+    ROOT,
+    background,
+    bodies,
+    check,
+    isolated,
+    output,
+    scratch,
+    wait_until,
+)
+from benchmarks.rows import scale
 from bus.admin import status
 from bus.app import open_store
 from bus.base.actor import PERSON, Actor
@@ -26,6 +36,7 @@ from bus.integrations import a2a
 from bus.queue.outbox import Draft
 from bus.search import index
 from bus.work import messages
+from tests.fakes import scripted_claude
 from tests.fakes.telegram import ANN, Telegram
 
 SETTINGS = """
@@ -47,6 +58,13 @@ command = ["sh", "-c", 'mv "$BUS_FILES"/* "$BUS_OUT"']
 [bots.chatty]
 command = ["wc", "-c"]
 telegram.token_env = "CHATTY_TOKEN"
+[bots.coder]
+agent = "claude"
+allowed_tools = ["Bash(pytest *)"]
+[bots.editor]
+command = ["sh"]
+cwd = "../project"
+worktree = true
 """
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -65,10 +83,12 @@ class Size(NamedTuple):
     waiters: int
     deliveries: int
     asked: int
+    calls: int
+    runs: int
 
 
-SMALL = Size(20, 10, 5, 2, 2, 10, 2, 10, 2)
-LARGE = Size(5_000_000, 5000, 50, 500, 2000, 2000, 200, 10_000, 50)
+SMALL = Size(20, 10, 8, 2, 2, 10, 2, 10, 2, 2, 100)
+LARGE = Size(5_000_000, 5000, 50, 500, 2000, 2000, 200, 10_000, 50, 2000, 100_000)
 
 
 @contextmanager
@@ -88,16 +108,19 @@ class Scene:
         self.tasks.mkdir(parents=True)
         self.telegram = Telegram()
         stack.callback(self.telegram.close)
-        self.bots = [f"bot{number}" for number in range(size.bots - 4)]
+        self.bots = [f"bot{number}" for number in range(size.bots - SETTINGS.count("[bots."))]
         settings = SETTINGS.format(telegram=self.telegram.url, user=ANN)
         self.home.config.write_text(settings + "".join(f"[bots.{bot}]\n" for bot in self.bots))
         self.store = open_store(self.home)
         stack.callback(self.store.close)
         self.person = Caller(self.store, PERSON)
         self.person(self._fill)
+        self.person(scale.meter, size.runs)
+        self._make_project()
         list(index.catch_up(self.store))
         token = self.telegram.account("chatty").token
         env = on_crossbus.environment(self.home.path, CHATTY_TOKEN=token)
+        env["PATH"] = scripted_claude.install(self.folder, ROOT / "benchmarks/doors/agent.py")
         self.daemon = stack.enter_context(
             background([on_crossbus.BUS, "serve"], ready="ready", cwd=self.folder, env=env)
         )
@@ -115,6 +138,20 @@ class Scene:
         self.family = threads.thread(tx, "started", "parent").id
         for number in range(self.size.children):
             threads.thread(tx, "idle", f"child-{number}", parent="parent")
+
+    def _make_project(self):
+        project = self.folder / "project"
+        for number in range(self.size.files):
+            (file := project / f"part{number % 40}/file{number}.py").parent.mkdir(0o755, True, True)
+            file.write_text(f"value = {number}\n" * 200)
+        git = "git", "-C", project, "-c", "user.name=Bench", "-c", "user.email=bench@example.com"
+        for words in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "Begin")):
+            output([*git, *words], env=isolated(self.folder))
+
+    @cached_property
+    def long_turn(self):
+        """Have the agent make its tool calls, and return the task."""
+        return self.python.wait(self.python.send("coder", f"calls {self.size.calls} end")).task
 
     @cached_property
     def needs_page(self):

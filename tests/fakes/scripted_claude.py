@@ -10,11 +10,11 @@ import subprocess
 import sys
 
 
-def install(folder):
+def install(folder, script=__file__):
     """Put it in a folder as `claude`, and return a PATH that finds it."""
     program = folder / "programs/claude"
     program.parent.mkdir()
-    program.write_text(f'#!/bin/sh\nexec {sys.executable} -S {__file__} "$@"\n')
+    program.write_text(f'#!/bin/sh\nexec {sys.executable} -S {script} "$@"\n')
     program.chmod(0o700)
     return f"{program.parent}{os.pathsep}{os.environ['PATH']}"
 
