@@ -1,8 +1,8 @@
 """Create tasks and update them. Nothing else sets a task's state."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from bus.base.states import Hold, Kind, Role, State, Topic
 from bus.base.text import one_line
@@ -18,19 +18,34 @@ from bus.store.models import (
     TaskRow,
     ThreadRow,
 )
-from bus.store.rows import only
+from bus.store.rows import only, select_as
 from bus.store.sql import arg
 from bus.store.transaction import Tx
 
 LONGEST_TITLE = 200
 
+
+class _Ahead(NamedTuple):
+    message_id: int | None  # the task's next
+    is_awaited: bool  # a message comes, or came, after the task
+
+
+# Usually there is neither, and asking for both at once saves a round trip.
+_AHEAD = select_as(
+    _Ahead,
+    select(
+        select(OUTBOX.c.id)
+        .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
+        .where(OUTBOX.c.id >= arg("start"))
+        .order_by(OUTBOX.c.id)
+        .limit(1)
+        .label("message_id"),
+        exists().where(DEPENDENCY.c.task_id == arg("task_id")).label("is_awaited"),
+    ),
+)
 _FOR_SCHEDULING = ("id", "to_bot", "priority", "created_at", "due_at", "retry_at")
-_NEXT_MESSAGE = (
-    only(OUTBOX.select(), *_FOR_SCHEDULING, "dependent", "suspended")
-    .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
-    .where(OUTBOX.c.id >= arg("start"))
-    .order_by(OUTBOX.c.id)
-    .limit(1)
+_MESSAGE = only(OUTBOX.select(), *_FOR_SCHEDULING, "dependent", "suspended").where(
+    OUTBOX.c.id == arg("id")
 )
 DEPENDENCIES = (
     TASK.select()
@@ -129,7 +144,8 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
     """Apply `changes`, recompute the task's state, and return its new row."""
     before = task
     task = task._replace(**changes)
-    message = tx.one(_NEXT_MESSAGE, task_id=task.id, start=task.pending_from or 0)
+    (ahead,) = tx.all(_AHEAD, task_id=task.id, start=task.pending_from or 0)
+    message = tx.one(_MESSAGE, id=ahead.message_id) if ahead.message_id else None
     if message:
         changes["pending_from"] = message.id
         changes["awaited_id"] = (
@@ -148,7 +164,7 @@ def settle(tx: Tx, task: TaskRow, **changes: Any) -> TaskRow:
         changes |= {"assignee": message.to_bot, "rank": -message.priority, "due_at": due_at}
         tx.wake.add(Topic.WORK)
     tx.update(TASK, task.id, **changes)
-    if state is State.DONE:
+    if state is State.DONE and ahead.is_awaited:
         for dependent_id in tx.values(DEPENDENTS, task_id=task.id):
             dependent = tx.require(TASK, dependent_id)
             if dependent.hold == Hold.AFTER and dependent.awaited_id in (task.id, None):
