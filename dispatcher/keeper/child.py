@@ -7,9 +7,11 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from dispatcher.keeper.files import CHUNK, OutputFile
@@ -32,7 +34,8 @@ class Child:
         self._poller = select.poll()
         self._assign(request)
         cleanup.callback(self._close_files)
-        self.pid = self._spawn(request, cleanup)
+        self._process = self._spawn(request, cleanup)
+        self.pid = self._process.pid
         self._started = f"started {self.pid} {request['boot']}\n".encode()
 
     @property
@@ -55,7 +58,7 @@ class Child:
     def follow(self) -> int | None:
         """Copy its output and end its group. Return the exit status, or None if it was killed."""
         self._append(self._status, self._started)
-        code = os.waitstatus_to_exitcode(self._await_exit())
+        code = self._await_exit()
         until = self._clock() + self.grace
         while STDOUT in self._pipes.values() and self._clock() < until:
             self._copy()  # its children may still be writing the answer
@@ -97,13 +100,10 @@ class Child:
         return os.open(request["stdin"], os.O_RDONLY)
 
     def _await_exit(self) -> int:
-        """Copy output until the process has exited, and return its wait status."""
+        """Copy output until the process has exited, and return its return code."""
         # Most commands end within a tick, and their watcher then need not wake for the pid.
         announce_at, announced = time.monotonic() + TICK, False
-        while True:
-            pid, status = os.waitpid(self.pid, os.WNOHANG if self._pipes or not announced else 0)
-            if pid:
-                return status
+        while (self._pipes or not announced) and self._process.poll() is None:
             if not announced and time.monotonic() >= announce_at:
                 announced = True
                 self.announce(pid=self.pid)
@@ -111,8 +111,9 @@ class Child:
                 self._copy()
             else:
                 time.sleep(1e-5)
+        return self._process.wait()
 
-    def _spawn(self, request: dict[str, Any], cleanup: ExitStack) -> int:
+    def _spawn(self, request: dict[str, Any], cleanup: ExitStack) -> subprocess.Popen[Any]:
         with ExitStack() as theirs:
             theirs.callback(os.close, folder_lock := os.open(self.folder, os.O_RDONLY))
             fcntl.flock(folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -127,21 +128,17 @@ class Child:
                 self._pipes[ours] = stream
                 self._poller.register(ours, select.POLLIN)
 
-            os.set_inheritable(folder_lock, True)
-            os.chdir(request["cwd"])  # only this thread spawns, and every other path is absolute
-            theirs.callback(os.chdir, "/")
-
-            def spawn(argv: list[str]) -> int:
-                streams = enumerate((stdin, *outputs))
-                return os.posix_spawn(
-                    argv[0],
-                    argv,
-                    request["env"],
-                    file_actions=[(os.POSIX_SPAWN_DUP2, source, to) for to, source in streams],
-                    setsid=True,
-                    setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
-                )
-
+            # Not posix_spawn, which cannot start a session in the Pythons of conda and the like.
+            spawn = partial(
+                subprocess.Popen,
+                stdin=stdin,
+                stdout=outputs[STDOUT],
+                stderr=outputs[STDERR],
+                pass_fds=[folder_lock],
+                cwd=request["cwd"],
+                env=request["env"],
+                start_new_session=True,
+            )
             try:
                 return spawn(request["argv"])
             except OSError as error:

@@ -77,7 +77,7 @@ class Keeper:
         cleanup = ExitStack()
         try:
             child = (LiveChild if request["live"] else Child)(request, connection, cleanup)
-        except (OSError, ValueError) as error:
+        except Exception as error:  # of any kind, or the keeper would take every run with it
             with cleanup, connection:
                 cause = error if isinstance(error, OSError) else OSError(errno.EINVAL, str(error))
                 send(connection, error=[cause.errno, cause.strerror, cause.filename])
@@ -121,6 +121,7 @@ class Keeper:
 
 def main() -> None:
     descriptor, *overseer = sys.argv[1:]
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, every exit status reads as 0
     with socket.socket(fileno=int(descriptor)) as server:
         server.set_inheritable(False)
         address = Path(server.getsockname())

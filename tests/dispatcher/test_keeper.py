@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -12,6 +13,7 @@ from bus.admin import status
 from bus.core import hosts
 from bus.queue import waiting
 from bus.work import control, dispatch, messages
+from dispatcher.keeper.client import KeeperConnection
 from dispatcher.process import boot_id
 from tests.dispatcher.scripts import HOLD, bot, is_alive, keepers, pids, release
 from tests.fakes.disk import CannotMount, filled, small_disk
@@ -121,6 +123,25 @@ def test_a_killed_keepers_runs_are_ended_and_run_again(rig, daemon_too):
         rig.serve()
     pids(rig, sent.task, 2)
     assert finish(rig, sent) == ("begun\nattempt 1", ["interrupted", "answered"])
+
+
+def test_a_start_that_the_keeper_cannot_make_sense_of_harms_no_other_run(rig):
+    rig.serve()
+    sent, _ = running(rig)
+    (address,) = rig.home.sockets.glob("keeper.*")
+    with closing(KeeperConnection(address, start={"live": False})) as connection:
+        assert "grace" in connection.read()["error"][1]
+    assert finish(rig, sent) == ("begun\nattempt 1", ["answered"])
+
+
+def test_a_failure_is_seen_though_the_daemon_was_started_ignoring_its_children(rig):
+    rig.configure(BASE + bot("broken", "echo half; exit 3", "attempts = 1"))
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        rig.serve()
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+    assert "status 3" in ended(rig, rig.person(messages.send, "broken", "hello")).error
 
 
 def test_status_names_a_suspended_keeper(rig):
