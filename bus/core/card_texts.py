@@ -4,7 +4,8 @@ An edit that began from an outdated text replaces nothing. It is saved as a clas
 the card until a person uses or dismisses it. Nothing else changes these texts.
 """
 
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from bus.base.actor import Actor
@@ -141,5 +142,5 @@ def _may_be_person(tx: Tx) -> bool:
 
 def _is_autosave(tx: Tx, version: RevisionRow, text: str) -> bool:
     """Whether `text` is a recent version plus one insertion, as an editor's autosave gives."""
-    shared = len(commonprefix([version.text, text]))  # noqa: RUF071 (these are not paths)
+    shared = sum(takewhile(bool, map(eq, version.text, text)))  # characters at the start
     return tx.now - version.at < AUTOSAVE_WINDOW and text[shared:].endswith(version.text[shared:])

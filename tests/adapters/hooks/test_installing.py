@@ -132,7 +132,7 @@ def test_a_persons_changes_to_our_server_survive_another_install(user, home):
         (b'{"mcpServers": []}', "'mcpServers' should be a table"),
         (b'{"mcpServers": {"bus": {"command": "timetable"}}}', "another MCP server named 'bus'"),
         ("{}".encode("utf-16"), "not UTF-8"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "(recursion|Stack overflow)"),
     ],
     ids=range(6),
 )
