@@ -10,6 +10,7 @@ from bus.admin.checks import find_program, why_unrunnable
 from bus.base import tool_rules
 from bus.base.agents import PROGRAMS
 from bus.base.home import Home, bus_command
+from bus.base.text import visible_line
 from bus.core.caller import Caller
 from bus.errors import Refused
 from bus.work import allowances, assignments, prompts
@@ -88,7 +89,7 @@ def _locate(name: str, cwd: Path, search_path: str, _second: int) -> str:
     if not cwd.is_dir():
         raise Refused(f"The folder to work in, {cwd}, does not exist.")
     if not (program := find_program(name, cwd, search_path)):
-        raise Refused(f"The command {name} was not found, or is not executable.")
+        raise Refused(f"The command {visible_line(name)} was not found, or is not executable.")
     if trouble := why_unrunnable(program):
         raise Refused(f"{trouble}.")
     return os.path.abspath(program)  # noqa: PTH100 (a link keeps its name)

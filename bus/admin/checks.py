@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bus.admin import backups
 from bus.base.operation import Who, reading, unpublished
+from bus.base.text import visible_line
 from bus.core import hosts, lookup
 from bus.core.hosts import Check
 from bus.errors import NotFound
@@ -42,7 +43,7 @@ def _bot_check(name: str, bot: BotSettings, home: Path, search_path: str) -> Che
         return Check(f"bot {name}", False, f"its cwd, {cwd}, is not a folder")
     found = find_program(program, cwd, bot.env.get("PATH", search_path))
     if not found:
-        return Check(f"bot {name}", False, f"{program} is missing or not executable")
+        return Check(f"bot {name}", False, f"{visible_line(program)} is missing or not executable")
     trouble = why_unrunnable(found)
     return Check(f"bot {name}", not trouble, trouble or found)
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
+from tempfile import NamedTemporaryFile
 
 from bus.base.run_git import Git, attempt
 
@@ -18,10 +19,17 @@ def wanted(git: Git, source: Path, project: Path, patterns: Sequence[str]) -> li
         found += _untracked(git, source, "--", *globs)
     if (source / INCLUDE_FILE).is_file():
         ignored = {*_untracked(git, source, "--ignored", "--exclude-standard", "--directory")}
-        for path in _untracked(git, source, "--ignored", f"--exclude-from={INCLUDE_FILE}"):
+        for path in _included(git, source):
             if {path, *(f"{folder}/" for folder in PurePosixPath(path).parents)} & ignored:
                 found.append(path)
     return found
+
+
+def _included(git: Git, source: Path) -> list[str]:
+    with NamedTemporaryFile() as rules:  # git takes a lone CR for no line end
+        rules.write(b"\n".join((source / INCLUDE_FILE).read_bytes().splitlines()))
+        rules.flush()
+        return _untracked(git, source, "--ignored", f"--exclude-from={rules.name}")
 
 
 def _untracked(git: Git, source: Path, *options: str) -> list[str]:

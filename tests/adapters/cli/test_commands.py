@@ -201,6 +201,13 @@ def test_status_says_when_a_change_awaits_a_reload(rig):
     eventually(lambda: not is_said())
 
 
+def test_a_no_break_space_in_a_command_is_spelt_out(tmp_path):
+    with closing(Rig(tmp_path).configure('[bots.count]\ncommand = "wc\\u00a0-w"')) as rig:
+        rig.serve()
+        assert "wc<U+00A0>-w is missing" in rig.run("doctor", status=1).stdout
+        assert "wc<U+00A0>-w was not found" in rig.run("ask", "count", "hi", status=1).stderr
+
+
 def test_a_script_with_windows_line_ends_is_told_from_a_missing_one(tmp_path):
     script = tmp_path / "greet"
     script.write_bytes(b"#!/bin/sh\r\necho hello\r\n")

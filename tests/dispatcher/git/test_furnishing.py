@@ -9,7 +9,7 @@ from tests.workshop import commit
 def test_a_worktree_has_what_a_working_checkout_needs_and_none_of_it_is_committed(shop, rig):
     app = shop.app
     commit(app, ".gitignore", ".env*\ncerts/\ncache/\n")
-    commit(app, ".worktreeinclude", "*.pem\n!old.pem\nnotes\n")
+    commit(app, ".worktreeinclude", "\ufeff*.pem\r!old.pem\r\nnotes\n")
     commit(app, "lock")
     copied = [".env", "certs/key.pem", "conf/a.local", "data/deep/one"]
     for name in (*copied, "certs/old.pem", "cache/big", "conf/b", "notes"):
