@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 
 import click
 
@@ -30,6 +31,7 @@ def serve() -> None:
     async def run() -> None:
         await Daemon(store, SERVICES).run()
 
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, every exit status reads as 0
     raise_descriptor_limit()
     home = Home()
     if not home.database.exists():

@@ -121,7 +121,6 @@ class Keeper:
 
 def main() -> None:
     descriptor, *overseer = sys.argv[1:]
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, every exit status reads as 0
     with socket.socket(fileno=int(descriptor)) as server:
         server.set_inheritable(False)
         address = Path(server.getsockname())
