@@ -168,7 +168,7 @@ async def _check_files(request: Request, message: Message) -> None:
         if part.HasField("raw"):
             text = given["raw"] if "raw" in given else given["file"]["bytes"]  # 1.0, or 0.3
             digits = len(text) - sum(map(text.count, "=\r\n "))
-            if digits * 3 // 4 != len(part.raw):
+            if digits * 3 // 4 != len(part.raw) or "=" in text.rstrip("=\r\n "):
                 raise Invalid(f"The file in part {number} is not plain base64.")
 
 
