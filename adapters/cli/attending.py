@@ -63,7 +63,7 @@ class _Attendant:
                 with suppress(BusError):
                     if new := [one for one in self._open() if one["id"] not in self._shown]:
                         return new[0]
-                if sys.stderr.isatty():
+                if spinner or sys.stderr.isatty():  # a spinner replaces sys.stderr
                     from rich.console import Console
                     from rich.text import Text
 
