@@ -12,6 +12,10 @@ from bus.base.locks import is_held
 
 STALL_SECONDS = 3.0  # seconds that a writer may hold the lock before it counts as stalled
 _SQLITE_WRITE_BYTE = 120  # of the -shm file
+_SQLITE_PENDING_BYTE = (
+    2**30
+)  # of a database with no WAL. Its writer locks the next until it commits
+_TABLE = processes.PROC / "locks"
 _HELD = re.compile(r"^\d+: \w+ +ADVISORY +WRITE +(\d+) +\w+:\w+:(\d+) +(\d+)", re.MULTILINE)
 
 
@@ -31,7 +35,11 @@ def stalled(lock: Path, database: Path) -> int | None:
     """Return the pid of another holder, if it is suspended or keeps the lock too long."""
     holder, deadline = find(lock, database), time.monotonic() + STALL_SECONDS
     while holder and holder != os.getpid():
-        if processes.is_suspended(holder) or time.monotonic() > deadline:
+        if processes.is_suspended(holder):
+            return holder
+        if (inode(database), _SQLITE_PENDING_BYTE) in _write_locks():
+            break  # it is waiting for the readers to finish, and we are one
+        if time.monotonic() > deadline:
             return holder
         time.sleep(0.01)
         if find(lock, database) != holder:
@@ -41,15 +49,20 @@ def stalled(lock: Path, database: Path) -> int | None:
 
 def find(lock: Path, database: Path) -> int | None:
     """Return the pid of the lock's holder. Asks the kernel, so writers need record nothing."""
-    table = processes.PROC / "locks"
-    if not table.exists():
+    if not _TABLE.exists():
         return _suspended_with_open(lock) if is_held(lock) else None
-    rows = _HELD.findall(table.read_text())
-    held = {(int(number), int(start)): int(pid) for pid, number, start in rows}
+    held = _write_locks()
     # Another program takes only SQLite's own lock, and a writer of ours then waits behind it.
     inner = held.get((inode(f"{database}-shm"), _SQLITE_WRITE_BYTE))
+    inner = inner or held.get((inode(database), _SQLITE_PENDING_BYTE + 1))
     # Inode numbers are unique only within a disk, so test the lock too.
     return inner or (held.get((inode(lock), 0)) if is_held(lock) else None)
+
+
+def _write_locks() -> dict[tuple[int, int], int]:
+    """Return the holder of each write lock on this machine, by its inode and its first byte."""
+    rows = _HELD.findall(_TABLE.read_text()) if _TABLE.exists() else []
+    return {(int(number), int(start)): int(pid) for pid, number, start in rows}
 
 
 def _suspended_with_open(lock: Path) -> int | None:

@@ -15,7 +15,7 @@ from bus.base.locks import locked
 from bus.errors import StoreError
 from bus.store import formats, sqlite
 from bus.store.models import metadata
-from bus.work import messages
+from bus.work import leases, messages
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -244,6 +244,15 @@ def test_an_affected_library_keeps_out_of_wal_mode(rig, monkeypatch):
     with pytest.raises(StoreError, match="Install pysqlite3"):
         rig.person(messages.send, "bob", "hello")
     assert stored(rig) == [1]
+
+
+def test_a_library_with_no_octet_length_still_claims_batches(rig):
+    rig.store.backend.dialect.server_version_info = (3, 40, 1)
+    for body in ("one", "two"):
+        rig.person(messages.send, "bob", body)
+    claims, _ = rig.agent("bob")(leases.take, 2)
+    assert [claim.body for claim in claims] == ["one", "two"]
+    assert not any("octet_length" in one.sql for one in rig.store._compiler._compiled.values())
 
 
 def test_damage_inside_the_file_ends_a_wait_and_a_backup(rig):

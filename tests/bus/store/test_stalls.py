@@ -10,12 +10,15 @@ from adapters.client import Client
 from bus.admin.status import status
 from bus.base import processes
 from bus.base.actor import PERSON
+from bus.base.locks import is_held
 from bus.base.status_text import render
+from bus.core import hosts
 from bus.errors import StoreError, Unreachable
 from bus.store import holders, postgres, sqlite
+from bus.store.models import BOT
 from bus.store.postgres import pipeline
 from bus.work import messages
-from tests.rig import eventually
+from tests.rig import PATIENCE, eventually
 
 IN_A_TURN = """
 from bus.base.actor import SYSTEM
@@ -105,12 +108,34 @@ def test_a_writer_on_another_host_is_named(rig, monkeypatch):
         assert f"pid {holder.pid} on {os.uname().nodename[:20]}" in failures(rig)
 
 
+def use_journal(rig, mode):
+    rig.store.close()
+    with rig.store.connection() as connection:
+        connection.execute(f"PRAGMA journal_mode = {mode}").fetchall()
+
+
 @pytest.mark.sqlite_only
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its locks")
-def test_another_programs_open_transaction_is_named(rig, monkeypatch):
+@pytest.mark.parametrize("journal", ["WAL", "DELETE"])
+def test_another_programs_open_transaction_is_named(rig, monkeypatch, journal):
     monkeypatch.setattr(holders, "STALL_SECONDS", 0)
+    use_journal(rig, journal)
     with holding(ANOTHER_PROGRAM) as holder:
         assert f"Process {holder.pid} " in failures(rig)
+
+
+@pytest.mark.sqlite_only
+def test_a_writer_that_waits_for_status_to_finish_reading_is_not_blamed(rig, monkeypatch):
+    def look(tx):
+        tx.get(BOT, "echo")
+        sender = rig.start("send", "echo", "hello")
+        eventually(lambda: is_held(rig.home.path / "write.lock"))
+        return sender, hosts.stalled_writer(tx)
+
+    monkeypatch.setattr(holders, "STALL_SECONDS", 20)
+    use_journal(rig, "DELETE")
+    sender, blamed = rig.store.transact(PERSON, look, writes=False)
+    assert (blamed, sender.wait(PATIENCE)) == (None, 0)
 
 
 def test_a_suspended_daemon_is_named_and_not_waited_for(rig):
