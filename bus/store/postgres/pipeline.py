@@ -3,9 +3,8 @@
 The bus runs many small statements, and reads few of their results. Those statements are sent with
 the next one whose result is read, so an error may be raised a few statements after its cause.
 
-It drives libpq itself because psycopg's cursors take over twice the client's CPU time. In
-`python -m benchmarks postgres`, this runs at 4 times procrastinate's rate, psycopg's pipeline mode
-at 2.1 times, and plain psycopg at 1.2 times.
+It drives libpq itself because psycopg's cursors take over twice the client's CPU time. With
+psycopg's own pipeline mode a batch runs at about half the rate, and with none at under a third.
 """
 
 import os
