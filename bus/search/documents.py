@@ -107,7 +107,7 @@ def many(tx: Tx, keys: Sequence[Key]) -> Iterator[Document]:
         for key in some:
             if key in of_cards:
                 yield of_cards[key]
-            elif message and message[:2] == key:
+            elif message and message.message_id == key[1]:
                 yield message
                 message = next(of_messages, None)
 

@@ -12,9 +12,8 @@ from bus.base.locks import is_held
 
 STALL_SECONDS = 3.0  # seconds that a writer may hold the lock before it counts as stalled
 _SQLITE_WRITE_BYTE = 120  # of the -shm file
-_SQLITE_PENDING_BYTE = (
-    2**30
-)  # of a database with no WAL. Its writer locks the next until it commits
+# Of a database with no WAL. A writer locks the byte after it, and this one too when it commits.
+_SQLITE_PENDING_BYTE = 2**30
 _TABLE = processes.PROC / "locks"
 _HELD = re.compile(r"^\d+: \w+ +ADVISORY +WRITE +(\d+) +\w+:\w+:(\d+) +(\d+)", re.MULTILINE)
 

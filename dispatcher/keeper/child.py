@@ -128,7 +128,7 @@ class Child:
                 self._pipes[ours] = stream
                 self._poller.register(ours, select.POLLIN)
 
-            # Not posix_spawn, which cannot start a session in the Pythons of conda and the like.
+            # Not posix_spawn, which cannot start a session in conda's builds of Python.
             spawn = partial(
                 subprocess.Popen,
                 stdin=stdin,
