@@ -11,6 +11,8 @@ def test_a_failing_webhook_shows_at_once_and_a_replay_says_how_it_went(rig, visi
     def replay():
         button(page.locator("#dead"), "Replay").click()
         rig.until(lambda: rig.person(deliveries.deliveries)[0].status == "pending")
+        # While this form is still sending, it would ignore the next click.
+        expect(button(page.locator("#dead"), "Replay")).to_have_count(0)
 
     id = rig.system(deliveries.enqueue, channel="webhook", lane="ada/1", kind="answered")
     page = visit(width=390)
