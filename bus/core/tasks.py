@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import exists, select
+from sqlalchemy import ColumnElement, exists, select
 
 from bus.base.states import Hold, Kind, Role, State, Topic
 from bus.base.text import one_line
@@ -25,6 +25,12 @@ from bus.store.transaction import Tx
 LONGEST_TITLE = 200
 
 
+def next_message_id(task_id: ColumnElement[Any], start: ColumnElement[Any]) -> ColumnElement[Any]:
+    """SQL: the id of a task's first pending message from the id `start` on, or null."""
+    pending = OUTBOX.c.task_id == task_id, OUTBOX.c.finished_at.is_(None), OUTBOX.c.id >= start
+    return select(OUTBOX.c.id).where(*pending).order_by(OUTBOX.c.id).limit(1).scalar_subquery()
+
+
 class _Ahead(NamedTuple):
     message_id: int | None  # the task's next
     is_awaited: bool  # a message comes, or came, after the task
@@ -34,12 +40,7 @@ class _Ahead(NamedTuple):
 _AHEAD = select_as(
     _Ahead,
     select(
-        select(OUTBOX.c.id)
-        .where(OUTBOX.c.task_id == arg("task_id"), OUTBOX.c.finished_at.is_(None))
-        .where(OUTBOX.c.id >= arg("start"))
-        .order_by(OUTBOX.c.id)
-        .limit(1)
-        .label("message_id"),
+        next_message_id(arg("task_id"), arg("start")).label("message_id"),
         exists().where(DEPENDENCY.c.task_id == arg("task_id")).label("is_awaited"),
     ),
 )

@@ -20,12 +20,7 @@ _TIMED = (TASK.c.state == State.WAITING) & TASK.c.wake_at.is_not(None)
 _NEXT_WAKE = select(func.min(TASK.c.wake_at)).where(_TIMED)
 _DUE = TASK.select().where(_TIMED, TASK.c.wake_at <= arg("now")).order_by(TASK.c.wake_at).limit(500)
 _NEXT_MESSAGE_IDS = select(
-    select(OUTBOX.c.id)
-    .where(OUTBOX.c.task_id == TASK.c.id, OUTBOX.c.finished_at.is_(None))
-    .where(OUTBOX.c.id >= func.coalesce(TASK.c.pending_from, 0))
-    .order_by(OUTBOX.c.id)
-    .limit(1)
-    .scalar_subquery()
+    tasks.next_message_id(TASK.c.id, func.coalesce(TASK.c.pending_from, 0))
 ).where(in_list(TASK.c.id, "ids"))
 _SMALL = OUTBOX.select().where(in_list(OUTBOX.c.id, "ids"), octet_length(OUTBOX.c.body) <= 2**15)
 
