@@ -156,7 +156,9 @@ class Pipeline:
             self.execute(sql, args)
 
     def fetchall(self) -> list[Any]:
-        return self._rows(self.wait())
+        result = self.wait()
+        self._reader.set_pgresult(result)
+        return self._reader.load_rows(0, result.ntuples, tuple)
 
     def fetchone(self) -> Any:
         return next(iter(self.fetchall()), None)
@@ -169,7 +171,7 @@ class Pipeline:
         """Send what is queued and return the last result. Raises the first error."""
         if self._unread:
             try:
-                self._results = self._exchange()
+                self._result = self._exchange()
             except BaseException as error:
                 refused = (getattr(error, "sqlstate", None) or "08")[:2] not in ("08", "57")
                 self.lost = not refused or self._pgconn.status == ConnStatus.BAD
@@ -177,11 +179,7 @@ class Pipeline:
                     self.close()
                 self._prepared.clear()  # the server skipped whatever followed the error
                 raise
-        return self._results[-1]
-
-    def _rows(self, result: PGresult) -> list[Any]:
-        self._reader.set_pgresult(result)
-        return self._reader.load_rows(0, result.ntuples, tuple)
+        return self._result
 
     def _run(self, statements: Iterable[str]) -> Self:
         for statement in statements:
@@ -197,7 +195,7 @@ class Pipeline:
         self._unread += 1
         return name
 
-    def _exchange(self) -> list[PGresult]:
+    def _exchange(self) -> PGresult:
         pgconn = self._pgconn
         pgconn.pipeline_sync()
         while pgconn.flush():
@@ -219,7 +217,7 @@ class Pipeline:
         pgconn.exit_pipeline_mode()
         if refusal:
             raise refusal
-        return results[:-1]
+        return results[-2]
 
     def _wait_for_socket(self, events: int) -> None:
         poller = select.poll()
