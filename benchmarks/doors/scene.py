@@ -13,17 +13,8 @@ from urllib.parse import urlsplit
 
 from adapters.hermes import link, plugin
 from adapters.web.token import operator_token
-from benchmarks import on_crossbus
-from benchmarks.harness import (
-    ROOT,
-    background,
-    bodies,
-    check,
-    isolated,
-    output,
-    scratch,
-    wait_until,
-)
+from benchmarks import on_crossbus, project
+from benchmarks.harness import ROOT, background, bodies, check, scratch, wait_until
 from benchmarks.rows import scale
 from bus.admin import status
 from bus.app import open_store
@@ -116,7 +107,7 @@ class Scene:
         self.person = Caller(self.store, PERSON)
         self.person(self._fill)
         self.person(scale.meter, size.runs)
-        self._make_project()
+        project.make(self.folder / "project", size.files)
         list(index.catch_up(self.store))
         token = self.telegram.account("chatty").token
         env = on_crossbus.environment(self.home.path, CHATTY_TOKEN=token)
@@ -138,15 +129,6 @@ class Scene:
         self.family = threads.thread(tx, "started", "parent").id
         for number in range(self.size.children):
             threads.thread(tx, "idle", f"child-{number}", parent="parent")
-
-    def _make_project(self):
-        project = self.folder / "project"
-        for number in range(self.size.files):
-            (file := project / f"part{number % 40}/file{number}.py").parent.mkdir(0o755, True, True)
-            file.write_text(f"value = {number}\n" * 200)
-        git = "git", "-C", project, "-c", "user.name=Bench", "-c", "user.email=bench@example.com"
-        for words in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "Begin")):
-            output([*git, *words], env=isolated(self.folder))
 
     @cached_property
     def long_turn(self):

@@ -4,11 +4,11 @@ import json
 import re
 from urllib.request import Request, urlopen
 
-from benchmarks import on_crossbus
-from benchmarks.harness import check, isolated, medians, output, scratch, timed
+from benchmarks import on_crossbus, project
+from benchmarks.harness import check, medians, scratch, timed
 from benchmarks.results import Result
 
-FILES, LINES = 2000, 200
+FILES = 2000
 PEER = "`git diff`, plus the start of `bus`"
 SETTINGS = """
 [bots.coder]
@@ -20,17 +20,7 @@ worktree = true
 
 def measure():
     with scratch() as folder:
-        app = folder / "app"
-
-        def git(*words):
-            identity = "-c", "user.name=Bench", "-c", "user.email=bench@example.com"
-            return output(["git", "-C", app, *identity, *words], env=isolated(folder))
-
-        for number in range(FILES):
-            (file := app / f"part{number % 40}/file{number}.py").parent.mkdir(0o755, True, True)
-            file.write_text("".join(f"value_{line} = {number} + {line}\n" for line in range(LINES)))
-        for words in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "Begin")):
-            git(*words)
+        project.make(app := folder / "app", FILES)
         home = on_crossbus.make_home(folder, SETTINGS.format(app=app))
         with on_crossbus.serving(home):
             on_crossbus.command(home, "ask", "coder", "sed -i '0~50s/+/-/' */*.py; echo Done; exit")
@@ -51,7 +41,7 @@ def measure():
             command, board, bare, start = medians(
                 lambda: listing(lambda: on_crossbus.command(home, "diff", "t1")[1], "diff --git"),
                 lambda: listing(page, "<details"),
-                lambda: listing(lambda: git("diff", f"main...{branch}"), "diff --git"),
+                lambda: listing(lambda: project.git(app, "diff", f"main...{branch}"), "diff --git"),
                 lambda: on_crossbus.command(home, "diff", "--help")[0],
                 rounds=11,
             )
